@@ -1,0 +1,1 @@
+"""Each suite compares Milliner with its peers in one run: `python -m benchmarks [SUITE ...]`."""

@@ -1,0 +1,1 @@
+"""Milliner: from your data to a prediction endpoint."""

@@ -1,0 +1,90 @@
+"""The `milliner` command: parses, dispatches, and turns failures into one sentence."""
+
+import argparse
+import importlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from milliner.commands import Result, printable, say
+from milliner_models.errors import MillinerError
+
+COMMANDS = {
+    "demo": "train the bundled examples, serve them and print what to try",
+    "train": "train a model on a table, or on a folder of pictures or recordings",
+    "run": "train the models of a batch job",
+    "import": "store an ONNX file, an XGBoost model, a speech model or a backbone",
+    "export": "write a model's ONNX or JSON file",
+    "evaluate": "score a stored model on labelled data",
+    "predict": "predict for each row of a file",
+    "transcribe": "print the text of a recording",
+    "models": "list the stored models, or one model's versions",
+    "promote": "point a label at a version",
+    "rollback": "make the previous version live again",
+    "prune": "delete old versions",
+    "keys": "manage API keys",
+    "serve": "answer predictions over HTTP",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        result: Result = arguments.run(arguments)
+        if arguments.json and result.data is not None:
+            import msgspec
+
+            print(msgspec.json.encode(result.data).decode(), flush=True)
+        elif result.text is not None:
+            print(printable(result.text), flush=True)
+        return result.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python's last flush would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("MILLINER_DEBUG"):
+            raise
+        failure = explained(error)
+        say(f"Error: {failure}")
+        if arguments.json:
+            print(json.dumps(failure.as_dict()))
+        return 1
+
+
+def explained(error: Exception) -> MillinerError:
+    if isinstance(error, MillinerError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        where = f"{error.filename}: " if error.filename else ""
+        return MillinerError(f"{where}{error.strerror}.", code="system_error")
+    if isinstance(error, MemoryError):
+        return MillinerError("There is not enough memory for this.", code="out_of_memory")
+    return MillinerError(
+        f"{type(error).__name__}: {error}. This is a fault in Milliner; "
+        "MILLINER_DEBUG=1 shows where.",
+        code="internal_error",
+    )
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="milliner", description="From your data to a prediction endpoint."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            module = importlib.import_module(
+                f"milliner.commands.{name.replace('import', 'import_')}"
+            )
+            module.add_arguments(command)
+            command.add_argument(
+                "--store", help="a folder or s3://bucket/prefix (MILLINER_STORE, else model-store)"
+            )
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv or ["--help"])

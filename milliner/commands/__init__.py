@@ -1,0 +1,27 @@
+"""A module for each command, with `add_arguments(parser)` and `run(arguments) -> Result`.
+
+`run` imports what it needs itself, so that `--help` stays quick.
+"""
+
+import sys
+from typing import NamedTuple
+
+
+class Result(NamedTuple):
+    """`data` is printed for `--json` and `text` otherwise; None prints nothing."""
+
+    data: object = None
+    text: str | None = None
+    exit_code: int = 0
+
+
+def say(message: str) -> None:
+    """Progress and remarks go to standard error, which leaves standard output for the result."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, with which a user's data could command the terminal."""
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

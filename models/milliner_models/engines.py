@@ -1,0 +1,85 @@
+"""The two engines. Each maps a `Batch`'s values to `Outputs`."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.batch import Outputs
+from milliner_models.description import Description
+from milliner_models.schema import (
+    Classification,
+    Features,
+    Input,
+    Multilabel,
+    Output,
+    Regression,
+    TableInput,
+    tag_of,
+)
+from milliner_models.sessions import open_session
+
+Engine: TypeAlias = Callable[[Array], Outputs]
+EngineName: TypeAlias = Literal["native", "onnx"]
+
+
+def faster_engine(description: Description) -> EngineName:
+    return "onnx" if any(step.prefers_onnx for step in description.predictor.walk()) else "native"
+
+
+def native_engine(description: Description, threads: int = 1) -> Engine:
+    run, output = description.predictor.compile(threads), description.output
+    return lambda values: decide(run(values), output)
+
+
+def decide(scores: Array, output: Output) -> Outputs:
+    """Turn a predictor's `[rows, width]` scores into the answer."""
+    if isinstance(output, Regression):
+        return Outputs(scores[:, 0].astype(np.float64, copy=False), None)
+    rounded = scores.astype(np.float32, order="C", copy=False)
+    if isinstance(output, Features):
+        return Outputs(rounded, None)
+    if isinstance(output, Multilabel):
+        return Outputs(rounded > 0.5, rounded)
+    if output.threshold is None:
+        return Outputs(rounded.argmax(axis=1), rounded)
+    reached = rounded[:, output.positive] >= np.float32(output.threshold)
+    return Outputs((reached == output.positive).astype(np.int64), rounded)
+
+
+def onnx_engine(model: bytes, source: Input, output: Output, threads: int = 1) -> Engine:
+    """Runs the exported file itself, so categories go in as text and labels come out."""
+    session, feed = open_session(model, threads), _feeder(source)
+    classes = output.classes if isinstance(output, Classification) else ()
+    numbers = {label: number for number, label in enumerate(classes)}
+
+    def run(values: Array) -> Outputs:
+        if len(values) == 0:
+            return decide(np.empty((0, output.width)), output)
+        prediction, *probabilities = session.run(None, feed(values))
+        if classes:
+            prediction = np.array([numbers[label] for label in prediction.tolist()], np.int64)
+        return Outputs(prediction, probabilities[0] if probabilities else None)
+
+    return run
+
+
+def _feeder(source: Input) -> Callable[[Array], dict[str, Array]]:
+    if not isinstance(source, TableInput):
+        return lambda values: {tag_of(source): values}
+
+    numbers, categories = source.numbers, source.categories
+    # One list holds every column's categories, each column's after a "" for its gaps.
+    spellings = [("", *source.columns[index].categories) for index in categories]
+    texts = np.array([text for column in spellings for text in column], object)
+    starts = np.cumsum([1, *map(len, spellings)])[:-1]
+
+    def feed(values: Array) -> dict[str, Array]:
+        inputs = {"numbers": values.take(numbers, axis=1)} if numbers else {}
+        if categories:
+            codes = np.fmax(values.take(categories, axis=1), -1).astype(np.int64)
+            inputs["categories"] = texts[codes + starts]
+        return inputs
+
+    return feed

@@ -1,0 +1,37 @@
+"""The one way to compile a kernel, and to run kernels on several threads."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(**options: Any) -> Callable[[F], F]:
+    """Compile a function with numba: cached on disk, without the GIL and without bounds checks."""
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    return cast(Callable[[F], F], compile_)
+
+
+def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
+    """Run `work` on each part at once, the first on this thread. `work` must not call this again.
+
+    numba's own `parallel=True` pools are not safe across a fork.
+    """
+    others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
+    try:
+        first = [work(part) for part in parts[:1]]
+    finally:
+        wait(others)
+    return first + [future.result() for future in others]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix=f"kernels-{process}")

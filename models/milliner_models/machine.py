@@ -1,0 +1,23 @@
+"""How much of this machine the process may use."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def usable_cores(cgroup: Path = _CGROUP) -> int:
+    """The cores that this process may run on, or its container's CPU quota if that is smaller."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _quota(cgroup) or cores or 1)
+
+
+def _quota(cgroup: Path) -> int | None:
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        # An absent file, or a quota of "max" or -1, means no limit.
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = " ".join((cgroup / file).read_text() for file in files).split()
+            return math.ceil(int(quota) / int(period)) if int(quota) > 0 else None
+    return None

@@ -1,0 +1,42 @@
+"""A description -> a checked version in the store."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from milliner_models.agreement import check_agreement
+from milliner_models.arrays import Array
+from milliner_models.description import Description
+from milliner_models.export import to_onnx
+from milliner_models.store import Store
+from milliner_models.store.rollout import Objections, Published, release
+
+
+def checked_files(description: Description, examples: Array) -> dict[str, bytes]:
+    """`model.json` and `model.onnx`, once both have been read back and agree on the examples."""
+    files = {"model.json": description.to_json(), "model.onnx": to_onnx(description)}
+    check_agreement(Description.from_json(files["model.json"]), files["model.onnx"], examples)
+    return files
+
+
+def publish(
+    store: Store,
+    name: str,
+    description: Description,
+    examples: Array,
+    *,
+    extra_files: Mapping[str, bytes] | None = None,
+    rows: int | None = None,
+    origin: Mapping[str, Any] | None = None,
+    promote: bool = True,
+    objections: Objections | None = None,
+) -> Published:
+    manifest = store.add(
+        name,
+        {**checked_files(description, examples), **(extra_files or {})},
+        runtime="described",
+        input=description.input,
+        output=description.output,
+        rows=rows,
+        origin=origin,
+    )
+    return release(store, manifest, promote=promote, objections=objections)

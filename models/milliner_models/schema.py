@@ -1,0 +1,164 @@
+"""What a model takes and what it gives: the part of it that callers depend on."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from milliner_models.arrays import Shape
+
+Label: TypeAlias = str | bool | int | float
+ColumnType: TypeAlias = Literal["number", "category", "date"]
+Task: TypeAlias = Literal["classification", "regression", "multilabel"]
+
+_Size = Annotated[int, Meta(ge=1, le=1 << 24)]
+_Side = Annotated[int, Meta(ge=1, le=4096)]
+_Probability = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Column(Struct, frozen=True, omit_defaults=True):
+    """One field of a table. Engines see it as a float32, with NaN for a missing value.
+
+    A number is its value less `offset`; a date is days since 1970-01-01 UTC less `offset`;
+    a category is its place in `categories`, and counts as missing if it has none.
+    """
+
+    name: str
+    type: ColumnType
+    optional: bool = False
+    had_gaps: bool = False
+    categories: tuple[str, ...] = ()
+    offset: float = 0.0
+    example: str | float | None = None
+
+
+class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
+    """Rows of float32, a value for each column."""
+
+    columns: tuple[Column, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self.columns),)
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """For each column, how many categories it has: 0 for a number or a date."""
+        return tuple(len(column.categories) for column in self.columns)
+
+    @property
+    def numbers(self) -> list[int]:
+        """The places of the columns that go in the ONNX file's `numbers` input."""
+        return [index for index, column in enumerate(self.columns) if column.type != "category"]
+
+    @property
+    def categories(self) -> list[int]:
+        """The places of the columns that go in the ONNX file's `categories` input."""
+        return [index for index, column in enumerate(self.columns) if column.type == "category"]
+
+
+class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
+    """Pictures of uint8. `fit` says how a picture of another size is brought to this one."""
+
+    height: _Side
+    width: _Side
+    channels: Literal[1, 3]
+    fit: Literal["stretch", "crop", "ink"] = "stretch"
+
+    @property
+    def shape(self) -> Shape:
+        return (self.height, self.width, self.channels)
+
+
+class AudioInput(Struct, frozen=True, tag_field="kind", tag="audio"):
+    """Mono float32 clips of a fixed length."""
+
+    sample_rate: Annotated[int, Meta(ge=1000, le=192_000)]
+    samples: _Size
+
+    @property
+    def shape(self) -> Shape:
+        return (self.samples,)
+
+
+class SpeechInput(Struct, frozen=True, tag_field="kind", tag="speech"):
+    """A recording of any length, in one of these languages (ISO 639-1)."""
+
+    languages: tuple[str, ...]
+
+
+class Tensor(Struct, frozen=True):
+    """`datatype` is the Open Inference Protocol's name; -1 in `shape` is an axis of any size."""
+
+    name: str
+    datatype: str
+    shape: tuple[int, ...]
+
+
+class Tensors(Struct, frozen=True, tag_field="kind", tag="tensors"):
+    """The inputs or the outputs of an imported ONNX file."""
+
+    tensors: tuple[Tensor, ...]
+
+
+class Classification(Struct, frozen=True, omit_defaults=True, tag_field="task", tag=str.lower):
+    """The likeliest class wins, the first on a tie.
+
+    With a `threshold`, class number `positive` of two wins when its probability reaches that.
+    """
+
+    target: str
+    classes: tuple[Label, ...]
+    positive: Literal[0, 1] | None = None
+    threshold: _Probability | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+
+class Regression(Struct, frozen=True, tag_field="task", tag=str.lower):
+    """`spread` is the target's standard deviation, the scale on which engines must agree."""
+
+    target: str
+    spread: float
+
+    @property
+    def width(self) -> int:
+        return 1
+
+
+class Multilabel(Struct, frozen=True, tag_field="task", tag=str.lower):
+    """Every class with a probability above one half applies."""
+
+    classes: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+
+class Features(Struct, frozen=True, tag_field="task", tag=str.lower):
+    """A vector for each example, from a backbone on which other models are trained."""
+
+    width: _Size
+
+
+class Transcription(Struct, frozen=True, tag_field="task", tag=str.lower):
+    """The text of a recording."""
+
+
+class TensorOutputs(Struct, frozen=True, tag_field="task", tag="tensors"):
+    tensors: tuple[Tensor, ...]
+
+
+Input: TypeAlias = TableInput | ImageInput | AudioInput
+Target: TypeAlias = Classification | Regression | Multilabel
+Output: TypeAlias = Target | Features
+
+AnyInput: TypeAlias = Input | SpeechInput | Tensors
+AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
+
+
+def tag_of(part: Struct) -> str:
+    """The name by which a file knows this kind of input, output or step."""
+    return str(part.__struct_config__.tag)

@@ -1,0 +1,21 @@
+"""Opens ONNX files in onnxruntime."""
+
+from typing import Any
+
+from milliner_models.errors import DamagedModel
+
+
+def open_session(model: bytes, threads: int) -> Any:
+    """An `InferenceSession`. Make it after any fork: its threads do not survive one."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    # Idle threads that spin take the core from other models and from the server's front.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        raise DamagedModel(f"onnxruntime cannot open the model: {error}") from error

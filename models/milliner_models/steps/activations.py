@@ -1,0 +1,83 @@
+"""Steps with no parameters. Each keeps its input's precision."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from milliner_models.arrays import Array, Shape
+from milliner_models.errors import require
+from milliner_models.steps.base import Kernel, StoredStep
+
+if TYPE_CHECKING:
+    from milliner_models.graph import Graph, Value
+
+# Past this a sigmoid is 0 or 1 to any precision that matters, and exp still fits a float32.
+_LARGEST_LOGIT = 80.0
+
+
+def sigmoid(logits: Array) -> Array:
+    odds: Array = np.exp(np.minimum(-logits, _LARGEST_LOGIT))
+    odds += 1
+    return np.reciprocal(odds, out=odds)
+
+
+def softmax(logits: Array) -> Array:
+    odds: Array = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
+
+
+def _sigmoid_to_onnx(graph: Graph, logits: Value) -> Value:
+    # onnxruntime's own Sigmoid is an approximation that can leave [0, 1].
+    odds = graph.op("Exp", graph.op("Min", graph.op("Neg", logits), _LARGEST_LOGIT))
+    return graph.op("Reciprocal", graph.op("Add", odds, 1.0))
+
+
+class Relu(StoredStep, frozen=True, tag="relu"):
+    def check(self, shape: Shape) -> Shape:
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        return lambda x: np.maximum(x, 0)
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return graph.op("Relu", x) if x.dtype == np.float32 else graph.op("Max", x, 0.0)
+
+
+class Sigmoid(StoredStep, frozen=True, tag="sigmoid"):
+    def check(self, shape: Shape) -> Shape:
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        return sigmoid
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return _sigmoid_to_onnx(graph, x)
+
+
+class Logistic(StoredStep, frozen=True, tag="logistic"):
+    """The second class's logit -> the probabilities of both classes."""
+
+    def check(self, shape: Shape) -> Shape:
+        require(shape == (1,), "a logistic step takes one logit")
+        return (2,)
+
+    def compile(self, threads: int) -> Kernel:
+        return lambda logit: sigmoid(np.concatenate([-logit, logit], axis=1))
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return _sigmoid_to_onnx(graph, graph.op("Concat", graph.op("Neg", x), x, axis=1))
+
+
+class Softmax(StoredStep, frozen=True, tag="softmax"):
+    def check(self, shape: Shape) -> Shape:
+        require(len(shape) == 1 and shape[0] > 0, "a softmax takes a vector")
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        return softmax
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return graph.op("Softmax", x, axis=-1)

@@ -1,0 +1,60 @@
+"""The contract that every part of a predictor keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+from msgspec import Struct
+
+from milliner_models.arrays import Array, Shape
+
+if TYPE_CHECKING:
+    from milliner_models.graph import Graph, Value
+
+Kernel: TypeAlias = Callable[[Array], Array]
+
+
+class Step:
+    """A function from `[rows, ...]` to `[rows, ...]` that both engines compute alike.
+
+    A step on a table gives float64, so that whatever follows it sees the same float32 in both
+    engines. A step on pictures or sound stays in float32.
+    """
+
+    __slots__ = ()
+
+    # Whether onnxruntime is the faster engine for a model that holds this step.
+    prefers_onnx: ClassVar[bool] = False
+
+    def check(self, shape: Shape) -> Shape:
+        """One row's output shape for this input shape.
+
+        Kernels index without bounds checks, so this verifies every index, dtype and shape that
+        they rely on, and raises DamagedModel.
+        """
+        raise NotImplementedError
+
+    def compile(self, threads: int) -> Kernel:
+        """The native function. It leaves its argument unchanged and is safe across threads."""
+        raise NotImplementedError
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Step]:
+        """The steps directly inside this one."""
+        return ()
+
+    def thresholds(self) -> tuple[Array, Array] | None:
+        """The features and the values at which the output jumps, where engines could differ."""
+        return None
+
+    def walk(self) -> Iterator[Step]:
+        yield self
+        for part in self.parts():
+            yield from part.walk()
+
+
+class StoredStep(Step, Struct, frozen=True, eq=False, forbid_unknown_fields=True, tag_field="step"):
+    """Subclass this with a `tag`, and import the module in this package's `__init__`."""

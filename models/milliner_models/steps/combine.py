@@ -1,0 +1,110 @@
+"""Steps that build one predictor from several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from milliner_models.arrays import Array, Shape
+from milliner_models.errors import require
+from milliner_models.steps.base import Kernel, Step, StoredStep
+
+if TYPE_CHECKING:
+    from milliner_models.graph import Graph, Value
+
+
+class Chain(StoredStep, frozen=True, tag="chain"):
+    """Each step takes the output of the one before."""
+
+    steps: list[Step]
+
+    def check(self, shape: Shape) -> Shape:
+        for step in self.steps:
+            shape = step.check(shape)
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        kernels = [step.compile(threads) for step in self.steps]
+
+        def run(x: Array) -> Array:
+            for kernel in kernels:
+                x = kernel(x)
+            return x
+
+        return run
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        for step in self.steps:
+            x = step.to_onnx(graph, x)
+        return x
+
+    def parts(self) -> Sequence[Step]:
+        return self.steps
+
+
+class Concat(StoredStep, frozen=True, tag="concat"):
+    """The members' outputs side by side."""
+
+    members: list[Step]
+
+    def check(self, shape: Shape) -> Shape:
+        return (sum(_widths(self.members, shape)),)
+
+    def compile(self, threads: int) -> Kernel:
+        kernels = [member.compile(threads) for member in self.members]
+        return lambda x: np.concatenate([run(x) for run in kernels], axis=1, dtype=np.float64)
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        outputs = [graph.cast(member.to_onnx(graph, x), np.float64) for member in self.members]
+        return graph.op("Concat", *outputs, axis=1)
+
+    def parts(self) -> Sequence[Step]:
+        return self.members
+
+
+class Average(StoredStep, frozen=True, tag="average"):
+    """The members' weighted mean. It divides last, so that equal whole votes tie exactly."""
+
+    members: list[Step]
+    weights: list[float]
+
+    def check(self, shape: Shape) -> Shape:
+        widths = _widths(self.members, shape)
+        require(len(set(widths)) == 1, "averaged members differ in width")
+        require(len(self.weights) == len(widths), "an average needs a weight for each member")
+        require(0 < sum(self.weights) < np.inf, "an average's weights must have a positive sum")
+        return (widths[0],)
+
+    def compile(self, threads: int) -> Kernel:
+        kernels = [member.compile(threads) for member in self.members]
+        first, *rest = zip(kernels, np.array(self.weights), strict=True)
+        whole = sum(self.weights)
+
+        def run(x: Array) -> Array:
+            total: Array = first[0](x) * first[1]
+            for kernel, weight in rest:
+                total += kernel(x) * weight
+            total /= whole
+            return total
+
+        return run
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        total, *rest = (
+            graph.op("Mul", graph.cast(member.to_onnx(graph, x), np.float64), weight)
+            for member, weight in zip(self.members, self.weights, strict=True)
+        )
+        for term in rest:
+            total = graph.op("Add", total, term)
+        return graph.op("Div", total, sum(self.weights))
+
+    def parts(self) -> Sequence[Step]:
+        return self.members
+
+
+def _widths(members: Sequence[Step], shape: Shape) -> list[int]:
+    shapes = [member.check(shape) for member in members]
+    require(shapes and all(len(shape) == 1 for shape in shapes), "members must give vectors")
+    return [width for (width,) in shapes]

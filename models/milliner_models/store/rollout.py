@@ -1,0 +1,164 @@
+"""Moving labels: what becomes live, what is held, and what may be deleted."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from milliner_models.errors import InvalidInput, MillinerError, NotFound, Refused
+from milliner_models.store.compatibility import breaking_changes
+from milliner_models.store.records import LIVE, Canary, Labels, Manifest
+from milliner_models.store.store import Store, check_name
+
+# How many times in a row `rollback` can step back. `prune` spares these versions.
+ROLLBACK_DEPTH = 3
+
+Objections = Callable[[Manifest], Sequence[str]]
+
+
+class Published(Struct, frozen=True):
+    """A stored version, and why it was held if it did not become live."""
+
+    name: str
+    version: int
+    promoted: bool
+    reasons: list[str]
+
+    def __str__(self) -> str:
+        if self.promoted:
+            return f"{self.name} version {self.version} is live."
+        return (
+            f"{self.name} version {self.version} is stored but held: {'; '.join(self.reasons)}.\n"
+            f"To make it live: milliner promote {self.name} {self.version}"
+        )
+
+
+def release(
+    store: Store, new: Manifest, *, promote: bool = True, objections: Objections | None = None
+) -> Published:
+    """Make a new version live unless it must be held. `objections` sees the live manifest."""
+
+    def change(labels: Labels) -> list[str]:
+        reasons = [] if promote else ["--no-promote was given"]
+        if labels.rolled_back:
+            reasons.append("live was set by a rollback, and nothing has been promoted since")
+        if LIVE in labels.labels:
+            reasons += _worse_than_live(store, new, labels.labels[LIVE], objections)
+        if not reasons:
+            _point(labels, LIVE, new.version)
+        return reasons
+
+    reasons = store.change_labels(new.name, change)
+    return Published(new.name, new.version, not reasons, reasons)
+
+
+def _worse_than_live(
+    store: Store, new: Manifest, version: int, objections: Objections | None
+) -> list[str]:
+    if version > new.version:
+        return [f"the later version {version} became live in the meantime"]
+    try:
+        live = store.manifest(new.name, version)
+        if changes := breaking_changes(live, new):
+            return [f"it would break callers ({'; '.join(changes)}), so promoting needs --force"]
+        if live.rows and new.rows and new.rows < live.rows / 2:
+            return [f"it learned from {new.rows:,} rows, under half of live's {live.rows:,}"]
+        return list(objections(live)) if objections else []
+    except MillinerError as error:
+        return [f"it cannot be compared with live ({error})"]
+
+
+def promote(
+    store: Store,
+    name: str,
+    version: int,
+    *,
+    label: str = LIVE,
+    canary: float | None = None,
+    force: bool = False,
+) -> Labels:
+    """Point a label at a version or, with `canary`, send it that percentage of the calls."""
+    if check_name(label, "label").isdigit():
+        raise InvalidInput(f"The label {label!r} would be taken for a version number.")
+    if canary is not None and not 0 <= canary <= 100:
+        raise InvalidInput(f"A canary's share is a percentage from 0 to 100, not {canary:g}.")
+    manifest = _verified(store, name, version)
+
+    def change(labels: Labels) -> Labels:
+        if version in labels.pruned:
+            raise NotFound(f"{name} version {version} was pruned.", code="version_not_found")
+        current = labels.labels.get(label)
+        if canary == 0:
+            labels.canaries.pop(label, None)
+            return labels
+        if current is not None and not force:
+            _refuse_if_breaking(store.manifest(name, current), manifest, label)
+        if canary is None or canary == 100:
+            _point(labels, label, version)
+        elif current is None or current == version:
+            raise Refused(f"A canary shares calls with another version, and {label!r} has none.")
+        else:
+            labels.canaries[label] = Canary(version, canary)
+        return labels
+
+    return store.change_labels(name, change)
+
+
+def rollback(store: Store, name: str) -> Labels:
+    """End live's canary if there is one, else make the version before it live again."""
+    store.check_exists(name)
+
+    def change(labels: Labels) -> Labels:
+        if labels.canaries.pop(LIVE, None) is None:
+            if not labels.history:
+                raise Refused(f"{name} has no earlier live version to go back to.")
+            labels.labels[LIVE] = _verified(store, name, labels.history.pop()).version
+        labels.rolled_back = True
+        return labels
+
+    return store.change_labels(name, change)
+
+
+def prune(store: Store, name: str, keep: int) -> list[int]:
+    """Delete all but the newest `keep` versions, sparing labelled ones and rollback targets."""
+    if keep < 1:
+        raise InvalidInput(f"--keep must be at least 1, not {keep}.")
+    store.check_exists(name)
+    versions = store.versions(name)
+
+    # Marked first, so that no version can be promoted while its files are being deleted.
+    def mark(labels: Labels) -> list[int]:
+        spared = labels.in_use | set(labels.history)
+        doomed = [version for version in versions[:-keep] if version not in spared]
+        labels.pruned = sorted({*labels.pruned, *doomed} & set(store.version_folders(name)))
+        return labels.pruned
+
+    pruned = store.change_labels(name, mark)
+    for version in pruned:
+        store.backend.delete_folder(f"{name}/{version}")
+    return pruned
+
+
+def _point(labels: Labels, label: str, version: int) -> None:
+    previous = labels.labels.get(label)
+    labels.labels[label] = version
+    labels.canaries.pop(label, None)
+    if label == LIVE:
+        labels.rolled_back = False
+        if previous is not None and previous != version:
+            labels.history = [*labels.history, previous][-ROLLBACK_DEPTH:]
+
+
+def _refuse_if_breaking(current: Manifest, new: Manifest, label: str) -> None:
+    if changes := breaking_changes(current, new):
+        raise Refused(
+            f"Version {new.version} would break callers of {label!r}: {'; '.join(changes)}. "
+            "Give it a label of its own with --label, or pass --force.",
+            code="breaking_change",
+        )
+
+
+def _verified(store: Store, name: str, version: int) -> Manifest:
+    manifest = store.manifest(name, version)
+    for file in manifest.files:
+        store.read(manifest, file)
+    return manifest

@@ -1,0 +1,183 @@
+"""Reading and adding versions. What may become live is decided in `rollout`."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from milliner_models.description import decode_versioned
+from milliner_models.errors import (
+    DamagedModel,
+    InvalidInput,
+    NotFound,
+    StoreUnavailable,
+    TooLarge,
+    suggestion,
+)
+from milliner_models.schema import AnyInput, AnyOutput
+from milliner_models.store.backend import open_backend
+from milliner_models.store.records import FORMAT, LIVE, File, Labels, Manifest
+
+T = TypeVar("T")
+
+DEFAULT_LOCATION = "model-store"
+# One ONNX file cannot hold more.
+MAX_FILE_BYTES = 2**31 - 1
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_VERSION = re.compile(r"[1-9][0-9]{0,17}")
+
+
+def check_name(name: str, what: str = "model name") -> str:
+    """Names become paths, URLs and metric labels, so only plain ones are allowed."""
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(
+            f"{name[:120]!r} is not a valid {what}: use up to 100 ASCII letters, digits, '-', '_' "
+            "and '.', starting with a letter or digit.",
+            code="invalid_name",
+        )
+    return name
+
+
+class Store:
+    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+        self.location = os.fspath(location or os.environ.get("MILLINER_STORE") or DEFAULT_LOCATION)
+        self.backend = open_backend(self.location)
+
+    def names(self) -> list[str]:
+        return sorted(filter(_NAME.fullmatch, self.backend.folders("")))
+
+    def check_exists(self, name: str) -> None:
+        if not self.versions(name):
+            hint = suggestion(name, set(self.names()) - {name})
+            message = f"The store at {self.location} has no model called {name!r}.{hint}"
+            raise NotFound(message, code="model_not_found")
+
+    def versions(self, name: str) -> list[int]:
+        """The published versions, oldest first."""
+        pruned = set(self.labels(name).pruned)
+        return [
+            version
+            for version in self.version_folders(name)
+            if version not in pruned and self.backend.get(f"{name}/{version}/manifest.json")
+        ]
+
+    def version_folders(self, name: str) -> list[int]:
+        """Every version with a folder, whether or not it was written to the end."""
+        return sorted(map(int, filter(_VERSION.fullmatch, self.backend.folders(check_name(name)))))
+
+    def labels(self, name: str) -> Labels:
+        return _decode_labels(name, self.backend.get(_labels_key(name)))
+
+    def live(self, name: str) -> Manifest | None:
+        version = self.labels(name).labels.get(LIVE)
+        return None if version is None else self.manifest(name, version)
+
+    def manifest(self, name: str, version: int | str | None = None) -> Manifest:
+        """The manifest of a version given by number or by label; `live` by default."""
+        number = self._resolve(name, LIVE if version is None else str(version))
+        text = self.backend.get(f"{check_name(name)}/{number}/manifest.json")
+        if text is None:
+            raise self._not_found(name, f"version {number}", "version_not_found")
+        what = f"The manifest of {name} version {number}"
+        manifest = decode_versioned(text, Manifest, FORMAT, what)
+        # The folder names a version, so a copied or renamed one reads its own files.
+        return msgspec.structs.replace(manifest, name=name, version=number)
+
+    def read(self, manifest: Manifest, file: str) -> bytes:
+        """One of a version's files, verified against its checksum."""
+        where = f"{manifest.name} version {manifest.version}"
+        if file not in manifest.files:
+            raise NotFound(f"{where} has no {file}.", code="file_not_found")
+        content = self.backend.get(f"{manifest.name}/{manifest.version}/{check_name(file, 'file')}")
+        if content is None or _fingerprint(content) != manifest.files[file]:
+            fault = "is missing" if content is None else "does not match its checksum"
+            raise DamagedModel(f"{file} of {where} {fault}.")
+        return content
+
+    def add(
+        self,
+        name: str,
+        files: Mapping[str, bytes],
+        *,
+        runtime: Literal["described", "speech", "onnx"],
+        input: AnyInput,
+        output: AnyOutput,
+        rows: int | None = None,
+        origin: Mapping[str, Any] | None = None,
+    ) -> Manifest:
+        """Store a new version, with no label."""
+        for file, content in files.items():
+            if len(content) > MAX_FILE_BYTES:
+                raise TooLarge(f"{file} has {len(content):,} bytes; the limit is 2 GiB.")
+
+        def claim(labels: Labels) -> int:
+            labels.last_version = max([labels.last_version, *self.version_folders(name)]) + 1
+            return labels.last_version
+
+        manifest = Manifest(
+            name=name,
+            version=self.change_labels(name, claim),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            runtime=runtime,
+            input=input,
+            output=output,
+            files={check_name(file, "file"): _fingerprint(files[file]) for file in files},
+            rows=rows,
+            origin=dict(origin or {}),
+        )
+        folder = f"{name}/{manifest.version}"
+        try:
+            for file, content in {**files, "manifest.json": _encode(manifest)}.items():
+                if not self.backend.replace(f"{folder}/{file}", content, None):
+                    raise StoreUnavailable(f"Something else wrote to {folder}; try again.")
+        except StoreUnavailable:
+            self.backend.delete_folder(folder)
+            raise
+        return manifest
+
+    def change_labels(self, name: str, change: Callable[[Labels], T]) -> T:
+        """Let `change` edit the labels, again from the start if another writer came between."""
+        while True:
+            before = self.backend.get(_labels_key(name))
+            labels = _decode_labels(name, before)
+            untouched = _encode(labels)
+            result = change(labels)
+            after = _encode(labels)
+            if after == untouched or self.backend.replace(_labels_key(name), after, before):
+                return result
+
+    def _resolve(self, name: str, version: str) -> int:
+        if re.fullmatch(r"[0-9]{1,18}", version):
+            return int(version)
+        number = self.labels(name).labels.get(version)
+        if number is None:
+            raise self._not_found(name, f"version labelled {version!r}", "label_not_found")
+        return number
+
+    def _not_found(self, name: str, what: str, code: str) -> NotFound:
+        self.check_exists(name)
+        listed = ", ".join(map(str, self.versions(name)[-10:]))
+        return NotFound(f"{name} has no {what}. Its versions: {listed}.", code=code)
+
+
+def _labels_key(name: str) -> str:
+    return f"{check_name(name)}/labels.json"
+
+
+def _decode_labels(name: str, text: bytes | None) -> Labels:
+    if text is None:
+        return Labels()
+    return decode_versioned(text, Labels, FORMAT, _labels_key(name))
+
+
+def _encode(record: Manifest | Labels) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
+def _fingerprint(content: bytes) -> File:
+    return File(hashlib.sha256(content).hexdigest(), len(content))

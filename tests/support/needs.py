@@ -1,0 +1,27 @@
+"""What a test needs from outside the repository. Without it, it skips; in CI, it fails."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PENGUINS = ROOT / "milliner" / "data" / "penguins.csv"
+
+
+def unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must provide this: {reason}")
+    pytest.skip(reason)
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        unavailable(f"needs ../shared/data/{name}")
+    return path
+
+
+def program(name):
+    return shutil.which(name) or unavailable(f"needs the program {name}")

@@ -1,0 +1,1 @@
+"""From data to a model: networks, trees, ensembles, evaluation and jobs."""

@@ -1,0 +1,94 @@
+"""The contract between data, learners and whatever combines or searches them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from msgspec import Struct
+
+from milliner_models.arrays import Array
+from milliner_models.schema import Input, Target, Task
+from milliner_models.steps.base import Step
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`X` is C-ordered `[rows, *input.shape]`, as engines take it: for a table, finite float32
+    with NaN for gaps and categories as their codes.
+
+    | task           | y                           | outputs |
+    | classification | int32 [rows], class number  | classes |
+    | regression     | float64 [rows]              | 1       |
+    | multilabel     | uint8 [rows, labels], 0 / 1 | labels  |
+
+    A class may have no row here, as happens in a fold.
+    """
+
+    X: Array
+    y: Array
+    task: Task
+    outputs: int
+    # For each column of a table, how many categories it has: 0 for a number.
+    levels: tuple[int, ...] = ()
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Array | slice) -> Examples:
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Examples with the schema that they follow."""
+
+    input: Input
+    output: Target
+    examples: Examples
+    # What the user should be told: columns left out, rows dropped, files not read.
+    notes: list[str] = field(default_factory=list)
+    # For each example, a number for its group, or its time, where splits must respect one.
+    groups: Array | None = None
+    times: Array | None = None
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    """How to run one fit. Only `seed`, `validation` and `deadline` may change the model."""
+
+    seed: int = 0
+    threads: int = 1
+    # Rows to stop early on. A learner that stops early and has none sets some aside itself.
+    validation: Examples | None = None
+    # The `time.monotonic()` at which an iterative learner returns what it has.
+    deadline: float | None = None
+    # Called with the rounds done and the most that there will be.
+    progress: Callable[[int, int], None] = _ignore
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`predictor` maps `X` to `[rows, outputs]`: probabilities, or the value for regression."""
+
+    predictor: Step
+    # For each column, its share of the gain, where the learner knows it.
+    importances: Array | None = None
+    # Settings that repeat this fit on more rows, with what it chose (its rounds, say) fixed.
+    settled: Learner | None = None
+    # Plain JSON values worth showing and recording: the out-of-bag error, the rounds used.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A kind of model with its settings: the fields are what `--set KEY=VALUE` can change."""
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        raise NotImplementedError
