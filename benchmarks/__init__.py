@@ -1,1 +1,1 @@
-"""Each suite compares Milliner with its peers in one run: `python -m benchmarks [SUITE ...]`."""
+"""Each suite compares Milliner with its peers in one run: `python -m benchmarks [SUITE]`."""

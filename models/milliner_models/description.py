@@ -7,7 +7,8 @@ import msgspec
 from milliner_models.arrays import decode_array, encode_array
 from milliner_models.errors import DamagedModel, require
 from milliner_models.schema import Classification, Input, Output, TableInput
-from milliner_models.steps.base import Step, StoredStep
+from milliner_models.steps import step_types
+from milliner_models.steps.base import Step
 
 FORMAT = 1
 
@@ -60,10 +61,10 @@ def decode_versioned(text: bytes, kind: type[T], newest: int, what: str) -> T:
 def _decode_part(kind: Any, encoded: Any) -> object:
     if kind is not Step:
         return decode_array(encoded)
-    steps = {step.__struct_config__.tag: step for step in StoredStep.__subclasses__()}
+    steps = step_types()
     tag = encoded.get("step") if isinstance(encoded, dict) else None
     require(isinstance(tag, str) and tag in steps, f"this release has no step called {tag!r}")
-    return msgspec.convert(encoded, steps[tag], dec_hook=_decode_part)
+    return msgspec.convert(encoded, steps[str(tag)], dec_hook=_decode_part)
 
 
 def _check_columns(table: TableInput) -> None:

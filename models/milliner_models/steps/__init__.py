@@ -1,5 +1,15 @@
-"""The parts from which predictors are built. Importing a module here lets files name its steps."""
+"""The parts from which predictors are built."""
 
-from milliner_models.steps import activations, combine
+import functools
+import importlib
+import pkgutil
 
-__all__ = ["activations", "combine"]
+from milliner_models.steps.base import StoredStep
+
+
+@functools.cache
+def step_types() -> dict[str, type[StoredStep]]:
+    """Every step that a file may name, by its tag."""
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return {str(step.__struct_config__.tag): step for step in StoredStep.__subclasses__()}

@@ -57,4 +57,7 @@ class Step:
 
 
 class StoredStep(Step, Struct, frozen=True, eq=False, forbid_unknown_fields=True, tag_field="step"):
-    """Subclass this with a `tag`, and import the module in this package's `__init__`."""
+    """Subclass this directly, with a `tag`, in a module of this package.
+
+    Loading any model imports all those modules, so each imports its kernels only in `compile`.
+    """

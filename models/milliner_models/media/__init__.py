@@ -1,0 +1,1 @@
+"""Recordings and pictures -> the arrays that models take."""

@@ -1,0 +1,1 @@
+"""Learners that combine other learners."""
