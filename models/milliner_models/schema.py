@@ -4,8 +4,6 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from milliner_models.arrays import Shape
-
 Label: TypeAlias = str | bool | int | float
 ColumnType: TypeAlias = Literal["number", "category", "date"]
 Task: TypeAlias = Literal["classification", "regression", "multilabel"]
@@ -37,7 +35,7 @@ class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
     columns: tuple[Column, ...]
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[int, ...]:
         return (len(self.columns),)
 
     @property
@@ -65,7 +63,7 @@ class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
     fit: Literal["stretch", "crop", "ink"] = "stretch"
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[int, ...]:
         return (self.height, self.width, self.channels)
 
 
@@ -76,7 +74,7 @@ class AudioInput(Struct, frozen=True, tag_field="kind", tag="audio"):
     samples: _Size
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[int, ...]:
         return (self.samples,)
 
 

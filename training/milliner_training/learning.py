@@ -33,13 +33,16 @@ class Examples:
     # For each column of a table, how many categories it has: 0 for a number.
     levels: tuple[int, ...] = ()
     weights: Array | None = None
+    # For each example, a number for its group, or its time, where splits must respect one.
+    groups: Array | None = None
+    times: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Examples:
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights)
+        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
+        return replace(self, **{name: a[rows] for name, a in by_row.items() if a is not None})
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,6 @@ class Dataset:
     examples: Examples
     # What the user should be told: columns left out, rows dropped, files not read.
     notes: list[str] = field(default_factory=list)
-    # For each example, a number for its group, or its time, where splits must respect one.
-    groups: Array | None = None
-    times: Array | None = None
 
 
 def _ignore(*_: object) -> None:

@@ -1,0 +1,1 @@
+"""Models made elsewhere -> descriptions or store versions."""
