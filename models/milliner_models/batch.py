@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from milliner_models.arrays import Array
+from milliner_models.predictions import Notice
 
-
-class Notice(Struct, frozen=True):
-    """Something odd about a value that was answered all the same: a reply's `warnings` entry."""
-
-    row: int
-    field: str
-    code: str
+__all__ = ["Batch", "Notice", "Outputs"]
 
 
 class Batch(NamedTuple):

@@ -12,12 +12,12 @@ import msgspec
 from milliner_models.description import decode_versioned
 from milliner_models.errors import (
     DamagedModel,
-    InvalidInput,
     NotFound,
     StoreUnavailable,
     TooLarge,
     suggestion,
 )
+from milliner_models.names import NAME, check_name
 from milliner_models.schema import AnyInput, AnyOutput
 from milliner_models.store.backend import open_backend
 from milliner_models.store.records import FORMAT, LIVE, File, Labels, Manifest
@@ -28,19 +28,7 @@ DEFAULT_LOCATION = "model-store"
 # One ONNX file cannot hold more.
 MAX_FILE_BYTES = 2**31 - 1
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _VERSION = re.compile(r"[1-9][0-9]{0,17}")
-
-
-def check_name(name: str, what: str = "model name") -> str:
-    """Names become paths, URLs and metric labels, so only plain ones are allowed."""
-    if not _NAME.fullmatch(name):
-        raise InvalidInput(
-            f"{name[:120]!r} is not a valid {what}: use up to 100 ASCII letters, digits, '-', '_' "
-            "and '.', starting with a letter or digit.",
-            code="invalid_name",
-        )
-    return name
 
 
 class Store:
@@ -49,7 +37,7 @@ class Store:
         self.backend = open_backend(self.location)
 
     def names(self) -> list[str]:
-        return sorted(filter(_NAME.fullmatch, self.backend.folders("")))
+        return sorted(filter(NAME.fullmatch, self.backend.folders("")))
 
     def check_exists(self, name: str) -> None:
         if not self.versions(name):
