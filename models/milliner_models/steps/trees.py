@@ -1,0 +1,109 @@
+"""The one frozen form of every tree model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import Struct, field
+
+from milliner_models.arrays import Array, Shape
+from milliner_models.steps.base import Kernel, StoredStep
+
+if TYPE_CHECKING:
+    from milliner_models.graph import Graph, Value
+
+LEAF = -1
+# Engines hold a category's code in a float32, which counts exactly this far.
+MOST_CATEGORIES = 1 << 24
+
+
+class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    """A sparse table: row r adds `values[i]` to `outputs[i]` for `starts[r] <= i < starts[r + 1]`.
+
+    `starts` and `outputs` are int32, and outputs rise within a row. `values` is float32 or float64.
+    Votes and shares belong in float32: their float64 sum is then exact in any order, so that
+    both engines see the same ties.
+    """
+
+    starts: Array
+    outputs: Array
+    values: Array
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @staticmethod
+    def scalars(values: Array, outputs: Array | int = 0) -> Leaves:
+        """Row r adds `values[r]` to the one output `outputs[r]`."""
+        starts = np.arange(len(values) + 1, dtype=np.int32)
+        return Leaves(starts, np.full(len(values), outputs, np.int32), values)
+
+    @staticmethod
+    def vectors(values: Array) -> Leaves:
+        """Row r adds the vector `values[r]`. Its zeros take no room."""
+        rows, outputs = np.nonzero(values)
+        starts = np.searchsorted(rows, np.arange(len(values) + 1))
+        return Leaves(starts.astype(np.int32), outputs.astype(np.int32), values[rows, outputs])
+
+    def rows(self) -> Array:
+        """The row to which each value belongs."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+
+class CategorySets(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    """Node `nodes[s]` sends the codes `codes[starts[s]:starts[s + 1]]` left and all others right.
+
+    All are int32. Nodes rise, and no set is empty.
+    """
+
+    nodes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    starts: Array = field(default_factory=lambda: np.zeros(1, np.int32))
+    codes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+
+
+class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
+    """`base + (the sum of the leaves that a row reaches) / divisor`, in float64.
+
+    The input is rounded to float32. Tree t owns the nodes from `roots[t]` up to the next root.
+    A split goes to `left[node]`, a later node of its tree, if its feature is at most its
+    threshold (or is in its set, or is NaN and `gaps_left`), and otherwise to `left[node] + 1`.
+    At a leaf the feature is `LEAF` and `left` is a row of `leaves`; leaves may share a row.
+    """
+
+    roots: Array  # int32 [trees]
+    feature: Array  # int32 [nodes]
+    threshold: Array  # float32 [nodes]; may be infinite, and is ignored at a leaf or a set
+    gaps_left: Array  # bool [nodes]
+    left: Array  # int32 [nodes]
+    leaves: Leaves
+    base: Array  # float64 [outputs]
+    divisor: float = 1.0
+    sets: CategorySets = field(default_factory=CategorySets)
+    # int32 [nodes]: the training rows that reached each node. Only a drawing uses them.
+    counts: Array | None = None
+
+    def check(self, shape: Shape) -> Shape:
+        from milliner_models.trees.checks import check_trees
+
+        check_trees(self, shape)
+        return self.base.shape
+
+    def compile(self, threads: int) -> Kernel:
+        from milliner_models.trees.predictor import compile_trees
+
+        return compile_trees(self, threads)
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        from milliner_models.trees.exporting import trees_to_onnx
+
+        return trees_to_onnx(self, graph, x)
+
+    def thresholds(self) -> tuple[Array, Array]:
+        compares = self.feature != LEAF
+        compares[self.sets.nodes] = False
+        return self.feature[compares], self.threshold[compares]
+
+    def sizes(self) -> Array:
+        """How many nodes each tree has."""
+        return np.diff(self.roots, append=len(self.feature))

@@ -1,0 +1,1 @@
+"""Checking, running and exporting the `Trees` step."""

@@ -1,0 +1,92 @@
+"""`Trees` as ONNX."""
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.graph import ML_DOMAIN, Graph, Value
+from milliner_models.steps.trees import LEAF, Leaves, Trees
+
+_AT_MOST, _MEMBER = 0, 6
+
+
+def trees_to_onnx(trees: Trees, graph: Graph, x: Value) -> Value:
+    x = graph.cast(graph.cast(x, np.float32), np.float64)
+    one_value_each = (np.diff(trees.leaves.starts) == 1).all()
+    sums = (_sum_scalars if one_value_each else _sum_vectors)(trees, graph, x)
+    return graph.op("Add", graph.op("Div", sums, trees.divisor), trees.base)
+
+
+def _sum_scalars(trees: Trees, graph: Graph, x: Value) -> Value:
+    rows, leaves = trees.left[trees.feature == LEAF], trees.leaves
+    return _ensemble(trees, graph, x, leaves.outputs[rows], leaves.values[rows], len(trees.base))
+
+
+def _sum_vectors(trees: Trees, graph: Graph, x: Value) -> Value:
+    """A TreeEnsemble's leaf has one value, so each tree gives its leaf's row, to be looked up.
+
+    A copy of every tree for each class would multiply the file's size and its time to load.
+    """
+    is_leaf, count = trees.feature == LEAF, len(trees.roots)
+    tree_of = np.repeat(np.arange(count), trees.sizes())
+    found = _ensemble(trees, graph, x, tree_of[is_leaf], trees.left[is_leaf], count)
+    rows = graph.op("Transpose", graph.cast(found, np.int32))
+    table = _dense(trees.leaves, len(trees.base), graph)
+
+    # Some trees at a time, so that no tensor of [trees, rows, outputs] is ever held.
+    size = -(-count // len(trees.base))
+    total = None
+    for first in range(0, count, size):
+        some = graph.op("Slice", rows, np.array([first]), np.array([first + size]))
+        vectors = graph.cast(graph.op("Gather", table, some), np.float64)
+        part = graph.op("ReduceSum", vectors, np.array([0]), keepdims=0)
+        total = part if total is None else graph.op("Add", total, part)
+    assert total is not None
+    return total
+
+
+def _dense(leaves: Leaves, width: int, graph: Graph) -> Value:
+    """The file holds the sparse table, which onnxruntime fills out once, as it loads."""
+    size, dtype = len(leaves) * width, leaves.values.dtype
+    places = leaves.rows().astype(np.int32 if size < 2**31 else np.int64) * width + leaves.outputs
+    zeros = graph.op("ConstantOfShape", np.array([size]), dtype=dtype, value=np.zeros(1, dtype))
+    flat = graph.op("ScatterElements", zeros, places, leaves.values)
+    return graph.op("Reshape", flat, np.array([len(leaves), width]))
+
+
+def _ensemble(
+    trees: Trees, graph: Graph, x: Value, targets: Array, weights: Array, width: int
+) -> Value:
+    """`targets` and `weights` have an entry for each leaf, in the order of the nodes."""
+    is_leaf = trees.feature == LEAF
+    # A tree must have a split, so a lone leaf becomes a split that leads to it either way.
+    is_split = ~is_leaf
+    is_split[trees.roots] = True
+    splits = np.flatnonzero(is_split)
+    lone = is_leaf[splits]
+    left = np.where(lone, splits, trees.left[splits])
+    right = left + ~lone
+    split_number = np.cumsum(is_split) - 1
+    number = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_number)
+
+    sets = trees.sets
+    modes = np.full(len(splits), _AT_MOST, np.uint8)
+    modes[split_number[sets.nodes]] = _MEMBER
+    members = np.insert(sets.codes.astype(np.float64), sets.starts[1:], np.nan)
+    return graph.op(
+        "TreeEnsemble",
+        x,
+        domain=ML_DOMAIN,
+        n_targets=width,
+        tree_roots=split_number[trees.roots].tolist(),
+        nodes_featureids=np.maximum(trees.feature[splits], 0).tolist(),
+        nodes_modes=modes,
+        nodes_splits=trees.threshold[splits].astype(np.float64),
+        nodes_missing_value_tracks_true=trees.gaps_left[splits].astype(int).tolist(),
+        nodes_truenodeids=number[left].tolist(),
+        nodes_trueleafs=is_leaf[left].astype(int).tolist(),
+        nodes_falsenodeids=number[right].tolist(),
+        nodes_falseleafs=is_leaf[right].astype(int).tolist(),
+        leaf_targetids=targets.tolist(),
+        leaf_weights=weights.astype(np.float64),
+        **({"membership_values": members} if len(members) else {}),
+    )
