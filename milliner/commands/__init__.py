@@ -4,6 +4,8 @@
 """
 
 import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -25,3 +27,13 @@ def printable(text: str) -> str:
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="the model")
+    parser.add_argument("--version", help="a version's number or label (default: live)")

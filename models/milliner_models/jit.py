@@ -1,16 +1,37 @@
 """The one way to compile a kernel, and to run kernels on several threads."""
 
 import functools
+import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class _CompilingNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once. A kernel that comes from the cache raises no such event."""
+
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if not self.said:
+            self.said = True
+            logging.getLogger("milliner").warning(
+                "Compiling kernels for this machine. They are cached, so later runs skip this."
+            )
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())
 
 
 def kernel(**options: Any) -> Callable[[F], F]:

@@ -88,7 +88,7 @@ def promote(
         if version in labels.pruned:
             raise NotFound(f"{name} version {version} was pruned.", code="version_not_found")
         current = labels.labels.get(label)
-        if canary == 0:
+        if canary == 0 and current is not None:
             labels.canaries.pop(label, None)
             return labels
         if current is not None and not force:

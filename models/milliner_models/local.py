@@ -1,0 +1,76 @@
+"""Predictions in this process, from the same inputs and in the same form as through a server."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from milliner_models.batch import Batch
+from milliner_models.description import Description
+from milliner_models.engines import EngineName
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs import as_examples, file_content, is_array, is_file, is_frame
+from milliner_models.machine import usable_cores
+from milliner_models.model import Model, load_model, plain_predictions
+from milliner_models.predictions import Predictions
+from milliner_models.rows import RowDecoder
+from milliner_models.schema import Classification, Multilabel, TableInput
+from milliner_models.store import Manifest, Store
+
+
+class LocalModel:
+    """What `milliner.load` returns. `input` and `output` are its schema."""
+
+    def __init__(self, model: Model, name: str, version: int | None) -> None:
+        self.name, self.version = name, version
+        self.input, self.output, self._run = model.input, model.output, model.run
+        self._rows = RowDecoder(model.input) if isinstance(model.input, TableInput) else None
+
+    @staticmethod
+    def from_store(
+        store: Store, manifest: Manifest, engine: EngineName | None = None
+    ) -> "LocalModel":
+        model = load_model(store, manifest, engine, usable_cores())
+        return LocalModel(model, manifest.name, manifest.version)
+
+    @staticmethod
+    def from_file(path: Path, engine: EngineName | None = None) -> "LocalModel":
+        description = Description.from_json(path.read_bytes())
+        return LocalModel(Model(description, engine, usable_cores()), path.stem, None)
+
+    def predict(self, rows: Any) -> Predictions:
+        """`rows` is dicts, lists, a NumPy array or a data frame; or paths, open files or bytes."""
+        batch = self._checked(as_examples(rows))
+        outputs, output = self._run(batch.values), self.output
+        return Predictions(
+            model=self.name,
+            version=self.version,
+            predictions=plain_predictions(outputs, output),
+            classes=[*output.classes] if isinstance(output, Classification | Multilabel) else None,
+            probabilities=None if outputs.probabilities is None else outputs.probabilities.tolist(),
+            warnings=batch.warnings,
+        )
+
+    def _checked(self, examples: Any) -> Batch:
+        if not isinstance(self.input, TableInput):
+            from milliner_models.media.examples import media_batch
+
+            if is_frame(examples) or not all(map(is_file, examples)):
+                raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
+            return media_batch([file_content(file) for file in examples], self.input)
+
+        if self._rows and not is_frame(examples) and not is_array(examples):
+            if not (examples and is_file(examples[0])):
+                return self._rows.decode([_plain(row) for row in examples])
+
+        from milliner_models import tables
+
+        if isinstance(examples, list):
+            if len(examples) > 1:
+                raise InvalidInput("Give a list of rows, each a dict or a list, or one table file.")
+            return tables.read_batch(file_content(examples[0]), self.input)
+        return tables.encode_frame(examples, self.input)
+
+
+def _plain(row: Any) -> Any:
+    return row.tolist() if isinstance(row, np.ndarray) else list(row) if type(row) is tuple else row
