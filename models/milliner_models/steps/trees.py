@@ -46,6 +46,9 @@ class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         starts = np.searchsorted(rows, np.arange(len(values) + 1))
         return Leaves(starts.astype(np.int32), outputs.astype(np.int32), values[rows, outputs])
 
+    def are_scalars(self) -> bool:
+        return bool((np.diff(self.starts) == 1).all())
+
     def rows(self) -> Array:
         """The row to which each value belongs."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
@@ -60,6 +63,9 @@ class CategorySets(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     nodes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
     starts: Array = field(default_factory=lambda: np.zeros(1, np.int32))
     codes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def greatest(self) -> Array:
+        return np.maximum.reduceat(self.codes, self.starts[:-1]).astype(np.int64)
 
 
 class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
@@ -107,3 +113,9 @@ class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
     def sizes(self) -> Array:
         """How many nodes each tree has."""
         return np.diff(self.roots, append=len(self.feature))
+
+    def known_codes(self) -> Array:
+        """For each feature up to the last that is read, one more than its sets' greatest code."""
+        known = np.zeros(self.feature.max() + 1, np.int64)
+        np.maximum.at(known, self.feature[self.sets.nodes], self.sets.greatest() + 1)
+        return known

@@ -11,8 +11,7 @@ _AT_MOST, _MEMBER = 0, 6
 
 def trees_to_onnx(trees: Trees, graph: Graph, x: Value) -> Value:
     x = graph.cast(graph.cast(x, np.float32), np.float64)
-    one_value_each = (np.diff(trees.leaves.starts) == 1).all()
-    sums = (_sum_scalars if one_value_each else _sum_vectors)(trees, graph, x)
+    sums = (_sum_scalars if trees.leaves.are_scalars() else _sum_vectors)(trees, graph, x)
     return graph.op("Add", graph.op("Div", sums, trees.divisor), trees.base)
 
 

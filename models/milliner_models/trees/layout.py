@@ -1,0 +1,181 @@
+"""`Trees` rearranged for the native predictor.
+
+The predictor first copies each tile of `LANES` rows into columns of int32 keys, so that every
+comparison, gaps included, is `key > threshold`. A feature gets a column for each way it is read:
+
+    gaps go left    the number's key, and the least int32 for a gap
+    gaps go right   the number's key, and the greatest int32 for a gap
+    by a set        the place of the category's bit: 0 for a gap, 1 for a stranger, 2 + its code
+
+A reference is a split's offset in `splits`, or `~row` for a leaf.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.steps.trees import LEAF, Trees
+
+LANES = 64
+BLOCK_DEPTH = 3
+BLOCK_SPLITS = 2**BLOCK_DEPTH - 1
+BLOCK_SIZE = 3 * BLOCK_SPLITS + 2
+
+_GAPS_LEFT, _GAPS_RIGHT, _BY_SET = range(3)
+# Leaves with more outputs than this stay sparse.
+_WIDEST_DENSE = 4
+
+
+class Layout(NamedTuple):
+    """Flat arrays: int32, but for the last two, which are float64."""
+
+    # (feature, a gap's key) for each column of numbers.
+    numbers: Array
+    # (feature, how many codes its sets know) for each column of categories, which come last.
+    categories: Array
+    # (threshold or offset in `bits`, the column's offset in a tile, left, right) for each split.
+    splits: Array
+    # For each set, a bit for each key of its column, set if it goes left.
+    bits: Array
+    # The top of each tree again, as complete subtrees that are run on a whole tile at once:
+    # (the split at its top, its thresholds, its columns' offsets, the references below it).
+    blocks: Array
+    # (root, first block, end of its blocks, whether splits lie below them, first output) by tree.
+    trees: Array
+    # As in `Leaves`, or empty if `values` is a dense table.
+    starts: Array
+    outputs: Array
+    values: Array
+    # The base, the divisor, and how many values a row of the dense table has.
+    constants: Array
+
+    def packed(self) -> Array:
+        """One buffer that starts with its parts' offsets: each argument makes a call slower."""
+        parts = [np.ascontiguousarray(part).ravel().view(np.int32) for part in self]
+        # Parts start on 64-byte lines, so that no split straddles two.
+        sizes = np.array([2 * len(parts), *map(len, parts)])
+        starts = np.cumsum(-(-sizes // 16) * 16)
+        memory = np.zeros(starts[-1] + 16, np.int32)
+        buffer = memory[-memory.ctypes.data // 4 % 16 :]
+        for index, (part, start) in enumerate(zip(parts, starts, strict=False)):
+            buffer[2 * index : 2 * index + 2] = start, start + len(part)
+            buffer[start : start + len(part)] = part
+        return buffer
+
+
+def lay_out(trees: Trees) -> Layout:
+    is_split = trees.feature != LEAF
+    nodes = np.flatnonzero(is_split)
+    references = ~trees.left
+    references[nodes] = np.arange(0, 4 * len(nodes), 4, dtype=np.int32)
+    by_set = references[trees.sets.nodes] // 4
+
+    features = int(trees.feature.max()) + 1
+    reading = np.where(trees.gaps_left[nodes], _GAPS_LEFT, _GAPS_RIGHT)
+    reading[by_set] = _BY_SET
+    wanted = reading * features + trees.feature[nodes]
+    used = np.bincount(wanted, minlength=3 * features) > 0
+    ways, sources = np.nonzero(used.reshape(3, features))
+    gap_keys = np.where(ways == _GAPS_LEFT, -(2**31), 2**31 - 1)
+    known = trees.known_codes()
+
+    splits = np.empty((len(nodes), 4), np.int32)
+    splits[:, 0] = _keys(trees.threshold[nodes])
+    splits[by_set, 0], bits = _bits(trees, known)
+    splits[:, 1] = ((np.cumsum(used) - 1) * LANES)[wanted]
+    left = trees.left[nodes]
+    splits[:, 2], splits[:, 3] = references[left], references[left + 1]
+
+    roots = references[trees.roots]
+    blocks, spans = _blocks(splits, roots, reading != _BY_SET)
+    first_outputs, starts, outputs, values, span = _leaves(trees)
+    return Layout(
+        numbers=np.column_stack([sources, gap_keys])[ways != _BY_SET].astype(np.int32),
+        categories=np.column_stack([sources, known[sources]])[ways == _BY_SET].astype(np.int32),
+        splits=splits,
+        bits=bits,
+        blocks=blocks,
+        trees=np.column_stack([roots, spans, first_outputs]).astype(np.int32),
+        starts=starts,
+        outputs=outputs,
+        values=values.astype(np.float64, copy=False),
+        constants=np.append(trees.base, [trees.divisor, span]),
+    )
+
+
+def _keys(thresholds: Array) -> Array:
+    """Integers in the order of the floats. Adding zero turns -0.0 into 0.0, which 0.0 is at most."""
+    bits = (thresholds + np.float32(0)).view(np.int32)
+    keys: Array = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return keys
+
+
+def _bits(trees: Trees, known: Array) -> tuple[Array, Array]:
+    """Each set's offset, and the words that hold them all."""
+    sets = trees.sets
+    words = (known[trees.feature[sets.nodes]] + 2 + 31) // 32
+    offsets = (np.cumsum(words) - words).astype(np.int32)
+    bits = np.zeros(words.sum(), np.int32)
+    bits[offsets] = trees.gaps_left[sets.nodes]
+    keys = sets.codes + 2
+    # Codes are distinct within a set, and adding is much faster than `bitwise_or.at`.
+    np.add.at(bits, np.repeat(offsets, np.diff(sets.starts)) + (keys >> 5), 1 << (keys & 31))
+    return offsets, bits
+
+
+def _blocks(splits: Array, roots: Array, compares: Array) -> tuple[Array, Array]:
+    """Two tiers of blocks. Below them too few of a tile's rows would reach any one block."""
+    tiers, owners = [], []
+    reached, owner = roots, np.arange(len(roots))
+    unfinished = np.zeros(len(roots), bool)
+    for _ in range(2):
+        fits = _fit_blocks(reached, compares)
+        unfinished[owner[~fits & (reached >= 0)]] = True
+        tiers.append(_blocks_from(reached[fits], splits, compares))
+        owners.append(owner[fits])
+        reached = tiers[-1][:, -BLOCK_SPLITS - 1 :].ravel()
+        owner = np.repeat(owners[-1], BLOCK_SPLITS + 1)
+    unfinished[owner[reached >= 0]] = True
+
+    owner = np.concatenate(owners)
+    counts = np.bincount(owner, minlength=len(roots)) * BLOCK_SIZE
+    ends = np.cumsum(counts)
+    blocks = np.concatenate(tiers)[np.argsort(owner, kind="stable")]
+    return blocks, np.column_stack([ends - counts, ends, unfinished])
+
+
+def _blocks_from(tops: Array, splits: Array, compares: Array) -> Array:
+    """A leaf or a set inside a block is passed down both sides, and so comes out unchanged."""
+    level, levels = tops[:, None], []
+    for _ in range(BLOCK_DEPTH):
+        fits = _fit_blocks(level, compares)
+        records = np.zeros((*level.shape, 4), np.int32)
+        records[..., 2:] = level[..., None]
+        records[fits] = splits[level[fits] // 4]
+        levels.append(records)
+        level = records[..., 2:].reshape(len(tops), 2 * level.shape[1])
+    inside = np.concatenate(levels, axis=1)
+    return np.column_stack([tops, inside[..., 0], inside[..., 1], level])
+
+
+def _fit_blocks(references: Array, compares: Array) -> Array:
+    fits = references >= 0
+    fits[fits] = compares[references[fits] // 4]
+    return fits
+
+
+def _leaves(trees: Trees) -> tuple[Array, Array, Array, Array, int]:
+    leaves, width = trees.leaves, len(trees.base)
+    nothing, from_zero = np.zeros(0, np.int32), np.zeros(len(trees.roots), np.int32)
+    if leaves.are_scalars():
+        places = np.flatnonzero(trees.feature == LEAF)
+        outputs, firsts = leaves.outputs[trees.left[places]], np.searchsorted(places, trees.roots)
+        least = np.minimum.reduceat(outputs, firsts)
+        if (least == np.maximum.reduceat(outputs, firsts)).all():
+            return least, nothing, nothing, leaves.values, 1
+    if width > _WIDEST_DENSE:
+        return from_zero, leaves.starts, leaves.outputs, leaves.values, 0
+    dense = np.zeros((len(leaves), width))
+    dense[leaves.rows(), leaves.outputs] = leaves.values
+    return from_zero, nothing, nothing, dense, width
