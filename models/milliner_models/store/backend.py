@@ -1,6 +1,10 @@
 """The few operations that the store needs of the place that holds its files."""
 
+from importlib.util import find_spec
 from typing import Protocol
+
+from milliner_models.errors import InvalidInput, StoreUnavailable
+from milliner_models.store.folder import Folder
 
 
 class Backend(Protocol):
@@ -18,6 +22,12 @@ class Backend(Protocol):
 
 
 def open_backend(location: str) -> Backend:
-    from milliner_models.store.folder import Folder
+    if location.startswith("s3://"):
+        if find_spec("obstore") is None:
+            raise StoreUnavailable("A store on S3 needs the s3 extra: pip install '.[s3]'.")
+        from milliner_models.store.bucket import Bucket
 
+        return Bucket(location)
+    if "://" in location:
+        raise InvalidInput(f"A store is a folder or s3://bucket/prefix, not {location}.")
     return Folder(location)

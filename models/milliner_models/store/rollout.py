@@ -40,8 +40,12 @@ def release(
 
     def change(labels: Labels) -> list[str]:
         reasons = [] if promote else ["--no-promote was given"]
+        if new.version in labels.pruned:
+            reasons.append("it was pruned in the meantime")
         if labels.rolled_back:
             reasons.append("live was set by a rollback, and nothing has been promoted since")
+        if canary := labels.canaries.get(LIVE):
+            reasons.append(f"version {canary.version} is being tried as a canary")
         if LIVE in labels.labels:
             reasons += _worse_than_live(store, new, labels.labels[LIVE], objections)
         if not reasons:
@@ -136,7 +140,7 @@ def prune(store: Store, name: str, keep: int) -> list[int]:
     pruned = store.change_labels(name, mark)
     for version in pruned:
         store.backend.delete_folder(f"{name}/{version}")
-    return pruned
+    return [version for version in pruned if version in versions]
 
 
 def _point(labels: Labels, label: str, version: int) -> None:

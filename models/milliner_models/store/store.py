@@ -1,5 +1,6 @@
 """Reading and adding versions. What may become live is decided in `rollout`."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -13,6 +14,7 @@ from milliner_models.description import decode_versioned
 from milliner_models.errors import (
     DamagedModel,
     NotFound,
+    Refused,
     StoreUnavailable,
     TooLarge,
     suggestion,
@@ -122,9 +124,11 @@ class Store:
         try:
             for file, content in {**files, "manifest.json": _encode(manifest)}.items():
                 if not self.backend.replace(f"{folder}/{file}", content, None):
-                    raise StoreUnavailable(f"Something else wrote to {folder}; try again.")
+                    raise Refused(f"Something else wrote to {folder} in the store; try again.")
         except StoreUnavailable:
-            self.backend.delete_folder(folder)
+            # Gives a full disk its space back.
+            with contextlib.suppress(StoreUnavailable):
+                self.backend.delete_folder(folder)
             raise
         return manifest
 
