@@ -1,0 +1,61 @@
+"""Cells -> the texts that they spell, and those -> a model's categories."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.matching import Vocabulary, as_category, fold
+from milliner_models.tables.words import GAPS, TRUTHS
+
+GAP, UNSEEN = -1, -2
+
+
+def distinct(column: pl.Series) -> tuple[list[str], Array]:
+    """The different texts of a column, with "" for a gap, and each row's place among them."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+        column = column.cast(pl.String)
+    values = column.unique().drop_nulls()
+    if values.is_empty():
+        return [""], np.zeros(len(column), np.uint32)
+    if column.dtype == pl.String:
+        texts, places = values.to_list(), column.cast(pl.Enum(values)).to_physical()
+    else:
+        if column.dtype == pl.Float32:
+            # By way of text, since float32's 0.1 widens to 0.10000000149.
+            texts = [as_category(float(text)) for text in values.cast(pl.String)]
+        else:
+            texts = [as_category(value) for value in values.to_list()]
+        places = column.replace_strict(values, np.arange(len(values)), return_dtype=pl.UInt32)
+    if column.has_nulls():
+        return [*texts, ""], places.cast(pl.UInt32).fill_null(len(texts)).to_numpy()
+    return texts, places.to_numpy()
+
+
+def is_nested(column: pl.Series) -> bool:
+    """Whether cells hold lists, objects or bytes, which no column of a model can."""
+    return column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary)
+
+
+class Categories:
+    """Finds a text's code, or GAP or UNSEEN. A yes-or-no column takes any spelling of those."""
+
+    def __init__(self, categories: Sequence[str]) -> None:
+        self._vocabulary = Vocabulary(categories)
+        truths = [TRUTHS.get(fold(category)) for category in categories[:3]]
+        two_sided = len(truths) == 2 and set(truths) == {False, True}
+        self._truths = {truth: code for code, truth in enumerate(truths)} if two_sided else {}
+
+    def code(self, text: str) -> int:
+        code = self._vocabulary.find(text)
+        if code is not None:
+            return code
+        folded = fold(text)
+        return GAP if folded in GAPS else self._truths.get(TRUTHS.get(folded), UNSEEN)
+
+    def codes(self, column: pl.Series) -> Array:
+        texts, places = distinct(column)
+        return np.array([self.code(text) for text in texts], np.int32)[places]

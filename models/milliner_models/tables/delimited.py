@@ -1,0 +1,167 @@
+"""CSV and its relatives. Polars parses well-formed blocks, and the csv module the untidy rest."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput
+from milliner_models.tables import limits
+from milliner_models.tables.header import SEARCHED_ROWS, find_header
+from milliner_models.tables.table import Habits, Table
+
+# On a tie the first wins: commas are the likeliest to be part of a value.
+_SEPARATORS = "\t;|,"
+_EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_SAMPLE_BYTES = 1 << 16
+
+csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
+
+
+def delimited_chunks(
+    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str]
+) -> Iterator[Table]:
+    """Columns are text, except that those named in `numeric` may arrive as float64."""
+    first = next(blocks, b"")
+    separator, names, skipped = _layout(first, expected)
+    limits.check(len(names), limits.COLUMNS, "columns")
+    parser = _Parser(separator, names, numeric, line=skipped + 1)
+    habits, held = Habits(separator), b""
+    for block in chain([first.split(b"\n", skipped)[-1]], blocks):
+        frame, lines, held = parser.parse(held + block)
+        limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
+        columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
+        yield Table(columns, frame.height, habits, lines=lines)
+    if held:
+        raise InvalidInput(f"Line {parser.line} opens a quotation mark that is never closed.")
+
+
+def _layout(block: bytes, expected: Collection[str]) -> tuple[str, list[str], int]:
+    """The separator, the headers, and how many lines come before the data."""
+    hint = _EXCEL_HINT.match(block)
+    start = hint.end() if hint else 0
+    end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
+    sample = block[start : end + 1 if end > _SAMPLE_BYTES else None].decode()
+    if "\0" in sample:
+        raise InvalidInput(
+            "The file is not a table: give CSV, TSV, Excel, Parquet or JSON Lines.",
+            code="unreadable_table",
+        )
+    readings = []
+    present = [separator for separator in _SEPARATORS if separator in sample]
+    for separator in hint[1].decode() if hint else present or ",":
+        reader = _records(sample, separator)
+        records = [(row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)]
+        if header := find_header([row for row, _ in records], expected):
+            names, line = records[header.row]
+            merit = (header.matches, header.evenness, -header.row)
+            readings.append((merit, separator, [name.strip() for name in names], line))
+    if not readings:
+        raise InvalidInput("The table is empty: it has no header row.", code="unreadable_table")
+    _, separator, names, line = max(readings, key=lambda reading: reading[0])
+    return separator, names, line + bool(hint)
+
+
+def _records(text: str, separator: str) -> "csv._reader":
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+@dataclass
+class _Parser:
+    separator: str
+    names: list[str]
+    numeric: Collection[str]
+    # The number of the next line.
+    line: int
+
+    def parse(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
+        """The block's whole rows, their line numbers, and the start of an unfinished row."""
+        quoted = b'"' in block
+        whole = block[: _outside_quotes(block)] if quoted else block
+        frame = self._tidy(whole, quoted)
+        if frame is None:
+            return self._untidy(block)
+        spans = np.ones(frame.height, np.int64)
+        if quoted and whole.count(b"\n") > frame.height:
+            spans += _occurrences(frame, "\n")
+        lines = self.line + spans.cumsum() - spans
+        self.line += int(spans.sum())
+        return frame, lines, block[len(whole) :]
+
+    def _tidy(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
+        """None where polars refuses the block, or would read it otherwise than a person does."""
+        if not block or (quoted and f'{self.separator} "'.encode() in block):
+            return None
+        # Where a value may hold a comma, a point may mark thousands.
+        plain = self.separator == "," and not quoted
+        frame = self._read(block, self.numeric) if plain and self.numeric else None
+        if frame is None:
+            self.numeric = ()
+            frame = self._read(block, ())
+        if frame is None or not frame[:, -1].has_nulls():
+            return frame
+        # Polars pads a short row with nulls, silently.
+        separators = block.count(self.separator.encode())
+        separators -= int(_occurrences(frame, self.separator).sum()) if quoted else 0
+        widths = frame.width - 1
+        if separators != frame.height * widths:
+            blank = len(re.findall(rb"\n(?=\n)", block))
+            return frame if not quoted and separators == (frame.height - blank) * widths else None
+        return frame
+
+    def _read(self, block: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
+        schema = {
+            str(place): pl.Float64 if name in numeric else pl.String
+            for place, name in enumerate(self.names)
+        }
+        try:
+            return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
+        # The added line is a record of its own unless a quotation mark is still open.
+        reader = _records(block.decode() + "end\n", self.separator)
+        records = [(row, reader.line_num) for row in reader][:-1]
+        ends = [0, *(end for _, end in records)]
+        lines = self.line + np.array(ends[:-1], np.int64)
+        rows = [self._fitted(row, line) for (row, _), line in zip(records, lines, strict=True)]
+        schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
+        self.line += ends[-1]
+        return pl.DataFrame(rows, schema, orient="row"), lines, block.split(b"\n", ends[-1])[-1]
+
+    def _fitted(self, row: list[str], line: int) -> list[str]:
+        width = len(self.names)
+        if len(row) == width:
+            return row
+        if len(row) > width and any(cell.strip() for cell in row[width:]):
+            advice = f" A value that holds {self.separator!r} needs quotation marks."
+        elif any(self.names[len(row) :]) and any(cell.strip() for cell in row):
+            advice = " Give each row a cell for every column, even an empty one."
+        else:
+            return [*row, *[""] * width][:width]
+        raise InvalidInput(
+            f"Line {line} has {len(row)} values, but the header has {width}.{advice}",
+            code="unreadable_table",
+        )
+
+
+def _outside_quotes(block: bytes) -> int:
+    """The end of the last line that leaves no quotation mark open, or 0 if none is near."""
+    end, open_quotes = len(block), block.count(b'"') % 2
+    while open_quotes and end > max(0, len(block) - _SAMPLE_BYTES):
+        start = block.rfind(b"\n", 0, end - 1) + 1
+        end, open_quotes = start, (open_quotes + block.count(b'"', start, end)) % 2
+    return 0 if open_quotes else end
+
+
+def _occurrences(frame: pl.DataFrame, text: str) -> Array:
+    """For each row, how often its cells hold this text."""
+    counts = pl.sum_horizontal(pl.all().str.count_matches(text, literal=True))
+    return frame.select(counts).to_series().to_numpy().astype(np.int64)

@@ -1,0 +1,16 @@
+"""The most that a table may hold. Each is far above real use; docs/tables.md lists them."""
+
+from milliner_models.errors import TooLarge
+
+COLUMNS = 20_000
+ROW_BYTES = 16 << 20
+# For what is held in memory at once: a training table, a workbook or a request.
+CELLS = 500_000_000
+BYTES = 8 << 30
+WORKBOOK_BYTES = 2 << 30
+SHEET_CELLS = 100_000_000
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooLarge(f"The table has more than {limit:,} {what}, which is the limit.")

@@ -1,0 +1,155 @@
+"""What a column is: a number, a date or a category, with its values as engines take them."""
+
+import re
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.matching import fold
+from milliner_models.schema import Column, ColumnType
+from milliner_models.tables import Table
+from milliner_models.tables.categories import distinct
+from milliner_models.tables.dates import date_readings, parse_dates
+from milliner_models.tables.numbers import could_be_numbers, is_gap, parse_numbers
+from milliner_models.tables.table import shown
+from milliner_models.tables.words import GAPS
+
+_SAMPLED_ROWS = 2000
+# With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
+_MOSTLY = 0.8
+_LARGEST = float(np.finfo(np.float32).max)
+_LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+_COMPACT_DATE = r"^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$"
+
+
+class Reading(NamedTuple):
+    """`values` are float64 with NaN for gaps, or None for a category."""
+
+    cells: pl.Series
+    type: ColumnType
+    values: Array | None = None
+
+    def gap_words(self) -> set[str]:
+        """The words that stand for gaps in this column, if it is of numbers or dates."""
+        if self.values is None or self.cells.dtype != pl.String:
+            return set()
+        gaps = np.isnan(self.values)
+        if np.count_nonzero(gaps) in (self.cells.null_count(), len(gaps)):
+            return set()
+        return {fold(text) for text in self.cells.filter(gaps).drop_nulls().unique()} & GAPS
+
+
+def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
+    """Infers the type. A few words among numbers or dates are an error that ends in `advice`."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return Reading(cells, "date", parse_dates(cells, table).values)
+    if cells.dtype.is_numeric() or cells.dtype == pl.Null:
+        return _number_or_code(cells, parse_numbers(cells, table).values)
+    if cells.dtype != pl.String or (type := _apparent_type(cells)) == "category":
+        return Reading(cells, "category")
+    values, bad = (parse_dates if type == "date" else parse_numbers)(cells, table)
+    if not bad.any():
+        return Reading(cells, type, values) if type == "date" else _number_or_code(cells, values)
+    if _has_leading_zeros(cells) or not _are_strays(cells, values, bad):
+        return Reading(cells, "category")
+    problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
+    raise table.bad_value(cells, int(bad.argmax()), problem)
+
+
+def _apparent_type(cells: pl.Series) -> ColumnType:
+    """A first look, which spares a column of words the cost of being parsed."""
+    present = cells.drop_nulls()
+    sample = present.gather_every(len(present) // _SAMPLED_ROWS + 1)
+    plain = sample.cast(pl.Float64, strict=False)
+    if 2 * plain.null_count() >= len(sample):
+        sample = sample.filter(~is_gap(sample))
+        if sample.is_empty():
+            sample = present.filter(~is_gap(present)).head(_SAMPLED_ROWS)
+        if sample.is_empty():
+            return "number"
+        if 2 * could_be_numbers(sample).sum() < len(sample):
+            some = sample.gather_every(len(sample) // 50 + 1)
+            dates = sum(not np.isnan(date_readings(text)).all() for text in some)
+            return "date" if 2 * dates >= len(some) else "category"
+    elif len(sample[0]) == 8 and present.str.contains(_COMPACT_DATE).all():
+        return "date"
+    return "number"
+
+
+def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
+    """Whether the unreadable cells look like mistakes, as against levels such as 1, 2, 3, 4+."""
+    read, unread = values[~np.isnan(values)], int(bad.sum())
+    words = cells.filter(bad).n_unique()
+    kinds = len(np.unique(read))
+    if kinds <= 12 and unread > max(2, 0.02 * len(read)):
+        return False
+    few_words = words <= 3 and kinds > 12
+    return few_words or unread == 1 or len(read) >= _MOSTLY * (len(read) + unread)
+
+
+def _number_or_code(cells: pl.Series, values: Array) -> Reading:
+    """007 is a code, and so are integers too long for float64 to tell apart."""
+    if cells.dtype.is_float():
+        return Reading(cells, "number", values)
+    finite = values[np.isfinite(values)]
+    if len(finite) and (finite == np.floor(finite)).all():
+        if cells.dtype == pl.String and _has_leading_zeros(cells):
+            return Reading(cells, "category")
+        long = np.abs(values) >= 2**53
+        if long.any() and len(np.unique(values[long])) < len(
+            set(map(fold, distinct(cells.filter(long))[0]))
+        ):
+            return Reading(cells, "category")
+    return Reading(cells, "number", values)
+
+
+def _has_leading_zeros(cells: pl.Series) -> bool:
+    return bool(cells.str.contains(_LEADING_ZERO).any())
+
+
+def describe_values(reading: Reading, notes: list[str]) -> tuple[Column, Array]:
+    """The schema and the float32 values of a number or date column."""
+    assert reading.values is not None
+    name, values = reading.cells.name, reading.values
+    if beyond := np.count_nonzero(too_large := np.abs(values) > _LARGEST):
+        values = np.where(too_large, np.nan, values)
+        notes.append(f"{shown(name)} has {beyond:,} infinite or huge values, taken as missing.")
+    gaps = np.isnan(values)
+    present = values[~gaps]
+    had_gaps = len(present) < len(values)
+    if not len(present):
+        return Column(name, reading.type, had_gaps, had_gaps), values.astype(np.float32)
+    sample = np.sort(present[:: len(present) // _SAMPLED_ROWS + 1])
+    middle = float(sample[len(sample) // 2])
+    example: str | float = middle
+    if reading.type == "date":
+        offset, example = float(np.floor(middle)), _iso(middle)
+    else:
+        offset = _offset(present, sample, middle)
+    column = Column(name, reading.type, had_gaps, had_gaps, offset=offset, example=example)
+    return column, (values - offset).astype(np.float32)
+
+
+def _offset(values: Array, sample: Array, middle: float) -> float:
+    """A value to subtract, where float32 would merge values that it can then keep apart."""
+    spread = sample[len(sample) * 9 // 10] - sample[len(sample) // 10]
+    # Values that are spread as widely as they are large gain next to nothing.
+    if abs(middle) < 2**24 and abs(middle) <= 16 * spread:
+        return 0.0
+    exact = np.unique(values)
+    offset = float(np.round(middle)) or middle
+    if np.abs(exact - offset).max() > _LARGEST:
+        return 0.0
+    plain, shifted = (
+        np.count_nonzero(np.diff((exact - o).astype(np.float32))) for o in (0, offset)
+    )
+    return offset if shifted > plain else 0.0
+
+
+def _iso(days: float) -> str:
+    days = min(max(days, -719_162), 2_932_896)  # the years 1 to 9999
+    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
+    return re.sub("T00:00:00Z$", "", moment.isoformat() + "Z")

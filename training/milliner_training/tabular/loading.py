@@ -1,0 +1,249 @@
+"""A table and the user's wishes -> a `Dataset`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.inputs import is_file
+from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task, tag_of
+from milliner_models.tables import Encoder, Table, read_table
+from milliner_models.tables.categories import is_nested
+from milliner_models.tables.encoding import check_flat, find_columns, read_values
+from milliner_models.tables.table import shown
+from milliner_training.learning import Dataset, Examples
+from milliner_training.tabular.columns import Reading, describe_values, read_column
+from milliner_training.tabular.identifiers import is_identifier, uselessness
+from milliner_training.tabular.spellings import describe_levels, find_levels
+from milliner_training.tabular.targets import Answers, learn_target, read_target
+
+
+def load_table(
+    data: Any,
+    *,
+    targets: Sequence[str],
+    task: Task | None = None,
+    drop: Sequence[str] = (),
+    types: Mapping[str, ColumnType] = {},
+    optional: Sequence[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    inherit: tuple[TableInput, Target] | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """`data` is a file or a frame. Rows keep their order; those with no target are left out.
+
+    The `group` column is no feature, unless `types` names it. The `time` column is one.
+    """
+    if not targets:
+        raise InvalidInput("Name the column to predict with --target.")
+    live_input, live_output = inherit or (TableInput(()), None)
+    live = {column.name: column for column in live_input.columns}
+    notes: list[str] = []
+    table = read_table(data, [*targets, *live], encoding)
+    table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
+    target_cells = _pick(table, targets, "--target")
+    dropped = {cells.name for cells in _pick(table, drop, "--drop")}
+    forced = {
+        c.name: t for c, t in zip(_pick(table, list(types), "--type"), types.values(), strict=True)
+    }
+    optionals = {cells.name for cells in _pick(table, optional, "--optional")}
+    group_cells = _pick(table, [group], "--group")[0] if group else None
+    time_cells = _pick(table, [time], "--time")[0] if time else None
+    if len({cells.name for cells in target_cells}) < len(targets):
+        raise InvalidInput("--target names one column twice.")
+    if table.height == 0:
+        raise InvalidInput("The table has a header but no rows.")
+    if group_cells is not None and group_cells.name not in forced | live:
+        dropped.add(group_cells.name)
+        notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
+    dropped |= {cells.name for cells in target_cells}
+    readings = []
+    for cells in (cells for cells in table.columns if cells.name not in dropped):
+        if is_nested(cells) and cells.name not in forced | live:
+            notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
+        else:
+            readings.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
+    order = {name: place for place, name in enumerate(live)}
+    readings.sort(key=lambda reading: order.get(reading.cells.name, len(order)))
+    gap_words = set().union(*(reading.gap_words() for reading in readings))
+
+    for cells in target_cells:
+        check_flat(cells, table)
+    if task is None and len(targets) == 1 and target_cells[0].name in forced:
+        task = "classification" if forced[target_cells[0].name] == "category" else "regression"
+    answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
+    known = _known_rows(answers, notes)
+    if not known.all():
+        readings = [
+            Reading(cells.filter(known), type, None if values is None else values[known])
+            for cells, type, values in readings
+        ]
+    features = _features(readings, {*forced, *live}, live, gap_words, notes)
+    columns = tuple(
+        structs.replace(column, optional=True)
+        if column.name in optionals or (column.name in live and live[column.name].optional)
+        else column
+        for column, _ in features
+    )
+    input = TableInput(columns)
+    examples = replace(
+        _examples(np.stack([values for _, values in features], axis=1), input, answers),
+        groups=None if group_cells is None else _groups(group_cells, table)[known],
+        times=None if time_cells is None else _times(time_cells, table, known),
+    )
+    return Dataset(input, answers.output, examples, notes)
+
+
+def load_labelled(
+    data: Any, input: TableInput, output: Target, encoding: str | None = None
+) -> Examples:
+    """The rows that have a target, read by a model's schema."""
+    targets = _target_names(output)
+    table = read_table(data, [*targets, *(column.name for column in input.columns)], encoding)
+    target_cells = _pick(table, targets, "The model's target")
+    for cells in target_cells:
+        check_flat(cells, table)
+    answers = read_target(target_cells, table, output)
+    return _examples(Encoder(input).encode(table).values[_known_rows(answers, [])], input, answers)
+
+
+def infer_input(frame: Any) -> tuple[TableInput, Array]:
+    """The schema of all of a frame's columns, and its rows as `encode_frame` would give them."""
+    if is_file(frame):
+        raise InvalidInput("Give the rows as a data frame or an array.")
+    table = read_table(frame)
+    if len(set(table.names)) < len(table.columns):
+        raise InvalidInput("The data frame has two columns of one name.")
+    readings = [_read(cells, table, None, None) for cells in table.columns]
+    features = [_describe(reading, (), (), []) for reading in readings]
+    if not features:
+        raise InvalidInput("The data frame has no columns.")
+    values = np.stack([values for _, values in features], axis=1)
+    return TableInput(tuple(column for column, _ in features)), values
+
+
+def _target_names(output: Target) -> list[str]:
+    return list(output.classes) if isinstance(output, Multilabel) else [output.target]
+
+
+def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
+    """Without the nameless columns, and with the live model's spelling of the others."""
+    columns = []
+    for place, cells in enumerate(table.columns, 1):
+        if cells.name.strip():
+            columns.append(cells.alias(cells.name.strip()))
+        elif cells.dtype != pl.String or (cells.str.strip_chars() != "").any():
+            if cells.null_count() < len(cells):
+                notes.append(f"Left out column {place}: it has no name.")
+    names = [cells.name for cells in columns]
+    for name, found in zip(inherited, find_columns(names, inherited), strict=True):
+        if found is not None:
+            columns[found] = columns[found].alias(name)
+    return replace(table, columns=columns)
+
+
+def _pick(table: Table, names: Sequence[str], flag: str) -> list[pl.Series]:
+    picked = []
+    for name, place in zip(names, find_columns(table.names, names), strict=True):
+        if place is None:
+            listed = ", ".join(map(shown, table.names[:20])) + ", ..." * (len(table.names) > 20)
+            hint = suggestion(name, table.names) or f" Its columns are {listed}."
+            raise InvalidInput(f"{flag} {name!r} is not a column of the table.{hint}", field=name)
+        picked.append(table.columns[place])
+    return picked
+
+
+def _read(
+    cells: pl.Series, table: Table, forced: ColumnType | None, live: Column | None
+) -> Reading:
+    check_flat(cells, table)
+    type = forced or (live.type if live else None)
+    if type is None:
+        return read_column(cells, table, f", or give --type {shown(cells.name + '=category')}")
+    if type not in ("number", "date", "category"):
+        raise InvalidInput(f"A column's type is number, category or date, not {type!r}.")
+    if type == "category":
+        return Reading(cells, type)
+    column = live if live and not forced else Column(cells.name, type, example=0)
+    return Reading(cells, type, read_values(column, cells, table))
+
+
+def _known_rows(answers: Answers, notes: list[str]) -> Array:
+    if not answers.known.any():
+        raise InvalidInput("No row has a value for the target.")
+    if unknown := np.count_nonzero(~answers.known):
+        notes.append(f"Left out {unknown:,} row{'s' * (unknown > 1)} with no value for the target.")
+    return answers.known
+
+
+def _features(
+    readings: Sequence[Reading],
+    wanted: Collection[str],
+    live: Mapping[str, Column],
+    gap_words: Collection[str],
+    notes: list[str],
+) -> list[tuple[Column, Array]]:
+    """The columns worth learning from, and the `wanted` ones whatever they hold."""
+    find_columns(names := [reading.cells.name for reading in readings], names)  # no name twice
+    features = []
+    for reading in readings:
+        name = reading.cells.name
+        # A count of the rows that is the only column must be meant as an amount.
+        alone = len(readings) == 1 and reading.type == "number"
+        if name not in wanted and not alone and is_identifier(reading):
+            keep = shown(f"{name}={reading.type}")
+            notes.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
+            continue
+        known = live[name].categories if name in live else ()
+        column, values = _describe(reading, gap_words, known, notes)
+        if (
+            name in live
+            and live[name].categories
+            and column.type == "category"
+            and not column.categories
+        ):
+            column = structs.replace(column, categories=known)
+        if name not in wanted and (reason := uselessness(values)):
+            notes.append(f"Left out {shown(name)}: {reason}.")
+        else:
+            features.append((column, values))
+    if not features:
+        raise InvalidInput(" ".join(["The table has no column to learn from.", *notes[:10]]))
+    return features
+
+
+def _describe(
+    reading: Reading, gap_words: Collection[str], known: Sequence[str], notes: list[str]
+) -> tuple[Column, Array]:
+    if reading.type != "category":
+        return describe_values(reading, notes)
+    return describe_levels(
+        reading.cells, find_levels(reading.cells, gap_words, known, notes), notes
+    )
+
+
+def _examples(X: Array, input: TableInput, answers: Answers) -> Examples:
+    task: Any = tag_of(answers.output)
+    return Examples(X, answers.y[answers.known], task, answers.output.width, input.levels)
+
+
+def _groups(cells: pl.Series, table: Table) -> Array:
+    """A row with no group is a group of its own."""
+    check_flat(cells, table)
+    names, codes = find_levels(cells, (), (), [])
+    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes)
+
+
+def _times(cells: pl.Series, table: Table, known: Array) -> Array:
+    values = read_column(cells, table, "").values
+    if values is None:
+        raise InvalidInput(f"--time needs dates or numbers, and {shown(cells.name)} has neither.")
+    if (gaps := ~np.isfinite(values) & known).any():
+        raise table.bad_value(cells, int(gaps.argmax()), "gives no time, and --time needs one.")
+    return np.asarray(values[known])

@@ -1,0 +1,177 @@
+"""The target columns -> the task, its labels and `y`."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.matching import as_category, fold
+from milliner_models.schema import Classification, Label, Multilabel, Regression, Target, Task
+from milliner_models.tables import Table
+from milliner_models.tables.categories import GAP, UNSEEN, Categories, distinct
+from milliner_models.tables.numbers import parse_numbers
+from milliner_models.tables.table import shown
+from milliner_models.tables.words import GAPS, TRUTHS
+from milliner_training.tabular.columns import read_column
+from milliner_training.tabular.spellings import find_levels
+
+MOST_CLASSES = 1000
+# Whole numbers with more different values than this are amounts.
+_MOST_NUMBERED_CLASSES = 20
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Answers(NamedTuple):
+    """`y` has an entry for every row, which means something only where `known` is true."""
+
+    output: Target
+    y: Array
+    known: Array
+
+
+def learn_target(
+    targets: Sequence[pl.Series],
+    table: Table,
+    task: Task | None,
+    live: Target | None,
+    gap_words: Collection[str],
+    notes: list[str],
+) -> Answers:
+    names = [cells.name for cells in targets]
+    if len(targets) > 1 and task not in (None, "multilabel"):
+        raise InvalidInput(f"Several targets make a multilabel task; {task} takes one target.")
+    if len(targets) > 1 or task == "multilabel":
+        if isinstance(live, Multilabel) and set(live.classes) == set(names):
+            targets = [targets[names.index(name)] for name in live.classes]
+        return _multilabel(targets, table)
+    cells = targets[0]
+    if not isinstance(live, Multilabel | None) and live.target == cells.name:
+        task = task or ("regression" if isinstance(live, Regression) else "classification")
+    if (task or _apparent_task(cells, table)) == "regression":
+        y, known = _amounts(cells, table)
+        if known.any() and np.ptp(y[known]) == 0:
+            raise InvalidInput(f"The target {shown(cells.name)} is {y[known][0]:g} in every row.")
+        return Answers(
+            Regression(cells.name, float(y[known].std()) if known.any() else 1), y, known
+        )
+    classes = live.classes if isinstance(live, Classification) else ()
+    return _classification(cells, table, classes, gap_words, notes)
+
+
+def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> Answers:
+    """By a model's own labels."""
+    if isinstance(output, Multilabel):
+        return _multilabel(targets, table)
+    if isinstance(output, Regression):
+        return Answers(output, *_amounts(targets[0], table))
+    codes = Categories([as_category(label) for label in output.classes]).codes(targets[0])
+    if (unseen := codes == UNSEEN).any():
+        listed = ", ".join(shown(label) for label in output.classes[:12])
+        raise table.bad_value(
+            targets[0], int(unseen.argmax()), f"is none of the classes: {listed}."
+        )
+    return Answers(output, codes, codes != GAP)
+
+
+def _apparent_task(cells: pl.Series, table: Table) -> Task:
+    reading = read_column(cells, table, ", or give --task classification")
+    if reading.type == "date":
+        raise InvalidInput(
+            f"The target {shown(cells.name)} holds dates. Predict a number of days instead."
+        )
+    if reading.values is None:
+        return "classification"
+    values = reading.values[np.isfinite(reading.values)]
+    kinds = np.unique(values)
+    few = len(kinds) <= min(_MOST_NUMBERED_CLASSES, len(values) // 3) and (kinds % 1 == 0).all()
+    return "classification" if few or len(kinds) <= 2 else "regression"
+
+
+def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:
+    values, bad = parse_numbers(cells, table)
+    if bad.any():
+        raise table.bad_value(cells, int(bad.argmax()), "is not a number, as regression needs.")
+    if (huge := np.abs(values) > _LARGEST).any():
+        raise table.bad_value(cells, int(huge.argmax()), "is too large. Correct it or empty it.")
+    return np.array(values), ~np.isnan(values)
+
+
+def _multilabel(targets: Sequence[pl.Series], table: Table) -> Answers:
+    y = np.empty((table.height, len(targets)), np.int8)
+    for place, cells in enumerate(targets):
+        texts, places = distinct(cells)
+        codes = [GAP if word in GAPS else TRUTHS.get(word, UNSEEN) for word in map(fold, texts)]
+        y[:, place] = np.array(codes, np.int8)[places]
+        if (bad := y[:, place] == UNSEEN).any():
+            problem = "is not 0 or 1, true or false, yes or no, as each of several targets must be."
+            raise table.bad_value(cells, int(bad.argmax()), problem)
+    output = Multilabel(tuple(cells.name for cells in targets))
+    return Answers(output, y.view(np.uint8), (y != GAP).all(axis=1))
+
+
+def _classification(
+    cells: pl.Series,
+    table: Table,
+    live: Sequence[Label],
+    gap_words: Collection[str],
+    notes: list[str],
+) -> Answers:
+    live_names = [as_category(label) for label in live]
+    # Dropping the rows of a class called None would lose more than keeping a few gaps.
+    names, codes = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
+    if len(names) > MOST_CLASSES:
+        raise TooLarge(
+            f"The target {shown(cells.name)} has {len(names):,} classes; the limit is "
+            f"{MOST_CLASSES:,}. If it is an amount, give --task regression."
+        )
+    if len(names) == 1:
+        raise InvalidInput(
+            f"The target {shown(cells.name)} has one class, {shown(names[0])}. "
+            "A classifier needs rows of at least two."
+        )
+    as_text = table.habits.separator is None and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    labels = list(names) if as_text else _typed(names)
+    matcher = Categories(live_names)
+    places = [matcher.code(name) for name in names]
+    if len(set(places)) == len(places) and min(places, default=GAP) >= 0:
+        classes, numbers = list(live), places
+        if absent := [shown(live[place]) for place in range(len(live)) if place not in places]:
+            notes.append(f"No row has the class {', '.join(absent)}, kept from the live model.")
+    else:
+        classes = sorted(labels)
+        numbers = [classes.index(label) for label in labels]
+    counts = np.bincount(codes[codes >= 0], minlength=len(names))
+    if lone := [shown(names[code]) for code in np.flatnonzero(counts == 1)]:
+        if len(lone) == len(names):
+            raise InvalidInput(
+                f"Every row has a different {shown(cells.name)}, so there are no classes to learn."
+            )
+        notes.append(f"These classes have one row, too few to learn: {', '.join(lone[:12])}.")
+    y = np.array([*numbers, GAP], np.int32)[codes]
+    return Answers(Classification(cells.name, tuple(classes)), y, codes != GAP)
+
+
+def _typed(names: Sequence[str]) -> list[Label]:
+    """Booleans or numbers if all the texts are such and none loses by it, as 01 would."""
+    words = [fold(name) for name in names]
+    if len(set(words)) < len(words):
+        return list(names)
+    if set(words) == {"true", "false"}:
+        return [word == "true" for word in words]
+    try:
+        if all(str(int(word)) == word and abs(int(word)) < 2**63 for word in words):
+            return [int(word) for word in words]
+    except ValueError:
+        try:
+            numbers = [float(word) for word in words]
+        except ValueError:
+            return list(names)
+        if all(
+            math.isfinite(n) and as_category(n) == w for n, w in zip(numbers, words, strict=True)
+        ):
+            return list(numbers)
+    return list(names)
