@@ -129,7 +129,9 @@ class Client:
         for body in self._bodies(name, version, examples):
             path = f"{_path(name, parts[0].version if parts else version)}:predict{query}"
             try:
-                reply = self._transport.call(path, body.content, {"Content-Type": body.content_type})
+                reply = self._transport.call(
+                    path, body.content, {"Content-Type": body.content_type}
+                )
             except ServerError as error:
                 _renumber(error, body.first_row)
                 raise

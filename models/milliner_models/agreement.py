@@ -7,7 +7,7 @@ from milliner_models.batch import Outputs
 from milliner_models.description import Description
 from milliner_models.engines import Engine, native_engine, onnx_engine
 from milliner_models.errors import Refused
-from milliner_models.schema import Output, Regression, TableInput
+from milliner_models.schema import ImageInput, Output, Regression, TableInput
 
 TOLERANCE = 1e-5
 
@@ -52,6 +52,22 @@ def probes(description: Description, examples: Array) -> Array:
             block[np.arange(count), features[chosen]] = np.nextafter(values[chosen], direction)
             blocks.append(block)
     return np.concatenate(blocks)
+
+
+def made_up_examples(description: Description) -> Array:
+    """For a model that comes without data: noise, and for a table values that its splits use."""
+    random, source = np.random.default_rng(0), description.input
+    if isinstance(source, ImageInput):
+        return random.integers(256, size=(4, *source.shape), dtype=np.uint8)
+    if not isinstance(source, TableInput):
+        return random.uniform(-0.5, 0.5, (4, *source.shape)).astype(np.float32)
+    rows = random.standard_normal((_TABLE_ROWS, *source.shape), np.float32)
+    features, values = _thresholds(description, source)
+    rows[random.integers(len(rows), size=len(features)), features] = values
+    for index in source.categories:
+        levels = source.levels[index]
+        rows[:, index] = random.integers(levels, size=len(rows)) if levels else np.nan
+    return rows
 
 
 def _thresholds(description: Description, table: TableInput) -> tuple[Array, Array]:

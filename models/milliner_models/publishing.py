@@ -7,8 +7,8 @@ from milliner_models.agreement import check_agreement
 from milliner_models.arrays import Array
 from milliner_models.description import Description
 from milliner_models.export import to_onnx
-from milliner_models.store import Store
-from milliner_models.store.rollout import Objections, Published, release
+from milliner_models.store import Manifest, Store
+from milliner_models.store.rollout import Published, release
 
 
 def checked_files(description: Description, examples: Array) -> dict[str, bytes]:
@@ -18,7 +18,7 @@ def checked_files(description: Description, examples: Array) -> dict[str, bytes]
     return files
 
 
-def publish(
+def add_description(
     store: Store,
     name: str,
     description: Description,
@@ -27,10 +27,9 @@ def publish(
     extra_files: Mapping[str, bytes] | None = None,
     rows: int | None = None,
     origin: Mapping[str, Any] | None = None,
-    promote: bool = True,
-    objections: Objections | None = None,
-) -> Published:
-    manifest = store.add(
+) -> Manifest:
+    """Store a checked version with no label."""
+    return store.add(
         name,
         {**checked_files(description, examples), **(extra_files or {})},
         runtime="described",
@@ -39,4 +38,17 @@ def publish(
         rows=rows,
         origin=origin,
     )
-    return release(store, manifest, promote=promote, objections=objections)
+
+
+def publish(
+    store: Store,
+    name: str,
+    description: Description,
+    examples: Array,
+    *,
+    rows: int | None = None,
+    origin: Mapping[str, Any] | None = None,
+    promote: bool = True,
+) -> Published:
+    manifest = add_description(store, name, description, examples, rows=rows, origin=origin)
+    return release(store, manifest, promote=promote)

@@ -7,13 +7,16 @@ live never saw, and those that its own test set held, with the loss that was mea
 
 import hashlib
 import math
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
 from milliner_models.arrays import Array, encode_array
 from milliner_models.description import decode_versioned
+from milliner_models.matching import Vocabulary
 from milliner_models.model import load_description
+from milliner_models.schema import Input, TableInput
 from milliner_models.store import Manifest, Store
 from milliner_training.learning import Examples
 from milliner_training.scoring import mean_with_interval, row_losses, scores_of
@@ -62,10 +65,27 @@ def _as_integers(rows: Array) -> Array:
     return rows.astype(np.int64)
 
 
+def seen_by(store: Store, manifest: Manifest, X: Array) -> Array:
+    """For each example, whether this version is known to have learned from it."""
+    if ROWS_FILE not in manifest.files:
+        return np.zeros(len(X), bool)
+    return np.isin(fingerprints(X), _read_record(store, manifest).seen)
+
+
+def _read_record(store: Store, manifest: Manifest) -> SeenRows:
+    return decode_versioned(store.read(manifest, ROWS_FILE), SeenRows, FORMAT, ROWS_FILE)
+
+
 def objections_to(
-    new_losses: Array, test: Examples, live: Manifest, store: Store, threads: int
+    new_losses: Array, test: Examples, source: Input, store: Store, threads: int, live: Manifest
 ) -> list[str]:
-    """`test` is the new model's test set, read by live's schema, and `new_losses` its losses."""
+    """`new_losses` are the new model's on `test`, which follows `source`."""
+    if isinstance(source, TableInput) and isinstance(live.input, TableInput):
+        test = replace(test, X=_recoded(test.X, source, live.input))
+    elif source != live.input:
+        return []
+    if ROWS_FILE not in live.files:
+        return []
     old_losses = _fair_losses(test, live, store, threads)
     judged = ~np.isnan(old_losses)
     if judged.sum() < _FEWEST_ROWS:
@@ -80,12 +100,23 @@ def objections_to(
     ]
 
 
+def _recoded(X: Array, new: TableInput, old: TableInput) -> Array:
+    """The same rows as the old version reads them, with its category codes and offsets."""
+    X = X.copy()
+    for values, now, before in zip(X.T, new.columns, old.columns, strict=True):
+        if now.categories != before.categories:
+            places = map(Vocabulary(before.categories).find, now.categories)
+            codes = np.array([*places, None], np.float32)
+            values[:] = codes[np.fmax(values, -1).astype(np.int64)]
+        elif now.offset != before.offset:
+            values[:] = values.astype(np.float64) + (now.offset - before.offset)
+    return X
+
+
 def _fair_losses(test: Examples, live: Manifest, store: Store, threads: int) -> Array:
     """Live's loss on each row, or NaN where it has none that was measured unseen."""
     losses = np.full(len(test), np.nan)
-    if ROWS_FILE not in live.files:
-        return losses
-    record = decode_versioned(store.read(live, ROWS_FILE), SeenRows, FORMAT, ROWS_FILE)
+    record = _read_record(store, live)
     prints = fingerprints(test.X)
     tested = np.isin(prints, record.tested)
     losses[tested] = record.losses[np.searchsorted(record.tested, prints[tested])]

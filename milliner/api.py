@@ -1,0 +1,87 @@
+"""The Python calls that mirror the commands."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from milliner.commands import say
+from milliner_models.engines import EngineName
+from milliner_models.machine import usable_cores
+from milliner_models.store import Store
+
+if TYPE_CHECKING:
+    from milliner_models.local import LocalModel
+    from milliner_models.speech import SpeechModel
+    from milliner_models.speech.evaluation import SpeechScore
+    from milliner_training.evaluation import Evaluation
+    from milliner_training.pipeline import Trained
+
+Location: TypeAlias = str | os.PathLike[str]
+
+
+def train(
+    data: Any,
+    target: str | list[str] | None = None,
+    *,
+    name: str,
+    store: Location | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Trained:
+    """Train on a file, a folder or a data frame, and publish the model to the store.
+
+    The options are those of `milliner train`, as docs/training.md lists them:
+    `train("penguins.csv", "species", name="penguins", model="forest", drop=["year"])`.
+    """
+    from milliner_training import pipeline
+    from milliner_training.options import make_options
+
+    chosen = make_options({"name": name, "target": target or [], **options})
+    return pipeline.train(
+        data, chosen, Store(store), say=None if quiet else say, scheduler=scheduler
+    )
+
+
+def load(
+    model: Location,
+    version: int | str | None = None,
+    *,
+    store: Location | None = None,
+    engine: EngineName | None = None,
+) -> LocalModel | SpeechModel:
+    """A stored model by name (live, or a version's number or label), or an exported model.json."""
+    from milliner_models.local import LocalModel
+
+    if not isinstance(model, str) or (model.endswith(".json") and Path(model).is_file()):
+        return LocalModel.from_file(Path(model), engine)
+    found = Store(store)
+    manifest = found.manifest(model, version)
+    if manifest.runtime == "speech":
+        from milliner_models.speech import load_speech
+
+        return load_speech(found, manifest, usable_cores())
+    return LocalModel.from_store(found, manifest, engine)
+
+
+def evaluate(
+    name: str,
+    data: Any,
+    *,
+    version: int | str | None = None,
+    store: Location | None = None,
+    encoding: str | None = None,
+) -> Evaluation | SpeechScore:
+    """Score a stored version on labelled data."""
+    found = Store(store)
+    manifest = found.manifest(name, version)
+    if manifest.runtime == "speech":
+        from milliner_models.speech import load_speech
+        from milliner_models.speech.evaluation import evaluate_folder
+
+        return evaluate_folder(load_speech(found, manifest, usable_cores()), Path(data))
+    from milliner_training import evaluation
+
+    return evaluation.evaluate(found, manifest, data, encoding)

@@ -1,0 +1,82 @@
+import time
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import Any
+
+from milliner.commands import Result, say
+
+_KINDS = "auto linear mlp cnn tree bagging forest adaboost boosting stacking"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    # Options that are not given stay out of the result, so that their defaults stand in one place.
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": SUPPRESS}
+    one: dict[str, Any] = {"default": SUPPRESS}
+    off: dict[str, Any] = {"action": "store_false", "default": SUPPRESS}
+
+    add = parser.add_argument
+    add("data", help="a table, or a folder with a sub-folder of pictures or recordings per class")
+    add("--name", required=True, help="the name to store the model under")
+    add("--target", metavar="COL", help="the column to predict; several mean multilabel", **many)
+    add("--model", choices=_KINDS.split(), metavar="KIND", help=f"{_KINDS} (default: auto)", **one)
+    add("--task", choices=["classification", "regression", "multilabel"], **one)
+    add("--set", dest="settings", type=_pair, metavar="KEY=VALUE", help="a model setting", **many)
+    add("--budget", type=float, metavar="SECONDS", help="time limit (for auto: 60)", **one)
+    add("--seed", type=int, metavar="N", **one)
+    add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
+
+    add = parser.add_argument_group("tables").add_argument
+    add("--drop", metavar="COL", help="leave this column out", **many)
+    add("--type", dest="types", type=_pair, metavar="COL=number|category|date", **many)
+    add("--optional", metavar="COL", help="let requests leave this column out", **many)
+    add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252", **one)
+    add("--group", metavar="COL", help="never split rows that share this column's value", **one)
+    add("--time", metavar="COL", help="test on the latest rows by this column", **one)
+    add("--degree", type=int, metavar="N", help="add polynomial features up to this degree", **one)
+    add("--select", type=int, metavar="N", help="learn from the N most useful columns", **one)
+
+    add = parser.add_argument_group("pictures and recordings").add_argument
+    add(
+        "--from",
+        dest="start_from",
+        metavar="MODEL",
+        help="a network or backbone to build on",
+        **one,
+    )
+    add("--no-augment", dest="augment", help="train on the examples as they are", **off)
+    add("--preview", type=Path, metavar="FOLDER", help="write augmented examples there and stop")
+
+    add = parser.add_argument_group("judging and publishing").add_argument
+    add("--positive", metavar="CLASS", help="of two classes, the one to detect", **one)
+    add("--threshold", type=float, metavar="P", help="say positive from this probability", **one)
+    add("--baseline", type=float, metavar="COST", help="a cost known to be reachable", **one)
+    add("--new-schema", action="store_true", help="do not inherit live's columns or classes", **one)
+    add("--no-promote", dest="promote", help="store the version without making it live", **off)
+
+
+def run(arguments: Namespace) -> Result:
+    started = time.monotonic()
+    from milliner_models.store import Store
+    from milliner_training.options import Options, make_options
+    from milliner_training.pipeline import train
+    from milliner_training.planning import preview
+
+    given = {
+        key: value for key, value in vars(arguments).items() if key in Options.__struct_fields__
+    }
+    options = make_options(given | {key: dict(given.get(key, ())) for key in ("settings", "types")})
+    store = Store(arguments.store)
+    if arguments.preview:
+        preview(arguments.data, options, store, say, arguments.preview)
+        return Result({"preview": str(arguments.preview)}, f"Examples are in {arguments.preview}.")
+    trained = train(
+        arguments.data, options, store, say=say, scheduler=arguments.scheduler, started=started
+    )
+    return Result(trained, str(trained))
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, sign, value = text.rpartition("=")
+    if not sign:
+        raise ArgumentTypeError(f"{text!r} needs an equals sign")
+    return key, value

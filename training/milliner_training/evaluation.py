@@ -1,0 +1,58 @@
+"""`milliner evaluate`: a stored version's score on labelled data."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from milliner_models.errors import InvalidInput
+from milliner_models.machine import usable_cores
+from milliner_models.model import load_description
+from milliner_models.schema import Target
+from milliner_models.store import Manifest, Store
+from milliner_training.comparison import seen_by
+from milliner_training.planning import read_labelled
+from milliner_training.scoring import Estimate, Scores, score, scores_of
+
+
+class Evaluation(Struct, frozen=True):
+    """`seen_rows` counts the rows whose features the model learned from, which flatter it."""
+
+    name: str
+    version: int
+    rows: int
+    cost: Estimate
+    metrics: dict[str, Estimate]
+    seen_rows: int
+    unseen: Scores | None
+
+    def __str__(self) -> str:
+        whole = Scores(self.rows, self.cost, self.metrics)
+        lines = [f"{self.name} version {self.version} on {self.rows:,} rows: {whole}"]
+        if self.seen_rows:
+            lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
+        if self.unseen:
+            lines.append(f"On the other {self.unseen.rows:,}: {self.unseen}")
+        return "\n".join(lines)
+
+
+def evaluate(
+    store: Store, manifest: Manifest, data: Any, encoding: str | None = None
+) -> Evaluation:
+    description = load_description(store, manifest)
+    output = description.output
+    if not isinstance(output, Target):
+        raise InvalidInput(f"{manifest.name} is a backbone: it gives features, not predictions.")
+    examples = read_labelled(data, description.input, output, encoding)
+    predicted = scores_of(description.predictor, examples.X, usable_cores())
+    whole = score(predicted, examples, output)
+    seen = seen_by(store, manifest, examples.X)
+    mixed = seen.any() and not seen.all()
+    return Evaluation(
+        manifest.name,
+        manifest.version,
+        whole.rows,
+        whole.cost,
+        whole.metrics,
+        int(seen.sum()),
+        score(predicted[~seen], examples.take(~seen), output) if mixed else None,
+    )

@@ -1,0 +1,120 @@
+"""`milliner train`: read, fit, score on unseen rows, fit again on all of them, publish."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from milliner_models.description import Description
+from milliner_models.machine import usable_cores
+from milliner_models.publishing import add_description
+from milliner_models.schema import Input, Target, Task
+from milliner_models.store import Store
+from milliner_models.store.rollout import Published, release
+from milliner_training.comparison import ROWS_FILE, objections_to, record_rows
+from milliner_training.learning import Context, Dataset, Learner
+from milliner_training.options import DEFAULT_BUDGET, Options
+from milliner_training.overview import overview
+from milliner_training.planning import is_folder, plan
+from milliner_training.progress import Say, stage
+from milliner_training.provenance import data_record, library_versions
+from milliner_training.scoring import Scores, row_losses, score, scores_of
+from milliner_training.splits import hold_out
+
+TEST_SHARE = 0.2
+# The share of a budget that is left for checking and storing the model.
+_PUBLISHING_SHARE = 0.04
+
+
+class Trained(Published, frozen=True):
+    """`test` scores the same recipe on rows that took no part in fitting or in any choice."""
+
+    model: str
+    task: Task
+    rows: int
+    input: Input
+    output: Target
+    test: Scores
+    notes: list[str]
+    details: dict[str, Any]
+    seconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"Held-out score on {self.test.rows:,} rows, with 95% intervals: {self.test}\n"
+            f"{Published.__str__(self)}"
+        )
+
+
+def train(
+    data: Any,
+    options: Options,
+    store: Store,
+    *,
+    say: Say | None = None,
+    scheduler: str | None = None,
+    started: float | None = None,
+    origin: Mapping[str, Any] | None = None,
+    planned: tuple[Dataset, Learner] | None = None,
+) -> Trained:
+    """`started` is the `time.monotonic()` from which the budget counts."""
+    started, tell = started or time.monotonic(), say or (lambda _: None)
+    dataset, learner = planned or plan(data, options, store, tell, scheduler)
+    tell(overview(dataset))
+    examples, threads = dataset.examples, usable_cores()
+    context = Context(options.seed, threads, deadline=_deadline(data, options, started))
+
+    learn_rows, test_rows = hold_out(examples, TEST_SHARE, options.seed)
+    test = examples.take(test_rows)
+    with stage(f"Fitting {options.model} on {len(learn_rows):,} rows", say) as progress:
+        fitted = learner.fit(examples.take(learn_rows), replace(context, progress=progress))
+    test_scores = scores_of(fitted.predictor, test.X, threads)
+    scores, test_losses = score(test_scores, test, dataset.output), row_losses(test_scores, test)
+
+    final = fitted
+    if fitted.settled is not None:
+        with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
+            final = fitted.settled.fit(examples, Context(options.seed, threads, progress=progress))
+
+    manifest = add_description(
+        store,
+        options.name,
+        Description(input=dataset.input, output=dataset.output, predictor=final.predictor),
+        examples.X,
+        extra_files={ROWS_FILE: record_rows(examples.X, test_rows, test_losses)},
+        rows=len(examples),
+        origin={
+            "data": data_record(data, examples),
+            "model": options.model,
+            "seed": options.seed,
+            "options": msgspec.to_builtins(options),
+            "versions": library_versions(),
+            "test": msgspec.to_builtins(scores),
+            "details": fitted.details,
+            **(origin or {}),
+        },
+    )
+    objections = partial(objections_to, test_losses, test, dataset.input, store, threads)
+    published = release(store, manifest, promote=options.promote, objections=objections)
+    return Trained(
+        *msgspec.structs.astuple(published),
+        model=options.model,
+        task=examples.task,
+        rows=len(examples),
+        input=dataset.input,
+        output=dataset.output,
+        test=scores,
+        notes=dataset.notes,
+        details=fitted.details,
+        seconds=round(time.monotonic() - started, 2),
+    )
+
+
+def _deadline(data: Any, options: Options, started: float) -> float | None:
+    if options.model == "auto" and not is_folder(data):
+        return started + (options.budget or DEFAULT_BUDGET) * (1 - _PUBLISHING_SHARE)
+    # Any other learner stops early enough to repeat its fit on all the rows.
+    return options.budget and started + options.budget * (0.85 if is_folder(data) else 0.4)
