@@ -1,0 +1,88 @@
+"""OpenAI's Whisper, from the safetensors file that transformers writes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from milliner_models.arrays import Array
+from milliner_models.graph import Value
+from milliner_models.speech.building.quantising import multiply_by_block
+from milliner_models.speech.building.transformer import Transformer, renamed
+from milliner_models.speech.settings import SAMPLE_RATE, Settings
+
+_WINDOW, _HOP = 400, 160
+# Whisper learned from 30 s windows. It repeats itself when little silence follows the speech.
+_PADDING_SECONDS = 8
+
+_NAMES = {
+    "model.": "",
+    "self_attn_layer_norm": "self.norm",
+    "encoder_attn_layer_norm": "cross.norm",
+    "final_layer_norm": "feed.norm",
+    "layer_norm": "norm",
+    "out_proj": "out",
+}
+
+
+class Whisper(Transformer):
+    def __init__(self, file: Path, config: dict[str, Any]) -> None:
+        weights = {}
+        for name, array in load_file(file).items():
+            is_matrix = array.ndim == 2 and "embed" not in name
+            weights[renamed(name, _NAMES)] = np.float32(array.T if is_matrix else array)
+        super().__init__(weights, config["decoder_attention_heads"])
+
+    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
+        languages = generation.get("lang_to_id") or {}
+        task = [generation["task_to_id"]["transcribe"]] if languages else []
+        no_timestamps = generation["no_timestamps_token_id"]
+        frames = len(self.weights["encoder.embed_positions.weight"])
+        return Settings(
+            start=generation["decoder_start_token_id"],
+            end=generation["eos_token_id"],
+            languages={tag.strip("<|>"): token for tag, token in sorted(languages.items())},
+            prompt=(*task, no_timestamps),
+            no_speech=no_timestamps - 1,
+            suppressed=tuple(generation.get("suppress_tokens") or ()),
+            max_tokens=len(self.weights["decoder.embed_positions.weight"]),
+            padding_seconds=_PADDING_SECONDS,
+            window_seconds=frames * 2 * _HOP / SAMPLE_RATE,
+            vocabulary=vocabulary,
+        )
+
+    def frames(self, audio: Value) -> Value:
+        x = self.activation(self.convolve(self._log_mel(audio), "encoder.conv1", 1, 1), "encoder")
+        x = self.activation(self.convolve(x, "encoder.conv2", 2, 1), "encoder")
+        return self.graph.op("Transpose", x, perm=[0, 2, 1])
+
+    def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
+        return multiply_by_block(self.graph, x, matrix, bias)
+
+    def placed(self, x: Value, part: str, positions: Value) -> Value:
+        table = self.weights[f"{part}.embed_positions.weight"]
+        return self.graph.op("Add", x, self.graph.op("Gather", table, positions))
+
+    def _log_mel(self, audio: Value) -> Value:
+        """[1, samples] -> [1, bands, samples / hop]. A convolution outruns onnxruntime's STFT."""
+        graph, bands = self.graph, self.weights["encoder.conv1.weight"].shape[1]
+        waves = np.fft.rfft(np.diag(np.hanning(_WINDOW + 1)[:-1])).T
+        kernels = np.float32(np.vstack([waves.real, waves.imag]))[:, None]
+        margins = np.array([0, _WINDOW // 2, 0, _WINDOW // 2 - _HOP])
+        x = graph.op("Unsqueeze", graph.op("Pad", audio, margins, mode="reflect"), np.array([1]))
+        x = graph.op("Conv", x, kernels, strides=[_HOP])
+        x = graph.op("MatMul", np.tile(_mel_filters(bands), 2), graph.op("Mul", x, x))
+        x = graph.op("Div", graph.op("Log", graph.op("Max", x, 1e-10)), np.log(10))
+        x = graph.op("Max", x, graph.op("Sub", graph.op("ReduceMax", x), 8))
+        return graph.op("Div", graph.op("Add", x, 4), 4)
+
+
+def _mel_filters(bands: int) -> Array:
+    """Slaney's triangles of equal area: evenly spaced to 1 kHz (15 mels), and in ratio above it."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2000) / step, bands + 2)
+    corners = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
+    hertz = np.fft.rfftfreq(_WINDOW, 1 / SAMPLE_RATE)
+    triangles = [np.interp(hertz, corners[band : band + 3], [0, 1, 0]) for band in range(bands)]
+    return np.array(triangles * (2 / (corners[2:] - corners[:-2]))[:, None], np.float32)
