@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from milliner_models.speech import SpeechModel
     from milliner_models.speech.evaluation import SpeechScore
     from milliner_training.evaluation import Evaluation
-    from milliner_training.pipeline import Trained
+    from milliner_training.pipeline import TrainingResult
 
 Location: TypeAlias = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def train(
     scheduler: str | None = None,
     quiet: bool = False,
     **options: Any,
-) -> Trained:
+) -> TrainingResult:
     """Train on a file, a folder or a data frame, and publish the model to the store.
 
     The options are those of `milliner train`, as docs/training.md lists them:

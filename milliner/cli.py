@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from milliner.commands import Result, printable, say
-from milliner_models.errors import MillinerError
+from milliner_models.errors import explained
 
 COMMANDS = {
     "demo": "train the bundled examples, serve them and print what to try",
@@ -53,21 +53,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.json:
             print(json.dumps(failure.as_dict()))
         return 1
-
-
-def explained(error: Exception) -> MillinerError:
-    if isinstance(error, MillinerError):
-        return error
-    if isinstance(error, OSError) and error.strerror:
-        where = f"{error.filename}: " if error.filename else ""
-        return MillinerError(f"{where}{error.strerror}.", code="system_error")
-    if isinstance(error, MemoryError):
-        return MillinerError("There is not enough memory for this.", code="out_of_memory")
-    return MillinerError(
-        f"{type(error).__name__}: {error}. This is a fault in Milliner; "
-        "MILLINER_DEBUG=1 shows where.",
-        code="internal_error",
-    )
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -57,6 +57,22 @@ class StoreUnavailable(MillinerError):
     code = "store_unavailable"
 
 
+def explained(error: Exception) -> MillinerError:
+    """Any failure, as a sentence for the user."""
+    if isinstance(error, MillinerError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        where = f"{error.filename}: " if error.filename else ""
+        return MillinerError(f"{where}{error.strerror}.", code="system_error")
+    if isinstance(error, MemoryError):
+        return MillinerError("There is not enough memory for this.", code="out_of_memory")
+    return MillinerError(
+        f"{type(error).__name__}: {error}. This is a fault in Milliner; "
+        "MILLINER_DEBUG=1 shows where.",
+        code="internal_error",
+    )
+
+
 def require(condition: object, problem: str) -> None:
     """Refuse a model that does not meet the condition."""
     if not condition:

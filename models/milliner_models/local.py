@@ -9,7 +9,7 @@ from milliner_models.batch import Batch
 from milliner_models.description import Description
 from milliner_models.engines import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import as_examples, file_content, is_array, is_file, is_frame
+from milliner_models.inputs import as_examples, file_content, is_file, is_frame
 from milliner_models.machine import usable_cores
 from milliner_models.model import Model, load_model, plain_predictions
 from milliner_models.predictions import Predictions
@@ -59,15 +59,13 @@ class LocalModel:
                 raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
             return media_batch([file_content(file) for file in examples], self.input)
 
-        if self._rows and not is_frame(examples) and not is_array(examples):
-            if not (examples and is_file(examples[0])):
-                return self._rows.decode([_plain(row) for row in examples])
+        listed = isinstance(examples, list)
+        if listed and self._rows and not (len(examples) == 1 and is_file(examples[0])):
+            return self._rows.decode([_plain(row) for row in examples])
 
         from milliner_models import tables
 
-        if isinstance(examples, list):
-            if len(examples) > 1:
-                raise InvalidInput("Give a list of rows, each a dict or a list, or one table file.")
+        if listed:
             return tables.read_batch(file_content(examples[0]), self.input)
         return tables.encode_frame(examples, self.input)
 

@@ -10,6 +10,7 @@ from milliner_training.learning import Learner
 
 # Named as text, so that training one kind does not import the others.
 KINDS = {
+    "auto": "milliner_training.search.auto:Auto",
     "linear": "milliner_training.networks.learners:Linear",
     "mlp": "milliner_training.networks.learners:MLP",
     "cnn": "milliner_training.networks.learners:CNN",
@@ -25,7 +26,7 @@ KINDS = {
 def make_learner(kind: str, settings: Mapping[str, object] | None = None) -> Learner:
     """The learner of this kind. A setting may be given as text: "0.1" for 0.1."""
     if kind not in KINDS:
-        raise InvalidInput(f"There is no model kind {kind!r}. The kinds: auto, {', '.join(KINDS)}.")
+        raise InvalidInput(f"There is no model kind {kind!r}. The kinds: {', '.join(KINDS)}.")
     learner: type[Learner] = pkgutil.resolve_name(KINDS[kind])
     known = learner.__struct_encode_fields__
     for key in settings or {}:

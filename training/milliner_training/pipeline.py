@@ -14,6 +14,7 @@ from milliner_models.publishing import add_description
 from milliner_models.schema import Input, Target, Task
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published, release
+from milliner_training import report
 from milliner_training.comparison import ROWS_FILE, objections_to, record_rows
 from milliner_training.learning import Context, Dataset, Learner
 from milliner_training.options import DEFAULT_BUDGET, Options
@@ -25,11 +26,10 @@ from milliner_training.scoring import Scores, row_losses, score, scores_of
 from milliner_training.splits import hold_out
 
 TEST_SHARE = 0.2
-# The share of a budget that is left for checking and storing the model.
-_PUBLISHING_SHARE = 0.04
+_PUBLISHING_SECONDS = 0.5
 
 
-class Trained(Published, frozen=True):
+class TrainingResult(Published, frozen=True):
     """`test` scores the same recipe on rows that took no part in fitting or in any choice."""
 
     model: str
@@ -40,6 +40,7 @@ class Trained(Published, frozen=True):
     test: Scores
     notes: list[str]
     details: dict[str, Any]
+    study: dict[str, Any]
     seconds: float
 
     def __str__(self) -> str:
@@ -59,7 +60,7 @@ def train(
     started: float | None = None,
     origin: Mapping[str, Any] | None = None,
     planned: tuple[Dataset, Learner] | None = None,
-) -> Trained:
+) -> TrainingResult:
     """`started` is the `time.monotonic()` from which the budget counts."""
     started, tell = started or time.monotonic(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
@@ -69,22 +70,45 @@ def train(
 
     learn_rows, test_rows = hold_out(examples, TEST_SHARE, options.seed)
     test = examples.take(test_rows)
+    fit_started = time.monotonic()
     with stage(f"Fitting {options.model} on {len(learn_rows):,} rows", say) as progress:
         fitted = learner.fit(examples.take(learn_rows), replace(context, progress=progress))
+    fit_seconds = time.monotonic() - fit_started
     test_scores = scores_of(fitted.predictor, test.X, threads)
     scores, test_losses = score(test_scores, test, dataset.output), row_losses(test_scores, test)
 
     final = fitted
     if fitted.settled is not None:
+        # The published model must be the recipe that was scored, so no deadline cuts it short.
+        refit = context if options.model == "auto" else replace(context, deadline=None)
         with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
-            final = fitted.settled.fit(examples, Context(options.seed, threads, progress=progress))
+            final = fitted.settled.fit(examples, replace(refit, progress=progress))
+
+    with stage("Diagnosing and writing the report", say):
+        facts = report.Trained(
+            options=options,
+            dataset=dataset,
+            train_rows=learn_rows,
+            test_rows=test_rows,
+            learner=learner,
+            fitted=fitted,
+            fit_seconds=fit_seconds,
+            test_predictions=test_scores,
+            test_scores=scores,
+        )
+        study = report.study(facts, context)
+        files = {
+            "report.html": study.html(),
+            ROWS_FILE: record_rows(examples.X, test_rows, test_losses),
+        }
+    tell(study.text())
 
     manifest = add_description(
         store,
         options.name,
         Description(input=dataset.input, output=dataset.output, predictor=final.predictor),
         examples.X,
-        extra_files={ROWS_FILE: record_rows(examples.X, test_rows, test_losses)},
+        extra_files=files,
         rows=len(examples),
         origin={
             "data": data_record(data, examples),
@@ -94,12 +118,13 @@ def train(
             "versions": library_versions(),
             "test": msgspec.to_builtins(scores),
             "details": fitted.details,
+            "study": study.summary(),
             **(origin or {}),
         },
     )
     objections = partial(objections_to, test_losses, test, dataset.input, store, threads)
     published = release(store, manifest, promote=options.promote, objections=objections)
-    return Trained(
+    return TrainingResult(
         *msgspec.structs.astuple(published),
         model=options.model,
         task=examples.task,
@@ -109,12 +134,13 @@ def train(
         test=scores,
         notes=dataset.notes,
         details=fitted.details,
+        study=study.summary(),
         seconds=round(time.monotonic() - started, 2),
     )
 
 
 def _deadline(data: Any, options: Options, started: float) -> float | None:
     if options.model == "auto" and not is_folder(data):
-        return started + (options.budget or DEFAULT_BUDGET) * (1 - _PUBLISHING_SHARE)
+        return started + (options.budget or DEFAULT_BUDGET) - _PUBLISHING_SECONDS
     # Any other learner stops early enough to repeat its fit on all the rows.
     return options.budget and started + options.budget * (0.85 if is_folder(data) else 0.4)

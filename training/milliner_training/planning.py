@@ -101,7 +101,7 @@ def _plan_table(
             Path(data).stat()
         raise InvalidInput("Name the column to predict with --target.")
     # Made first, so that a mistyped setting is refused before a large file is read.
-    learner = None if options.model == "auto" else make_learner(options.model, options.settings)
+    learner = make_learner(options.model, options.settings)
     source, output = _schema_of(live) or (None, None)
     dataset = load_table(
         data,
@@ -116,19 +116,15 @@ def _plan_table(
         encoding=options.encoding,
     )
     assert isinstance(dataset.input, TableInput)
-    if learner is None:
-        return dataset, _search(dataset.input, options, scheduler)
+    if options.model == "auto":
+        budget = options.budget or DEFAULT_BUDGET
+        given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
+        return dataset, structs.replace(learner, table=dataset.input, budget=budget, **given)
     if dataset.examples.task == "multilabel" and options.model in _ONE_OUTPUT_KINDS:
         from milliner_training.ensembles.per_label import PerLabel
 
         learner = PerLabel(learner=learner)
     return dataset, with_features(learner, dataset.input, options.degree, options.select)
-
-
-def _search(table: TableInput, options: Options, scheduler: str | None) -> Learner:
-    from milliner_training.search import Auto
-
-    return Auto(table=table, budget=options.budget or DEFAULT_BUDGET, scheduler=scheduler)
 
 
 def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:

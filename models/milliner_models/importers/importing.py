@@ -67,9 +67,9 @@ def _import_file(store: Store, name: str, path: Path, origin: Mapping[str, Any])
     origin = {**origin, "sha256": hashlib.sha256(content).hexdigest()}
     if content.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_ENDINGS:
         raise InvalidInput(
-            f"{path} is a pickle or an archive. Loading a pickle runs any code in it, so convert it "
-            "where it was made: skl2onnx.to_onnx for scikit-learn, save_model('model.json') for "
-            "XGBoost, torch.onnx.export for PyTorch.",
+            f"{path} is a pickle or an archive. Loading a pickle runs any code in it, so "
+            "convert it where it was made: skl2onnx.to_onnx for scikit-learn, "
+            "save_model('model.json') for XGBoost, torch.onnx.export for PyTorch.",
             code="pickle_refused",
         )
     text = content.removeprefix(b"\xef\xbb\xbf")

@@ -13,7 +13,7 @@ from milliner_models.files import written_whole
 
 class Folder:
     def __init__(self, location: str) -> None:
-        self._root = Path(location).expanduser().absolute()
+        self._root = Path(location)
 
     def get(self, key: str) -> bytes | None:
         with self._faults("read"), contextlib.suppress(FileNotFoundError, NotADirectoryError):

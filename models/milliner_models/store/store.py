@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -35,7 +36,8 @@ _VERSION = re.compile(r"[1-9][0-9]{0,17}")
 
 class Store:
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
-        self.location = os.fspath(location or os.environ.get("MILLINER_STORE") or DEFAULT_LOCATION)
+        given = os.fspath(location or os.environ.get("MILLINER_STORE") or DEFAULT_LOCATION)
+        self.location = given if "://" in given else str(Path(given).expanduser().absolute())
         self.backend = open_backend(self.location)
 
     def names(self) -> list[str]:

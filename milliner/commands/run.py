@@ -1,0 +1,22 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from milliner.commands import Result, aligned, say
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("job", type=Path, metavar="JOB.toml")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="train on this Dask cluster")
+
+
+def run(arguments: Namespace) -> Result:
+    from milliner_models.store import Store
+    from milliner_training.jobs import run_job
+
+    outcomes = run_job(arguments.job, Store(arguments.store), say, arguments.scheduler)
+    lines = [[o.name, str(o.version or "-"), o.status, "; ".join(o.reasons)] for o in outcomes]
+    return Result(
+        {"models": outcomes},
+        aligned([["NAME", "VERSION", "STATUS", ""], *lines]),
+        exit_code=int(any(outcome.needs_attention for outcome in outcomes)),
+    )
