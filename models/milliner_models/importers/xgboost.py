@@ -21,7 +21,7 @@ from milliner_models.schema import (
 from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain
-from milliner_models.steps.exponential import Exponential
+from milliner_models.steps.rescaling import Exponential
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 from milliner_models.trees.joining import join_trees
 
@@ -44,7 +44,7 @@ _LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "su
 # For each objective: what follows the trees, and what turns `base_score` into their base.
 _LINKS: dict[str, tuple[Step | None, Callable[[Array], Array]]] = {
     **dict.fromkeys(_PLAIN, (None, np.asarray)),
-    **dict.fromkeys(_LOGARITHMIC, (Exponential(), np.log)),
+    **dict.fromkeys(_LOGARITHMIC, (Exponential(scale=1.0, shift=0.0, ceiling=88.0), np.log)),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), (Softmax(), np.asarray)),
     **dict.fromkeys(("binary:logistic", "reg:logistic"), (Sigmoid(), lambda p: -np.log(1 / p - 1))),
 }

@@ -49,6 +49,11 @@ class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     def are_scalars(self) -> bool:
         return bool((np.diff(self.starts) == 1).all())
 
+    def dense(self, width: int) -> Array:
+        table = np.zeros((len(self), width))
+        table[self.rows(), self.outputs] = self.values
+        return table
+
     def rows(self) -> Array:
         """The row to which each value belongs."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))

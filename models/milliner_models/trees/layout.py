@@ -176,6 +176,4 @@ def _leaves(trees: Trees) -> tuple[Array, Array, Array, Array, int]:
             return least, nothing, nothing, leaves.values, 1
     if width > _WIDEST_DENSE:
         return from_zero, leaves.starts, leaves.outputs, leaves.values, 0
-    dense = np.zeros((len(leaves), width))
-    dense[leaves.rows(), leaves.outputs] = leaves.values
-    return from_zero, nothing, nothing, dense, width
+    return from_zero, nothing, nothing, leaves.dense(width), width

@@ -1,0 +1,84 @@
+"""Bagging: models of any one kind, each fitted to a bootstrap sample."""
+
+import time
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, structs
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput
+from milliner_models.steps.base import Step
+from milliner_models.steps.combine import Average, Chain
+from milliner_models.steps.trees import Leaves, Trees
+from milliner_models.steps.vote import Vote
+from milliner_models.trees.joining import join_trees
+from milliner_training.ensembles.members import learner_of, mean_importances, member_context
+from milliner_training.learning import Context, Examples, Fitted, Learner
+from milliner_training.scoring import scores_of
+
+
+class Bagging(Learner, frozen=True, kw_only=True):
+    """`base` is a kind with any settings, such as `tree,max_depth=8`."""
+
+    base: str | Learner = "tree"
+    n_estimators: Annotated[int, Meta(ge=1, le=10_000)] = 25
+    # The size of each sample, as a share of the rows.
+    max_samples: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    voting: Literal["average", "majority"] = "average"
+
+    def __post_init__(self) -> None:
+        learner_of(self.base, "base")
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        if self.voting == "majority" and examples.task != "classification":
+            raise InvalidInput("A majority vote needs classes. Leave voting as average.")
+        base = learner_of(self.base, "base")
+        members: list[Fitted] = []
+        steps: list[Step] = []
+        sums, votes = np.zeros((len(examples), examples.outputs)), np.zeros(len(examples))
+        for index in range(self.n_estimators):
+            own = member_context(context, index)
+            counts = self._draw(examples, own.seed)
+            # As weights, a row's copies cannot fall on both sides of a member's own hold-out.
+            sample = replace(examples, weights=counts).take(np.flatnonzero(counts))
+            members.append(base.fit(sample, own))
+            step = members[-1].predictor
+            steps.append(_voting(step, examples.outputs) if self.voting == "majority" else step)
+            if len(unseen := np.flatnonzero(counts == 0)):
+                sums[unseen] += scores_of(steps[-1], examples.X[unseen], context.threads)
+                votes[unseen] += 1
+            context.progress(index + 1, self.n_estimators)
+            if context.deadline is not None and time.monotonic() > context.deadline:
+                break
+        settled = structs.replace(self, base=members[0].settled or base, n_estimators=len(steps))
+        details = {"members": len(steps)} | _out_of_bag(sums, votes, examples)
+        return Fitted(_average(steps), mean_importances(members), settled, details)
+
+    def _draw(self, examples: Examples, seed: int) -> Array:
+        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+        size = max(1, round(self.max_samples * len(examples)))
+        return np.random.default_rng(seed).multinomial(size, weights / weights.sum()).astype(float)
+
+
+def _voting(step: Step, classes: int) -> Step:
+    """A lone tree's leaves can hold its votes, so that such trees still join into one step."""
+    if not isinstance(step, Trees) or len(step.roots) > 1:
+        return Chain([step, Vote(classes)])
+    scores = step.base + step.leaves.dense(classes) / step.divisor
+    winners = scores.astype(np.float32).argmax(axis=1)
+    votes = Leaves.scalars(np.ones(len(winners), np.float32), winners)
+    return structs.replace(step, leaves=votes, base=np.zeros(classes), divisor=1.0)
+
+
+def _average(steps: list[Step]) -> Step:
+    trees = [step for step in steps if isinstance(step, Trees)]
+    if len(trees) < len(steps) or len({part.divisor for part in trees}) > 1:
+        return Average(steps, [1.0] * len(steps))
+    base = np.mean([part.base for part in trees], axis=0)
+    return join_trees(trees, base, trees[0].divisor * len(trees))
+
+
+def _out_of_bag(sums: Array, votes: Array, examples: Examples) -> dict[str, float]:
+    return {}
