@@ -16,6 +16,9 @@ _EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
 
 def iso_days(text: str) -> float:
     """Days since 1970-01-01 UTC, or ValueError. A time with no zone counts as UTC."""
+    # Python would find a date and a time in 1701011212345, which counts milliseconds.
+    if text[:8].isdigit() and text[8:9] not in ("", "T", " "):
+        raise ValueError(text)
     moment = datetime.fromisoformat(text)
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) / _DAY
 

@@ -6,10 +6,8 @@ import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
-from milliner_models.matching import Vocabulary, as_category, fold
-from milliner_models.tables.words import GAPS, TRUTHS
-
-GAP, UNSEEN = -1, -2
+from milliner_models.cells import GAP, CategoryCodes
+from milliner_models.matching import as_category
 
 
 def distinct(column: pl.Series) -> tuple[list[str], Array]:
@@ -40,22 +38,23 @@ def is_nested(column: pl.Series) -> bool:
     return column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary)
 
 
-class Categories:
-    """Finds a text's code, or GAP or UNSEEN. A yes-or-no column takes any spelling of those."""
+class Categories(CategoryCodes):
+    """Finds the codes of a whole column."""
 
     def __init__(self, categories: Sequence[str]) -> None:
-        self._vocabulary = Vocabulary(categories)
-        truths = [TRUTHS.get(fold(category)) for category in categories[:3]]
-        two_sided = len(truths) == 2 and set(truths) == {False, True}
-        self._truths = {truth: code for code, truth in enumerate(truths)} if two_sided else {}
-
-    def code(self, text: str) -> int:
-        code = self._vocabulary.find(text)
-        if code is not None:
-            return code
-        folded = fold(text)
-        return GAP if folded in GAPS else self._truths.get(TRUTHS.get(folded), UNSEEN)
+        super().__init__(categories)
+        self._exact = pl.Enum(categories) if len(set(categories)) == len(categories) else None
 
     def codes(self, column: pl.Series) -> Array:
+        if column.dtype != pl.String or self._exact is None:
+            return self._matched(column)
+        exact = column.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
+        codes = exact.fill_null(GAP).to_numpy(writable=True)
+        if exact.null_count() > column.null_count():
+            others = exact.is_null()
+            codes[others.to_numpy()] = self._matched(column.filter(others))
+        return codes
+
+    def _matched(self, column: pl.Series) -> Array:
         texts, places = distinct(column)
         return np.array([self.code(text) for text in texts], np.int32)[places]

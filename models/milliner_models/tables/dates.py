@@ -1,17 +1,16 @@
 """Cells -> days since 1970-01-01 UTC. A time with no zone counts as UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 
+from milliner_models.cells import iso_days
 from milliner_models.tables.categories import distinct
 from milliner_models.tables.numbers import Parsed
 from milliner_models.tables.table import Table
-from milliner_models.tables.words import GAPS
+from milliner_models.words import GAPS
 
-_EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: number for number, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)
@@ -72,7 +71,7 @@ def date_readings(text: str) -> tuple[float, float]:
     """The days if the day comes before the month, and if after; NaN where it cannot."""
     text = text.strip()
     try:
-        days = _days(datetime.fromisoformat(text))
+        days = iso_days(text)
     except ValueError:
         pass
     else:
@@ -98,12 +97,6 @@ def _moment(year: str, month: str, day: str, parts: re.Match[str]) -> float:
         year = ("20" if year < "69" else "19") + year
     clock = f"{hour:02}:{parts['rest'] or '00'}{parts['zone'] or ''}"
     try:
-        return _days(
-            datetime.fromisoformat(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}")
-        )
+        return iso_days(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}")
     except ValueError:
         return np.nan
-
-
-def _days(moment: datetime) -> float:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) / _DAY

@@ -14,7 +14,8 @@ from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.tables import limits
 from milliner_models.tables.header import SEARCHED_ROWS, find_header
-from milliner_models.tables.table import Habits, Table
+from milliner_models.tables.table import Habits, Table, counted
+from milliner_models.tables.text import ENCODING_ADVICE
 
 # On a tie the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
@@ -34,7 +35,7 @@ def delimited_chunks(
     parser = _Parser(separator, names, numeric, line=skipped + 1)
     habits, held = Habits(separator), b""
     for block in chain([first.split(b"\n", skipped)[-1]], blocks):
-        frame, lines, held = parser.parse(held + block)
+        frame, lines, held = parser.parse(held + block.replace(b"\0", b""))
         limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
         columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
         yield Table(columns, frame.height, habits, lines=lines)
@@ -48,9 +49,9 @@ def _layout(block: bytes, expected: Collection[str]) -> tuple[str, list[str], in
     start = hint.end() if hint else 0
     end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
     sample = block[start : end + 1 if end > _SAMPLE_BYTES else None].decode()
-    if "\0" in sample:
+    if "\0" in sample.partition("\n")[0]:
         raise InvalidInput(
-            "The file is not a table: give CSV, TSV, Excel, Parquet or JSON Lines.",
+            f"The file is not CSV, TSV, Excel, Parquet or JSON Lines. {ENCODING_ADVICE}",
             code="unreadable_table",
         )
     readings = []
@@ -84,11 +85,14 @@ class _Parser:
         """The block's whole rows, their line numbers, and the start of an unfinished row."""
         quoted = b'"' in block
         whole = block[: _outside_quotes(block)] if quoted else block
-        frame = self._tidy(whole, quoted)
+        line_count = _count(whole, "\n")
+        # Polars would pad each of a great many blank lines to the full width.
+        dense = line_count * len(self.names) <= max(4 * len(whole), _SAMPLE_BYTES)
+        frame = self._tidy(whole, quoted) if dense else None
         if frame is None:
             return self._untidy(block)
         spans = np.ones(frame.height, np.int64)
-        if quoted and whole.count(b"\n") > frame.height:
+        if quoted and line_count > frame.height:
             spans += _occurrences(frame, "\n")
         lines = self.line + spans.cumsum() - spans
         self.line += int(spans.sum())
@@ -107,7 +111,7 @@ class _Parser:
         if frame is None or not frame[:, -1].has_nulls():
             return frame
         # Polars pads a short row with nulls, silently.
-        separators = block.count(self.separator.encode())
+        separators = _count(block, self.separator)
         separators -= int(_occurrences(frame, self.separator).sum()) if quoted else 0
         widths = frame.width - 1
         if separators != frame.height * widths:
@@ -128,13 +132,19 @@ class _Parser:
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.
         reader = _records(block.decode() + "end\n", self.separator)
-        records = [(row, reader.line_num) for row in reader][:-1]
-        ends = [0, *(end for _, end in records)]
-        lines = self.line + np.array(ends[:-1], np.int64)
-        rows = [self._fitted(row, line) for (row, _), line in zip(records, lines, strict=True)]
+        rows, lines, start, last = [], [], 0, block.count(b"\n")
+        for row in reader:
+            if reader.line_num > last:
+                break
+            if len(row) == len(self.names) == 1 or "".join(row).strip():
+                limits.check(len(rows) * len(self.names), limits.PADDED_CELLS, "cells in a chunk")
+                rows.append(self._fitted(row, self.line + start))
+                lines.append(self.line + start)
+            start = reader.line_num
+        self.line += start
         schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
-        self.line += ends[-1]
-        return pl.DataFrame(rows, schema, orient="row"), lines, block.split(b"\n", ends[-1])[-1]
+        held = block.split(b"\n", start)[-1] if start < last else b""
+        return pl.DataFrame(rows, schema, orient="row"), np.array(lines, np.int64), held
 
     def _fitted(self, row: list[str], line: int) -> list[str]:
         width = len(self.names)
@@ -142,23 +152,28 @@ class _Parser:
             return row
         if len(row) > width and any(cell.strip() for cell in row[width:]):
             advice = f" A value that holds {self.separator!r} needs quotation marks."
-        elif any(self.names[len(row) :]) and any(cell.strip() for cell in row):
+        elif any(self.names[len(row) :]):
             advice = " Give each row a cell for every column, even an empty one."
         else:
             return [*row, *[""] * width][:width]
         raise InvalidInput(
-            f"Line {line} has {len(row)} values, but the header has {width}.{advice}",
+            f"Line {line} has {counted(len(row), 'value')}, but the header has {width}.{advice}",
             code="unreadable_table",
         )
 
 
 def _outside_quotes(block: bytes) -> int:
     """The end of the last line that leaves no quotation mark open, or 0 if none is near."""
-    end, open_quotes = len(block), block.count(b'"') % 2
+    end, open_quotes = len(block), _count(block, '"') % 2
     while open_quotes and end > max(0, len(block) - _SAMPLE_BYTES):
         start = block.rfind(b"\n", 0, end - 1) + 1
         end, open_quotes = start, (open_quotes + block.count(b'"', start, end)) % 2
     return 0 if open_quotes else end
+
+
+def _count(block: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
 
 
 def _occurrences(frame: pl.DataFrame, text: str) -> Array:

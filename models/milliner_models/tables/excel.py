@@ -1,16 +1,28 @@
 """The sheet of a workbook that holds the table."""
 
 import io
+import logging
 import zipfile
+import zlib
 from collections.abc import Collection
+from functools import partial
+from typing import IO
 
 import fastexcel
 import numpy as np
+import polars as pl
 
 from milliner_models.errors import InvalidInput
 from milliner_models.tables import limits
 from milliner_models.tables.header import SEARCHED_ROWS, Header, find_header
 from milliner_models.tables.table import Table
+
+# A cell's place, unless it is empty and so closes its own tag.
+_CELL = r"""\sr=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^<>/]*>"""
+_ROUNDED = r"^-?0$|^-?[0-9]+\.[0-9]{7,9}$"
+
+# It warns of every empty column.
+logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 
 
 def workbook_table(content: bytes, expected: Collection[str]) -> Table:
@@ -20,21 +32,60 @@ def workbook_table(content: bytes, expected: Collection[str]) -> Table:
             _check_size(zipfile.ZipFile(io.BytesIO(content)))
         workbook = fastexcel.read_excel(content)
         sheet, header, names = _best_sheet(workbook, expected)
-        frame = workbook.load_sheet(
-            sheet, header_row=None, skip_rows=header.row + 1, schema_sample_rows=None
-        ).to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        cells = _cells(workbook, sheet, header.row + 1)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInput(
             f"The file is not a readable Excel workbook ({cause}).", code="unreadable_table"
         ) from error
-    columns = [column.alias(name.strip()) for column, name in zip(frame, names, strict=True)]
-    return Table(columns, frame.height, lines=np.arange(frame.height) + header.row + 2)
+    limits.check(cells.width, limits.COLUMNS, "columns")
+    columns = [column.alias(name.strip()) for column, name in zip(cells, names, strict=True)]
+    return Table(columns, cells.height, lines=np.arange(cells.height) + header.row + 2)
+
+
+def _cells(workbook: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.DataFrame:
+    load = partial(workbook.load_sheet, sheet, header_row=None, skip_rows=skipped)
+    cells = load(schema_sample_rows=None).to_polars()
+    # A number that shares its column with text comes as text, rounded to nine decimals.
+    texts = cells.select(pl.col(pl.String))
+    if not (rounded := [text for text in texts if text.str.contains(_ROUNDED).any()]):
+        return cells
+    numbers = load(dtypes="float").to_polars()
+    return cells.with_columns(
+        pl.when(text.str.contains(_ROUNDED) & (exact != text.cast(pl.Float64, strict=False)))
+        .then(exact.cast(pl.String))
+        .otherwise(text)
+        for text, exact in ((text, numbers[text.name]) for text in rounded)
+    )
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
+    if "xl/workbook.xml" not in archive.namelist():
+        raise InvalidInput(
+            "The file is a zip archive but no .xlsx workbook. Unpack it, or save it as .xlsx.",
+            code="unreadable_table",
+        )
     unpacked = sum(member.file_size for member in archive.infolist())
     limits.check(unpacked, limits.WORKBOOK_BYTES, "bytes when unpacked")
+    for name in archive.namelist():
+        if "sheet" in name.lower():
+            with archive.open(name) as sheet:
+                limits.check(_area(sheet), limits.PADDED_CELLS, "cells up to a sheet's last one")
+
+
+def _area(sheet: IO[bytes]) -> int:
+    """A sheet is loaded as a full rectangle, so one stray cell in a far corner can fill memory."""
+    rows, columns, tail = 0, 0, b""
+    while block := sheet.read(1 << 22):
+        text, tail = pl.Series([(tail + block).decode("latin-1")]), block[-200:]
+        places = text.str.extract_all(_CELL)[0].str.extract_groups(_CELL).struct
+        rows = max([rows, *places[1].cast(pl.Int64).top_k(1)])
+        columns = max([columns, *map(_column_number, places[0].unique())])
+    return rows * columns
+
+
+def _column_number(letters: str) -> int:
+    return sum((int(letter, 36) - 9) * 26**power for power, letter in enumerate(letters[::-1]))
 
 
 def _best_sheet(

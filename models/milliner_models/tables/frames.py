@@ -28,7 +28,7 @@ def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
     if isinstance(rows, pl.DataFrame):
         return Table(rows.get_columns(), rows.height)
     if isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows):
-        return records_table(rows) if rows else Table([nulls(0).alias(n) for n in names or ()], 0)
+        return records_table(rows)
     if is_frame(rows):
         columns = [_from_pandas(column).alias(str(name).strip()) for name, column in rows.items()]
         if list(rows.columns) != list(range(len(columns))) or {"0"} <= set(names or ()):
@@ -54,7 +54,8 @@ def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = (
         if not record.keys() <= keys.keys():
             keys.update(dict.fromkeys(record))
             limits.check(len(keys), limits.COLUMNS, "columns")
-    limits.check(len(keys) * len(records), limits.CELLS, "cells")
+    gaps = len(keys) * len(records) - sum(map(len, records))
+    limits.check(gaps, limits.PADDED_CELLS, "absent keys")
     columns = [_from_values([row.get(key) for row in records]).alias(str(key)) for key in keys]
     return Table(columns, len(records))
 

@@ -4,11 +4,12 @@ from milliner_models.errors import TooLarge
 
 COLUMNS = 20_000
 ROW_BYTES = 16 << 20
-# For what is held in memory at once: a training table, a workbook or a request.
+# For what is held in memory at once: a table to learn from or to score.
 CELLS = 500_000_000
 BYTES = 8 << 30
 WORKBOOK_BYTES = 2 << 30
-SHEET_CELLS = 100_000_000
+# For a sheet or a chunk, whose gaps take memory although they take no room in the file.
+PADDED_CELLS = 50_000_000
 
 
 def check(amount: int, limit: int, what: str) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.tables.table import Table
-from milliner_models.tables.words import GAPS
+from milliner_models.words import GAPS
 
 _CURRENCY = r"^([+-]?)\p{Sc}\s*|\s*\p{Sc}$"
 _SPACED_GROUPS = r"^[+-]?[0-9]{1,3}([\s'’][0-9]{3})+([.,][0-9]*)?$"
@@ -59,7 +59,7 @@ def _only_gaps(texts: pl.Series) -> bool:
 def _may_hold_thousands(texts: pl.Series, values: Array, table: Table) -> bool:
     """Whether every point in a column of plain numbers could be a thousands separator."""
     first = np.abs(values[:_SAMPLED_ROWS])
-    if table.habits.separator is None or ((first < 1) & (first > 0)).any():
+    if ((first < 1) & (first > 0)).any():
         return False
     pointed = texts.filter(texts.str.contains(".", literal=True))
     return len(pointed) > 0 and all(
@@ -91,11 +91,12 @@ def _readings(texts: pl.Series) -> tuple[Array, Array]:
     cell = pl.col("cell")
     frame = texts.str.strip_chars().to_frame("cell")
     scale = None
-    if frame["cell"].str.contains(r"[^0-9.,eE+-]").any():
+    if frame["cell"].str.contains(r"[^0-9.,eE+-]|-$").any():
         scale = np.where(frame["cell"].str.ends_with("%").fill_null(False).to_numpy(), 100.0, 1.0)
         frame = frame.select(
             cell.str.replace("−", "-", literal=True)
             .str.replace(r"^\((.*[0-9].*)\)$", "-$1")
+            .str.replace(r"^([0-9].*)-$", "-$1")
             .str.replace(_CURRENCY, "$1")
             .str.replace(r"\s*%$", "")
         ).select(

@@ -20,11 +20,13 @@ from milliner_models.tables import limits, text
 from milliner_models.tables.delimited import delimited_chunks
 from milliner_models.tables.frames import frame_table
 from milliner_models.tables.json_lines import json_chunks
+from milliner_models.tables.spare_rows import without_empty_rows, without_totals
 from milliner_models.tables.table import Habits, Table
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
 _CHUNK_CELLS = 2_000_000
+_UNCOUNTED_BYTES = 512 << 20
 
 
 def read_table(data: Any, expected: Collection[str] = (), encoding: str | None = None) -> Table:
@@ -36,15 +38,27 @@ def read_table(data: Any, expected: Collection[str] = (), encoding: str | None =
         table = frame_table(data)
         limits.check(len(table.columns), limits.COLUMNS, "columns")
         return table
-    chunks, cells, size = [], 0, 0
     with opened(data) as stream:
-        for chunk in read_chunks(stream, expected, encoding):
-            chunks.append(chunk)
-            cells += chunk.height * len(chunk.columns)
-            size += sum(int(column.estimated_size()) for column in chunk.columns)
-            limits.check(cells, limits.CELLS, "cells")
-            limits.check(size, limits.BYTES, "bytes")
-    return Table.join(chunks)
+        start = stream.tell() if stream.seekable() else None
+        chunks = _kept_if_small(read_chunks(stream, expected, encoding), start is not None)
+        if not chunks and start is not None:
+            stream.seek(start)
+            chunks = list(read_chunks(stream, expected, encoding))
+    return chunks[0] if len(chunks) == 1 else without_totals(Table.join(chunks))
+
+
+def _kept_if_small(chunks: Iterable[Table], can_reread: bool) -> list[Table]:
+    """Checks the limits. A large table is only counted, so that refusing one takes no memory."""
+    kept, cells, size = [], 0, 0
+    for chunk in chunks:
+        kept.append(chunk)
+        cells += chunk.height * len(chunk.columns)
+        size += sum(int(column.estimated_size()) for column in chunk.columns)
+        limits.check(cells, limits.CELLS, "cells")
+        limits.check(size, limits.BYTES, "bytes")
+        if can_reread and 16 * cells + size > _UNCOUNTED_BYTES:
+            kept.clear()
+    return kept
 
 
 @contextlib.contextmanager
@@ -65,15 +79,17 @@ def read_chunks(
     expected: Collection[str] = (),
     encoding: str | None = None,
     numeric: Collection[str] = (),
+    only_csv: bool = False,
 ) -> Iterator[Table]:
     """At least one chunk, in order and without empty rows.
 
     The spelling of the `numeric` columns need not be kept, which lets them be read faster.
+    `only_csv` refuses the formats in which a few bytes can stand for a great many cells.
     """
     first_row = 0
     try:
-        for chunk in _chunks(stream, expected, encoding, numeric):
-            chunk = replace(_without_empty_rows(chunk), first_row=first_row)
+        for chunk in _chunks(stream, expected, encoding, numeric, only_csv):
+            chunk = without_totals(replace(without_empty_rows(chunk), first_row=first_row))
             first_row += chunk.height
             yield chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -83,9 +99,15 @@ def read_chunks(
 
 
 def _chunks(
-    stream: IO[bytes], expected: Collection[str], encoding: str | None, numeric: Collection[str]
+    stream: IO[bytes],
+    expected: Collection[str],
+    encoding: str | None,
+    numeric: Collection[str],
+    only_csv: bool,
 ) -> Iterable[Table]:
     head = stream.read(text.BLOCK_BYTES)
+    if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
+        raise InvalidInput("The body is not CSV text.", code="unreadable_table")
     if head.startswith(_GZIP):
         stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
         head = stream.read(text.BLOCK_BYTES)
@@ -98,12 +120,14 @@ def _chunks(
         return [workbook_table(_whole(head, stream), expected)]
     blocks = text.text_blocks(head, stream, encoding)
     first = next(blocks, b"")
-    # A first block of one line may be only a title, or a file's only line but for its last.
+    # A last line with no line end comes apart, and the header is found best with every row.
     if len(head) < text.BLOCK_BYTES:
         first += b"".join(blocks)
     blocks = chain([first], blocks)
     return (
-        json_chunks(blocks) if _JSON.match(first) else delimited_chunks(blocks, expected, numeric)
+        json_chunks(blocks)
+        if _JSON.match(first) and not only_csv
+        else delimited_chunks(blocks, expected, numeric)
     )
 
 
@@ -133,29 +157,13 @@ def _parquet_chunks(source: IO[bytes] | bytes) -> Iterator[Table]:
         if not isinstance(source, bytes):
             source.seek(0)
         file = pl.scan_parquet(source)
-        width = len(file.collect_schema())
-        limits.check(width, limits.COLUMNS, "columns")
-        height, step = file.select(pl.len()).collect().item(), _CHUNK_CELLS // max(width, 1)
-        for start in range(0, max(height, 1), step):
-            frame = file.slice(start, step).collect()
+        schema = file.collect_schema()
+        limits.check(len(schema), limits.COLUMNS, "columns")
+        yield Table(pl.DataFrame(schema=schema).get_columns(), 0, habits)
+        for frame in file.collect_batches(chunk_size=_CHUNK_CELLS // max(len(schema), 1)):
             yield Table(frame.get_columns(), frame.height, habits)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInput(
             f"The Parquet file is damaged or cut short ({cause}).", code="unreadable_table"
         ) from error
-
-
-def _without_empty_rows(table: Table) -> Table:
-    if table.lines is None or not table.columns:
-        return table
-    empty = pl.repeat(True, table.height, eager=True)
-    for column in table.columns:
-        blank = column.is_null()
-        # In a single column, "" is how a missing value is told from an empty line.
-        if column.dtype == pl.String and len(table.columns) > 1:
-            blank |= column.str.strip_chars() == ""
-        empty &= blank
-        if not empty.any():
-            return table
-    return table.filter(~empty.to_numpy())

@@ -1,6 +1,6 @@
 """Rows as they were saved, before any column is given a meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,6 +21,8 @@ class Habits:
     surveyed_row: int | None = None
     # For each column that has settled it, whether dates put the day before the month.
     day_first: dict[str, bool] = field(default_factory=dict)
+    # What the user should be told of rows that were passed over.
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,18 @@ class Table:
             height=int(kept.sum()),
             lines=None if self.lines is None else self.lines[kept],
         )
+
+    def pieces(self, most_rows: int) -> Iterator["Table"]:
+        """At least one."""
+        for start in range(0, max(self.height, 1), most_rows):
+            rows = slice(start, start + most_rows)
+            yield Table(
+                [column[rows] for column in self.columns],
+                min(most_rows, self.height - start),
+                self.habits,
+                self.first_row + start,
+                None if self.lines is None else self.lines[rows],
+            )
 
     def bad_value(self, column: pl.Series, row: int, problem: str) -> InvalidInput:
         """The error for one cell. `problem` goes on from "which"."""
@@ -92,3 +106,7 @@ def shown(value: object) -> str:
     """A user's value, short enough for a message."""
     text = str(value.to_list() if isinstance(value, pl.Series) else value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,9 +9,10 @@ from milliner_models.tables import limits
 
 BLOCK_BYTES = 8 << 20
 
-# Left free to choose among all encodings, the detector misreads short Western text.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-_ADVICE = "If it is a table in another encoding, name that with --encoding."
+# Left free to choose among all encodings, the detector misreads short Western text. Of those
+# that it finds possible the first wins, since almost any bytes are possible as Windows-1252.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODING_ADVICE = "If it is a table in another encoding, name that with --encoding."
 
 
 def text_blocks(head: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[bytes]:
@@ -23,9 +24,8 @@ def text_blocks(head: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[
         block = held + block
         if b"\r" in block:
             # A last carriage return waits, since its line feed may open the next block.
-            block = block[:-1].replace(b"\r\n", b"\n") + block[-1:]
-            block = block.replace(b"\r\n", b"\n") if block.endswith(b"\r\n") else block
-            block = block[:-1].replace(b"\r", b"\n") + block[-1:]
+            body = block.removesuffix(b"\r")
+            block = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + block[len(body) :]
         end = block.rfind(b"\n") + 1
         held = block[end:]
         limits.check(max(len(held), block.find(b"\n")), limits.ROW_BYTES, "bytes in a row")
@@ -38,7 +38,7 @@ def text_blocks(head: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[
 
 def _recoded(block: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[bytes]:
     # Plain ASCII reads the same in every usual encoding, so the choice waits for other bytes.
-    while block and encoding is None and block.isascii() and b"\0" not in block:
+    while block and encoding is None and block.isascii():
         yield block
         block = rest.read(BLOCK_BYTES)
     if not block:
@@ -54,7 +54,7 @@ def _recoded(block: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[by
     except LookupError:
         raise InvalidInput(f"There is no text encoding called {encoding!r}.") from None
     except UnicodeError as error:
-        raise InvalidInput(f"The file is not all {encoding} text. {_ADVICE}") from error
+        raise InvalidInput(f"The file is not all {encoding} text. {ENCODING_ADVICE}") from error
 
 
 def _detected(block: bytes) -> str:
@@ -62,7 +62,8 @@ def _detected(block: bytes) -> str:
 
     # A full block may end in the middle of a character.
     sample = block if len(block) < BLOCK_BYTES or b"\0" in block else block.rpartition(b"\n")[0]
-    best = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=1.0).best()
-    if best is None:
-        raise InvalidInput(f"The file is not UTF-8, UTF-16 or Windows-1252 text. {_ADVICE}")
-    return best.encoding
+    matches = from_bytes(sample or block, cp_isolation=_USUAL_ENCODINGS, threshold=10.0)
+    possible = [name for match in matches for name in match.could_be_from_charset]
+    if not possible:
+        raise InvalidInput(f"The file is not UTF-8, UTF-16 or Windows-1252 text. {ENCODING_ADVICE}")
+    return min(possible, key=_USUAL_ENCODINGS.index)

@@ -15,14 +15,13 @@ from milliner_models.tables.categories import distinct
 from milliner_models.tables.dates import date_readings, parse_dates
 from milliner_models.tables.numbers import could_be_numbers, is_gap, parse_numbers
 from milliner_models.tables.table import shown
-from milliner_models.tables.words import GAPS
+from milliner_models.words import GAPS
 
 _SAMPLED_ROWS = 2000
 # With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
 _MOSTLY = 0.8
 _LARGEST = float(np.finfo(np.float32).max)
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
-_COMPACT_DATE = r"^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$"
 
 
 class Reading(NamedTuple):
@@ -31,6 +30,12 @@ class Reading(NamedTuple):
     cells: pl.Series
     type: ColumnType
     values: Array | None = None
+    # A word for which a column with many numbers or dates was taken for categories.
+    obstacle: str | None = None
+
+    def filter(self, kept: Array) -> "Reading":
+        values = None if self.values is None else self.values[kept]
+        return self._replace(cells=self.cells.filter(kept), values=values)
 
     def gap_words(self) -> set[str]:
         """The words that stand for gaps in this column, if it is of numbers or dates."""
@@ -54,7 +59,7 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
     if not bad.any():
         return Reading(cells, type, values) if type == "date" else _number_or_code(cells, values)
     if _has_leading_zeros(cells) or not _are_strays(cells, values, bad):
-        return Reading(cells, "category")
+        return Reading(cells, "category", obstacle=cells[int(bad.argmax())])
     problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
     raise table.bad_value(cells, int(bad.argmax()), problem)
 
@@ -62,21 +67,26 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
 def _apparent_type(cells: pl.Series) -> ColumnType:
     """A first look, which spares a column of words the cost of being parsed."""
     present = cells.drop_nulls()
-    sample = present.gather_every(len(present) // _SAMPLED_ROWS + 1)
-    plain = sample.cast(pl.Float64, strict=False)
-    if 2 * plain.null_count() >= len(sample):
-        sample = sample.filter(~is_gap(sample))
+    sample = _spread(present, _SAMPLED_ROWS).unique(maintain_order=True)
+    if 2 * sample.cast(pl.Float64, strict=False).null_count() < len(sample):
+        return "number"
+    if is_gap(sample).all():
+        sample = present.filter(~is_gap(present)).head(_SAMPLED_ROWS).unique(maintain_order=True)
         if sample.is_empty():
-            sample = present.filter(~is_gap(present)).head(_SAMPLED_ROWS)
-        if sample.is_empty():
-            return "number"
-        if 2 * could_be_numbers(sample).sum() < len(sample):
-            some = sample.gather_every(len(sample) // 50 + 1)
-            dates = sum(not np.isnan(date_readings(text)).all() for text in some)
-            return "date" if 2 * dates >= len(some) else "category"
-    elif len(sample[0]) == 8 and present.str.contains(_COMPACT_DATE).all():
-        return "date"
-    return "number"
+            # Words for gaps and nothing else may still be two answers: None and -.
+            return "category" if present.n_unique() > 1 else "number"
+    sample = sample.filter(~is_gap(sample))
+    if not sample.str.contains("[0-9]").any():
+        return "category"
+    if 4 * could_be_numbers(sample).sum() >= len(sample):
+        return "number"
+    some = _spread(sample, 50)
+    dates = sum(not np.isnan(date_readings(text)).all() for text in some)
+    return "date" if 4 * dates >= len(some) else "category"
+
+
+def _spread(cells: pl.Series, most: int) -> pl.Series:
+    return cells.gather_every(len(cells) // most + 1)
 
 
 def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
@@ -86,8 +96,11 @@ def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
     kinds = len(np.unique(read))
     if kinds <= 12 and unread > max(2, 0.02 * len(read)):
         return False
-    few_words = words <= 3 and kinds > 12
-    return few_words or unread == 1 or len(read) >= _MOSTLY * (len(read) + unread)
+    return (
+        (words <= 3 and kinds > 12)
+        or len(read) >= _MOSTLY * (len(read) + unread)
+        or (unread == 1 and len(read) > 1)
+    )
 
 
 def _number_or_code(cells: pl.Series, values: Array) -> Reading:
@@ -110,7 +123,9 @@ def _has_leading_zeros(cells: pl.Series) -> bool:
     return bool(cells.str.contains(_LEADING_ZERO).any())
 
 
-def describe_values(reading: Reading, notes: list[str]) -> tuple[Column, Array]:
+def describe_values(
+    reading: Reading, live: Column | None, notes: list[str]
+) -> tuple[Column, Array]:
     """The schema and the float32 values of a number or date column."""
     assert reading.values is not None
     name, values = reading.cells.name, reading.values
@@ -124,29 +139,35 @@ def describe_values(reading: Reading, notes: list[str]) -> tuple[Column, Array]:
         return Column(name, reading.type, had_gaps, had_gaps), values.astype(np.float32)
     sample = np.sort(present[:: len(present) // _SAMPLED_ROWS + 1])
     middle = float(sample[len(sample) // 2])
-    example: str | float = middle
-    if reading.type == "date":
-        offset, example = float(np.floor(middle)), _iso(middle)
-    else:
-        offset = _offset(present, sample, middle)
+    example = _iso(middle) if reading.type == "date" else middle
+    if example in (0, 1) and (others := present[(present != 0) & (present != 1)]).size:
+        # An example of 0 or 1 marks a column that also takes false and true.
+        example = float(others[np.abs(others).argmin()])
+    usual = float(np.floor(middle)) if reading.type == "date" else 0.0
+    # The live model's offset is kept where it serves, so that a row encodes alike in both.
+    offset = _offset(present, sample, live.offset if live and live.type == reading.type else usual)
     column = Column(name, reading.type, had_gaps, had_gaps, offset=offset, example=example)
     return column, (values - offset).astype(np.float32)
 
 
-def _offset(values: Array, sample: Array, middle: float) -> float:
-    """A value to subtract, where float32 would merge values that it can then keep apart."""
+def _offset(values: Array, sample: Array, usual: float) -> float:
+    """The usual offset, unless float32 would then merge values that a central one keeps apart.
+
+    Callers of the ONNX file must subtract it themselves, so chance neighbours do not count.
+    """
+    middle = float(sample[len(sample) // 2])
+    central = float(np.floor(middle))
+    if values.max() - central > _LARGEST or central - values.min() > _LARGEST:
+        return usual
     spread = sample[len(sample) * 9 // 10] - sample[len(sample) // 10]
-    # Values that are spread as widely as they are large gain next to nothing.
-    if abs(middle) < 2**24 and abs(middle) <= 16 * spread:
-        return 0.0
-    exact = np.unique(values)
-    offset = float(np.round(middle)) or middle
-    if np.abs(exact - offset).max() > _LARGEST:
-        return 0.0
-    plain, shifted = (
-        np.count_nonzero(np.diff((exact - o).astype(np.float32))) for o in (0, offset)
+    far = abs(middle - usual) > 16 * spread
+    whole = far and abs(middle - usual) >= 2**24 and bool((sample % 1 == 0).all())
+    exact = np.sort(values) if far else sample
+    before, after = (
+        1 + np.count_nonzero(np.diff((exact - offset).astype(np.float32)))
+        for offset in (usual, central)
     )
-    return offset if shifted > plain else 0.0
+    return central if after > before * (1 if whole else 1.1) else usual
 
 
 def _iso(days: float) -> str:

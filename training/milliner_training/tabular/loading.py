@@ -9,13 +9,16 @@ import polars as pl
 from msgspec import structs
 
 from milliner_models.arrays import Array
-from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.errors import InvalidInput
 from milliner_models.inputs import is_file
+from milliner_models.matching import fold
 from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task, tag_of
 from milliner_models.tables import Encoder, Table, read_table
-from milliner_models.tables.categories import is_nested
-from milliner_models.tables.encoding import check_flat, find_columns, read_values
-from milliner_models.tables.table import shown
+from milliner_models.tables.categories import distinct, is_nested
+from milliner_models.tables.encoding import check_flat, read_values
+from milliner_models.tables.names import find_columns, pick_columns
+from milliner_models.tables.table import counted, shown
+from milliner_models.words import SURE_GAPS
 from milliner_training.learning import Dataset, Examples
 from milliner_training.tabular.columns import Reading, describe_values, read_column
 from milliner_training.tabular.identifiers import is_identifier, uselessness
@@ -44,17 +47,18 @@ def load_table(
         raise InvalidInput("Name the column to predict with --target.")
     live_input, live_output = inherit or (TableInput(()), None)
     live = {column.name: column for column in live_input.columns}
-    notes: list[str] = []
     table = read_table(data, [*targets, *live], encoding)
+    notes = list(table.habits.notes)
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
-    target_cells = _pick(table, targets, "--target")
-    dropped = {cells.name for cells in _pick(table, drop, "--drop")}
+    target_cells = pick_columns(table, targets, "--target")
+    dropped = {cells.name for cells in pick_columns(table, drop, "--drop")}
     forced = {
-        c.name: t for c, t in zip(_pick(table, list(types), "--type"), types.values(), strict=True)
+        c.name: t
+        for c, t in zip(pick_columns(table, list(types), "--type"), types.values(), strict=True)
     }
-    optionals = {cells.name for cells in _pick(table, optional, "--optional")}
-    group_cells = _pick(table, [group], "--group")[0] if group else None
-    time_cells = _pick(table, [time], "--time")[0] if time else None
+    optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
+    group_cells = pick_columns(table, [group], "--group")[0] if group else None
+    time_cells = pick_columns(table, [time], "--time")[0] if time else None
     if len({cells.name for cells in target_cells}) < len(targets):
         raise InvalidInput("--target names one column twice.")
     if table.height == 0:
@@ -80,10 +84,7 @@ def load_table(
     answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
     known = _known_rows(answers, notes)
     if not known.all():
-        readings = [
-            Reading(cells.filter(known), type, None if values is None else values[known])
-            for cells, type, values in readings
-        ]
+        readings = [reading.filter(known) for reading in readings]
     features = _features(readings, {*forced, *live}, live, gap_words, notes)
     columns = tuple(
         structs.replace(column, optional=True)
@@ -106,7 +107,7 @@ def load_labelled(
     """The rows that have a target, read by a model's schema."""
     targets = _target_names(output)
     table = read_table(data, [*targets, *(column.name for column in input.columns)], encoding)
-    target_cells = _pick(table, targets, "The model's target")
+    target_cells = pick_columns(table, targets, "The model's target")
     for cells in target_cells:
         check_flat(cells, table)
     answers = read_target(target_cells, table, output)
@@ -121,7 +122,7 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     if len(set(table.names)) < len(table.columns):
         raise InvalidInput("The data frame has two columns of one name.")
     readings = [_read(cells, table, None, None) for cells in table.columns]
-    features = [_describe(reading, (), (), []) for reading in readings]
+    features = [_describe(reading, (), None, []) for reading in readings]
     if not features:
         raise InvalidInput("The data frame has no columns.")
     values = np.stack([values for _, values in features], axis=1)
@@ -138,25 +139,13 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     for place, cells in enumerate(table.columns, 1):
         if cells.name.strip():
             columns.append(cells.alias(cells.name.strip()))
-        elif cells.dtype != pl.String or (cells.str.strip_chars() != "").any():
-            if cells.null_count() < len(cells):
-                notes.append(f"Left out column {place}: it has no name.")
+        elif is_nested(cells) or any(text.strip() for text in distinct(cells)[0]):
+            notes.append(f"Left out column {place}: it has no name.")
     names = [cells.name for cells in columns]
     for name, found in zip(inherited, find_columns(names, inherited), strict=True):
         if found is not None:
             columns[found] = columns[found].alias(name)
     return replace(table, columns=columns)
-
-
-def _pick(table: Table, names: Sequence[str], flag: str) -> list[pl.Series]:
-    picked = []
-    for name, place in zip(names, find_columns(table.names, names), strict=True):
-        if place is None:
-            listed = ", ".join(map(shown, table.names[:20])) + ", ..." * (len(table.names) > 20)
-            hint = suggestion(name, table.names) or f" Its columns are {listed}."
-            raise InvalidInput(f"{flag} {name!r} is not a column of the table.{hint}", field=name)
-        picked.append(table.columns[place])
-    return picked
 
 
 def _read(
@@ -177,8 +166,8 @@ def _read(
 def _known_rows(answers: Answers, notes: list[str]) -> Array:
     if not answers.known.any():
         raise InvalidInput("No row has a value for the target.")
-    if unknown := np.count_nonzero(~answers.known):
-        notes.append(f"Left out {unknown:,} row{'s' * (unknown > 1)} with no value for the target.")
+    if unknown := int(np.count_nonzero(~answers.known)):
+        notes.append(f"Left out {counted(unknown, 'row')} with no value for the target.")
     return answers.known
 
 
@@ -194,21 +183,18 @@ def _features(
     features = []
     for reading in readings:
         name = reading.cells.name
+        if reading.obstacle is not None:
+            notes.append(
+                f"Took {shown(name)} for text, not numbers or dates, because of values such as "
+                f"{shown(reading.obstacle)}."
+            )
         # A count of the rows that is the only column must be meant as an amount.
         alone = len(readings) == 1 and reading.type == "number"
         if name not in wanted and not alone and is_identifier(reading):
             keep = shown(f"{name}={reading.type}")
             notes.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
             continue
-        known = live[name].categories if name in live else ()
-        column, values = _describe(reading, gap_words, known, notes)
-        if (
-            name in live
-            and live[name].categories
-            and column.type == "category"
-            and not column.categories
-        ):
-            column = structs.replace(column, categories=known)
+        column, values = _describe(reading, gap_words, live.get(name), notes)
         if name not in wanted and (reason := uselessness(values)):
             notes.append(f"Left out {shown(name)}: {reason}.")
         else:
@@ -219,13 +205,12 @@ def _features(
 
 
 def _describe(
-    reading: Reading, gap_words: Collection[str], known: Sequence[str], notes: list[str]
+    reading: Reading, gap_words: Collection[str], live: Column | None, notes: list[str]
 ) -> tuple[Column, Array]:
     if reading.type != "category":
-        return describe_values(reading, notes)
-    return describe_levels(
-        reading.cells, find_levels(reading.cells, gap_words, known, notes), notes
-    )
+        return describe_values(reading, live, notes)
+    levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes)
+    return describe_levels(reading.cells, levels, notes)
 
 
 def _examples(X: Array, input: TableInput, answers: Answers) -> Examples:
@@ -236,8 +221,11 @@ def _examples(X: Array, input: TableInput, answers: Answers) -> Examples:
 def _groups(cells: pl.Series, table: Table) -> Array:
     """A row with no group is a group of its own."""
     check_flat(cells, table)
-    names, codes = find_levels(cells, (), (), [])
-    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes)
+    texts, places = distinct(cells)
+    words = [fold(text) for text in texts]
+    numbers = {word: number for number, word in enumerate(sorted(set(words) - SURE_GAPS))}
+    codes = np.array([numbers.get(word, -1) for word in words])[places]
+    return np.where(codes < 0, len(numbers) + np.arange(len(codes)), codes)
 
 
 def _times(cells: pl.Series, table: Table, known: Array) -> Array:

@@ -1,5 +1,6 @@
 """Which of a column's texts are gaps, and which are spellings of one category."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -8,14 +9,17 @@ import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
+from milliner_models.cells import GAP, CategoryCodes
 from milliner_models.matching import fold
 from milliner_models.schema import Column
-from milliner_models.tables.categories import GAP, distinct
-from milliner_models.tables.table import shown
-from milliner_models.tables.words import SURE_GAPS, TRUTHS
+from milliner_models.tables.categories import distinct
+from milliner_models.tables.table import counted, shown
+from milliner_models.words import GAPS, SURE_GAPS, TRUTHS
 
 MOST_CATEGORIES = 10_000
 LONGEST_CATEGORY = 1000
+_MOST_SPELLINGS = 3 * MOST_CATEGORIES
+_CODE = re.compile("[A-Z]{2,5}")
 
 
 class Levels(NamedTuple):
@@ -30,9 +34,13 @@ def find_levels(
 ) -> Levels:
     """`gap_words` are those that the table's numbers use. `known` spellings are kept."""
     texts, places = distinct(cells)
+    counts = np.bincount(places, minlength=len(texts)).tolist()
+    common = list(zip(texts, counts, strict=True))
+    if len(common) > _MOST_SPELLINGS:
+        common = sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_SPELLINGS]
     groups: dict[str, Counter[str]] = {}
-    for text, count in zip(texts, np.bincount(places, minlength=len(texts)).tolist(), strict=True):
-        groups.setdefault(fold(text), Counter())[" ".join(text.split())] += count
+    for text, count in common:
+        groups.setdefault(fold(text), Counter())[text.strip()] += count
     kept: dict[str, list[str]] = {}
     for name in known:
         kept.setdefault(fold(name), []).append(name)
@@ -44,66 +52,62 @@ def find_levels(
         del groups[word]
     _merge_truths(groups, kept)
     untidy = sum(len(spellings) > 1 for spellings in groups.values())
-    names, merged = {}, []
+    names: list[str] = []
+    merged: list[str] = []
     for word, spellings in groups.items():
-        chosen = _told_apart(word, spellings, lone=untidy == 1 and len(groups) > 2)
-        chosen = kept[word] if len(kept.get(word, ())) >= len(chosen) else chosen
-        for spelling in spellings:
-            names[spelling] = spelling if spelling in chosen else chosen[0]
-            if len(spellings) > 1 and spelling not in chosen:
-                merged.append(f"{shown(spelling)} as {shown(chosen[0])}")
+        if len(kept.get(word, ())) > 1 or _told_apart(
+            word, spellings, untidy == 1 < len(groups) - 1
+        ):
+            names += {*spellings, *kept.get(word, ())}
+            continue
+        name = kept[word][0] if word in kept else min(spellings, key=lambda s: (-spellings[s], s))
+        names.append(name)
+        if len(spellings) > 1:
+            merged += (f"{shown(other)} as {shown(name)}" for other in spellings if other != name)
     if merged:
         more = f" and {len(merged) - 3} more" if len(merged) > 3 else ""
         notes.append(f"In {shown(cells.name)}, read {', '.join(sorted(merged)[:3])}{more}.")
-    order = {name: code for code, name in enumerate(sorted(set(names.values())))}
-    codes = [order.get(names.get(" ".join(text.split()), ""), GAP) for text in texts]
-    return Levels(list(order), np.array(codes, np.int32)[places])
+    # The matching that predictions use, so that both give a row the same code.
+    names.sort()
+    matcher = CategoryCodes(names)
+    return Levels(names, np.array([matcher.code(text) for text in texts], np.int32)[places])
 
 
 def _gaps(groups: dict[str, Counter[str]], gap_words: Collection[str]) -> list[str]:
-    others = (
-        [min(spellings) for word, spellings in groups.items() if word not in {"na", *SURE_GAPS}]
-        if "na" in groups
-        else []
-    )
-    codes = sum(
-        2 <= len(text) <= 5 and text.isalpha() and text.isupper() and fold(text) not in TRUTHS
-        for text in others
-    )
-    # Beside US and DE, NA is a code. Beside empty cells, a word is not how gaps are written.
-    meant = set(gap_words) - ({"na"} if 2 * codes >= len(others) > 0 else set())
+    meant = set(gap_words)
+    if "na" in groups and not groups.keys() - GAPS <= TRUTHS.keys():
+        others = [min(groups[word]) for word in groups.keys() - GAPS]
+        # Beside US and DE, NA is a code.
+        if 2 * sum(bool(_CODE.fullmatch(text)) for text in others) >= len(others):
+            meant.discard("na")
+    # Beside empty cells, None is an answer.
     if "" in groups:
-        meant -= {"none"}
-    return sorted(word for word in groups if word in SURE_GAPS or word in meant)
+        meant.discard("none")
+    return sorted(groups.keys() & (SURE_GAPS | meant))
 
 
 def _merge_truths(groups: dict[str, Counter[str]], kept: Collection[str]) -> None:
     """yes, Y and true are one value, in a column that has nothing but such words."""
     if len(groups) <= 2 or not groups.keys() <= TRUTHS.keys():
         return
-    # Each needs its opposite or a longer form: the codes F, N and T are not answers.
-    if all(len(word) == 1 for word in groups):
+    # F, N and T alone may be codes.
+    if all(len(word) == 1 for word in groups) or len({TRUTHS[word] for word in groups}) < 2:
         return
     for truth in (False, True):
         words = sorted(word for word in groups if TRUTHS[word] == truth)
-        if words:
-            main = max(words, key=lambda word: (word in kept, groups[word].total()))
-            groups[main] = sum((groups.pop(word) for word in words), Counter())
+        main = max(words, key=lambda word: (word in kept, groups[word].total()))
+        groups[main] = sum((groups.pop(word) for word in words), Counter())
 
 
-def _told_apart(word: str, spellings: Counter[str], lone: bool) -> list[str]:
-    """The spellings that stay, commonest first.
-
-    Letter case counts if each form is in steady use, and either they are short codes (mB and MB)
-    or the column is otherwise tidy (Polish and polish).
+def _told_apart(word: str, spellings: Counter[str], lone: bool) -> bool:
+    """Letter case counts if two forms are in steady use, and either they are short codes
+    (mB and MB) or they are the `lone` pair in a tidy column (Polish and polish).
     """
-    if len(spellings) == 1:
-        return list(spellings)
-    ranked = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
-    steady = [s for s in ranked if spellings[s] >= max(5, spellings.total() / 5)]
-    by_case = len(steady) > 1 and len({spelling.lower() for spelling in steady}) == 1
-    yes_or_no = word in TRUTHS and len(word) > 1
-    return steady if by_case and not yes_or_no and (len(word) <= 3 or lone) else ranked[:1]
+    if len(spellings) == 1 or (word in TRUTHS and len(word) > 1):
+        return False
+    steady = [text for text, count in spellings.items() if count >= max(5, spellings.total() / 5)]
+    by_case = len(steady) > 1 and len({text.lower() for text in steady}) == 1
+    return by_case and (len(word) <= 3 or lone)
 
 
 def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple[Column, Array]:
@@ -114,14 +118,15 @@ def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple
         c for c in np.argsort(-counts, kind="stable").tolist() if len(names[c]) <= LONGEST_CATEGORY
     ]
     kept = sorted(ranked[:MOST_CATEGORIES])
-    if len(kept) < len(names):
-        notes.append(
-            f"{shown(cells.name)} has {len(names):,} categories; all but {len(kept):,}, the rarest "
-            "or the very long, count as missing."
-        )
-    codes = np.full(len(names) + 1, np.nan, np.float32)
+    codes = np.full(len(names) + 2, np.nan, np.float32)  # the last two are for negative codes
     codes[kept] = np.arange(len(kept))
+    values = codes[levels.codes]
+    if lost := np.count_nonzero(np.isnan(values) & (levels.codes != GAP)):
+        notes.append(
+            f"In {shown(cells.name)}, the rarest and the very long categories count as missing "
+            f"({counted(int(lost), 'row')}); {len(kept):,} are kept."
+        )
     categories = tuple(names[code] for code in kept)
     example = names[ranked[0]] if ranked else None
     column = Column(cells.name, "category", had_gaps, had_gaps, categories, example=example)
-    return column, codes[levels.codes]
+    return column, values

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
+from milliner_models.cells import GAP, UNSEEN, CategoryCodes
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.matching import as_category, fold
 from milliner_models.schema import Classification, Label, Multilabel, Regression, Target, Task
 from milliner_models.tables import Table
-from milliner_models.tables.categories import GAP, UNSEEN, Categories, distinct
+from milliner_models.tables.categories import Categories, distinct
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import shown
-from milliner_models.tables.words import GAPS, TRUTHS
+from milliner_models.words import GAPS, TRUTHS
 from milliner_training.tabular.columns import read_column
 from milliner_training.tabular.spellings import find_levels
 
@@ -125,8 +126,8 @@ def _classification(
     names, codes = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
     if len(names) > MOST_CLASSES:
         raise TooLarge(
-            f"The target {shown(cells.name)} has {len(names):,} classes; the limit is "
-            f"{MOST_CLASSES:,}. If it is an amount, give --task regression."
+            f"The target {shown(cells.name)} has more than {MOST_CLASSES:,} classes, which is the "
+            "limit. If it is an amount, give --task regression."
         )
     if len(names) == 1:
         raise InvalidInput(
@@ -135,15 +136,7 @@ def _classification(
         )
     as_text = table.habits.separator is None and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     labels = list(names) if as_text else _typed(names)
-    matcher = Categories(live_names)
-    places = [matcher.code(name) for name in names]
-    if len(set(places)) == len(places) and min(places, default=GAP) >= 0:
-        classes, numbers = list(live), places
-        if absent := [shown(live[place]) for place in range(len(live)) if place not in places]:
-            notes.append(f"No row has the class {', '.join(absent)}, kept from the live model.")
-    else:
-        classes = sorted(labels)
-        numbers = [classes.index(label) for label in labels]
+    classes, numbers = _ordered(names, labels, live, notes)
     counts = np.bincount(codes[codes >= 0], minlength=len(names))
     if lone := [shown(names[code]) for code in np.flatnonzero(counts == 1)]:
         if len(lone) == len(names):
@@ -151,8 +144,22 @@ def _classification(
                 f"Every row has a different {shown(cells.name)}, so there are no classes to learn."
             )
         notes.append(f"These classes have one row, too few to learn: {', '.join(lone[:12])}.")
-    y = np.array([*numbers, GAP], np.int32)[codes]
-    return Answers(Classification(cells.name, tuple(classes)), y, codes != GAP)
+    y = np.array([*numbers, UNSEEN, GAP], np.int32)[codes]
+    return Answers(Classification(cells.name, tuple(classes)), y, codes >= 0)
+
+
+def _ordered(
+    names: Sequence[str], labels: Sequence[Label], live: Sequence[Label], notes: list[str]
+) -> tuple[list[Label], list[int]]:
+    """The classes, with the live model's first, and each name's place among them."""
+    matcher = CategoryCodes([as_category(label) for label in live])
+    places = [matcher.code(name) for name in names]
+    if min(places, default=GAP) >= 0:
+        if absent := [shown(label) for place, label in enumerate(live) if place not in places]:
+            notes.append(f"No row has the class {', '.join(absent)}, kept from the live model.")
+        return list(live), places
+    order = sorted(range(len(names)), key=lambda n: (places[n] < 0, max(places[n], 0), labels[n]))
+    return [labels[n] for n in order], np.argsort(order).tolist()
 
 
 def _typed(names: Sequence[str]) -> list[Label]:

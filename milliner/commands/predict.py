@@ -1,0 +1,116 @@
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from milliner.commands import Result, add_model_arguments, printable, say
+from milliner_models.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from milliner.predicting import Predicting
+    from milliner.predictors import Predictor
+
+_OTHER_FORMATS = (".gz", ".zip", ".tsv", ".xls", ".xlsx", ".parquet", ".json", ".jsonl")
+_WARNINGS = {
+    "unseen_category": "a category that training never saw, taken as missing",
+    "unexpected_missing": "no usable value, where one was expected",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add("data", help="a table, a picture, a recording or a folder of them; - is standard input")
+    add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
+    add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
+    add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
+    add("--api-key", help="the key for --url (default: MILLINER_API_KEY)")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--url", help="ask this server instead of the store")
+    where("--engine", choices=["native", "onnx"], help="default: the faster for this model")
+
+
+def run(arguments: Namespace) -> Result:
+    from milliner.predicting import Predicting
+    from milliner_models.files import written_whole
+    from milliner_models.tables.table import counted
+
+    output = None if arguments.output == Path("-") else arguments.output
+    if output:
+        _check_output(output, Path(arguments.data))
+    predictor = _predictor(arguments)
+    job = Predicting(
+        predictor, arguments.data, list(dict.fromkeys(arguments.keep)), arguments.encoding
+    )
+    result: dict[str, object] = {}
+    if output:
+        with written_whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(_csv(job))
+        result = {"file": str(output)}
+    elif arguments.json:
+        result = _answers(job)
+    else:
+        sys.stdout.writelines(map(printable, _csv(job)) if sys.stdout.isatty() else _csv(job))
+        sys.stdout.flush()
+    for note in job.notes:
+        say(note)
+    for warning in job.warnings:
+        say(
+            f"Warning: in {counted(warning.rows, 'row')} (first row {warning.row}), "
+            f"{warning.field!r} has {_WARNINGS[warning.code]} ({warning.code})."
+        )
+    model, version, rows = predictor.name, predictor.version, job.rows
+    return Result(
+        {"model": model, "version": version, "rows": rows, **result, "warnings": job.warnings},
+        output and f"Wrote {output}: {counted(rows, 'row')} from {model} version {version}.",
+    )
+
+
+def _check_output(output: Path, data: Path) -> None:
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise InvalidInput(
+            f"Predictions are written as CSV: name the file .csv, not {output.suffix}."
+        )
+    if output.is_file() and data.is_file() and output.samefile(data):
+        raise InvalidInput(f"{output} is the input, which the predictions would replace.")
+
+
+def _predictor(arguments: Namespace) -> "Predictor":
+    from milliner.predictors import ServedPredictor, StoredPredictor
+
+    if arguments.url:
+        key = arguments.api_key or os.environ.get("MILLINER_API_KEY")
+        return ServedPredictor(arguments.url, key, arguments.name, arguments.version)
+    return StoredPredictor(arguments.store, arguments.name, arguments.version, arguments.engine)
+
+
+def _csv(job: "Predicting") -> Iterator[str]:
+    from milliner.predicting import answer_columns
+    from milliner.spreadsheets import csv_text
+
+    for number, (carried, outputs) in enumerate(job):
+        answers = answer_columns(outputs, job.predictor.output)
+        if taken := {column.name for column in carried} & {column.name for column in answers}:
+            raise InvalidInput(f"--keep {min(taken)!r}: the output has a column of that name.")
+        yield csv_text([*carried, *answers], header=number == 0)
+
+
+def _answers(job: "Predicting") -> dict[str, object]:
+    """In the form of a server's reply, with the carried columns."""
+    from milliner_models.batch import Outputs
+    from milliner_models.model import plain_predictions
+
+    pieces, output = list(job), job.predictor.output
+    outputs = Outputs.join([piece.outputs for piece in pieces])
+    answers: dict[str, object] = {"predictions": plain_predictions(outputs, output)}
+    if outputs.probabilities is not None:
+        answers["classes"] = getattr(output, "classes", None)
+        answers["probabilities"] = outputs.probabilities.tolist()
+    if pieces[0].carried:
+        answers["kept"] = {
+            parts[0].name: [cell for part in parts for cell in part.to_list()]
+            for parts in zip(*(piece.carried for piece in pieces), strict=True)
+        }
+    return answers

@@ -1,0 +1,102 @@
+"""Where `milliner predict` gets its answers: from a stored model, or from a server."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.batch import Outputs
+from milliner_models.engines import EngineName
+from milliner_models.errors import InvalidInput
+from milliner_models.machine import usable_cores
+from milliner_models.schema import (
+    AnyInput,
+    AnyOutput,
+    Classification,
+    Column,
+    Input,
+    Multilabel,
+    Output,
+    SpeechInput,
+    TableInput,
+)
+
+
+class Predictor:
+    """One version of a model, which answers for the whole file even if `live` moves meanwhile."""
+
+    def __init__(self, name: str, version: int, input: AnyInput, output: AnyOutput) -> None:
+        if isinstance(input, SpeechInput):
+            raise InvalidInput(f"{name} is a speech model: use `milliner transcribe`.")
+        if not isinstance(input, Input) or not isinstance(output, Output):
+            raise InvalidInput(f"{name} takes tensors: serve it, and call it over /v2.")
+        self.name, self.version, self.input, self.output = name, version, input, output
+
+    def rows(self, values: Array) -> Outputs:
+        raise NotImplementedError
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        raise NotImplementedError
+
+
+class StoredPredictor(Predictor):
+    def __init__(
+        self, location: str | None, name: str, version: str | None, engine: EngineName | None
+    ) -> None:
+        from milliner_models.model import load_model
+        from milliner_models.store import Store
+
+        store = Store(location)
+        manifest = store.manifest(name, version)
+        super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
+        self._run = load_model(store, manifest, engine, usable_cores()).run
+
+    def rows(self, values: Array) -> Outputs:
+        return self._run(values)
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        from milliner_models.media.examples import media_batch
+
+        assert not isinstance(self.input, TableInput)
+        return self._run(media_batch(contents, self.input).values)
+
+
+class ServedPredictor(Predictor):
+    def __init__(self, url: str, api_key: str | None, name: str, version: str | None) -> None:
+        from milliner_client import Client
+
+        self._client = Client(url, api_key)
+        model = self._client.model(name, version)
+        super().__init__(model.name, model.version, model.input, model.output)
+
+    def rows(self, values: Array) -> Outputs:
+        """The rows go as they were read here, so other columns never leave this machine."""
+        assert isinstance(self.input, TableInput)
+        return self._ask(pl.DataFrame(list(map(_decoded, self.input.columns, values.T))))
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        return self._ask(contents)
+
+    def _ask(self, examples: Any) -> Outputs:
+        answer = self._client.predict(self.name, examples, version=self.version)
+        shape = (-1, self.output.width)
+        probabilities = np.array(answer.probabilities or [], np.float32).reshape(shape)
+        if isinstance(self.output, Classification):
+            numbers = {label: number for number, label in enumerate(self.output.classes)}
+            return Outputs(np.array([numbers[p] for p in answer.predictions], int), probabilities)
+        if isinstance(self.output, Multilabel):
+            applies = [[c in labels for c in self.output.classes] for labels in answer.predictions]
+            return Outputs(np.array(applies, bool).reshape(shape), probabilities)
+        return Outputs(np.array(answer.predictions, float), None)
+
+
+def _decoded(column: Column, values: Array) -> pl.Series:
+    """What a server encodes to these values again."""
+    plain = pl.Series(column.name, values.astype(np.float64) + column.offset, nan_to_null=True)
+    if column.type == "category":
+        return pl.Series(column.name, column.categories, pl.String).gather(plain.cast(pl.UInt32))
+    if column.type == "date":
+        moments = (plain * 86_400e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    return plain

@@ -1,0 +1,35 @@
+"""Finding a table's columns by name."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from milliner_models.cells import claims
+from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.matching import Vocabulary
+from milliner_models.tables.table import Table, shown
+
+
+def pick_columns(table: Table, names: Sequence[str], flag: str) -> list[pl.Series]:
+    picked = []
+    for name, place in zip(names, find_columns(table.names, names), strict=True):
+        if place is None:
+            listed = ", ".join(map(shown, table.names[:20])) + ", ..." * (len(table.names) > 20)
+            hint = suggestion(name, table.names) or f" Its columns are {listed}."
+            raise InvalidInput(f"{flag} {name!r} is not a column of the table.{hint}", field=name)
+        picked.append(table.columns[place])
+    return picked
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int | None]:
+    """The place in `names` of each wanted name, matched exactly or else by its folded form."""
+    vocabulary = Vocabulary(dict.fromkeys(wanted), names=True)
+    found = claims(names, vocabulary)
+    for name, places in zip(vocabulary.exact, found, strict=True):
+        if len(places) > 1:
+            raise InvalidInput(
+                f"Two columns are called {shown(name)}. Rename one.",
+                code="duplicate_field",
+                field=name,
+            )
+    return [next(iter(found[vocabulary.exact[name]]), None) for name in wanted]
