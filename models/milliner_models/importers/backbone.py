@@ -1,0 +1,158 @@
+"""Pretrained picture networks -> descriptions that give a vector of features for each picture."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+import onnx
+from onnx import compose, helper
+
+from milliner_models.description import Description
+from milliner_models.errors import DamagedModel, InvalidInput
+from milliner_models.graph import Graph, Value
+from milliner_models.importers.resnet import resnet_features
+from milliner_models.importers.source import ModelSource
+from milliner_models.schema import Features, ImageInput
+from milliner_models.sessions import open_session
+from milliner_models.splicing import dtype_of, read_model, splice
+from milliner_models.steps.backbone import Backbone
+
+Pixels: TypeAlias = Literal["imagenet", "0..1", "-1..1", "0..255"]
+_Triple: TypeAlias = tuple[float, float, float]
+
+# The mean and the deviation that bring pixels from 0..1 to each range.
+_RANGES: dict[Pixels, tuple[_Triple, _Triple]] = {
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "0..1": ((0, 0, 0), (1, 1, 1)),
+    "-1..1": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+    "0..255": ((0, 0, 0), (1 / 255, 1 / 255, 1 / 255)),
+}
+_USUAL_SIDE = 224
+# A letter after the depth marks another stem or shortcut, which the weights alone do not show.
+_PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
+
+
+class _Pretrained(msgspec.Struct):
+    input_size: tuple[Literal[3], int, int]
+    mean: _Triple
+    std: _Triple
+
+
+class _Config(msgspec.Struct):
+    architecture: str
+    pretrained_cfg: _Pretrained
+    model_args: dict[str, Any] = {}
+
+
+def is_backbone(config: Mapping[str, Any]) -> bool:
+    """Whether this `config.json` is a timm model's."""
+    return "pretrained_cfg" in config
+
+
+def read_backbone(source: ModelSource) -> Description:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        config = msgspec.json.decode(source.path("config.json").read_bytes(), type=_Config)
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"{source.name} is not a timm picture model: {error}.") from error
+    if not _PLAIN_RESNET.fullmatch(config.architecture) or config.model_args:
+        raise InvalidInput(
+            f"{source.name} is a {config.architecture}{' with changes' * bool(config.model_args)}. "
+            "Milliner reads timm's plain ResNets, wide ResNets and ResNeXts; export any other "
+            "network to ONNX and import that file."
+        )
+    graph, pretrained = Graph(), config.pretrained_cfg
+    x = _normalised(graph, _pixels(graph), pretrained.mean, pretrained.std)
+    try:
+        stored = load_file(source.path("model.safetensors"))
+        weights = {name: array.astype(np.float32) for name, array in stored.items()}
+        features = resnet_features(graph, weights, x)
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise DamagedModel(
+            f"model.safetensors of {source.name} does not hold a {config.architecture}: {error}."
+        ) from error
+    return _described(graph, features, *pretrained.input_size[1:], resizable=True)
+
+
+def backbone_from_onnx(content: bytes, pixels: Pixels = "imagenet") -> Description:
+    """`pixels` is the range that the model expects. One that takes uint8 gets them unchanged."""
+    model = read_model(content)
+    source, dtype = model.graph.input[0], dtype_of(model.graph.input[0])
+    # 0 stands for an axis of any size.
+    shape = [max(axis.dim_value, 0) for axis in source.type.tensor_type.shape.dim]
+    if len(shape) != 4 or shape[0] > 1 or not (dtype.kind == "f" or dtype == np.uint8):
+        raise InvalidInput(
+            f"A picture feature extractor takes floats or uint8 as [rows, channels, height, width] "
+            f"or [rows, height, width, channels]; {source.name} is {dtype} {shape}."
+        )
+    channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
+    channels, height, width = (shape[3], *shape[1:3]) if channels_last else shape[1:]
+
+    graph = Graph()
+    x = _pixels(graph)
+    x = graph.op("Round", x) if dtype == np.uint8 else _normalised(graph, x, *_RANGES[pixels])
+    if channels == 1:
+        x = graph.op("ReduceMean", x, np.array([1]))
+    if channels_last:
+        x = graph.op("Transpose", x, perm=[0, 2, 3, 1])
+    x, output = graph.cast(x, dtype), _feature_output(model)
+    rank = len(model.graph.output[output].type.tensor_type.shape.dim)
+    y = (_row_by_row if shape[0] == 1 else splice)(graph, model, x, output)
+    y = graph.cast(y, np.float32)
+    # A transformer's tokens, or a grid of places, are averaged.
+    if places := {3: [1], 4: [1, 2] if channels_last else [2, 3]}.get(rank):
+        y = graph.op("ReduceMean", y, np.array(places))
+    features = graph.op("Flatten", y)
+    return _described(graph, features, height or _USUAL_SIDE, width or _USUAL_SIDE, False)
+
+
+def _pixels(graph: Graph) -> Value:
+    return graph.input("pixels", np.float32, ["rows", 3, "height", "width"])
+
+
+def _normalised(graph: Graph, pixels: Value, mean: _Triple, deviation: _Triple) -> Value:
+    centre, scale = (np.array([mean, deviation], np.float32) * 255).reshape(2, 3, 1, 1)
+    return graph.op("Div", graph.op("Sub", pixels, centre), scale)
+
+
+def _feature_output(model: onnx.ModelProto) -> int:
+    """The first output that holds floats."""
+    for place, output in enumerate(model.graph.output):
+        if dtype_of(output).kind == "f":
+            return place
+    raise InvalidInput("The model has no output of floats to use as features.")
+
+
+def _row_by_row(graph: Graph, model: onnx.ModelProto, x: Value, output: int) -> Value:
+    """For a model that was exported for one picture at a time."""
+    body = Graph()
+    row = Value("row", x.dtype)
+    one = body.op("Unsqueeze", row, np.array([0]))
+    y = body.op("Squeeze", splice(body, model, one, output), np.array([0]))
+    ends = [
+        [helper.make_tensor_value_info(v.name, helper.np_dtype_to_tensor_dtype(v.dtype), None)]
+        for v in (row, y)
+    ]
+    inner = helper.make_graph(body.nodes, "row", ends[0], ends[1], body.constants)
+    # The body's names must differ from those around it.
+    compose.add_prefix_graph(inner, "row/", inplace=True)
+    return graph.op("Scan", x, dtype=y.dtype, body=inner, num_scan_inputs=1)
+
+
+def _described(
+    graph: Graph, features: Value, height: int, width: int, resizable: bool
+) -> Description:
+    graph.output("features", features, ["rows", None])
+    content = graph.build({})
+    session = open_session(content, threads=1)
+    try:
+        (found,) = session.run(None, {"pixels": np.zeros((2, 3, height, width), np.float32)})
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        raise InvalidInput(f"The model cannot take {height} by {width} pictures: {error}") from error
+    step = Backbone(np.frombuffer(content, np.uint8), height, width, found.shape[1], resizable)
+    source = ImageInput(height, width, 3, "crop")
+    return Description(input=source, output=Features(step.features), predictor=step)
