@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -28,8 +29,14 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parse(sys.argv[1:] if argv is None else argv)
+def main() -> int:
+    # Cron and containers stop a command with SIGTERM. Unwinding removes half-written files.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    return execute(sys.argv[1:])
+
+
+def execute(argv: Sequence[str]) -> int:
+    arguments = _parse(argv)
     try:
         result: Result = arguments.run(arguments)
         if arguments.json and result.data is not None:

@@ -65,9 +65,7 @@ class LocalModel:
 
         from milliner_models import tables
 
-        if listed:
-            return tables.read_batch(file_content(examples[0]), self.input)
-        return tables.encode_frame(examples, self.input)
+        return tables.encode_frame(examples[0] if listed else examples, self.input)
 
 
 def _plain(row: Any) -> Any:

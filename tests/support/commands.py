@@ -5,7 +5,7 @@ import io
 import json
 from typing import NamedTuple
 
-from milliner.cli import main
+from milliner.cli import execute
 
 
 class Finished(NamedTuple):
@@ -17,7 +17,7 @@ class Finished(NamedTuple):
 def run(*arguments):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        code = main([str(argument) for argument in arguments])
+        code = execute([str(argument) for argument in arguments])
     return Finished(code, out.getvalue(), err.getvalue())
 
 

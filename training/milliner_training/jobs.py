@@ -70,7 +70,7 @@ class _JobFile(msgspec.Struct, forbid_unknown_fields=True):
 
 def run_job(path: Path, store: Store, say: Say, scheduler: str | None = None) -> list[Outcome]:
     """Imports come first, since a training may start from one."""
-    imports, trainings = _read(path)
+    imports, trainings = read_job(path)
     with _only_run(path, store):
         outcomes = [_run(entry, store.location, say) for entry in imports]
         if scheduler is None:
@@ -78,7 +78,7 @@ def run_job(path: Path, store: Store, say: Say, scheduler: str | None = None) ->
         return outcomes + _run_on_cluster(trainings, store, scheduler)
 
 
-def _read(path: Path) -> tuple[list[_Import], list[_Training]]:
+def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
     """The whole file is checked before anything runs. Paths in it are relative to it."""
 
     def beside(source: str) -> str:

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import pytest
+
+import milliner
+from milliner.cli import COMMANDS
+from milliner.commands import printable
+
+HEAVY = {"numpy", "numba", "onnx", "onnxruntime", "polars", "sklearn", "flask", "matplotlib"}
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    return set(finished.stderr.decode().split())
+
+
+def test_help_for_every_command_loads_nothing_heavy():
+    code = f"""
+import contextlib
+from milliner.cli import execute
+for command in {list(COMMANDS)}:
+    with contextlib.suppress(SystemExit):
+        execute([command, "--help"])
+"""
+    assert not HEAVY & loaded_by(code)
+
+
+def test_the_client_loads_nothing_heavy():
+    assert not HEAVY & loaded_by("import milliner; milliner.Client('http://127.0.0.1:1')")
+
+
+@pytest.mark.parametrize("name", milliner.__all__)
+def test_every_public_name_resolves(name):
+    assert getattr(milliner, name).__name__.endswith(name)
+
+
+def test_data_cannot_command_the_terminal():
+    assert printable("São\n\x1b[2Jx\r") == "São\n\\x1b[2Jx\\r"
