@@ -1,10 +1,10 @@
 """A pretrained Whisper or Moonshine -> a version in the store that serves with no network."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 from google.protobuf.message import DecodeError
 from safetensors import SafetensorError
 
@@ -17,7 +17,6 @@ from milliner_models.speech.building.transformer import Transformer
 from milliner_models.speech.building.vocabulary import token_bytes
 from milliner_models.speech.building.whisper import Whisper
 from milliner_models.speech.recogniser import Recogniser
-from milliner_models.speech.settings import SAMPLE_RATE
 from milliner_models.store import Manifest, Store
 
 
@@ -25,7 +24,7 @@ def is_speech_model(config: dict[str, Any]) -> bool:
     return config.get("model_type") in ("whisper", "moonshine")
 
 
-def import_speech(store: Store, name: str, source: ModelSource) -> Manifest:
+def import_speech(store: Store, name: str, source: ModelSource, origin: Mapping[str, Any] | None = None) -> Manifest:
     """Store a new version, with no label, once its graphs have been seen to run."""
     check_name(name)
     try:
@@ -44,7 +43,7 @@ def import_speech(store: Store, name: str, source: ModelSource) -> Manifest:
         ) from error
     except (ValueError, TypeError, DecodeError, SafetensorError) as error:
         raise InvalidInput(f"The files of {source.location} cannot be read: {error}.") from error
-    Recogniser(settings, encoder, decoder, threads=1).check(np.zeros(SAMPLE_RATE, np.float32))
+    Recogniser(settings, encoder, decoder, threads=1).check()
     return store.add(
         name,
         {
@@ -53,9 +52,9 @@ def import_speech(store: Store, name: str, source: ModelSource) -> Manifest:
             "decoder.onnx": decoder,
         },
         runtime="speech",
-        input=SpeechInput(tuple(settings.languages) or ("en",)),
+        input=SpeechInput(settings.language_codes),
         output=Transcription(),
-        origin={"source": source.name, "family": config["model_type"]},
+        origin={"source": source.name, "family": config["model_type"], **(origin or {})},
     )
 
 

@@ -9,9 +9,12 @@ from milliner_models.arrays import Array
 from milliner_models.errors import DamagedModel, require
 from milliner_models.sessions import open_session
 from milliner_models.speech.settings import SAMPLE_RATE, Settings
+from milliner_models.speech.window import windowed
 
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to 30.
 _TOKENS_A_SECOND = 32
+# People do say a phrase two or three times.
+_SURELY_A_LOOP = 8
 
 
 class Reading(NamedTuple):
@@ -42,23 +45,28 @@ class Recogniser:
         self._bias[list(settings.suppressed)] = -np.inf
         self._bias[settings.end] = 0
 
-    def check(self, samples: Array) -> None:
+    def check(self) -> None:
         try:
-            logits = self._step(self._encode(samples, 0), [self.settings.start], 0)
+            state = self._encode(np.zeros(SAMPLE_RATE, np.float32), hasty=True)
+            logits = self._step(state, [self.settings.start], 0)
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise DamagedModel(f"The model's weights do not fit together: {error}") from error
         require(np.isfinite(logits).all(), "its weights give scores that are not numbers")
 
     def text(self, tokens: list[int]) -> str:
-        return b"".join(self.settings.vocabulary[token] for token in tokens).decode(errors="ignore")
+        spelled = b"".join(self.settings.vocabulary[token] for token in tokens)
+        return " ".join(spelled.decode(errors="ignore").split())
+
+    def no_speech_probability(self, samples: Array) -> float:
+        state = self._encode(samples, hasty=True)
+        return self._no_speech(self._step(state, [self.settings.start], 0))
 
     def read(self, samples: Array, language: str | None, *, hasty: bool) -> Reading:
-        """A `hasty` reading listens through a short window, and gives up when it starts to loop."""
-        settings = self.settings
-        state = self._encode(samples, settings.padding_seconds if hasty else math.inf)
+        """A `hasty` reading takes a thinned window, and gives up at the first repeated phrase."""
+        settings, times = self.settings, 2 if hasty else _SURELY_A_LOOP
+        state = self._encode(samples, hasty)
         logits = self._step(state, [settings.start], 0)
-        silent = settings.end if settings.no_speech is None else settings.no_speech
-        no_speech = math.exp(_log_probability(logits, silent))
+        no_speech = self._no_speech(logits)
         prompt = list(settings.prompt)
         if settings.languages:
             tags = settings.languages
@@ -77,18 +85,25 @@ class Recogniser:
             logits += self._bias
             token = int(logits.argmax())
             total += _log_probability(logits, token)
-            finished = token == settings.end
-            if finished or len(tokens) >= room or (hasty and loop_start(tokens) is not None):
-                return Reading(tokens, language, total / (len(tokens) + 1), no_speech, finished)
+            loop = loop_start(tokens, times)
+            if token == settings.end or loop or len(tokens) >= room:
+                finished, mean = token == settings.end and not loop, total / (len(tokens) + 1)
+                return Reading(tokens[:loop], language, mean, no_speech, finished)
             logits = self._step(state, [token], first + len(tokens))
             tokens.append(token)
 
-    def _encode(self, samples: Array, padding_seconds: float) -> dict[str, Array]:
+    def _no_speech(self, first_logits: Array) -> float:
+        token = self.settings.no_speech
+        return math.exp(_log_probability(first_logits, self.settings.end if token is None else token))
+
+    def _encode(self, samples: Array, hasty: bool) -> dict[str, Array]:
         """The decoder's inputs before its first step."""
-        seconds = min(len(samples) / SAMPLE_RATE + padding_seconds, self.settings.window_seconds)
-        audio = np.pad(samples, (0, max(0, int(seconds * SAMPLE_RATE) - len(samples))))
-        cross = self._encoder.run(self._cross_names, {"audio": audio[None]})
-        return dict(zip(self._cross_names, cross, strict=True)) | self._no_past
+        window = self.settings.window
+        feed = {"audio": samples[None]} if window is None else windowed(samples, window, hasty)
+        state = dict(zip(self._cross_names, self._encoder.run(self._cross_names, feed), strict=True))
+        if window is not None:
+            state["frame_bias"] = feed["frame_bias"]
+        return state | self._no_past
 
     def _step(self, state: dict[str, Array], tokens: list[int], position: int) -> Array:
         """The scores of the next token. `state` takes in the new keys and values."""
@@ -100,10 +115,10 @@ class Recogniser:
         return scores
 
 
-def loop_start(tokens: list[int]) -> int | None:
-    """Where the repeats begin, if the tokens end in a phrase said three times over 12 or more."""
-    for period in range(1, len(tokens) // 3 + 1):
-        span = max(3 * period, 12)
+def loop_start(tokens: list[int], times: int) -> int | None:
+    """Where the repeats begin, if the tokens end with three or more said this many times."""
+    for period in range(1, len(tokens) // times + 1):
+        span = times * max(period, 3)
         if span <= len(tokens) and tokens[-span:-period] == tokens[period - span :]:
             start = len(tokens) - span + period
             while start > period and tokens[start - 1] == tokens[start - 1 - period]:

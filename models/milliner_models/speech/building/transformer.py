@@ -55,6 +55,15 @@ class Transformer(ABC):
     def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
         """`x @ matrix + bias`, in the kind of int8 that the family bears."""
 
+    def frame_positions(self, frames: Value) -> Value:
+        graph = self.graph
+        length = graph.op("Gather", graph.op("Shape", frames, dtype=np.int64), 1)
+        return graph.op("Unsqueeze", graph.op("Range", 0, length, 1), np.array([0]))
+
+    def frame_bias(self, positions: Value) -> Value | None:
+        """What a query at each of these positions adds to its score for each frame."""
+        return None
+
     def placed(self, x: Value, part: str, positions: Value) -> Value:
         """For a family that adds positions to the first layer's input."""
         return x
@@ -69,11 +78,12 @@ class Transformer(ABC):
     def encoder(self) -> bytes:
         graph = self.graph = Graph()
         x = self.frames(graph.input("audio", np.float32, [1, "samples"]))
-        positions = self._positions(x)
+        positions = self.frame_positions(x)
+        bias = self.frame_bias(positions)
         x = self.placed(x, "encoder", positions)
         for layer in self._layers("encoder"):
-            query, key, value = self._projections(x, layer, positions)
-            x = self._add_attention(x, self._attend([query, key, value])[0], f"{layer}.self")
+            y = self._attend([*self._projections(x, layer, positions), None, None, bias])[0]
+            x = self._add_attention(x, y, f"{layer}.self")
             x = self._add_feed_forward(x, layer, "encoder")
         x = self._norm(x, "encoder.norm")
         for number, layer in enumerate(self._layers("decoder")):
@@ -90,7 +100,7 @@ class Transformer(ABC):
         positions = graph.input("positions", np.int64, [1, "new"])
         embedding = self.weights["decoder.embedding.weight"]
         x = self.placed(self._look_up(embedding, tokens), "decoder", positions)
-        caches = {}
+        bias, caches = self.frame_bias(positions), {}
         for number, layer in enumerate(self._layers("decoder")):
             past = self._keys_and_values("past", number, "earlier")
             projections = self._projections(x, layer, positions)
@@ -98,7 +108,8 @@ class Transformer(ABC):
             caches |= {f"present_key_{number}": cache[0], f"present_value_{number}": cache[1]}
             x = self._add_attention(x, y, f"{layer}.self")
             query = self._linear(self._norm(x, f"{layer}.cross.norm"), f"{layer}.cross.query")
-            y = self._attend([query, *self._keys_and_values("cross", number, "frames")])[0]
+            cross = self._keys_and_values("cross", number, "frames")
+            y = self._attend([query, *cross, None, None, bias])[0]
             x = self._add_attention(x, y, f"{layer}.cross")
             x = self._add_feed_forward(x, layer, "decoder")
         last = self._norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
@@ -122,11 +133,6 @@ class Transformer(ABC):
     def _keys_and_values(self, kind: str, number: int, length: str) -> list[Value]:
         names = (f"{kind}_{role}_{number}" for role in ("key", "value"))
         return [self.graph.input(name, np.float32, self._by_head(length)) for name in names]
-
-    def _positions(self, x: Value) -> Value:
-        graph = self.graph
-        length = graph.op("Gather", graph.op("Shape", x, dtype=np.int64), 1)
-        return graph.op("Unsqueeze", graph.op("Range", 0, length, 1), np.array([0]))
 
     def _look_up(self, table: Array, tokens: Value) -> Value:
         graph, (codes, scales) = self.graph, quantised(table, 127)

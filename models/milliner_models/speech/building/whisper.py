@@ -10,11 +10,9 @@ from milliner_models.arrays import Array
 from milliner_models.graph import Value
 from milliner_models.speech.building.quantising import multiply_by_block
 from milliner_models.speech.building.transformer import Transformer, renamed
-from milliner_models.speech.settings import SAMPLE_RATE, Settings
+from milliner_models.speech.settings import SAMPLE_RATE, Settings, Window
 
 _WINDOW, _HOP = 400, 160
-# Whisper learned from 30 s windows. It repeats itself when little silence follows the speech.
-_PADDING_SECONDS = 8
 
 _NAMES = {
     "model.": "",
@@ -47,8 +45,7 @@ class Whisper(Transformer):
             no_speech=no_timestamps - 1,
             suppressed=tuple(generation.get("suppress_tokens") or ()),
             max_tokens=len(self.weights["decoder.embed_positions.weight"]),
-            padding_seconds=_PADDING_SECONDS,
-            window_seconds=frames * 2 * _HOP / SAMPLE_RATE,
+            window=Window(frames, 2 * _HOP),
             vocabulary=vocabulary,
         )
 
@@ -59,6 +56,15 @@ class Whisper(Transformer):
 
     def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
         return multiply_by_block(self.graph, x, matrix, bias)
+
+    def frame_positions(self, frames: Value) -> Value:
+        return self.graph.input("frame_positions", np.int64, [1, "frames"])
+
+    def frame_bias(self, positions: Value) -> Value:
+        graph = self.graph
+        bias = graph.input("frame_bias", np.float32, ["frames"])
+        queries = graph.op("Shape", graph.op("Unsqueeze", positions, np.array([0, 3])))
+        return graph.op("Expand", bias, queries)
 
     def placed(self, x: Value, part: str, positions: Value) -> Value:
         table = self.weights[f"{part}.embed_positions.weight"]

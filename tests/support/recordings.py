@@ -1,0 +1,44 @@
+"""Encodes samples as phones and browsers do."""
+
+import io
+
+import av
+import numpy as np
+
+RATE = 16_000
+
+# Container, codec, rate and channel layout.
+FORMATS = {
+    "wav": ("wav", "pcm_s16le", 16_000, "mono"),
+    "wav-24-bit": ("wav", "pcm_s24le", 96_000, "stereo"),
+    "wav-7.1": ("wav", "pcm_f32le", 22_050, "7.1"),
+    "flac": ("flac", "flac", 44_100, "stereo"),
+    "mp3": ("mp3", "libmp3lame", 44_100, "stereo"),
+    "m4a": ("ipod", "aac", 44_100, "mono"),
+    "m4a-lossless": ("ipod", "alac", 48_000, "stereo"),
+    "caf": ("caf", "pcm_s16be", 44_100, "mono"),
+    "3gp": ("3gp", "libopencore_amrnb", 8_000, "mono"),
+    "amr": ("amr", "libopencore_amrnb", 8_000, "mono"),
+    "ogg": ("ogg", "libopus", 48_000, "mono"),
+    "webm": ("webm", "libopus", 48_000, "stereo"),
+}
+
+
+def encode(samples, kind="wav", options=None, codec_options=None):
+    """`samples` are mono at 16 kHz; `kind` is a name or a row like those of `FORMATS`."""
+    format, codec, rate, layout = FORMATS.get(kind, kind)
+    file = io.BytesIO()
+    with av.open(file, "w", format=format, options=options) as container:
+        stream = container.add_stream(codec, rate, layout=layout, options=codec_options)
+        if "amr" in codec:
+            stream.bit_rate = 12_200
+        interleaved = np.repeat(np.float32(samples), stream.layout.nb_channels)[None]
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", layout)
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+def noise(seconds, level, seed=0):
+    """White noise with this standard deviation."""
+    return np.random.default_rng(seed).normal(0, level, int(seconds * RATE)).astype(np.float32)
