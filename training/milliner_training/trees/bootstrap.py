@@ -1,0 +1,37 @@
+"""Samples with replacement that do not depend on the order of the rows."""
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_training.learning import Examples
+
+
+def content_order(examples: Examples) -> Array:
+    """The row numbers, sorted by what the rows hold."""
+    order = np.arange(len(examples))
+    for array in (examples.y, examples.X):
+        flat = np.ascontiguousarray(array).reshape(len(array), -1)
+        records = flat.view(f"V{flat.shape[1] * flat.itemsize}")[:, 0]
+        order = order[np.argsort(records[order], kind="stable")]
+    return order
+
+
+class Bootstrap:
+    """A whole weight is that many rows to draw from. Other weights multiply the times drawn.
+
+    `weights` come from `settings.row_weights`.
+    """
+
+    def __init__(self, examples: Examples, weights: Array) -> None:
+        self._rows = len(weights)
+        self._factors = weights if (weights % 1).any() else None
+        copies = weights if self._factors is None else weights > 0
+        order = content_order(examples)
+        self._urn = np.repeat(order.astype(np.int32), copies[order].astype(np.intp))
+
+    def draw(self, random: np.random.Generator, share: float = 1.0) -> Array:
+        """Each row's weight in one sample: 0 if it is out of the bag."""
+        size = len(self._urn)
+        drawn = self._urn.take(random.integers(size, size=max(1, round(size * share))))
+        counts = np.bincount(drawn, minlength=self._rows).astype(np.float32)
+        return counts if self._factors is None else counts * self._factors

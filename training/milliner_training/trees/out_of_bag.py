@@ -1,0 +1,82 @@
+"""Scores each row with only the trees that never saw it."""
+
+import threading
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.jit import kernel
+from milliner_training.learning import Examples
+from milliner_training.trees.planting import Planted
+
+# Values are rounded to this, so that they add up exactly in whatever order the trees come.
+_GRAIN = 2.0**-18
+
+
+class OutOfBag:
+    def __init__(self, examples: Examples, weights: Array) -> None:
+        self._weights, self._is_regression = weights, examples.task == "regression"
+        self._shift, self._scale, self._y = 0.0, 1.0, examples.y
+        if self._is_regression:
+            self._shift, self._scale = float(examples.y.mean()), float(examples.y.std()) or 1.0
+            self._y = (examples.y - self._shift) / self._scale
+        self._sums = np.zeros((len(examples), examples.outputs))
+        # For each row, its number of trees and the sum of their answers' squares.
+        self._moments = np.zeros((len(examples), 2))
+        self._lock = threading.Lock()
+
+    def add(self, planted: Planted, drawn: Array) -> None:
+        leaves = planted.trees.leaves
+        values = np.rint((leaves.values.astype(np.float64) - self._shift) / self._scale / _GRAIN)
+        rows = np.flatnonzero(drawn == 0)
+        table = (leaves.starts, leaves.outputs, values * _GRAIN)
+        with self._lock:
+            _add(rows, planted.leaf_of, *table, self._sums, self._moments)
+
+    def error(self) -> float | None:
+        """The share misclassified, or the mean squared error. None if every row was in every bag."""
+        rows = np.flatnonzero(self._moments[:, 0] * self._weights)
+        if not len(rows):
+            return None
+        if self._is_regression:
+            means = self._sums[rows, 0] / self._moments[rows, 0]
+            errors = ((means - self._y[rows]) * self._scale) ** 2
+        else:
+            errors = self._sums.argmax(axis=1)[rows] != self._y[rows]
+        return float(np.average(errors, weights=self._weights[rows]))
+
+    def squared_error_with(self, trees: int) -> float:
+        """What a forest of this many would score, judged from the few trees so far.
+
+        A forest's squared error is that of an endless one plus its trees' variance over their
+        number. Two trees for a row are enough to estimate both without bias.
+        """
+        rows = np.flatnonzero((self._moments[:, 0] > 1) * self._weights)
+        if not len(rows):
+            return np.inf
+        counts, squares = self._moments[rows].T
+        length = np.einsum("ij,ij->i", self._sums, self._sums)[rows] / counts**2
+        if self._is_regression:
+            errors = (self._sums[rows, 0] / counts - self._y[rows]) ** 2
+        else:
+            errors = length - 2 * self._sums[rows, self._y[rows]] / counts + 1
+        variances = (squares - counts * length) / (counts - 1)
+        errors += variances * (1 / trees - 1 / counts)
+        return float(np.average(errors, weights=self._weights[rows]))
+
+
+@kernel(_nrt=False)
+def _add(
+    rows: Array,
+    leaf_of: Array,
+    starts: Array,
+    outputs: Array,
+    values: Array,
+    sums: Array,
+    moments: Array,
+) -> None:
+    for row in rows:
+        moments[row, 0] += 1
+        for i in range(starts[leaf_of[row]], starts[leaf_of[row] + 1]):
+            sums[row, outputs[i]] += values[i]
+            moments[row, 1] += values[i] * values[i]

@@ -1,0 +1,185 @@
+"""Grows trees by impurity on one binned table, for the single tree, the forest and AdaBoost."""
+
+import math
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput
+from milliner_models.jit import kernel
+from milliner_models.steps.trees import Leaves, Trees
+from milliner_training.learning import Examples
+from milliner_training.trees import settings
+from milliner_training.trees.binning import Binned
+from milliner_training.trees.crew import serve, with_helpers
+from milliner_training.trees.freezing import Grown, freeze, gains_by_feature
+from milliner_training.trees.grower import Growth, Work, admit, grow, make_growth, spans_of
+from milliner_training.trees.impurities import AT_HAND, Impurity
+from milliner_training.trees.native import pointers, routine
+from milliner_training.trees.tallies import ENTROPY, GINI, VARIANCE
+
+Criterion: TypeAlias = Literal["gini", "entropy", "squared_error"] | None
+MaxFeatures: TypeAlias = (
+    Literal["sqrt", "log2"] | Annotated[int, Meta(ge=1)] | settings.Share | None
+)
+
+_CELLS_FOR_A_THREAD = 20_000
+
+
+class Limits(NamedTuple):
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    max_features: MaxFeatures = None
+
+
+class Planted(NamedTuple):
+    """`leaf_of` has a row of `trees.leaves` for every row of the table, weighted or not."""
+
+    trees: Trees
+    leaf_of: Array
+    gains: Array
+    counts: Array
+
+
+class _Harvest(NamedTuple):
+    starts: Array
+    outputs: Array
+    values: Array
+    leaf_of: Array
+
+
+class Planter:
+    """Holds the room for one tree at a time."""
+
+    def __init__(
+        self,
+        binned: Binned,
+        examples: Examples,
+        criterion: Criterion,
+        limits: Limits,
+        threads: int = 1,
+    ) -> None:
+        bins, classes = binned.bins, int(examples.outputs)
+        features = _count_features(limits.max_features, bins.columns)
+        threads = min(threads, bins.columns, bins.rows * bins.columns // _CELLS_FOR_A_THREAD)
+        shares = max(1, threads) if features == bins.columns else 1
+        growth = make_growth(bins, limits.max_depth, limits.max_leaf_nodes, shares)
+        impurity = Impurity(
+            criterion=_criterion_for(criterion, examples),
+            classes=classes,
+            max_features=features,
+            least_leaf=float(limits.min_samples_leaf * (limits.min_samples_leaf > 1)),
+            least_split=float(limits.min_samples_split * (limits.min_samples_split > 2)),
+            y=examples.y.astype(np.float64),
+            weights=np.empty(bins.rows, np.float32),
+            at_hand=np.zeros(1, AT_HAND),
+            columns=np.empty(bins.columns, np.int32),
+            own_y=np.empty(bins.rows),
+            own_weights=np.empty(bins.rows, np.float32),
+            amounts=np.empty(bins.rows, np.int64),
+            channel_of=np.empty(bins.rows, np.int32),
+            class_channels=np.empty(classes, np.int32),
+            totals=np.empty(classes, np.int64),
+            cells=np.zeros((shares, growth.room * classes), np.int64),
+            seen=np.zeros((shares, growth.room), np.uint8),
+            left=np.empty((shares, classes), np.int64),
+        )
+        self._binned, self._work = binned, Work(bins, growth, impurity)
+        self._harvest = _Harvest(
+            starts=np.zeros(bins.rows + 1, np.int32),
+            outputs=np.empty(bins.rows + 1, np.int32),
+            values=np.empty(bins.rows + classes),
+            leaf_of=np.empty(bins.rows, np.int32),
+        )
+
+    def plant(self, weights: Array, seed: int) -> Planted:
+        """A leaf holds its rows' mean, or their classes' shares. Some row must have weight."""
+        work, harvest = self._work, self._harvest
+        growth, impurity = work.growth, work.measure
+        impurity.weights[:] = weights
+        impurity.at_hand["random"] = seed
+        with_helpers(
+            growth.board, lambda: _plant(work, harvest, 0), lambda i: _plant(work, harvest, i)
+        )
+        nodes = growth.nodes[: growth.used[0]]
+        starts = harvest.starts[: len(nodes) // 2 + 2].copy()
+        precision = np.float64 if impurity.criterion == VARIANCE else np.float32
+        leaves = Leaves(
+            starts,
+            harvest.outputs[: starts[-1]].copy(),
+            harvest.values[: starts[-1]].astype(precision),
+        )
+        grown = Grown(nodes, growth.members, np.zeros(1))
+        return Planted(
+            trees=freeze(grown, self._binned, leaves, np.zeros(impurity.classes)),
+            leaf_of=harvest.leaf_of.copy(),
+            gains=gains_by_feature(nodes, self._binned),
+            counts=nodes["rows"].copy(),
+        )
+
+
+def _criterion_for(criterion: Criterion, examples: Examples) -> int:
+    if criterion and (criterion == "squared_error") != (examples.task == "regression"):
+        raise InvalidInput(f"The criterion {criterion!r} is not one for {examples.task}.")
+    if examples.task == "regression":
+        return VARIANCE
+    return ENTROPY if criterion == "entropy" else GINI
+
+
+def _count_features(wanted: MaxFeatures, columns: int) -> int:
+    if wanted is None:
+        return columns
+    if isinstance(wanted, str):
+        return max(1, int(math.sqrt(columns) if wanted == "sqrt" else math.log2(columns)))
+    return min(columns, max(1, int(wanted * columns if isinstance(wanted, float) else wanted)))
+
+
+@kernel(_nrt=False)
+def _plant(arrays: Work, harvest: _Harvest, share: int) -> None:
+    work = pointers(arrays)
+    if share:
+        serve(work, share)
+        return
+    bins, growth, impurity = work
+    for column in range(bins.columns):
+        impurity.columns[column] = column
+    growth.used[0] = growth.used[1] = 0
+    admit(growth, 0, 0, bins.rows, impurity.weights)
+    grow(work)
+    _fill_leaves(growth, impurity, pointers(harvest))
+
+
+@routine()
+def _fill_leaves(growth: Growth, impurity: Impurity, harvest: _Harvest) -> None:
+    y, leaf, filled = impurity.y, 0, 0
+    for index in range(growth.used[0]):
+        if growth.nodes[index].left:
+            continue
+        spans, sums, weight = spans_of(growth, index, 0), harvest.values + filled, 0.0
+        for label in range(impurity.classes):
+            sums[label] = 0
+        # A mean is taken about one of its values, so that equal values give that value exactly.
+        centre = y[growth.order[spans[0]]] if impurity.criterion == VARIANCE else 0.0
+        for i in range(spans[0], spans[1]):
+            row = growth.order[i]
+            harvest.leaf_of[row] = leaf
+            weight += impurity.weights[row]
+            if impurity.criterion == VARIANCE:
+                sums[0] += (y[row] - centre) * impurity.weights[row]
+            else:
+                sums[int(y[row])] += impurity.weights[row]
+        for i in range(spans[2], spans[3]):
+            harvest.leaf_of[growth.order[i]] = leaf
+        for label in range(impurity.classes):
+            if sums[label] or impurity.criterion == VARIANCE:
+                harvest.outputs[filled], harvest.values[filled] = (
+                    label,
+                    centre + sums[label] / weight,
+                )
+                filled += 1
+        leaf += 1
+        harvest.starts[leaf] = filled
