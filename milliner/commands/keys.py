@@ -1,0 +1,82 @@
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from milliner.commands import Result, aligned, say
+from milliner_models.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from milliner_service.keys import Key
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=("create", "list", "update", "revoke"))
+    parser.add_argument("name", nargs="?", help="the key's name, such as ios-app")
+    parser.add_argument(
+        "--scope",
+        action="append",
+        choices=("predict", "download", "metrics"),
+        help="what the key may do; repeatable (default: predict)",
+    )
+    parser.add_argument(
+        "--model", action="append", help="a model that it may use; repeatable (default: *, all)"
+    )
+    parser.add_argument(
+        "--rate",
+        type=int,
+        metavar="N",
+        help="requests a minute from each client address; 0 is no limit (default: 1200)",
+    )
+
+
+def run(arguments: Namespace) -> Result:
+    from milliner_models.store import Store
+    from milliner_service import keys
+
+    store, name, rights = Store(arguments.store), arguments.name, _rights(arguments)
+    if arguments.action == "list":
+        found = keys.read_keys(store) or []
+        return Result({"keys": [_shown(key) for key in found]}, _table(found))
+    if arguments.action == "create":
+        key, secret = keys.create_key(store, name, **rights)
+        say(f"{_table([key])}\nThis is the only time that the key is shown:")
+        return Result({"key": secret, **_shown(key)}, secret)
+    if name is None:
+        raise InvalidInput(f"Name the key to {arguments.action}. `milliner keys list` shows them.")
+    if arguments.action == "revoke":
+        key = keys.revoke_key(store, name)
+        return Result(_shown(key), f"The key {key.name} is revoked.")
+    if not rights:
+        raise InvalidInput("Say what to change, with --scope, --model or --rate.")
+    key = keys.update_key(store, name, **rights)
+    return Result(_shown(key), _table([key]))
+
+
+def _rights(arguments: Namespace) -> dict[str, Any]:
+    rights: dict[str, Any] = {}
+    if arguments.scope:
+        rights["scopes"] = tuple(dict.fromkeys(arguments.scope))
+    if arguments.model:
+        rights["models"] = None if "*" in arguments.model else tuple(dict.fromkeys(arguments.model))
+    if arguments.rate is not None:
+        rights["rate"] = arguments.rate
+    return rights
+
+
+def _shown(key: "Key") -> dict[str, object]:
+    return {field: getattr(key, field) for field in ("name", "created", "scopes", "models", "rate")}
+
+
+def _table(keys: list["Key"]) -> str:
+    if not keys:
+        return "The store has no keys. Make one with: milliner keys create NAME"
+    rows = [
+        (
+            key.name,
+            ", ".join(key.scopes),
+            ", ".join(key.models or ["all"]),
+            f"{key.rate:,} a minute" if key.rate else "no limit",
+            key.created[:10],
+        )
+        for key in keys
+    ]
+    return aligned([("name", "scopes", "models", "rate", "created"), *rows])

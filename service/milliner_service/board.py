@@ -1,0 +1,58 @@
+"""Memory that the workers share, made before they fork: a slot of counters for each."""
+
+import mmap
+from collections.abc import Iterator
+
+WIDTH = 20
+MAX_SERIES = 8192
+
+FREE, STARTING, SERVING = 0, 1, 2
+
+_NAME_BYTES = 256
+
+
+class Slot:
+    """Named rows of WIDTH numbers. One worker writes; its successor carries the counts on."""
+
+    def __init__(self) -> None:
+        self._head = memoryview(mmap.mmap(-1, 16)).cast("q")
+        self._names = mmap.mmap(-1, MAX_SERIES * _NAME_BYTES)
+        self.cells = memoryview(mmap.mmap(-1, MAX_SERIES * WIDTH * 8)).cast("d")
+
+    @property
+    def state(self) -> int:
+        return self._head[0]
+
+    @state.setter
+    def state(self, state: int) -> None:
+        self._head[0] = state
+
+    def __len__(self) -> int:
+        return self._head[1]
+
+    def __iter__(self) -> Iterator[tuple[tuple[str, ...], int]]:
+        """Each row's name, and the place of its first cell."""
+        for row in range(len(self)):
+            name = self._names[row * _NAME_BYTES : (row + 1) * _NAME_BYTES].rstrip(b"\0")
+            yield tuple(name.decode().split("\t")), row * WIDTH
+
+    def add(self, name: tuple[str, ...]) -> int:
+        row, text = len(self), "\t".join(name).encode().ljust(_NAME_BYTES, b"\0")
+        self._names[row * _NAME_BYTES : (row + 1) * _NAME_BYTES] = text[:_NAME_BYTES]
+        # Counted last, so that no reader meets half a name.
+        self._head[1] = row + 1
+        return row * WIDTH
+
+
+class Board:
+    def __init__(self, workers: int) -> None:
+        # During a restart, old workers drain beside the new.
+        self.slots = [Slot() for _ in range(3 * workers + 8)]
+
+    def claim(self) -> Slot:
+        slot = next((slot for slot in self.slots if slot.state == FREE), self.slots[-1])
+        slot.state = STARTING
+        return slot
+
+    def anyone_starting(self) -> bool:
+        return any(slot.state == STARTING for slot in self.slots)

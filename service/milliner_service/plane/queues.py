@@ -1,0 +1,78 @@
+"""A bounded queue of jobs that run in threads. Only the event loop's thread calls it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any
+
+from msgspec import Struct
+
+from milliner_service.errors import Unavailable
+
+MAX_WAITING = 1024
+
+
+class Job(Struct, eq=False):
+    """`done` is called on the event loop, with what `work` returned or raised."""
+
+    work: Callable[[], Any]
+    done: Callable[[Any], None]
+
+
+class Queue:
+    def __init__(
+        self, threads: Executor, width: int, max_wait: float, report: Callable[[int], None]
+    ) -> None:
+        """`width` jobs run at once. `report` hears how many are waiting or running."""
+        self._threads, self._width, self._max_wait, self._report = threads, width, max_wait, report
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[Job, bool] = {}
+        self._running = 0
+        self._job_seconds = 0.0
+
+    def submit(self, job: Job) -> None:
+        if len(self._waiting) >= MAX_WAITING or self._expected_wait() > self._max_wait:
+            job.done(self._overloaded())
+        else:
+            self._waiting[job] = True
+            self._advance()
+
+    def withdraw(self, job: Job) -> bool:
+        """Drop a job that has not started, and say whether it had not."""
+        withdrawn = self._waiting.pop(job, False)
+        self._advance()
+        return withdrawn
+
+    def _expected_wait(self) -> float:
+        return len(self._waiting) * self._job_seconds / self._width
+
+    def _overloaded(self) -> Unavailable:
+        wait = min(self._expected_wait(), 60)
+        return Unavailable("The server has too much of this work waiting. Try again shortly.", wait)
+
+    def _advance(self) -> None:
+        while self._waiting and self._running < self._width:
+            job = next(iter(self._waiting))
+            del self._waiting[job]
+            self._running += 1
+            self._threads.submit(self._run, job)
+        self._report(len(self._waiting) + self._running)
+
+    def _run(self, job: Job) -> None:
+        start = time.monotonic()
+        try:
+            outcome = job.work()
+        except BaseException as error:  # a panic in a Rust library is no Exception
+            outcome = error
+        self._loop.call_soon_threadsafe(self._finish, job, outcome, time.monotonic() - start)
+
+    def _finish(self, job: Job, outcome: Any, seconds: float) -> None:
+        self._running -= 1
+        self._job_seconds += (seconds - self._job_seconds) * (0.2 if self._job_seconds else 1)
+        self._advance()
+        job.done(outcome)
+        # Jobs that were let in on an estimate that has proved far too low.
+        while len(self._waiting) > 1 and self._expected_wait() > 2 * self._max_wait:
+            self._waiting.popitem()[0].done(self._overloaded())
+        self._advance()

@@ -1,0 +1,37 @@
+"""Health and metrics."""
+
+import flask
+
+from milliner_service.errors import Unavailable
+from milliner_service.messages import Reply, json_reply
+from milliner_service.metrics import CONTENT_TYPE
+from milliner_service.views import current_service, traits
+
+blueprint = flask.Blueprint("operations", __name__)
+
+
+@blueprint.get("/v2/health/live")
+@traits(scopes=(), any_host=True)
+def live() -> Reply:
+    return json_reply({"live": True})
+
+
+@blueprint.get("/v2/health/ready")
+@traits(scopes=(), any_host=True)
+def ready() -> Reply:
+    if not current_service().is_ready():
+        message = "The store cannot be read, or none of its models can be loaded. See the log."
+        raise Unavailable(message, code="not_ready")
+    return json_reply({"live": True, "ready": True})
+
+
+@blueprint.get("/metrics")
+@traits(scopes=("metrics",))
+def metrics() -> Reply:
+    service = current_service()
+    loaded = {
+        (name, version): version in routing.versions
+        for name, routing in service.catalog.models.items()
+        for version in (*routing.versions, *routing.failures)
+    }
+    return Reply(service.metrics.render(loaded), content_type=CONTENT_TYPE)
