@@ -23,12 +23,6 @@ def sigmoid(logits: Array) -> Array:
     return np.reciprocal(odds, out=odds)
 
 
-def softmax(logits: Array) -> Array:
-    odds: Array = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    odds /= odds.sum(axis=-1, keepdims=True)
-    return odds
-
-
 def _sigmoid_to_onnx(graph: Graph, logits: Value) -> Value:
     # onnxruntime's own Sigmoid is an approximation that can leave [0, 1].
     odds = graph.op("Exp", graph.op("Min", graph.op("Neg", logits), _LARGEST_LOGIT))
@@ -57,6 +51,17 @@ class Sigmoid(StoredStep, frozen=True, tag="sigmoid"):
         return _sigmoid_to_onnx(graph, x)
 
 
+class Tanh(StoredStep, frozen=True, tag="tanh"):
+    def check(self, shape: Shape) -> Shape:
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        return np.tanh
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return graph.op("Tanh", x)
+
+
 class Logistic(StoredStep, frozen=True, tag="logistic"):
     """The second class's logit -> the probabilities of both classes."""
 
@@ -65,7 +70,9 @@ class Logistic(StoredStep, frozen=True, tag="logistic"):
         return (2,)
 
     def compile(self, threads: int) -> Kernel:
-        return lambda logit: sigmoid(np.concatenate([-logit, logit], axis=1))
+        from milliner_models.links import logistic
+
+        return logistic
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         return _sigmoid_to_onnx(graph, graph.op("Concat", graph.op("Neg", x), x, axis=1))
@@ -77,6 +84,8 @@ class Softmax(StoredStep, frozen=True, tag="softmax"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
+        from milliner_models.links import softmax
+
         return softmax
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:

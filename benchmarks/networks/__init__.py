@@ -1,0 +1,55 @@
+"""Training speed against scikit-learn and PyTorch, and accuracy on Fashion-MNIST."""
+
+import argparse
+import json
+import subprocess
+import sys
+
+from benchmarks.harness import ROOT, environment, peer_python, print_table
+from benchmarks.networks.cases import CASES
+
+# How far above the best peer's loss ours may end. The libraries start from different weights.
+_LOSS_MARGIN = 1.25
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks networks")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
+    options = parser.parse_args(argv)
+    header = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", "ratio", "losses"
+    print("Training examples a second:")
+    print_table(header, (row for t in options.threads for row in _compare(options.cases, t)))
+
+
+def _compare(numbers: list[int], threads: int) -> list[list[object]]:
+    dense = [number for number in numbers if not CASES[number].filters]
+    sliding = [number for number in numbers if CASES[number].filters]
+    ours, sklearn = _run("milliner", numbers, threads), _run("scikit-learn", dense, threads)
+    plain, last = _run("pytorch", numbers, threads), _run("pytorch-channels-last", sliding, threads)
+    rows: list[list[object]] = []
+    for number in numbers:
+        case, torch = CASES[number], max(plain[number], last.get(number, (0.0, 0.0)))
+        results = [ours[number], sklearn.get(number), torch]
+        (speed, loss), *peers = (result for result in results if result)
+        if loss > _LOSS_MARGIN * max(peer[1] for peer in peers):
+            raise SystemExit(
+                f"{case}: Milliner's loss is {loss:.3f}, well above its peers': {peers}"
+            )
+        speeds = [f"{result[0]:,.0f}" if result else "" for result in results]
+        losses = " / ".join(f"{result[1]:.2f}" for result in results if result)
+        rows.append([case, case.batch, threads, *speeds, f"{speed / max(peers)[0]:.2f}", losses])
+    return rows
+
+
+def _run(runner: str, numbers: list[int], threads: int) -> dict[int, tuple[float, float]]:
+    if not numbers:
+        return {}
+    peers = peer_python("networks", "torch==2.13.0", "scikit-learn==1.9.1")
+    python = sys.executable if runner == "milliner" else peers
+    printed = subprocess.check_output(
+        [python, "-m", "benchmarks.networks.runners", runner, *map(str, [threads, *numbers])],
+        cwd=ROOT,
+        env=environment() | {"OMP_NUM_THREADS": str(threads)},
+    )
+    return {int(number): tuple(result) for number, result in json.loads(printed).items()}

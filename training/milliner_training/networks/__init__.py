@@ -1,0 +1,1 @@
+"""Neural networks: layers, losses, optimisers, and the learners that are built on them."""

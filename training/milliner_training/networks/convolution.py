@@ -1,0 +1,193 @@
+"""Layers that slide a window over `[rows, *sides, channels]`."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from milliner_models.arrays import Array, Shape
+from milliner_models.steps import convolution, dense
+from milliner_models.steps.base import Step
+from milliner_models.steps.convolution import Padding, Summary, margins, positions
+from milliner_training.networks.kernels import pool, pool_back
+from milliner_training.networks.layer import Backward, Layer, Pass, whole
+from milliner_training.networks.layers import L2, Weighted
+from milliner_training.networks.products import Gathered, multiply, offsets
+
+Size: TypeAlias = int | Sequence[int]
+
+
+class Convolution(Weighted):
+    sides: ClassVar[int]
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Size,
+        strides: Size = 1,
+        padding: Padding = "valid",
+        *,
+        activation: str | None = None,
+        kernel_regularizer: L2 | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(filters, activation, kernel_regularizer, name)
+        self.window = _for_each_side(self, kernel_size, self.sides)
+        self.strides = _for_each_side(self, strides, self.sides)
+        self.expect(padding in ("valid", "same"), f"pads 'valid' or 'same', not {padding!r}")
+        self.expect(activation != "softmax", "cannot have a softmax")
+        self.padding = padding
+
+    def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
+        sides = _positions(self, shape, self.window, self.strides, self.padding)
+        self.make_weights((*self.window, shape[-1]), random)
+        self._margins = margins(shape[:-1], self.window, self.strides, self.padding)
+        return (*sides, self.units)
+
+    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+        ones, shape = (1,) * self.sides, (len(X), *self.output_shape)
+        padded = [
+            side + sum(zeros) for side, zeros in zip(X.shape[1:], self._margins, strict=False)
+        ]
+        spread = _spread(X, padded, [before for before, _ in self._margins], ones)
+        Y, to_dZ = self.weigh(_windows(spread, self.window, self.strides), run)
+
+        def backward(dY: Array) -> Array:
+            dZ = to_dZ(dY.reshape(Y.shape))
+            if run.first is self:
+                return dZ
+            # dX is a convolution too: of dZ, set out at its strides, with the window reversed.
+            sides = [side + size - 1 for side, size in zip(X.shape[1:], self.window, strict=False)]
+            starts = [size - 1 - m[0] for size, m in zip(self.window, self._margins, strict=True)]
+            dZ = _spread(dZ.reshape(shape), sides, starts, self.strides)
+            W = np.flip(self.weights[0].value, tuple(range(self.sides))).swapaxes(-1, -2)
+            W = np.ascontiguousarray(W).reshape(-1, X.shape[-1])
+            return multiply(_windows(dZ, self.window, ones), W).reshape(X.shape)
+
+        return Y.reshape(shape), backward
+
+    def step(self, weights: Array, bias: Array) -> Step:
+        return convolution.Convolution(weights, bias, self.strides, self.padding)
+
+
+class Conv1D(Convolution):
+    sides = 1
+
+
+class Conv2D(Convolution):
+    sides = 2
+
+
+class Pooling(Layer):
+    sides: ClassVar[int]
+    summary: ClassVar[Summary]
+
+    def __init__(
+        self, pool_size: Size = 2, strides: Size | None = None, name: str | None = None
+    ) -> None:
+        super().__init__(name)
+        self.window = _for_each_side(self, pool_size, self.sides)
+        self.strides = _for_each_side(self, strides or pool_size, self.sides)
+
+    def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
+        return (*_positions(self, shape, self.window, self.strides, "valid"), shape[-1])
+
+    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+        values, corners, window = _windows(X, self.window, self.strides)
+        channels = X.shape[-1]
+        how = (
+            values.reshape(-1),
+            corners,
+            window[::channels].copy(),
+            channels,
+            self.summary == "max",
+        )
+        Y = pool(*how)
+        return (
+            Y.reshape(len(X), *self.output_shape),
+            lambda dY: pool_back(dY.reshape(-1), Y, *how).reshape(X.shape),
+        )
+
+    def steps(self) -> list[Step]:
+        return [convolution.Pool(self.summary, self.window, self.strides)]
+
+
+class MaxPooling1D(Pooling):
+    sides, summary = 1, "max"
+
+
+class MaxPooling2D(Pooling):
+    sides, summary = 2, "max"
+
+
+class AveragePooling1D(Pooling):
+    sides, summary = 1, "mean"
+
+
+class AveragePooling2D(Pooling):
+    sides, summary = 2, "mean"
+
+
+class _GlobalPooling(Pooling):
+    """One window that covers everything."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(1, name=name)
+
+    def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
+        super().initialise(shape, random)
+        self.window = shape[:-1]
+        return shape[-1:]
+
+    def steps(self) -> list[Step]:
+        return [*super().steps(), dense.Reshape(self.output_shape)]
+
+
+class GlobalMaxPooling1D(_GlobalPooling):
+    sides, summary = 1, "max"
+
+
+class GlobalMaxPooling2D(_GlobalPooling):
+    sides, summary = 2, "max"
+
+
+class GlobalAveragePooling1D(_GlobalPooling):
+    sides, summary = 1, "mean"
+
+
+class GlobalAveragePooling2D(_GlobalPooling):
+    sides, summary = 2, "mean"
+
+
+def _windows(X: Array, window: Shape, strides: Shape) -> Gathered:
+    """The matrix with a row for each position of the window, holding what it sees there."""
+    steps = [X.shape[-1], 1]
+    for side in reversed(X.shape[1:-1]):
+        steps.insert(0, steps[0] * side)
+    hops = (step * stride for step, stride in zip(steps[1:], strides, strict=False))
+    corners = offsets((len(X), *positions(X.shape[1:-1], window, strides)), (steps[0], *hops))
+    return X.reshape(len(X), -1), corners, offsets((*window, X.shape[-1]), tuple(steps[1:]))
+
+
+def _spread(X: Array, sides: list[int], starts: list[int], strides: Shape) -> Array:
+    """Zeros with these sides, and X among them."""
+    if tuple(sides) == X.shape[1:-1] and max(strides) == 1:
+        return X
+    spread = np.zeros((len(X), *sides, X.shape[-1]), np.float32)
+    places = zip(starts, X.shape[1:-1], strides, strict=True)
+    spread[:, *(slice(start, start + side * step, step) for start, side, step in places)] = X
+    return spread
+
+
+def _for_each_side(layer: Layer, size: Size, sides: int) -> Shape:
+    sizes = tuple(size) if isinstance(size, Sequence) else (size,) * sides
+    layer.expect(len(sizes) == sides, f"needs one size or {sides}, not {size}")
+    return tuple(whole(size, f"A window or stride of the layer {layer.name}") for size in sizes)
+
+
+def _positions(layer: Layer, shape: Shape, window: Shape, strides: Shape, pad: Padding) -> Shape:
+    wanted = "(steps, channels)" if len(window) == 1 else "(height, width, channels)"
+    layer.expect(len(shape) == len(window) + 1, f"takes {wanted}, not {shape}")
+    sides = positions(shape[:-1], window, strides, pad)
+    layer.expect(min(sides) > 0, f"has a window of {window}, larger than its input of {shape}")
+    return sides

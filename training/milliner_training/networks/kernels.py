@@ -1,0 +1,121 @@
+"""The layers' loops, other than matrix products. Arrays are C-ordered float32."""
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.jit import kernel
+from milliner_training.networks.vectors import LANES, load, repeat, root, store, where_less, zeros
+
+
+@kernel()
+def gate(dY: Array, Y: Array) -> None:
+    """Takes a flat gradient back through a ReLU, in place."""
+    for i in range(len(dY)):
+        dY[i] = dY[i] if Y[i] > 0 else np.float32(0)
+
+
+@kernel()
+def drop(X: Array, rate: float, seed: int) -> Array:
+    """Zeroes this share of a flat array and scales up the rest. A seed fixes the choice."""
+    Y = np.empty_like(X)
+    limit, factor = np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate))
+    for i in range(len(X)):
+        bits = np.uint32(np.uint32(i + seed) * np.uint32(0x9E3779B1))
+        bits = np.uint32((bits ^ bits >> np.uint32(16)) * np.uint32(0x85EBCA6B))
+        bits = np.uint32((bits ^ bits >> np.uint32(13)) * np.uint32(0xC2B2AE35))
+        Y[i] = X[i] * (factor if bits >= limit else np.float32(0))
+    return Y
+
+
+@kernel()
+def sum_rows(A: Array, out: Array) -> None:
+    zero, width = zeros(LANES), A.shape[1]
+    for j in range(0, width, LANES):
+        total = zero
+        for i in range(len(A)):
+            total = total + load(A, i * width + j, width - j, zero)
+        store(out, j, width - j, total)
+
+
+@kernel()
+def normalise(X: Array, gamma: Array, beta: Array, epsilon: float, moments: Array) -> Array:
+    """Standardises each column, scales and shifts it. `moments` gets the means and variances."""
+    Y, zero, width = np.empty_like(X), zeros(LANES), X.shape[1]
+    share = repeat(1 / len(X), zero)
+    for j in range(0, width, LANES):
+        left, mean, variance = width - j, zero, zero
+        for i in range(len(X)):
+            mean = mean + load(X, i * width + j, left, zero)
+        mean = mean * share
+        for i in range(len(X)):
+            centred = load(X, i * width + j, left, zero) - mean
+            variance = variance + centred * centred
+        variance = variance * share
+        store(moments, j, left, mean)
+        store(moments, width + j, left, variance)
+        factor = load(gamma, j, left, zero) / root(variance + repeat(epsilon, zero))
+        shift = load(beta, j, left, zero)
+        for i in range(len(X)):
+            centred = load(X, i * width + j, left, zero) - mean
+            store(Y, i * width + j, left, centred * factor + shift)
+    return Y
+
+
+@kernel()
+def normalise_back(
+    dY: Array, X: Array, gamma: Array, epsilon: float, moments: Array, dgamma: Array, dbeta: Array
+) -> None:
+    """Turns `dY` into `dX`."""
+    zero, width = zeros(LANES), X.shape[1]
+    share = repeat(1 / len(X), zero)
+    for j in range(0, width, LANES):
+        left, total, along = width - j, zero, zero
+        mean = load(moments, j, left, zero)
+        spread = root(load(moments, width + j, left, zero) + repeat(epsilon, zero))
+        for i in range(len(X)):
+            slope = load(dY, i * width + j, left, zero)
+            total = total + slope
+            along = along + slope * (load(X, i * width + j, left, zero) - mean)
+        store(dbeta, j, left, total)
+        store(dgamma, j, left, along / spread)
+        factor = load(gamma, j, left, zero) / spread
+        total, along = total * share, along * share / (spread * spread)
+        for i in range(len(X)):
+            centred = load(X, i * width + j, left, zero) - mean
+            slope = load(dY, i * width + j, left, zero) - total - centred * along
+            store(dY, i * width + j, left, slope * factor)
+
+
+@kernel()
+def pool(X: Array, corners: Array, window: Array, channels: int, largest: bool) -> Array:
+    """Summarises the channels that start at `X[corner + place]`, over the places in a window."""
+    Y, zero = np.empty(len(corners) * channels, np.float32), zeros(LANES)
+    share = repeat(1 if largest else 1 / len(window), zero)
+    for i in range(len(corners)):
+        for j in range(0, channels, LANES):
+            y = load(X, corners[i] + j, channels - j, zero)
+            for k in range(1, len(window)):
+                x = load(X, corners[i] + window[k] + j, channels - j, zero)
+                y = where_less(y, x, x, y) if largest else y + x
+            store(Y, i * channels + j, channels - j, y * share)
+    return Y
+
+
+@kernel()
+def pool_back(
+    dY: Array, Y: Array, X: Array, corners: Array, window: Array, channels: int, largest: bool
+) -> Array:
+    dX, zero = np.zeros_like(X), zeros(LANES)
+    share = repeat(1 if largest else 1 / len(window), zero)
+    for i in range(len(corners)):
+        for j in range(0, channels, LANES):
+            left = channels - j
+            y = load(Y, i * channels + j, left, zero)
+            given = unclaimed = load(dY, i * channels + j, left, zero) * share
+            for k in range(len(window)):
+                at = corners[i] + window[k] + j
+                if largest:  # of equal values, only the first gets the gradient
+                    given = where_less(load(X, at, left, zero), y, zero, unclaimed)
+                    unclaimed = unclaimed - given
+                store(dX, at, left, load(dX, at, left, zero) + given)
+    return dX
