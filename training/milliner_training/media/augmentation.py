@@ -1,16 +1,12 @@
 """Synthetic examples: each time a training example is used, it is changed a little at random."""
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.jit import kernel
-
-# Given row numbers, makes a changed copy of those rows.
-Draw: TypeAlias = Callable[[Array, np.random.Generator], Array]
+from milliner_training.networks.samples import Draw
 
 # The most that a picture changes. Lengths are shares of its side.
 _TURN_RADIANS = math.radians(12)
@@ -26,17 +22,17 @@ _NOISE_DECIBELS = (10, 50)
 _NOISE_SAMPLES = 1 << 16
 
 
-def draw_pictures(X: Array) -> Draw:
-    """Turns, shifts, zooms and warps uint8 `[rows, height, width, channels]`.
+def draw_pictures(X: Array, share: float | None = None) -> Draw:
+    """Turns, shifts, zooms and warps this share of uint8 `[rows, height, width, channels]`.
 
-    The more pictures there are, the less invention they need, and the more it would cost in fit.
+    By default it falls as the rows grow in number: many real pictures need few invented ones.
     """
-    share = min(1.0, max(0.25, math.sqrt(4000 / len(X))))
+    chance = share or 0.8 * min(1.0, max(0.25, math.sqrt(4000 / len(X))))
 
     def draw(rows: Array, random: np.random.Generator) -> Array:
         changed = X[rows]
         changes = random.uniform(-1, 1, (len(rows), 8)).astype(np.float32)
-        chosen = np.flatnonzero(random.random(len(rows)) < 0.8 * share)
+        chosen = np.flatnonzero(random.random(len(rows)) < chance)
         _distort(changed, chosen, changes)
         return changed
 
