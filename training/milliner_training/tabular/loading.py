@@ -85,7 +85,7 @@ def load_table(
     known = _known_rows(answers, notes)
     if not known.all():
         readings = [reading.filter(known) for reading in readings]
-    features = _features(readings, {*forced, *live}, live, gap_words, notes)
+    features = _features(readings, {*forced, *live}, live, gap_words, _outcome(answers), notes)
     columns = tuple(
         structs.replace(column, optional=True)
         if column.name in optionals or (column.name in live and live[column.name].optional)
@@ -122,7 +122,7 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     if len(set(table.names)) < len(table.columns):
         raise InvalidInput("The data frame has two columns of one name.")
     readings = [_read(cells, table, None, None) for cells in table.columns]
-    features = [_describe(reading, (), None, []) for reading in readings]
+    features = [_describe(reading, (), None, None, []) for reading in readings]
     if not features:
         raise InvalidInput("The data frame has no columns.")
     values = np.stack([values for _, values in features], axis=1)
@@ -171,11 +171,19 @@ def _known_rows(answers: Answers, notes: list[str]) -> Array:
     return answers.known
 
 
+def _outcome(answers: Answers) -> Array:
+    """One number for each row's target, in standard deviations."""
+    y = answers.y[answers.known]
+    values = y.sum(axis=1) if y.ndim > 1 else y
+    return np.asarray((values - values.mean()) / (values.std() or 1.0))
+
+
 def _features(
     readings: Sequence[Reading],
     wanted: Collection[str],
     live: Mapping[str, Column],
     gap_words: Collection[str],
+    outcome: Array,
     notes: list[str],
 ) -> list[tuple[Column, Array]]:
     """The columns worth learning from, and the `wanted` ones whatever they hold."""
@@ -194,7 +202,7 @@ def _features(
             keep = shown(f"{name}={reading.type}")
             notes.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
             continue
-        column, values = _describe(reading, gap_words, live.get(name), notes)
+        column, values = _describe(reading, gap_words, live.get(name), outcome, notes)
         if name not in wanted and (reason := uselessness(values)):
             notes.append(f"Left out {shown(name)}: {reason}.")
         else:
@@ -205,11 +213,15 @@ def _features(
 
 
 def _describe(
-    reading: Reading, gap_words: Collection[str], live: Column | None, notes: list[str]
+    reading: Reading,
+    gap_words: Collection[str],
+    live: Column | None,
+    outcome: Array | None,
+    notes: list[str],
 ) -> tuple[Column, Array]:
     if reading.type != "category":
         return describe_values(reading, live, notes)
-    levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes)
+    levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes, outcome)
     return describe_levels(reading.cells, levels, notes)
 
 

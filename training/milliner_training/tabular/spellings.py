@@ -1,8 +1,8 @@
 """Which of a column's texts are gaps, and which are spellings of one category."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from milliner_models.words import GAPS, SURE_GAPS, TRUTHS
 MOST_CATEGORIES = 10_000
 LONGEST_CATEGORY = 1000
 _MOST_SPELLINGS = 3 * MOST_CATEGORIES
+_STANDARD_ERRORS = 4
 _CODE = re.compile("[A-Z]{2,5}")
 
 
@@ -30,47 +31,57 @@ class Levels(NamedTuple):
 
 
 def find_levels(
-    cells: pl.Series, gap_words: Collection[str], known: Sequence[str], notes: list[str]
+    cells: pl.Series,
+    gap_words: Collection[str],
+    known: Sequence[str],
+    notes: list[str],
+    outcome: Array | None = None,
 ) -> Levels:
-    """`gap_words` are those that the table's numbers use. `known` spellings are kept."""
+    """`gap_words` are those that the table's numbers use. `known` spellings are kept.
+
+    `outcome`, the target in standard deviations, tells a second meaning from a second spelling.
+    """
     texts, places = distinct(cells)
-    counts = np.bincount(places, minlength=len(texts)).tolist()
+    groups = _by_folded_form(texts, np.bincount(places, minlength=len(texts)).tolist())
+    kept: dict[str, list[str]] = {}
+    for name in known:
+        kept.setdefault(fold(name), []).append(name)
+    gaps = [min(groups.pop(word)) for word in _gaps(groups, gap_words) if word not in kept]
+    _merge_truths(groups, kept)
+    totals: dict[str, float] = defaultdict(float)
+    if outcome is not None and any(len(spellings) > 1 for spellings in groups.values()):
+        for text, total in zip(texts, np.bincount(places, outcome, len(texts)), strict=True):
+            totals[text.strip()] += total
+    names: list[str] = []
+    remarks = [f"{shown(gap)} counts as missing" for gap in gaps if gap]
+    for word, spellings in sorted(groups.items()):
+        if len(kept.get(word, ())) > 1 or _told_apart(word, spellings, totals):
+            names += (apart := sorted({*spellings, *kept.get(word, ())}))
+            remarks.append(f"{' and '.join(map(shown, apart[:4]))} stay apart")
+            continue
+        name = kept[word][0] if word in kept else min(spellings, key=lambda s: (-spellings[s], s))
+        names.append(name)
+        if len(spellings) > 1:
+            remarks += (
+                f"{shown(s)} is read as {shown(name)}" for s in sorted(spellings) if s != name
+            )
+    if remarks:
+        more = f"; and {len(remarks) - 4:,} more" if len(remarks) > 4 else ""
+        notes.append(f"In {shown(cells.name)}, {'; '.join(remarks[:4])}{more}.")
+    # The matching that predictions use, so that both give a row the same code.
+    names.sort()
+    matcher = CategoryCodes(names)
+    return Levels(names, np.array([matcher.code(text) for text in texts], np.int32)[places])
+
+
+def _by_folded_form(texts: list[str], counts: list[int]) -> dict[str, Counter[str]]:
     common = list(zip(texts, counts, strict=True))
     if len(common) > _MOST_SPELLINGS:
         common = sorted(common, key=lambda pair: (-pair[1], pair[0]))[:_MOST_SPELLINGS]
     groups: dict[str, Counter[str]] = {}
     for text, count in common:
         groups.setdefault(fold(text), Counter())[text.strip()] += count
-    kept: dict[str, list[str]] = {}
-    for name in known:
-        kept.setdefault(fold(name), []).append(name)
-    gaps = [word for word in _gaps(groups, gap_words) if word not in kept]
-    spelt = [min(groups[word]) for word in gaps if word]
-    if spelt:
-        notes.append(f"In {shown(cells.name)}, {', '.join(map(shown, spelt))} counts as missing.")
-    for word in gaps:
-        del groups[word]
-    _merge_truths(groups, kept)
-    untidy = sum(len(spellings) > 1 for spellings in groups.values())
-    names: list[str] = []
-    merged: list[str] = []
-    for word, spellings in groups.items():
-        if len(kept.get(word, ())) > 1 or _told_apart(
-            word, spellings, untidy == 1 < len(groups) - 1
-        ):
-            names += {*spellings, *kept.get(word, ())}
-            continue
-        name = kept[word][0] if word in kept else min(spellings, key=lambda s: (-spellings[s], s))
-        names.append(name)
-        if len(spellings) > 1:
-            merged += (f"{shown(other)} as {shown(name)}" for other in spellings if other != name)
-    if merged:
-        more = f" and {len(merged) - 3} more" if len(merged) > 3 else ""
-        notes.append(f"In {shown(cells.name)}, read {', '.join(sorted(merged)[:3])}{more}.")
-    # The matching that predictions use, so that both give a row the same code.
-    names.sort()
-    matcher = CategoryCodes(names)
-    return Levels(names, np.array([matcher.code(text) for text in texts], np.int32)[places])
+    return groups
 
 
 def _gaps(groups: dict[str, Counter[str]], gap_words: Collection[str]) -> list[str]:
@@ -99,15 +110,17 @@ def _merge_truths(groups: dict[str, Counter[str]], kept: Collection[str]) -> Non
         groups[main] = sum((groups.pop(word) for word in words), Counter())
 
 
-def _told_apart(word: str, spellings: Counter[str], lone: bool) -> bool:
-    """Letter case counts if two forms are in steady use, and either they are short codes
-    (mB and MB) or they are the `lone` pair in a tidy column (Polish and polish).
+def _told_apart(word: str, spellings: Counter[str], totals: Mapping[str, float]) -> bool:
+    """Letter case counts if two forms are in steady use, and they are short codes (mB and MB)
+    or their rows have plainly different targets (Polish and polish).
     """
     if len(spellings) == 1 or (word in TRUTHS and len(word) > 1):
         return False
-    steady = [text for text, count in spellings.items() if count >= max(5, spellings.total() / 5)]
-    by_case = len(steady) > 1 and len({text.lower() for text in steady}) == 1
-    return by_case and (len(word) <= 3 or lone)
+    (first, m), (second, n) = sorted(spellings.items(), key=lambda pair: (-pair[1], pair[0]))[:2]
+    if n < max(5, spellings.total() / 10) or first.lower() != second.lower():
+        return False
+    difference = abs(totals[first] / m - totals[second] / n)
+    return len(word) <= 2 or bool(difference > _STANDARD_ERRORS * np.sqrt(1 / m + 1 / n))
 
 
 def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple[Column, Array]:
