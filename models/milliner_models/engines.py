@@ -29,23 +29,39 @@ def faster_engine(description: Description) -> EngineName:
 
 
 def native_engine(description: Description, threads: int = 1) -> Engine:
-    run, output = description.predictor.compile(threads), description.output
-    return lambda values: decide(run(values), output)
+    run, answer = description.predictor.compile(threads), _decider(description.output)
+    return lambda values: answer(run(values))
 
 
 def decide(scores: Array, output: Output) -> Outputs:
     """Turn a predictor's `[rows, width]` scores into the answer."""
+    return _decider(output)(scores)
+
+
+def _decider(output: Output) -> Callable[[Array], Outputs]:
+    """The choice is made once, because on a single row it costs as much as the answer."""
     if isinstance(output, Regression):
-        return Outputs(scores[:, 0].astype(np.float64, copy=False), None)
-    rounded = scores.astype(np.float32, order="C", copy=False)
+        return lambda scores: Outputs(np.asarray(scores[:, 0], np.float64), None)
     if isinstance(output, Features):
-        return Outputs(rounded, None)
+        return lambda scores: Outputs(np.ascontiguousarray(scores, np.float32), None)
+    choose = _chooser(output)
+
+    def answer(scores: Array) -> Outputs:
+        rounded = np.ascontiguousarray(scores, np.float32)
+        return Outputs(choose(rounded), rounded)
+
+    return answer
+
+
+def _chooser(output: Classification | Multilabel) -> Callable[[Array], Array]:
     if isinstance(output, Multilabel):
-        return Outputs(rounded > 0.5, rounded)
+        return lambda probabilities: probabilities > 0.5
     if output.threshold is None:
-        return Outputs(rounded.argmax(axis=1), rounded)
-    reached = rounded[:, output.positive] >= np.float32(output.threshold)
-    return Outputs((reached == output.positive).astype(np.int64), rounded)
+        return lambda probabilities: probabilities.argmax(1)
+    positive, least = output.positive, np.float32(output.threshold)
+    return lambda probabilities: ((probabilities[:, positive] >= least) == positive).astype(
+        np.int64
+    )
 
 
 def onnx_engine(model: bytes, source: Input, output: Output, threads: int = 1) -> Engine:

@@ -81,7 +81,7 @@ def walk_slowly(trees, rows):
                 if np.isnan(value):
                     goes_left = trees.gaps_left[node]
                 elif node in members:
-                    goes_left = float(value) in members[node]
+                    goes_left = float(np.floor(value)) in members[node]
                 else:
                     goes_left = value <= trees.threshold[node]
                 node = trees.left[node] + (not goes_left)

@@ -62,7 +62,7 @@ class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 class CategorySets(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     """Node `nodes[s]` sends the codes `codes[starts[s]:starts[s + 1]]` left and all others right.
 
-    All are int32. Nodes rise, and no set is empty.
+    All are int32. Nodes rise, as do the codes within a set, and no set is empty.
     """
 
     nodes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
@@ -78,7 +78,7 @@ class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
 
     The input is rounded to float32. Tree t owns the nodes from `roots[t]` up to the next root.
     A split goes to `left[node]`, a later node of its tree, if its feature is at most its
-    threshold (or is in its set, or is NaN and `gaps_left`), and otherwise to `left[node] + 1`.
+    threshold, is in its set once rounded down, or is NaN and `gaps_left`; else to the node after.
     At a leaf the feature is `LEAF` and `left` is a row of `leaves`; leaves may share a row.
     """
 

@@ -6,6 +6,9 @@ from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
 from milliner_models.steps.trees import LEAF, MOST_CATEGORIES, CategorySets, Leaves, Trees
 
+# The predictor gives each set a bit for every category of its feature.
+_MOST_SET_BITS = 1 << 33
+
 
 def check_trees(trees: Trees, shape: Shape) -> None:
     require(len(shape) == 1 and shape[0] > 0, "trees take a vector")
@@ -16,6 +19,8 @@ def check_trees(trees: Trees, shape: Shape) -> None:
     _check_nodes(trees, shape[0])
     _check_links(trees)
     _check_sets(trees.sets, trees.feature)
+    bits = trees.known_codes()[trees.feature[trees.sets.nodes]].sum()
+    require(bits <= _MOST_SET_BITS, "the trees' sets of categories would fill more than 1 GiB")
 
 
 def _check_leaves(leaves: Leaves, width: int) -> None:
@@ -25,8 +30,7 @@ def _check_leaves(leaves: Leaves, width: int) -> None:
     _check_starts(leaves.starts, "leaves.starts", len(leaves.values))
     require(np.isfinite(leaves.values).all(), "a leaf's value is not finite")
     require(_within(leaves.outputs, 0, width), "a leaf adds to an output that does not exist")
-    falls = np.flatnonzero(leaves.outputs[1:] <= leaves.outputs[:-1]) + 1
-    require(np.isin(falls, leaves.starts, kind="table").all(), "a leaf's outputs must rise")
+    require(_rise_within(leaves.outputs, leaves.starts), "a leaf's outputs must rise")
 
 
 def _check_nodes(trees: Trees, features: int) -> None:
@@ -67,6 +71,7 @@ def _check_sets(sets: CategorySets, feature: Array) -> None:
     require((np.diff(sets.starts) > 0).all(), "a set of categories is empty")
     require(_within(sets.codes, 0, MOST_CATEGORIES), "a category's code is out of range")
     require(_within(sets.nodes, 0, len(feature)), "a set's node does not exist")
+    require(_rise_within(sets.codes, sets.starts), "a set's codes must rise")
     require((np.diff(sets.nodes) > 0).all(), "the sets' nodes must rise")
     require((feature[sets.nodes] != LEAF).all(), "a leaf has a set of categories")
 
@@ -84,3 +89,10 @@ def _vector(array: Array, name: str, *dtypes: str) -> None:
 
 def _within(numbers: Array, least: int, limit: int) -> bool:
     return len(numbers) == 0 or bool(least <= numbers.min() and numbers.max() < limit)
+
+
+def _rise_within(numbers: Array, starts: Array) -> bool:
+    rises = np.ones(len(numbers) + 1, bool)
+    rises[1:-1] = numbers[1:] > numbers[:-1]
+    rises[starts] = True
+    return bool(rises.all())

@@ -57,7 +57,8 @@ def _ensemble(
 ) -> Value:
     """`targets` and `weights` have an entry for each leaf, in the order of the nodes."""
     is_leaf = trees.feature == LEAF
-    # A tree must have a split, so a lone leaf becomes a split that leads to it either way.
+    # A tree must have a split, so a lone leaf becomes a split that leads to it or to a copy.
+    # Leading to the one leaf both ways is valid, but onnxruntime 1.24 misreads it.
     is_split = ~is_leaf
     is_split[trees.roots] = True
     splits = np.flatnonzero(is_split)
@@ -66,8 +67,10 @@ def _ensemble(
     right = left + ~lone
     split_number = np.cumsum(is_split) - 1
     number = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_number)
+    copied, on_right = number[splits[lone]], number[right]
+    on_right[lone] = len(targets) + np.arange(len(copied))
 
-    sets = trees.sets
+    sets, (x, feature) = trees.sets, _with_codes(trees, graph, x)
     modes = np.full(len(splits), _AT_MOST, np.uint8)
     modes[split_number[sets.nodes]] = _MEMBER
     members = np.insert(sets.codes.astype(np.float64), sets.starts[1:], np.nan)
@@ -77,15 +80,35 @@ def _ensemble(
         domain=ML_DOMAIN,
         n_targets=width,
         tree_roots=split_number[trees.roots].tolist(),
-        nodes_featureids=np.maximum(trees.feature[splits], 0).tolist(),
+        nodes_featureids=np.maximum(feature[splits], 0).tolist(),
         nodes_modes=modes,
         nodes_splits=trees.threshold[splits].astype(np.float64),
         nodes_missing_value_tracks_true=trees.gaps_left[splits].astype(int).tolist(),
         nodes_truenodeids=number[left].tolist(),
         nodes_trueleafs=is_leaf[left].astype(int).tolist(),
-        nodes_falsenodeids=number[right].tolist(),
+        nodes_falsenodeids=on_right.tolist(),
         nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-        leaf_targetids=targets.tolist(),
-        leaf_weights=weights.astype(np.float64),
+        leaf_targetids=np.append(targets, targets[copied]).tolist(),
+        leaf_weights=np.append(weights, weights[copied]).astype(np.float64),
         **({"membership_values": members} if len(members) else {}),
     )
+
+
+def _with_codes(trees: Trees, graph: Graph, x: Value) -> tuple[Value, Array]:
+    """The input after two copies of the codes that sets read, and each node's column in that.
+
+    onnxruntime merges a set with its right child's if both read one column and their left sides
+    weigh the same, though classes or gaps differ. So such neighbours read different copies.
+    """
+    nodes = trees.sets.nodes
+    if not len(nodes):
+        return x, trees.feature
+    read, column = np.unique(trees.feature[nodes], return_inverse=True)
+    codes = graph.op("Floor", graph.op("Gather", x, read.repeat(2), axis=1))
+    feature = trees.feature + 2 * len(read)
+    feature[nodes] = 2 * column
+    right = trees.left[nodes] + 1
+    chained = np.isin(right, nodes) & (trees.feature[right] == trees.feature[nodes])
+    for parent, child in zip(nodes[chained], right[chained], strict=True):
+        feature[child] = feature[parent] ^ 1
+    return graph.op("Concat", codes, x, axis=1), feature

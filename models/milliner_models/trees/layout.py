@@ -105,7 +105,7 @@ def lay_out(trees: Trees) -> Layout:
 
 
 def _keys(thresholds: Array) -> Array:
-    """Integers in the order of the floats. Adding zero turns -0.0 into 0.0, which 0.0 is at most."""
+    """Integers in the order of the floats. Adding zero turns -0.0 into its equal, 0.0."""
     bits = (thresholds + np.float32(0)).view(np.int32)
     keys: Array = bits ^ ((bits >> 31) & 0x7FFFFFFF)
     return keys

@@ -113,8 +113,8 @@ def _fill(
         feature, known = u32(categories[u64(index)]), categories[u64(index + 1)]
         for lane in range(filled):
             value = x[u64(row + lane), feature]
-            code = np.int32(value if (value >= 0) & (value < known) else np.float32(0))
-            keys[u64(tile + lane)] = code + 2 if code == value else np.int32(value == value)
+            code = np.int32(value if (value >= 0) & (value < known) else np.float32(-1))
+            keys[u64(tile + lane)] = code + 1 + (value == value)
         tile += LANES
 
 

@@ -1,6 +1,5 @@
 """Bagging: models of any one kind, each fitted to a bootstrap sample."""
 
-import time
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -17,6 +16,8 @@ from milliner_models.trees.joining import join_trees
 from milliner_training.ensembles.members import learner_of, mean_importances, member_context
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.scoring import scores_of
+from milliner_training.trees.bootstrap import Bootstrap
+from milliner_training.trees.settings import is_late, row_weights
 
 
 class Bagging(Learner, frozen=True, kw_only=True):
@@ -35,14 +36,18 @@ class Bagging(Learner, frozen=True, kw_only=True):
         if self.voting == "majority" and examples.task != "classification":
             raise InvalidInput("A majority vote needs classes. Leave voting as average.")
         base = learner_of(self.base, "base")
+        weights = row_weights(examples, None)
+        bootstrap = Bootstrap(examples, weights)
         members: list[Fitted] = []
         steps: list[Step] = []
         sums, votes = np.zeros((len(examples), examples.outputs)), np.zeros(len(examples))
         for index in range(self.n_estimators):
             own = member_context(context, index)
-            counts = self._draw(examples, own.seed)
+            counts = bootstrap.draw(np.random.default_rng(own.seed), self.max_samples)
             # As weights, a row's copies cannot fall on both sides of a member's own hold-out.
-            sample = replace(examples, weights=counts).take(np.flatnonzero(counts))
+            sample = replace(examples, weights=counts.astype(np.float64)).take(
+                np.flatnonzero(counts)
+            )
             members.append(base.fit(sample, own))
             step = members[-1].predictor
             steps.append(_voting(step, examples.outputs) if self.voting == "majority" else step)
@@ -50,16 +55,11 @@ class Bagging(Learner, frozen=True, kw_only=True):
                 sums[unseen] += scores_of(steps[-1], examples.X[unseen], context.threads)
                 votes[unseen] += 1
             context.progress(index + 1, self.n_estimators)
-            if context.deadline is not None and time.monotonic() > context.deadline:
+            if is_late(context):
                 break
         settled = structs.replace(self, base=members[0].settled or base, n_estimators=len(steps))
-        details = {"members": len(steps)} | _out_of_bag(sums, votes, examples)
+        details = {"members": len(steps), "oob_error": _error(sums, votes, examples, weights)}
         return Fitted(_average(steps), mean_importances(members), settled, details)
-
-    def _draw(self, examples: Examples, seed: int) -> Array:
-        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
-        size = max(1, round(self.max_samples * len(examples)))
-        return np.random.default_rng(seed).multinomial(size, weights / weights.sum()).astype(float)
 
 
 def _voting(step: Step, classes: int) -> Step:
@@ -80,5 +80,11 @@ def _average(steps: list[Step]) -> Step:
     return join_trees(trees, base, trees[0].divisor * len(trees))
 
 
-def _out_of_bag(sums: Array, votes: Array, examples: Examples) -> dict[str, float]:
-    return {}
+def _error(sums: Array, votes: Array, examples: Examples, weights: Array) -> float | None:
+    """The share misclassified or the mean squared error, by the members that did not see a row."""
+    rows = np.flatnonzero(votes * weights)
+    if not len(rows):
+        return None
+    means, y = sums[rows] / votes[rows, None], examples.y[rows]
+    errors = (means[:, 0] - y) ** 2 if examples.task == "regression" else means.argmax(axis=1) != y
+    return float(np.average(errors, weights=weights[rows]))

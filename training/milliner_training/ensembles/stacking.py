@@ -39,6 +39,8 @@ class Stacking(Learner, frozen=True, kw_only=True):
         return self.fit_on(folds(examples, self.folds, context.seed), examples, context)
 
     def fit_on(self, splits: Sequence[Split], examples: Examples, context: Context) -> Fitted:
+        if not splits:
+            raise InvalidInput("A stack needs rows both to learn from and to hold out.")
         learners = learners_of(self.members, "members")
         fits, done = len(learners) * (len(splits) + 1) + 1, 0
 

@@ -1,0 +1,64 @@
+"""Tree prediction against XGBoost, LightGBM, onnxruntime and TL2cgen, all on the same trees.
+
+XGBoost trains each model on data with gaps; every library then gets those trees in its own form,
+and is timed from Python, from float32 rows to answers. The first run compiles for some minutes.
+"""
+
+import argparse
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import ROOT, environment, peer_python, print_table
+from benchmarks.tree_predict.cases import CASES, SIZES, seconds_per_call
+from milliner_models.engines import native_engine
+from milliner_models.importers.xgboost import read_xgboost
+from milliner_models.steps.trees import Trees
+
+PEERS = ("XGBoost", "LightGBM", "onnxruntime", "TL2cgen")
+TARGET = 2.0
+
+_REQUIREMENTS = ("xgboost-cpu", "lightgbm", "onnxruntime", "onnx", "treelite", "tl2cgen")
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="tree_predict", description=__doc__)
+    parser.add_argument("--case", action="append", choices=CASES)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--prepare", action="store_true", help="train and compile; time nothing")
+    options = parser.parse_args(argv)
+    python = peer_python("tree_predict", *_REQUIREMENTS)
+    folders = [python.parents[1] / "models" / name for name in options.case or CASES]
+    for folder in folders:
+        _peers(python, "prepare", folder)
+    if not options.prepare:
+        header = ["model", "nodes", "rows", "Milliner (µs)", *PEERS, "ratio", f"{TARGET:g}x"]
+        rows = (row for folder in folders for row in _compare(python, folder, options.threads))
+        print_table(header, rows)
+
+
+def _compare(python: Path, folder: Path, threads: int) -> Iterator[list[object]]:
+    description = read_xgboost((folder / "model.json").read_bytes())
+    trees = next(step for step in description.predictor.walk() if isinstance(step, Trees))
+    engine, X = native_engine(description, threads), np.load(folder / "rows.npy")
+    theirs = json.loads(_peers(python, "time", folder, threads))
+
+    expected = np.load(folder / "answers.npy")
+    prediction, probabilities = engine(X[: len(expected)])
+    found = prediction[:, None] if probabilities is None else probabilities
+    np.testing.assert_allclose(found[:, -expected.shape[1] :], expected, atol=1e-4)
+    for size in SIZES:
+        ours, peers = seconds_per_call(engine, X, size), [theirs[p][str(size)] for p in PEERS]
+        ratio = min(peers) / ours
+        times = [f"{seconds * 1e6:,.{int(size == 1)}f}" for seconds in (ours, *peers)]
+        verdict = "met" if ratio >= TARGET else "missed"
+        yield [folder.name, f"{len(trees.feature):,}", f"{size:,}", *times, f"{ratio:.1f}", verdict]
+
+
+def _peers(python: Path, *arguments: object) -> bytes:
+    # By path, because this package's __init__ needs Milliner, which the peers' environment lacks.
+    command = [python, Path(__file__).with_name("peers.py"), *map(str, arguments)]
+    return subprocess.check_output(command, cwd=ROOT, env=environment())
