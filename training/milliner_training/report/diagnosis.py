@@ -1,0 +1,54 @@
+"""High bias, high variance, both or neither."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+Verdict: TypeAlias = Literal["high bias", "high variance", "both", "neither"]
+
+# A gap counts when it is this share of the lower cost, and this share of a guess's cost.
+_WIDE_GAP = 0.15
+_NOTICEABLE_GAP = 0.01
+
+
+class Costs(Struct, frozen=True, kw_only=True):
+    """Values of J. `constant` is that of always predicting the training rows' average."""
+
+    constant: float
+    baseline: float
+    train: float
+    validation: float
+    test: float
+    # Half the width of the validation cost's 95% interval.
+    margin: float
+
+
+def diagnose(costs: Costs) -> Verdict:
+    def is_wide(lower: float, higher: float, margin: float) -> bool:
+        return higher - lower > max(_WIDE_GAP * lower, _NOTICEABLE_GAP * costs.constant, margin)
+
+    # Chance moves a cost in proportion to its size.
+    relative_margin = costs.margin / costs.validation if costs.validation else 0.0
+    bias = is_wide(costs.baseline, costs.train, min(relative_margin, 0.5) * costs.train)
+    variance = is_wide(costs.train, costs.validation, min(relative_margin, 0.5) * costs.validation)
+    if bias:
+        return "both" if variance else "high bias"
+    return "high variance" if variance else "neither"
+
+
+def explain(verdict: Verdict) -> str:
+    bias = "It fits even its own training examples worse than the baseline"
+    variance = "does much better on the examples that it learned from than on new ones"
+    return {
+        "high bias": f"{bias}, so more examples alone will not help.",
+        "high variance": f"It {variance}.",
+        "both": f"{bias}, and it {variance}.",
+        "neither": "It is near the baseline, and about as good on new examples as on its own.",
+    }[verdict]
+
+
+def headline(verdict: Verdict) -> str:
+    return {
+        "both": "high bias and high variance",
+        "neither": "neither high bias nor high variance",
+    }.get(verdict, verdict)

@@ -1,0 +1,37 @@
+"""What a study starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from milliner_models.arrays import Array
+from milliner_models.schema import TableInput
+from milliner_training.learning import Dataset, Examples, Fitted, Learner
+from milliner_training.options import Options
+from milliner_training.scoring import Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """A learner's fit of the training rows, and its predictions for the test rows."""
+
+    options: Options
+    dataset: Dataset
+    train_rows: Array
+    test_rows: Array
+    learner: Learner
+    fitted: Fitted
+    fit_seconds: float
+    test_predictions: Array
+    test_scores: Scores
+
+    @cached_property
+    def train(self) -> Examples:
+        return self.dataset.examples.take(self.train_rows)
+
+    @cached_property
+    def test(self) -> Examples:
+        return self.dataset.examples.take(self.test_rows)
+
+    @property
+    def table(self) -> TableInput | None:
+        return self.dataset.input if isinstance(self.dataset.input, TableInput) else None

@@ -1,0 +1,186 @@
+"""The study of a trained model, and its three forms: terminal text, a summary and a page."""
+
+import shlex
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from milliner_models.arrays import Array
+from milliner_models.schema import Classification
+from milliner_training.features.crosses import as_columns
+from milliner_training.learning import Context, Examples
+from milliner_training.report.columns import Share, giveaways, importances
+from milliner_training.report.diagnosis import Costs, Verdict, diagnose, explain, headline
+from milliner_training.report.facts import Trained
+from milliner_training.report.refits import Curve, Refits, training_cost
+from milliner_training.report.remedies import Remedy, remedies
+from milliner_training.report.thresholds import Tradeoff, tradeoff
+from milliner_training.report.wording import label, number
+from milliner_training.scoring import cost, mean_with_interval, row_losses
+
+# The log loss of someone who gives the right answer 95% of their confidence.
+_PERSON_COST = 0.05
+_POOR_RECALL = 0.3
+_IMPORTANCES_KEPT = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    trained: Trained
+    costs: Costs
+    baseline_source: str
+    # A quick boosted model's validation cost, where one was fitted for a baseline.
+    flexible_cost: float | None
+    # False where the test rows stand in for validation rows.
+    validated: bool
+    verdict: Verdict
+    remedies: list[Remedy]
+    beats_guessing: bool
+    giveaways: list[Share]
+    importances: list[Share]
+    importance_method: str
+    learning_curve: Curve | None
+    setting_curve: Curve | None
+    tradeoff: Tradeoff | None
+
+    def warnings(self) -> list[Remedy]:
+        found = [
+            Remedy(
+                f"The column {giveaway.column!r} alone explains {giveaway.share:.0%} of the "
+                "target. If it is unknown when you predict, the scores are too good. Leave it out",
+                f"--drop={shlex.quote(giveaway.column)}",
+            )
+            for giveaway in self.giveaways
+        ]
+        if not self.beats_guessing:
+            advice = "On the test set it is not measurably better than a guess of the average"
+            found.append(Remedy(f"{advice}: look for other inputs, or more examples"))
+        return found + self._threshold_warning()
+
+    def text(self) -> str:
+        costs = self.costs
+        validation = f"validation {number(costs.validation)}, " if self.validated else ""
+        lines = [
+            f"Diagnosis: {headline(self.verdict)}. {explain(self.verdict)}",
+            f"  Cost J: baseline {number(costs.baseline)}, training {number(costs.train)}, "
+            f"{validation}test {number(costs.test)}",
+            f"  The baseline is {self.baseline_source}.",
+            *(f"  Try: {remedy}" for remedy in self.remedies),
+        ]
+        if self.importances:
+            leading = (f"{each.column!r} {each.share:.0%}" for each in self.importances[:4])
+            lines.append(f"Leading columns: {', '.join(leading)}")
+        return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings())])
+
+    def summary(self) -> dict[str, Any]:
+        """For the manifest, so it holds no example's values."""
+        summary: dict[str, Any] = msgspec.to_builtins(
+            {
+                "diagnosis": self.verdict,
+                "J_train": self.costs.train,
+                "J_cv": self.costs.validation if self.validated else None,
+                "J_test": self.costs.test,
+                "J_constant": self.costs.constant,
+                "baseline": self.costs.baseline,
+                "baseline_source": self.baseline_source,
+                "beats_guessing": self.beats_guessing,
+                "remedies": self.remedies,
+                "warnings": self.warnings(),
+                "giveaways": self.giveaways,
+                "importances": self.importances[:_IMPORTANCES_KEPT],
+                "learning_curve": self.learning_curve,
+                "setting_curve": self.setting_curve,
+            }
+        )
+        return summary
+
+    def html(self) -> bytes:
+        from milliner_training.report.page import render
+
+        return render(self).encode()
+
+    def _threshold_warning(self) -> list[Remedy]:
+        curve, output = self.tradeoff, self.trained.dataset.output
+        if curve is None or not isinstance(output, Classification) or output.threshold:
+            return []
+        now, best = curve.recall[curve.place_of(0.5)], curve.best
+        if now >= _POOR_RECALL or not self.beats_guessing:
+            return []
+        name = label(output.classes[curve.positive])
+        advice = (
+            f"It finds only {now:.0%} of the {name!r} examples. A lower threshold finds "
+            f"{curve.recall[best]:.0%}, and {curve.precision[best]:.0%} of those it flags are right"
+        )
+        return [
+            Remedy(advice, f"--positive={shlex.quote(name)} --threshold {curve.thresholds[best]:g}")
+        ]
+
+
+def study(trained: Trained, context: Context) -> Study:
+    """Any fits that this takes end by `context.deadline`."""
+    table, output, refits = trained.table, trained.dataset.output, Refits(trained, context)
+    shares, method = importances(trained, table, context.threads) if table else ([], "")
+    leaks = giveaways(trained.train, table) if table else []
+    with threadpool_limits(1):
+        validation = refits.validation
+        flexible = refits.stand_in_cost() if trained.options.baseline is None else None
+        learning_curve, setting_curve = refits.curves()
+
+    held, held_scores = trained.test, trained.test_predictions
+    if validation is not None:
+        held, held_scores = trained.train.take(validation.rows), validation.scores
+    estimate = mean_with_interval(row_losses(held_scores, held), held.groups)
+    guesses = _guesses(trained.train, len(trained.test))
+    baseline, source = _baseline(trained, estimate.value, flexible)
+    costs = Costs(
+        constant=cost(guesses, trained.test),
+        baseline=baseline,
+        train=validation.train_cost if validation else training_cost(trained, context.threads),
+        validation=estimate.value,
+        test=trained.test_scores.cost.value,
+        margin=estimate.high - estimate.value,
+    )
+    gains = row_losses(guesses, trained.test) - row_losses(trained.test_predictions, trained.test)
+    verdict = diagnose(costs)
+    found = Study(
+        trained=trained,
+        costs=costs,
+        baseline_source=source,
+        flexible_cost=flexible,
+        validated=validation is not None,
+        verdict=verdict,
+        remedies=remedies(verdict, trained, shares),
+        beats_guessing=mean_with_interval(gains, trained.test.groups).low > 0,
+        giveaways=leaks,
+        importances=shares,
+        importance_method=method,
+        learning_curve=learning_curve,
+        setting_curve=setting_curve,
+        tradeoff=None,
+    )
+    if isinstance(output, Classification) and output.width == 2:
+        return replace(found, tradeoff=tradeoff(held_scores, held, output))
+    return found
+
+
+def _guesses(train: Examples, rows: int) -> Array:
+    """The average target, with half an example added to each class so that none is ruled out."""
+    totals = as_columns(train).sum(axis=0, dtype=np.float64)
+    answers = {"regression": 0, "multilabel": 2, "classification": train.outputs}[train.task]
+    average = (totals + 0.5 * bool(answers)) / (len(train) + answers / 2)
+    return np.broadcast_to(average, (rows, len(average)))
+
+
+def _baseline(trained: Trained, own: float, flexible: float | None) -> tuple[float, str]:
+    if trained.options.baseline is not None:
+        return trained.options.baseline, "the cost given by --baseline"
+    if trained.table is None:
+        value, source = _PERSON_COST, "a person who is nearly always right"
+    elif flexible is not None and flexible < own:
+        value, source = flexible, "a quick boosted model's validation cost"
+    else:
+        value, source = own, "this model's own held-out cost, as no model tried did better"
+    return value, f"a stand-in: {source}. Give a real one with --baseline"

@@ -1,0 +1,117 @@
+"""The test examples that a model gets wrong, as a person would read them."""
+
+import base64
+import io
+import wave
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.engines import decide
+from milliner_models.schema import AudioInput, Column, ImageInput, Multilabel, Regression, Target
+from milliner_training.report.facts import Trained
+from milliner_training.report.wording import label, number
+from milliner_training.scoring import row_losses
+
+_WORST = 10
+_SECONDS_A_DAY = 86_400
+
+
+class Mistake(NamedTuple):
+    actual: str
+    predicted: str
+    # A table's cells, or one `data:` address of a picture or a recording.
+    cells: list[str]
+
+
+class ClassScore(NamedTuple):
+    name: str
+    examples: int
+    precision: float | None
+    recall: float | None
+
+
+def worst_mistakes(trained: Trained, columns: list[int]) -> list[Mistake]:
+    test, scores, output = trained.test, trained.test_predictions, trained.dataset.output
+    predicted = decide(scores, output).prediction
+    wrong = np.flatnonzero((predicted != test.y).reshape(len(test), -1).any(axis=1))
+    worst = wrong[np.argsort(-row_losses(scores, test)[wrong], kind="stable")[:_WORST]]
+    return [
+        Mistake(
+            _answer(test.y[row], output),
+            _answer(predicted[row], output)
+            + (f" ({scores[row, predicted[row]]:.0%})" if test.task == "classification" else ""),
+            _cells(test.X[row], trained, columns),
+        )
+        for row in worst
+    ]
+
+
+def confusion(trained: Trained) -> Array:
+    """Counts of test examples, by actual class and then by predicted class."""
+    width = trained.test.outputs
+    predicted = decide(trained.test_predictions, trained.dataset.output).prediction
+    cells = trained.test.y.astype(np.int64) * width + predicted
+    return np.bincount(cells, minlength=width * width).reshape(width, width)
+
+
+def class_scores(trained: Trained, names: list[str]) -> list[ClassScore]:
+    actual, flagged = trained.test.y, decide(trained.test_predictions, trained.dataset.output)[0]
+    if trained.test.task == "multilabel":
+        counts = [marks.sum(axis=0) for marks in (actual, flagged, flagged & (actual > 0))]
+    else:
+        parts = (actual, flagged, actual[actual == flagged])
+        counts = [np.bincount(part, minlength=len(names)) for part in parts]
+    return [
+        ClassScore(name, int(real), hits / said if said else None, hits / real if real else None)
+        for name, real, said, hits in zip(names, *counts, strict=True)
+    ]
+
+
+def _answer(value: Array, output: Target) -> str:
+    if isinstance(output, Regression):
+        return number(float(value))
+    if isinstance(output, Multilabel):
+        return ", ".join(output.classes[place] for place in np.flatnonzero(value)) or "none"
+    return label(output.classes[int(value)])
+
+
+def _cells(x: Array, trained: Trained, columns: list[int]) -> list[str]:
+    source = trained.dataset.input
+    if isinstance(source, ImageInput):
+        return [_picture(x)]
+    if isinstance(source, AudioInput):
+        return [_recording(x, source.sample_rate)]
+    return [_cell(x[place], source.columns[place]) for place in columns]
+
+
+def _cell(value: np.float32, column: Column) -> str:
+    if np.isnan(value):
+        return ""
+    if column.type == "category":
+        return column.categories[int(value)]
+    if column.type == "number":
+        return f"{float(str(value)) + column.offset:.15g}"
+    minutes = round((float(value) + column.offset) * _SECONDS_A_DAY / 60)
+    return str(np.datetime64(minutes, "m")).removesuffix("T00:00").replace("T", " ")
+
+
+def _picture(pixels: Array) -> str:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
+    return data_address("image/png", file.getvalue())
+
+
+def _recording(samples: Array, rate: int) -> str:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as recording:
+        recording.setparams((1, 2, rate, 0, "NONE", ""))
+        recording.writeframes((samples.clip(-1, 1) * 32767).astype(np.int16).tobytes())
+    return data_address("audio/wav", file.getvalue())
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

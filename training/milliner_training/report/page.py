@@ -1,0 +1,143 @@
+"""report.html: one file that needs no script and no network."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from milliner_models.schema import Classification, Multilabel, Regression, tag_of
+from milliner_training.features.crosses import as_columns
+from milliner_training.report import mistakes, plots
+from milliner_training.report.diagnosis import explain, headline
+from milliner_training.report.wording import label, number
+
+if TYPE_CHECKING:
+    from milliner_training.report.findings import Study
+
+_MOST_COLUMNS = 12
+_MOST_CONFUSED_CLASSES = 30
+
+
+class Chart(NamedTuple):
+    title: str
+    address: str
+    caption: str
+
+
+def render(study: Study) -> str:
+    trained, output = study.trained, study.trained.dataset.output
+    names = [column.name for column in trained.table.columns] if trained.table else []
+    shown = ([share.column for share in study.importances] or names)[:_MOST_COLUMNS]
+    classes = [] if isinstance(output, Regression) else [label(name) for name in output.classes]
+    has_matrix = isinstance(output, Classification) and len(classes) <= _MOST_CONFUSED_CLASSES
+    with plots.style():
+        curves, charts = list(_curves(study)), list(_test_charts(study, classes))
+    return _template().render(
+        study=study,
+        trained=trained,
+        day=datetime.now(UTC).date(),
+        input_kind=tag_of(trained.dataset.input),
+        target=f"{len(classes)} labels" if isinstance(output, Multilabel) else output.target,
+        headline=headline(study.verdict),
+        explanation=explain(study.verdict),
+        guess=_guess(study),
+        leaderboard=trained.fitted.details.get("leaderboard", []),
+        curves=curves,
+        charts=charts,
+        classes=classes,
+        confusion=mistakes.confusion(trained).tolist() if has_matrix else None,
+        class_scores=mistakes.class_scores(trained, classes) if classes else [],
+        columns=shown,
+        mistakes=mistakes.worst_mistakes(trained, [names.index(name) for name in shown]),
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": number, "percent": _percent, "count": "{:,}".format}
+    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def _guess(study: Study) -> dict[str, Any]:
+    """The scores of always giving the commonest or the average answer."""
+    train, test, constant = study.trained.train, study.trained.test, study.costs.constant
+    if train.task == "regression":
+        return {"rmse": (2 * constant) ** 0.5, "mae": np.abs(test.y - train.y.mean()).mean()}
+    if train.task == "multilabel":
+        right = test.y == (train.y.mean(axis=0) > 0.5)
+        return {"log_loss": constant, "label_accuracy": right.mean()}
+    return {"log_loss": constant, "accuracy": (test.y == np.bincount(train.y).argmax()).mean()}
+
+
+def _curves(study: Study) -> Iterator[Chart]:
+    if curve := study.learning_curve:
+        yield Chart(
+            "Learning curve",
+            plots.costs(curve, "training examples", study.costs.baseline),
+            "While the validation cost is falling, more examples will help. Curves that meet "
+            f"above the baseline call for a richer model. Measured on {curve.model}.",
+        )
+    if curve := study.setting_curve:
+        yield Chart(
+            f"Cost against {curve.setting}",
+            plots.costs(curve, curve.setting, study.costs.baseline),
+            "The best setting is where the validation cost is lowest. "
+            f"Measured on {curve.model}, with {curve.rows:,} examples.",
+        )
+
+
+def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
+    test, scores, output = (
+        study.trained.test,
+        study.trained.test_predictions,
+        study.trained.dataset.output,
+    )
+    if isinstance(output, Regression):
+        yield Chart(
+            "Predicted and actual",
+            plots.predicted_and_actual(scores[:, 0], test.y),
+            "A well calibrated model's dots lie evenly about the line.",
+        )
+        errors = test.y - scores[:, 0]
+        low, high = map(number, np.quantile(errors, [0.05, 0.95]))
+        caption = f"Nine errors in ten lie between {low} and {high}."
+        yield Chart("Residuals", plots.residuals(errors), caption)
+        return
+
+    happened, curve = as_columns(test), study.tradeoff
+    if curve is not None:
+        subject = f"“{classes[curve.positive]}”"
+        pair = scores[:, curve.positive], happened[:, curve.positive]
+    elif isinstance(output, Multilabel):
+        subject, pair = "each label", (scores.ravel(), happened.ravel())
+    else:
+        subject, pair = "the predicted class", (scores.max(axis=1), scores.argmax(axis=1) == test.y)
+    yield Chart(
+        "Calibration",
+        plots.calibration(*pair),
+        f"Whether the probability of {subject} can be taken at its word. "
+        "Larger dots hold more examples.",
+    )
+    if curve is not None and isinstance(output, Classification):
+        best = curve.best
+        yield Chart(
+            "Precision and recall against the threshold",
+            plots.precision_and_recall(curve, output.threshold or 0.5),
+            f"For {subject}, on {'validation' if study.validated else 'test'} examples. The best "
+            f"balance (F1) is at --threshold {curve.thresholds[best]:g}: it finds "
+            f"{curve.recall[best]:.0%} of them, and {np.nan_to_num(curve.precision[best]):.0%} of "
+            "those that it flags are right.",
+        )

@@ -1,0 +1,43 @@
+"""What a two-class model catches and wrongly flags as its threshold moves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.schema import Classification
+from milliner_training.learning import Examples
+
+
+class Tradeoff(NamedTuple):
+    positive: int
+    thresholds: Array
+    # NaN where nothing is flagged.
+    precision: Array
+    recall: Array
+
+    @property
+    def best(self) -> int:
+        """The place of the threshold with the highest F1."""
+        with np.errstate(invalid="ignore"):
+            f1 = self.precision * self.recall / (self.precision + self.recall)
+        return int(np.nan_to_num(f1).argmax())
+
+    def place_of(self, threshold: float) -> int:
+        return int(np.abs(self.thresholds - threshold).argmin())
+
+
+def tradeoff(scores: Array, examples: Examples, output: Classification) -> Tradeoff | None:
+    """For the model's positive class, or else the rarer one."""
+    counts = np.bincount(examples.y, minlength=2)
+    positive = int(counts[1] <= counts[0]) if output.positive is None else output.positive
+    if not counts.all():
+        return None
+    thresholds = np.unique([*np.arange(1, 100) / 100, 0.001, 0.002, 0.005, output.threshold or 0.5])
+    chances = scores[:, positive].astype(np.float32)
+    flagged, caught = (
+        len(part) - np.searchsorted(np.sort(part), thresholds.astype(np.float32))
+        for part in (chances, chances[examples.y == positive])
+    )
+    precision = np.where(flagged > 0, caught / np.maximum(flagged, 1), np.nan)
+    return Tradeoff(positive, thresholds, precision, caught / counts[positive])

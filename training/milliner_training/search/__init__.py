@@ -1,0 +1,1 @@
+"""`--model auto`: the search over families, settings and features."""

@@ -1,0 +1,135 @@
+"""`--model auto`."""
+
+import math
+import time
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from threadpoolctl import threadpool_limits
+
+from milliner_models.errors import InvalidInput
+from milliner_models.schema import TableInput
+from milliner_training.cluster import workers
+from milliner_training.ensembles.members import mean_importances
+from milliner_training.features.featured import dates_of
+from milliner_training.learning import Context, Examples, Learner
+from milliner_training.options import DEFAULT_BUDGET
+from milliner_training.scoring import cost
+from milliner_training.search.blend import Blend, averaged
+from milliner_training.search.board import Board
+from milliner_training.search.candidates import Preparation
+from milliner_training.search.outcome import Probe, Searched, Validation
+from milliner_training.search.search import Search
+from milliner_training.search.trials import seen_by
+from milliner_training.splits import Split, folds
+
+# The final fit also learns from the test rows.
+_ROWS_WITH_TEST = 1.25
+_PLOTTING_SECONDS = 1.2
+_STUDY_SHARE = 0.05
+_LONGEST_STUDY = 10.0
+
+_FOLDS = 5
+_ROWS_FOR_TEN_FOLDS = 60_000
+_MOST_HELD_ROWS = 60_000
+# For each second of one thread: the table's work for which one more fold is worth fitting, and
+# the most on which candidates are still compared.
+_WORK_FOR_A_FOLD = 6000
+_MOST_WORK = 100_000
+
+_Limit = Annotated[float, Meta(gt=0)]
+
+
+class Auto(Learner, frozen=True, kw_only=True):
+    """docs/auto.md says how it searches."""
+
+    max_milliseconds: _Limit = 1.0
+    max_megabytes: _Limit = 50.0
+
+    table: TableInput | None = None
+    budget: _Limit = DEFAULT_BUDGET
+    scheduler: str | None = None
+    degree: int = 1
+    select: int | None = None
+
+    def fit(self, examples: Examples, context: Context) -> Searched:
+        """Leaves time before the deadline to fit `settled`, study the model and publish it."""
+        started = time.monotonic()
+        study_seconds = min(_STUDY_SHARE * self.budget, _LONGEST_STUDY)
+        end = (context.deadline or started + self.budget) - study_seconds - _PLOTTING_SECONDS
+        dates = dates_of(self.table) if self.table else ()
+        with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
+            splits = _splits(examples, context.seed, self.budget * pool.slots)
+            held_rows = np.concatenate([held for _, held in splits])
+            board = Board(
+                held=examples.take(held_rows),
+                growth=_ROWS_WITH_TEST
+                * len(examples)
+                / np.mean([len(s[0]) for s in splits]).item(),
+                threads=context.threads,
+                max_milliseconds=self.max_milliseconds,
+                max_megabytes=self.max_megabytes,
+            )
+            preparation = Preparation(examples, dates, self.degree, self.select)
+            search = Search(preparation, splits, board, pool, context, end)
+            search.run()
+        board.choose(end - time.monotonic())
+        if not board.weights:
+            raise InvalidInput(
+                f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
+                f"max_megabytes={self.max_megabytes:g}. Raise them with --set."
+            )
+
+        chosen = [(board.entries[number], weight) for number, weight in board.weights.items()]
+        # By time, only the first fold has learned from the latest rows.
+        used = slice(None if examples.times is None else 1)
+        trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
+        held_scores = sum(
+            weight * np.concatenate([trial.held_scores for trial in entry.trials])
+            for entry, weight in chosen
+        )
+        seen_scores = sum(weight * entry.trials[0].seen_scores for entry, weight in chosen)
+        return Searched(
+            predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
+            importances=mean_importances([trial.fitted for trial, _ in trials]),
+            settled=Blend(
+                members=board.members(end - time.monotonic()),
+                spare_seconds=board.publishing_seconds(board.weights),
+            ),
+            details={
+                "folds": len(splits),
+                "leaderboard": board.leaderboard(time.monotonic() - started),
+            },
+            validation=Validation(
+                held_rows,
+                np.asarray(held_scores),
+                cost(seen_scores, seen_by(examples.take(splits[0][0]))),
+            ),
+            probe=_probe(board, search.preparation, study_seconds * context.threads),
+            study_seconds=study_seconds,
+        )
+
+
+def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]:
+    """Every fold of a small table, one of a large one, and part of one of a huge one."""
+    work_a_row = (examples.X.shape[1] + 10) * math.sqrt(max(examples.outputs - 1, 1))
+    count = 2 * _FOLDS if len(examples) >= _ROWS_FOR_TEN_FOLDS else _FOLDS
+    wanted = round(thread_seconds * _WORK_FOR_A_FOLD / (work_a_row * len(examples)))
+    most_rows = max(1000, int(thread_seconds * _MOST_WORK / work_a_row))
+    random = np.random.default_rng(seed)
+    return [
+        (
+            np.sort(random.permutation(learn)[:most_rows]),
+            np.sort(random.permutation(held)[: min(most_rows, _MOST_HELD_ROWS)]),
+        )
+        for learn, held in folds(examples, count, seed)[::-1][: max(wanted, 1)]
+    ]
+
+
+def _probe(board: Board, preparation: Preparation, thread_seconds: float) -> Probe:
+    """The weightiest member that is quick enough to draw curves with, or else the first tried."""
+    members = (board.entries[number] for number in board.weights)
+    entry = next((each for each in members if each.seconds < thread_seconds / 10), board.entries[0])
+    name = f"{entry.candidate.kind} alone"
+    return Probe(name, preparation.learner(entry.candidate), entry.seconds)

@@ -1,0 +1,84 @@
+"""One candidate fitted on one fold: the unit of work that goes to a thread or a Dask worker."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct, structs
+
+from milliner_models.arrays import Array
+from milliner_models.steps.base import Step
+from milliner_training.learning import Context, Examples, Fitted, Learner
+from milliner_training.sampling import sample
+from milliner_training.scoring import scores_of
+from milliner_training.splits import Split
+
+_SCORED_ROWS = 3000
+_TIMED_ROWS = 9
+_WARMING_ROWS = 64
+# model.json and model.onnx together, against the arrays that they hold.
+_STORED_BYTES_A_BYTE = 2.6
+
+_warmed: set[object] = set()
+
+
+@dataclass(frozen=True)
+class Trial:
+    fitted: Fitted
+    held_scores: Array
+    # For the examples of `seen_by`.
+    seen_scores: Array
+    seconds: float
+    megabytes: float
+    # For one row alone.
+    milliseconds: float
+
+
+def run_trial(
+    learner: Learner, family: str, examples: Examples, split: Split, seed: int, seconds: float
+) -> Trial:
+    learn, held = examples.take(split[0]), examples.take(split[1])
+    warm_up(learner, family, learn)
+    started = time.monotonic()
+    fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
+    took = time.monotonic() - started
+    run, seen = fitted.predictor.compile(1), seen_by(learn)
+    seen_scores, timings = run(seen.X), []
+    for row in range(min(_TIMED_ROWS, len(seen))):
+        # This thread's own time, since it may have to wait for the GIL.
+        before = time.thread_time()
+        run(seen.X[row : row + 1])
+        timings.append(time.thread_time() - before)
+    return Trial(
+        fitted,
+        scores_of(fitted.predictor, held.X),
+        seen_scores,
+        took,
+        megabytes(fitted.predictor),
+        1000 * statistics.median(timings),
+    )
+
+
+def seen_by(learn: Examples) -> Examples:
+    """The examples on which a trial's training cost is measured."""
+    return sample(learn, _SCORED_ROWS)
+
+
+def megabytes(predictor: Step) -> float:
+    def size(part: object) -> int:
+        if isinstance(part, np.ndarray):
+            return part.nbytes
+        if isinstance(part, Struct):
+            return size(structs.astuple(part))
+        return sum(map(size, part)) if isinstance(part, list | tuple) else 8
+
+    return size(predictor) * _STORED_BYTES_A_BYTE / 1e6
+
+
+def warm_up(learner: Learner, family: str, examples: Examples) -> None:
+    """Loading or compiling kernels must not count as a family's time to fit."""
+    if (family, examples.task) not in _warmed:
+        few = sample(examples, _WARMING_ROWS)
+        learner.fit(few, Context(validation=few, deadline=time.monotonic()))
+        _warmed.add((family, examples.task))
