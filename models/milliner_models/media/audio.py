@@ -35,7 +35,7 @@ def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECO
     import av
 
     if len(content) > MAX_BYTES:
-        raise TooLarge(f"The recording has {len(content):,} bytes; the limit is {MAX_BYTES:,}.")
+        raise TooLarge(f"The recording is over the limit of {MAX_BYTES:,} bytes.")
     try:
         with av.open(
             io.BytesIO(content), "r", container_options=_ONLY_RECORDINGS, metadata_errors="ignore"

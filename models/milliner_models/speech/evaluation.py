@@ -1,6 +1,7 @@
 """The word error rate of a model on a folder of recordings with a `transcripts.tsv`."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,8 +11,10 @@ from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
 from milliner_models.speech.model import SpeechModel
+from milliner_models.tables.text import BLOCK_BYTES, text_blocks
 
 LIST = "transcripts.tsv"
+_LAYOUT = "Each line holds a recording's file name with its extension, a tab, and the text."
 
 
 class SpeechScore(Struct, frozen=True):
@@ -29,9 +32,9 @@ class SpeechScore(Struct, frozen=True):
         )
 
 
-def evaluate_folder(model: SpeechModel, folder: str | os.PathLike[str]) -> SpeechScore:
+def evaluate_folder(model: SpeechModel, folder: Path, encoding: str | None = None) -> SpeechScore:
     pairs = []
-    for clip, said in read_transcripts(Path(folder)):
+    for clip, said in read_transcripts(folder, encoding):
         try:
             pairs.append((said, model.transcribe(clip.read_bytes()).text))
         except InvalidInput as error:
@@ -39,14 +42,30 @@ def evaluate_folder(model: SpeechModel, folder: str | os.PathLike[str]) -> Speec
     return word_errors(pairs)
 
 
-def read_transcripts(folder: Path) -> list[tuple[Path, str]]:
+def read_transcripts(folder: Path, encoding: str | None = None) -> list[tuple[Path, str]]:
+    """Each recording and what is said in it. A title and column headings are passed over."""
     listing = folder / LIST
     if not listing.is_file():
-        raise InvalidInput(f"{folder} has no {LIST}, with lines of a file name, a tab and its text.")
-    clips = []
-    for number, line in enumerate(listing.read_text().splitlines(), 1):
-        name, tab, said = line.partition("\t")
-        clips.append((folder / name, said))
+        raise InvalidInput(f"{folder} has no {LIST}. {_LAYOUT}")
+    with listing.open("rb") as file:
+        lines = b"".join(text_blocks(file.read(BLOCK_BYTES), file, encoding)).decode().split("\n")
+    clips: list[tuple[Path, str]] = []
+    for number, line in enumerate(lines, 1):
+        name, *cells = (cell.strip().strip('"') for cell in line.split("\t"))
+        texts = list(filter(None, cells))
+        if not (name or texts):
+            continue
+        clip = folder / name.replace("\\", "/")
+        if not (cells and os.path.isfile(clip)):  # noqa: PTH113 (Path raises for a long name)
+            if not clips and not re.search(r"\.\w{3,4}\b", name):
+                continue
+            problem = f"there is no file {name[:200]!r}" if cells else "there is no tab"
+            raise InvalidInput(f"{listing}, line {number}: {problem}. {_LAYOUT}")
+        if len(texts) > 1:
+            raise InvalidInput(f"{listing}, line {number}: there are over two columns. {_LAYOUT}")
+        clips.append((clip, "".join(texts)))
+    if not clips:
+        raise InvalidInput(f"{listing} names no recording in its folder. {_LAYOUT}")
     return clips
 
 

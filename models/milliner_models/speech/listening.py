@@ -34,9 +34,14 @@ class Listener:
             # What follows a loop is never reached, and a shorter piece seldom has the same one.
             for part in self._loudness.cut(piece):
                 yield from self._hear(part)
-        else:
-            self.language = reading.language
-            yield piece, reading
+            return
+        self.language = reading.language
+        stop = piece.start + reading.stop // HOP
+        if piece.start + _GLANCE // 2 <= stop <= piece.stop - _GLANCE:
+            # Whisper takes a noise for the end of the recording.
+            yield from self._hear(Piece(stop, piece.stop))
+            piece = Piece(piece.start, stop)
+        yield piece, reading
 
     def _whisper_reading(self, piece: Piece) -> Reading | None:
         sound = self._sound(piece)

@@ -1,6 +1,5 @@
 """A speech version that is ready to transcribe."""
 
-import re
 from typing import Any
 
 from milliner_models.description import decode_versioned
@@ -9,15 +8,13 @@ from milliner_models.inputs import as_examples, file_content, is_file
 from milliner_models.media.audio import decode_audio
 from milliner_models.predictions import Predictions
 from milliner_models.schema import SpeechInput, tag_of
+from milliner_models.speech.languages import language_code
 from milliner_models.speech.listening import Listener
 from milliner_models.speech.pauses import HOP
 from milliner_models.speech.recogniser import Recogniser
 from milliner_models.speech.settings import FORMAT, SAMPLE_RATE, Settings
 from milliner_models.speech.transcript import Segment, Transcript
 from milliner_models.store import Manifest, Store
-
-# Phones' locales name these languages differently.
-_WHISPER_CODES = {"nb": "no", "fil": "tl", "jv": "jw", "iw": "he", "in": "id"}
 
 
 class SpeechModel:
@@ -60,8 +57,7 @@ class SpeechModel:
     def _known(self, language: str | None) -> str | None:
         if not language:
             return self.languages[0] if len(self.languages) == 1 else None
-        code = re.split("[-_]", language.strip().lower())[0]
-        code = _WHISPER_CODES.get(code, code)
+        code = language_code(language)
         if code not in self.languages:
             raise InvalidInput(
                 f"{self.name} does not know the language {language[:40]!r}. "

@@ -62,7 +62,10 @@ class Loudness:
     def cut(self, piece: Piece) -> tuple[Piece, Piece]:
         """The two sides of the quietest moment that leaves neither short nor the first too long."""
         shortest = min(piece.stop - piece.start, _LONGEST_PIECE) // 5
-        first, last = piece.start + shortest, min(piece.stop - shortest, piece.start + _LONGEST_PIECE)
+        first, last = (
+            piece.start + shortest,
+            min(piece.stop - shortest, piece.start + _LONGEST_PIECE),
+        )
         # Over 0.3 s, since the closure of a p or a t is quiet too, but briefer.
         level = _moving_mean(self._level[None, piece.start : last + shortest], 15)[0]
         middle = first + int(level[shortest : last - piece.start].argmin())

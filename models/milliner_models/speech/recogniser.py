@@ -1,5 +1,6 @@
 """One piece of a recording -> tokens, by greedy decoding. The work is done without the GIL."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.errors import DamagedModel, require
 from milliner_models.sessions import open_session
+from milliner_models.speech.choosing import Chooser, log_sum_exp, loop_start
 from milliner_models.speech.settings import SAMPLE_RATE, Settings
 from milliner_models.speech.window import windowed
 
@@ -24,6 +26,8 @@ class Reading(NamedTuple):
     no_speech_probability: float
     # Whether the model ended the text itself.
     finished: bool
+    # The sample at which, by the model's account, the text stops.
+    stop: int
 
 
 class Recogniser:
@@ -74,33 +78,37 @@ class Recogniser:
             prompt.insert(0, tags[language])
         if prompt:
             logits = self._step(state, prompt, 1)
-        # Moonshine often ends at once after a quiet start, whatever is said later.
-        logits[settings.end] = -np.inf
 
-        first = 1 + len(prompt)
-        room = min(settings.max_tokens - first, 10 + len(samples) * _TOKENS_A_SECOND // SAMPLE_RATE)
-        tokens: list[int] = []
-        total = 0.0
-        while True:
-            logits += self._bias
-            token = int(logits.argmax())
-            total += _log_probability(logits, token)
-            loop = loop_start(tokens, times)
-            if token == settings.end or loop or len(tokens) >= room:
-                finished, mean = token == settings.end and not loop, total / (len(tokens) + 1)
-                return Reading(tokens[:loop], language, mean, no_speech, finished)
-            logits = self._step(state, [token], first + len(tokens))
-            tokens.append(token)
+        frame = settings.window.frame_samples if settings.window else 1
+        chooser, first = Chooser(settings, self._bias, len(samples) // frame), 1 + len(prompt)
+        last = min(settings.max_tokens, first + 10 + len(samples) * _TOKENS_A_SECOND // SAMPLE_RATE)
+        for position in itertools.count(first):
+            token = chooser.choose(logits)
+            loop = loop_start(chooser.text, times)
+            if token == settings.end or loop or position >= last:
+                break
+            logits = self._step(state, [token], position)
+        return Reading(
+            tokens=chooser.text[:loop],
+            language=language,
+            mean_log_probability=chooser.mean_log_probability,
+            no_speech_probability=no_speech,
+            finished=token == settings.end,
+            stop=len(samples) if chooser.stop is None else chooser.stop * frame,
+        )
 
     def _no_speech(self, first_logits: Array) -> float:
         token = self.settings.no_speech
-        return math.exp(_log_probability(first_logits, self.settings.end if token is None else token))
+        score = first_logits[self.settings.end if token is None else token]
+        return math.exp(score - log_sum_exp(first_logits))
 
     def _encode(self, samples: Array, hasty: bool) -> dict[str, Array]:
         """The decoder's inputs before its first step."""
         window = self.settings.window
         feed = {"audio": samples[None]} if window is None else windowed(samples, window, hasty)
-        state = dict(zip(self._cross_names, self._encoder.run(self._cross_names, feed), strict=True))
+        state = dict(
+            zip(self._cross_names, self._encoder.run(self._cross_names, feed), strict=True)
+        )
         if window is not None:
             state["frame_bias"] = feed["frame_bias"]
         return state | self._no_past
@@ -113,20 +121,3 @@ class Recogniser:
         state.update(zip(self._no_past, cache, strict=True))
         scores: Array = logits[0]
         return scores
-
-
-def loop_start(tokens: list[int], times: int) -> int | None:
-    """Where the repeats begin, if the tokens end with three or more said this many times."""
-    for period in range(1, len(tokens) // times + 1):
-        span = times * max(period, 3)
-        if span <= len(tokens) and tokens[-span:-period] == tokens[period - span :]:
-            start = len(tokens) - span + period
-            while start > period and tokens[start - 1] == tokens[start - 1 - period]:
-                start -= 1
-            return start
-    return None
-
-
-def _log_probability(logits: Array, token: int) -> float:
-    highest = logits.max()
-    return float(logits[token] - highest) - math.log(np.exp(logits - highest).sum())

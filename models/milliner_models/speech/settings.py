@@ -18,6 +18,8 @@ class Window(Struct, frozen=True):
 
     frames: _Size
     frame_samples: _Size
+    # The token that names the first frame. Those after it name the others.
+    first_timestamp: _Token
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -42,5 +44,6 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     def check(self) -> None:
         named = [self.start, self.end, self.no_speech or 0, *self.prompt, *self.suppressed]
+        named += [self.window.first_timestamp] if self.window else []
         highest = max(*named, *self.languages.values())
         require(highest < len(self.vocabulary), "it names a token outside its vocabulary")

@@ -83,7 +83,9 @@ class Moonshine(Transformer):
         if part == "encoder":
             return super().activation(x, part)
         hidden, gate = self.split(x, 2)
-        return self.graph.op("Mul", hidden, self.graph.op("QuickGelu", gate, alpha=1.0, domain=FUSED))
+        return self.graph.op(
+            "Mul", hidden, self.graph.op("QuickGelu", gate, alpha=1.0, domain=FUSED)
+        )
 
 
 def _weights(file: Path, part: str) -> dict[str, Array]:

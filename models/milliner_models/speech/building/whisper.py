@@ -41,11 +41,11 @@ class Whisper(Transformer):
             start=generation["decoder_start_token_id"],
             end=generation["eos_token_id"],
             languages={tag.strip("<|>"): token for tag, token in sorted(languages.items())},
-            prompt=(*task, no_timestamps),
+            prompt=(*task, no_timestamps + 1),
             no_speech=no_timestamps - 1,
             suppressed=tuple(generation.get("suppress_tokens") or ()),
             max_tokens=len(self.weights["decoder.embed_positions.weight"]),
-            window=Window(frames, 2 * _HOP),
+            window=Window(frames, 2 * _HOP, first_timestamp=no_timestamps + 1),
             vocabulary=vocabulary,
         )
 

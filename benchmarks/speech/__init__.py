@@ -1,0 +1,150 @@
+"""Transcription over HTTP against faster-whisper and the Moonshine runners, one clip at a time."""
+
+import argparse
+import contextlib
+import io
+import itertools
+import json
+import tempfile
+import threading
+import time
+import wave
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.harness import DATA, print_table
+from benchmarks.speech import servers
+from benchmarks.speech.servers import Caller
+from milliner_models.machine import usable_cores
+from milliner_models.media.audio import decode_audio
+from milliner_models.speech.evaluation import read_transcripts, word_errors
+from milliner_models.speech.settings import SAMPLE_RATE
+
+PARTS = ("clean", "room-tone", "tables")
+RUNNERS = ("moonshine-onnx-int8", "moonshine-onnx-float", "sherpa-onnx")
+# Contenders take turns of this many clips, so that a slow spell of the machine falls on all.
+_TURN = 10
+_PENGUIN = {
+    "island": "Biscoe",
+    "bill_length_mm": 47.0,
+    "bill_depth_mm": 15.0,
+    "flipper_length_mm": 215,
+    "body_mass_g": 5000,
+    "sex": "male",
+    "year": 2008,
+}
+
+Clips = list[tuple[bytes, str]]
+
+
+class Result(NamedTuple):
+    milliseconds: float
+    error_percent: float
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks speech", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--every", type=int, default=1, help="take every nth clip")
+    parser.add_argument("--store", type=Path, help="keep the imported models here between runs")
+    arguments = parser.parse_args(argv)
+    listed = read_transcripts(DATA / "speech")[:: arguments.every]
+    clips = [(path.read_bytes(), said) for path, said in listed]
+    with tempfile.TemporaryDirectory() as scratch:
+        store = arguments.store or Path(scratch)
+        servers.fill_store(store)
+        if "clean" in arguments.parts:
+            _report("clean", _compare(store, clips, ("faster-whisper", *RUNNERS)))
+        if "room-tone" in arguments.parts:
+            padded = [(_with_room_tone(clip, n), said) for n, (clip, said) in enumerate(clips)]
+            _report("room tone", _compare(store, padded, ("faster-whisper",)))
+        if "tables" in arguments.parts:
+            header = ["workers", "clips a second", "table calls", "p50 ms", "p99 ms", "under 10 ms"]
+            print_table(header, (_tables(store, clips, n) for n in sorted({1, usable_cores()})))
+
+
+def _compare(store: Path, clips: Clips, peers: tuple[str, ...]) -> dict[str, Result]:
+    """Every contender is one process with all the cores."""
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(servers.milliner(store, workers=1))
+        callers = {f"milliner {model}": Caller(ours, model) for model in ("moonshine", "whisper")}
+        for name in peers:
+            callers[name] = Caller(stack.enter_context(servers.peer(name, usable_cores())))
+        for caller in callers.values():
+            caller.call(clips[0][0])
+        answers: dict[str, list[tuple[str, float]]] = {name: [] for name in callers}
+        for first, name in itertools.product(range(0, len(clips), _TURN), callers):
+            time.sleep(0.1)  # for the last contender's threads to stop spinning
+            answers[name] += [callers[name].call(clip) for clip, _ in clips[first : first + _TURN]]
+    results = {}
+    for name, calls in answers.items():
+        texts, seconds = zip(*calls, strict=True)
+        score = word_errors(zip((said for _, said in clips), texts, strict=True))
+        results[name] = Result(1000 * float(np.mean(seconds)), 100 * score.word_error_rate)
+    return results
+
+
+def _report(title: str, results: dict[str, Result]) -> None:
+    rows = ([name, f"{ms:.0f}", f"{errors:.1f}"] for name, (ms, errors) in results.items())
+    print_table([title, "ms a clip", "word error rate %"], rows)
+    targets = [("moonshine", "faster-whisper", 5.0, 1), ("whisper", "faster-whisper", 3.0, 2)]
+    if runners := results.keys() & RUNNERS:
+        targets.append(("moonshine", min(runners, key=results.__getitem__), 2.5, 1))
+    verdicts = []
+    for model, peer, times, points in targets:
+        ours = results[f"milliner {model}"]
+        ratio = results[peer].milliseconds / ours.milliseconds
+        worse = ours.error_percent - results["faster-whisper"].error_percent
+        verdict = "met" if ratio >= times and worse <= points else "missed"
+        verdicts.append(
+            [model, peer, f"{ratio:.1f}x", f"{worse:+.1f}", f"{times}x, +{points}", verdict]
+        )
+    print_table(["model", "against", "speed", "points over faster-whisper", "target", ""], verdicts)
+
+
+def _with_room_tone(clip: bytes, seed: int) -> bytes:
+    """Two seconds of pink noise at -50 dBFS at both ends, as a WAV."""
+    white = np.fft.rfft(np.random.default_rng(seed).normal(size=(2, 2 * SAMPLE_RATE)))
+    pink = np.fft.irfft(white / np.sqrt(np.arange(white.shape[1]) + 40))
+    before, after = pink * 10 ** (-50 / 20) / pink.std()
+    samples = np.r_[before, decode_audio(clip, SAMPLE_RATE), after]
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        writer.writeframes(np.rint(samples * 32767).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def _tables(store: Path, clips: Clips, workers: int) -> list[object]:
+    """One-row predictions 200 times a second, while more callers send clips than there are cores."""
+    row, stop = json.dumps({"instances": [_PENGUIN]}).encode(), threading.Event()
+    senders = 2 * usable_cores()
+
+    def send_clips(url: str) -> int:
+        caller, unstopped = Caller(url, "moonshine"), itertools.cycle(clips)
+        for sent, (clip, _) in enumerate(unstopped):
+            if stop.is_set():
+                return sent
+            caller.call(clip)
+        return 0
+
+    with servers.milliner(store, workers) as url, ThreadPoolExecutor(senders) as pool:
+        # Several connections, so that every worker has some.
+        callers = [Caller(url, "penguins") for _ in range(4 * workers)]
+        for caller in callers:
+            caller.call(row)
+        start, seconds = time.perf_counter(), []
+        sending = [pool.submit(send_clips, url) for _ in range(senders)]
+        try:
+            for caller in itertools.islice(itertools.cycle(callers), 1500):
+                time.sleep(0.005)
+                seconds.append(caller.call(row)[1])
+        finally:
+            stop.set()
+        rate = sum(future.result() for future in sending) / (time.perf_counter() - start)
+    median, p99 = 1000 * np.percentile(seconds, [50, 99])
+    verdict = "met" if p99 < 10 else "missed"
+    return [workers, f"{rate:.1f}", len(seconds), f"{median:.1f}", f"{p99:.1f}", verdict]
