@@ -1,6 +1,6 @@
 """Examples -> request bodies that fit the server's limits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import orjson
@@ -62,9 +62,11 @@ def encode_rows(rows: Any) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """For what orjson does not know: pandas' gaps and times, decimals, strided arrays."""
+    """For what orjson does not know: pandas' gaps and times, named tuples, strided arrays."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, tuple | Mapping):
+        return list(value) if isinstance(value, tuple) else dict(value)
     if is_array(value):
         return value.tolist()
     return value.isoformat() if hasattr(value, "isoformat") else float(value)

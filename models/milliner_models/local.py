@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from milliner_models.batch import Batch
 from milliner_models.description import Description
 from milliner_models.engines import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import as_examples, file_content, is_file, is_frame
+from milliner_models.inputs import as_examples, file_content, is_array, is_file, is_frame
 from milliner_models.machine import usable_cores
 from milliner_models.model import Model, load_model, plain_predictions
 from milliner_models.predictions import Predictions
@@ -61,12 +59,8 @@ class LocalModel:
 
         listed = isinstance(examples, list)
         if listed and self._rows and not (len(examples) == 1 and is_file(examples[0])):
-            return self._rows.decode([_plain(row) for row in examples])
+            return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
 
         from milliner_models import tables
 
         return tables.encode_frame(examples[0] if listed else examples, self.input)
-
-
-def _plain(row: Any) -> Any:
-    return row.tolist() if isinstance(row, np.ndarray) else list(row) if type(row) is tuple else row

@@ -100,7 +100,9 @@ def _plan_table(
         if isinstance(data, str | os.PathLike) and data != "-":
             Path(data).stat()
         raise InvalidInput("Name the column to predict with --target.")
-    # Made first, so that a mistyped setting is refused before a large file is read.
+    # A mistyped setting is refused before a large file is read.
+    for key in {"table", "budget", "degree", "select", "scheduler"} & options.settings.keys():
+        raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
     learner = make_learner(options.model, options.settings)
     source, output = _schema_of(live) or (None, None)
     dataset = load_table(

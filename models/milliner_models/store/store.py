@@ -23,6 +23,7 @@ from milliner_models.errors import (
 from milliner_models.names import NAME, check_name
 from milliner_models.schema import AnyInput, AnyOutput
 from milliner_models.store.backend import open_backend
+from milliner_models.store.mirror import Mirror
 from milliner_models.store.records import FORMAT, LIVE, File, Labels, Manifest
 
 T = TypeVar("T")
@@ -39,6 +40,12 @@ class Store:
         given = os.fspath(location or os.environ.get("MILLINER_STORE") or DEFAULT_LOCATION)
         self.location = given if "://" in given else str(Path(given).expanduser().absolute())
         self.backend = open_backend(self.location)
+
+    def keep_copy(self, folder: Path) -> None:
+        """For a server: if the store is remote, answer from this folder while it is down."""
+        if "://" in self.location:
+            own = hashlib.sha256(self.location.encode()).hexdigest()[:16]
+            self.backend = Mirror(self.backend, open_backend(str(folder / own)))
 
     def names(self) -> list[str]:
         return sorted(filter(NAME.fullmatch, self.backend.folders("")))

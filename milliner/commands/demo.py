@@ -1,0 +1,68 @@
+import json
+import multiprocessing
+import os
+import shlex
+import socket
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from milliner.commands import Result
+from milliner_models.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from milliner_models.store import Store
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=8000, help="(default: 8000)")
+
+
+def run(arguments: Namespace) -> Result:
+    from milliner.examples import add_examples
+    from milliner_models.store import Store
+    from milliner_service.server import serve
+    from milliner_service.settings import Settings
+
+    _check_free(arguments.port)
+    store = Store(arguments.store)
+    # In a process of its own, so that the server inherits no training library.
+    trainer = multiprocessing.get_context("spawn").Process(target=add_examples, args=[store])
+    trainer.daemon = True
+    trainer.start()
+    trainer.join()
+    store.check_exists("penguins")
+
+    def announce(url: str) -> None:
+        tries = _things_to_try(store, url)
+        text = "".join(f"\n{_TITLES[key]}\n  {value}\n" for key, value in tries.items())
+        print(json.dumps(tries) if arguments.json else f"{text}\nCtrl-C stops.", flush=True)
+
+    serve(Settings(store=store.location, port=arguments.port), announce)
+
+
+_TITLES = {
+    "curl": "Ask for a penguin's species:",
+    "speech": "Transcribe a recording of your own:",
+    "url": "Open the phone app to draw a digit, speak or fill in a form (the API is at /docs):",
+}
+
+
+def _things_to_try(store: "Store", url: str) -> dict[str, str]:
+    columns = getattr(store.manifest("penguins").input, "columns", ())
+    body = json.dumps({"instances": [{column.name: column.example for column in columns}]})
+    post = f"-H 'Content-Type: application/json' -d {shlex.quote(body)}"
+    tries = {"curl": f"curl {url}/v1/models/penguins:predict {post}"}
+    if store.live("speech"):
+        tries["speech"] = f"curl {url}/v1/models/speech:predict -F file=@memo.m4a"
+    return tries | {"url": url}
+
+
+def _check_free(port: int) -> None:
+    """Before the minute of training, not after it."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno or 0) if isinstance(error, OSError) else "No such port"
+        raise InvalidInput(
+            f"Cannot listen on port {port}: {cause}. Choose another with --port (make: PORT=)."
+        ) from error

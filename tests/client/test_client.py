@@ -1,0 +1,160 @@
+"""The client against a real server."""
+
+import datetime
+import http.server
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import milliner
+from milliner_client import transport
+from milliner_models.errors import InvalidInput
+from tests.support.flaky import FAULTS, flaky_proxy
+from tests.support.needs import PENGUINS
+from tests.support.ports import free_port
+from tests.support.server import serving
+
+FRAME = pd.read_csv(PENGUINS)
+DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60).repeat(2)})
+NUMBERS = np.random.default_rng(0).normal(size=(3000, 3))
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    store = tmp_path_factory.mktemp("store")
+    tables = {
+        "penguins": (FRAME, "species"),
+        "sum": (pd.DataFrame(NUMBERS, columns=list("abc")).assign(y=NUMBERS.sum(axis=1)), "y"),
+        "days": (DAYS.assign(y=np.arange(120) * 1.5), "y"),
+    }
+    for name, (frame, target) in tables.items():
+        milliner.train(frame, target, name=name, model="linear", store=store, quiet=True)
+    return store
+
+
+@pytest.fixture(scope="module")
+def server(store):
+    with serving(store, "--max-rows", 40, "--max-body-bytes", 4000) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with milliner.Client(server.url) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(transport, "LONGEST_PAUSE", 0.005)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        FRAME,
+        FRAME.convert_dtypes().set_index(FRAME.index[::-1]),
+        pl.read_csv(PENGUINS, null_values="NA"),
+        FRAME.to_dict("records"),
+        FRAME.drop(columns="species").to_numpy(),
+        list(FRAME.drop(columns="species").itertuples(index=False)),
+    ],
+    ids=["pandas", "nullable", "polars", "dicts", "array", "tuples"],
+)
+@pytest.mark.parametrize("count", [0, 1, 60, 344])
+def test_every_form_and_size_of_input_gives_the_local_answer(client, store, rows, count):
+    local = milliner.load("penguins", store=store)
+    expected = local.predict(FRAME[:count])
+    for answer in (client.predict("penguins", rows[:count]), local.predict(rows[:count])):
+        assert (answer.predictions, answer.classes) == (expected.predictions, expected.classes)
+        assert (answer.version, answer.warnings, answer.offline) == (1, [], False)
+        np.testing.assert_allclose(answer.probabilities, expected.probabilities, atol=1e-6)
+
+
+def test_dates_in_every_form(client, store):
+    day, local = datetime.date(2024, 1, 31), milliner.load("days", store=store)
+    expected = pytest.approx(client.predict("days", {"day": "2024-01-31"}).predictions)
+    for rows in (
+        {"day": day},
+        {"day": np.datetime64(day)},
+        DAYS[60:61],
+        pl.DataFrame({"day": [day]}),
+        pl.DataFrame({"day": [datetime.datetime(2024, 1, 31)]}),
+    ):
+        assert client.predict("days", rows).predictions == expected
+        assert local.predict(rows).predictions == expected
+
+
+def test_rows_are_counted_through_the_whole_input(client):
+    rows = FRAME.to_dict("records")
+    rows[300]["island"] = "Atlantis"
+    (warning,) = client.predict("penguins", rows).warnings
+    assert (warning.row, warning.field, warning.code) == (300, "island", "unseen_category")
+    rows[301]["year"] = "soon"
+    with pytest.raises(milliner.ServerError, match="301") as refusal:
+        client.predict("penguins", rows)
+    assert (refusal.value.status, refusal.value.row, refusal.value.field) == (400, 301, "year")
+
+
+def test_metadata_and_typed_errors(client):
+    assert [model.name for model in client.models()] == ["days", "penguins", "sum"]
+    assert client.model("penguins", "live").input.columns[0].name == "island"
+    with pytest.raises(milliner.ServerError) as refusal:
+        client.predict("sum", NUMBERS[:1], version=9)
+    assert (refusal.value.status, refusal.value.code) == (404, "version_not_found")
+    with pytest.raises(milliner.ServerUnreachable, match="refused"):
+        milliner.Client(f"http://127.0.0.1:{free_port()}").models()
+    with pytest.raises(InvalidInput, match="URL"):
+        milliner.Client("localhost:8000")
+
+
+def test_through_a_flaky_proxy_every_row_comes_back_once_and_in_order(server, client):
+    with flaky_proxy(server.port, 0.25) as proxy:
+        answer = milliner.Client(proxy.url, retries=30).predict("sum", NUMBERS)
+    assert all(proxy.faults[fault] for fault in FAULTS)
+    assert answer.predictions == client.predict("sum", NUMBERS).predictions
+    np.testing.assert_allclose(answer.predictions, NUMBERS.sum(axis=1), atol=0.02)
+
+
+def test_retry_after_is_honoured(monkeypatch):
+    class Busy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(429)
+            self.send_header("Retry-After", "7")
+            self.end_headers()
+
+    pauses = []
+    monkeypatch.setattr(transport.time, "sleep", pauses.append)
+    with http.server.HTTPServer(("127.0.0.1", 0), Busy) as busy:
+        threading.Thread(target=busy.serve_forever, daemon=True).start()
+        with pytest.raises(milliner.ServerError, match="429"):
+            milliner.Client(f"http://127.0.0.1:{busy.server_port}", retries=3).models()
+        busy.shutdown()
+    assert len(set(pauses)) == 3
+    assert all(7 <= pause < 8 for pause in pauses)
+
+
+def test_a_downloaded_copy_answers_only_while_the_server_is_out_of_reach(server, tmp_path):
+    online = milliner.Client(server.url, copies=tmp_path)
+    statuses = []
+    online._transport.session.hooks["response"].append(lambda r, **_: statuses.append(r.status_code))
+    path = online.download("penguins")
+    assert online.download("penguins") == path
+    assert statuses == [200, 200, 200, 304]
+    expected = online.predict("penguins", FRAME)
+    assert not expected.offline
+
+    def offline():
+        return milliner.Client(f"http://127.0.0.1:{free_port()}", retries=0, copies=tmp_path)
+
+    answer = offline().predict("penguins", FRAME)
+    assert (answer.offline, answer.version, answer.model) == (True, 1, "penguins")
+    assert answer.predictions == expected.predictions
+
+    path.write_bytes(path.read_bytes().replace(b"Adelie", b"Damage"))
+    with pytest.raises(milliner.ServerUnreachable):
+        offline().predict("penguins", FRAME)
+    assert b"Adelie" in online.download("penguins").read_bytes()
