@@ -5,6 +5,7 @@ from msgspec import Struct
 MAX_HEAD_BYTES = 32 * 1024
 MAX_URL_BYTES = 2048
 MAX_NESTING = 32
+MAX_VALUES = 2_000_000
 MAX_FILES = 64
 MAX_CONNECTIONS = 10_000
 # Longer than the idle timeout of any common load balancer, so that the balancer closes first.

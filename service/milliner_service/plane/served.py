@@ -12,7 +12,7 @@ from milliner_models.arrays import Array
 from milliner_models.model import Model, load_model
 from milliner_models.schema import ImageInput, TableInput
 from milliner_models.store import Manifest, Store
-from milliner_service.instances import InstanceReader
+from milliner_service.decoding.instances import InstanceReader
 
 _TIMED_ROWS = 64
 

@@ -10,7 +10,7 @@ from milliner_models.batch import Batch, Outputs
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_models.model import plain_predictions
 from milliner_models.schema import SpeechInput
-from milliner_service.instances import instances_of
+from milliner_service.decoding.instances import instances_of
 from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
 from milliner_service.settings import MAX_FILES

@@ -1,0 +1,1 @@
+"""JSON request bodies -> checked values."""
