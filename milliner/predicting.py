@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -57,7 +58,9 @@ class Predicting:
         numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
         most_rows = _PIECE_CELLS // (len(input.columns) + self.predictor.output.width) + 1
         with opened(self._source()) as stream, _bar(_size(stream), "B") as bar:
-            for chunk in read_chunks(stream, encoder.names, self._encoding, numeric):
+            chunks = read_chunks(stream, encoder.names, self._encoding, numeric)
+            # A thread that waits on a pipe could not be stopped.
+            for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 for table in chunk.pieces(most_rows):
                     outputs = self.predictor.rows(encoder.encode(table).values)
                     yield Piece(self._carried(table), outputs)
@@ -125,6 +128,15 @@ def answer_columns(outputs: Outputs, output: Output) -> list[pl.Series]:
         prediction = pl.Series("prediction", lists, pl.String).gather(places.ravel())
     by_class = zip(labels, outputs.probabilities.T, strict=True)
     return [prediction, *(pl.Series(f"probability_{label}", p) for label, p in by_class)]
+
+
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """The next chunk is parsed while this one is predicted and written."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
 
 
 def _size(stream: IO[bytes]) -> int | None:

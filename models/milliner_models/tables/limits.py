@@ -6,7 +6,7 @@ COLUMNS = 20_000
 ROW_BYTES = 16 << 20
 # For what is held in memory at once: a table to learn from or to score.
 CELLS = 500_000_000
-BYTES = 8 << 30
+BYTES = 4 << 30
 WORKBOOK_BYTES = 2 << 30
 # For a sheet or a chunk, whose gaps take memory although they take no room in the file.
 PADDED_CELLS = 50_000_000
