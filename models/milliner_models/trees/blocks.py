@@ -10,15 +10,23 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from milliner_models.trees.layout import BLOCK_SPLITS, LANES
+from milliner_models.trees.tops import BLOCK_SIZE, BLOCK_SPLITS, LANES
 
 _WORD = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANES)
+# Where a block's record has the references below it, and each kind of entry for its splits.
+_BELOW = 1
+_THRESHOLD, _COLUMN, _MASK = range(BLOCK_SPLITS + 2, BLOCK_SIZE, BLOCK_SPLITS)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def descend(_: Any, at: Any, slot: Any, keys: Any, tile: Any, blocks: Any, block: Any) -> Any:
-    """Move each of `at[slot:][:LANES]` that is at the top of `blocks[block:]` to below it."""
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def descend(
+    _: Any, at: Any, slot: Any, keys: Any, tile: Any, blocks: Any, block: Any, masked: Any
+) -> Any:
+    """Move each of `at[slot:][:LANES]` that is at the top of `blocks[block:]` to below it.
+
+    `masked` is a constant. It may be False, which is faster, if the block has no sets.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def start(index: int) -> Any:
@@ -35,17 +43,22 @@ def descend(_: Any, at: Any, slot: Any, keys: Any, tile: Any, blocks: Any, block
             first = builder.insert_element(_VECTOR(ir.Undefined), word(index), _WORD(0))
             return builder.shuffle_vector(first, first, _VECTOR(None))
 
+        def goes_right(split: int) -> Any:
+            column = vector(builder.gep(columns, [word(_COLUMN + split)]))
+            found = builder.load(column, align=4)
+            if masked.literal_value:
+                found = builder.and_(found, repeated(_MASK + split))
+            return builder.icmp_signed(">", found, repeated(_THRESHOLD + split))
+
         def below(split: int) -> Any:
             if split >= BLOCK_SPLITS:
-                return repeated(1 + BLOCK_SPLITS + split)
+                return repeated(_BELOW + split - BLOCK_SPLITS)
             left, right = below(2 * split + 1), below(2 * split + 2)
-            column = builder.gep(columns, [word(1 + BLOCK_SPLITS + split)])
-            found = builder.load(vector(column), align=4)
-            return builder.select(builder.icmp_signed(">", found, repeated(1 + split)), right, left)
+            return builder.select(goes_right(split), right, left)
 
         places, columns, record = vector(start(0)), start(2), start(4)
         moved, before = below(0), builder.load(places, align=4)
         at_top = builder.icmp_signed("==", before, repeated(0))
         builder.store(builder.select(at_top, moved, before), places, align=4)
 
-    return types.void(at, types.intp, keys, types.intp, blocks, types.intp), generate
+    return types.void(at, types.intp, keys, types.intp, blocks, types.intp, masked), generate

@@ -6,7 +6,7 @@ from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
 from milliner_models.steps.trees import LEAF, MOST_CATEGORIES, CategorySets, Leaves, Trees
 
-# The predictor gives each set a bit for every category of its feature.
+# The predictor gives each set a bit for every category of its feature, and a category a word.
 _MOST_SET_BITS = 1 << 33
 
 
@@ -19,7 +19,8 @@ def check_trees(trees: Trees, shape: Shape) -> None:
     _check_nodes(trees, shape[0])
     _check_links(trees)
     _check_sets(trees.sets, trees.feature)
-    bits = trees.known_codes()[trees.feature[trees.sets.nodes]].sum()
+    known = trees.known_codes()
+    bits = known[trees.feature[trees.sets.nodes]].sum() + 32 * known.sum()
     require(bits <= _MOST_SET_BITS, "the trees' sets of categories would fill more than 1 GiB")
 
 

@@ -16,11 +16,7 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.steps.trees import LEAF, Trees
-
-LANES = 64
-BLOCK_DEPTH = 3
-BLOCK_SPLITS = 2**BLOCK_DEPTH - 1
-BLOCK_SIZE = 3 * BLOCK_SPLITS + 2
+from milliner_models.trees.tops import LANES, tops_of
 
 _GAPS_LEFT, _GAPS_RIGHT, _BY_SET = range(3)
 # Leaves with more outputs than this stay sparse.
@@ -32,16 +28,17 @@ class Layout(NamedTuple):
 
     # (feature, a gap's key) for each column of numbers.
     numbers: Array
-    # (feature, how many codes its sets know) for each column of categories, which come last.
+    # (feature, how many codes its sets know) for each column of categories.
     categories: Array
     # (threshold or offset in `bits`, the column's offset in a tile, left, right) for each split.
     splits: Array
     # For each set, a bit for each key of its column, set if it goes left.
     bits: Array
-    # The top of each tree again, as complete subtrees that are run on a whole tile at once:
-    # (the split at its top, its thresholds, its columns' offsets, the references below it).
+    # As in `Tops`.
     blocks: Array
-    # (root, first block, end of its blocks, whether splits lie below them, first output) by tree.
+    groups: Array
+    answers: Array
+    # (root, the three of `Tops.spans`, first output) for each tree.
     trees: Array
     # As in `Leaves`, or empty if `values` is a dense table.
     starts: Array
@@ -79,24 +76,27 @@ def lay_out(trees: Trees) -> Layout:
     ways, sources = np.nonzero(used.reshape(3, features))
     gap_keys = np.where(ways == _GAPS_LEFT, -(2**31), 2**31 - 1)
     known = trees.known_codes()
+    set_sizes = known[trees.feature[trees.sets.nodes]] + 2
 
     splits = np.empty((len(nodes), 4), np.int32)
     splits[:, 0] = _keys(trees.threshold[nodes])
-    splits[by_set, 0], bits = _bits(trees, known)
+    splits[by_set, 0], bits = _bits(trees, set_sizes)
     splits[:, 1] = ((np.cumsum(used) - 1) * LANES)[wanted]
     left = trees.left[nodes]
     splits[:, 2], splits[:, 3] = references[left], references[left + 1]
 
     roots = references[trees.roots]
-    blocks, spans = _blocks(splits, roots, reading != _BY_SET)
+    tops = tops_of(trees, splits, roots, by_set, set_sizes, len(sources))
     first_outputs, starts, outputs, values, span = _leaves(trees)
     return Layout(
         numbers=np.column_stack([sources, gap_keys])[ways != _BY_SET].astype(np.int32),
         categories=np.column_stack([sources, known[sources]])[ways == _BY_SET].astype(np.int32),
         splits=splits,
         bits=bits,
-        blocks=blocks,
-        trees=np.column_stack([roots, spans, first_outputs]).astype(np.int32),
+        blocks=tops.blocks,
+        groups=tops.groups,
+        answers=tops.answers,
+        trees=np.column_stack([roots, tops.spans, first_outputs]).astype(np.int32),
         starts=starts,
         outputs=outputs,
         values=values.astype(np.float64, copy=False),
@@ -111,10 +111,10 @@ def _keys(thresholds: Array) -> Array:
     return keys
 
 
-def _bits(trees: Trees, known: Array) -> tuple[Array, Array]:
+def _bits(trees: Trees, sizes: Array) -> tuple[Array, Array]:
     """Each set's offset, and the words that hold them all."""
     sets = trees.sets
-    words = (known[trees.feature[sets.nodes]] + 2 + 31) // 32
+    words = (sizes + 31) // 32
     offsets = (np.cumsum(words) - words).astype(np.int32)
     bits = np.zeros(words.sum(), np.int32)
     bits[offsets] = trees.gaps_left[sets.nodes]
@@ -122,47 +122,6 @@ def _bits(trees: Trees, known: Array) -> tuple[Array, Array]:
     # Codes are distinct within a set, and adding is much faster than `bitwise_or.at`.
     np.add.at(bits, np.repeat(offsets, np.diff(sets.starts)) + (keys >> 5), 1 << (keys & 31))
     return offsets, bits
-
-
-def _blocks(splits: Array, roots: Array, compares: Array) -> tuple[Array, Array]:
-    """Two tiers of blocks. Below them too few of a tile's rows would reach any one block."""
-    tiers, owners = [], []
-    reached, owner = roots, np.arange(len(roots))
-    unfinished = np.zeros(len(roots), bool)
-    for _ in range(2):
-        fits = _fit_blocks(reached, compares)
-        unfinished[owner[~fits & (reached >= 0)]] = True
-        tiers.append(_blocks_from(reached[fits], splits, compares))
-        owners.append(owner[fits])
-        reached = tiers[-1][:, -BLOCK_SPLITS - 1 :].ravel()
-        owner = np.repeat(owners[-1], BLOCK_SPLITS + 1)
-    unfinished[owner[reached >= 0]] = True
-
-    owner = np.concatenate(owners)
-    counts = np.bincount(owner, minlength=len(roots)) * BLOCK_SIZE
-    ends = np.cumsum(counts)
-    blocks = np.concatenate(tiers)[np.argsort(owner, kind="stable")]
-    return blocks, np.column_stack([ends - counts, ends, unfinished])
-
-
-def _blocks_from(tops: Array, splits: Array, compares: Array) -> Array:
-    """A leaf or a set inside a block is passed down both sides, and so comes out unchanged."""
-    level, levels = tops[:, None], []
-    for _ in range(BLOCK_DEPTH):
-        fits = _fit_blocks(level, compares)
-        records = np.zeros((*level.shape, 4), np.int32)
-        records[..., 2:] = level[..., None]
-        records[fits] = splits[level[fits] // 4]
-        levels.append(records)
-        level = records[..., 2:].reshape(len(tops), 2 * level.shape[1])
-    inside = np.concatenate(levels, axis=1)
-    return np.column_stack([tops, inside[..., 0], inside[..., 1], level])
-
-
-def _fit_blocks(references: Array, compares: Array) -> Array:
-    fits = references >= 0
-    fits[fits] = compares[references[fits] // 4]
-    return fits
 
 
 def _leaves(trees: Trees) -> tuple[Array, Array, Array, Array, int]:

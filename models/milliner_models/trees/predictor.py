@@ -15,7 +15,8 @@ from milliner_models.jit import in_threads, kernel
 from milliner_models.steps.base import Kernel
 from milliner_models.steps.trees import Trees
 from milliner_models.trees.blocks import descend
-from milliner_models.trees.layout import BLOCK_SIZE, LANES, lay_out
+from milliner_models.trees.layout import lay_out
+from milliner_models.trees.tops import BLOCK_SIZE, LANES
 
 # How many (tree, row) pairs advance together.
 _PAIRS = 256
@@ -28,6 +29,8 @@ _CHUNK_KEYS = 1 << 18
 _THREAD_PAIRS = 50_000
 
 _ROWS = types.Array(types.float32, 2, "C", readonly=True)
+# For kernels that only kernels call: these options shorten the time to compile.
+_inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def compile_trees(trees: Trees, threads: int) -> Kernel:
@@ -56,33 +59,49 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
 @kernel()
 def _predict(x: Array, model: Array, sums: Array) -> None:
     numbers, categories, splits = _part(model, 0), _part(model, 1), _part(model, 2)
-    bits, blocks, trees = _part(model, 3), _part(model, 4), _part(model, 5)
-    starts, outputs = _part(model, 6), _part(model, 7)
-    values, constants = _part(model, 8).view(np.float64), _part(model, 9).view(np.float64)
+    bits, blocks, groups = _part(model, 3), _part(model, 4), _part(model, 5)
+    answers, trees = _part(model, 6), _part(model, 7)
+    starts, outputs = _part(model, 8), _part(model, 9)
+    values, constants = _part(model, 10).view(np.float64), _part(model, 11).view(np.float64)
     (rows, width), count, span = sums.shape, len(trees) // 5, int(constants[-1])
 
     first_set = len(numbers) // 2 * LANES
-    tile_size = max(first_set + len(categories) // 2 * LANES, LANES)
+    first_group = first_set + len(categories) // 2 * LANES
+    tile_size = max(first_group + len(groups) // 2 * LANES * (rows >= _BLOCK_ROWS), LANES)
     tiles = max(_CHUNK_KEYS // tile_size, 1) if len(splits) > _CACHED_WORDS else 1
     tiles = min(tiles, rows // LANES + 1)
     scratch = np.empty(2 * _PAIRS + tiles * tile_size + 16, np.int32)
     scratch = scratch[-np.int64(scratch.ctypes.data) // 4 % 16 :]
     at, waiting, keys = scratch[:_PAIRS], scratch[_PAIRS : 2 * _PAIRS], scratch[2 * _PAIRS :]
-    lanes = 1
-    while lanes < rows:
-        lanes = 2 * lanes if rows < _BLOCK_ROWS else max(rows, LANES)
-    lanes = min(lanes, LANES)
+    # A tree's share of the slots in `at`: a power of two, so that a slot's low bits are its lane.
+    lanes = LANES
+    while rows < _BLOCK_ROWS and lanes > 1 and lanes >= 2 * rows:
+        lanes //= 2
 
     for chunk in range(0, rows, tiles * LANES):
         end = min(chunk + tiles * LANES, rows)
         for row in range(chunk, end, LANES):
-            tile = (row - chunk) // LANES * tile_size
-            _fill(keys, tile, x, row, min(LANES, end - row), numbers, categories)
+            tile, filled = (row - chunk) // LANES * tile_size, min(LANES, end - row)
+            _fill(keys, tile, x, row, filled, numbers, categories)
+            if filled >= _BLOCK_ROWS:
+                _answer(keys, tile, first_group, filled, groups, answers)
         for first in range(0, count, _PAIRS // lanes):
             group = min(_PAIRS // lanes, count - first)
             for row in range(chunk, end, LANES):
                 tile, filled = (row - chunk) // LANES * tile_size, min(LANES, end - row)
-                left = _start(at, waiting, keys, tile, filled, lanes, trees, first, group, blocks)
+                left = _start(
+                    at,
+                    waiting,
+                    keys,
+                    tile,
+                    filled,
+                    lanes,
+                    trees,
+                    first,
+                    group,
+                    blocks,
+                    len(bits) > 0,
+                )
                 _walk(at, waiting, left, keys, tile, lanes, splits, bits, first_set)
                 if span:
                     _add_dense(sums, row, filled, at, lanes, trees, first, group, values, span)
@@ -93,12 +112,12 @@ def _predict(x: Array, model: Array, sums: Array) -> None:
                 sums[row, output] = constants[output] + sums[row, output] / constants[width]
 
 
-@kernel(forceinline=True)
+@kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _part(model: Array, index: int) -> Array:
     return model[model[2 * index] : model[2 * index + 1]]
 
 
-@kernel(_nrt=False)
+@_inner
 def _fill(
     keys: Array, tile: int, x: Array, row: int, filled: int, numbers: Array, categories: Array
 ) -> None:
@@ -118,7 +137,16 @@ def _fill(
         tile += LANES
 
 
-@kernel(_nrt=False, forceinline=True)
+@_inner
+def _answer(keys: Array, tile: int, first: int, filled: int, groups: Array, answers: Array) -> None:
+    for index in range(len(groups) // 2):
+        source, table = tile + groups[u64(2 * index)], groups[u64(2 * index + 1)]
+        column = tile + first + index * LANES
+        for lane in range(filled):
+            keys[u64(column + lane)] = answers[u64(table + keys[u64(source + lane)])]
+
+
+@_inner
 def _start(
     at: Array,
     waiting: Array,
@@ -130,6 +158,7 @@ def _start(
     first: int,
     group: int,
     blocks: Array,
+    has_sets: bool,
 ) -> int:
     """Set where each pair is, list those that are at a split, and return how many they are."""
     left = 0
@@ -146,7 +175,10 @@ def _start(
         for lane in range(LANES):
             at[u64(slots + lane)] = root
         for block in range(trees[u64(tree + 1)], trees[u64(tree + 2)], BLOCK_SIZE):
-            descend(at, slots, keys, tile, blocks, block)
+            if has_sets:
+                descend(at, slots, keys, tile, blocks, block, True)
+            else:
+                descend(at, slots, keys, tile, blocks, block, False)
         if trees[u64(tree + 3)]:
             for slot in range(slots, slots + filled):
                 waiting[u64(left)] = slot
@@ -154,7 +186,7 @@ def _start(
     return left
 
 
-@kernel(_nrt=False)
+@_inner
 def _walk(
     at: Array,
     waiting: Array,
@@ -178,13 +210,15 @@ def _walk(
                 by_set = -np.int64(column >= first_set)
                 word = bits[u64((threshold + (key >> 5)) & by_set)]
                 right = ((~word >> (key & 31)) & by_set | right & ~by_set) & 1 != 0
-            child = splits[u64(split + 2 + right)]
-            at[slot], waiting[u64(kept)] = child, slot
-            kept += child >= 0
+            at[slot] = splits[u64(split + 2 + right)]
+        for index in range(left):
+            slot = u32(waiting[u64(index)])
+            waiting[u64(kept)] = slot
+            kept += at[slot] >= 0
         left = kept
 
 
-@kernel(_nrt=False, forceinline=True)
+@_inner
 def _add_dense(
     sums: Array,
     row: int,
@@ -212,7 +246,7 @@ def _add_dense(
                 sums[u64(row + lane), output] += values[u64(leaf * span + place)]
 
 
-@kernel(_nrt=False, forceinline=True)
+@_inner
 def _add_sparse(
     sums: Array,
     row: int,
