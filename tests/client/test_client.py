@@ -140,7 +140,9 @@ def test_retry_after_is_honoured(monkeypatch):
 def test_a_downloaded_copy_answers_only_while_the_server_is_out_of_reach(server, tmp_path):
     online = milliner.Client(server.url, copies=tmp_path)
     statuses = []
-    online._transport.session.hooks["response"].append(lambda r, **_: statuses.append(r.status_code))
+    online._transport.session.hooks["response"].append(
+        lambda r, **_: statuses.append(r.status_code)
+    )
     path = online.download("penguins")
     assert online.download("penguins") == path
     assert statuses == [200, 200, 200, 304]

@@ -1,0 +1,46 @@
+"""Fills numba's cache while the image is built, by training and serving small models.
+
+Give kinds of model as arguments to compile only those.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+import milliner
+from milliner.examples import PENGUINS, train_digits
+from milliner_models.store import Store
+from milliner_training.kinds import KINDS
+
+
+def main(kinds: list[str], store: Path) -> None:
+    names = []
+    for kind in kinds:
+        if kind == "cnn":
+            train_digits(Store(store))
+            continue
+        for target in ("species", "sex", "body_mass_g"):
+            names.append(f"{kind}-{target}")
+            milliner.train(PENGUINS, target, name=names[-1], model=kind, store=store, quiet=True)
+
+    rows = pl.read_csv(PENGUINS, null_values="NA")
+    serve = ["milliner", "serve", "--store", str(store), "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen([*serve, "--json"], stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        try:
+            client = milliner.Client(json.loads(server.stdout.readline())["url"], timeout=600)
+            for name in names:
+                client.predict(name, rows[:1])
+                client.predict(name, rows)
+        finally:
+            server.send_signal(signal.SIGINT)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(sys.argv[1:] or list(KINDS), Path(folder))

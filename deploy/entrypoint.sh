@@ -1,0 +1,38 @@
+#!/bin/sh
+# The image's entry point: any `milliner` command, `dask ...`, `first-start` or `compile-kernels`.
+set -eu
+here=$(dirname "$0")
+
+# Kernels are compiled for a family of processors, so that they serve on other machines too.
+if [ "$(uname -m)" != x86_64 ]; then
+    export NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=
+elif grep -qw avx2 /proc/cpuinfo; then
+    export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma
+fi
+if [ "${1:-}" = compile-kernels ]; then
+    shift
+    NUMBA_CACHE_DIR="$here/kernels" exec python "$here/compile_kernels.py" "$@"
+fi
+# numba reads only from a cache that it could also write to.
+export NUMBA_CACHE_DIR="$HOME/kernels"
+[ -d "$NUMBA_CACHE_DIR" ] || cp -R --no-preserve=mode "$here/kernels" "$NUMBA_CACHE_DIR"
+
+# A key that was made once is not made again, even if it has been revoked since.
+make_key() {
+    file="$keys/$1/key"
+    [ ! -s "$file" ] || return 0
+    (umask 077 && milliner keys create "$@" >"$file.draft") && mv "$file.draft" "$file"
+}
+
+case "${1:-}" in
+first-start)
+    job=$2 keys=$3
+    make_key app || true
+    make_key metrics --scope metrics || true
+    echo "To read the API key: docker compose run --rm --entrypoint cat trainer $keys/app/key"
+    # Whatever happens here, the servers start and serve what the store already holds.
+    milliner run "$job" || echo "The job did not finish cleanly; serving the stored models." >&2
+    ;;
+milliner | dask) exec "$@" ;;
+*) exec milliner "$@" ;;
+esac

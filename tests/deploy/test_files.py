@@ -1,0 +1,61 @@
+"""The deployment files agree with each other and with the product."""
+
+import re
+
+import pytest
+import yaml
+
+from milliner.cli import COMMANDS
+from milliner_service.settings import DRAIN_SECONDS, Settings
+from tests.support.needs import ROOT
+from tests.support.topology import DOCKERFILE, compose_services, last_instruction
+
+MANIFESTS = {
+    manifest["kind"]: manifest
+    for path in (ROOT / "deploy/kubernetes").glob("*.yaml")
+    for manifest in yaml.safe_load_all(path.read_text())
+}
+
+
+@pytest.fixture(scope="module")
+def services():
+    return compose_services()
+
+
+def test_every_service_is_locked_down_and_rotates_its_logs(services):
+    for service in services.values():
+        assert (service["user"], service["read_only"]) == (last_instruction("USER"), True)
+        assert service["logging"]["options"]["max-size"]
+
+
+def test_by_default_only_nginx_is_published_and_only_on_loopback(services):
+    default = {name: service for name, service in services.items() if "profiles" not in service}
+    assert set(default) == {"trainer", "server", "nginx"}
+    published = [(n, p["host_ip"]) for n, s in default.items() for p in s.get("ports", [])]
+    assert published == [("nginx", "127.0.0.1")]
+    assert "ports" not in services["scheduler"]
+
+
+def test_nginx_and_the_servers_share_the_default_body_limit(services):
+    for name in ("server", "nginx", "nginx-tls"):
+        limit = services[name]["environment"]["MILLINER_MAX_BODY_BYTES"]
+        assert int(limit) == Settings().max_body_bytes
+
+
+def test_the_build_context_holds_what_the_dockerfile_copies():
+    allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+    assert all((ROOT / path).exists() for path in allowed)
+    for line in re.findall(r"^COPY (?!--from|\. )(.*) \S+$", DOCKERFILE, re.MULTILINE):
+        assert all(file.startswith(tuple(allowed)) for file in line.split())
+
+
+def test_the_kubernetes_manifests_fit_together():
+    pod = MANIFESTS["Deployment"]["spec"]["template"]
+    (server,) = pod["spec"]["containers"]
+    job = MANIFESTS["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    assert {server["args"][0], job["containers"][0]["args"][0]} <= set(COMMANDS)
+    assert server["ports"][0]["containerPort"] == Settings().port
+    assert MANIFESTS["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
+    assert pod["spec"]["terminationGracePeriodSeconds"] > DRAIN_SECONDS + 5
+    scaled = MANIFESTS["HorizontalPodAutoscaler"]["spec"]["scaleTargetRef"]["name"]
+    assert scaled == MANIFESTS["Deployment"]["metadata"]["name"]
