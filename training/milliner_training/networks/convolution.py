@@ -12,7 +12,7 @@ from milliner_models.steps.convolution import Padding, Summary, margins, positio
 from milliner_training.networks.kernels import pool, pool_back
 from milliner_training.networks.layer import Backward, Layer, Pass, whole
 from milliner_training.networks.layers import L2, Weighted
-from milliner_training.networks.products import Gathered, multiply, offsets
+from milliner_training.networks.products import Gathered, multiply, offsets, scatter
 
 Size: TypeAlias = int | Sequence[int]
 
@@ -45,26 +45,31 @@ class Convolution(Weighted):
         return (*sides, self.units)
 
     def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
-        ones, shape = (1,) * self.sides, (len(X), *self.output_shape)
-        padded = [
-            side + sum(zeros) for side, zeros in zip(X.shape[1:], self._margins, strict=False)
-        ]
-        spread = _spread(X, padded, [before for before, _ in self._margins], ones)
-        Y, to_dZ = self.weigh(_windows(spread, self.window, self.strides), run)
+        sides, befores = X.shape[1:-1], [before for before, _ in self._margins]
+        padded = [side + sum(zeros) for side, zeros in zip(sides, self._margins, strict=True)]
+        spread = _spread(X, padded, befores, (1,) * self.sides)
+        values, *places = _windows(spread, self.window, self.strides)
+        Y, to_dZ = self.weigh((values, places[0], places[1]), run)
 
         def backward(dY: Array) -> Array:
-            dZ = to_dZ(dY.reshape(Y.shape))
+            dZ, W = to_dZ(dY.reshape(Y.shape)), self.weights[0].value
             if run.first is self:
                 return dZ
-            # dX is a convolution too: of dZ, set out at its strides, with the window reversed.
-            sides = [side + size - 1 for side, size in zip(X.shape[1:], self.window, strict=False)]
-            starts = [size - 1 - m[0] for size, m in zip(self.window, self._margins, strict=True)]
-            dZ = _spread(dZ.reshape(shape), sides, starts, self.strides)
-            W = np.flip(self.weights[0].value, tuple(range(self.sides))).swapaxes(-1, -2)
-            W = np.ascontiguousarray(W).reshape(-1, X.shape[-1])
-            return multiply(_windows(dZ, self.window, ones), W).reshape(X.shape)
+            dX = np.zeros(values.shape, np.float32)
+            if scatter(dZ, W.reshape(-1, self.units), (dX, places[0], places[1])):
+                inside = _places(befores, sides, (1,) * self.sides)
+                return np.ascontiguousarray(dX.reshape(spread.shape)[inside])
+            return self._convolve_back(dZ.reshape(len(X), *self.output_shape), sides, befores)
 
-        return Y.reshape(shape), backward
+        return Y.reshape(len(X), *self.output_shape), backward
+
+    def _convolve_back(self, dZ: Array, sides: Shape, befores: list[int]) -> Array:
+        """dX is a convolution too: of dZ, set out at its strides, with the window reversed."""
+        reach = np.subtract(self.window, 1)
+        spread = _spread(dZ, (reach + sides).tolist(), (reach - befores).tolist(), self.strides)
+        W = np.flip(self.weights[0].value, tuple(range(self.sides))).swapaxes(-1, -2)
+        windows = _windows(spread, self.window, (1,) * self.sides)
+        return multiply(windows, W.copy().reshape(-1, W.shape[-1])).reshape(len(dZ), *sides, -1)
 
     def step(self, weights: Array, bias: Array) -> Step:
         return convolution.Convolution(weights, bias, self.strides, self.padding)
@@ -174,9 +179,13 @@ def _spread(X: Array, sides: list[int], starts: list[int], strides: Shape) -> Ar
     if tuple(sides) == X.shape[1:-1] and max(strides) == 1:
         return X
     spread = np.zeros((len(X), *sides, X.shape[-1]), np.float32)
-    places = zip(starts, X.shape[1:-1], strides, strict=True)
-    spread[:, *(slice(start, start + side * step, step) for start, side, step in places)] = X
+    spread[_places(starts, X.shape[1:-1], strides)] = X
     return spread
+
+
+def _places(starts: list[int], counts: Shape, strides: Shape) -> tuple[slice, ...]:
+    each = zip(starts, counts, strides, strict=True)
+    return slice(None), *(slice(start, start + count * step, step) for start, count, step in each)
 
 
 def _for_each_side(layer: Layer, size: Size, sides: int) -> Shape:

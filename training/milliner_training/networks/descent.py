@@ -17,6 +17,8 @@ from milliner_training.networks.samples import Samples, as_floats
 
 # A batch is cut into pieces by its work alone, so that the number of threads cannot change a model.
 _PIECE_PRODUCTS = 12_000_000
+# Each piece has a gradient of its own, which only pays if it uses each weight this often.
+_PIECE_USES = 64
 _LEAST_PIECE_ROWS = 16
 _MOST_PIECES = 8
 _WEIGHTS_WORTH_A_THREAD = 100_000
@@ -79,9 +81,10 @@ class Descent:
             raise InvalidInput("The network has no trainable weights.")
         self._random, self._averaging = random, averaging
         self._first = next(at for at, layer in enumerate(layers) if learnable([layer]))
-        self._products = sum(
-            layer.count_params() * math.prod(layer.output_shape[:-1]) for layer in layers
-        )
+        counts = [(layer.count_params(), math.prod(layer.output_shape[:-1])) for layer in layers]
+        products = sum(count * uses for count, uses in counts)
+        needed = max(_PIECE_PRODUCTS, _PIECE_USES * sum(count for count, _ in counts))
+        self._piece_rows = max(_LEAST_PIECE_ROWS, needed // products)
         sizes = [-(-w.value.size // _CACHE_LINE) * _CACHE_LINE for w in self.weights]
         ends = np.cumsum(sizes)
         self._spans = np.column_stack([ends - sizes, ends])
@@ -133,10 +136,11 @@ class Descent:
     def backpropagate(self, samples: Samples, rows: Array, threads: int) -> tuple[float, int]:
         """Writes the gradient of the mean loss. Gives the summed loss and the number of pieces."""
         count = len(rows)
-        pieces = min(count * self._products // _PIECE_PRODUCTS, count // _LEAST_PIECE_ROWS)
+        pieces = count // self._piece_rows
         if pieces < 2:
             return self._piece(samples, rows, self._passes[0], count), 1
-        pieces = min(1 << pieces.bit_length() - 1, _MOST_PIECES)
+        # Each piece costs a little, so more than two are made only when they can be twice as large.
+        pieces = min(max(1 << pieces.bit_length() - 2, 2), _MOST_PIECES)
         losses = [0.0] * pieces
 
         def work(first: int) -> None:

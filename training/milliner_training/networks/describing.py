@@ -28,7 +28,7 @@ from milliner_models.steps.dense import Reshape
 from milliner_models.steps.expansion import Expand, Flags, Ramps
 from milliner_training.networks.samples import as_floats
 
-_KEPT_VALUES = 1 << 20
+_KEPT_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)

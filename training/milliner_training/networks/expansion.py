@@ -25,10 +25,13 @@ _FOLDS = 5
 _PRIOR_ROWS = 10
 
 
-def learn_expansion(examples: Examples, bins: int, seed: int) -> tuple[Expand, Array]:
+def learn_expansion(
+    examples: Examples, seed: int, bins: int = 0, reach: float = _WILD
+) -> tuple[Expand, Array]:
     """The step, and the float32 matrix to train on.
 
     A number is standardised, and with `bins` also cut into that many ramps between its quantiles.
+    It counts as no further beyond its usual range than `reach` times that range.
     A category gets a flag for each of its commonest levels and, if it has more, their mean targets.
     """
     X = examples.X
@@ -48,7 +51,7 @@ def learn_expansion(examples: Examples, bins: int, seed: int) -> tuple[Expand, A
             low, high = _fences(values[~gaps], _WILD)
             wild = (values < low) | (values > high)
             wild_cells.append((np.flatnonzero(wild), len(ramps)))
-            ramps += _number_ramps(column, values[~(gaps | wild)], bins)
+            ramps += _number_ramps(column, values[~(gaps | wild)], bins, reach)
             continue
         codes = np.where(gaps, count, values).astype(np.intp)
         counts = np.bincount(codes[~gaps])
@@ -91,11 +94,12 @@ def _fences(values: Array, reach: float) -> tuple[float, float]:
     return low - reach * (high - low), high + reach * (high - low)
 
 
-def _number_ramps(column: int, values: Array, bins: int) -> Iterator[_Ramp]:
-    low, high = _fences(values, _WILD)
-    sample = np.sort(values[:: 1 + len(values) // _ROWS_FOR_QUANTILES]).astype(float)
+def _number_ramps(column: int, values: Array, bins: int, reach: float) -> Iterator[_Ramp]:
+    low, high = _fences(values, reach)
+    values = values.astype(float).clip(low, high)
+    sample = np.sort(values[:: 1 + len(values) // _ROWS_FOR_QUANTILES])
     median = sample[len(sample) // 2]
-    mean, spread = values.mean(dtype=float), values.std(dtype=float)
+    mean, spread = values.mean(), values.std()
     factor = 1 / spread if low < high and spread else 0.0
     yield column, low, high, mean, factor, (median - mean) * factor
 

@@ -12,7 +12,7 @@ from milliner_models.steps import activations, dense
 from milliner_models.steps.base import Step
 from milliner_training.networks.kernels import drop, gate, sum_rows
 from milliner_training.networks.layer import Backward, Layer, Pass, Weight, whole, within
-from milliner_training.networks.products import Gathered, matrix, multiply, transposed
+from milliner_training.networks.products import Gathered, correlate, matrix, multiply, multiply_back
 
 MOST_WEIGHTS = 100_000_000
 LINEAR_HIDDEN = (
@@ -105,7 +105,7 @@ class Weighted(Layer):
         def backward(dY: Array) -> Array:
             dZ = _through_relu(dY, Y) if rectifies else dY
             if W in run.gradients:
-                multiply(transposed(A), dZ, out=run.gradients[W].reshape(-1, self.units))
+                correlate(A, dZ, run.gradients[W].reshape(-1, self.units))
                 sum_rows(dZ, run.gradients[b])
             return dZ
 
@@ -142,7 +142,7 @@ class Dense(Weighted):
         Y, to_dZ = self.weigh(matrix(X), run)
         if run.first is self:
             return Y, to_dZ
-        return Y, lambda dY: multiply(matrix(to_dZ(dY)), self.weights[0].value.T)
+        return Y, lambda dY: multiply_back(to_dZ(dY), self.weights[0].value)
 
     def step(self, weights: Array, bias: Array) -> Step:
         return dense.Dense(weights, bias)

@@ -38,6 +38,8 @@ _Sizes: TypeAlias = tuple[int, ...] | int | str | None
 
 _LEAST_ROWS_TO_SPLIT = 50
 _AVERAGING = 6.0
+# Far outside what it has seen, a network is better held still than left to extrapolate.
+_REACH = 0.25
 _WARM_UP = 0.15
 
 
@@ -84,7 +86,7 @@ class _Network(Learner, frozen=True, kw_only=True):
             for layer in body:
                 layer.trainable = not head_only
         elif is_table(examples):
-            expansion, X = learn_expansion(examples, chosen._bins(), context.seed)
+            expansion, X = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
             front, body = [expansion], chosen._body(X.shape[1:])
             validation = validation and replace(validation, X=expanded(expansion, validation.X))
             draw = draw and _through(draw, expansion)

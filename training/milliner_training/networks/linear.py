@@ -38,7 +38,7 @@ class Linear(Learner, frozen=True):
         goal = Goal.of(examples)
         front: Step
         if is_table(examples):
-            front, X = learn_expansion(examples, 0, context.seed)
+            front, X = learn_expansion(examples, context.seed)
             design = _Design(goal.samples(X, examples), lambda X: X)
         else:
             front = Chain([standardising(examples.X), Reshape((examples.X[0].size,))])

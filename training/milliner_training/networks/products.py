@@ -1,7 +1,7 @@
-"""The one matrix product behind every dense and convolutional layer, forward and backward.
+"""The matrix products behind every dense and convolutional layer, forward and backward.
 
-Its left operand is a `Gathered` matrix, so neither a transpose nor a picture's overlapping windows
-are ever copied out, as they would have to be for BLAS.
+An operand may be `Gathered`, so a picture's overlapping windows are never copied out, as they would
+have to be for BLAS.
 """
 
 import functools
@@ -12,10 +12,12 @@ import numpy as np
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.jit import kernel
+from milliner_training.networks.sparse import RUN, density, has_runs, sparse_product
 from milliner_training.networks.vectors import (
     LANES,
     REGISTERS,
     element,
+    flip_square,
     load,
     repeat,
     store,
@@ -32,6 +34,10 @@ _WIDE = LANES * REGISTERS // 8
 _HALF = _WIDE // 2
 # The floats of the right operand that are worked on at once, which must stay in the L1 cache.
 _BLOCK = 4096
+# Skipping zeros pays if no more than this share is left, in a product that is large enough.
+_SPARSE = 0.6
+_LEAST_SPARSE_WORK = 1_000_000
+_LEAST_TRANSPOSED_ROWS = 64
 _NO_BIAS = np.empty(0, np.float32)
 
 
@@ -50,19 +56,77 @@ def matrix(X: Array) -> Gathered:
     return X, *_plain(*X.shape)
 
 
-def transposed(A: Gathered) -> Gathered:
-    return A[0], A[2], A[1]
-
-
-def multiply(
-    A: Gathered, B: Array, bias: Array = _NO_BIAS, floor: float = -np.inf, out: Array | None = None
-) -> Array:
-    """`max(A B + bias, floor)`, for float32. `B` is C-ordered, or the transpose of such."""
-    if out is None:
-        out = np.empty((len(A[1]), B.shape[1]), np.float32)
-    flipped = not B.flags.c_contiguous
-    _multiply(*A, B.T if flipped else B, flipped, bias, floor, out)
+def multiply(A: Gathered, B: Array, bias: Array = _NO_BIAS, floor: float = -np.inf) -> Array:
+    """`max(A B + bias, floor)`."""
+    out = np.empty((len(A[1]), B.shape[1]), np.float32)
+    if _is_plain(A) and _share(A[0], B.shape[1]) < _SPARSE:
+        sparse_product(A[0], *matrix(B), *matrix(out), bias, floor, False)
+    else:
+        _multiply(*A, B, bias, floor, out)
     return out
+
+
+def correlate(A: Gathered, dZ: Array, out: Array) -> None:
+    """Writes `transpose(A) dZ`."""
+    values, rows, columns = A
+    enough = len(rows) >= _LEAST_TRANSPOSED_ROWS
+    of_dZ = _share(dZ, len(columns)) if enough else 1.0
+    of_dZ = of_dZ if of_dZ < _SPARSE and has_runs(columns) else 1.0
+    of_A = _share(values, dZ.shape[1]) if enough and _is_plain(A) else 1.0
+    if min(of_dZ, of_A) >= _SPARSE:
+        _multiply(values, columns, rows, dZ, _NO_BIAS, -np.inf, out)
+    elif of_A <= of_dZ:
+        sparse_product(transpose(values), *matrix(dZ), *matrix(out), _NO_BIAS, -np.inf, False)
+    else:
+        flipped = np.empty(out.shape[::-1], np.float32)
+        sparse_product(transpose(dZ), *A, *matrix(flipped), _NO_BIAS, -np.inf, False)
+        _transpose(flipped, out)
+
+
+def multiply_back(dZ: Array, W: Array) -> Array:
+    """`dZ transpose(W)`, transposing whichever is less to move."""
+    if len(dZ) * 3 < W.shape[1] and len(dZ) >= LANES:
+        return transpose(multiply(matrix(W), transpose(dZ)))
+    return multiply(matrix(dZ), transpose(W))
+
+
+def scatter(dZ: Array, W: Array, out: Gathered) -> bool:
+    """Adds `dZ transpose(W)` to overlapping windows, if dZ is sparse enough for that to pay."""
+    if pays := _share(dZ, len(W)) < _SPARSE and has_runs(out[2]):
+        sparse_product(dZ, *matrix(transpose(W)), *out, _NO_BIAS, -np.inf, True)
+    return pays
+
+
+def transpose(A: Array) -> Array:
+    out = np.empty(A.shape[::-1], np.float32)
+    _transpose(A, out)
+    return out
+
+
+def _share(S: Array, width: int) -> float:
+    """The share of a dense product's work that is left when S's zeros are skipped."""
+    return (
+        density(S.reshape(-1)) if width >= 3 * RUN and S.size * width > _LEAST_SPARSE_WORK else 1.0
+    )
+
+
+def _is_plain(A: Gathered) -> bool:
+    return A[0].shape == (len(A[1]), len(A[2]))
+
+
+@kernel()
+def _transpose(A: Array, out: Array) -> None:
+    height, width = A.shape
+    if min(height, width) < LANES:
+        for i in range(height):
+            for j in range(width):
+                out[j, i] = A[i, j]
+        return
+    for top in range(0, height, LANES):
+        for left in range(0, width, LANES):
+            # The last squares overlap those before them.
+            i, j = min(top, height - LANES), min(left, width - LANES)
+            flip_square(A, i * width + j, width, out, j * height + i, height)
 
 
 @kernel()
@@ -71,7 +135,6 @@ def _multiply(
     rows: Array,
     columns: Array,
     B: Array,
-    flipped: bool,
     bias: Array,
     floor: float,
     out: Array,
@@ -82,17 +145,11 @@ def _multiply(
     while start < out.shape[1]:
         left = out.shape[1] - start
         if left > _HALF:
-            start += _panel(
-                A, rows, columns, B, flipped, bias, floor, out, block, start, zeros(_WIDE)
-            )
+            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(_WIDE))
         elif left > LANES:
-            start += _panel(
-                A, rows, columns, B, flipped, bias, floor, out, block, start, zeros(_HALF)
-            )
+            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(_HALF))
         else:
-            start += _panel(
-                A, rows, columns, B, flipped, bias, floor, out, block, start, zeros(LANES)
-            )
+            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(LANES))
 
 
 @kernel()
@@ -101,7 +158,6 @@ def _panel(
     rows: Array,
     columns: Array,
     B: Array,
-    flipped: bool,
     bias: Array,
     floor: float,
     out: Array,
@@ -116,11 +172,7 @@ def _panel(
     for top in range(0, len(columns), _BLOCK // width):
         depth = min(_BLOCK // width, len(columns) - top)
         for k in range(depth):
-            taken = load(B, (top + k) * stride + start, 0 if flipped else count, zero)
-            store(block, k * width, width, taken)
-        for j in range(count if flipped else 0):
-            for k in range(depth):
-                block[np.uint64(k * width + j)] = element(B, (start + j) * len(columns) + top + k)
+            store(block, k * width, width, load(B, (top + k) * stride + start, count, zero))
 
         least = repeat(floor if top + depth == len(columns) else -np.inf, zero)
         for i0 in range(0, len(rows), 4):

@@ -79,8 +79,10 @@ def numbers(given: Any, what: str, gaps: bool = False) -> Array:
     if not array.ndim or not array.size:
         raise InvalidInput(f"{what} must hold at least one example; its shape is {array.shape}.")
     for rows in chunks(array) if array.dtype.kind == "f" else ():
-        sizes, limit = np.abs(array[rows]), np.finfo(np.float32).max
-        bad = sizes > limit if gaps else ~(sizes <= limit)
+        limit = np.finfo(np.float32).max
+        if -limit <= array[rows].min() and array[rows].max() <= limit:
+            continue
+        bad = np.abs(array[rows]) > limit if gaps else ~(np.abs(array[rows]) <= limit)
         if bad.any():
             row = rows.start + int(np.argwhere(bad)[0, 0])
             raise InvalidInput(f"Row {row} of {what} has a missing or infinite value.", row=row)

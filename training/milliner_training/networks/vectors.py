@@ -147,6 +147,51 @@ def root(_: Any, vector: Any) -> Any:
     return vector(vector), build
 
 
+@_primitive
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """An int64 with a bit for each of 64 elements."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", arguments[0], arguments[0].type(None))
+        return builder.bitcast(flags, ir.IntType(64))
+
+    return types.int64(vector), build
+
+
+@_primitive
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), build
+
+
+@_primitive
+def flip_square(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, stride: Any) -> Any:
+    """Transposes LANES x LANES elements, whose rows are `step` apart and end `stride` apart."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind, half = ir.VectorType(ir.FloatType(), LANES), LANES // 2
+
+        def addresses(array: Any, start: Any, gap: Any) -> list[Any]:
+            starts = (builder.add(start, builder.mul(gap, gap.type(i))) for i in range(LANES))
+            return [_address(context, builder, signature, (array, at), kind) for at in starts]
+
+        rows = [builder.load(address, align=4) for address in addresses(*arguments[:3])]
+        zips = [[first + i // 2 + i % 2 * LANES for i in range(LANES)] for first in (0, half)]
+        # Each perfect shuffle moves one bit of the row number into the column number.
+        for _ in range(half.bit_length()):
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(_INT, LANES)(order))
+                for i in range(half)
+                for order in zips
+            ]
+        for row, address in zip(rows, addresses(*arguments[3:]), strict=True):
+            builder.store(row, address, align=4)
+
+    return types.void(source, types.intp, types.intp, source, types.intp, types.intp), build
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @_primitive
     def apply(_: Any, a: Any, b: Any) -> Any:
