@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ from milliner_models.tables import Encoder, Table, read_chunks
 from milliner_models.tables.encoding import Tally
 from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.reader import opened
+from milliner_models.tables.table import counted
 
 _PIECE_CELLS = 4_000_000
 _PIECE_FILES = 16
@@ -57,21 +58,19 @@ class Predicting:
         carried = find_columns(self._keep, encoder.names)
         numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
         most_rows = _PIECE_CELLS // (len(input.columns) + self.predictor.output.width) + 1
-        with opened(self._source()) as stream, _bar(_size(stream), "B") as bar:
+        with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
             chunks = read_chunks(stream, encoder.names, self._encoding, numeric)
             # A thread that waits on a pipe could not be stopped.
             for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 for table in chunk.pieces(most_rows):
                     outputs = self.predictor.rows(encoder.encode(table).values)
-                    yield Piece(self._carried(table), outputs)
-                self.notes = chunk.habits.notes
+                    yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
                 if stream.seekable():
                     bar.update(stream.tell() - bar.n)
                 bar.set_postfix_str(f"{self.rows:,} rows")
-        self.warnings = list(encoder.tally.values())
-
-    def _carried(self, table: Table) -> list[pl.Series]:
-        return pick_columns(table, self._keep, "--keep")
+        self.warnings, self.notes = list(encoder.tally.values()), chunk.habits.notes
+        if empty := chunk.habits.empty_rows:
+            self.notes.append(f"Passed over {counted(empty, 'empty row')}.")
 
     def _files(self) -> Iterator[Piece]:
         if self._keep:
@@ -98,7 +97,7 @@ class Predicting:
     def _answer_files(self, names: list[str]) -> Outputs:
         contents = []
         for name in names:
-            with opened(sys.stdin.buffer if name == "-" else name) as stream:
+            with _opened(name) as stream:
                 contents.append(stream.read())
         try:
             return self.predictor.files(contents)
@@ -106,9 +105,6 @@ class Predicting:
             if (row := getattr(error, "row", None)) is not None:
                 error.args = (f"{names[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
             raise
-
-    def _source(self) -> str | IO[bytes]:
-        return sys.stdin.buffer if self._data == "-" else self._data
 
 
 def answer_columns(outputs: Outputs, output: Output) -> list[pl.Series]:
@@ -130,6 +126,10 @@ def answer_columns(outputs: Outputs, output: Output) -> list[pl.Series]:
     return [prediction, *(pl.Series(f"probability_{label}", p) for label, p in by_class)]
 
 
+def _opened(name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return opened(sys.stdin.buffer if name == "-" else name)
+
+
 def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
     """The next chunk is parsed while this one is predicted and written."""
     with ThreadPoolExecutor(1) as reader:
@@ -145,7 +145,7 @@ def _size(stream: IO[bytes]) -> int | None:
     return None
 
 
-def _bar(total: int | None, unit: str) -> "tqdm[None]":
+def _bar(total: int | None, unit: str) -> "tqdm[NoReturn]":
     """Shown on a terminal, once the work has taken a moment."""
     style = None if total else "{desc}: {elapsed}{postfix}"
     return tqdm(

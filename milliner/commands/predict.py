@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -52,6 +53,8 @@ def run(arguments: Namespace) -> Result:
     elif arguments.json:
         result = _answers(job)
     else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         sys.stdout.writelines(map(printable, _csv(job)) if sys.stdout.isatty() else _csv(job))
         sys.stdout.flush()
     for note in job.notes:

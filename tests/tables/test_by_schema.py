@@ -25,11 +25,12 @@ SCHEMA = TableInput(
         Column("member", "category", optional=True, categories=("false", "true")),
     )
 )
+ZONE = st.sampled_from(["", "Z", "+05:30"])
 ROW = st.fixed_dictionaries(
     {
         "body_mass": st.none() | st.floats() | st.integers(10**9 - 99, 10**9 + 99),
         "code": st.sampled_from([None, "", "007", 7, 1.0, " na ", "new", "null"]),
-        "seen": st.none() | st.dates().map(str) | st.datetimes().map("{}+05:30".format),
+        "seen": st.none() | st.dates().map(str) | st.builds("{}{}".format, st.datetimes(), ZONE),
         "member": st.sampled_from([None, True, False, "Yes", 0, "perhaps"]),
         "other": st.just("ignored"),
     }

@@ -238,10 +238,36 @@ def test_a_frame_keeps_all_its_columns():
             "code": pd.Categorical(["1", "2", None] * 10),
             "count": pd.array([1, None, 3] * 10, "Int64"),
             "at": pd.to_datetime(["2024-01-01T01:00+01:00", None, None] * 10),
+            "took": pd.to_timedelta([1, 1.5, None] * 10, "min"),
         }
     )
     input, X = infer_input(frame)
-    assert [c.type for c in input.columns] == [*["number"] * 3, "category", "number", "date"]
-    assert input.columns[-1].example == "2024-01-01"
-    np.testing.assert_array_equal(X[1], [1, 1, np.nan, 1, np.nan, np.nan])
+    assert [c.type for c in input.columns] == [
+        *["number"] * 3,
+        "category",
+        "number",
+        "date",
+        "number",
+    ]
+    assert input.columns[-2].example == "2024-01-01"
+    np.testing.assert_array_equal(X[1], [1, 1, np.nan, 1, np.nan, np.nan, 90])
     np.testing.assert_array_equal(encode_frame(frame, input).values, X)
+
+
+def test_percentages_are_shares_and_the_user_is_told():
+    _, values, notes = column(["12.5%", "50 %"])
+    assert values[:2].tolist() == [0.125, 0.5] and "'12.5%' is read as 0.125" in notes
+
+
+def test_a_column_of_lists_is_left_out():
+    rows = [{"n": n % 5, "tags": ["a"] if n % 3 else None, "y": n % 2} for n in range(ROWS)]
+    assert "'tags': it holds lists" in load(rows).notes[0]
+    with pytest.raises(InvalidInput, match=r"Row 1.*not a single value"):
+        load(rows, types={"tags": "category"})
+
+
+def test_only_a_column_of_zeros_and_ones_takes_yes_and_no():
+    dataset = load(table(flag=[0, 0, 1], gain=[0, 0, 0, 500]))
+    assert encode_frame(table(flag=["no", "yes"], gain=[0]), dataset.input).values[1, 1] == 1
+    with pytest.raises(InvalidInput, match="'gain' is 'no'"):
+        encode_frame(table(flag=[0], gain=["no"]), dataset.input)

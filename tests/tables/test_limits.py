@@ -17,8 +17,9 @@ _CAPPED = """
 import json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
 from milliner_models.errors import MillinerError
-from milliner_models.tables import read_table
+from milliner_models.tables import limits, read_table
 
+limits.CELLS //= 5  # still more than the cap could hold, and quicker to reach
 results = {}
 for name in sys.argv[1:]:
     try:
@@ -53,7 +54,7 @@ def test_huge_tables_are_refused_under_a_memory_cap(tmp_path):
         "wide": (header(1_000_000), "more than 20,000 columns"),
         "one line": (packed(b"a,b\n", b"x" * 2**20, 4000), "bytes in a row"),
         "open quote": (packed(b'a,b\n"', (b"x" * 1023 + b"\n") * 1024, 4000), "row at line 2"),
-        "long": (packed(header(20), (b"x" * 999 + b"," * 19 + b"\n") * 1024, 4500), "bytes, which"),
+        "long": (packed(header(100), (b"1," * 99 + b"1\n") * 10_000, 5000), "100,000,000 cells"),
         "blank lines": (header(10_000) + b"\n" * 1_000_000, "0 rows"),
         "sparse": (keys + b"\n{}" * 200_000, "absent keys"),
         "far corner": (far_corner(), "cells up to a sheet's last one"),

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -125,7 +124,7 @@ def test_a_failure_leaves_the_old_output(tmp_path, monkeypatch):
     message = fail("predict", "label", tmp_path / "in.csv", "-o", tmp_path / "out.csv")
     assert "Row 190 (line 192): 'size' is 'huge'" in message
     assert (tmp_path / "out.csv").read_text() == "old"
-    assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.csv"]
 
 
 def test_standard_input_and_being_stopped(tmp_path):
@@ -134,12 +133,12 @@ def test_standard_input_and_being_stopped(tmp_path):
     piped = subprocess.run(command, input=packed, capture_output=True, check=True)
     assert piped.stdout.decode() == run("predict", "label", "rows.csv").out
     with subprocess.Popen([*command, "-o", tmp_path / "out.csv"], stdin=subprocess.PIPE) as process:
-        while not os.listdir(tmp_path) and process.poll() is None:
+        while not any(tmp_path.iterdir()) and process.poll() is None:
             time.sleep(0.02)
         time.sleep(0.1)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 143
-    assert os.listdir(tmp_path) == []
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Cells -> the texts that they spell, and those -> a model's categories."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from milliner_models.matching import as_category
 
 def distinct(column: pl.Series) -> tuple[list[str], Array]:
     """The different texts of a column, with "" for a gap, and each row's place among them."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
     if column.dtype.is_float():
         column = column.fill_nan(None)
     elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
@@ -58,3 +61,9 @@ class Categories(CategoryCodes):
     def _matched(self, column: pl.Series) -> Array:
         texts, places = distinct(column)
         return np.array([self.code(text) for text in texts], np.int32)[places]
+
+
+@lru_cache(maxsize=512)
+def categories_of(categories: tuple[str, ...]) -> Categories:
+    """Remembered, since indexing a long list would take most of a small request's time."""
+    return Categories(categories)

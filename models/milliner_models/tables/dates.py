@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from milliner_models.arrays import Array
 from milliner_models.cells import iso_days
 from milliner_models.tables.categories import distinct
 from milliner_models.tables.numbers import Parsed
@@ -23,11 +24,14 @@ _DATE = re.compile(
        \s*(?P<half>[ap])?(?:\.?m\.?)?\s*(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?""",
     re.VERBOSE | re.ASCII,
 )
+_PLAIN = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?Z?)?$"
 _NEITHER = (np.nan, np.nan)
 
 
 def parse_dates(column: pl.Series, table: Table) -> Parsed:
     """Raises if 01/02/2024 is there and nothing in the column says which part is the day."""
+    if column.dtype == pl.String:
+        column = _typed_if_plain(column)
     if column.dtype in (pl.Date, pl.Datetime):
         microseconds = column.dt.epoch("us").cast(pl.Float64).to_numpy()
         return Parsed(microseconds / 86_400e6, np.zeros(len(column), bool))
@@ -37,7 +41,7 @@ def parse_dates(column: pl.Series, table: Table) -> Parsed:
     texts, places = distinct(column.cast(pl.String))
     readings = np.array([date_readings(text) for text in texts]).reshape(-1, 2)
     by_day, by_month = readings.T
-    days = np.where(np.isnan(by_day), by_month, by_day)
+    days: Array = np.where(np.isnan(by_day), by_month, by_day)
     shown = {
         day_first
         for day_first, other in ((True, by_month), (False, by_day))
@@ -67,6 +71,18 @@ def parse_dates(column: pl.Series, table: Table) -> Parsed:
     return Parsed(days[places], bad[places])
 
 
+def _typed_if_plain(texts: pl.Series) -> pl.Series:
+    """Polars parses a column of ISO dates in one form many times as fast as Python does."""
+    present = texts.drop_nulls()
+    if present.is_empty() or not re.fullmatch(_PLAIN, first := present[0]):
+        return texts
+    if not present.str.contains(_PLAIN).all():
+        return texts
+    clock = f"{first[10]}%H:%M:%S%.f{'Z' * first.endswith('Z')}" if len(first) > 10 else ""
+    moments = texts.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False, cache=False)
+    return moments if moments.null_count() == texts.null_count() else texts
+
+
 def date_readings(text: str) -> tuple[float, float]:
     """The days if the day comes before the month, and if after; NaN where it cannot."""
     text = text.strip()
@@ -94,7 +110,7 @@ def _moment(year: str, month: str, day: str, parts: re.Match[str]) -> float:
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     if len(year) == 2:
-        year = ("20" if year < "69" else "19") + year
+        year = ("20" if year < "50" else "19") + year
     clock = f"{hour:02}:{parts['rest'] or '00'}{parts['zone'] or ''}"
     try:
         return iso_days(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}")

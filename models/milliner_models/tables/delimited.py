@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,9 @@ from milliner_models.tables import limits
 from milliner_models.tables.header import SEARCHED_ROWS, find_header
 from milliner_models.tables.table import Habits, Table, counted
 from milliner_models.tables.text import ENCODING_ADVICE
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # On a tie the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
@@ -69,7 +73,7 @@ def _layout(block: bytes, expected: Collection[str]) -> tuple[str, list[str], in
     return separator, names, line + bool(hint)
 
 
-def _records(text: str, separator: str) -> "csv._reader":
+def _records(text: str, separator: str) -> "Reader":
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
 
@@ -132,11 +136,12 @@ class _Parser:
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.
         reader = _records(block.decode() + "end\n", self.separator)
-        rows, lines, start, last = [], [], 0, block.count(b"\n")
+        rows: list[list[str]] = []
+        lines, start, last = [], 0, block.count(b"\n")
         for row in reader:
             if reader.line_num > last:
                 break
-            if len(row) == len(self.names) == 1 or "".join(row).strip():
+            if len(row) == len(self.names) or "".join(row).strip():
                 limits.check(len(rows) * len(self.names), limits.PADDED_CELLS, "cells in a chunk")
                 rows.append(self._fitted(row, self.line + start))
                 lines.append(self.line + start)

@@ -15,7 +15,7 @@ from milliner_models.inputs import is_file
 from milliner_models.matching import fold
 from milliner_models.rows import RowDecoder
 from milliner_models.schema import Column, TableInput
-from milliner_models.tables.categories import Categories, distinct, is_nested
+from milliner_models.tables.categories import categories_of, distinct, is_nested
 from milliner_models.tables.dates import parse_dates
 from milliner_models.tables.frames import frame_table
 from milliner_models.tables.names import find_columns
@@ -65,11 +65,6 @@ class Encoder:
         self.names = [column.name for column in self.columns]
         self.numeric = {column.name for column in self.columns if column.type == "number"}
         self.tally: dict[tuple[str, str], Tally] = {}
-        self._categories = {
-            column.name: Categories(column.categories)
-            for column in self.columns
-            if column.type == "category"
-        }
 
     def encode(self, table: Table) -> Batch:
         values = np.empty((len(self.columns), table.height), np.float32)
@@ -115,7 +110,7 @@ class Encoder:
             out[odd] = np.nan
             return {"unexpected_missing": odd}
         check_flat(cells, table)
-        codes = self._categories[column.name].codes(cells)
+        codes = categories_of(column.categories).codes(cells)
         out[:] = np.where(codes < 0, np.nan, codes)
         unseen = {"unseen_category": codes == UNSEEN}
         return unseen if column.had_gaps else unseen | {"unexpected_missing": codes == GAP}

@@ -39,7 +39,9 @@ def workbook_table(content: bytes, expected: Collection[str]) -> Table:
             f"The file is not a readable Excel workbook ({cause}).", code="unreadable_table"
         ) from error
     limits.check(cells.width, limits.COLUMNS, "columns")
-    columns = [column.alias(name.strip()) for column, name in zip(cells, names, strict=True)]
+    columns = [
+        _whole_if_so(column).alias(name.strip()) for column, name in zip(cells, names, strict=True)
+    ]
     return Table(columns, cells.height, lines=np.arange(cells.height) + header.row + 2)
 
 
@@ -57,6 +59,12 @@ def _cells(workbook: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.Data
         .otherwise(text)
         for text, exact in ((text, numbers[text.name]) for text in rounded)
     )
+
+
+def _whole_if_so(column: pl.Series) -> pl.Series:
+    """A sheet holds only floats, but its id 7 should not come out as 7.0."""
+    whole = column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    return column.cast(pl.Int64) if whole else column
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:

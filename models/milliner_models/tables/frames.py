@@ -70,8 +70,8 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def _from_array(values: Any) -> pl.Series:
-    if values.dtype.kind == "M":
-        return pl.Series(values.astype("datetime64[us]"))
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
     if values.dtype.kind in "biuf":
         dtype = np.float64 if values.dtype.char in "eg" else values.dtype.newbyteorder("=")
         return pl.Series(np.ascontiguousarray(values, dtype))
@@ -106,6 +106,8 @@ def _plain(value: Any) -> Any:
         value = value.item()
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     if type(value) in (bool, int, float) or value is None:
         return value
     return value if isinstance(value, Mapping | list | tuple | np.ndarray) else str(value)

@@ -35,6 +35,7 @@ def _record(line: bytes, number: int) -> dict[str, Any]:
         except msgspec.DecodeError:
             # Python programs write NaN and Infinity, which strict JSON lacks.
             record = json.loads(line)
+            msgspec.json.encode(record)  # refuses half a surrogate pair, which is not text
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):

@@ -29,6 +29,8 @@ class Parsed(NamedTuple):
 
 def parse_numbers(column: pl.Series, table: Table) -> Parsed:
     """Raises if 1,234 or 1.234 is there and nothing in the table says which it is."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return Parsed(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):

@@ -26,6 +26,7 @@ def without_empty_rows(table: Table) -> Table:
         rows = rows[blank.to_numpy()]
     kept = np.ones(table.height, bool)
     kept[rows] = False
+    table.habits.empty_rows += len(rows)
     return table.filter(kept)
 
 
@@ -48,4 +49,5 @@ def _sums(column: pl.Series, table: Table) -> bool:
     except InvalidInput:
         return False
     above = values[:-1][np.isfinite(values[:-1])]
-    return np.count_nonzero(above) > 1 and abs(above.sum() - values[-1]) < 1e-4 * abs(values[-1])
+    close = abs(above.sum() - values[-1]) < 1e-4 * abs(values[-1])
+    return bool(close and np.count_nonzero(above) > 1)

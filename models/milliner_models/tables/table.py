@@ -23,6 +23,7 @@ class Habits:
     day_first: dict[str, bool] = field(default_factory=dict)
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
+    empty_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class Table:
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
     types = {part.dtype for part in parts} - {pl.Null()}
+    if pl.Object() in types:
+        return pl.Series([cell for part in parts for cell in part], dtype=pl.Object)
     if len(types) > 1:
         types = {pl.Float64() if all(type.is_numeric() for type in types) else pl.String()}
     common = types.pop() if types else pl.Null()

@@ -51,7 +51,7 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
     """Infers the type. A few words among numbers or dates are an error that ends in `advice`."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return Reading(cells, "date", parse_dates(cells, table).values)
-    if cells.dtype.is_numeric() or cells.dtype == pl.Null:
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Null, pl.Duration):
         return _number_or_code(cells, parse_numbers(cells, table).values)
     if cells.dtype != pl.String or (type := _apparent_type(cells)) == "category":
         return Reading(cells, "category")
@@ -67,9 +67,9 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
 def _apparent_type(cells: pl.Series) -> ColumnType:
     """A first look, which spares a column of words the cost of being parsed."""
     present = cells.drop_nulls()
-    sample = _spread(present, _SAMPLED_ROWS).unique(maintain_order=True)
-    if 2 * sample.cast(pl.Float64, strict=False).null_count() < len(sample):
+    if not present.slice(0, 50).cast(pl.Float64, strict=False).has_nulls():
         return "number"
+    sample = _spread(present, _SAMPLED_ROWS).unique(maintain_order=True)
     if is_gap(sample).all():
         sample = present.filter(~is_gap(present)).head(_SAMPLED_ROWS).unique(maintain_order=True)
         if sample.is_empty():
@@ -132,11 +132,12 @@ def describe_values(
     if beyond := np.count_nonzero(too_large := np.abs(values) > _LARGEST):
         values = np.where(too_large, np.nan, values)
         notes.append(f"{shown(name)} has {beyond:,} infinite or huge values, taken as missing.")
-    gaps = np.isnan(values)
-    present = values[~gaps]
+    present = values[~np.isnan(values)]
     had_gaps = len(present) < len(values)
     if not len(present):
         return Column(name, reading.type, had_gaps, had_gaps), values.astype(np.float32)
+    if isinstance(first := reading.cells[int(np.isnan(values).argmin())], str) and "%" in first:
+        notes.append(f"In {shown(name)}, {shown(first)} is read as {present[0]:g}.")
     sample = np.sort(present[:: len(present) // _SAMPLED_ROWS + 1])
     middle = float(sample[len(sample) // 2])
     example = _iso(middle) if reading.type == "date" else middle
