@@ -137,7 +137,7 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
             "Precision and recall against the threshold",
             plots.precision_and_recall(curve, output.threshold or 0.5),
             f"For {subject}, on {'validation' if study.validated else 'test'} examples. The best "
-            f"balance (F1) is at --threshold {curve.thresholds[best]:g}: it finds "
+            f"balance (F1) is at a threshold of {curve.thresholds[best]:g}: it finds "
             f"{curve.recall[best]:.0%} of them, and {np.nan_to_num(curve.precision[best]):.0%} of "
             "those that it flags are right.",
         )

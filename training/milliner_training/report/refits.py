@@ -14,7 +14,7 @@ from msgspec import Struct
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_training.features import with_features
-from milliner_training.learning import Context, Examples, Learner
+from milliner_training.learning import Context, Learner
 from milliner_training.report.facts import Trained
 from milliner_training.report.knobs import knob_of
 from milliner_training.sampling import sample
@@ -39,6 +39,8 @@ _CURVE_SHARE_OF_FIT = 0.3
 _CURVE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
 # The work of both curves, in fits of one fold.
 _CURVE_FITS = 10
+# A network takes as many steps on fewer pictures, so its curves cannot be made much cheaper.
+_FEWEST_MEDIA_CURVES = 0.5
 
 
 class Point(Struct, frozen=True):
@@ -94,6 +96,8 @@ class Refits:
             return None, None
         deadline, knob = time.monotonic() + seconds, knob_of(probe.learner)
         affordable = seconds * self.context.threads / (probe.seconds * _CURVE_FITS)
+        if affordable < _FEWEST_MEDIA_CURVES and self.trained.table is None:
+            return None, None
         splits = self._splits if affordable >= len(self._splits) else self._splits[:1]
         whole = len(splits[0][0])
         rows = min(whole, max(int(whole * affordable), 10 * _FEWEST_ROWS))
@@ -101,9 +105,12 @@ class Refits:
         def measure(task: tuple[float, Learner, int]) -> Point | None:
             x, learner, size = task
             fits = []
-            for split in splits:
-                if time.monotonic() < deadline:
-                    fits.append(self._fit(learner, split, size, deadline))
+            try:
+                for split in splits:
+                    if time.monotonic() < deadline:
+                        fits.append(self._fit(learner, split, size, deadline))
+            except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
+                return None
             # A fit that the deadline cut short is not the model that it claims to be.
             return _point(x, fits) if time.monotonic() < deadline else None
 
@@ -139,10 +146,13 @@ class Refits:
         if isinstance(trained.fitted, Searched) or trained.fit_seconds > longest:
             return []
         threads = max(1, self.context.threads // max(1, len(self._splits)))
-        return self._each(
-            lambda split: self._fit(trained.learner, split, len(split[0]), threads=threads),
-            self._splits,
-        )
+        try:
+            return self._each(
+                lambda split: self._fit(trained.learner, split, len(split[0]), threads=threads),
+                self._splits,
+            )
+        except InvalidInput:
+            return []
 
     @property
     def _probe(self) -> Probe | None:
@@ -187,7 +197,7 @@ class Refits:
 
 
 def training_cost(trained: Trained, threads: int) -> float:
-    seen: Examples = sample(trained.train, _SCORED_ROWS if trained.table else _ENOUGH_HELD_ROWS)
+    seen = sample(trained.train, _SCORED_ROWS if trained.table else _ENOUGH_HELD_ROWS)
     return cost(scores_of(trained.fitted.predictor, seen.X, threads), seen)
 
 

@@ -35,7 +35,7 @@ _ROWS_FOR_TEN_FOLDS = 60_000
 _MOST_HELD_ROWS = 60_000
 # For each second of one thread: the table's work for which one more fold is worth fitting, and
 # the most on which candidates are still compared.
-_WORK_FOR_A_FOLD = 6000
+_WORK_FOR_A_FOLD = 12_000
 _MOST_WORK = 100_000
 
 _Limit = Annotated[float, Meta(gt=0)]
@@ -131,5 +131,5 @@ def _probe(board: Board, preparation: Preparation, thread_seconds: float) -> Pro
     """The weightiest member that is quick enough to draw curves with, or else the first tried."""
     members = (board.entries[number] for number in board.weights)
     entry = next((each for each in members if each.seconds < thread_seconds / 10), board.entries[0])
-    name = f"{entry.candidate.kind} alone"
+    name = f"one of the search's {entry.candidate.kind} models"
     return Probe(name, preparation.learner(entry.candidate), entry.seconds)

@@ -20,6 +20,7 @@ _PUBLISHING_SECONDS_A_MEGABYTE = 0.06
 # What is left of the time for a row is for reading it and for a slower machine.
 _LATENCY_SHARE = 0.6
 _MOST_MEMBERS = 16
+_NEGLIGIBLE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Board:
             self.held.task == "regression",
         )
         alone = (self.finishing_seconds([n]) for n in range(len(outcomes)) if self._fits([n]))
-        seconds = max(seconds, min(alone, default=0.0))
+        seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
         self.weights, self.cost = choose_weights(
             outcomes, is_error, lambda chosen: self._allows(chosen, seconds)
         )

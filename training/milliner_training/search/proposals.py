@@ -66,7 +66,7 @@ _LADDERS: dict[str, dict[str, tuple[Any, ...]]] = {
 _MOST_CANDIDATES = 60
 # The search ends after this many candidates that bring no gain beyond chance.
 _PATIENCE = 12
-_EVERY_FAMILY_SHARE = 0.1
+_EVERY_FAMILY_SHARE = 0.3
 _SWITCH_CHANCE = 0.15
 
 

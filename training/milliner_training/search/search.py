@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from milliner_models.errors import MillinerError
+from milliner_models.errors import InvalidInput, MillinerError
 from milliner_training.cluster import Workers
 from milliner_training.learning import Context
 from milliner_training.search.board import Board
@@ -115,12 +115,22 @@ class Search:
             finished = next((each for each in watched if all(t.done() for t in each.trials)), None)
             if finished is not None:
                 self.running.remove(finished)
-                self.board.add(finished.candidate, [trial.result() for trial in finished.trials])
-                self.board.choose(self.end - time.monotonic())
+                self._record(finished)
             elif not self._wait([t for each in watched for t in each.trials if not t.done()]):
                 self._abandon()
             elapsed, whole = time.monotonic() - self.started, self.end - self.started
             self.context.progress(int(100 * min(elapsed / max(whole, 1), 1)), 100)
+
+    def _record(self, finished: _Running) -> None:
+        try:
+            trials = [trial.result() for trial in finished.trials]
+        except InvalidInput:
+            # Settings that do not suit the table, such as a rate at which a network diverges.
+            if not self.board.entries:
+                raise
+            return
+        self.board.add(finished.candidate, trials)
+        self.board.choose(self.end - time.monotonic())
 
     def _wait(self, futures: list[Future[Any]]) -> bool:
         """Whether one of them finishes while there is time to use it."""

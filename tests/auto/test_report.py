@@ -1,0 +1,152 @@
+import base64
+import re
+import shlex
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from milliner_models.schema import Classification
+from milliner_training.report.columns import giveaways
+from milliner_training.report.diagnosis import Costs, diagnose
+from milliner_training.report.thresholds import tradeoff
+from tests.support.made_up import columns_of, examples_of, train
+from tests.support.trees import table_of
+
+NOISE = 0.5
+NOISE_COST = NOISE**2 / 2
+
+
+def table(rows, columns, curved):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns))
+    y = X[:, 0] + curved * 1.5 * X[:, 1] ** 2 + NOISE * random.normal(size=rows)
+    return columns_of(X) | {"y": y}
+
+
+def flags_of(remedies):
+    return [remedy["flags"] for remedy in remedies]
+
+
+@pytest.mark.parametrize(
+    ("train", "validation", "verdict"),
+    [
+        (0.108, 0.148, "high variance"),
+        (0.15, 0.155, "high bias"),
+        (0.15, 0.197, "both"),
+        (0.108, 0.11, "neither"),
+    ],
+)
+def test_the_gaps_decide(train, validation, verdict):
+    known = {"constant": 0.69, "baseline": 0.106, "test": 9.0, "margin": 0.005}
+    assert diagnose(Costs(train=train, validation=validation, **known)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("shape", "verdict", "remedy"),
+    [
+        ((1000, 3, True), "high bias", "--degree 2"),
+        ((120, 50, False), "high variance", "--set alpha=1"),
+        ((150, 40, True), "both", "--model mlp"),
+        ((1000, 3, False), "neither", None),
+    ],
+)
+def test_each_kind_of_case_is_diagnosed(tmp_path, shape, verdict, remedy):
+    flags = ("--model=linear", "--set=alpha=0.01", f"--baseline={NOISE_COST}")
+    study = train(tmp_path, table(*shape), *flags)[0]["study"]
+    assert study["diagnosis"] == verdict
+    assert remedy in flags_of(study["remedies"]) if remedy else not study["remedies"]
+
+
+def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path):
+    columns = table(1000, 3, curved=True)
+    before = train(tmp_path, columns, "--model=linear")[0]["study"]
+    assert before["diagnosis"] == "high bias"
+    assert before["baseline_source"].startswith("a stand-in")
+    remedy = shlex.split(before["remedies"][0]["flags"])
+    after = train(tmp_path, columns, "--model=linear", *remedy)[0]["study"]
+    assert after["diagnosis"] == "neither"
+    assert after["J_test"] == pytest.approx(NOISE_COST, rel=0.25)
+    assert [each["column"] for each in after["importances"]] == ["x1", "x0", "x2"]
+
+
+def test_a_column_that_gives_the_target_away_is_found():
+    random = np.random.default_rng(0)
+    delay = random.normal(size=2000)
+    late = delay > 0.7
+    X = [
+        delay,
+        1 - late,
+        np.where(late, 5, np.nan),
+        delay + 0.3 * random.normal(size=2000),
+        np.ones(2000),
+    ]
+    found = giveaways(examples_of(np.stack(X, axis=1), late), table_of((0, 2, 0, 0, 0)))
+    assert [each.column for each in found] == ["x0", "x1", "x2"]
+
+
+def test_sorted_rows_give_nothing_away():
+    examples = examples_of(np.zeros((500, 1)), np.arange(500) > 250)
+    assert giveaways(examples, table_of((0,))) == []
+
+
+def test_precision_and_recall_count_a_probability_at_the_threshold():
+    chances = np.array([0.1, 0.3, 0.3, 0.8, 0.05])
+    examples = examples_of(np.zeros((5, 1)), [0, 1, 0, 1, 0])
+    curve = tradeoff(np.stack([1 - chances, chances], 1), examples, Classification("y", ("a", "b")))
+    at = curve.place_of(0.3)
+    assert (curve.positive, curve.precision[at], curve.recall[at]) == (1, 2 / 3, 1)
+    assert np.isnan(curve.precision[curve.place_of(0.9)])
+
+
+def test_a_rare_class_that_is_never_flagged_gets_a_threshold(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=4000)
+    columns = {"x": x, "y": np.where(random.logistic(size=4000) + x > 3.6, "left us", "stayed")}
+    result, page = train(tmp_path, columns, "--model=linear")
+    (flags,) = flags_of(result["study"]["warnings"])
+    assert "Precision and recall against the threshold" in page
+    again, _ = train(tmp_path, columns, "--model=linear", *shlex.split(flags))
+    assert again["test"]["metrics"]["recall"]["value"] > 0.15
+    assert not again["study"]["warnings"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        assert not any(name.startswith("on") for name, _ in attributes)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path):
+    random = np.random.default_rng(0)
+    name, label, level = "<script>$\\frac$ {{ 1 }}", '" onfocus="x 猫', "<iframe src=//a>"
+    x = random.normal(size=300)
+    columns = {
+        name: x,
+        "kind": random.choice([level, "plain"], 300),
+        "y": np.where(x + random.normal(size=300) > 0.3, label, "</td>"),
+    }
+    page = Page(train(tmp_path, columns, "--model=tree")[1])
+    assert not page.tags & {"script", "iframe", "link"}
+    assert all(text in page.text for text in (name, label, level, "</td>"))
+    for heading in (
+        "Leaderboard",
+        "Confusion matrix",
+        "Calibration",
+        "relies on",
+        "worst mistakes",
+    ):
+        assert heading in page.text
+    assert len(page.sources) >= 2
+    for source in page.sources:
+        svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
+        assert re.search(rb"<svg.*</svg>", svg, re.DOTALL)
