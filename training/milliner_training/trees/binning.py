@@ -4,6 +4,7 @@ Bin 0 holds the gaps. A number's bin b takes the values in `(edges[b - 1], edges
 category's bin is its code plus one.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,8 +19,11 @@ GAP = 0
 LAST_BIN = 255
 
 _SAMPLE = 100_000
+# Dividing rows is quicker from a plain column, but in a wide table it takes little of the time.
+_MOST_COPIED = 64
 _COLUMNS_AT_ONCE = 16
 _ROWS_AT_ONCE = 256
+_SIGN, _INFINITY, _ALL = 0x80000000, 0x7F800000, 0xFFFFFFFF
 _CELLS_FOR_A_THREAD = 50_000
 
 
@@ -30,11 +34,14 @@ class Bins(NamedTuple):
     """
 
     tiles: Array  # uint8 [tiles, rows, width]
+    # The same bins in tiles of `stride` columns: 1 if a second copy is worth it, else `width`.
+    by_column: Array
     wide: Array  # int32 [columns - narrow, rows]
     sizes: Array  # int32 [columns]: how many bins, counting the gaps'
     is_category: Array  # uint8 [columns]
     rows: int
     width: int
+    stride: int
     narrow: int
     columns: int
 
@@ -63,15 +70,18 @@ def bin_table(
     features = np.argsort(counts > LAST_BIN, kind="stable").astype(np.int32)
     counts = counts[features]
     narrow, rows = int((counts <= LAST_BIN).sum()), sum(map(len, tables))
-    tiles = threads * max(1, -(-narrow // (tile * threads)))
-    width = max(1, -(-narrow // tiles))
+    width = max(1, math.ceil(narrow / (threads * max(1, math.ceil(narrow / (tile * threads))))))
+    tiles = np.zeros((math.ceil(narrow / width), rows, width), np.uint8)
+    stride = 1 if narrow <= _MOST_COPIED else width
     bins = Bins(
-        tiles=np.zeros((-(-narrow // width), rows, width), np.uint8),
+        tiles=tiles,
+        by_column=tiles if stride == width else np.empty((narrow, rows, 1), np.uint8),
         wide=np.empty((len(counts) - narrow, rows), np.int32),
         sizes=counts + 1,
         is_category=(counts > 0).astype(np.uint8),
         rows=rows,
         width=width,
+        stride=stride,
         narrow=narrow,
         columns=len(counts),
     )
@@ -81,13 +91,15 @@ def bin_table(
     threads = max(1, min(threads, X.size // _CELLS_FOR_A_THREAD))
 
     def find_edges(columns: Array) -> None:
+        keys = np.empty((min(len(columns), _COLUMNS_AT_ONCE), len(sample)), np.uint32)
+        spare, starts = np.empty(len(sample), np.uint32), np.empty((4, 256), np.int32)
         for start in range(0, len(columns), _COLUMNS_AT_ONCE):
             some = columns[start : start + _COLUMNS_AT_ONCE]
-            values = np.empty((len(some), len(sample)), np.float32)
-            _gather(X, sample, features[some], values)
-            values.sort()
-            for column, ordered in zip(some, values, strict=True):
-                bins.sizes[column] = _place_edges(ordered, max_bins, edges[column])
+            _gather(X.view(np.uint32), sample, features[some], keys)
+            for column, own in zip(some, keys, strict=False):
+                count = _sort(own, spare, starts)
+                ordered = own[:count].view(np.float32)
+                bins.sizes[column] = _place_edges(ordered, int(max_bins), edges[column])
 
     def assign(share: int) -> None:
         first = 0
@@ -114,16 +126,43 @@ def _sample(weights: Array) -> Array:
 def _gather(X: Array, rows: Array, features: Array, values: Array) -> None:
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         for j in range(len(features)):
+            column, found = pointers(X) + features[j], pointers(values) + j * len(rows)
             for i in range(first, min(first + _ROWS_AT_ONCE, len(rows))):
-                values[j, i] = X[rows[i], features[j]]
+                found[i] = column[pointers(rows)[i] * X.shape[1]]
+
+
+@kernel(_nrt=False)
+def _sort(bits: Array, spare: Array, table: Array) -> int:
+    """Radix-sort the bits of floats, dropping the NaNs. Returns how many are left."""
+    keys, other, starts, count = pointers(bits), pointers(spare), pointers(table), 0
+    for i in range(4 * 256):
+        starts[i] = 0
+    for i in range(len(bits)):
+        if keys[i] & ~_SIGN <= _INFINITY:
+            # With these bits flipped, floats are in the order of unsigned numbers.
+            key = keys[count] = keys[i] ^ (_ALL if keys[i] & _SIGN else _SIGN)
+            count += 1
+            for digit in range(4):
+                starts[digit * 256 + (np.int64(key) >> 8 * digit & 255)] += 1
+    for digit in range(4):
+        own, total = starts + digit * 256, 0
+        for value in range(256):
+            own[value], total = total, total + own[value]
+        for i in range(count):
+            key = keys[i]
+            value = np.int64(key) >> 8 * digit & 255
+            place = own[value]
+            own[value], other[place] = place + 1, key
+        keys, other = other, keys
+    for i in range(count):
+        keys[i] ^= _SIGN if keys[i] & _SIGN else _ALL
+    return count
 
 
 @kernel(_nrt=False)
 def _place_edges(ordered: Array, max_bins: int, edges: Array) -> int:
     """A bin for each value if they are few, else bins of about equal rows. Returns the size."""
     values, count = pointers(ordered), len(ordered)
-    while count and values[count - 1] != values[count - 1]:
-        count -= 1
     distinct = 1
     for i in range(1, count):
         distinct += values[i] != values[i - 1]
@@ -172,11 +211,13 @@ def _assign(X: Array, first_row: int, features: Array, edges: Array, arrays: Bin
                 for i in range(count):
                     code = values[i * stride]
                     found[i * bins.width] = int(code) + 1 if 0 <= code < size - 1 else GAP
-                continue
-            own = pointers(edges) + column * (LAST_BIN + 1)
-            for i in range(count):
-                value, below = values[i * stride], 0
-                for power in range(8):
-                    step = 128 >> power
-                    below += step * (own[below + step] < value)
-                found[i * bins.width] = below + (value == value)
+            else:
+                own = pointers(edges) + column * (LAST_BIN + 1)
+                for i in range(count):
+                    value, below = values[i * stride], 0
+                    for power in range(8):
+                        step = 128 >> power
+                        below += step * (own[below + step] < value)
+                    found[i * bins.width] = below + (value == value)
+            for i in range(count if bins.stride < bins.width else 0):
+                bins.by_column[column * bins.rows + row + i] = found[i * bins.width]

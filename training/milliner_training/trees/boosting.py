@@ -16,9 +16,9 @@ from milliner_training.trees.binning import LAST_BIN, bin_table
 from milliner_training.trees.crew import with_helpers
 from milliner_training.trees.freezing import Grown, freeze, gains_by_feature, shares_of
 from milliner_training.trees.gradients import TILE, make_gradients
-from milliner_training.trees.grower import NODE, Work, make_growth
+from milliner_training.trees.grower import BLOCK, NODE, Work, make_growth
 from milliner_training.trees.losses import Loss
-from milliner_training.trees.rounds import BLOCK, SOFTMAX, SQUARED, Round, boost
+from milliner_training.trees.rounds import SOFTMAX, SQUARED, Round, boost
 
 _MOST_ROUNDS = 1000
 _PATIENCE = 30
@@ -44,6 +44,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
     gamma: settings.Penalty = 0.0
     subsample: settings.Share = 1.0
     colsample_bytree: settings.Share = 1.0
+    colsample_bynode: settings.Share = 1.0
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
 
@@ -104,7 +105,13 @@ class _Booster:
         classic, squared = learner.method == "classic", self.loss.kind == SQUARED
         least_rows = learner.min_samples_leaf / float(weights.sum()) / learner.subsample
         self.state = Round(
-            gradients=make_gradients(bins, growth, learner.gamma / self.loss.scale**2),
+            gradients=make_gradients(
+                bins,
+                growth,
+                learner.gamma / self.loss.scale / self.loss.scale,
+                learner.colsample_bytree,
+                learner.colsample_bynode,
+            ),
             loss=self.loss.kind,
             outputs=outputs,
             curvature=0.0 if classic or squared else self.loss.curvature(),
@@ -122,7 +129,6 @@ class _Booster:
             predicted=scores
             if squared
             else np.empty((outputs + (self.loss.kind == SOFTMAX), bins.rows), np.float32),
-            active=np.ones((outputs, bins.columns), np.uint8),
             magnitudes=np.empty((-(-bins.rows // BLOCK), outputs, 2)),
             scales=np.empty(2),
             totals=np.empty(shares, np.int64),
@@ -130,6 +136,7 @@ class _Booster:
         )
         self.work = Work(bins, growth, self.state)
         self.random = np.random.default_rng(context.seed)
+        growth.random[0] = self.random.integers(2**63)
 
     def fit(self, most: int) -> Fitted:
         board = self.work.growth.board
@@ -169,9 +176,6 @@ class _Booster:
 
     def _round(self) -> Grown:
         learner, state, growth = self.learner, self.state, self.work.growth
-        if learner.colsample_bytree < 1:
-            count = max(1, int(learner.colsample_bytree * state.active.shape[1]))
-            state.active[:] = self.random.random(state.active.shape).argsort(axis=1) < count
         boost(self.work, 0, int(self.random.integers(2**32)) if learner.subsample < 1 else 0)
         nodes = _bytes(growth.nodes[: growth.used[0]]).copy().view(NODE)
         if learner.method == "classic":

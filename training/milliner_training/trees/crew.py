@@ -12,9 +12,21 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.jit import in_threads
-from milliner_training.trees.native import acquire, exchange, release, routine, yield_core
+from milliner_training.trees.native import (
+    acquire,
+    call_hook,
+    exchange,
+    release,
+    routine,
+    yield_core,
+)
 
 R = TypeVar("R")
+
+# Places in `growth.hooks`, which a measure fills. `perform(work, share, job, first, second)` does
+# a share of a job. `evaluate(work, root, parent, small, large)` finds and adopts the best splits of
+# two siblings; for the root, which is then `small`, `parent` and `large` are -1.
+PERFORM, EVALUATE = range(2)
 
 # A share's line of the board: its state, the job, and the job's two arguments.
 _LINE = 16
@@ -27,7 +39,7 @@ def make_board(shares: int) -> Array:
 
 
 def with_helpers(board: Array, lead: Callable[[], R], help_with: Callable[[int], object]) -> R:
-    """Run `lead` while `help_with(share)` runs a kernel that calls `serve`, for each other share."""
+    """Run `lead` and, for each other share, `help_with`: a kernel that calls `serve`."""
 
     def play(share: int) -> Any:
         if share:
@@ -42,11 +54,6 @@ def with_helpers(board: Array, lead: Callable[[], R], help_with: Callable[[int],
     return outcome
 
 
-def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
-    """Do one share of a job. Each measure implements this."""
-    raise NotImplementedError
-
-
 @routine()
 def run(work: Any, job: int, first: int, second: int, together: bool) -> None:
     """Do every share of a job, alone if it is too small to be worth doing `together`."""
@@ -57,12 +64,9 @@ def run(work: Any, job: int, first: int, second: int, together: bool) -> None:
         release(line, _POSTED)
     for share in range(shares):
         line = board + share * _LINE
-        if (
-            share == 0
-            or not together
-            or (acquire(line) == _POSTED and exchange(line, _POSTED, _IDLE))
-        ):
-            perform(work, share, job, first, second)
+        is_own = share == 0 or not together
+        if is_own or (acquire(line) == _POSTED and exchange(line, _POSTED, _IDLE)):
+            call_hook(work.growth.hooks[PERFORM], work, share, job, first, second)
     for share in range(1, shares if together else 0):
         _wait_while(board + share * _LINE, _CLAIMED)
 
@@ -72,7 +76,7 @@ def serve(work: Any, share: int) -> None:
     line = work.growth.board + share * _LINE
     while _wait_while(line, _IDLE) != _DISMISSED:
         if exchange(line, _POSTED, _CLAIMED):
-            perform(work, share, line[1], line[2], line[3])
+            call_hook(work.growth.hooks[PERFORM], work, share, line[1], line[2], line[3])
             release(line, _IDLE)
 
 

@@ -38,6 +38,7 @@ class RandomForest(Learner, frozen=True, kw_only=True):
     max_leaf_nodes: settings.Several | None = None
     min_samples_split: settings.Several = 2
     min_samples_leaf: settings.Count | None = None
+    min_weight_fraction_leaf: settings.UpToHalf = 0.0
     max_features: Literal["auto"] | MaxFeatures = "auto"
     bootstrap: bool = True
     max_samples: settings.Share | None = None

@@ -7,25 +7,26 @@ number's histogram holds running sums, which subtract just as well and are what 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from milliner_models.arrays import Array
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
 from milliner_training.trees.crew import run
 from milliner_training.trees.grower import (
+    LOOK_AHEAD,
     SEARCH,
     Growth,
     adopt,
     beats,
-    by_size,
+    draw_column,
     listed_for,
     most_leaves,
-    narrow_column,
     record_cut,
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import prefetch, routine
+from milliner_training.trees.native import I64, hook, intrinsic, prefetch, routine
 from milliner_training.trees.sums import LANES, NO_SCORE, Rule, best_cut, gradient_of, hessian_of
 
 # The histograms of this many columns fit the fastest cache.
@@ -33,7 +34,6 @@ TILE = 16
 
 # More than the bins need, so that the columns' first bins do not compete for one cache set.
 _STRIDE = LAST_BIN + 1 + 8
-_LOOK_AHEAD = 16
 _LONGEST_STACK = 33
 
 SCALES = np.dtype(
@@ -43,7 +43,10 @@ SCALES = np.dtype(
 
 class Gradients(NamedTuple):
     packed: Array  # int64 [rows]
-    active: Array  # uint8 [columns]: those that this tree may split on
+    # How many columns a tree draws, and how many of those a node draws.
+    tree_columns: int
+    node_columns: int
+    active: Array  # uint8 [2, columns]: those that the two siblings in hand drew
     # One record. The ridge and the least hessian are in packed units; `unit` turns a gain back.
     scales: Array
     least_gain: float
@@ -56,7 +59,10 @@ class Gradients(NamedTuple):
     count: int
 
 
-def make_gradients(bins: Bins, growth: Growth, least_gain: float) -> Gradients:
+def make_gradients(
+    bins: Bins, growth: Growth, least_gain: float, tree_share: float, node_share: float
+) -> Gradients:
+    tree_columns = max(1, int(tree_share * bins.columns))
     firsts = [*range(0, bins.narrow, bins.width), *range(bins.narrow, bins.columns + 1)]
     cells = [bins.width * _STRIDE] * len(bins.tiles) + list(bins.sizes[bins.narrow :] // 8 * 8 + 8)
     starts = np.cumsum([0, *(size + LANES for size in cells)], dtype=np.int64)
@@ -65,7 +71,9 @@ def make_gradients(bins: Bins, growth: Growth, least_gain: float) -> Gradients:
         count = most_leaves(bins.rows, growth.max_depth, growth.max_leaves) + 1
     return Gradients(
         packed=np.empty(bins.rows, np.int64),
-        active=np.ones(bins.columns, np.uint8),
+        tree_columns=tree_columns,
+        node_columns=max(1, int(node_share * tree_columns)),
+        active=np.ones((2, bins.columns), np.uint8),
         scales=np.zeros(1, SCALES),
         least_gain=float(least_gain),
         groups=len(cells),
@@ -77,12 +85,11 @@ def make_gradients(bins: Bins, growth: Growth, least_gain: float) -> Gradients:
     )
 
 
-@routine()
-def evaluate_gradients(work: Any, gradients: Gradients, root: int, parent: int) -> None:
+@hook
+def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     """The root's `sums` must be set."""
-    growth, scales, unused = work.growth, gradients.scales[0], gradients.unused
-    nodes = growth.nodes
-    small, large = (root, -1) if parent < 0 else by_size(nodes, parent)
+    growth, gradients = work.growth, work.measure.gradients
+    nodes, scales, unused = growth.nodes, gradients.scales[0], gradients.unused
     if parent < 0:
         scales.free = gradients.count
         for i in range(gradients.count):
@@ -95,7 +102,9 @@ def evaluate_gradients(work: Any, gradients: Gradients, root: int, parent: int) 
     is_last = growth.used[0] - root == 2 * growth.max_leaves - 1
     goes_on = nodes[small].depth < growth.max_depth and not is_last
     if goes_on:
-        run(work, SEARCH, root, parent, True)
+        if gradients.node_columns < work.bins.columns:
+            _draw_columns(growth, gradients, work.bins.columns, parent < 0)
+        run(work, SEARCH, small, large, True)
     for side in range(1 if parent < 0 else 2):
         node = nodes[large if side else small]
         score = adopt(growth, node, side) if goes_on else NO_SCORE
@@ -110,19 +119,31 @@ def evaluate_gradients(work: Any, gradients: Gradients, root: int, parent: int) 
 
 
 @routine()
+def _draw_columns(growth: Growth, gradients: Gradients, columns: int, is_root: bool) -> None:
+    for place in range(gradients.tree_columns if is_root else 0):
+        draw_column(growth, place, columns)
+    for i in range(2 * columns):
+        gradients.active[i] = False
+    for side in range(2):
+        for place in range(gradients.node_columns):
+            gradients.active[
+                side * columns + draw_column(growth, place, gradients.tree_columns)
+            ] = True
+
+
+@routine()
 def search(
-    bins: Bins, growth: Growth, gradients: Gradients, share: int, root: int, parent: int
+    bins: Bins, growth: Growth, gradients: Gradients, share: int, small: int, large: int
 ) -> None:
     """Each group is summed, subtracted and searched in one go, while it is in the cache."""
     nodes, scales, listed = growth.nodes, gradients.scales[0], listed_for(growth, share)
-    small, large = (root, -1) if parent < 0 else by_size(nodes, parent)
     growth.found[2 * share].gain = growth.found[2 * share + 1].gain = NO_SCORE
     for group in range(share, gradients.groups, growth.shares):
         first, stop = gradients.first_columns[group], gradients.first_columns[group + 1]
         start, size = gradients.starts[group], gradients.starts[gradients.groups]
         built = gradients.histograms + (nodes[small].histogram * size + start)
-        _build(bins, growth, gradients.packed, small - root, first, stop - first, built)
-        for side in range(1 if parent < 0 else 2):
+        _build(bins, growth, gradients.packed, small, first, stop - first, built)
+        for side in range(1 if large < 0 else 2):
             node, best = nodes[large if side else small], growth.found[2 * share + side]
             cells = gradients.histograms + (node.histogram * size + start)
             rule = Rule(node.sums, scales.ridge, scales.least)
@@ -134,11 +155,11 @@ def search(
                 node.sums
             )
             for column in range(first, stop):
-                if not gradients.active[column]:
-                    continue
                 skip, count = 8 + (column - first) * _STRIDE, np.int64(bins.sizes[column])
                 if side:
                     _subtract(cells + skip, built + skip, count)
+                if not gradients.active[side * bins.columns + column]:
+                    continue
                 if bins.is_category[column]:
                     members = growth.found_members + (2 * share + side) * growth.room
                     _offer_set(best, members, column, cells + skip, count, rule, noise, listed)
@@ -148,7 +169,7 @@ def search(
 
 @routine()
 def _build(
-    bins: Bins, growth: Growth, packed: Array, place: int, first: int, width: int, cells: Array
+    bins: Bins, growth: Growth, packed: Array, node: int, first: int, width: int, cells: Array
 ) -> None:
     for j in range(width):
         own = cells + (8 + j * _STRIDE)
@@ -156,10 +177,10 @@ def _build(
             own[value] = 0
     cells[0] = 0
     for part in range(growth.parts):
-        spans = spans_of(growth, place, part)
+        spans = spans_of(growth, node, part)
         rows, count = growth.order + spans[0], spans[1] - spans[0]
         if first < bins.narrow:
-            tile = narrow_column(bins, first)
+            tile = bins.tiles + first * bins.rows
             cells[0] += _add_rows(rows, count, packed, tile, bins.width, width, cells + 8)
         else:
             cells[0] += _add_rows(rows, count, packed, wide_column(bins, first), 1, 1, cells + 8)
@@ -177,17 +198,34 @@ def _add_rows(
 ) -> int:
     squares = 0
     for i in range(count):
-        ahead = rows[min(i + _LOOK_AHEAD, count - 1)]
+        ahead = rows[i + LOOK_AHEAD]
         prefetch(tile + ahead * stride)
         prefetch(packed + ahead)
-        amount, values = packed[rows[i]], tile + rows[i] * stride
+        amount = packed[rows[i]]
         squares += gradient_of(amount) * gradient_of(amount)
-        # A loop of fixed length is unrolled, with each column's place as a constant.
-        for j in range(TILE):
-            cells[j * _STRIDE + np.int64(values[j])] += amount
-            if j + 1 == width:
-                break
+        _add_row(cells, tile + rows[i] * stride, amount, width)
     return squares
+
+
+@intrinsic
+def _add_row(_: Any, cells: Any, values: Any, amount: Any, width: Any) -> Any:
+    """`for j in range(width): cells[j * _STRIDE + values[j]] += amount`, in two instructions a
+    column: it jumps into code that is written out for a whole tile."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        cells, values, amount, width = arguments
+        steps = [builder.append_basic_block() for _ in range(TILE + 1)]
+        switch = builder.switch(width, steps[0])
+        for j in range(TILE):
+            switch.add_case(j + 1, steps[j + 1])
+            builder.position_at_end(steps[j + 1])
+            value = builder.zext(builder.load(builder.gep(values, [I64(j)])), I64)
+            cell = builder.gep(cells, [builder.add(value, I64(j * _STRIDE))])
+            builder.store(builder.add(builder.load(cell), amount), cell)
+            builder.branch(steps[j])
+        builder.position_at_end(steps[0])
+
+    return types.void(cells, values, types.int64, types.int64), build
 
 
 @routine()

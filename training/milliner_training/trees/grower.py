@@ -12,8 +12,8 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import BUCKETS, Listed
-from milliner_training.trees.crew import make_board, run
-from milliner_training.trees.native import EDITION, FLAGS, routine
+from milliner_training.trees.crew import EVALUATE, make_board, run
+from milliner_training.trees.native import EDITION, FLAGS, call_hook, routine
 from milliner_training.trees.sums import NO_SCORE, hessian_of
 
 NODE = np.dtype(
@@ -37,6 +37,10 @@ NODE = np.dtype(
     align=True,
 )
 PARTITION, SEARCH, OWN_JOBS = range(3)
+# Floats are summed in blocks of this many rows, however the blocks are shared among threads.
+BLOCK = 512
+# Kernels fetch the row this far ahead in `order` into the cache.
+LOOK_AHEAD = 24
 
 _ROWS_WORTH_SHARING = 2048
 _MEMBERS_FOR_A_ROW = 32
@@ -48,14 +52,20 @@ class Growth(NamedTuple):
     max_leaves: int
     shares: int
     parts: int
+    # Part p has the rows from `p * part_rows` on, in whole blocks.
+    part_rows: int
     # The length of each share's row in the arrays of `listed`, `goes_left` and `found_members`.
     room: int
+    most_nodes: int
     most_members: int
+    columns: Array  # int32 [columns], shuffled as they are drawn
+    random: Array  # uint64 [1]
     board: Array
+    hooks: Array
     nodes: Array
     members: Array
     used: Array  # int64 [2]: how many nodes and members there are
-    spans: Array  # int32 [nodes of one tree, parts, learners or passengers, start or stop]
+    spans: Array  # int32 [parts, nodes, learners or passengers, start or stop]
     order: Array
     spare: Array
     waiting: Array
@@ -94,14 +104,19 @@ def make_growth(
         max_leaves=int(max_leaves or 0),
         shares=shares,
         parts=parts,
+        part_rows=-(-bins.rows // (parts * BLOCK)) * BLOCK,
         room=room,
+        most_nodes=trees * nodes,
         most_members=members,
+        columns=np.arange(bins.columns, dtype=np.int32),
+        random=np.zeros(1, np.uint64),
         board=make_board(shares),
+        hooks=np.zeros(2, np.int64),
         nodes=np.empty(trees * nodes, NODE),
         members=np.empty(members, np.int32),
         used=np.zeros(2, np.int64),
-        spans=np.empty((nodes, parts, 2, 2), np.int32),
-        order=np.empty(bins.rows, np.int32),
+        spans=np.empty((parts, trees * nodes, 2, 2), np.int32),
+        order=np.zeros(bins.rows + LOOK_AHEAD, np.int32),
         spare=np.empty(bins.rows, np.int32),
         waiting=np.empty(nodes, np.int32),
         goes_left=np.zeros((shares, room), np.uint8),
@@ -111,26 +126,18 @@ def make_growth(
     )
 
 
-def evaluate(work: Any, root: int, parent: int) -> None:
-    """Find and `adopt` the best splits of the parent's children, or of the root if it is -1.
-
-    Each measure implements this.
-    """
-    raise NotImplementedError
-
-
 @routine()
 def grow(work: Any) -> None:
     """Add a tree to `growth.nodes`. The rows must have been `admit`ted."""
     growth = work.growth
     nodes, waiting, root = growth.nodes, growth.waiting, growth.used[0]
     growth.used[0] += 1
-    _start_node(growth, root, root, 0)
+    _start_node(growth, root, 0)
     parent, leaves, count = -1, 1, 0
     while True:
-        evaluate(work, root, parent)
+        small, large = (root, -1) if parent < 0 else _by_size(nodes, parent)
+        call_hook(growth.hooks[EVALUATE], work, root, parent, small, large)
         # The smaller child is split first, which keeps few nodes waiting.
-        small, large = (root, -1) if parent < 0 else by_size(nodes, parent)
         for child in (large, small):
             if child >= 0 and nodes[child].gain >= 0:
                 waiting[count] = child
@@ -146,23 +153,23 @@ def grow(work: Any) -> None:
         node.left = left
         growth.used[0] += 2
         leaves += 1
-        run(work, PARTITION, root, parent, growth.parts > 1 and node.rows > _ROWS_WORTH_SHARING)
+        run(work, PARTITION, parent, 0, growth.parts > 1 and node.rows > _ROWS_WORTH_SHARING)
         for child in range(left, left + 2):
-            _start_node(growth, root, child, node.depth + 1)
+            _start_node(growth, child, node.depth + 1)
         nodes[left].sums, nodes[left + 1].sums = node.left_sums, node.sums - node.left_sums
 
 
 @routine()
-def by_size(nodes: Array, parent: int) -> tuple[int, int]:
+def _by_size(nodes: Array, parent: int) -> tuple[int, int]:
     left = np.int64(nodes[parent].left)
     swap = nodes[left].rows > nodes[left + 1].rows
     return int(left + swap), int(left + 1 - swap)
 
 
 @routine()
-def spans_of(growth: Growth, place: int, part: int) -> Array:
-    """The learners' start and stop, then the passengers', for the node at this place in its tree."""
-    return growth.spans + (place * growth.parts + part) * 4
+def spans_of(growth: Growth, node: int, part: int) -> Array:
+    """The learners' start and stop, then the passengers'."""
+    return growth.spans + (part * growth.most_nodes + node) * 4
 
 
 @routine()
@@ -173,17 +180,17 @@ def listed_for(growth: Growth, share: int) -> Listed:
 
 
 @routine()
-def _start_node(growth: Growth, root: int, index: int, depth: int) -> None:
+def _start_node(growth: Growth, index: int, depth: int) -> None:
     node = growth.nodes[index]
     node.left, node.depth, node.rows, node.members, node.gain = 0, depth, 0, 0, NO_SCORE
     for part in range(growth.parts):
-        spans = spans_of(growth, index - root, part)
+        spans = spans_of(growth, index, part)
         node.rows += spans[1] - spans[0]
 
 
 @routine()
 def admit(growth: Growth, part: int, start: int, stop: int, weights: Array) -> None:
-    """Give the root these rows."""
+    """Give the next tree's root these rows."""
     order, spare, learners, passengers = growth.order, growth.spare + start, start, 0
     for row in range(start, stop):
         learners += weights[row] > 0
@@ -195,7 +202,7 @@ def admit(growth: Growth, part: int, start: int, stop: int, weights: Array) -> N
             order[row - passengers] = spare[passengers] = row
             passengers += weights[row] <= 0
         _copy(spare, order + learners, passengers)
-    spans = spans_of(growth, 0, part)
+    spans = spans_of(growth, growth.used[0], part)
     spans[0], spans[1], spans[2], spans[3] = start, learners, learners, stop
 
 
@@ -218,6 +225,16 @@ def adopt(growth: Growth, node: Any, side: int) -> float:
 
 
 @routine()
+def draw_column(growth: Growth, place: int, among: int) -> int:
+    """One step of shuffling the first `among` of `growth.columns`: fill `place`, and return it."""
+    columns, random = growth.columns, growth.random
+    random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1)
+    other = place + (np.int64(random[0] >> np.uint64(33)) * (among - place) >> 31)
+    columns[place], columns[other] = columns[other], columns[place]
+    return int(np.int64(columns[place]))
+
+
+@routine()
 def beats(score: float, column: int, best: Any) -> bool:
     """Ties go to the first column, whichever thread or draw came to it."""
     return bool(score > best.gain or (score == best.gain and score >= 0 and column < best.column))
@@ -233,7 +250,7 @@ def record_cut(best: Any, below: int, above: int, left: int, gaps: int, total: i
 
 
 @routine()
-def partition(bins: Bins, growth: Growth, part: int, root: int, parent: int) -> None:
+def partition(bins: Bins, growth: Growth, part: int, parent: int) -> None:
     node, goes_left = growth.nodes[parent], growth.goes_left + part * growth.room
     members = growth.members + node.first_member
     for value in range(LAST_BIN + 1):
@@ -242,30 +259,24 @@ def partition(bins: Bins, growth: Growth, part: int, root: int, parent: int) -> 
     for i in range(node.members):
         goes_left[members[i]] = True
 
-    own = spans_of(growth, parent - root, part)
+    own = spans_of(growth, parent, part)
     left, right = (
-        spans_of(growth, node.left - root, part),
-        spans_of(growth, node.left + 1 - root, part),
+        spans_of(growth, node.left, part),
+        spans_of(growth, node.left + 1, part),
     )
     for span in range(0, 4, 2):
         start, stop = own[span], own[span + 1]
-        rows, spare = growth.order + start, growth.spare + spans_of(growth, 0, part)[0]
+        rows, spare = growth.order + start, growth.spare + part * growth.part_rows
         if node.column < bins.narrow:
-            values = narrow_column(bins, node.column)
-            kept = _divide(rows, stop - start, values, bins.width, goes_left, spare)
+            place = node.column % bins.stride
+            values = bins.by_column + ((node.column - place) * bins.rows + place)
+            kept = _divide(rows, stop - start, values, bins.stride, goes_left, spare)
         else:
             kept = _divide(rows, stop - start, wide_column(bins, node.column), 1, goes_left, spare)
         left[span], left[span + 1] = start, start + kept
         right[span], right[span + 1] = start + kept, stop
     for i in range(node.members):
         goes_left[members[i]] = False
-
-
-@routine()
-def narrow_column(bins: Bins, column: int) -> Array:
-    """Row r's bin is at `r * bins.width`."""
-    place = np.uint32(column) % np.uint32(bins.width)
-    return bins.tiles + ((column - np.int64(place)) * bins.rows + np.int64(place))
 
 
 @routine()
@@ -278,12 +289,13 @@ def _divide(
     rows: Array, count: int, values: Array, stride: int, goes_left: Array, spare: Array
 ) -> int:
     """Both sides keep their order. Each row is written to both, so nothing branches."""
-    kept = 0
+    kept = moved = 0
     for i in range(count):
         row = rows[i]
-        rows[kept] = spare[i - kept] = row
-        kept += np.int64(goes_left[np.int64(values[row * stride])])
-    _copy(spare, rows + kept, count - kept)
+        left = np.int64(goes_left[np.int64(values[row * stride])])
+        rows[kept] = spare[moved] = row
+        kept, moved = kept + left, moved + (left ^ 1)
+    _copy(spare, rows + kept, moved)
     return kept
 
 

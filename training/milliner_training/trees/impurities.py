@@ -10,18 +10,18 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_training.trees.binning import Bins
-from milliner_training.trees.crew import perform, run
+from milliner_training.trees.crew import run
 from milliner_training.trees.grower import (
     SEARCH,
     Growth,
     adopt,
-    evaluate,
+    draw_column,
     listed_for,
     partition,
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import FLAGS, implements, lowest_bit, routine, take_flags
+from milliner_training.trees.native import FLAGS, hook, lowest_bit, routine, take_flags
 from milliner_training.trees.sums import (
     NO_SCORE,
     Rule,
@@ -39,9 +39,9 @@ AT_HAND = np.dtype(
         ("total", np.int64),
         ("least", np.int64),
         ("channels", np.int64),
+        ("least_weight", np.float64),
         ("unit", np.float64),
         ("noise", np.float64),
-        ("random", np.uint64),
     ]
 )
 
@@ -54,11 +54,11 @@ class Impurity(NamedTuple):
     max_features: int
     # By weight. 0 is no limit.
     least_leaf: float
+    least_fraction: float
     least_split: float
     y: Array  # float64 [rows]
     weights: Array  # float32 [rows]
     at_hand: Array
-    columns: Array  # int32 [columns], shuffled as they are drawn
     # For the node's rows, in order.
     own_y: Array
     own_weights: Array
@@ -73,25 +73,25 @@ class Impurity(NamedTuple):
     left: Array  # int64 [classes]
 
 
-@implements(perform, Impurity)
-def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
+@hook
+def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     if job == SEARCH:
         _search(work.bins, work.growth, work.measure, share, first, second)
     elif share == 0:
-        partition(work.bins, work.growth, share, first, second)
+        partition(work.bins, work.growth, share, first)
 
 
-@implements(evaluate, Impurity)
-def _evaluate(work: Any, root: int, parent: int) -> None:
+@hook
+def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     growth, at_hand = work.growth, work.measure.at_hand[0]
-    first = root if parent < 0 else growth.nodes[parent].left
-    for index in range(first, growth.used[0]):
-        node, start = growth.nodes[index], np.int64(spans_of(growth, index - root, 0)[0])
+    for side in range(1 if large < 0 else 2):
+        index = large if side else small
+        node, start = growth.nodes[index], np.int64(spans_of(growth, index, 0)[0])
         count = np.int64(node.rows)
         if (
             count > 1
             and node.depth < growth.max_depth
-            and _take(work.measure, growth.order + start, count)
+            and _take(work.measure, growth.order + start, count, parent < 0)
         ):
             run(work, SEARCH, start, count, growth.shares > 1 and count > _ROWS_WORTH_SHARING)
             score = adopt(growth, node, 0)
@@ -100,7 +100,7 @@ def _evaluate(work: Any, root: int, parent: int) -> None:
 
 
 @routine()
-def _take(state: Impurity, rows: Array, count: int) -> bool:
+def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
     """Make these rows the node in hand, unless they are too few or all alike."""
     y, weights, amounts, at_hand = state.own_y, state.own_weights, state.amounts, state.at_hand[0]
     weight, weighted, differ = 0.0, 0.0, False
@@ -109,11 +109,17 @@ def _take(state: Impurity, rows: Array, count: int) -> bool:
         weight += weights[i]
         weighted += y[i] * weights[i]
         differ |= y[i] != y[0]
-    if not differ or weight < max(state.least_split, 2 * state.least_leaf):
+    if is_root:
+        at_hand.least_weight = max(state.least_leaf, state.least_fraction * weight)
+    if not differ or weight < max(state.least_split, 2 * at_hand.least_weight):
         return False
     low = high = scale_for(weight)
     mean = weighted / weight
-    at_hand.least, at_hand.channels, at_hand.unit = max(1, int(state.least_leaf * low)), 1, 1 / low
+    at_hand.least, at_hand.channels, at_hand.unit = (
+        max(1, int(at_hand.least_weight * low)),
+        1,
+        1 / low,
+    )
     if state.criterion != VARIANCE and (state.criterion == ENTROPY or state.classes > 2):
         at_hand.channels = _take_classes(state, count, low)
         if state.criterion == ENTROPY or at_hand.channels > 2:
@@ -176,16 +182,11 @@ def _search(
     )
     rule, channels = Rule(at_hand.total, 0.0, at_hand.least), at_hand.channels
     tally = Tally(cells, state.totals, left, channels, state.criterion)
-    rows, columns, tried = growth.order + start, state.columns, 0
+    rows, tried = growth.order + start, 0
     best.gain = NO_SCORE
     for place in range(share, bins.columns, growth.shares):
-        if state.max_features < bins.columns:
-            at_hand.random = at_hand.random * np.uint64(6364136223846793005) + np.uint64(1)
-            other = place + (
-                np.int64(at_hand.random >> np.uint64(33)) * (bins.columns - place) >> 31
-            )
-            columns[place], columns[other] = columns[other], columns[place]
-        column = np.int64(columns[place])
+        draws = state.max_features < bins.columns
+        column = draw_column(growth, place, bins.columns) if draws else place
         if column < bins.narrow:
             _tally(
                 rows,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.steps.activations import Logistic, Softmax, sigmoid, softmax
+from milliner_models.links import softmax
+from milliner_models.steps.activations import Logistic, Softmax, sigmoid
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain
 from milliner_training.learning import Examples
@@ -81,7 +82,7 @@ class Loss:
         if self.kind == LOGISTIC:
             p = sigmoid(scores[0])
             return (p - y) * steps[0], p * (1 - p) * steps[0] ** 2
-        p = softmax(scores.T).T
+        p = softmax(np.ascontiguousarray(scores.T)).T
         mean = (p * steps).sum(axis=0)
         return mean - _at_class(steps, y), (p * (steps - mean) ** 2).sum(axis=0)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
@@ -21,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 FLAGS = 64
 
+_HOOK_NUMBERS = [types.int64] * 4
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # numba's cache notices a change only in a kernel's own file or in its arguments' types. So kernels
@@ -35,18 +37,12 @@ def routine(**options: Any) -> Callable[[F], F]:
     return cast(Callable[[F], F], extending.register_jitable(**_OPTIONS, **options))
 
 
-def implements(stub: Callable[..., Any], measure: type) -> Callable[[F], F]:
-    """Make this the body of `stub(work, ...)` where `work.measure` is of this class."""
+def hook(function: F) -> F:
+    """A routine of `(work, a, b, c, d)`, the last four whole numbers, to be called by its address.
 
-    def register(body: F) -> F:
-        def choose(work: Any, *_: Any) -> F | None:
-            found = work.types[work.fields.index("measure")]
-            return body if found.instance_class is measure else None
-
-        extending.overload(stub, jit_options=_OPTIONS, strict=False)(choose)
-        return body
-
-    return register
+    numba optimises a routine again inside each of its callers, and theirs. This spares them that.
+    """
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -104,6 +100,28 @@ def pointers(_: Any, given: Any) -> Any:
         return value
 
     return retype(given)(given), lambda context, builder, _, a: convert(context, builder, given, *a)
+
+
+@intrinsic
+def address_of(_: Any, hook: Any, work: Any) -> Any:
+    compiled = hook.dispatcher.get_compile_result(types.void(work, *_HOOK_NUMBERS))
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        return builder.ptrtoint(context.declare_function(builder.module, compiled.fndesc), I64)
+
+    return types.int64(hook, work), build
+
+
+@intrinsic
+def call_hook(_: Any, address: Any, work: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        convention, kinds = context.call_conv, signature.args[1:]
+        pointer = convention.get_function_type(types.void, kinds).as_pointer()
+        function = builder.inttoptr(arguments[0], pointer)
+        convention.call_function(builder, function, types.void, kinds, arguments[1:])
+
+    return types.void(types.int64, work, *_HOOK_NUMBERS), build
 
 
 @intrinsic

@@ -34,7 +34,7 @@ class OutOfBag:
             _add(rows, planted.leaf_of, *table, self._sums, self._moments)
 
     def error(self) -> float | None:
-        """The share misclassified, or the mean squared error. None if every row was in every bag."""
+        """The share misclassified, or the mean squared error. None if no row was left out."""
         rows = np.flatnonzero(self._moments[:, 0] * self._weights)
         if not len(rows):
             return None

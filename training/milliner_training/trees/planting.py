@@ -13,11 +13,11 @@ from milliner_models.steps.trees import Leaves, Trees
 from milliner_training.learning import Examples
 from milliner_training.trees import settings
 from milliner_training.trees.binning import Binned
-from milliner_training.trees.crew import serve, with_helpers
+from milliner_training.trees.crew import EVALUATE, PERFORM, serve, with_helpers
 from milliner_training.trees.freezing import Grown, freeze, gains_by_feature
 from milliner_training.trees.grower import Growth, Work, admit, grow, make_growth, spans_of
-from milliner_training.trees.impurities import AT_HAND, Impurity
-from milliner_training.trees.native import pointers, routine
+from milliner_training.trees.impurities import AT_HAND, Impurity, evaluate, perform
+from milliner_training.trees.native import address_of, pointers, routine
 from milliner_training.trees.tallies import ENTROPY, GINI, VARIANCE
 
 Criterion: TypeAlias = Literal["gini", "entropy", "squared_error"] | None
@@ -33,6 +33,7 @@ class Limits(NamedTuple):
     max_leaf_nodes: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
     max_features: MaxFeatures = None
 
 
@@ -73,11 +74,11 @@ class Planter:
             classes=classes,
             max_features=features,
             least_leaf=float(limits.min_samples_leaf * (limits.min_samples_leaf > 1)),
+            least_fraction=float(limits.min_weight_fraction_leaf),
             least_split=float(limits.min_samples_split * (limits.min_samples_split > 2)),
             y=examples.y.astype(np.float64),
             weights=np.empty(bins.rows, np.float32),
             at_hand=np.zeros(1, AT_HAND),
-            columns=np.empty(bins.columns, np.int32),
             own_y=np.empty(bins.rows),
             own_weights=np.empty(bins.rows, np.float32),
             amounts=np.empty(bins.rows, np.int64),
@@ -101,7 +102,7 @@ class Planter:
         work, harvest = self._work, self._harvest
         growth, impurity = work.growth, work.measure
         impurity.weights[:] = weights
-        impurity.at_hand["random"] = seed
+        growth.random[0] = seed
         with_helpers(
             growth.board, lambda: _plant(work, harvest, 0), lambda i: _plant(work, harvest, i)
         )
@@ -146,8 +147,10 @@ def _plant(arrays: Work, harvest: _Harvest, share: int) -> None:
         return
     bins, growth, impurity = work
     for column in range(bins.columns):
-        impurity.columns[column] = column
+        growth.columns[column] = column
     growth.used[0] = growth.used[1] = 0
+    growth.hooks[PERFORM] = address_of(perform, work)
+    growth.hooks[EVALUATE] = address_of(evaluate, work)
     admit(growth, 0, 0, bins.rows, impurity.weights)
     grow(work)
     _fill_leaves(growth, impurity, pointers(harvest))

@@ -6,25 +6,23 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.jit import kernel
-from milliner_training.trees.crew import perform, run, serve
-from milliner_training.trees.gradients import Gradients, evaluate_gradients, search
+from milliner_training.trees.crew import EVALUATE, PERFORM, run, serve
+from milliner_training.trees.gradients import Gradients, evaluate, search
 from milliner_training.trees.grower import (
+    BLOCK,
     OWN_JOBS,
     PARTITION,
     SEARCH,
     Work,
     admit,
-    evaluate,
     grow,
     partition,
     spans_of,
 )
-from milliner_training.trees.native import implements, pointers, routine
+from milliner_training.trees.native import address_of, hook, pointers, routine
 from milliner_training.trees.sums import gradient_of, hessian_of, pack, scale_for
 
 SQUARED, LOGISTIC, SOFTMAX = range(3)
-# Floats are summed in blocks of this many rows, however the blocks are shared among threads.
-BLOCK = 512
 
 _PREDICT, _PACK, _ADD = range(OWN_JOBS, OWN_JOBS + 3)
 _LARGEST_LOGIT_STEP = 20.0
@@ -49,7 +47,6 @@ class Round(NamedTuple):
     scores: Array  # float32 [outputs, rows]
     steps: Array  # where the new trees' values are added: `scores`, unless a line search follows
     predicted: Array  # float32 [outputs, rows]
-    active: Array  # uint8 [outputs, columns]
     magnitudes: Array  # float64 [blocks, outputs, 2]: the sums of |gradient| and of hessian
     scales: Array  # float64 [2]
     totals: Array  # int64 [parts]
@@ -65,6 +62,8 @@ def boost(arrays: Work, share: int, seed: int) -> None:
         return
     growth, state = work.growth, work.measure
     growth.used[0] = growth.used[1] = 0
+    growth.hooks[PERFORM] = address_of(_perform, work)
+    growth.hooks[EVALUATE] = address_of(evaluate, work)
     run(work, _PREDICT, seed, 0, True)
     for output in range(state.outputs):
         root, scales = growth.used[0], state.gradients.scales[0]
@@ -77,8 +76,6 @@ def boost(arrays: Work, share: int, seed: int) -> None:
         least = max(state.least_hessian, state.least_share * hessian) * low
         scales.ridge, scales.unit = state.ridge * low, low / high / high
         scales.least = int(min(max(least, 1.0), 2.0**30))
-        for column in range(work.bins.columns):
-            state.gradients.active[column] = state.active[output * work.bins.columns + column]
 
         run(work, _PACK, output, 0, True)
         growth.nodes[root].sums = 0
@@ -96,19 +93,13 @@ def boost(arrays: Work, share: int, seed: int) -> None:
         state.ends[output] = growth.used[0]
 
 
-@implements(evaluate, Round)
-def _evaluate(work: Any, root: int, parent: int) -> None:
-    evaluate_gradients(work, work.measure.gradients, root, parent)
-
-
-@implements(perform, Round)
+@hook
 def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     bins, growth, state = work
-    blocks = -(-bins.rows // BLOCK)
-    start = blocks * share // growth.shares * BLOCK
-    stop = min(blocks * (share + 1) // growth.shares * BLOCK, bins.rows)
+    start = min(share * growth.part_rows, bins.rows)
+    stop = min(start + growth.part_rows, bins.rows)
     if job == PARTITION:
-        partition(bins, growth, share, first, second)
+        partition(bins, growth, share, first)
     elif job == SEARCH:
         search(bins, growth, state.gradients, share, first, second)
     elif job == _PREDICT:
@@ -133,7 +124,7 @@ def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
         steps = state.steps + second * bins.rows
         for index in range(first, growth.used[0]):
             if not growth.nodes[index].left:
-                spans = spans_of(growth, index - first, share)
+                spans = spans_of(growth, index, share)
                 value = np.float32(growth.nodes[index].value)
                 for span in range(0, 4, 2):
                     for i in range(spans[span], spans[span + 1]):

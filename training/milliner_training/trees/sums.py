@@ -40,8 +40,8 @@ def scale_for(total: float) -> float:
 @routine()
 def pack(gradient: float, hessian: float, weight: float) -> int:
     """Rounds before it weighs, so that a whole weight is exactly that many rows."""
-    high = np.int32(np.rint(np.rint(gradient) * weight))
-    low = np.int32(np.rint(max(np.rint(hessian), np.float32(1)) * weight))
+    high = np.int32(np.rint(np.rint(gradient) * np.float64(weight)))
+    low = np.int32(np.rint(max(np.rint(hessian), np.float32(1)) * np.float64(weight)))
     return int((np.int64(high) << 32) + max(np.int64(low), np.int64(weight > 0)))
 
 

@@ -18,6 +18,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
     max_leaf_nodes: settings.Several | None = None
     min_samples_split: settings.Several = 2
     min_samples_leaf: settings.Count = 1
+    min_weight_fraction_leaf: settings.UpToHalf = 0.0
     max_features: MaxFeatures = None
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
