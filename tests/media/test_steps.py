@@ -112,7 +112,7 @@ def test_the_resnet_recognises_a_photo_with_its_own_last_layer():
     photo = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg").read_bytes()
     pixels = media_batch([photo], description.input).values
     weights = load_file(source.path("model.safetensors"))
-    features = native_engine(description)(pixels).prediction[0]
+    features = native_engine(description)(pixels).prediction[0, :512]
     likeliest = (weights["fc.weight"] @ features + weights["fc.bias"]).argsort()[-3:]
     bow_tie, military_uniform = 457, 652
     assert {bow_tie, military_uniform} < set(likeliest)

@@ -106,7 +106,7 @@ def backbone_from_onnx(content: bytes, pixels: Pixels = "imagenet") -> Descripti
     # A transformer's tokens, or a grid of places, are averaged.
     if places := {3: [1], 4: [1, 2] if channels_last else [2, 3]}.get(rank):
         y = graph.op("ReduceMean", y, np.array(places))
-    features = graph.op("Flatten", y)
+    features = [graph.op("Flatten", y)]
     return _described(graph, features, height or _USUAL_SIDE, width or _USUAL_SIDE, False)
 
 
@@ -144,15 +144,20 @@ def _row_by_row(graph: Graph, model: onnx.ModelProto, x: Value, output: int) -> 
 
 
 def _described(
-    graph: Graph, features: Value, height: int, width: int, resizable: bool
+    graph: Graph, parts: list[Value], height: int, width: int, resizable: bool
 ) -> Description:
-    graph.output("features", features, ["rows", None])
+    graph.output("features", graph.op("Concat", *parts, axis=1), ["rows", None])
+    for number, part in enumerate(parts):
+        graph.output(f"part{number}", part, ["rows", None])
     content = graph.build({})
     session = open_session(content, threads=1)
     try:
-        (found,) = session.run(None, {"pixels": np.zeros((2, 3, height, width), np.float32)})
+        _, *found = session.run(None, {"pixels": np.zeros((2, 3, height, width), np.float32)})
     except Exception as error:  # onnxruntime's errors share no narrower base class
-        raise InvalidInput(f"The model cannot take {height} by {width} pictures: {error}") from error
-    step = Backbone(np.frombuffer(content, np.uint8), height, width, found.shape[1], resizable)
+        raise InvalidInput(
+            f"The model cannot take {height} by {width} pictures: {error}"
+        ) from error
+    widths = tuple(part.shape[1] for part in found)
+    step = Backbone(np.frombuffer(content, np.uint8), height, width, widths, resizable)
     source = ImageInput(height, width, 3, "crop")
-    return Description(input=source, output=Features(step.features), predictor=step)
+    return Description(input=source, output=Features(sum(widths)), predictor=step)

@@ -11,8 +11,12 @@ from milliner_models.graph import Graph, Value
 _EPSILON = 1e-5
 
 
-def resnet_features(graph: Graph, weights: Mapping[str, Array], x: Value) -> Value:
-    """Normalised `[rows, 3, height, width]` -> the last stage's channels, averaged."""
+def resnet_features(graph: Graph, weights: Mapping[str, Array], x: Value) -> list[Value]:
+    """Normalised `[rows, 3, height, width]` -> the last stage's channels averaged over the picture,
+    and the stage before's averaged over each quarter of it.
+
+    The last stage knows little but ImageNet's objects; the one before serves other subjects better.
+    """
 
     def convolve(x: Value, name: str, norm: str, stride: int = 1, groups: int = 1) -> Value:
         """A convolution with its batch normalisation folded in."""
@@ -37,9 +41,19 @@ def resnet_features(graph: Graph, weights: Mapping[str, Array], x: Value) -> Val
     x = graph.op("Relu", convolve(x, "conv1", "bn1", stride=2))
     x = graph.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage in (1, 2, 3, 4):
+        before = x
         x = block(x, f"layer{stage}.0", stride=1 if stage == 1 else 2)
         for number in itertools.count(1):
             if f"layer{stage}.{number}.conv1.weight" not in weights:
                 break
             x = block(x, f"layer{stage}.{number}", stride=1)
+    quarters = [part for half in _halves(graph, before, 2) for part in _halves(graph, half, 3)]
+    return [_mean(graph, x), graph.op("Concat", *(_mean(graph, part) for part in quarters), axis=1)]
+
+
+def _halves(graph: Graph, x: Value, axis: int) -> list[Value]:
+    return graph.op_with_outputs("Split", [x], [None, None], axis=axis, num_outputs=2)
+
+
+def _mean(graph: Graph, x: Value) -> Value:
     return graph.op("Flatten", graph.op("GlobalAveragePool", x))

@@ -18,10 +18,11 @@ _PIXELS_AT_ONCE = 8 * 224 * 224
 
 
 class Backbone(StoredStep, frozen=True, tag="backbone"):
-    """Pictures of any size, grey or in colour -> float32 `[features]`.
+    """Pictures of any size, grey or in colour -> a float32 vector.
 
     `graph` holds the bytes of an ONNX model that takes float32 RGB from 0 to 255, as
-    `[rows, 3, height, width]`. If it is `resizable` it takes other sizes too.
+    `[rows, 3, height, width]`. If it is `resizable` it takes other sizes too. `features` gives
+    the widths of the vector's parts, the most abstract first.
     """
 
     prefers_onnx: ClassVar[bool] = True
@@ -29,15 +30,17 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
     graph: Array
     height: int
     width: int
-    features: int
+    features: tuple[int, ...]
     resizable: bool
 
     def check(self, shape: Shape) -> Shape:
         require(len(shape) == 3 and shape[2] in (1, 3), "a backbone takes pictures")
         require(self.graph.dtype == np.uint8, "a backbone's graph must be bytes")
         sides_fit = 0 < self.height <= 4096 and 0 < self.width <= 4096
-        require(sides_fit and self.features > 0, "a backbone's sizes are out of range")
-        return (self.features,)
+        require(
+            sides_fit and min(self.features, default=0) > 0, "a backbone's sizes are out of range"
+        )
+        return (sum(self.features),)
 
     def compile(self, threads: int) -> Kernel:
         from milliner_models.graph import Graph
@@ -49,7 +52,7 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
         at_once = max(1, _PIXELS_AT_ONCE // (self.height * self.width))
 
         def run(pictures: Array) -> Array:
-            features = np.empty((len(pictures), self.features), np.float32)
+            features = np.empty((len(pictures), sum(self.features)), np.float32)
             for start in range(0, len(pictures), at_once):
                 part = slice(start, start + at_once)
                 try:

@@ -17,6 +17,7 @@ from milliner_models.steps.log_mel import LogMel
 from milliner_training.comparison import fingerprints
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.media.augmentation import draw_pictures, draw_recordings
+from milliner_training.media.weighing import weigh_parts
 from milliner_training.networks.learners import CNN, MLP, Linear
 from milliner_training.networks.samples import Draw
 
@@ -71,31 +72,40 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
     known: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        run, width = self.backbone.compile(context.threads), self.backbone.features
+        run = self.backbone.compile(context.threads)
         features_of = self._features_of(examples.X, run, context)
+        plain = features_of(*_plain(examples.X))
+        # As `[1, width]`, since a network would scale a table's columns one by one again.
+        weighing = Chain(
+            [weigh_parts(plain, examples.y, self.backbone.features), Reshape((1, plain.shape[1]))]
+        )
+        weighed = weighing.compile(1)
         copies = min(max(_WANTED_COPIES // len(examples), 1), _MOST_COPIES_EACH)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
             late = context.deadline and time.monotonic() > context.deadline
-            return features_of(rows, random.integers(1 if late else copies + 1, size=len(rows)))
+            chosen = random.integers(1 if late else copies + 1, size=len(rows))
+            return weighed(features_of(rows, chosen))
 
-        plain = replace(examples, X=features_of(*_plain(examples.X)))
-        held = _validating(context, lambda X: self._features_of(X, run, context)(*_plain(X)))
+        held = _validating(
+            context, lambda X: weighed(self._features_of(X, run, context)(*_plain(X)))
+        )
         # The head takes moments, and the backbone's time would be wasted on one cut short.
-        unhurried = replace(held, deadline=None)
-        fitted = self.learner.fit(plain, unhurried, draw if self.augment else None)
+        fitted = self.learner.fit(
+            replace(examples, X=weighed(plain)),
+            replace(held, deadline=None),
+            draw if self.augment else None,
+        )
         return replace(
             fitted,
-            predictor=Chain([self.backbone, Reshape((1, width)), fitted.predictor]),
+            predictor=Chain([self.backbone, weighing, fitted.predictor]),
             settled=fitted.settled and structs.replace(self, learner=fitted.settled),
         )
 
     def _features_of(
         self, X: Array, run: Kernel, context: Context
     ) -> Callable[[Array, Array], Array]:
-        """Gives `[rows, 1, width]`, which a network scales as a whole where it would scale a
-        table column by column, magnifying the features that are nearly always 0.
-        """
+        """A function of row numbers and, for each, the number of its copy."""
         prints, draw = fingerprints(X).view(np.uint64), draw_pictures(X, share=1)
 
         def picture(row: int, copy: int) -> Array:
@@ -110,7 +120,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
                 found = run(np.stack([picture(rows[place], copies[place]) for place in part]))
                 self.known.update(zip((keys[place] for place in part), found, strict=True))
                 context.progress(start + len(part), len(new))
-            return np.stack([self.known[key] for key in keys])[:, None]
+            return np.stack([self.known[key] for key in keys])
 
         return features_of
 

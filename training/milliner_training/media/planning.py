@@ -27,6 +27,8 @@ from milliner_training.networks.learners import CNN, MLP, Linear
 
 _KINDS = ("auto", "cnn", "mlp", "linear")
 _LEAST_BACKBONE_SIDE = 96
+# λ for each feature: a head has far more weights than most folders have pictures.
+_HEAD_ALPHA = 0.02
 
 
 class FolderSettings(msgspec.Struct, frozen=True):
@@ -72,6 +74,8 @@ def plan_folder(
         assert isinstance(input, ImageInput)
         if isinstance(network, CNN):
             raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
+        if isinstance(network, Linear) and network.alpha is None:
+            network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
         learner = HeadLearner(learner=network, backbone=_sized(backbone, input), augment=augment)
     else:
         learner = _network_learner(network, input, start, own, augment)
@@ -146,7 +150,7 @@ def _sized(backbone: Backbone, input: ImageInput) -> Backbone:
     if not backbone.resizable:
         return backbone
     scale = max(1, _LEAST_BACKBONE_SIDE / max(input.height, input.width))
-    height, width = (round(side * scale) for side in (input.height, input.width))
+    height, width = (max(round(side * scale), 32) for side in (input.height, input.width))
     return structs.replace(backbone, height=height, width=width)
 
 
