@@ -12,6 +12,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "host": (str, "ADDRESS", "where to listen; beyond loopback, callers need API keys"),
     "port": (int, "PORT", "0 takes any free port"),
     "workers": (int, "N", "processes (default: one for every four usable cores)"),
+    "local_copy": (str, "FOLDER", "keep a copy of an S3 store here, to start while it is down"),
     "certificate": (str, "FILE", "serve HTTPS with this PEM certificate chain"),
     "private_key": (str, "FILE", "the certificate's PEM key"),
     "no_auth": (bool, "", "let anybody call, with no key"),

@@ -80,7 +80,7 @@ class RowDecoder:
             problem = f"is {_shown(instance)}, where an object or a list of values is needed"
         elif len(instance) != len(names):
             listed = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-            problem = f"has {len(instance)} values, and the model takes {len(names)}: {listed}"
+            problem = f"is a list of {len(instance)}, and the model takes {len(names)}: {listed}"
         else:
             return instance
         raise InvalidInput(f"Row {row} {problem}.", code="invalid_row", row=row)

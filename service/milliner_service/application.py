@@ -12,18 +12,24 @@ from urllib.parse import unquote_to_bytes
 import flask
 import httptools
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
-from werkzeug.routing import RequestRedirect
+from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_service import routes
-from milliner_service.keys import SCOPES
-from milliner_service.messages import BadHttp, Call, Queued, Reply, Target, Traits
+from milliner_service.messages import BadHttp, Call, Queued, Reply, Target, Traits, error_reply
 from milliner_service.settings import MAX_FILES, MAX_URL_BYTES
 from milliner_service.views import Service
 
-NO_TARGET = Target("", "", "", "", Traits(scopes=SCOPES))
-
 _FRONT_HEADERS = {"content-type", "content-length", "date"}
+_OPEN = Traits(scopes=())
+
+
+class _Name(UnicodeConverter):
+    """Stops at a colon, so that `:predict` is never taken for part of a name."""
+
+    def __init__(self, urls: Map) -> None:
+        super().__init__(urls)
+        self.regex = "[^/:]+"
 
 
 def blueprints() -> list[flask.Blueprint]:
@@ -38,6 +44,7 @@ class Application:
         self.app.extensions["milliner"] = service
         self.app.config["MAX_FORM_PARTS"] = 4 * MAX_FILES
         self.app.url_map.merge_slashes = False
+        self.app.url_map.converters["default"] = _Name
         for blueprint in blueprints():
             self.app.register_blueprint(blueprint)
         self._urls = self.app.url_map.bind("")
@@ -56,12 +63,14 @@ class Application:
         path = unquote_to_bytes(parts.path or b"/").decode(errors="replace")
         try:
             route, arguments = self._urls.match(path, method)
-        except HTTPException:
-            # Nothing is behind it, and Flask says so to anybody.
-            return Target(method, path, query, "", Traits(scopes=()))
+        except RequestRedirect:
+            return Target(method, path, query, "", _OPEN)
+        except HTTPException as error:
+            refusal = error_reply(_translated(error, method, path), _OPEN)
+            return Target(method, path, query, "", _OPEN, refusal=refusal)
         traits = getattr(self.app.view_functions[route], "traits", Traits())
         if method == "OPTIONS":
-            traits = Traits(scopes=())
+            traits = _OPEN
         name, version = arguments.get("name"), arguments.get("version")
         return Target(method, path, query, route, traits, name, version)
 
@@ -76,7 +85,7 @@ class Application:
             except RequestRedirect as redirect:
                 result = redirect
             except HTTPException as error:
-                raise _translated(error, call.target) from None
+                raise _translated(error, call.target.method, call.target.path) from None
             if isinstance(result, Reply | Queued):
                 return result
             response = self.app.process_response(self.app.make_response(result))
@@ -111,13 +120,13 @@ class Application:
         }
 
 
-def _translated(error: HTTPException, target: Target) -> MillinerError:
+def _translated(error: HTTPException, method: str, path: str) -> MillinerError:
     if isinstance(error, NotFound):
-        message = f"There is no route {target.path[:200]!r}. GET /v1/models lists the models."
+        message = f"There is no route {path[:200]!r}. GET /v1/models lists the models."
         return BadHttp(404, "route_not_found", message)
     if isinstance(error, MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))
-        message = f"This route takes {allowed}, not {target.method}."
+        message = f"This route takes {allowed}, not {method}."
         return BadHttp(405, "method_not_allowed", message, [("allow", allowed)])
     code = "too_large" if error.code == 413 else "invalid_http"
     return BadHttp(error.code or 400, code, error.description or error.name)

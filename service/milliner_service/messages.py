@@ -63,6 +63,12 @@ class Target(Struct, frozen=True):
     traits: Traits
     name: str | None = None
     version: int | str | None = None
+    # The answer, if no route matches.
+    refusal: Reply | None = None
+
+
+# For a request that could not be read as far as its URL.
+NO_TARGET = Target("", "", "", "", Traits())
 
 
 class Call(Struct, eq=False):
@@ -74,6 +80,8 @@ class Call(Struct, eq=False):
     started: float
     keep_alive: bool
     body: bytes = b""
+    # How much of the worker's allowance for bodies it holds.
+    held: int = 0
     key: Key | None = None
     # The front's own answer, which makes the body needless.
     early: Reply | None = None

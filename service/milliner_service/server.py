@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import socket
 import ssl
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import NoReturn
@@ -15,6 +16,7 @@ from msgspec import structs
 
 from milliner_models.errors import InvalidInput, Refused, StoreUnavailable
 from milliner_models.machine import usable_cores
+from milliner_service.logs import log
 from milliner_service.settings import Settings
 
 
@@ -35,34 +37,42 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
 
     store = Store(settings.store).location
     Proxies(settings.trust_proxy)
-    tls = functools.partial(_tls, settings)
-    scheme = "https" if tls() else "http"
-    listener = _bind(settings.host, settings.port)
+    context = _tls(settings)
+    scheme, tls = "https" if context else "http", functools.partial(_renewed, settings, context)
+    listener, exposed = _listen(settings, store)
     address, port = listener.getsockname()[:2]
-    exposed = not ipaddress.ip_address(address).is_loopback
-    if exposed and not settings.no_auth:
-        _require_keys(store, settings.host)
-    listener.listen(socket.SOMAXCONN)
     announce(f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}")
 
     from milliner_service.master import Master
 
     settings = structs.replace(settings, store=store, port=port, workers=workers)
-    Master(settings, listener, threads, exposed, tls).run()
+    # Workers leave by `os._exit`, so only the master removes a temporary copy.
+    with contextlib.ExitStack() as cleanup:
+        if "://" in store and settings.local_copy is None:
+            copy = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="milliner-"))
+            settings = structs.replace(settings, local_copy=copy)
+        Master(settings, listener, threads, exposed, tls).run()
     raise SystemExit
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def _listen(settings: Settings, store: str) -> tuple[socket.socket, bool]:
+    """The socket, and whether other machines can reach it."""
     try:
-        choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        choices = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+        exposed = not ipaddress.ip_address(address[0]).is_loopback
+        if exposed and not settings.no_auth:
+            _require_keys(store, settings.host)
         listener = socket.socket(family)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
-    except OSError as error:
-        message = f"Cannot listen on {host} port {port}: {error.strerror}."
-        raise Refused(f"{message} Choose another with --host or --port.") from error
-    return listener
+        listener.listen(socket.SOMAXCONN)
+    except (OSError, UnicodeError) as error:
+        raise Refused(
+            f"Cannot listen on {settings.host} port {settings.port}: "
+            f"{getattr(error, 'strerror', error)}. Choose another with --host or --port."
+        ) from error
+    return listener, exposed
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:
@@ -79,6 +89,15 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
             f"{error.strerror}. Both must be PEM files, with no password."
         ) from error
     return context
+
+
+def _renewed(settings: Settings, first: ssl.SSLContext | None) -> ssl.SSLContext | None:
+    """Each new worker reads the files again, so a restart takes up a renewed certificate."""
+    try:
+        return _tls(settings)
+    except InvalidInput as error:
+        log.error("certificate_unreadable", extra={"fields": {"error": str(error)}})
+        return first
 
 
 def _require_keys(store: str, host: str) -> None:

@@ -17,6 +17,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Each field is an option of `milliner serve`, which describes it."""
 
     store: str | None = None
+    local_copy: str | None = None
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int | None = None
@@ -28,6 +29,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     trust_proxy: tuple[str, ...] = ()
     max_body_bytes: int = 32 * 1024 * 1024
     max_rows: int = 10_000
-    max_wait: float = 2.0
+    max_wait: float = 3.0
     stall_timeout: int = 30
     no_access_log: bool = False

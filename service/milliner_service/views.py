@@ -6,7 +6,7 @@ a `Reply`, or `on_queue(...)` for a model's work; to refuse, it raises a `Millin
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import flask
 
@@ -17,7 +17,7 @@ from milliner_service.plane.catalog import Catalog
 from milliner_service.plane.served import Served
 from milliner_service.settings import Settings
 
-F = TypeVar("F", bound=Callable[..., Any])
+View: TypeAlias = Callable[..., Any]
 
 FILES_QUEUE = "(downloads)"
 
@@ -29,10 +29,10 @@ class Service(NamedTuple):
     is_ready: Callable[[], bool]
 
 
-def traits(**fields: Any) -> Callable[[F], F]:
-    """Give a view `Traits`. Without them, it needs a key with the predict scope."""
+def traits(**fields: Any) -> Callable[[View], View]:
+    """Give a view its `Traits`. By default, it needs a key with the predict scope."""
 
-    def mark(view: F) -> F:
+    def mark(view: View) -> View:
         view.__dict__["traits"] = Traits(**fields)
         return view
 

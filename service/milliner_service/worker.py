@@ -12,9 +12,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import uvloop
+from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
 from milliner_models.store import Store
@@ -52,13 +54,18 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         logging.getLogger().handlers = [self._writer]
         # A thread that is busy in Python hands the interpreter back to the loop this soon.
         sys.setswitchinterval(0.0005)
-        uvloop.run(self._serve(self.wsgi))
+        try:
+            uvloop.run(self._serve(self.wsgi))
+        except BaseException:
+            log.exception("worker_failed")
+            # gunicorn stops, rather than forking for ever, if a worker cannot start.
+            self._exit(1 if self.slot.state == SERVING else Arbiter.WORKER_BOOT_ERROR)
         self._exit()
 
-    def _exit(self) -> NoReturn:
+    def _exit(self, code: int = 0) -> NoReturn:
         """Without waiting for threads, whose work nobody is left to take."""
         self._writer.stop()
-        os._exit(0)
+        os._exit(code)
 
     async def _serve(self, shared: Shared) -> None:
         loop, settings, stopping = asyncio.get_running_loop(), shared.settings, asyncio.Event()
@@ -68,6 +75,8 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         if not self.alive:
             return
         store = Store(settings.store)
+        if settings.local_copy:
+            store.keep_copy(Path(settings.local_copy))
         catalog = Catalog(store, shared.threads, settings.max_rows)
         gate, metrics = (
             Gate(settings, shared.rates, shared.exposed),
@@ -79,7 +88,9 @@ class Worker(GunicornWorker):  # type: ignore[misc]
 
         # Until this worker can answer, connections wait for it or go to another.
         read_keys = functools.partial(catalog.guarded, "keys", lambda: gate.refresh(store))
-        loading = loop.run_in_executor(None, lambda: (read_keys(), catalog.refresh(patient=True)))
+        loading = asyncio.gather(
+            asyncio.to_thread(read_keys), asyncio.to_thread(catalog.refresh, patient=True)
+        )
         while not loading.done():
             await asyncio.wait([loading], timeout=0.1)
             if stopping.is_set():

@@ -23,6 +23,7 @@ from milliner_service.decoding.tokens import (
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
+    i64,
     look_up,
     number_at,
     skip_space,
@@ -102,7 +103,7 @@ def _lay_out(entries: list[tuple[int, bytes, int]]) -> Array:
 def _scan(text: bytes, traits: Array, table: Array, values: Array, odd: Array) -> tuple[int, int]:
     # For each column, one more than the last row that gave it.
     given = np.zeros(len(traits), np.int64)
-    at, rows, count = _open(text, table), np.int64(0), np.int64(0)
+    at, rows, count = _open(text, table), i64(0), i64(0)
     while at >= 0 and (rows or text[u64(at)] != CLOSE_LIST):
         if rows == len(values):
             return TOO_MANY_ROWS, 0
@@ -121,10 +122,10 @@ def _scan(text: bytes, traits: Array, table: Array, values: Array, odd: Array) -
 @kernel(_nrt=False)
 def _open(text: bytes, table: Array) -> int:
     """Where the first row starts, or -1."""
-    at = skip_space(text, np.int64(0))
+    at = skip_space(text, i64(0))
     if len(text) < 8 or text[u64(at)] != OPEN_OBJECT:
         return -1
-    at, found = _key(text, skip_space(text, at + 1), np.int64(_ENVELOPE), table)
+    at, found = _key(text, skip_space(text, at + 1), i64(_ENVELOPE), table)
     return skip_space(text, at + 1) if at >= 0 and found == 0 and text[u64(at)] == OPEN_LIST else -1
 
 
@@ -163,7 +164,7 @@ def _row(
     while filled + others or text[u64(at)] != closer:
         column = filled
         if opener == OPEN_OBJECT:
-            at, column = _key(text, at, np.int64(_NAMES), table)
+            at, column = _key(text, at, i64(_NAMES), table)
         if at < 0 or column >= width or (column >= 0 and given[u64(column)] > row):
             return -1, 0
         start = at
@@ -185,7 +186,7 @@ def _row(
         return -1, 0
     for column in range(width if filled < width else 0):
         if given[u64(column)] <= row:
-            flags = np.int64(traits[u64(column), 0])
+            flags = i64(traits[u64(column), 0])
             if not flags & _OPTIONAL or count == len(odd):
                 return -1, 0
             values[u64(row), u64(column)] = np.nan
@@ -199,7 +200,7 @@ def _value(
     text: bytes, at: int, column: int, traits: Array, table: Array
 ) -> tuple[int, np.float32, bool]:
     """Where a single value ends, or -1; what an engine sees for it; and whether that is settled."""
-    flags, byte = np.int64(traits[u64(max(column, 0)), 0]), text[u64(at)]
+    flags, byte = i64(traits[u64(max(column, 0)), 0]), text[u64(at)]
     if byte == QUOTE:
         end = string_end(text, at + 1)
         code = look_up(text, at + 1, end, column, table) if min(end, column) >= 0 else -1

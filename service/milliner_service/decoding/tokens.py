@@ -4,6 +4,7 @@ Python ends every `bytes` with a zero, which no token contains, so a walk by sin
 there with no check of its own.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
 from milliner_models.jit import kernel
+
+# In a kernel this gives a plain integer, and keeps a literal from compiling a callee again.
+i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LETTER_E = b'"\\-+.0e'
 COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b",:[]{}"
@@ -65,7 +69,7 @@ def string_end(text: bytes, at: int) -> int:
         quotes, slashes = word ^ _QUOTES, word ^ _BACKSLASHES
         marks = (((quotes - _ONES) & ~quotes) | ((slashes - _ONES) & ~slashes)) & _TOPS
         if marks:
-            at += np.int64(trailing_zeros(marks)) >> 3
+            at += i64(trailing_zeros(marks)) >> 3
             if text[u64(at)] == QUOTE:
                 return at
             at += 2
@@ -80,7 +84,7 @@ def text_hash(text: bytes, start: int, end: int, owner: int) -> int:
     while start < end:
         mixed = (mixed ^ (mixed >> u64(32)) ^ word_at(text, start, end)) * _MIXER
         start += 8
-    return np.int64(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))  # type: ignore[return-value]
+    return i64(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -110,7 +114,7 @@ def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
     while True:
         word = word_at(text, at, len(text)) ^ _ZEROS
         others = ((word + _PAST_NINE) | word) & _TOPS
-        count = np.int64(trailing_zeros(others)) >> 3
+        count = i64(trailing_zeros(others)) >> 3
         if count == 0:
             return at, whole
         word <<= u64(64 - 8 * count)
@@ -119,7 +123,7 @@ def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
         word = (word * u64(10_000) + (word >> u64(32))) & u64(0xFFFFFFFF)
         whole = whole * _SCALES[u64(count)] + word if whole < _ROOM[u64(count)] else u64(1 << 63)
         if count < 8:
-            return at + count, whole  # type: ignore[return-value]
+            return at + count, whole
         at += 8
 
 
@@ -147,12 +151,12 @@ def number_at(text: bytes, at: int, offset: float) -> tuple[int, Any]:
         sign = text[u64(at + 1)]
         first = at + 1 + (sign == MINUS) + (sign == PLUS)
         at, exponent = _digits(text, first, u64(0))
-        power += np.int64(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
+        power += i64(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
     if at == first:
         return -1, np.float32(np.nan)
     if abs(power) > _MOST_POWER or whole >> u64(63):
         return at, np.float32(np.nan)
-    value = np.float64(np.int64(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
+    value = np.float64(i64(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
     # With a power of ten, three roundings have moved the value by less than this.
     doubt = value * (2.0**-50 if power else 0.0)
     low, high = np.float32(value - doubt - offset), np.float32(value + doubt - offset)

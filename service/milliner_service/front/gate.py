@@ -48,7 +48,7 @@ class Gate:
     def refresh(self, store: Store) -> None:
         if not self._no_auth:
             keys = read_keys(store)
-            if (keys or []) != self._keys.keys if self._keys else keys is not None:
+            if keys != (self._keys and self._keys.keys):
                 self._keys = _Keys(keys or [])
             self.ready = True
 
@@ -60,6 +60,8 @@ class Gate:
             self._check_host(call.headers.get(b"host", b""))
         if target.method == "OPTIONS" and b"access-control-request-method" in call.headers:
             call.early = self._preflight(call)
+        elif target.refusal:
+            call.early = target.refusal
         elif scopes and not self.ready:
             raise Unavailable("The model store cannot be read just now.", code="store_unavailable")
         elif scopes and keys is not None:

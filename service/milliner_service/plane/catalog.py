@@ -94,7 +94,7 @@ class Catalog:
             wait(self._following.values())
 
     def guarded(self, subject: str, read: Callable[[], None]) -> None:
-        """Whatever goes wrong with the store, what is being served stays. Each trouble logs once."""
+        """Whatever goes wrong with the store, what is served stays. Each trouble logs once."""
         try:
             # A folder that is not mounted looks just like a store with nothing in it.
             folder = "://" not in self.store.location and Path(self.store.location).expanduser()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
@@ -27,20 +28,23 @@ class Queue:
         """`width` jobs run at once. `report` hears how many are waiting or running."""
         self._threads, self._width, self._max_wait, self._report = threads, width, max_wait, report
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[Job, bool] = {}
+        self._waiting: dict[Job, float] = {}
         self._running = 0
+        self._recent: deque[float] = deque(maxlen=16)
         self._job_seconds = 0.0
 
     def submit(self, job: Job) -> None:
-        if len(self._waiting) >= MAX_WAITING or self._expected_wait() > self._max_wait:
+        now = time.monotonic()
+        wait = max(self._expected_wait(), now - next(iter(self._waiting.values()), now))
+        if len(self._waiting) >= MAX_WAITING or wait > self._max_wait:
             job.done(self._overloaded())
         else:
-            self._waiting[job] = True
+            self._waiting[job] = now
             self._advance()
 
     def withdraw(self, job: Job) -> bool:
         """Drop a job that has not started, and say whether it had not."""
-        withdrawn = self._waiting.pop(job, False)
+        withdrawn = self._waiting.pop(job, None) is not None
         self._advance()
         return withdrawn
 
@@ -69,7 +73,10 @@ class Queue:
 
     def _finish(self, job: Job, outcome: Any, seconds: float) -> None:
         self._running -= 1
-        self._job_seconds += (seconds - self._job_seconds) * (0.2 if self._job_seconds else 1)
+        self._recent.append(seconds)
+        # Without the slowest, since one huge request or first import says little of the next.
+        others = sorted(self._recent)[:-1]
+        self._job_seconds = sum(others) / max(len(others), 1)
         self._advance()
         job.done(outcome)
         # Jobs that were let in on an estimate that has proved far too low.

@@ -54,7 +54,8 @@ class Turn(Generic[T]):
                 self._answer(ticket, error)
             return
         if len(parts) == 1:
-            return self._answer(tickets[0], outputs)
+            self._answer(tickets[0], outputs)
+            return
         start = 0
         for values, ticket in zip(parts, tickets, strict=True):
             self._answer(ticket, outputs.take(slice(start, start := start + len(values))))

@@ -90,7 +90,7 @@ def _metadata(served: Served) -> dict[str, object]:
     serving = {served.version, *routing.versions} - (
         routing.failures.keys() - routing.versions.keys()
     )
-    states = {version: ("LOADING", "OK", "") for version in routing.wanted.values()}
+    states = dict.fromkeys(routing.wanted.values(), ("LOADING", "OK", ""))
     states |= {v: ("END", "DATA_LOSS", failure.reason) for v, failure in routing.failures.items()}
     states |= dict.fromkeys(serving, ("AVAILABLE", "OK", ""))
     return {

@@ -1,0 +1,33 @@
+"""The phone app. Its files hold nothing private, so they need no key."""
+
+from pathlib import Path
+
+import flask
+
+from milliner_service.views import traits
+
+blueprint = flask.Blueprint("phone", __name__)
+
+_IN_WHEEL = Path(__file__).parents[1] / "mobile"
+FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "clients" / "mobile"
+
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
+}
+_NAMES = ", ".join(repr(path.name) for path in FOLDER.iterdir() if path.suffix in _TYPES)
+# The page holds an API key, so it runs only its own scripts and talks only to this server.
+_POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'"
+
+
+@blueprint.get("/")
+@blueprint.get(f"/<any({_NAMES}):file>")
+@traits(scopes=())
+def app_file(file: str = "index.html") -> flask.Response:
+    path = FOLDER / file
+    response = flask.send_file(path, _TYPES[path.suffix], etag=False, conditional=False)
+    response.headers["Content-Security-Policy"] = _POLICY
+    return response

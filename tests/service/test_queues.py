@@ -1,0 +1,75 @@
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+
+from milliner_models.batch import Outputs
+from milliner_service.errors import Unavailable
+from milliner_service.plane.queues import MAX_WAITING, Job, Queue
+from milliner_service.plane.turns import Turn
+
+
+def with_queue(scenario, max_wait):
+    async def run():
+        outcomes, depths = [], []
+        with ThreadPoolExecutor(1) as threads:
+            queue = Queue(threads, 1, max_wait, depths.append)
+            scenario(queue, lambda work: Job(work, outcomes.append))
+            while depths[-1]:
+                await asyncio.sleep(0.01)
+        return outcomes
+
+    return asyncio.run(run())
+
+
+def test_a_queue_is_bounded_and_drops_withdrawn_jobs():
+    def scenario(queue, job):
+        held = threading.Event()
+        jobs = [job(held.wait), *(job(lambda n=n: n) for n in range(MAX_WAITING + 1))]
+        for each in jobs:
+            queue.submit(each)
+        assert queue.withdraw(jobs[1]) and not queue.withdraw(jobs[0])
+        held.set()
+
+    refusal, first, *others = with_queue(scenario, 1e6)
+    assert isinstance(refusal, Unavailable) and first is True
+    assert others == list(range(1, MAX_WAITING))
+
+
+def test_a_burst_is_cut_back_once_its_cost_is_known():
+    def scenario(queue, job):
+        for _ in range(100):
+            queue.submit(job(lambda: time.sleep(0.05)))
+
+    outcomes = with_queue(scenario, 0.1)
+    assert len(outcomes) == 100 and 2 <= outcomes.count(None) <= 8
+
+
+class Doubling:
+    call_seconds = row_seconds = 1e-5
+
+    def __init__(self):
+        self.model, self.sizes = SimpleNamespace(run=self.run), []
+
+    def run(self, values):
+        self.sizes.append(len(values))
+        return Outputs(2 * values, None)
+
+
+def test_one_turn_shares_one_run_and_a_lone_call_waits_for_nobody():
+    served, answers = Doubling(), {}
+
+    async def run():
+        turn = Turn(lambda ticket, outputs: answers.update({ticket: outputs.prediction.tolist()}))
+        for group in ({"a": [1], "b": [], "c": [2, 3]}, {"lone": [4]}):
+            assert all(turn.join(served, np.array(rows), name) for name, rows in group.items())
+            await asyncio.sleep(0)
+            assert group.keys() <= answers.keys()
+        assert not turn.join(served, np.zeros(1000), "too costly")
+
+    asyncio.run(run())
+    assert served.sizes == [3, 1]
+    assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}
