@@ -1,0 +1,58 @@
+import { element } from "./dom.js";
+
+const MOST_BARS = 5;
+const WARNINGS = {
+  unseen_category: "was never seen in training, so it counts as unknown",
+  unexpected_missing: "is missing, which it never was in training",
+};
+
+export function answerCard(model, reply, milliseconds) {
+  const text = headline(model, reply.predictions[0]);
+  const size = text.length > 24 ? "prediction long" : "prediction";
+  const warnings = (reply.warnings ?? []).map(({ field, code }) =>
+    element("p", { class: "warning" }, `${field} ${WARNINGS[code] ?? code}.`),
+  );
+  const source = `${reply.model}, version ${reply.version}, in ${Math.round(milliseconds)} ms`;
+  return element(
+    "div",
+    { class: "card" },
+    element("p", { class: size, dir: "auto" }, text),
+    ...(reply.probabilities ? [bars(reply.classes, reply.probabilities[0])] : []),
+    ...warnings,
+    element("p", { class: "hint" }, source),
+  );
+}
+
+function headline(model, prediction) {
+  switch (model.output.task) {
+    case "classification":
+      return String(prediction);
+    case "transcription":
+      return prediction || "No speech was heard.";
+    case "multilabel":
+      return prediction.join(", ") || "No label applies.";
+    case "regression": {
+      const digits = Math.abs(prediction) < 1e5 ? { maximumSignificantDigits: 5 } : { maximumFractionDigits: 0 };
+      return prediction?.toLocaleString(undefined, digits) ?? "No finite answer.";
+    }
+    default:
+      return JSON.stringify(prediction).slice(0, 2000);
+  }
+}
+
+function bars(classes, probabilities) {
+  const ranked = classes.map((label, n) => [String(label), probabilities[n]]);
+  ranked.sort((a, b) => b[1] - a[1]);
+  const rows = ranked.slice(0, MOST_BARS).map(([label, probability]) => {
+    const fill = element("span");
+    fill.style.width = `${100 * probability}%`;
+    return element(
+      "li",
+      {},
+      element("span", { dir: "auto" }, label),
+      element("span", {}, ` ${(100 * probability).toFixed(1)}%`),
+      element("span", { class: "track", "aria-hidden": true }, fill),
+    );
+  });
+  return element("ul", { class: "bars", role: "list", "aria-label": "Probabilities" }, ...rows);
+}

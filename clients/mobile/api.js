@@ -1,0 +1,53 @@
+const KEY = "milliner.key";
+const TIMEOUT_MS = 120_000;
+
+/** A failure in words for the user. `status` is 0 where no reply came. */
+export class Failure extends Error {
+  constructor(message, status = 0, field = null) {
+    super(message);
+    Object.assign(this, { status, field });
+  }
+}
+
+export const savedKey = () => localStorage.getItem(KEY) ?? "";
+export const saveKey = (key) => localStorage.setItem(KEY, key.trim());
+
+export const listModels = async () => (await call("v1/models")).models;
+
+/** `body` is a Blob, sent as it is, or one row. */
+export function predict(name, body) {
+  const isFile = body instanceof Blob;
+  return call(`v1/models/${encodeURIComponent(name)}:predict`, {
+    method: "POST",
+    headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
+    body: isFile ? body : JSON.stringify({ instances: [body] }),
+  });
+}
+
+async function call(path, { headers = {}, ...options } = {}) {
+  if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
+  let reply, text;
+  try {
+    reply = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT_MS), ...options });
+    text = await reply.text();
+  } catch (error) {
+    if (error.name === "TimeoutError") throw new Failure("The server took too long to answer.");
+    throw new Failure(navigator.onLine ? "The server cannot be reached." : "Not sent: no connection.");
+  }
+  let content;
+  try {
+    content = JSON.parse(text);
+  } catch {
+    throw new Failure(`The server's reply (${reply.status}) could not be read.`, reply.status);
+  }
+  if (!reply.ok) throw new Failure(refusal(reply, content), reply.status, content.field);
+  return content;
+}
+
+function refusal(reply, content) {
+  if (reply.status === 401) {
+    return savedKey() ? "The server refused this API key." : "This server needs an API key.";
+  }
+  const wait = reply.headers.get("Retry-After");
+  return `The server refused: ${content.error}${wait ? ` Try again in ${wait} s.` : ""}`;
+}
