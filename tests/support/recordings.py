@@ -1,9 +1,12 @@
 """Encodes samples as phones and browsers do."""
 
 import io
+import subprocess
 
 import av
 import numpy as np
+
+from tests.support.needs import program
 
 RATE = 16_000
 
@@ -17,21 +20,18 @@ FORMATS = {
     "m4a": ("ipod", "aac", 44_100, "mono"),
     "m4a-lossless": ("ipod", "alac", 48_000, "stereo"),
     "caf": ("caf", "pcm_s16be", 44_100, "mono"),
-    "3gp": ("3gp", "libopencore_amrnb", 8_000, "mono"),
-    "amr": ("amr", "libopencore_amrnb", 8_000, "mono"),
+    "3gp": ("3gp", "aac", 8_000, "mono"),
     "ogg": ("ogg", "libopus", 48_000, "mono"),
     "webm": ("webm", "libopus", 48_000, "stereo"),
 }
 
 
-def encode(samples, kind="wav", options=None, codec_options=None):
+def encode(samples, kind="wav", options=None):
     """`samples` are mono at 16 kHz; `kind` is a name or a row like those of `FORMATS`."""
     format, codec, rate, layout = FORMATS.get(kind, kind)
     file = io.BytesIO()
     with av.open(file, "w", format=format, options=options) as container:
-        stream = container.add_stream(codec, rate, layout=layout, options=codec_options)
-        if "amr" in codec:
-            stream.bit_rate = 12_200
+        stream = container.add_stream(codec, rate, layout=layout)
         interleaved = np.repeat(np.float32(samples), stream.layout.nb_channels)[None]
         frame = av.AudioFrame.from_ndarray(interleaved, "flt", layout)
         frame.sample_rate, frame.pts = RATE, 0
@@ -42,3 +42,20 @@ def encode(samples, kind="wav", options=None, codec_options=None):
 def noise(seconds, level, seed=0):
     """White noise with this standard deviation."""
     return np.random.default_rng(seed).normal(0, level, int(seconds * RATE)).astype(np.float32)
+
+
+def amr(samples):
+    """PyAV decodes AMR but has no encoder. SoX's sends comfort noise in pauses, as phones do."""
+    command = [program("sox"), "-t", "wav", "-", "-r", "8000", "-C", "7", "-t", "amr-nb", "-"]
+    return subprocess.run(command, input=encode(samples), capture_output=True, check=True).stdout
+
+
+def remux(content, format):
+    file = io.BytesIO()
+    with av.open(io.BytesIO(content)) as source, av.open(file, "w", format=format) as target:
+        stream = target.add_stream_from_template(source.streams.audio[0], opaque=True)
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    return file.getvalue()

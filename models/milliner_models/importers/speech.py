@@ -24,7 +24,9 @@ def is_speech_model(config: dict[str, Any]) -> bool:
     return config.get("model_type") in ("whisper", "moonshine")
 
 
-def import_speech(store: Store, name: str, source: ModelSource, origin: Mapping[str, Any] | None = None) -> Manifest:
+def import_speech(
+    store: Store, name: str, source: ModelSource, origin: Mapping[str, Any] | None = None
+) -> Manifest:
     """Store a new version, with no label, once its graphs have been seen to run."""
     check_name(name)
     try:

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from milliner_models.arrays import Array
 from milliner_models.graph import Graph, Value
-from milliner_models.speech.building.quantising import FUSED, multiply_by_column
+from milliner_models.speech.building.quantising import FUSED
 from milliner_models.speech.building.transformer import Transformer, renamed
 from milliner_models.speech.settings import Settings
 
@@ -50,20 +50,18 @@ class Moonshine(Transformer):
         )
 
     def frames(self, audio: Value) -> Value:
-        """These convolutions stay in float32: in int8 they treble the word error rate."""
         graph = self.graph
         x = self.convolve(graph.op("Unsqueeze", audio, np.array([1])), "encoder.conv1", 64)
         whole = graph.op("Unsqueeze", graph.op("Tanh", x), np.array([1]))
         x = graph.op("InstanceNormalization", whole, np.ones(1, "f4"), np.zeros(1, "f4"))
         x = graph.op("Squeeze", x, np.array([1]))
-        x = graph.op("Mul", x, self.weights["encoder.groupnorm.weight"])
-        x = graph.op("Add", x, self.weights["encoder.groupnorm.bias"])
-        x = self.activation(self.convolve(x, "encoder.conv2", 3), "encoder")
-        x = self.activation(self.convolve(x, "encoder.conv3", 2), "encoder")
-        return graph.op("Transpose", x, perm=[0, 2, 1])
+        x = graph.op("Mul", x, self.weights["encoder.groupnorm.weight"].ravel())
+        x = graph.op("Add", x, self.weights["encoder.groupnorm.bias"].ravel())
+        x = self.activation(self.convolve_in_int8(x, "encoder.conv2", 3), "encoder")
+        return self.activation(self.convolve_in_int8(x, "encoder.conv3", 2), "encoder")
 
-    def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
-        return multiply_by_column(self.graph, x, matrix, bias)
+    def has_outliers(self, layer: str) -> bool:
+        return "conv" in layer
 
     def rotated(self, x: Value, positions: Value) -> Value:
         graph = self.graph

@@ -16,24 +16,29 @@ def quantised(values: Array, highest: int) -> tuple[Array, Array]:
 
 
 def multiply_by_column(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
-    """One scale for the whole input: the quicker way, for inputs without outliers."""
+    """One scale for the whole input: twice as quick for many rows, if they have no outliers."""
     # CPUs without VNNI add pairs of products in 16 bits, which larger codes would overflow.
     codes, scales = quantised(matrix.T, 63)
     return graph.op("DynamicQuantizeMatMul", x, codes.T, scales, None, bias, domain=FUSED)
 
 
-def multiply_by_block(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
+def multiply_by_block(
+    graph: Graph, x: Value, matrix: Array, bias: Array | None, bits: int = 8
+) -> Value:
     """A scale for each block of each row of the input, so that an outlier spoils little."""
     inputs, outputs = matrix.shape
     blocks = np.pad(matrix.T, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
-    codes, scales = quantised(blocks, 127)
-    unsigned = codes.view(np.uint8) ^ 128
+    middle = 1 << (bits - 1)
+    codes, scales = quantised(blocks, middle - 1)
+    unsigned = codes.view(np.uint8) + np.uint8(middle)
+    if bits == 4:
+        unsigned = unsigned[..., ::2] | unsigned[..., 1::2] << 4
     return graph.op(
         "MatMulNBits",
         *(x, unsigned, scales, None, None, bias),
         K=inputs,
         N=outputs,
-        bits=8,
+        bits=bits,
         block_size=BLOCK,
         accuracy_level=4,
         domain=FUSED,

@@ -12,10 +12,17 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.graph import Graph, Value
-from milliner_models.speech.building.quantising import FUSED, quantised
+from milliner_models.speech.building.quantising import (
+    FUSED,
+    multiply_by_block,
+    multiply_by_column,
+    quantised,
+)
 from milliner_models.speech.settings import Settings
 
-
+_SHORTLIST = 32
+# The end of a vocabulary, where languages and timestamps are, is always scored in eight bits.
+_CONTROL_TOKENS = 1664
 _SHARED_NAMES = {
     "self_attn": "self",
     "encoder_attn": "cross",
@@ -52,13 +59,11 @@ class Transformer(ABC):
         """[1, samples] -> [1, frames, width]."""
 
     @abstractmethod
-    def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
-        """`x @ matrix + bias`, in the kind of int8 that the family bears."""
+    def has_outliers(self, layer: str) -> bool:
+        """Whether one scale for all that goes into this layer of the encoder would lose too much."""
 
     def frame_positions(self, frames: Value) -> Value:
-        graph = self.graph
-        length = graph.op("Gather", graph.op("Shape", frames, dtype=np.int64), 1)
-        return graph.op("Unsqueeze", graph.op("Range", 0, length, 1), np.array([0]))
+        return self.graph.op("Unsqueeze", self._steps(frames, 0, 1), np.array([0]))
 
     def frame_bias(self, positions: Value) -> Value | None:
         """What a query at each of these positions adds to its score for each frame."""
@@ -99,7 +104,9 @@ class Transformer(ABC):
         tokens = graph.input("tokens", np.int64, [1, "new"])
         positions = graph.input("positions", np.int64, [1, "new"])
         embedding = self.weights["decoder.embedding.weight"]
-        x = self.placed(self._look_up(embedding, tokens), "decoder", positions)
+        codes, scales = quantised(embedding, 127)
+        table = graph.constant(codes), graph.constant(scales[:, None])
+        x = self.placed(self._look_up(table, tokens), "decoder", positions)
         bias, caches = self.frame_bias(positions), {}
         for number, layer in enumerate(self._layers("decoder")):
             past = self._keys_and_values("past", number, "earlier")
@@ -113,14 +120,36 @@ class Transformer(ABC):
             x = self._add_attention(x, y, f"{layer}.cross")
             x = self._add_feed_forward(x, layer, "decoder")
         last = self._norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
-        graph.output("logits", self.multiply(last, embedding.T, None), [1, self.vocabulary_size])
+        graph.output("logits", self._scores(last, embedding, table), [1, self.vocabulary_size])
         for name, value in caches.items():
             graph.output(name, value, self._by_head("all"))
         return graph.build({})
 
     def convolve(self, x: Value, name: str, stride: int, padding: int = 0) -> Value:
+        """[1, channels, steps] -> [1, steps, channels], in float32."""
         weight, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
-        return self.graph.op("Conv", x, weight, bias, strides=[stride], pads=[padding, padding])
+        y = self.graph.op("Conv", x, weight, bias, strides=[stride], pads=[padding, padding])
+        return self.graph.op("Transpose", y, perm=[0, 2, 1])
+
+    def convolve_in_int8(self, x: Value, name: str, stride: int, padding: int = 0) -> Value:
+        """[1, steps, channels] in and out: one multiplication of the windows, laid end to end."""
+        graph, weight = self.graph, self.weights[f"{name}.weight"]
+        if padding:
+            x = graph.op("Pad", x, np.array([0, padding, 0] * 2))
+        starts = self._steps(x, weight.shape[2] - 1, stride)
+        places = graph.op(
+            "Add", graph.op("Unsqueeze", starts, np.array([1])), np.arange(weight.shape[2])
+        )
+        matrix = weight.T.reshape(-1, len(weight))
+        windows = graph.op(
+            "Reshape", graph.op("Gather", x, places, axis=1), np.array([1, -1, len(matrix)])
+        )
+        return self._multiply(windows, name, matrix, self.weights[f"{name}.bias"])
+
+    def _steps(self, x: Value, short_by: int, stride: int) -> Value:
+        graph = self.graph
+        length = graph.op("Gather", graph.op("Shape", x, dtype=np.int64), 1)
+        return graph.op("Range", 0, graph.op("Sub", length, short_by), stride)
 
     def _layers(self, part: str) -> list[str]:
         first = ".self.query.weight"
@@ -134,10 +163,24 @@ class Transformer(ABC):
         names = (f"{kind}_{role}_{number}" for role in ("key", "value"))
         return [self.graph.input(name, np.float32, self._by_head(length)) for name in names]
 
-    def _look_up(self, table: Array, tokens: Value) -> Value:
-        graph, (codes, scales) = self.graph, quantised(table, 127)
-        rows = graph.cast(graph.op("Gather", codes, tokens), np.float32)
-        return graph.op("Mul", rows, graph.op("Gather", scales[:, None], tokens))
+    def _look_up(self, table: tuple[Value, Value], tokens: Value) -> Value:
+        codes, scales = (self.graph.op("Gather", part, tokens) for part in table)
+        return self.graph.op("Mul", self.graph.cast(codes, np.float32), scales)
+
+    def _scores(self, x: Value, embedding: Array, table: tuple[Value, Value]) -> Value:
+        """Reading the vocabulary is much of a step, so four bits find the few that eight score."""
+        graph, centre = self.graph, embedding.mean(axis=0)
+        text, control = np.split(embedding - centre, [-_CONTROL_TOKENS])
+        parts = (
+            multiply_by_block(graph, x, text.T, None, bits=4),
+            multiply_by_block(graph, x, control.T, None),
+        )
+        rough = graph.op("Concat", *parts, axis=1)
+        operands = [rough, np.array([_SHORTLIST])]
+        _, best = graph.op_with_outputs("TopK", operands, [None, np.int64], sorted=0)
+        rows = graph.op("Mul", graph.op("Sub", self._look_up(table, best), centre), x)
+        exact = graph.op("ReduceSum", rows, np.array([2]), keepdims=0)
+        return graph.op("ScatterElements", rough, best, exact, axis=1)
 
     def _norm(self, x: Value, name: str) -> Value:
         scale = self.weights[f"{name}.weight"]
@@ -153,7 +196,12 @@ class Transformer(ABC):
             for name, matrix in zip(names, matrices, strict=True)
         ]
         bias = np.concatenate(biases)
-        return self.multiply(x, np.hstack(matrices), bias if bias.any() else None)
+        return self._multiply(x, names[0], np.hstack(matrices), bias if bias.any() else None)
+
+    def _multiply(self, x: Value, layer: str, matrix: Array, bias: Array | None) -> Value:
+        for_frames = layer.startswith("encoder") or layer.endswith((".cross.key", ".cross.value"))
+        by_column = for_frames and not self.has_outliers(layer)
+        return (multiply_by_column if by_column else multiply_by_block)(self.graph, x, matrix, bias)
 
     def _projections(self, x: Value, layer: str, positions: Value) -> list[Value]:
         names = [f"{layer}.self.{role}" for role in ("query", "key", "value")]

@@ -8,7 +8,6 @@ from safetensors.numpy import load_file
 
 from milliner_models.arrays import Array
 from milliner_models.graph import Value
-from milliner_models.speech.building.quantising import multiply_by_block
 from milliner_models.speech.building.transformer import Transformer, renamed
 from milliner_models.speech.settings import SAMPLE_RATE, Settings, Window
 
@@ -51,11 +50,11 @@ class Whisper(Transformer):
 
     def frames(self, audio: Value) -> Value:
         x = self.activation(self.convolve(self._log_mel(audio), "encoder.conv1", 1, 1), "encoder")
-        x = self.activation(self.convolve(x, "encoder.conv2", 2, 1), "encoder")
-        return self.graph.op("Transpose", x, perm=[0, 2, 1])
+        return self.activation(self.convolve_in_int8(x, "encoder.conv2", 2, 1), "encoder")
 
-    def multiply(self, x: Value, matrix: Array, bias: Array | None) -> Value:
-        return multiply_by_block(self.graph, x, matrix, bias)
+    def has_outliers(self, layer: str) -> bool:
+        # Models wider than small's 768 have not been measured, so they take the safe way.
+        return self.width > 768 or layer.endswith((".conv2", ".feed.down"))
 
     def frame_positions(self, frames: Value) -> Value:
         return self.graph.input("frame_positions", np.int64, [1, "frames"])
