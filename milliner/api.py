@@ -81,7 +81,7 @@ def evaluate(
         from milliner_models.speech import load_speech
         from milliner_models.speech.evaluation import evaluate_folder
 
-        return evaluate_folder(load_speech(found, manifest, usable_cores()), Path(data))
+        return evaluate_folder(load_speech(found, manifest, usable_cores()), Path(data), encoding)
     from milliner_training import evaluation
 
     return evaluation.evaluate(found, manifest, data, encoding)

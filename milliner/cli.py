@@ -1,6 +1,7 @@
 """The `milliner` command: parses, dispatches, and turns failures into one sentence."""
 
 import argparse
+import gc
 import importlib
 import json
 import os
@@ -32,7 +33,10 @@ COMMANDS = {
 def main() -> int:
     # Cron and containers stop a command with SIGTERM. Unwinding removes half-written files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    return execute(sys.argv[1:])
+    code = execute(sys.argv[1:])
+    # Spares the last collection, which takes a third of a second after numba and Polars.
+    gc.freeze()
+    return code
 
 
 def execute(argv: Sequence[str]) -> int:

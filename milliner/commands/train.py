@@ -20,14 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--target", metavar="COL", help="the column to predict; several mean multilabel", **many)
     add("--model", choices=_KINDS.split(), metavar="KIND", help=f"{_KINDS} (default: auto)", **one)
     add("--task", choices=["classification", "regression", "multilabel"], **one)
-    add("--set", dest="settings", type=_pair, metavar="KEY=VALUE", help="a model setting", **many)
+    add("--set", dest="settings", type=_setting, metavar="KEY=VALUE", help="a model setting", **many)
     add("--budget", type=float, metavar="SECONDS", help="time limit (for auto: 60)", **one)
     add("--seed", type=int, metavar="N", **one)
     add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
 
     add = parser.add_argument_group("tables").add_argument
     add("--drop", metavar="COL", help="leave this column out", **many)
-    add("--type", dest="types", type=_pair, metavar="COL=number|category|date", **many)
+    add("--type", dest="types", type=_column_type, metavar="COL=number|category|date", **many)
     add("--optional", metavar="COL", help="let requests leave this column out", **many)
     add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252", **one)
     add("--group", metavar="COL", help="never split rows that share this column's value", **one)
@@ -75,8 +75,17 @@ def run(arguments: Namespace) -> Result:
     return Result(trained, str(trained))
 
 
-def _pair(text: str) -> tuple[str, str]:
-    key, sign, value = text.rpartition("=")
+def _setting(text: str) -> tuple[str, str]:
+    """The value may hold an equals sign: `base=tree,max_depth=8`."""
+    return _pair(*text.partition("="))
+
+
+def _column_type(text: str) -> tuple[str, str]:
+    """The column's name may hold one."""
+    return _pair(*text.rpartition("="))
+
+
+def _pair(key: str, sign: str, value: str) -> tuple[str, str]:
     if not sign:
-        raise ArgumentTypeError(f"{text!r} needs an equals sign")
+        raise ArgumentTypeError(f"{key + value!r} needs an equals sign")
     return key, value

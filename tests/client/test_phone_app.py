@@ -67,7 +67,9 @@ def page(browser, server, request):
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
         for theme in ("light", "dark") if "SCREENSHOTS" in os.environ else ():
             page.emulate_media(color_scheme=theme)
-            page.screenshot(path=Path(os.environ["SCREENSHOTS"], f"{request.node.name}-{theme}.png"))
+            page.screenshot(
+                path=Path(os.environ["SCREENSHOTS"], f"{request.node.name}-{theme}.png")
+            )
 
 
 def enter_key(page, key):

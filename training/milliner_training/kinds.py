@@ -38,5 +38,5 @@ def make_learner(kind: str, settings: Mapping[str, object] | None = None) -> Lea
     try:
         return msgspec.convert(settings or {}, learner, strict=False)
     except msgspec.ValidationError as error:
-        problem = str(error).replace("`$.", "`")
+        problem = str(error).replace("`$.", "`").rstrip(".")
         raise InvalidInput(f"A setting of {kind} is not valid: {problem}.") from error
