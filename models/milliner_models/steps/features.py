@@ -32,7 +32,7 @@ MOST_FACTORS = 10
 
 # A feature must stay finite when it is rounded to float32.
 _LARGEST_FEATURE = 1e30
-_LARGEST_FACTOR = _LARGEST_FEATURE ** (1 / MOST_FACTORS)
+_LARGEST_FACTOR = 1e3
 # float32 may round today's dates down by this many days, which would turn 10:00 into 09:59.
 _ROUNDING_ALLOWANCE = 2.0**-10
 _FURTHEST_DAY = 1e7

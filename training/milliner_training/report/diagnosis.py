@@ -43,7 +43,7 @@ def explain(verdict: Verdict) -> str:
         "high bias": f"{bias}, so more examples alone will not help.",
         "high variance": f"It {variance}.",
         "both": f"{bias}, and it {variance}.",
-        "neither": "It is near the baseline, and about as good on new examples as on its own.",
+        "neither": "It is near the baseline, and not much worse on new examples than on its own.",
     }[verdict]
 
 

@@ -36,6 +36,8 @@ def render(study: Study) -> str:
     shown = ([share.column for share in study.importances] or names)[:_MOST_COLUMNS]
     classes = [] if isinstance(output, Regression) else [label(name) for name in output.classes]
     has_matrix = isinstance(output, Classification) and len(classes) <= _MOST_CONFUSED_CLASSES
+    leaderboard = trained.fitted.details.get("leaderboard", [])
+    firsts = {row["model"].partition(",")[0]: row for row in reversed(leaderboard)}
     with plots.style():
         curves, charts = list(_curves(study)), list(_test_charts(study, classes))
     return _template().render(
@@ -47,7 +49,8 @@ def render(study: Study) -> str:
         headline=headline(study.verdict),
         explanation=explain(study.verdict),
         guess=_guess(study),
-        leaderboard=trained.fitted.details.get("leaderboard", []),
+        leaderboard=leaderboard,
+        leaders=[row for row in leaderboard if row["weight"] or row in firsts.values()],
         curves=curves,
         charts=charts,
         classes=classes,

@@ -128,8 +128,8 @@ def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]
 
 
 def _probe(board: Board, preparation: Preparation, thread_seconds: float) -> Probe:
-    """The weightiest member that is quick enough to draw curves with, or else the first tried."""
-    members = (board.entries[number] for number in board.weights)
-    entry = next((each for each in members if each.seconds < thread_seconds / 10), board.entries[0])
+    """The weightiest member that is quick enough to draw curves with, or else the quickest."""
+    entries = [board.entries[number] for number in (*board.weights, 0)]
+    entry = min(entries, key=lambda each: max(each.seconds, thread_seconds / 10))
     name = f"one of the search's {entry.candidate.kind} models"
     return Probe(name, preparation.learner(entry.candidate), entry.seconds)
