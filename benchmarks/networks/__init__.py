@@ -10,16 +10,23 @@ from benchmarks.networks.cases import CASES
 
 # How far above the best peer's loss ours may end. The libraries start from different weights.
 _LOSS_MARGIN = 1.25
+_HEADER = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", "ratio", "losses"
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks networks")
+    parser.add_argument("part", nargs="?", choices=["speed", "cnn", "mlp"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
     options = parser.parse_args(argv)
-    header = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", "ratio", "losses"
-    print("Training examples a second:")
-    print_table(header, (row for t in options.threads for row in _compare(options.cases, t)))
+    if options.part in (None, "speed"):
+        print("Training examples a second:")
+        print_table(_HEADER, (row for t in options.threads for row in _compare(options.cases, t)))
+    if options.part != "speed":
+        # Imported here because the peers' environment, which has no Pillow, imports this package.
+        from benchmarks.networks.accuracy import report
+
+        report([options.part] if options.part else ["cnn", "mlp"])
 
 
 def _compare(numbers: list[int], threads: int) -> list[list[object]]:

@@ -16,15 +16,16 @@ class Case(NamedTuple):
     units: tuple[int, ...]
     batch: int
     rows: int
+    fashion: bool = False
 
     def __str__(self) -> str:
         parts = ["x".join(map(str, self.shape)), *(f"c{n}" for n in self.filters), *self.units]
-        return "-".join(map(str, parts))
+        return "-".join(map(str, parts)) + (", Fashion-MNIST" if self.fashion else ", noise")
 
     def data(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """Fashion-MNIST where it fits, else normal noise that a random linear rule labels."""
-        if self.shape in ((784,), (28, 28, 1)):
-            pictures, labels = fashion.load("train" if self.rows > 10_000 else "t10k")
+        """Fashion-MNIST, whose pixels are half zeros, or normal noise labelled by a linear rule."""
+        if self.fashion:
+            pictures, labels = fashion.load("t10k")
             pixels = pictures[: self.rows].reshape(-1, *self.shape).astype(np.float32)
             return pixels / np.float32(255), labels[: self.rows].astype(np.int64)
         random = np.random.default_rng(0)
@@ -42,9 +43,10 @@ CASES = [
     Case((30,), (), (25, 15, 10), 200, 40_000),
     Case((100,), (), (128, 64, 10), 32, 9_600),
     Case((100,), (), (128, 64, 10), 200, 20_000),
-    Case((784,), (), (256, 128, 10), 32, 4_800),
+    Case((784,), (), (256, 128, 10), 32, 4_800, fashion=True),
+    Case((784,), (), (256, 128, 10), 200, 10_000, fashion=True),
     Case((784,), (), (256, 128, 10), 200, 10_000),
-    Case((28, 28, 1), (32, 64), (128, 10), 64, 1_280),
+    Case((28, 28, 1), (32, 64), (128, 10), 64, 1_280, fashion=True),
     Case((32, 32, 3), (32, 64, 128), (128, 10), 128, 640),
     Case((100, 40), (64, 64), (10,), 32, 1_920),
 ]

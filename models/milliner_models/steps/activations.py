@@ -23,12 +23,6 @@ def sigmoid(logits: Array) -> Array:
     return np.reciprocal(odds, out=odds)
 
 
-def softmax(logits: Array) -> Array:
-    from milliner_models import links
-
-    return links.softmax(logits)
-
-
 def _sigmoid_to_onnx(graph: Graph, logits: Value) -> Value:
     # onnxruntime's own Sigmoid is an approximation that can leave [0, 1].
     odds = graph.op("Exp", graph.op("Min", graph.op("Neg", logits), _LARGEST_LOGIT))

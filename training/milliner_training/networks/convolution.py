@@ -92,7 +92,7 @@ class Pooling(Layer):
     ) -> None:
         super().__init__(name)
         self.window = _for_each_side(self, pool_size, self.sides)
-        self.strides = _for_each_side(self, strides or pool_size, self.sides)
+        self.strides = _for_each_side(self, pool_size if strides is None else strides, self.sides)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         return (*_positions(self, shape, self.window, self.strides, "valid"), shape[-1])

@@ -36,14 +36,12 @@ class Seen:
     """What an export needs to know of the training data."""
 
     examples: Array
-    columns: list[str] | None
     spread: float
 
     @staticmethod
-    def of(X: Array, y: Array, columns: Sequence[object] | None) -> "Seen":
+    def of(X: Array, y: Array) -> "Seen":
         some = np.array(X[:: min(1 + X.size // _KEPT_VALUES, len(X))])
-        names = None if columns is None else [str(column) for column in columns]
-        return Seen(some, names, float(y.std(dtype=float)))
+        return Seen(some, float(y.std(dtype=float)))
 
 
 def front_for(seen: Seen, columns: Sequence[str] | None) -> tuple[Input, list[Step], Array]:
@@ -58,7 +56,7 @@ def front_for(seen: Seen, columns: Sequence[str] | None) -> tuple[Input, list[St
         return picture, _reshaping(picture.shape, shape), X.reshape(len(X), *picture.shape)
 
     X, count = as_floats(X.reshape(len(X), -1)), math.prod(shape)
-    names = _named(columns or seen.columns, [f"x{at}" for at in range(count)], "columns")
+    names = _named(columns, [f"x{at}" for at in range(count)], "columns")
     table = TableInput(
         tuple(
             Column(str(name), "number", example=float(str(value)))

@@ -80,9 +80,12 @@ class Weighted(Layer):
     ) -> None:
         super().__init__(name)
         self.units = whole(units, f"The size of the layer {self.name}")
-        self.activation = _known(activation)
         self.kernel_regularizer = kernel_regularizer
-        self._activate = Activation(self.activation)
+        self.activate = Activation(activation or "linear")
+
+    @property
+    def activation(self) -> str:
+        return self.activate.activation
 
     def make_weights(self, inputs: Shape, random: np.random.Generator) -> None:
         """Glorot's uniform initialisation."""
@@ -112,7 +115,7 @@ class Weighted(Layer):
         return Y, backward
 
     def stages(self) -> list[Layer]:
-        return [self] if self.activation in ("linear", "relu") else [self, self._activate]
+        return [self] if self.activation in ("linear", "relu") else [self, self.activate]
 
     def steps(self) -> list[Step]:
         step = self.step(*self.get_weights())
@@ -203,11 +206,11 @@ def collapses(stages: Sequence[Layer]) -> bool:
     return False
 
 
-def _known(activation: str | None) -> str:
+def _known(activation: str) -> str:
     names = ("linear", *ACTIVATIONS)
-    if activation is not None and activation not in names:
+    if activation not in names:
         raise InvalidInput(
             f"There is no activation {activation!r}.{suggestion(str(activation), names)} "
             f"The activations: {', '.join(names)}."
         )
-    return activation or "linear"
+    return activation

@@ -47,7 +47,7 @@ class _Network(Learner, frozen=True, kw_only=True):
     hidden_layer_sizes: _Sizes = None
     activation: Literal["relu", "logistic", "sigmoid", "tanh", "identity", "linear"] = "relu"
     solver: Literal["adam", "sgd"] = "adam"
-    alpha: _Amount = 0.0
+    alpha: _Amount | None = None
     weight_decay: _Amount | None = None
     dropout: _Share | None = None
     batch_size: _Count | None = None
@@ -105,8 +105,8 @@ class _Network(Learner, frozen=True, kw_only=True):
         epochs = chosen._train(
             Descent(stages, goal.loss, chosen._optimizer(), random, chosen._averaging()),
             goal.samples(X, examples, draw),
-            validation and goal.samples(validation.X, validation),
-            goal.l2(self.alpha, examples),
+            goal.samples(validation.X, validation) if validation else None,
+            goal.l2(chosen.alpha or 0, examples),
             context,
         )
         return Fitted(
@@ -131,7 +131,7 @@ class _Network(Learner, frozen=True, kw_only=True):
             if self.learning_rate == "averaged":
                 return 1.0
             # The clock starts after the first batch, which may have compiled kernels.
-            began, done = began or time.monotonic(), (descent.steps - 0.5) / steps + 1 / steps
+            began, done = began or time.monotonic(), (descent.steps + 0.5) / steps
             if deadline:
                 done = max(done, (time.monotonic() - began) / max(deadline - began, 1e-9))
             return max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0.0)
@@ -175,8 +175,12 @@ class _Network(Learner, frozen=True, kw_only=True):
 
     def _dense_layers(self) -> list[Layer]:
         sizes = _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
-        pairs = ((Dense(size, self._function()), Dropout(self.dropout or 0)) for size in sizes)
-        return [layer for pair in pairs for layer in pair]
+        return [
+            part for size in sizes for part in (Dense(size, self._function()), *self._dropout())
+        ]
+
+    def _dropout(self) -> list[Layer]:
+        return [Dropout(self.dropout)] if self.dropout else []
 
     def _with(self, **defaults: object) -> Self:
         unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
@@ -215,6 +219,7 @@ class MLP(_Network, frozen=True, kw_only=True):
                 bins=0,
             )
         numbers = max(examples.levels.count(0), 1)
+        weight = 1.0 if examples.weights is None else float(examples.weights.mean())
         return self._with(
             hidden_layer_sizes=(128, 128),
             batch_size=batch,
@@ -223,8 +228,8 @@ class MLP(_Network, frozen=True, kw_only=True):
             max_iter=max(100, math.ceil(1000 / steps)),
             early_stopping=True,
             n_iter_no_change=max(4, math.ceil(300 / steps)),
-            dropout=0.1,
-            weight_decay=0.05,
+            alpha=0.0 if examples.task == "regression" else min(1.0, weight),
+            weight_decay=float(np.clip(25 / rows**0.5, 0.05, 1.0)),
             bins=min(int(rows**0.5 / 6), 32, 256 // numbers),
         )
 
@@ -252,12 +257,12 @@ class CNN(_Network, frozen=True, kw_only=True):
         rows, pictures = len(examples), examples.X.ndim == 4
         batch = self.batch_size or (64 if rows > 2000 else 32)
         return self._with(
-            filters=(32, 64) if pictures else (64, 64, 128),
+            filters=_picture_filters(*examples.X.shape[1:3]) if pictures else (64, 64, 128),
             hidden_layer_sizes=(128,) if pictures else (),
             batch_size=batch,
             learning_rate="annealed",
             learning_rate_init=1e-3 if tuning else 4e-3,
-            max_iter=max(10, math.ceil(1000 / math.ceil(rows / batch))),
+            max_iter=max(12, math.ceil(1000 / math.ceil(rows / batch))),
             early_stopping=False,
             n_iter_no_change=10,
             dropout=0.2,
@@ -278,7 +283,14 @@ class CNN(_Network, frozen=True, kw_only=True):
                 side //= 2
             layers += [BatchNormalization(0.95), Activation(self._function())]
         summary = Flatten() if pictures else sliding.GlobalMaxPooling1D()
-        return [*layers, summary, Dropout(self.dropout or 0), *self._dense_layers()]
+        return [*layers, summary, *self._dropout(), *self._dense_layers()]
+
+
+def _picture_filters(height: int, width: int) -> Shape:
+    """A layer for each halving down to under 8 pixels a side. Large pictures start narrow."""
+    side = math.sqrt(height * width)
+    first = 16 if side >= 48 else 32
+    return tuple(min(first << layer, 128) for layer in range(max(2, int(math.log2(side / 4)))))
 
 
 def _sizes(given: _Sizes, setting: str) -> Shape:

@@ -129,7 +129,7 @@ class _Design:
         along[curvatures < 1e-7 * curvatures.max()] = 0
         choices = np.logspace(-7, 2, 37)
         kept = curvatures / (curvatures + choices[:, None])
-        errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 1e-6)
+        errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 0) + 1e-7
         freedom = np.maximum(count - 1 - kept.sum(axis=1), 1e-9)
         return float(choices[np.argmin(errors * np.where(freedom < 1, 1e12, 1) / freedom**2)])
 

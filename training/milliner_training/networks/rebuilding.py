@@ -53,7 +53,7 @@ def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
     for step in _in_order(predictor):
         last, activation = layers[-1] if layers else None, _ACTIVATION_NAMES.get(type(step))
         if activation and isinstance(last, Weighted) and last.activation == "linear":
-            last.activation = activation
+            last.activate = Activation(activation)
             continue
         layer = Activation(activation) if activation else _layer_of(step)
         shape = layer.build(shape, np.random.default_rng(0))

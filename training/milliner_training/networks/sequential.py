@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models import schema
 from milliner_models.agreement import made_up_examples
@@ -16,11 +17,12 @@ from milliner_models.arrays import Array, Shape
 from milliner_models.description import Description
 from milliner_models.errors import InvalidInput
 from milliner_models.files import written_whole
+from milliner_models.inputs import is_frame
 from milliner_models.machine import usable_cores
 from milliner_models.publishing import checked_files, publish
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published
-from milliner_training.networks.descent import Descent, learnable, mean_loss, outputs
+from milliner_training.networks.descent import Descent, Diverged, learnable, mean_loss, outputs
 from milliner_training.networks.describing import Seen, describe, front_for
 from milliner_training.networks.layer import Layer, assign, whole, within
 from milliner_training.networks.layers import LINEAR_HIDDEN, Input, collapses
@@ -59,7 +61,9 @@ class Sequential:
         self._loss: Loss | None = None
         self._descent: Descent | None = None
         self._seen: Seen | None = None
+        self._columns: list[str] | None = None
         self._origin: Description | None = None
+        self._origin_layers: list[Layer] = []
         for layer in layers:
             self.add(layer)
 
@@ -68,7 +72,9 @@ class Sequential:
         """A stored network's layers. It takes what the model takes, and exports the same input."""
         shape = description.input.shape
         model = Sequential([Input(shape), *layers_of(description.predictor, shape)])
-        model._origin = description
+        model._origin, model._origin_layers = description, [*model.layers]
+        if isinstance(description.input, schema.TableInput):
+            model._columns = [column.name for column in description.input.columns]
         return model
 
     def add(self, layer: Layer | Input) -> None:
@@ -124,14 +130,18 @@ class Sequential:
         descent = self._descent
         if not descent or descent.layers != layers or descent.weights != learnable(layers):
             descent = self._descent = Descent(layers, loss, self._optimizer, self._random)
-        self._seen = Seen.of(samples.X, samples.y, getattr(X, "columns", None))
-
-        history = History()
+        history, before = History(), self.get_weights()
         for callback in callbacks:
             callback.start(layers)
         for epoch in range(1, whole(epochs, "epochs") + 1):
             size = whole(batch_size, "batch_size")
-            mean = descent.epoch(samples, size, threads=self.threads, shuffle=shuffle)
+            try:
+                mean = descent.epoch(samples, size, threads=self.threads, shuffle=shuffle)
+            except Diverged:
+                self.set_weights(before)
+                self._descent = None
+                raise
+            self._seen = self._seen or Seen.of(samples.X, samples.y)
             found = self._measured(samples) if self._metrics else {}
             found["loss"] = mean + self._penalty()
             if held:
@@ -217,12 +227,17 @@ class Sequential:
         if self._origin:
             source, front, examples = self._origin.input, [], made_up_examples(self._origin)
         elif self._seen:
-            source, front, examples = front_for(self._seen, columns)
+            source, front, examples = front_for(
+                self._seen, self._columns if columns is None else columns
+            )
         else:
             raise InvalidInput("Fit the network first, so that the export knows its input.")
         steps = [*front, *(step for layer in layers for step in layer.steps())]
         spread = self._seen.spread if self._seen else 1.0
-        return describe(source, steps, loss.link, spread, target, classes), examples
+        description = describe(source, steps, loss.link, spread, target, classes)
+        if self._origin and classes is None and self.layers == self._origin_layers:
+            description = structs.replace(description, output=self._origin.output)
+        return description, examples
 
     def _built(self) -> list[Layer]:
         """The layers, each followed by its activation."""
@@ -250,6 +265,8 @@ class Sequential:
         return layers[:-1], self._loss
 
     def _inputs(self, X: Any) -> Array:
+        if is_frame(X):
+            X = self._in_order(X)
         array = numbers(X, "X", gaps=bool(self.layers) and isinstance(self.layers[0], Fixed))
         if self.input_shape is None:
             self.build(array.shape)
@@ -259,6 +276,14 @@ class Sequential:
                 f"but X has the shape {array.shape}."
             )
         return array
+
+    def _in_order(self, frame: Any) -> Any:
+        """A data frame's columns, in the order of the first frame that the network was given."""
+        labels = {str(label): label for label in frame.columns}
+        self._columns = self._columns or [*labels]
+        if absent := [name for name in self._columns if name not in labels]:
+            raise InvalidInput(f"X lacks the column {absent[0]!r}.", field=absent[0])
+        return frame[[labels[name] for name in self._columns]]
 
     def _samples(self, X: Any, y: Any, weights: Any = None) -> Samples:
         X, y = self._inputs(X), numbers(y, "y")
