@@ -18,7 +18,7 @@ export function photo(model, { ask }) {
     "div",
     { class: "pair" },
     fileButton("Take a photo", { accept, capture: "environment" }, choose, ""),
-    fileButton("Choose a photo", { accept }, choose),
+    fileButton("Pick a photo", { accept }, choose),
   );
   return element("div", { class: "stack" }, preview, buttons);
 }
