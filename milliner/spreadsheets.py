@@ -1,5 +1,6 @@
 """CSV that is safe to open in a spreadsheet."""
 
+import io
 import json
 from collections.abc import Sequence
 
@@ -11,13 +12,14 @@ _FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S|^[\t\r]"
 _NUMBER = r"^\s*[+-]?([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)?%?\s*$"
 
 
-def csv_text(columns: Sequence[pl.Series], header: bool) -> str:
+def csv_bytes(columns: Sequence[pl.Series], header: bool) -> bytes:
     """Text that a spreadsheet would run as a formula is written after an apostrophe."""
-    rows = pl.DataFrame([_inert(column).alias(str(place)) for place, column in enumerate(columns)])
-    text = rows.write_csv(include_header=False)
-    if header:
-        return csv_text([pl.Series([column.name]) for column in columns], False) + text
-    return text
+    file = io.BytesIO()
+    names = [pl.Series([column.name]) for column in columns] if header else []
+    for part in filter(None, (names, columns)):
+        frame = pl.DataFrame([_inert(cells).alias(str(place)) for place, cells in enumerate(part)])
+        frame.write_csv(file, include_header=False)
+    return file.getvalue()
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> Result:
     )
     result: dict[str, object] = {}
     if output:
-        with written_whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with written_whole(output) as draft, draft.open("wb") as file:
             file.writelines(_csv(job))
         result = {"file": str(output)}
     elif arguments.json:
@@ -55,7 +55,8 @@ def run(arguments: Namespace) -> Result:
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        sys.stdout.writelines(map(printable, _csv(job)) if sys.stdout.isatty() else _csv(job))
+        texts = (piece.decode() for piece in _csv(job))
+        sys.stdout.writelines(map(printable, texts) if sys.stdout.isatty() else texts)
         sys.stdout.flush()
     for note in job.notes:
         say(note)
@@ -89,15 +90,15 @@ def _predictor(arguments: Namespace) -> "Predictor":
     return StoredPredictor(arguments.store, arguments.name, arguments.version, arguments.engine)
 
 
-def _csv(job: "Predicting") -> Iterator[str]:
+def _csv(job: "Predicting") -> Iterator[bytes]:
     from milliner.predicting import answer_columns
-    from milliner.spreadsheets import csv_text
+    from milliner.spreadsheets import csv_bytes
 
     for number, (carried, outputs) in enumerate(job):
         answers = answer_columns(outputs, job.predictor.output)
         if taken := {column.name for column in carried} & {column.name for column in answers}:
             raise InvalidInput(f"--keep {min(taken)!r}: the output has a column of that name.")
-        yield csv_text([*carried, *answers], header=number == 0)
+        yield csv_bytes([*carried, *answers], header=number == 0)
 
 
 def _answers(job: "Predicting") -> dict[str, object]:

@@ -125,6 +125,8 @@ def test_useless_columns_are_left_out_with_the_reason():
         (["TRUE", "false"], (False, True)),
         ([10, 2], (2, 10)),
         (["1.0", "0.0", "1"], (0, 1)),
+        ([1, 0, "NA", "-"], (0, 1)),
+        (["True", "False", "None"], (False, True)),
         ([0.5, 1.5], (0.5, 1.5)),
         (["1", "01"], ("01", "1")),
         (["猫", "Zoë", "None", "NA"], ("NA", "None", "Zoë", "猫")),

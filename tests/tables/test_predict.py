@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 import milliner
-from milliner.spreadsheets import csv_text
+from milliner.spreadsheets import csv_bytes
 from milliner_models.tables import text
 from tests.support.commands import fail, run, succeed
 from tests.support.pictures import write_stripes
@@ -170,6 +170,6 @@ def test_a_folder_of_pictures(tmp_path):
 def test_text_stays_text_in_a_spreadsheet():
     risky = ["=1+1", "+cmd|' /C calc'!A0", "-2+3", "@SUM(A1)", " =1", "\tx", "\n=1"]
     harmless = ["-5", "+1.5e3", "-", "007", "a=b", "<=50K", 'say "hi", twice']
-    written = csv_text([pl.Series("=name", risky + harmless)], header=True)
-    cells = [cell for (cell,) in csv.reader(io.StringIO(written))]
+    written = csv_bytes([pl.Series("=name", risky + harmless)], header=True)
+    cells = [cell for (cell,) in csv.reader(io.StringIO(written.decode()))]
     assert cells == ["'=name", *(f"'{cell}" for cell in risky), *harmless]

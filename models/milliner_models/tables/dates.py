@@ -5,7 +5,6 @@ import re
 import numpy as np
 import polars as pl
 
-from milliner_models.arrays import Array
 from milliner_models.cells import iso_days
 from milliner_models.tables.categories import distinct
 from milliner_models.tables.numbers import Parsed
@@ -40,8 +39,8 @@ def parse_dates(column: pl.Series, table: Table) -> Parsed:
         return Parsed(np.full(len(column), np.nan), given.is_not_null().to_numpy())
     texts, places = distinct(column.cast(pl.String))
     readings = np.array([date_readings(text) for text in texts]).reshape(-1, 2)
-    by_day, by_month = readings.T
-    days: Array = np.where(np.isnan(by_day), by_month, by_day)
+    by_day, by_month = readings[:, 0], readings[:, 1]
+    days = np.where(np.isnan(by_day), by_month, by_day)
     shown = {
         day_first
         for day_first, other in ((True, by_month), (False, by_day))

@@ -18,7 +18,7 @@ from milliner_models.tables.header import SEARCHED_ROWS, Header, find_header
 from milliner_models.tables.table import Table
 
 # A cell's place, unless it is empty and so closes its own tag.
-_CELL = r"""\sr=["']([A-Za-z]{1,7})([0-9]{1,10})["'][^<>/]*>"""
+_CELL = r"""\sr=["']([A-Za-z]+)([0-9]+)["'][^<>/]*>"""
 _ROUNDED = r"^-?0$|^-?[0-9]+\.[0-9]{7,9}$"
 
 # It warns of every empty column.
@@ -87,8 +87,8 @@ def _area(sheet: IO[bytes]) -> int:
     while block := sheet.read(1 << 22):
         text, tail = pl.Series([(tail + block).decode("latin-1")]), block[-200:]
         places = text.str.extract_all(_CELL)[0].str.extract_groups(_CELL).struct
-        rows = max([rows, *places[1].cast(pl.Int64).top_k(1)])
-        columns = max([columns, *map(_column_number, places[0].unique())])
+        rows = max([rows, *places[1].cast(pl.Float64).clip(0, 2**32).cast(pl.Int64).top_k(1)])
+        columns = max([columns, *map(_column_number, places[0].str.head(8).unique())])
     return rows * columns
 
 

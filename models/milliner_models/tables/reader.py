@@ -160,8 +160,12 @@ def _parquet_chunks(source: IO[bytes] | bytes) -> Iterator[Table]:
         schema = file.collect_schema()
         limits.check(len(schema), limits.COLUMNS, "columns")
         yield Table(pl.DataFrame(schema=schema).get_columns(), 0, habits)
+        promised = file.select(pl.len()).collect().item()
         for frame in file.collect_batches(chunk_size=_CHUNK_CELLS // max(len(schema), 1)):
+            promised -= frame.height
             yield Table(frame.get_columns(), frame.height, habits)
+        if promised:
+            raise pl.exceptions.ComputeError("it lacks some of its rows")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInput(

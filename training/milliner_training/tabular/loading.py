@@ -52,11 +52,10 @@ def load_table(
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
     target_cells = pick_columns(table, targets, "--target")
     dropped = {cells.name for cells in pick_columns(table, drop, "--drop")}
-    forced = {
-        c.name: t
-        for c, t in zip(pick_columns(table, list(types), "--type"), types.values(), strict=True)
-    }
+    typed = [cells.name for cells in pick_columns(table, list(types), "--type")]
+    forced = dict(zip(typed, types.values(), strict=True))
     optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
+    optionals |= {name for name, column in live.items() if column.optional}
     group_cells = pick_columns(table, [group], "--group")[0] if group else None
     time_cells = pick_columns(table, [time], "--time")[0] if time else None
     if len({cells.name for cells in target_cells}) < len(targets):
@@ -67,14 +66,8 @@ def load_table(
         dropped.add(group_cells.name)
         notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
     dropped |= {cells.name for cells in target_cells}
-    readings = []
-    for cells in (cells for cells in table.columns if cells.name not in dropped):
-        if is_nested(cells) and cells.name not in forced | live:
-            notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
-        else:
-            readings.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
-    order = {name: place for place, name in enumerate(live)}
-    readings.sort(key=lambda reading: order.get(reading.cells.name, len(order)))
+    candidates = [cells for cells in table.columns if cells.name not in dropped]
+    readings = _readings(candidates, table, forced, live, notes)
     gap_words = set().union(*(reading.gap_words() for reading in readings))
 
     for cells in target_cells:
@@ -87,9 +80,7 @@ def load_table(
         readings = [reading.filter(known) for reading in readings]
     features = _features(readings, {*forced, *live}, live, gap_words, _outcome(answers), notes)
     columns = tuple(
-        structs.replace(column, optional=True)
-        if column.name in optionals or (column.name in live and live[column.name].optional)
-        else column
+        structs.replace(column, optional=column.optional or column.name in optionals)
         for column, _ in features
     )
     input = TableInput(columns)
@@ -146,6 +137,24 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
         if found is not None:
             columns[found] = columns[found].alias(name)
     return replace(table, columns=columns)
+
+
+def _readings(
+    columns: Sequence[pl.Series],
+    table: Table,
+    forced: Mapping[str, ColumnType],
+    live: Mapping[str, Column],
+    notes: list[str],
+) -> list[Reading]:
+    """In the live model's order, and then the table's."""
+    readings = []
+    for cells in columns:
+        if is_nested(cells) and cells.name not in forced and cells.name not in live:
+            notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
+        else:
+            readings.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
+    order = {name: place for place, name in enumerate(live)}
+    return sorted(readings, key=lambda reading: order.get(reading.cells.name, len(order)))
 
 
 def _read(

@@ -20,6 +20,7 @@ MOST_CATEGORIES = 10_000
 LONGEST_CATEGORY = 1000
 _MOST_SPELLINGS = 3 * MOST_CATEGORIES
 _STANDARD_ERRORS = 4
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _CODE = re.compile("[A-Z]{2,5}")
 
 
@@ -85,13 +86,14 @@ def _by_folded_form(texts: list[str], counts: list[int]) -> dict[str, Counter[st
 
 
 def _gaps(groups: dict[str, Counter[str]], gap_words: Collection[str]) -> list[str]:
+    others = groups.keys() - GAPS
+    answers = {TRUTHS.get(word) for word in others} == {False, True}
+    if answers or (others and all(map(_NUMBER.fullmatch, others))):
+        return sorted(groups.keys() & GAPS)
     meant = set(gap_words)
-    if "na" in groups and not groups.keys() - GAPS <= TRUTHS.keys():
-        others = [min(groups[word]) for word in groups.keys() - GAPS]
-        # Beside US and DE, NA is a code.
-        if 2 * sum(bool(_CODE.fullmatch(text)) for text in others) >= len(others):
-            meant.discard("na")
-    # Beside empty cells, None is an answer.
+    # Beside US and DE, NA is a code. Beside empty cells, None is an answer.
+    if 2 * sum(bool(_CODE.fullmatch(min(groups[word]))) for word in others) >= len(others):
+        meant.discard("na")
     if "" in groups:
         meant.discard("none")
     return sorted(groups.keys() & (SURE_GAPS | meant))
