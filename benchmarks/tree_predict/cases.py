@@ -26,6 +26,7 @@ class Case(NamedTuple):
 _FOREST = {"eta": 1, "lambda": 0, "subsample": 0.63, "colsample_bynode": 0.3, "max_depth": 40}
 CASES = {
     "boosted": Case(30, 2, 100, {"max_depth": 6, "eta": 0.1}),
+    "boosted-small": Case(10, 2, 20, {"max_depth": 3, "eta": 0.3}),
     "boosted-classes": Case(16, 5, 50, {"max_depth": 4, "eta": 0.1}),
     "boosted-deep": Case(100, 1, 100, {"max_depth": 9, "eta": 0.1}),
     "boosted-categories": Case(14, 2, 100, {"max_depth": 6, "eta": 0.1}, categories=6),

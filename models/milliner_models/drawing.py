@@ -1,5 +1,8 @@
 """A decision tree as text, in the names and units of its table."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from milliner_models.description import Description
@@ -12,6 +15,15 @@ from milliner_models.steps.features import CALENDAR_PARTS, Calendar, Select
 from milliner_models.steps.trees import LEAF, Trees
 
 _NAMED_CATEGORIES = 8
+# The right side first, since a stack turns them round.
+_SIDES = ((False, "└─ ", "   "), (True, "├─ ", "│  "))
+
+
+class _Reach(NamedTuple):
+    """Whether a column's gaps can get as far as some node, and which of its categories can."""
+
+    gaps: bool
+    codes: Sequence[int]
 
 
 def draw_tree(description: Description, max_depth: int | None = None) -> str:
@@ -23,26 +35,30 @@ def draw_tree(description: Description, max_depth: int | None = None) -> str:
         raise InvalidInput("Only a single decision tree can be drawn: train with --model tree.")
     columns = _columns_after(Chain(before), list(description.input.columns))
     sets = tree.sets
-    members = dict(zip(sets.nodes.tolist(), np.split(sets.codes, sets.starts[1:-1]), strict=False))
+    parts = (set(part.tolist()) for part in np.split(sets.codes, sets.starts[1:-1]))
+    members = dict(zip(sets.nodes.tolist(), parts, strict=False))
 
     lines = []
-    # (node, depth, its line so far, its children's margin), on a stack, as trees may be deep.
-    waiting = [(0, 0, "all rows", "")]
+    # A stack, as trees may be deep: (node, depth, line, its children's margin, what reaches it).
+    waiting: list[tuple[int, int, str, str, dict[int, _Reach]]] = [(0, 0, "all rows", "", {})]
     while waiting:
-        node, depth, line, margin = waiting.pop()
+        node, depth, line, margin, narrowed = waiting.pop()
         if tree.counts is not None:
             line += f" ({tree.counts[node]:,} row{'s' * int(tree.counts[node] != 1)})"
-        if tree.feature[node] == LEAF:
+        if (feature := int(tree.feature[node])) == LEAF:
             lines.append(f"{line}: {_answer(tree, node, description.output)}")
-        elif depth == max_depth:
-            lines.append(f"{line}: ...")
-        else:
-            lines.append(line)
-            column, left = columns[tree.feature[node]], tree.left[node]
-            codes = members[node].tolist() if node in members else None
-            yes, no = _conditions(column, tree.threshold[node], codes, tree.gaps_left[node])
-            waiting.append((left + 1, depth + 1, f"{margin}└─ {no}", f"{margin}   "))
-            waiting.append((left, depth + 1, f"{margin}├─ {yes}", f"{margin}│  "))
+            continue
+        lines.append(f"{line}: ..." if depth == max_depth else line)
+        column, codes = columns[feature], members.get(node)
+        before_split = narrowed.get(feature) or _Reach(
+            column.had_gaps, range(len(column.categories))
+        )
+        for left, twig, trunk in () if depth == max_depth else _SIDES:
+            kept = [c for c in before_split.codes if codes is None or (c in codes) == left]
+            reach = _Reach(before_split.gaps and tree.gaps_left[node] == left, kept)
+            text = _condition(column, tree.threshold[node], codes, left, reach)
+            child = (tree.left[node] + (not left), depth + 1, margin + twig + text, margin + trunk)
+            waiting.append((*child, narrowed | {feature: reach}))
     return "\n".join(lines)
 
 
@@ -65,32 +81,27 @@ def _columns_after(step: Step, columns: list[Column]) -> list[Column]:
     return [Column(name, "number") for name in names]
 
 
-def _conditions(
-    column: Column, threshold: np.float32, codes: list[int] | None, gaps_left: bool
-) -> tuple[str, str]:
+def _condition(
+    column: Column, threshold: np.float32, codes: set[int] | None, left: bool, reach: _Reach
+) -> str:
     name = _printable(column.name)
-    if codes is None and threshold == np.inf and not gaps_left:
-        return f"{name} is present", f"{name} is missing"
+    if codes is None and threshold == np.inf:
+        return f"{name} is {'present' if left else 'missing'}"
     if codes is None:
-        limit = _value(column, threshold)
-        sides = [f"{name} <= {limit}", f"{name} > {limit}"]
-    elif column.categories:
-        inside = set(codes)
-        sides = [
-            _one_of(name, [c for i, c in enumerate(column.categories) if (i in inside) == left])
-            for left in (True, False)
-        ]
+        text = f"{name} {'<=' if left else '>'} {_value(column, threshold)}"
+    elif not column.categories:
+        text = _one_of(name, list(map(str, sorted(codes)))) if left else f"{name} is any other"
+    elif reach.codes:
+        text = _one_of(name, [column.categories[code] for code in reach.codes])
     else:
-        sides = [_one_of(name, list(map(str, codes))), f"{name} is any other"]
-    if column.had_gaps:
-        sides[not gaps_left] += " or missing"
-    return sides[0], sides[1]
+        return f"{name} is missing"
+    return f"{text} or missing" if reach.gaps else text
 
 
 def _one_of(name: str, categories: list[str]) -> str:
-    shown = ", ".join(map(_printable, categories[:_NAMED_CATEGORIES])) or "unseen"
+    shown = ", ".join(map(_printable, categories[:_NAMED_CATEGORIES]))
     more = len(categories) - _NAMED_CATEGORIES
-    if len(categories) <= 1:
+    if len(categories) == 1:
         return f"{name} is {shown}"
     return f"{name} in {{{shown}{f' and {more:,} more' if more > 0 else ''}}}"
 

@@ -47,7 +47,7 @@ def _decider(output: Output) -> Callable[[Array], Outputs]:
     choose = _chooser(output)
 
     def answer(scores: Array) -> Outputs:
-        rounded = np.ascontiguousarray(scores, np.float32)
+        rounded = scores.astype(np.float32, "C")
         return Outputs(choose(rounded), rounded)
 
     return answer

@@ -10,6 +10,12 @@ from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 GRID = np.linspace(-2, 2, 41).astype(np.float32)
 
 
+def vector_leaves(table):
+    rows, outputs = np.nonzero(table)
+    starts = np.searchsorted(rows, np.arange(len(table) + 1))
+    return Leaves(starts.astype(np.int32), outputs.astype(np.int32), table[rows, outputs])
+
+
 def random_trees(random, levels, count=5, depth=4, width=1, leaves="scalar", stop=0.2):
     """`leaves` is "scalar" (a tree has one output), "vote" (a leaf has one) or "vector"."""
     roots, feature, left, sets = [], [], [], {}
@@ -33,7 +39,7 @@ def random_trees(random, levels, count=5, depth=4, width=1, leaves="scalar", sto
     left[places] = np.arange(len(places))
     if leaves == "vector":
         shares = random.random((len(places), width), np.float32)
-        table = Leaves.vectors(shares * (random.random(shares.shape) < 0.5))
+        table = vector_leaves(shares * (random.random(shares.shape) < 0.5))
     elif leaves == "vote":
         votes = random.integers(width, size=len(places))
         table = Leaves.scalars(np.ones(len(places), np.float32), votes)

@@ -17,7 +17,7 @@ from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 from milliner_models.trees import predictor
 from milliner_models.trees.joining import join_trees
-from tests.support.trees import described, random_rows, random_trees, walk_slowly
+from tests.support.trees import described, random_rows, random_trees, vector_leaves, walk_slowly
 
 TABLES = [(0, 0, 0), (0, 5, 40), (0, 3000, 2), (1, 0, 33)]
 LEAVES = ["scalar", "vote", "vector"]
@@ -155,11 +155,11 @@ def test_ties_go_to_the_first_class_in_both_engines(leaves):
 
 def test_vector_leaves_do_not_multiply_the_files():
     sizes = []
-    for width in (2, 26):
+    for width in (2, 200):
         trees = random_trees(np.random.default_rng(5), (0, 0), 10, depth=8, stop=0)
         shares = np.zeros((len(trees.leaves), width), np.float32)
         shares[:, [0, -1]] = 0.5
-        trees = structs.replace(trees, leaves=Leaves.vectors(shares), base=np.zeros(width))
+        trees = structs.replace(trees, leaves=vector_leaves(shares), base=np.zeros(width))
         files = checked_files(described(trees, (0, 0)), np.zeros((1, 2), np.float32))
         sizes.append(np.array([len(content) for content in files.values()]))
     assert (sizes[1] < 1.05 * sizes[0]).all()

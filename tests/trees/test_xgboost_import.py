@@ -60,6 +60,8 @@ def assert_same_answers(booster, data=X, expected=None):
         ("count:poisson", POSITIVE.round(), {}),
         ("survival:cox", POSITIVE, {}),
         ("rank:ndcg", THREE, {}),
+        ("rank:pairwise", THREE, {}),
+        ("rank:map", TWO, {}),
         ("binary:logistic", TWO, {}),
         ("binary:logistic", np.stack([TWO, THREE == 0], axis=1), {}),
         ("binary:logitraw", TWO, {}),
@@ -69,6 +71,11 @@ def assert_same_answers(booster, data=X, expected=None):
 )
 def test_objectives_and_boosters(objective, y, more):
     assert_same_answers(trained(y, objective=objective, **more))
+
+
+def test_survival_times():
+    matrix = xgboost.DMatrix(X, label_lower_bound=POSITIVE, label_upper_bound=POSITIVE)
+    assert_same_answers(xgboost.train({"objective": "survival:aft", "nthread": 1}, matrix, 4))
 
 
 def test_softmax_gives_the_same_labels():

@@ -39,13 +39,6 @@ class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         starts = np.arange(len(values) + 1, dtype=np.int32)
         return Leaves(starts, np.full(len(values), outputs, np.int32), values)
 
-    @staticmethod
-    def vectors(values: Array) -> Leaves:
-        """Row r adds the vector `values[r]`. Its zeros take no room."""
-        rows, outputs = np.nonzero(values)
-        starts = np.searchsorted(rows, np.arange(len(values) + 1))
-        return Leaves(starts.astype(np.int32), outputs.astype(np.int32), values[rows, outputs])
-
     def are_scalars(self) -> bool:
         return bool((np.diff(self.starts) == 1).all())
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.graph import ML_DOMAIN, Graph, Value
-from milliner_models.steps.trees import LEAF, Leaves, Trees
+from milliner_models.steps.trees import LEAF, Trees
 
 _AT_MOST, _MEMBER = 0, 6
+_MOST_PASSES = 32
 
 
 def trees_to_onnx(trees: Trees, graph: Graph, x: Value) -> Value:
@@ -28,28 +29,34 @@ def _sum_vectors(trees: Trees, graph: Graph, x: Value) -> Value:
     is_leaf, count = trees.feature == LEAF, len(trees.roots)
     tree_of = np.repeat(np.arange(count), trees.sizes())
     found = _ensemble(trees, graph, x, tree_of[is_leaf], trees.left[is_leaf], count)
-    rows = graph.op("Transpose", graph.cast(found, np.int32))
-    table = _dense(trees.leaves, len(trees.base), graph)
+    rows, leaves = graph.cast(found, np.int32), trees.leaves
+    bounds = graph.constant(leaves.starts)
+    starts, ends = (graph.op("Gather", bounds, at) for at in (rows, graph.op("Add", rows, 1)))
+    # Rows are padded to the longest with an entry that adds nothing.
+    steps = np.arange(np.diff(leaves.starts).max(initial=1), dtype=np.int32)[:, None]
+    padding = np.array(len(leaves.values), np.int32)
+    outputs, values = (
+        graph.constant(np.pad(column, (0, 1))) for column in (leaves.outputs, leaves.values)
+    )
+    shape = graph.op("Shape", rows, dtype=np.int64, end=1)
+    shape = graph.op("Concat", shape, np.array([len(trees.base)]), axis=0)
+    sums = graph.op("ConstantOfShape", shape, dtype=np.float64, value=np.zeros(1))
 
-    # Some trees at a time, so that no tensor of [trees, rows, outputs] is ever held.
-    size = -(-count // len(trees.base))
-    total = None
+    # Some trees at a time, so that a large batch needs little more room than `rows` has.
+    size = -(-count // min(len(steps), _MOST_PASSES))
     for first in range(0, count, size):
-        some = graph.op("Slice", rows, np.array([first]), np.array([first + size]))
-        vectors = graph.cast(graph.op("Gather", table, some), np.float64)
-        part = graph.op("ReduceSum", vectors, np.array([0]), keepdims=0)
-        total = part if total is None else graph.op("Add", total, part)
-    assert total is not None
-    return total
-
-
-def _dense(leaves: Leaves, width: int, graph: Graph) -> Value:
-    """The file holds the sparse table, which onnxruntime fills out once, as it loads."""
-    size, dtype = len(leaves) * width, leaves.values.dtype
-    places = leaves.rows().astype(np.int32 if size < 2**31 else np.int64) * width + leaves.outputs
-    zeros = graph.op("ConstantOfShape", np.array([size]), dtype=dtype, value=np.zeros(1, dtype))
-    flat = graph.op("ScatterElements", zeros, places, leaves.values)
-    return graph.op("Reshape", flat, np.array([len(leaves), width]))
+        some = (np.array([first]), np.array([first + size]), np.array([1]))
+        start, end = (
+            graph.op("Unsqueeze", graph.op("Slice", at, *some), np.array([1]))
+            for at in (starts, ends)
+        )
+        places = graph.op("Add", start, steps)
+        inside = graph.op("Less", places, end, dtype=bool)
+        places = graph.op("Flatten", graph.op("Where", inside, places, padding, dtype=np.int32))
+        terms = graph.cast(graph.op("Gather", values, places), np.float64)
+        targets = graph.op("Gather", outputs, places)
+        sums = graph.op("ScatterElements", sums, targets, terms, axis=1, reduction="add")
+    return sums
 
 
 def _ensemble(

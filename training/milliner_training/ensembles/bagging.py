@@ -23,8 +23,9 @@ from milliner_training.trees.settings import is_late, row_weights
 class Bagging(Learner, frozen=True, kw_only=True):
     """`base` is a kind with any settings, such as `tree,max_depth=8`."""
 
-    base: str | Learner = "tree"
-    n_estimators: Annotated[int, Meta(ge=1, le=10_000)] = 25
+    # With leaves of one row, every tree is too often sure of the same wrong class.
+    base: str | Learner = "tree,min_samples_leaf=5"
+    n_estimators: Annotated[int, Meta(ge=1, le=10_000)] = 50
     # The size of each sample, as a share of the rows.
     max_samples: Annotated[float, Meta(gt=0, le=1)] = 1.0
     voting: Literal["average", "majority"] = "average"

@@ -29,7 +29,7 @@ class _Bagging(Estimator):
     _kind = "bagging"
 
     estimator: Estimator | str | None = None
-    n_estimators: int = 25
+    n_estimators: int = 50
     _: KW_ONLY
     max_samples: int | float = 1.0
     oob_score: bool = False
@@ -92,7 +92,7 @@ class _Stacking(Estimator):
 
     def _named(self) -> dict[str, Estimator | str]:
         pairs = self.estimators if isinstance(self.estimators, list | tuple) else ()
-        return dict(pair for pair in pairs if isinstance(pair, list | tuple) and len(pair) == 2)
+        return {p[0]: p[1] for p in pairs if isinstance(p, list | tuple) and len(p) == 2}
 
     def _counts_folds(self) -> bool:
         return isinstance(self.cv, Integral)

@@ -32,7 +32,8 @@ def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
     offsets = _offsets(numbers)
     rows = np.require(_as_float32(numbers, offsets), requirements="W")
     sample = np.nan_to_num(numbers[len(numbers) // 2]).tolist()
-    columns = zip(np.isnan(rows).any(axis=0).tolist(), offsets.tolist(), sample, strict=True)
+    has_gaps = np.asarray(np.isnan(rows).any(axis=0))
+    columns = zip(has_gaps.tolist(), offsets.tolist(), sample, strict=True)
     return TableInput(
         tuple(
             Column(f"x{place}", "number", gaps, gaps, offset=offset, example=example)

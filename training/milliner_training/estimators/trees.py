@@ -23,6 +23,7 @@ class _Grown(Estimator):
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_split: int | float = 2
+    min_weight_fraction_leaf: float = 0.0
     max_bins: int = LAST_BIN
 
 
@@ -132,6 +133,7 @@ class _GradientBoosting(Estimator):
     gamma: float = 0.0
     subsample: float = 1.0
     colsample_bytree: float = 1.0
+    colsample_bynode: float = 1.0
     max_bins: int = LAST_BIN
 
     @property
