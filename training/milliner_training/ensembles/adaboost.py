@@ -100,7 +100,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         """The leaves' answers, and each row's loss from 0 to 1."""
         leaves = planted.trees.leaves
         if examples.task != "regression":
-            votes = leaves.outputs[np.lexsort((-leaves.values, leaves.rows()))[leaves.starts[:-1]]]
+            votes = leaves.dense(examples.outputs).argmax(axis=1)
             return votes, ((votes.take(planted.leaf_of) != examples.y) & (given > 0)).astype(float)
         misses = np.abs(leaves.values.take(planted.leaf_of) - examples.y) * (given > 0)
         misses /= misses.max() or 1

@@ -99,7 +99,9 @@ def bin_table(
             for column, own in zip(some, keys, strict=False):
                 count = _sort(own, spare, starts)
                 ordered = own[:count].view(np.float32)
-                bins.sizes[column] = _place_edges(ordered, int(max_bins), edges[column])
+                bins.sizes[column] = _place_edges(
+                    ordered, min(int(max_bins), LAST_BIN), edges[column]
+                )
 
     def assign(share: int) -> None:
         first = 0

@@ -14,7 +14,7 @@ from milliner_training.splits import hold_out
 from milliner_training.trees import settings
 from milliner_training.trees.binning import LAST_BIN, bin_table
 from milliner_training.trees.crew import with_helpers
-from milliner_training.trees.freezing import Grown, freeze, gains_by_feature, shares_of
+from milliner_training.trees.freezing import Grown, freeze, shares_of
 from milliner_training.trees.gradients import TILE, make_gradients
 from milliner_training.trees.grower import BLOCK, NODE, Work, make_growth
 from milliner_training.trees.losses import Loss
@@ -22,6 +22,7 @@ from milliner_training.trees.rounds import SOFTMAX, SQUARED, Round, boost
 
 _MOST_ROUNDS = 1000
 _PATIENCE = 30
+_WORTH_A_ROUND = 0.9999
 _HELD_SHARE = 0.2
 # Fewer rows than this cannot say when to stop.
 _ROWS_TO_HOLD_OUT = 100
@@ -39,7 +40,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
     max_depth: settings.Count | None = 6
     max_leaf_nodes: Annotated[int, Meta(ge=2, le=4096)] | None = None
     min_samples_leaf: settings.Count = 1
-    min_child_weight: settings.Penalty = 1.0
+    min_child_weight: settings.Penalty = 0.1
     reg_lambda: settings.Penalty = 1.0
     gamma: settings.Penalty = 0.0
     subsample: settings.Share = 1.0
@@ -103,7 +104,7 @@ class _Booster:
         weights = np.append(weights, np.zeros(bins.rows - self.rows, np.float32))
         scores = np.repeat(self.loss.start.astype(np.float32)[:, None], bins.rows, axis=1)
         classic, squared = learner.method == "classic", self.loss.kind == SQUARED
-        least_rows = learner.min_samples_leaf / float(weights.sum()) / learner.subsample
+        least_rows = (learner.min_samples_leaf - 0.5) / float(weights.sum()) / learner.subsample
         self.state = Round(
             gradients=make_gradients(
                 bins,
@@ -145,9 +146,10 @@ class _Booster:
         is_leaf = grown.nodes["left"] == 0
         tree = np.searchsorted(grown.roots, np.flatnonzero(is_leaf), "right") - 1
         leaves = Leaves.scalars(grown.nodes["value"][is_leaf] * loss.scale, tree % len(loss.start))
+        trees, gains = freeze(grown, self.binned, leaves, loss.start + loss.shift)
         return Fitted(
-            loss.predictor(freeze(grown, self.binned, leaves, loss.start + loss.shift)),
-            importances=shares_of(gains_by_feature(grown.nodes, self.binned)),
+            loss.predictor(trees),
+            importances=shares_of(gains),
             settled=msgspec.structs.replace(
                 self.learner, n_estimators=len(rounds), n_iter_no_change=None
             ),
@@ -167,7 +169,7 @@ class _Booster:
                 loss = self.loss.total(
                     self.state.scores[:, held], self.state.y[held], self.held_weights
                 )
-                if loss < lowest:
+                if loss < lowest * _WORTH_A_ROUND:
                     kept, lowest = len(rounds), loss
             self.context.progress(len(rounds), most)
             if settings.is_late(self.context):

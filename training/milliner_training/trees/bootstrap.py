@@ -3,6 +3,7 @@
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.jit import kernel
 from milliner_training.learning import Examples
 
 
@@ -31,7 +32,12 @@ class Bootstrap:
 
     def draw(self, random: np.random.Generator, share: float = 1.0) -> Array:
         """Each row's weight in one sample: 0 if it is out of the bag."""
-        size = len(self._urn)
-        drawn = self._urn.take(random.integers(size, size=max(1, round(size * share))))
-        counts = np.bincount(drawn, minlength=self._rows).astype(np.float32)
+        counts = np.zeros(self._rows, np.float32)
+        _count(self._urn, random.random(max(1, round(len(self._urn) * share))), counts)
         return counts if self._factors is None else counts * self._factors
+
+
+@kernel(_nrt=False)
+def _count(urn: Array, draws: Array, counts: Array) -> None:
+    for draw in draws:
+        counts[urn[int(draw * len(urn))]] += 1

@@ -85,7 +85,7 @@ class _Ground:
         if learner.max_features == "auto":
             given["max_features"] = usual
         limits = Limits(**given | {"min_samples_leaf": leaf_size})
-        return Planter(self.binned, self.examples, learner.criterion, limits)
+        return Planter(self.binned, self.examples, learner.criterion, limits, shuffles=True)
 
 
 class _Stand:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.jit import kernel
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 from milliner_training.trees.binning import Binned
 
@@ -17,40 +18,69 @@ class Grown(NamedTuple):
     roots: Array
 
 
-def freeze(grown: Grown, binned: Binned, leaves: Leaves, base: Array) -> Trees:
-    """`leaves` has a row for each leaf, in the order of the nodes."""
-    nodes = grown.nodes
-    is_split = nodes["left"] > 0
-    column = nodes["column"] * is_split
-    with_sets = np.flatnonzero(is_split & (nodes["members"] > 0))
-    sizes = nodes["members"][with_sets]
-    starts = np.append(0, np.cumsum(sizes))
-    places = np.repeat(nodes["first_member"][with_sets] - starts[:-1], sizes) + np.arange(
-        starts[-1]
-    )
-    # Each set is sorted by sorting them all at once, with the set's number in the high bits.
-    codes = np.repeat(with_sets << 32, sizes) + grown.members[places] - 1
-    codes.sort()
-    return Trees(
+def freeze(grown: Grown, binned: Binned, leaves: Leaves, base: Array) -> tuple[Trees, Array]:
+    """The trees, and each feature's gain. `leaves` has a row for each leaf, in the nodes' order."""
+    count = len(grown.nodes)
+    feature, left, set_nodes = (np.empty(count, np.int32) for _ in range(3))
+    threshold, gaps_left = np.zeros(count, np.float32), np.zeros(count, np.bool_)
+    starts, codes = np.zeros(count + 1, np.int32), np.empty(len(grown.members), np.int32)
+    gains, seen = np.zeros(len(binned.features)), np.zeros(binned.bins.sizes.max(), np.bool_)
+    fields = (feature, threshold, gaps_left, left, set_nodes, starts, codes, gains)
+    sets = _freeze(grown.nodes, grown.members, binned.features, binned.edges, seen, fields)
+    trees = Trees(
         roots=grown.roots.astype(np.int32),
-        feature=np.where(is_split, binned.features[column], np.int32(LEAF)),
-        threshold=np.where(
-            is_split & (nodes["members"] == 0),
-            binned.edges[column, nodes["cut"] * is_split],
-            np.float32(0),
-        ),
-        gaps_left=nodes["gaps_left"] & is_split,
-        left=np.where(is_split, nodes["left"], np.cumsum(~is_split, dtype=np.int32) - 1),
+        feature=feature,
+        threshold=threshold,
+        gaps_left=gaps_left,
+        left=left,
         leaves=leaves,
         base=base,
-        sets=CategorySets(*(part.astype(np.int32) for part in (with_sets, starts, codes))),
+        sets=CategorySets(
+            set_nodes[:sets].copy(), starts[: sets + 1].copy(), codes[: starts[sets]].copy()
+        ),
     )
+    return trees, gains
 
 
-def gains_by_feature(nodes: Array, binned: Binned) -> Array:
-    splits = np.flatnonzero(nodes["left"])
-    features = binned.features[nodes["column"][splits]]
-    return np.bincount(features, nodes["gain"][splits], len(binned.features)).astype(np.float64)
+@kernel(_nrt=False)
+def _freeze(
+    nodes: Array,
+    members: Array,
+    features: Array,
+    edges: Array,
+    seen: Array,
+    fields: tuple[Array, ...],
+) -> int:
+    feature, threshold, gaps_left, left, set_nodes, starts, codes, gains = fields
+    leaves = sets = filled = 0
+    for index in range(len(nodes)):
+        node = nodes[index]
+        if not node.left:
+            feature[index], left[index] = LEAF, leaves
+            leaves += 1
+            continue
+        feature[index], left[index], gaps_left[index] = (
+            features[node.column],
+            node.left,
+            node.gaps_left,
+        )
+        gains[feature[index]] += node.gain
+        if not node.members:
+            threshold[index] = edges[node.column, node.cut]
+            continue
+        # Codes must rise, so they are marked and then read off in order.
+        value = len(seen)
+        for i in range(node.first_member, node.first_member + node.members):
+            seen[members[i]] = True
+            value = min(value, members[i])
+        while filled < starts[sets] + node.members:
+            codes[filled] = value - 1
+            filled += seen[value]
+            seen[value] = False
+            value += 1
+        set_nodes[sets], starts[sets + 1] = index, filled
+        sets += 1
+    return sets
 
 
 def shares_of(gains: Array) -> Array:

@@ -18,7 +18,6 @@ from milliner_training.trees.grower import (
     SEARCH,
     Growth,
     adopt,
-    beats,
     draw_column,
     listed_for,
     most_leaves,
@@ -239,7 +238,7 @@ def _offer_cut(best: Any, column: int, cells: Array, size: int, rule: Rule) -> N
     gaps, running, count = cells[GAP], cells + 1, size - 1
     for gaps_left in range(2 if gaps else 1):
         score, place = best_cut(running, count, gaps * gaps_left, rule)
-        if beats(score, column, best):
+        if score > best.gain:
             best.gain, best.column, best.gaps_left = score, column, gaps_left
             above = place + 1
             while above < count and running[above] == running[place]:
@@ -269,6 +268,6 @@ def _offer_set(
         return
     rank(listed, count, rule, trust)
     score, place = best_cut(listed.running, count, 0, rule)
-    if score >= 0 and beats(score * trust, column, best):
+    if score >= 0 and score * trust > best.gain:
         best.gain, best.column = score * trust, column
         record_set(best, members, listed, count, place, rule.total)

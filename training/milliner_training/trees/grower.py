@@ -20,6 +20,8 @@ NODE = np.dtype(
     [
         ("sums", np.int64),
         ("left_sums", np.int64),
+        # A bit for each of the first 64 columns that is known to have one value here.
+        ("constant", np.int64),
         ("gain", np.float64),
         ("value", np.float64),
         ("column", np.int32),
@@ -208,7 +210,7 @@ def admit(growth: Growth, part: int, start: int, stop: int, weights: Array) -> N
 
 @routine()
 def adopt(growth: Growth, node: Any, side: int) -> float:
-    """Give the node the best split that any share found, and return its score."""
+    """Give the node the best split, the first column's on a tie, and return its score."""
     winner = side
     for other in range(side + 2, 2 * growth.shares, 2):
         best, rival = growth.found[winner], growth.found[other]
@@ -232,12 +234,6 @@ def draw_column(growth: Growth, place: int, among: int) -> int:
     other = place + (np.int64(random[0] >> np.uint64(33)) * (among - place) >> 31)
     columns[place], columns[other] = columns[other], columns[place]
     return int(np.int64(columns[place]))
-
-
-@routine()
-def beats(score: float, column: int, best: Any) -> bool:
-    """Ties go to the first column, whichever thread or draw came to it."""
-    return bool(score > best.gain or (score == best.gain and score >= 0 and column < best.column))
 
 
 @routine()

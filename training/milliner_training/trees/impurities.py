@@ -33,7 +33,8 @@ from milliner_training.trees.sums import (
 from milliner_training.trees.tallies import ENTROPY, VARIANCE, Tally, offer_cut, offer_set
 
 # The node in hand. With one channel, `amounts` are packed; with more, they are plain weights and
-# each class that is present has a channel. `unit` turns a score times the weight into a gain.
+# each class that is present has a channel. `unit` turns a score times the weight into a gain,
+# and no split can beat one that scores `perfect`.
 AT_HAND = np.dtype(
     [
         ("total", np.int64),
@@ -42,9 +43,12 @@ AT_HAND = np.dtype(
         ("least_weight", np.float64),
         ("unit", np.float64),
         ("noise", np.float64),
+        ("perfect", np.float64),
     ]
 )
 
+_BATCH = 4
+_LINE = 16
 _ROWS_WORTH_SHARING = 1024
 
 
@@ -52,12 +56,12 @@ class Impurity(NamedTuple):
     criterion: int
     classes: int
     max_features: int
+    draws: bool
     # By weight. 0 is no limit.
     least_leaf: float
     least_fraction: float
     least_split: float
-    y: Array  # float64 [rows]
-    weights: Array  # float32 [rows]
+    pairs: Array  # float64 [rows, 2]: the target and the weight, fetched from memory together
     at_hand: Array
     # For the node's rows, in order.
     own_y: Array
@@ -68,15 +72,40 @@ class Impurity(NamedTuple):
     class_channels: Array
     totals: Array
     # For each share.
-    cells: Array  # int64 [room * classes], all zero between uses
-    seen: Array  # uint8 [room], likewise
+    batches: Array  # int64 [_LINE]: the columns being tallied
+    cells: Array  # int64 [_BATCH * room * classes], all zero between uses
+    seen: Array  # uint8 [_BATCH * room], likewise
     left: Array  # int64 [classes]
+
+
+def make_impurity(
+    bins: Bins, growth: Growth, y: Array, classes: int, criterion: int, **limits: Any
+) -> Impurity:
+    pairs = np.empty((bins.rows, 2))
+    pairs[:, 0] = y
+    return Impurity(
+        criterion=criterion,
+        classes=classes,
+        pairs=pairs,
+        at_hand=np.zeros(1, AT_HAND),
+        own_y=np.empty(bins.rows),
+        own_weights=np.empty(bins.rows),
+        amounts=np.empty(bins.rows, np.int64),
+        channel_of=np.empty(bins.rows, np.int32),
+        class_channels=np.empty(classes, np.int32),
+        totals=np.empty(classes, np.int64),
+        batches=np.zeros((growth.shares, _LINE), np.int64),
+        cells=np.zeros((growth.shares, _BATCH * growth.room * classes), np.int64),
+        seen=np.zeros((growth.shares, _BATCH * growth.room), np.uint8),
+        left=np.empty((growth.shares, classes), np.int64),
+        **limits,
+    )
 
 
 @hook
 def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     if job == SEARCH:
-        _search(work.bins, work.growth, work.measure, share, first, second)
+        _search(work.bins, work.growth, work.measure, share, first)
     elif share == 0:
         partition(work.bins, work.growth, share, first)
 
@@ -93,19 +122,20 @@ def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
             and node.depth < growth.max_depth
             and _take(work.measure, growth.order + start, count, parent < 0)
         ):
-            run(work, SEARCH, start, count, growth.shares > 1 and count > _ROWS_WORTH_SHARING)
+            node.constant = growth.nodes[parent].constant if parent >= 0 else 0
+            run(work, SEARCH, index, 0, growth.shares > 1 and count > _ROWS_WORTH_SHARING)
             score = adopt(growth, node, 0)
             if score >= 0:
                 node.gain = score * hessian_of(at_hand.total) * at_hand.unit
 
 
-@routine()
+@routine(fastmath={"reassoc", "nsz"})
 def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
     """Make these rows the node in hand, unless they are too few or all alike."""
     y, weights, amounts, at_hand = state.own_y, state.own_weights, state.amounts, state.at_hand[0]
     weight, weighted, differ = 0.0, 0.0, False
     for i in range(count):
-        y[i], weights[i] = state.y[rows[i]], state.weights[rows[i]]
+        y[i], weights[i] = state.pairs[2 * rows[i]], state.pairs[2 * rows[i] + 1]
         weight += weights[i]
         weighted += y[i] * weights[i]
         differ |= y[i] != y[0]
@@ -114,7 +144,7 @@ def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
     if not differ or weight < max(state.least_split, 2 * at_hand.least_weight):
         return False
     low = high = scale_for(weight)
-    mean = weighted / weight
+    mean, at_hand.perfect = weighted / weight, 0.0 if count == 2 else np.inf
     at_hand.least, at_hand.channels, at_hand.unit = (
         max(1, int(at_hand.least_weight * low)),
         1,
@@ -137,6 +167,7 @@ def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
         high = scale_for(magnitude)
     else:
         mean = np.rint(mean * high) / high
+        at_hand.perfect = min(at_hand.perfect, mean * (1 - mean) * (1 - 1e-6))
     total = squares = 0
     for i in range(count):
         amounts[i] = pack((y[i] - mean) * high, low, weights[i])
@@ -167,83 +198,109 @@ def _take_classes(state: Impurity, count: int, scale: float) -> int:
 
 
 @routine()
-def _search(
-    bins: Bins, growth: Growth, state: Impurity, share: int, start: int, count: int
-) -> None:
-    """Draws columns until `max_features` of them could be split. Only one share may draw."""
-    at_hand, best, listed = state.at_hand[0], growth.found[2 * share], listed_for(growth, share)
-    cells, seen = (
-        state.cells + share * growth.room * state.classes,
-        state.seen + share * growth.room,
-    )
-    members, left = (
+def _search(bins: Bins, growth: Growth, state: Impurity, share: int, index: int) -> None:
+    """Tries columns until `max_features` of them could be split. Only a lone share may draw."""
+    node, at_hand, best = growth.nodes[index], state.at_hand[0], growth.found[2 * share]
+    listed, batch = listed_for(growth, share), state.batches + share * _LINE
+    cells = state.cells + share * _BATCH * growth.room * state.classes
+    seen, members = (
+        state.seen + share * _BATCH * growth.room,
         growth.found_members + 2 * share * growth.room,
-        state.left + share * state.classes,
     )
     rule, channels = Rule(at_hand.total, 0.0, at_hand.least), at_hand.channels
-    tally = Tally(cells, state.totals, left, channels, state.criterion)
-    rows, tried = growth.order + start, 0
-    best.gain = NO_SCORE
-    for place in range(share, bins.columns, growth.shares):
-        draws = state.max_features < bins.columns
-        column = draw_column(growth, place, bins.columns) if draws else place
-        if column < bins.narrow:
-            _tally(
-                rows,
-                count,
-                bins.tiles + column * bins.rows,
-                state.amounts,
-                state.channel_of,
-                channels,
-                cells,
-                seen,
-            )
-        else:
-            _tally(
-                rows,
-                count,
-                wide_column(bins, column),
-                state.amounts,
-                state.channel_of,
-                channels,
-                cells,
-                seen,
-            )
-        occupied = 0
-        for first in range(0, bins.sizes[column], FLAGS):
-            flags = take_flags(seen + first)
-            while flags:
-                listed.bins[occupied] = first + lowest_bit(flags)
-                occupied += 1
-                flags &= flags - 1
+    is_small = node.rows <= _ROWS_WORTH_SHARING
+    place, step = (share * bins.columns, 1) if is_small else (share, growth.shares)
+    best.gain, tried = NO_SCORE, 0
+    while place < bins.columns and (tried < state.max_features or best.gain < 0):
+        # Several columns are tallied at once, so that no addition waits for the one before.
+        wanted, size, column = min(_BATCH, max(1, state.max_features - tried)), 0, 0
+        while place < bins.columns and size < wanted and not (size and column >= bins.narrow):
+            drawn = draw_column(growth, place, bins.columns) if state.draws else place
+            place += step
+            if drawn >= 64 or not node.constant >> drawn & 1:
+                column = batch[size] = drawn
+                size += 1
+                if at_hand.perfect == 0:
+                    break
+        rows = growth.order + spans_of(growth, index, 0)[0]
+        _tally(bins, state, rows, node.rows, batch, size, cells, seen, growth.room)
 
-        if occupied > 1 and bins.is_category[column]:
-            tried += offer_set(best, members, column, tally, listed, occupied, rule, at_hand.noise)
-        elif occupied > 1:
-            offer_cut(best, column, tally, listed, occupied, rule)
-            tried += 1
-        for i in range(occupied):
+        for j in range(size):
+            column, own = batch[j], cells + j * growth.room * channels
+            tally = Tally(
+                own, state.totals, state.left + share * state.classes, channels, state.criterion
+            )
+            count = _occupied(seen + j * growth.room, bins.sizes[column], listed.bins)
+            if count > 1 and bins.is_category[column]:
+                tried += offer_set(best, members, column, tally, listed, count, rule, at_hand.noise)
+            elif count > 1:
+                offer_cut(best, column, tally, listed, count, rule)
+                tried += 1
+            elif is_small and column < 64:
+                node.constant |= 1 << column
             if channels == 1:
-                cells[listed.bins[i]] = 0
+                for i in range(count):
+                    own[listed.bins[i]] = 0
             else:
-                for channel in range(channels):
-                    cells[listed.bins[i] * channels + channel] = 0
-        if tried >= state.max_features and best.gain >= 0:
+                for i in range(count):
+                    for channel in range(channels):
+                        own[listed.bins[i] * channels + channel] = 0
+        if is_small and best.gain >= at_hand.perfect:
             return
 
 
 @routine()
 def _tally(
+    bins: Bins,
+    state: Impurity,
     rows: Array,
     count: int,
-    values: Array,
-    amounts: Array,
-    channel_of: Array,
-    channels: int,
+    batch: Array,
+    size: int,
     cells: Array,
     seen: Array,
+    room: int,
 ) -> None:
-    for i in range(count):
-        value = np.int64(values[rows[i]])
-        seen[value] = True
-        cells[value if channels == 1 else value * channels + channel_of[i]] += amounts[i]
+    """Only the last column of the batch may be wide."""
+    channels = state.at_hand[0].channels
+    if size and batch[size - 1] >= bins.narrow:
+        size -= 1
+        wide = wide_column(bins, batch[size])
+        for i in range(count):
+            value = size * room + wide[rows[i]]
+            seen[value] = True
+            cells[value * channels + state.channel_of[i] * (channels > 1)] += state.amounts[i]
+    first, second = bins.by_column + batch[0] * bins.rows, bins.by_column + batch[1] * bins.rows
+    third, fourth = bins.by_column + batch[2] * bins.rows, bins.by_column + batch[3] * bins.rows
+    for i in range(count if size else 0):
+        row, amount = rows[i], state.amounts[i]
+        own = cells + state.channel_of[i] if channels > 1 else cells
+        _count(own, seen, np.int64(first[row]), channels, amount)
+        if size > 1:
+            _count(own, seen, room + np.int64(second[row]), channels, amount)
+        if size > 2:
+            _count(own, seen, 2 * room + np.int64(third[row]), channels, amount)
+        if size > 3:
+            _count(own, seen, 3 * room + np.int64(fourth[row]), channels, amount)
+
+
+@routine()
+def _count(cells: Array, seen: Array, value: int, channels: int, amount: int) -> None:
+    seen[value] = True
+    cells[value * channels] += amount
+
+
+@routine()
+def _occupied(seen: Array, size: int, found: Array) -> int:
+    """Lists the bins that were seen, four at a time so that few of them cost no missed branch."""
+    count = 0
+    for first in range(0, size, FLAGS):
+        flags = take_flags(seen + first)
+        while True:
+            for _ in range(4):
+                found[count] = first + lowest_bit(flags)
+                count += flags != 0
+                flags &= flags - 1
+            if not flags:
+                break
+    return count

@@ -14,6 +14,7 @@ from milliner_training.trees.rounds import LOGISTIC, SOFTMAX, SQUARED
 
 # The rows that a class with none is taken to have, which keeps its logit finite.
 _LEAST_ROWS = 1e-3
+_LARGEST_TARGET = 1e15
 _LONGEST_STEP = 1000.0
 _SEARCH_STEPS = 40
 
@@ -39,7 +40,9 @@ class Loss:
         return Loss(SOFTMAX, logits - logits.max())
 
     def targets(self, y: Array) -> Array:
-        return np.asarray((y - self.shift) / self.scale if self.kind == SQUARED else y, np.float32)
+        if self.kind == SQUARED:
+            y = np.clip((y - self.shift) / self.scale, -_LARGEST_TARGET, _LARGEST_TARGET)
+        return y.astype(np.float32)
 
     def curvature(self) -> float:
         """Every class steps at once, so with few of them each must step less far."""

@@ -149,7 +149,9 @@ def take_flags(_: Any, flags: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(a[0], cgutils.true_bit)
+    return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(
+        a[0], cgutils.false_bit
+    )
 
 
 @intrinsic

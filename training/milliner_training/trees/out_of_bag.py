@@ -27,11 +27,10 @@ class OutOfBag:
 
     def add(self, planted: Planted, drawn: Array) -> None:
         leaves = planted.trees.leaves
-        values = np.rint((leaves.values.astype(np.float64) - self._shift) / self._scale / _GRAIN)
-        rows = np.flatnonzero(drawn == 0)
-        table = (leaves.starts, leaves.outputs, values * _GRAIN)
+        values = (leaves.values.astype(np.float64) - self._shift) / self._scale
+        table = (leaves.starts, leaves.outputs, values)
         with self._lock:
-            _add(rows, planted.leaf_of, *table, self._sums, self._moments)
+            _add(np.flatnonzero(drawn == 0), planted.leaf_of, *table, self._sums, self._moments)
 
     def error(self) -> float | None:
         """The share misclassified, or the mean squared error. None if no row was left out."""
@@ -78,5 +77,6 @@ def _add(
     for row in rows:
         moments[row, 0] += 1
         for i in range(starts[leaf_of[row]], starts[leaf_of[row] + 1]):
-            sums[row, outputs[i]] += values[i]
-            moments[row, 1] += values[i] * values[i]
+            value = np.rint(values[i] / _GRAIN) * _GRAIN
+            sums[row, outputs[i]] += value
+            moments[row, 1] += value * value

@@ -14,9 +14,9 @@ from milliner_training.learning import Examples
 from milliner_training.trees import settings
 from milliner_training.trees.binning import Binned
 from milliner_training.trees.crew import EVALUATE, PERFORM, serve, with_helpers
-from milliner_training.trees.freezing import Grown, freeze, gains_by_feature
+from milliner_training.trees.freezing import Grown, freeze
 from milliner_training.trees.grower import Growth, Work, admit, grow, make_growth, spans_of
-from milliner_training.trees.impurities import AT_HAND, Impurity, evaluate, perform
+from milliner_training.trees.impurities import Impurity, evaluate, make_impurity, perform
 from milliner_training.trees.native import address_of, pointers, routine
 from milliner_training.trees.tallies import ENTROPY, GINI, VARIANCE
 
@@ -38,7 +38,10 @@ class Limits(NamedTuple):
 
 
 class Planted(NamedTuple):
-    """`leaf_of` has a row of `trees.leaves` for every row of the table, weighted or not."""
+    """`leaf_of` has a row of `trees.leaves` for every row of the table, weighted or not.
+
+    It and `counts`, each node's rows, last only until the next tree is planted.
+    """
 
     trees: Trees
     leaf_of: Array
@@ -63,31 +66,26 @@ class Planter:
         criterion: Criterion,
         limits: Limits,
         threads: int = 1,
+        shuffles: bool = False,
     ) -> None:
+        """If it `shuffles`, ties between columns are broken at random."""
         bins, classes = binned.bins, int(examples.outputs)
         features = _count_features(limits.max_features, bins.columns)
         threads = min(threads, bins.columns, bins.rows * bins.columns // _CELLS_FOR_A_THREAD)
-        shares = max(1, threads) if features == bins.columns else 1
+        draws = shuffles or features < bins.columns
+        shares = 1 if draws else max(1, threads)
         growth = make_growth(bins, limits.max_depth, limits.max_leaf_nodes, shares)
-        impurity = Impurity(
-            criterion=_criterion_for(criterion, examples),
-            classes=classes,
+        impurity = make_impurity(
+            bins,
+            growth,
+            examples.y,
+            classes,
+            _criterion_for(criterion, examples),
             max_features=features,
+            draws=draws,
             least_leaf=float(limits.min_samples_leaf * (limits.min_samples_leaf > 1)),
             least_fraction=float(limits.min_weight_fraction_leaf),
             least_split=float(limits.min_samples_split * (limits.min_samples_split > 2)),
-            y=examples.y.astype(np.float64),
-            weights=np.empty(bins.rows, np.float32),
-            at_hand=np.zeros(1, AT_HAND),
-            own_y=np.empty(bins.rows),
-            own_weights=np.empty(bins.rows, np.float32),
-            amounts=np.empty(bins.rows, np.int64),
-            channel_of=np.empty(bins.rows, np.int32),
-            class_channels=np.empty(classes, np.int32),
-            totals=np.empty(classes, np.int64),
-            cells=np.zeros((shares, growth.room * classes), np.int64),
-            seen=np.zeros((shares, growth.room), np.uint8),
-            left=np.empty((shares, classes), np.int64),
         )
         self._binned, self._work = binned, Work(bins, growth, impurity)
         self._harvest = _Harvest(
@@ -101,10 +99,12 @@ class Planter:
         """A leaf holds its rows' mean, or their classes' shares. Some row must have weight."""
         work, harvest = self._work, self._harvest
         growth, impurity = work.growth, work.measure
-        impurity.weights[:] = weights
+        weights = np.asarray(weights, np.float32)
         growth.random[0] = seed
         with_helpers(
-            growth.board, lambda: _plant(work, harvest, 0), lambda i: _plant(work, harvest, i)
+            growth.board,
+            lambda: _plant(work, weights, harvest, 0),
+            lambda i: _plant(work, weights, harvest, i),
         )
         nodes = growth.nodes[: growth.used[0]]
         starts = harvest.starts[: len(nodes) // 2 + 2].copy()
@@ -114,13 +114,9 @@ class Planter:
             harvest.outputs[: starts[-1]].copy(),
             harvest.values[: starts[-1]].astype(precision),
         )
-        grown = Grown(nodes, growth.members, np.zeros(1))
-        return Planted(
-            trees=freeze(grown, self._binned, leaves, np.zeros(impurity.classes)),
-            leaf_of=harvest.leaf_of.copy(),
-            gains=gains_by_feature(nodes, self._binned),
-            counts=nodes["rows"].copy(),
-        )
+        grown = Grown(nodes, growth.members[: growth.used[1]], np.zeros(1))
+        trees, gains = freeze(grown, self._binned, leaves, np.zeros(impurity.classes))
+        return Planted(trees, harvest.leaf_of, gains, nodes["rows"])
 
 
 def _criterion_for(criterion: Criterion, examples: Examples) -> int:
@@ -140,7 +136,7 @@ def _count_features(wanted: MaxFeatures, columns: int) -> int:
 
 
 @kernel(_nrt=False)
-def _plant(arrays: Work, harvest: _Harvest, share: int) -> None:
+def _plant(arrays: Work, weights: Array, harvest: _Harvest, share: int) -> None:
     work = pointers(arrays)
     if share:
         serve(work, share)
@@ -151,14 +147,16 @@ def _plant(arrays: Work, harvest: _Harvest, share: int) -> None:
     growth.used[0] = growth.used[1] = 0
     growth.hooks[PERFORM] = address_of(perform, work)
     growth.hooks[EVALUATE] = address_of(evaluate, work)
-    admit(growth, 0, 0, bins.rows, impurity.weights)
+    for row in range(bins.rows):
+        impurity.pairs[2 * row + 1] = pointers(weights)[row]
+    admit(growth, 0, 0, bins.rows, pointers(weights))
     grow(work)
     _fill_leaves(growth, impurity, pointers(harvest))
 
 
 @routine()
 def _fill_leaves(growth: Growth, impurity: Impurity, harvest: _Harvest) -> None:
-    y, leaf, filled = impurity.y, 0, 0
+    pairs, leaf, filled = impurity.pairs, 0, 0
     for index in range(growth.used[0]):
         if growth.nodes[index].left:
             continue
@@ -166,15 +164,16 @@ def _fill_leaves(growth: Growth, impurity: Impurity, harvest: _Harvest) -> None:
         for label in range(impurity.classes):
             sums[label] = 0
         # A mean is taken about one of its values, so that equal values give that value exactly.
-        centre = y[growth.order[spans[0]]] if impurity.criterion == VARIANCE else 0.0
+        centre = pairs[2 * growth.order[spans[0]]] if impurity.criterion == VARIANCE else 0.0
         for i in range(spans[0], spans[1]):
             row = growth.order[i]
+            y, own_weight = pairs[2 * row], pairs[2 * row + 1]
             harvest.leaf_of[row] = leaf
-            weight += impurity.weights[row]
+            weight += own_weight
             if impurity.criterion == VARIANCE:
-                sums[0] += (y[row] - centre) * impurity.weights[row]
+                sums[0] += (y - centre) * own_weight
             else:
-                sums[int(y[row])] += impurity.weights[row]
+                sums[int(y)] += own_weight
         for i in range(spans[2], spans[3]):
             harvest.leaf_of[growth.order[i]] = leaf
         for label in range(impurity.classes):

@@ -211,7 +211,7 @@ def _pack(state: Round, output: int, rows: int, start: int, stop: int) -> int:
         gradient, hessian = _derivatives(
             state.loss, output, predicted[row], y[row], state.curvature, state.flatness
         )
-        amount = pack(gradient * high, hessian * low, drawn[row])
+        amount = pack(gradient * high, hessian * low, drawn[row]) if drawn[row] else 0
         state.gradients.packed[row] = amount
         total += amount
     return total

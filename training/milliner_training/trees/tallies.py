@@ -8,7 +8,7 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_training.trees.binning import GAP
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
-from milliner_training.trees.grower import beats, record_cut
+from milliner_training.trees.grower import record_cut
 from milliner_training.trees.native import routine
 from milliner_training.trees.sums import NO_SCORE, Rule, best_cut, hessian_of
 
@@ -38,7 +38,7 @@ def offer_cut(best: Any, column: int, tally: Tally, listed: Listed, count: int, 
             score, place = best_cut(running, count, gaps * gaps_left, rule)
         else:
             score, place = _best_class_cut(tally, values, running, count, gaps * gaps_left, rule)
-        if beats(score, column, best):
+        if score > best.gain:
             best.gain, best.column, best.gaps_left = score, column, gaps_left
             above = np.int64(values[place + 1]) if place + 1 < count else GAP
             record_cut(best, np.int64(values[place]), above, running[place], gaps, rule.total)
@@ -81,7 +81,7 @@ def offer_set(
         for i in range(count):
             listed.sums[i] = listed.bins[listed.ranking[i]]
         score, place = _best_class_cut(tally, listed.sums, listed.running, count, 0, rule)
-    if score >= 0 and beats(score * trust, column, best):
+    if score >= 0 and score * trust > best.gain:
         best.gain, best.column = score * trust, column
         record_set(best, members, listed, count, place, ordering.total)
     return True

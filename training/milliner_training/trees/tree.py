@@ -31,7 +31,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         planted = planter.plant(weights, int(np.random.default_rng(context.seed).integers(2**63)))
         context.progress(1, 1)
         return Fitted(
-            msgspec.structs.replace(planted.trees, counts=planted.counts),
+            msgspec.structs.replace(planted.trees, counts=planted.counts.copy()),
             importances=shares_of(planted.gains),
             settled=self,
             details={"nodes": len(planted.counts), "leaves": len(planted.trees.leaves)},
