@@ -10,8 +10,8 @@ from milliner_models.errors import DamagedModel, require
 from milliner_models.graph import OPSETS, Graph, Value
 
 
-def read_model(content: bytes) -> onnx.ModelProto:
-    """The model in our operator set, with no functions, and with inputs that are not weights."""
+def parse_model(content: bytes) -> onnx.ModelProto:
+    """Refuses a model that would have onnxruntime read other files."""
     try:
         model = onnx.load_model_from_string(content)
     except Exception as error:  # protobuf's own
@@ -20,6 +20,12 @@ def read_model(content: bytes) -> onnx.ModelProto:
         not any(tensor.data_location or tensor.external_data for tensor in _tensors(model)),
         "its weights are in other files (external data); save it as one file",
     )
+    return model
+
+
+def read_model(content: bytes) -> onnx.ModelProto:
+    """The model in our operator set, with no functions, and with inputs that are not weights."""
+    model = parse_model(content)
     versions = {opset.domain: opset.version for opset in model.opset_import}
     try:
         if model.functions:
