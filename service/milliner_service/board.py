@@ -6,7 +6,7 @@ from collections.abc import Iterator
 WIDTH = 20
 MAX_SERIES = 8192
 
-FREE, STARTING, SERVING = 0, 1, 2
+FREE, STARTING, SERVING, DRAINING = range(4)
 
 _NAME_BYTES = 256
 
@@ -15,7 +15,7 @@ class Slot:
     """Named rows of WIDTH numbers. One worker writes; its successor carries the counts on."""
 
     def __init__(self) -> None:
-        self._head = memoryview(mmap.mmap(-1, 16)).cast("q")
+        self._head = memoryview(mmap.mmap(-1, 24)).cast("q")
         self._names = mmap.mmap(-1, MAX_SERIES * _NAME_BYTES)
         self.cells = memoryview(mmap.mmap(-1, MAX_SERIES * WIDTH * 8)).cast("d")
 
@@ -26,6 +26,14 @@ class Slot:
     @state.setter
     def state(self, state: int) -> None:
         self._head[0] = state
+
+    @property
+    def connections(self) -> int:
+        return self._head[2]
+
+    @connections.setter
+    def connections(self, count: int) -> None:
+        self._head[2] = count
 
     def __len__(self) -> int:
         return self._head[1]

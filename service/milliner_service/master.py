@@ -15,7 +15,7 @@ from milliner_service.board import FREE, Board
 from milliner_service.front.rates import Rates
 from milliner_service.logs import JsonFormatter, log
 from milliner_service.settings import DRAIN_SECONDS, Settings
-from milliner_service.worker import BACKLOG, Shared, Worker
+from milliner_service.worker import Shared, Worker
 
 
 class Master(BaseApplication):  # type: ignore[misc]
@@ -31,7 +31,7 @@ class Master(BaseApplication):  # type: ignore[misc]
         self._shared = Shared(settings, threads, exposed, board, Rates(), tls)
         self._options = {
             "bind": f"fd://{listener.detach()}",
-            "backlog": BACKLOG,
+            "backlog": socket.SOMAXCONN,
             "workers": settings.workers,
             "worker_class": Worker,
             "logger_class": _JsonLogger,

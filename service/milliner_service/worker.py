@@ -13,15 +13,15 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import uvloop
 from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
 from milliner_models.store import Store
-from milliner_service.board import SERVING, Board, Slot
-from milliner_service.front.connection import Connection
+from milliner_service.board import STARTING, Board, Slot
+from milliner_service.front.acceptor import Acceptor
 from milliner_service.front.dispatch import Front
 from milliner_service.front.gate import Gate
 from milliner_service.front.rates import Rates
@@ -31,8 +31,6 @@ from milliner_service.metrics import Metrics
 from milliner_service.plane.catalog import POLL_SECONDS, Catalog
 from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
 from milliner_service.views import Service
-
-BACKLOG = 2048
 
 
 class Shared(NamedTuple):
@@ -58,83 +56,68 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             uvloop.run(self._serve(self.wsgi))
         except BaseException:
             log.exception("worker_failed")
-            # gunicorn stops, rather than forking for ever, if a worker cannot start.
-            self._exit(1 if self.slot.state == SERVING else Arbiter.WORKER_BOOT_ERROR)
-        self._exit()
+        # gunicorn stops, rather than forking for ever, if a worker cannot start.
+        self._exit(Arbiter.WORKER_BOOT_ERROR if self.slot.state == STARTING else 1)
 
     def _exit(self, code: int = 0) -> NoReturn:
         """Without waiting for threads, whose work nobody is left to take."""
         self._writer.stop()
         os._exit(code)
 
-    async def _serve(self, shared: Shared) -> None:
-        loop, settings, stopping = asyncio.get_running_loop(), shared.settings, asyncio.Event()
-        loop.add_signal_handler(signal.SIGTERM, stopping.set)
+    async def _serve(self, shared: Shared) -> NoReturn:
+        loop, settings, board = asyncio.get_running_loop(), shared.settings, shared.board
+        loop.add_signal_handler(signal.SIGTERM, setattr, self, "alive", False)
         for quick in (signal.SIGINT, signal.SIGQUIT):
             loop.add_signal_handler(quick, self._exit)
-        if not self.alive:
-            return
         store = Store(settings.store)
         if settings.local_copy:
             store.keep_copy(Path(settings.local_copy))
         catalog = Catalog(store, shared.threads, settings.max_rows)
-        gate, metrics = (
-            Gate(settings, shared.rates, shared.exposed),
-            Metrics(shared.board, self.slot),
-        )
+        gate, metrics = Gate(settings, shared.rates, shared.exposed), Metrics(board, self.slot)
         service = Service(settings, catalog, metrics, lambda: gate.ready and catalog.ready)
-        front = Front(service, gate, Replier(service, gate, self._writer), _most_connections())
-        clock = asyncio.create_task(self._keep_time(front, stopping))
+        self._front = Front(service, gate, Replier(service, gate, self._writer), _capacity())
+        self._next_second = time.monotonic()
 
         # Until this worker can answer, connections wait for it or go to another.
-        read_keys = functools.partial(catalog.guarded, "keys", lambda: gate.refresh(store))
-        loading = asyncio.gather(
-            asyncio.to_thread(read_keys), asyncio.to_thread(catalog.refresh, patient=True)
-        )
-        while not loading.done():
-            await asyncio.wait([loading], timeout=0.1)
-            if stopping.is_set():
-                self._exit()
-        for refresh in (read_keys, catalog.refresh):
-            threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
+        await self._follow(catalog, lambda: gate.refresh(store))
         # The libraries' objects live for ever, and looking them over would stall a request.
         gc.freeze()
-        tls = shared.tls()
-        timeouts: dict[str, Any] = {"ssl_handshake_timeout": settings.stall_timeout} if tls else {}
-        server = await loop.create_server(
-            lambda: Connection(front),
-            sock=self.sockets[0].sock,
-            backlog=BACKLOG,
-            ssl=tls,
-            **timeouts,
-        )
-        self.slot.state = SERVING
+        acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, board, self.slot)
         log.info("ready")
+        await self._while(self._is_wanted)
 
-        await stopping.wait()
         # In a restart, gunicorn stops the old workers as soon as it has forked the new.
-        await _while(lambda: shared.board.anyone_starting() and self.ppid == os.getppid())
-        server.close()
-        front.draining = True
-        await asyncio.sleep(0.05)  # for connections that were accepted in this turn
-        await _while(lambda: bool(front.connections))
-        clock.cancel()
+        await self._while(lambda: board.anyone_starting() and self._has_master(), DRAIN_SECONDS)
+        acceptor.close()
+        self._front.draining = True
+        await self._while(lambda: self.slot.connections > 0, DRAIN_SECONDS)
         self._exit()
 
-    async def _keep_time(self, front: Front, stopping: asyncio.Event) -> None:
-        while True:
-            self.notify()
-            if self.ppid != os.getppid():
-                stopping.set()
-            await asyncio.sleep(1)
-            front.next_second()
+    async def _follow(self, catalog: Catalog, read_keys: Callable[[], None]) -> None:
+        """Read the store once, and then go on reading it in threads."""
+        keys = functools.partial(catalog.guarded, "keys", read_keys)
+        first = asyncio.gather(asyncio.to_thread(keys), asyncio.to_thread(catalog.refresh, True))
+        await self._while(lambda: self._is_wanted() and not first.done())
+        if not first.done():
+            self._exit()
+        for refresh in (keys, catalog.refresh):
+            threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
 
+    async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
+        """Wait, keeping the front's time and gunicorn's heartbeat."""
+        last_tick = self._front.tick + most_seconds
+        while condition() and self._front.tick < last_tick:
+            await asyncio.sleep(0.05)
+            if (now := time.monotonic()) >= self._next_second:
+                self._next_second = max(self._next_second + 1, now + 0.5)
+                self.notify()
+                self._front.next_second()
 
-async def _while(condition: Callable[[], bool]) -> None:
-    for _ in range(DRAIN_SECONDS * 20):
-        if not condition():
-            return
-        await asyncio.sleep(0.05)
+    def _is_wanted(self) -> bool:
+        return bool(self.alive) and self._has_master()
+
+    def _has_master(self) -> bool:
+        return bool(self.ppid == os.getppid())
 
 
 def _poll(refresh: Callable[[], None]) -> None:
@@ -143,10 +126,10 @@ def _poll(refresh: Callable[[], None]) -> None:
         refresh()
 
 
-def _most_connections() -> int:
-    """Takes the descriptors that connections need, if it may, and keeps some for files."""
-    spare, (soft, hard) = 128, resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = min(n for n in (hard, MAX_CONNECTIONS + spare) if n != resource.RLIM_INFINITY)
+def _capacity() -> int:
+    """The most connections. Takes the descriptors for them, if it may, and keeps some spare."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = min(n for n in (hard, MAX_CONNECTIONS * 4 // 3 + 1) if n != resource.RLIM_INFINITY)
     if soft != resource.RLIM_INFINITY and soft < allowed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return max(allowed - spare, allowed // 2)
+    return allowed * 3 // 4

@@ -24,7 +24,10 @@ def server(tmp_path_factory):
     add_constant(store, "one", 1)
     add_constant(store, "large", 1, trees=20_000)
     with serving(store, "--max-body-bytes", LIMIT, "--stall-timeout", 3) as server:
-        yield server
+        with Wire(server, post()) as server.idle:
+            assert answered(server.idle)
+            server.idle_since = time.monotonic()
+            yield server
         assert not server.events("internal_error")
         assert "Traceback" not in server.log_text()
 
@@ -185,6 +188,12 @@ def test_request_ids_are_echoed_only_if_plain(server):
     eventually(lambda: any(line["request_id"] == "phone-17" for line in server.events("request")))
 
 
+def test_a_connection_outlasts_the_idle_timeout_of_a_load_balancer(server):
+    time.sleep(max(0, server.idle_since + 65 - time.monotonic()))
+    server.idle.send(post())
+    assert answered(server.idle)
+
+
 def test_tls(store, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     command = [program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=a"]
@@ -192,7 +201,8 @@ def test_tls(store, tmp_path):
     subprocess.run(command, check=True, capture_output=True)
     add_constant(store, "large", 1, trees=20_000)
     options = ("--certificate", certificate, "--private-key", key, "--max-body-bytes", 100_000)
-    with serving(store, *options) as server:
+    with serving(store, *options, prefix=[program("prlimit"), "--nofile=200"]) as server:
+        silent = [Wire(server) for _ in range(300)]
         server.session.verify = str(certificate)
         assert server.url.startswith("https://") and server.predict("one", [[1]]).ok
         assert server.post("/v1/models/one:predict", data=bytes(LIMIT)).status_code == 413
@@ -200,4 +210,6 @@ def test_tls(store, tmp_path):
         assert download == store.read(store.manifest("large"), "model.json")
         with Wire(server, post()) as plain, pytest.raises((OSError, ValueError, IndexError)):
             plain.reply()
+        for wire in silent:
+            wire.close()
         assert server.predict("one", [[1]]).ok

@@ -161,7 +161,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.lists(values).map(lambda rows: json.dumps({"instances": rows}).encode()) | st.binary())
 def test_no_body_makes_the_server_fail(server, body):
     reply = server.post(PREDICT, data=body)

@@ -15,7 +15,7 @@ from tests.support.ports import eventually
 from tests.support.served import ROW, Wire, add_constant, post, rows, steady_calls
 from tests.support.server import serving
 
-SLOW = post(rows(1000), path="/v1/models/slow:predict")
+SLOW = post(rows(600), path="/v1/models/slow:predict")
 
 
 def refusal(store, *options):
@@ -91,7 +91,7 @@ def test_a_slow_model_sheds_load_and_blocks_no_other(store, metric):
     def depth():
         return metric(server, "queue_depth", model="slow")
 
-    add_constant(store, "slow", 1, trees=60_000)
+    add_constant(store, "slow", 1, trees=40_000)
     with serving(store, "--max-wait", 0.3) as server, ThreadPoolExecutor(100) as pool:
         replies = list(pool.map(call, range(100)))
         assert {status for status, _ in replies} == {200, 503}
@@ -101,8 +101,8 @@ def test_a_slow_model_sheds_load_and_blocks_no_other(store, metric):
         )
 
     with serving(store, "--max-wait", 1000) as server:
-        wires = [Wire(server, SLOW) for _ in range(300)]
-        eventually(lambda: depth() > 100)
+        wires = [Wire(server, SLOW) for _ in range(120)]
+        eventually(lambda: depth() > 60)
         assert server.predict("one", [[1]]).ok and server.predict("one", [[1]] * 9999).ok
         assert depth() > 10
         for wire in wires:

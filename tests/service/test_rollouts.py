@@ -2,10 +2,10 @@
 
 import gc
 import shutil
-import threading
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from milliner_models.store import rollout
@@ -96,15 +96,32 @@ def test_canaries_and_labels_over_http(store):
         assert version(server, "one/labels/next") == 2
 
 
-def test_a_hundred_swaps_leave_nothing_behind(store, catalog):
-    served, threads = weakref.WeakSet(), threading.active_count()
-    for number in range(2, 102):
+def test_memory_threads_and_descriptors_level_off_over_a_hundred_swaps(store):
+    def usage():
+        process = Path(f"/proc/{server.workers()[0]}")
+        counts = [len(list((process / part).iterdir())) for part in ("task", "fd")]
+        return np.array([int((process / "statm").read_text().split()[1]) / 256, *counts])
+
+    names, usages = [f"model-{n}" for n in range(10)], []
+    with serving(store) as server:
+        for number in range(1, 13):
+            for name in names:
+                add_constant(store, name, number, trees=300)
+            eventually(lambda number=number: all(version(server, n) == number for n in names))
+            usages.append(usage())
+    # Megabytes, threads and descriptors. The last two vary with what is running at the moment.
+    assert (usages[-1] - usages[1] <= [15, 6, 6]).all(), usages
+
+
+def test_old_versions_are_let_go(store, catalog):
+    served = weakref.WeakSet()
+    for number in range(2, 12):
         add_constant(store, "one", number)
         catalog.refresh(patient=True)
         assert catalog.find("one", None, None).version == number
         served |= {catalog.find("one", None, None), catalog.find("one", number - 1, None).load()}
     gc.collect()
-    assert len(served) <= 3 and threading.active_count() <= threads + 4
+    assert len(served) <= 3
 
 
 def test_a_start_with_live_broken_serves_the_version_before(store, catalog):

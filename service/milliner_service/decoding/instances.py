@@ -40,7 +40,10 @@ def parse_json(body: bytes, most_values: int = MAX_VALUES) -> Any:
 
 
 def instances_of(body: bytes, most: int, most_values: int = MAX_VALUES) -> list[Any]:
-    content = parse_json(body, most_values)
+    return instances_in(parse_json(body, most_values), most)
+
+
+def instances_in(content: Any, most: int) -> list[Any]:
     instances = content.get("instances") if isinstance(content, dict) else None
     if not isinstance(instances, list):
         raise InvalidInput(

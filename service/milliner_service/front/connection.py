@@ -180,6 +180,7 @@ class Connection(asyncio.Protocol):
         self.drop_waiting()
         self._forget_calls(keep=1)
         self._front.connections.discard(self)
+        self._front.on_leaving()
         # The parser refers back to this object, which would leave both to the collector.
         del self._parser
 

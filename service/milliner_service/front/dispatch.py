@@ -1,6 +1,7 @@
 """Takes each whole request to where it is answered: this turn, the Flask threads or a queue."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeAlias
@@ -33,10 +34,11 @@ class Front:
         """`capacity` is the most connections."""
         self.settings, self._catalog = service.settings, service.catalog
         self._metrics, self._gate, self._replier = service.metrics, gate, replier
-        self._application, self._capacity = Application(service), capacity
+        self._application, self.capacity = Application(service), capacity
         self.target = self._application.target
         self.proxies = Proxies(self.settings.trust_proxy)
         self.connections: set[Connection] = set()
+        self.on_leaving: Callable[[], None] = lambda: None
         self.allowance = Allowance(self.settings.max_body_bytes, self.connections)
         self.loop, self.tick, self.draining = asyncio.get_running_loop(), 0, False
         self._turn: Turn[_Ticket] = Turn(self._answer)
@@ -52,7 +54,7 @@ class Front:
 
     def welcome(self, connection: Connection) -> None:
         """When there are too many, those that have been silent longest make room."""
-        if len(self.connections) >= self._capacity:
+        if len(self.connections) >= self.capacity:
             ranked = sorted(self.connections, key=lambda c: (bool(c.calls), c.last_active))
             for quiet in ranked[: len(ranked) // 20 + 1]:
                 self.connections.discard(quiet)
@@ -68,6 +70,8 @@ class Front:
     def start(self, connection: Connection, call: Call) -> None:
         if call.early:
             self._finish(connection, call, call.early)
+        elif call.held and (refusal := self._busy(call.target.name)):
+            self._finish(connection, call, refusal)
         elif not self._take_shortcut(connection, call):
             view = partial(self._application.respond, call)
             self._queue(_VIEWS_QUEUE).submit(Job(view, partial(self._viewed, connection, call)))
@@ -84,6 +88,11 @@ class Front:
     def abandon(self, call: Call) -> None:
         self.allowance.release(call)
         self._replier.record(call, Reply(b"", 499, code="client_left"))
+
+    def _busy(self, model: str | None) -> MillinerError | None:
+        """Spares the work of decoding a large body that its model's queue would refuse."""
+        queue = self._queues.get(model or "")
+        return queue.refusal() if queue else None
 
     def _take_shortcut(self, connection: Connection, call: Call) -> bool:
         target, headers = call.target, call.headers
@@ -102,7 +111,7 @@ class Front:
         if decoded is None:
             return False
         batch, encode = decoded
-        call.warnings = batch.warnings
+        call.warnings, call.body = batch.warnings, b""
         if not self._turn.join(served, batch.values, (connection, call, served, batch, encode)):
             self._wait(connection, call, Queued(served.name, partial(_run, served, batch, encode)))
         return True

@@ -184,7 +184,8 @@ class Catalog:
             log.info("serving", extra={"fields": fields})
 
     def _visit(self, name: str, version: int) -> Served:
-        manifest = self._manifest(name, version) if version < 10**18 else None
+        listed = version in self.store.version_folders(name)
+        manifest = self._manifest(name, version) if listed else None
         if manifest is None:
             raise NotFound(f"{name} has no version {version}.", code="version_not_found")
         with self._changing:

@@ -34,13 +34,18 @@ class Queue:
         self._job_seconds = 0.0
 
     def submit(self, job: Job) -> None:
+        if refusal := self.refusal():
+            job.done(refusal)
+        else:
+            self._waiting[job] = time.monotonic()
+            self._advance()
+
+    def refusal(self) -> Unavailable | None:
+        """What a job would get now, if it would not be let in."""
         now = time.monotonic()
         wait = max(self._expected_wait(), now - next(iter(self._waiting.values()), now))
-        if len(self._waiting) >= MAX_WAITING or wait > self._max_wait:
-            job.done(self._overloaded())
-        else:
-            self._waiting[job] = now
-            self._advance()
+        full = len(self._waiting) >= MAX_WAITING or wait > self._max_wait
+        return self._overloaded() if full else None
 
     def withdraw(self, job: Job) -> bool:
         """Drop a job that has not started, and say whether it had not."""

@@ -1,0 +1,80 @@
+"""Files as instances, on a model that onnxruntime runs, in two workers."""
+
+import base64
+
+import numpy as np
+import pytest
+
+from milliner_models.description import Description
+from milliner_models.publishing import publish
+from milliner_models.schema import Classification, ImageInput
+from milliner_models.steps.activations import Softmax
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.convolution import Convolution
+from milliner_models.steps.dense import Reshape, Scale
+from milliner_models.store import Store
+from tests.support.pictures import saved
+from tests.support.ports import eventually
+from tests.support.server import serving
+
+PREDICT = "/v1/models/colour:predict"
+RED, GREEN, BLUE = (saved(np.full((8, 8, 3), 255 * row, np.uint8)) for row in np.eye(3))
+
+
+def publish_colours(store):
+    weights = np.tile(np.eye(3, dtype=np.float32), (2, 2, 1, 1))
+    steps = [
+        Scale(np.float32([1 / 255]), np.float32([0])),
+        Convolution(weights, np.zeros(3, np.float32), (1, 1), "valid"),
+        Reshape((3,)),
+        Softmax(),
+    ]
+    output = Classification("colour", ("red", "green", "blue"))
+    description = Description(input=ImageInput(2, 2, 3), output=output, predictor=Chain(steps))
+    publish(store, "colour", description, np.arange(24, dtype=np.uint8).reshape(2, 2, 2, 3))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("store"))
+    publish_colours(store)
+    with serving(store, workers=2) as server:
+        server.store = store
+        yield server
+
+
+def test_a_file_may_be_raw_in_a_form_or_base64(server):
+    assert server.post(PREDICT, data=BLUE).json()["predictions"] == ["blue"]
+    form = server.post(PREDICT, files=[("file", RED), ("file", GREEN)])
+    assert form.json()["predictions"] == ["red", "green"]
+    with_lines = base64.encodebytes(RED).decode()
+    url_safe = base64.urlsafe_b64encode(BLUE).decode().rstrip("=")
+    reply = server.predict("colour", [{"b64": with_lines}, {"image_bytes": {"b64": url_safe}}])
+    assert reply.json()["predictions"] == ["red", "blue"]
+    assert server.predict("colour", []).json()["predictions"] == []
+
+
+@pytest.mark.parametrize(
+    ("instance", "code"),
+    [([1], "invalid_row"), ({"b64": "é!"}, "invalid_value"), ({"b64": "AAAA"}, "invalid_image")],
+)
+def test_a_bad_file_names_its_row(server, instance, code):
+    error = server.predict("colour", [{"b64": base64.b64encode(RED).decode()}, instance]).json()
+    assert (error["code"], error["row"]) == (code, 1)
+
+
+def test_forms_are_checked(server):
+    assert server.post(PREDICT, files={"picture": RED}).json()["field"] == "file"
+    assert server.post(PREDICT, files=[("file", RED)] * 65).status_code == 413
+    cut = server.post(PREDICT, data=b"--x\r\n", headers={"Content-Type": "multipart/form-data"})
+    assert cut.status_code == 400
+
+
+def test_both_workers_predict_reload_and_predict(server):
+    def workers_with(version):
+        assert server.post(PREDICT, data=RED, headers={"Connection": "close"}).ok
+        return {line["pid"] for line in server.events("request") if line["version"] == version}
+
+    eventually(lambda: len(workers_with(1)) == 2)
+    publish_colours(server.store)
+    eventually(lambda: len(workers_with(2)) == 2)
