@@ -121,13 +121,14 @@ def paired(pairs: Iterable[Pair]) -> list[Block]:
 
 
 def clipped(examples: Examples) -> Block:
-    """Numbers may go half their usual range beyond either end of it."""
+    """Numbers may go a little beyond their usual range, and further where a trend may go on."""
     levels = levels_of(examples)
     values = np.sort(sample(examples, _RANGE_ROWS).X, axis=0).astype(np.float64)
     known, columns = (~np.isnan(values)).sum(axis=0), np.arange(len(levels))
     low, high = values[known // 1000, columns], values[known - 1 - known // 1000, columns]
     # A column that is nearly always the same has no usual range.
-    free, margin = (np.array(levels) > 0) | ~(high > low), (high - low) / 2
+    free = (np.array(levels) > 0) | ~(high > low)
+    margin = (high - low) * (0.05 if examples.times is None else 0.5)
     widest = float(np.finfo(np.float32).max)
     step = Clip(np.where(free, -widest, low - margin), np.where(free, widest, high + margin))
     return Block(step, [(column,) for column in range(len(levels))], levels)

@@ -24,6 +24,8 @@ from milliner_training.scoring import cost, mean_with_interval, row_losses
 # The log loss of someone who gives the right answer 95% of their confidence.
 _PERSON_COST = 0.05
 _POOR_RECALL = 0.3
+_SLIGHT_GAIN = 0.002
+_FEWEST_EXAMPLES = 5
 _IMPORTANCES_KEPT = 30
 
 
@@ -107,7 +109,7 @@ class Study:
         if curve is None or not isinstance(output, Classification) or output.threshold:
             return []
         now, best = curve.recall[curve.place_of(0.5)], curve.best
-        if now >= _POOR_RECALL or not self.beats_guessing:
+        if now >= _POOR_RECALL or curve.positives < _FEWEST_EXAMPLES or not self.beats_guessing:
             return []
         name = label(output.classes[curve.positive])
         advice = (
@@ -153,7 +155,8 @@ def study(trained: Trained, context: Context) -> Study:
         validated=validation is not None,
         verdict=verdict,
         remedies=remedies(verdict, trained, shares),
-        beats_guessing=mean_with_interval(gains, trained.test.groups).low > 0,
+        beats_guessing=len(gains) >= _FEWEST_EXAMPLES
+        and mean_with_interval(gains, trained.test.groups).low > _SLIGHT_GAIN * costs.constant,
         giveaways=leaks,
         importances=shares,
         importance_method=method,

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from milliner_models.schema import ImageInput
 from milliner_training.features.blocks import count_terms
 from milliner_training.options import DEFAULT_BUDGET
 from milliner_training.report.columns import Share
@@ -28,6 +29,7 @@ class Remedy(Struct, frozen=True):
 
 def remedies(verdict: Verdict, trained: Trained, importances: list[Share]) -> list[Remedy]:
     fitted, found = trained.fitted, []
+    is_picture = isinstance(trained.dataset.input, ImageInput)
     settings = structs.asdict(innermost(fitted.settled or trained.learner))
     if "alpha" in fitted.details:
         settings["alpha"] = fitted.details["alpha"]
@@ -38,6 +40,8 @@ def remedies(verdict: Verdict, trained: Trained, importances: list[Share]) -> li
         found += _against_variance(trained, settings if verdict != "both" else {}, importances)
     if verdict != "neither" and trained.table and trained.options.model != "auto":
         found.append(Remedy("Let the search choose", "--model auto"))
+    if verdict != "neither" and is_picture and not trained.options.start_from:
+        found.append(Remedy("A pretrained backbone", "--from hf:timm/resnet18.a1_in1k"))
     return found
 
 
@@ -71,17 +75,15 @@ def _against_bias(trained: Trained, settings: dict[str, Any]) -> Iterator[Remedy
             str(2 * int(size)) for size in re.findall(r"\d+", str(settings["hidden_layer_sizes"]))
         )
         yield Remedy("A larger network", f"--set hidden_layer_sizes={wider}")
-    if "dropout" in settings and settings["max_iter"]:
+    if "dropout" in settings and ("max_iter" in options.settings or not table):
         yield Remedy(
             "Longer training",
-            f"--set max_iter={3 * settings['max_iter']} --set early_stopping=false",
+            f"--set max_iter={3 * settings['max_iter']}",
         )
     if table and options.model == "auto":
         yield Remedy("A longer search", f"--budget {4 * (options.budget or DEFAULT_BUDGET):g}")
     if table:
         yield Remedy("More columns that say something about the target")
-    elif not options.start_from:
-        yield Remedy("A pretrained backbone, imported and named with --start-from")
 
 
 def _against_variance(
@@ -107,8 +109,6 @@ def _against_variance(
         )
     if (settings.get("max_depth") or 0) > 1:
         yield Remedy("Shallower trees", f"--set max_depth={settings['max_depth'] // 2}")
-    if trained.table is None and not options.start_from:
-        yield Remedy("A pretrained backbone, imported and named with --start-from")
 
 
 def _columns_needed(importances: list[Share]) -> int:

@@ -10,7 +10,9 @@ from milliner_training.learning import Examples
 
 
 class Tradeoff(NamedTuple):
+    # The class, and how many examples it has.
     positive: int
+    positives: int
     thresholds: Array
     # NaN where nothing is flagged.
     precision: Array
@@ -40,4 +42,6 @@ def tradeoff(scores: Array, examples: Examples, output: Classification) -> Trade
         for part in (chances, chances[examples.y == positive])
     )
     precision = np.where(flagged > 0, caught / np.maximum(flagged, 1), np.nan)
-    return Tradeoff(positive, thresholds, precision, caught / counts[positive])
+    return Tradeoff(
+        positive, int(counts[positive]), thresholds, precision, caught / counts[positive]
+    )

@@ -117,13 +117,20 @@ def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]
     count = 2 * _FOLDS if len(examples) >= _ROWS_FOR_TEN_FOLDS else _FOLDS
     wanted = round(thread_seconds * _WORK_FOR_A_FOLD / (work_a_row * len(examples)))
     most_rows = max(1000, int(thread_seconds * _MOST_WORK / work_a_row))
+    try:
+        latest_first = folds(examples, count, seed)[::-1]
+    except InvalidInput as error:
+        raise InvalidInput(
+            "--model auto needs at least 3 rows, groups or times: to learn from, to choose by and "
+            "to test on. Give more, or name another --model."
+        ) from error
     random = np.random.default_rng(seed)
     return [
         (
             np.sort(random.permutation(learn)[:most_rows]),
             np.sort(random.permutation(held)[: min(most_rows, _MOST_HELD_ROWS)]),
         )
-        for learn, held in folds(examples, count, seed)[::-1][: max(wanted, 1)]
+        for learn, held in latest_first[: max(wanted, 1)]
     ]
 
 

@@ -15,6 +15,8 @@ from milliner_training.search.trials import Trial
 
 # A refit has more rounds than a trial by this power of its greater number of rows.
 _ROUNDS_POWER = 0.35
+# A refit scores no validation rows, and does not go on past its best round.
+_USEFUL_SHARE = 0.85
 # Encoding, exporting and checking a model before it is stored.
 _PUBLISHING_SECONDS_A_MEGABYTE = 0.06
 # What is left of the time for a row is for reading it and for a slower machine.
@@ -93,7 +95,7 @@ class Board:
         return tuple(members)
 
     def refit_seconds(self, trial_seconds: float) -> float:
-        return float(trial_seconds * self.growth ** (1 + _ROUNDS_POWER))
+        return float(trial_seconds * _USEFUL_SHARE * self.growth ** (1 + _ROUNDS_POWER))
 
     def publishing_seconds(self, chosen: Collection[int]) -> float:
         return self._megabytes(chosen) * _PUBLISHING_SECONDS_A_MEGABYTE

@@ -12,7 +12,8 @@ from milliner_training.search.candidates import Candidate, Preparation
 
 _BOOSTING = {
     "max_depth": 6,
-    "colsample_bytree": 0.6,
+    "colsample_bytree": 1.0,
+    "colsample_bynode": 0.5,
     "subsample": 0.85,
     "reg_lambda": 5,
     "min_samples_leaf": 1,
@@ -30,8 +31,8 @@ _FOREST = {"n_estimators": 150, "max_features": 0.35, "max_leaf_nodes": 1000, "m
 _STARTS: dict[str, list[dict[str, Any]]] = {
     "boosting": [
         _BOOSTING
-        | {"max_depth": 8, "colsample_bytree": 0.4, "min_samples_leaf": 10, "reg_lambda": 20},
-        _BOOSTING | {"max_depth": 4, "colsample_bytree": 0.4, "subsample": 0.7},
+        | {"max_depth": 8, "colsample_bynode": 0.3, "min_samples_leaf": 10, "reg_lambda": 20},
+        _BOOSTING | {"max_depth": 4, "colsample_bytree": 0.5, "subsample": 0.7},
         _BOOSTING | {"max_depth": 2, "subsample": 0.5, "reg_lambda": 1},
     ],
     "mlp": [
@@ -49,7 +50,8 @@ _STARTS: dict[str, list[dict[str, Any]]] = {
 _LADDERS: dict[str, dict[str, tuple[Any, ...]]] = {
     "boosting": {
         "max_depth": (1, 2, 3, 4, 6, 8, 10),
-        "colsample_bytree": (0.15, 0.25, 0.4, 0.6, 0.8, 1.0),
+        "colsample_bytree": (0.25, 0.5, 1.0),
+        "colsample_bynode": (0.1, 0.3, 0.5, 1.0),
         "subsample": (0.35, 0.5, 0.7, 0.85, 1.0),
         "reg_lambda": (0.1, 1, 5, 20, 100),
         "min_samples_leaf": (1, 10, 40, 150),

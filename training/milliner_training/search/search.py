@@ -22,6 +22,8 @@ _TRIAL_SHARE = 0.13
 _REFIT_SHARE = 0.4
 _DISCOVERY_SHARE = 0.05
 _SHORTEST_TRIAL = 0.1
+# Late candidates gain less than more seeds of the chosen ones do.
+_REFIT_ROOM = 1.25
 # A trial is planned to fit its time, and stopped if it takes this many times as long.
 _OVERRUN = 1.3
 # On its first use a forest compiles kernels of its own, which a short budget has no room for.
@@ -92,7 +94,7 @@ class Search:
     def _affordable_seconds(self) -> float:
         """The longest trial after which there is still time to refit it and the blend."""
         board = self.board
-        left = self.end - time.monotonic() - board.finishing_seconds(board.weights)
+        left = self.end - time.monotonic() - _REFIT_ROOM * board.finishing_seconds(board.weights)
         return left / (self.turns + board.refit_seconds(1) / board.threads)
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
