@@ -119,17 +119,16 @@ def _with_room_tone(clip: bytes, seed: int) -> bytes:
 
 
 def _tables(store: Path, clips: Clips, workers: int) -> list[object]:
-    """One-row predictions 200 times a second, while more callers send clips than there are cores."""
+    """One-row predictions 200 times a second, while two callers for each core send clips."""
     row, stop = json.dumps({"instances": [_PENGUIN]}).encode(), threading.Event()
     senders = 2 * usable_cores()
 
     def send_clips(url: str) -> int:
-        caller, unstopped = Caller(url, "moonshine"), itertools.cycle(clips)
-        for sent, (clip, _) in enumerate(unstopped):
-            if stop.is_set():
-                return sent
-            caller.call(clip)
-        return 0
+        caller, sent = Caller(url, "moonshine"), 0
+        while not stop.is_set():
+            caller.call(clips[sent % len(clips)][0])
+            sent += 1
+        return sent
 
     with servers.milliner(store, workers) as url, ThreadPoolExecutor(senders) as pool:
         # Several connections, so that every worker has some.

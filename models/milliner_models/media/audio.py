@@ -111,7 +111,7 @@ def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
     import av
 
     for _, alike in groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
-        resampler = av.AudioResampler("flt", rate=sample_rate, frame_size=sample_rate)
+        resampler: Any = av.AudioResampler("flt", rate=sample_rate, frame_size=sample_rate)
         for frame in chain(alike, [None]):
             for piece in resampler.resample(frame):
                 channels = piece.layout.nb_channels

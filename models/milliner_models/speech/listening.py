@@ -63,9 +63,10 @@ class Listener:
 
     def _sound(self, piece: Piece) -> Array:
         """Without a microphone's offset, and raised to a usual level if it is faint."""
-        sound = self._samples[piece.start * HOP : piece.stop * HOP]
+        sound: Array = self._samples[piece.start * HOP : piece.stop * HOP]
         sound = sound - sound.mean()
-        return sound * np.float32(max(1, 0.1 / (np.abs(sound).max() + 1e-6)))
+        sound *= max(1, 0.1 / (np.abs(sound).max() + 1e-6))
+        return sound
 
 
 def _is_invented(reading: Reading) -> bool:

@@ -93,7 +93,13 @@ def _moving_mean(rows: Array, width: int) -> Array:
 def _background(bands: Array) -> Array:
     """For each frame, the highest level that is held throughout some stretch around it."""
     width = min(_STEADY, bands.shape[1])
-    held = sliding_window_view(bands, width, axis=1).min(axis=2)
-    padded = np.pad(held, [(0, 0), (width - 1, width - 1)])
-    highest: Array = sliding_window_view(padded, width, axis=1).max(axis=2)
-    return highest
+    held = _running(np.minimum, bands, width)
+    return _running(np.maximum, np.pad(held, [(0, 0), (width - 1, width - 1)]), width)
+
+
+def _running(extreme: np.ufunc, rows: Array, width: int) -> Array:
+    """The extreme of each run of `width` values. Each pass doubles the run that it covers."""
+    covered = 1
+    while step := min(covered, width - covered):
+        rows, covered = extreme(rows[:, :-step], rows[:, step:]), covered + step
+    return rows

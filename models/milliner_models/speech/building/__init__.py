@@ -1,1 +1,1 @@
-"""Pretrained weights -> two int8 graphs. Only importing needs this, and with it the onnx package."""
+"""Pretrained weights -> two int8 graphs. Only importing needs this and the onnx package."""

@@ -92,7 +92,7 @@ def _weights(file: Path, part: str) -> dict[str, Array]:
     constants = (tensor for graph in graphs for tensor in graph.initializer)
     stored = {t.name: t for t in constants if t.data_type == t.FLOAT and t.dims and t.raw_data}
     names = {"post_attention_layernorm": _AFTER_ATTENTION[part], **_NAMES}
-    tensors = {}
+    tensors: dict[str, onnx.TensorProto] = {}
     for node in (node for graph in graphs for node in graph.node):
         layer = renamed(".".join(node.name.split("/")[1:-1]), names)
         roles = ["weight"] if node.op_type == "Gather" else _ROLES.get(node.op_type, [])

@@ -30,7 +30,7 @@ def multiply_by_block(
     blocks = np.pad(matrix.T, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
     middle = 1 << (bits - 1)
     codes, scales = quantised(blocks, middle - 1)
-    unsigned = codes.view(np.uint8) + np.uint8(middle)
+    unsigned: Array = codes.view(np.uint8) + np.uint8(middle)
     if bits == 4:
         unsigned = unsigned[..., ::2] | unsigned[..., 1::2] << 4
     return graph.op(

@@ -60,7 +60,7 @@ class Transformer(ABC):
 
     @abstractmethod
     def has_outliers(self, layer: str) -> bool:
-        """Whether one scale for all that goes into this layer of the encoder would lose too much."""
+        """Whether one scale for all that goes into this encoder layer would lose too much."""
 
     def frame_positions(self, frames: Value) -> Value:
         return self.graph.op("Unsqueeze", self._steps(frames, 0, 1), np.array([0]))
@@ -107,7 +107,8 @@ class Transformer(ABC):
         codes, scales = quantised(embedding, 127)
         table = graph.constant(codes), graph.constant(scales[:, None])
         x = self.placed(self._look_up(table, tokens), "decoder", positions)
-        bias, caches = self.frame_bias(positions), {}
+        bias = self.frame_bias(positions)
+        caches: dict[str, Value] = {}
         for number, layer in enumerate(self._layers("decoder")):
             past = self._keys_and_values("past", number, "earlier")
             projections = self._projections(x, layer, positions)
@@ -176,7 +177,7 @@ class Transformer(ABC):
             multiply_by_block(graph, x, control.T, None),
         )
         rough = graph.op("Concat", *parts, axis=1)
-        operands = [rough, np.array([_SHORTLIST])]
+        operands = rough, np.array([_SHORTLIST])
         _, best = graph.op_with_outputs("TopK", operands, [None, np.int64], sorted=0)
         rows = graph.op("Mul", graph.op("Sub", self._look_up(table, best), centre), x)
         exact = graph.op("ReduceSum", rows, np.array([2]), keepdims=0)

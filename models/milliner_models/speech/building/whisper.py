@@ -28,7 +28,7 @@ class Whisper(Transformer):
         weights = {}
         for name, array in load_file(file).items():
             is_matrix = array.ndim == 2 and "embed" not in name
-            weights[renamed(name, _NAMES)] = np.float32(array.T if is_matrix else array)
+            weights[renamed(name, _NAMES)] = np.asarray(array.T if is_matrix else array, np.float32)
         super().__init__(weights, config["decoder_attention_heads"])
 
     def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
@@ -73,7 +73,7 @@ class Whisper(Transformer):
         """[1, samples] -> [1, bands, samples / hop]. A convolution outruns onnxruntime's STFT."""
         graph, bands = self.graph, self.weights["encoder.conv1.weight"].shape[1]
         waves = np.fft.rfft(np.diag(np.hanning(_WINDOW + 1)[:-1])).T
-        kernels = np.float32(np.vstack([waves.real, waves.imag]))[:, None]
+        kernels = np.vstack([waves.real, waves.imag], dtype=np.float32)[:, None]
         margins = np.array([0, _WINDOW // 2, 0, _WINDOW // 2 - _HOP])
         x = graph.op("Unsqueeze", graph.op("Pad", audio, margins, mode="reflect"), np.array([1]))
         x = graph.op("Conv", x, kernels, strides=[_HOP])
