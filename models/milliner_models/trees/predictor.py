@@ -5,6 +5,8 @@ those, every (tree, row) pair that has not reached a leaf advances a level in tu
 branches on the data, and the pairs' cache misses overlap.
 """
 
+import sys
+
 import numpy as np
 from numba import types
 from numpy import uint32 as u32
@@ -38,7 +40,7 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
     features = int(trees.feature.max()) + 1
     # Called directly, which saves numba's look at the arguments' types.
     predict = _predict.compile((_ROWS, types.int32[::1], types.float64[:, ::1]))  # type: ignore[attr-defined]
-    shared_from = 2 * max(LANES, _THREAD_PAIRS // count) if threads > 1 else np.inf
+    shared_from = 2 * max(LANES, _THREAD_PAIRS // count) if threads > 1 else sys.maxsize
 
     def run(x: Array) -> Array:
         rows, columns = x.shape
@@ -48,7 +50,7 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
         if rows < shared_from:
             predict(x, model, sums)
         else:
-            share = -(-rows // (min(threads, 2 * rows // int(shared_from)) * LANES)) * LANES
+            share = -(-rows // (min(threads, 2 * rows // shared_from) * LANES)) * LANES
             parts = [slice(first, first + share) for first in range(0, rows, share)]
             in_threads(lambda part: predict(x[part], model, sums[part]), parts)
         return sums

@@ -16,7 +16,7 @@ class _MLP(Estimator):
     activation: str = "relu"
     _: KW_ONLY
     solver: str = "adam"
-    alpha: float = 0.0
+    alpha: float | None = None
     weight_decay: float | None = None
     dropout: float | None = None
     batch_size: int | None = None

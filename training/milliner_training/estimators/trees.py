@@ -128,7 +128,7 @@ class _GradientBoosting(Estimator):
     max_depth: int | None = 6
     max_leaf_nodes: int | None = None
     min_samples_leaf: int | float = 1
-    min_child_weight: float = 1.0
+    min_child_weight: float = 0.1
     reg_lambda: float = 1.0
     gamma: float = 0.0
     subsample: float = 1.0
