@@ -12,6 +12,7 @@ from milliner_models.machine import usable_cores
 from milliner_models.store import Store
 
 if TYPE_CHECKING:
+    from milliner_models.imported import ImportedModel
     from milliner_models.local import LocalModel
     from milliner_models.speech import SpeechModel
     from milliner_models.speech.evaluation import SpeechScore
@@ -51,7 +52,7 @@ def load(
     *,
     store: Location | None = None,
     engine: EngineName | None = None,
-) -> LocalModel | SpeechModel:
+) -> LocalModel | SpeechModel | ImportedModel:
     """A stored model by name (live, or a version's number or label), or an exported model.json."""
     from milliner_models.local import LocalModel
 
@@ -63,6 +64,10 @@ def load(
         from milliner_models.speech import load_speech
 
         return load_speech(found, manifest, usable_cores())
+    if manifest.runtime == "onnx":
+        from milliner_models.imported import ImportedModel
+
+        return ImportedModel(found, manifest, usable_cores())
     return LocalModel.from_store(found, manifest, engine)
 
 

@@ -24,7 +24,7 @@ export function predict(name, body) {
   });
 }
 
-async function call(path, { headers = {}, ...options } = {}) {
+export async function call(path, { headers = {}, ...options } = {}) {
   if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
   let reply, text;
   try {

@@ -19,6 +19,7 @@ from milliner_models.schema import (
     TableInput,
     tag_of,
 )
+from milliner_models.tensors import labels_of
 
 
 def to_onnx(description: Description) -> bytes:
@@ -71,9 +72,8 @@ def _add_outputs(graph: Graph, scores: Value, output: Output) -> None:
     if isinstance(output, Multilabel):
         graph.output("prediction", graph.op("Greater", rounded, 0.5, dtype=bool), shape)
     else:
-        labels = np.array(output.classes, object if isinstance(output.classes[0], str) else None)
         winner = _winner(graph, rounded, output)
-        graph.output("prediction", graph.op("Gather", labels, winner), ["rows"])
+        graph.output("prediction", graph.op("Gather", labels_of(output), winner), ["rows"])
     graph.output("probabilities", rounded, shape)
 
 

@@ -13,6 +13,8 @@ def open_session(model: bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    # A memory plan is kept for every input shape, and requests come in any number of shapes.
+    options.enable_mem_pattern = False
     # Idle threads that spin take the core from other models and from the server's front.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import milliner
 from milliner.examples import train_digits
 from milliner_models.store import Store
-from milliner_service.routes.phone import FOLDER
+from milliner_service.routes.pages import FOLDER
 from tests.support import speech
 from tests.support.browser import PHONE, chromium
 from tests.support.commands import succeed
@@ -169,7 +169,9 @@ def test_the_key_is_kept_and_a_wrong_one_is_named(page):
 def test_offline(page):
     page.evaluate("navigator.serviceWorker.ready")
     kept = page.evaluate("async () => (await (await caches.open('milliner')).keys()).length")
-    assert kept == len(list(FOLDER.iterdir())) - len(["worker.js", "icon-512.png"])
+    assert kept == len(list(FOLDER.iterdir())) - len(
+        ["worker.js", "icon-512.png", "docs.html", "docs.js"]
+    )
     choose(page, "penguins")
     page.context.set_offline(True)
     page.get_by_role("button", name="Predict").click()
@@ -184,3 +186,13 @@ def test_it_is_installable(page):
     assert devtools.send("Page.getAppManifest")["errors"] == []
     obstacles = devtools.send("Page.getInstallabilityErrors")["installabilityErrors"]
     assert {obstacle["errorId"] for obstacle in obstacles} <= {"in-incognito"}
+
+
+def test_the_docs_page_shows_real_fields_and_sends_its_example(page, server):
+    page.goto(f"{server.url}/docs")
+    expect(page.get_by_role("cell", name=MARKUP, exact=True, include_hidden=True)).to_have_count(1)
+    route = page.locator("details", has_text="/v1/models/penguins:predict")
+    route.locator("summary").click()
+    expect(route).to_contain_text("Seen in training: Biscoe, Dream, Torgersen")
+    route.get_by_role("button", name="Send").click()
+    expect(route.locator("pre")).to_contain_text('"probabilities"')

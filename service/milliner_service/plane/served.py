@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.imported import ImportedModel
 from milliner_models.model import Model, load_model
 from milliner_models.schema import ImageInput, TableInput
 from milliner_models.store import Manifest, Store
@@ -34,6 +35,7 @@ def _load_speech(store: Store, manifest: Manifest, threads: int) -> object:
 _LOADERS: dict[str, Callable[[Store, Manifest, int], Any]] = {
     "described": _load_described,
     "speech": _load_speech,
+    "onnx": ImportedModel,
 }
 
 

@@ -8,9 +8,10 @@ import flask
 
 from milliner_models.batch import Batch, Outputs
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.imported import plain
 from milliner_models.model import plain_predictions
-from milliner_models.schema import SpeechInput
-from milliner_service.decoding.instances import instances_of
+from milliner_models.schema import SpeechInput, Tensors
+from milliner_service.decoding.instances import instances_in, instances_of, parse_json
 from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
 from milliner_service.settings import MAX_FILES
@@ -41,6 +42,8 @@ def predict(name: str, version: int | str | None = None) -> Queued:
     def work() -> Reply:
         if isinstance(served.manifest.input, SpeechInput):
             return _transcribe(served, files or _encoded_files(call.body), language)
+        if isinstance(served.manifest.input, Tensors):
+            return _run_imported(served, call.body)
         batch = _batch(served, files, call.body)
         call.warnings = batch.warnings
         return answer(served, batch, served.model.run(batch.values))
@@ -108,12 +111,24 @@ def _decoded(instance: Any, row: int) -> bytes:
     if not isinstance(text, str):
         message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
         raise InvalidInput(message, code="invalid_row", row=row)
-    plain = "".join(text.split()).rstrip("=")
+    digits = "".join(text.split()).rstrip("=")
     try:
-        return base64.b64decode(plain + "=" * (-len(plain) % 4), "-_", validate=True)
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
     except ValueError:
         message = f"Row {row}, field 'b64': the text is not base64."
         raise InvalidInput(message, code="invalid_value", row=row, field="b64") from None
+
+
+def _run_imported(served: Served, body: bytes) -> Reply:
+    """`instances` are rows and give `predictions`; `inputs` are tensors and give `outputs`."""
+    content, about = parse_json(body), {"model": served.name, "version": served.version}
+    if isinstance(content, dict) and "inputs" in content and "instances" not in content:
+        outputs = {name: plain(out) for name, out in served.model.run(content["inputs"]).items()}
+        answer = {"outputs": outputs if len(outputs) > 1 else outputs.popitem()[1]}
+    else:
+        rows = instances_in(content, served.max_rows)
+        answer = {"predictions": served.model.predict(rows).predictions}
+    return json_reply(about | answer | {"warnings": []})
 
 
 def _transcribe(served: Served, clips: list[bytes], language: str | None) -> Reply:

@@ -1,12 +1,14 @@
-"""The phone app. Its files hold nothing private, so they need no key."""
+"""The phone app and the API's documentation. The pages hold nothing private and need no key."""
 
 from pathlib import Path
 
 import flask
 
-from milliner_service.views import traits
+from milliner_service.messages import Reply, json_reply
+from milliner_service.openapi import document
+from milliner_service.views import current_service, traits, visible_models
 
-blueprint = flask.Blueprint("phone", __name__)
+blueprint = flask.Blueprint("pages", __name__)
 
 _IN_WHEEL = Path(__file__).parents[1] / "mobile"
 FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "clients" / "mobile"
@@ -31,3 +33,16 @@ def app_file(file: str = "index.html") -> flask.Response:
     response = flask.send_file(path, _TYPES[path.suffix], etag=False, conditional=False)
     response.headers["Content-Security-Policy"] = _POLICY
     return response
+
+
+@blueprint.get("/docs")
+@traits(scopes=())
+def docs() -> flask.Response:
+    return app_file("docs.html")
+
+
+@blueprint.get("/openapi.json")
+@traits(scopes=("predict", "download"))
+def openapi() -> Reply:
+    manifests = [served.manifest for served in visible_models()]
+    return json_reply(document(manifests, current_service().settings.max_rows))

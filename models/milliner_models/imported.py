@@ -1,0 +1,96 @@
+"""An ONNX file made elsewhere, which takes and gives named tensors."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.errors import InvalidInput, require
+from milliner_models.inputs import as_examples, is_array, is_frame
+from milliner_models.predictions import Predictions
+from milliner_models.schema import TensorOutputs, Tensors
+from milliner_models.sessions import open_session
+from milliner_models.store import Manifest, Store
+from milliner_models.tensors import as_tensor, bad_tensor
+
+# scikit-learn's classifiers give their probabilities as a map for each row.
+Result: TypeAlias = Array | list[dict[Any, float]]
+
+
+class ImportedModel:
+    def __init__(self, store: Store, manifest: Manifest, threads: int) -> None:
+        source, output = manifest.input, manifest.output
+        tensors = isinstance(source, Tensors) and isinstance(output, TensorOutputs)
+        require(tensors, "its manifest lists no tensors")
+        self.name, self.version, self.input, self.output = (
+            manifest.name,
+            manifest.version,
+            source,
+            output,
+        )
+        self._inputs = {tensor.name: tensor for tensor in getattr(source, "tensors", ())}
+        self._session = open_session(store.read(manifest, "model.onnx"), threads)
+        self._output_names = [output.name for output in self._session.get_outputs()]
+
+    def run(self, inputs: Any) -> dict[str, Result]:
+        """`inputs` maps names to arrays or nested lists; for a model with one, it may be that."""
+        named = self._named(inputs)
+        feed = {name: self._checked(name, named[name]) for name in self._inputs}
+        try:
+            return dict(zip(self._output_names, self._session.run(None, feed), strict=True))
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            cause = " ".join(str(error).split())[-400:]
+            message = f"The model cannot take these inputs: {cause}"
+            raise InvalidInput(message, code="invalid_tensor") from error
+
+    def predict(self, rows: Any) -> Predictions:
+        """By row: each is a value of the one input, or maps input names to values."""
+        rows = as_examples(rows)
+        if is_frame(rows):
+            by_name = self._inputs.keys() <= set(rows.columns)
+            inputs = {n: rows[n].to_numpy() for n in self._inputs} if by_name else rows.to_numpy()
+        elif not is_array(rows) and any(isinstance(row, Mapping) for row in rows):
+            named = [self._named(row, number) for number, row in enumerate(rows)]
+            inputs = {name: [row[name] for row in named] for name in self._inputs}
+        else:
+            inputs = rows
+        answers = _by_row(self.run(inputs), len(rows)) if len(rows) else []
+        return Predictions(model=self.name, version=self.version, predictions=answers)
+
+    def _named(self, inputs: Any, row: int | None = None) -> Mapping[str, Any]:
+        if not isinstance(inputs, Mapping):
+            inputs = dict.fromkeys(self._inputs, inputs) if len(self._inputs) == 1 else {}
+        for name in self._inputs:
+            if name not in inputs:
+                raise InvalidInput(
+                    f"{'The request' if row is None else f'Row {row}'} has no input {name!r}. "
+                    f"The model takes {', '.join(self._inputs)}.",
+                    code="missing_field",
+                    row=row,
+                    field=name,
+                )
+        return inputs
+
+    def _checked(self, name: str, values: Any) -> Array:
+        declared = self._inputs[name]
+        tensor = as_tensor(values, declared.datatype, name)
+        is_a_column = len(declared.shape) == 2 and declared.shape[1] == 1
+        return tensor[:, None] if is_a_column and tensor.ndim == 1 else tensor
+
+
+def plain(result: Result) -> Any:
+    """As JSON has it, where a map's keys are text."""
+    if isinstance(result, np.ndarray):
+        return result.tolist()
+    return [{str(label): value for label, value in row.items()} for row in result]
+
+
+def _by_row(results: dict[str, Result], rows: int) -> list[Any]:
+    columns = {name: plain(result) for name, result in results.items()}
+    for name, column in columns.items():
+        if not isinstance(column, list) or len(column) != rows:
+            raise bad_tensor(name, "has no value for each row, so send `inputs`, not `instances`")
+    if len(columns) == 1:
+        return list(*columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,193 @@
+"""The Open Inference Protocol's routes, as Triton's and KServe's clients call them."""
+
+from collections.abc import Mapping
+from functools import partial
+from importlib import metadata
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import flask
+import msgspec
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.batch import Batch, Outputs
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.schema import AudioInput, Classification, ImageInput, SpeechInput, Tensors
+from milliner_models.tensors import as_tensor, bad_tensor, labels_of
+from milliner_service.inference import wire
+from milliner_service.inference.signature import as_parameter, inputs_of, outputs_of
+from milliner_service.inference.table import TensorReader
+from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
+from milliner_service.plane.served import Served
+from milliner_service.settings import MAX_FILES
+from milliner_service.views import (
+    current_call,
+    current_service,
+    find_model,
+    on_queue,
+    traits,
+    visible_models,
+)
+
+blueprint = flask.Blueprint("v2", __name__)
+
+# What the event loop gets through in about a millisecond.
+_QUICK_JSON_BYTES, _QUICK_BINARY_BYTES, _QUICK_CELLS = 128 * 1024, 512 * 1024, 512
+_HEADER = wire.HEADER.encode()
+
+_readers: WeakKeyDictionary[Served, TensorReader] = WeakKeyDictionary()
+
+
+@blueprint.get("/v2")
+@blueprint.get("/v2/")
+@traits(scopes=())
+def server_metadata() -> Reply:
+    about = {"name": "milliner", "version": metadata.version("milliner")}
+    return json_reply(about | {"extensions": ["binary_tensor_data"]})
+
+
+@blueprint.post("/v2/repository/index")
+@traits()
+def repository_index() -> Reply:
+    routings, entries = current_service().catalog.models, []
+    for name in (served.name for served in visible_models()):
+        if routing := routings.get(name):
+            states = {v: ("UNAVAILABLE", failure.reason) for v, failure in routing.failures.items()}
+            states |= dict.fromkeys(routing.versions, ("READY", ""))
+            entries += [
+                {"name": name, "version": str(version), "state": state, "reason": reason}
+                for version, (state, reason) in sorted(states.items())
+            ]
+    only_ready = (flask.request.get_json(force=True, silent=True) or {}) == {"ready": True}
+    return json_reply([entry for entry in entries if entry["state"] == "READY" or not only_ready])
+
+
+@blueprint.get("/v2/models/<name>")
+@blueprint.get("/v2/models/<name>/versions/<int:version>")
+@blueprint.get("/v2/models/<name>/versions/<version>")
+@traits()
+def model_metadata(name: str, version: int | str | None = None) -> Reply:
+    served = find_model(name, version)
+    return json_reply(
+        {
+            "name": served.name,
+            "versions": [served.version_text],
+            "platform": "onnx_onnxv1",
+            "inputs": inputs_of(served.manifest.input),
+            "outputs": outputs_of(served.manifest.output),
+        }
+    )
+
+
+@blueprint.get("/v2/models/<name>/ready")
+@blueprint.get("/v2/models/<name>/versions/<int:version>/ready")
+@blueprint.get("/v2/models/<name>/versions/<version>/ready")
+@traits()
+def model_ready(name: str, version: int | str | None = None) -> Reply | Queued:
+    served, ready = find_model(name, version), json_reply({"name": name, "ready": True})
+    return ready if served.model else on_queue(served, lambda: ready)
+
+
+def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
+    body, header, reader = call.body, call.headers.get(_HEADER), _reader(served)
+    if len(body) > _QUICK_BINARY_BYTES or wire.json_length(body, header) > _QUICK_JSON_BYTES:
+        return None
+    try:
+        tensors, wanted = wire.decode(body, header, _QUICK_CELLS)
+    except TooLarge:
+        return None
+    if reader.cells_read_singly(tensors) > _QUICK_CELLS:
+        return None
+    return reader.read(tensors), partial(_answer, wanted)
+
+
+@blueprint.post("/v2/models/<name>/infer")
+@blueprint.post("/v2/models/<name>/versions/<int:version>/infer")
+@blueprint.post("/v2/models/<name>/versions/<version>/infer")
+@traits(shortcut=shortcut)
+def infer(name: str, version: int | str | None = None) -> Queued:
+    served, call = find_model(name, version), current_call()
+    source = served.manifest.input
+
+    def work() -> Reply:
+        tensors, wanted = wire.decode(call.body, call.headers.get(_HEADER))
+        if isinstance(source, Tensors):
+            return _imported_answer(wanted, served, served.model.run(tensors))
+        if isinstance(source, SpeechInput):
+            texts = served.model.predict(_files(*_only(tensors))).predictions
+            return wire.encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
+        if isinstance(source, ImageInput | AudioInput):
+            batch = _media_batch(*_only(tensors), source)
+        else:
+            batch = _reader(served).read(tensors)
+        call.warnings = batch.warnings
+        return _answer(wanted, served, batch, served.model.run(batch.values))
+
+    return on_queue(served, work)
+
+
+def _reader(served: Served) -> TensorReader:
+    if served not in _readers:
+        assert served.reader
+        _readers[served] = TensorReader(served.reader.rows, served.max_rows)
+    return _readers[served]
+
+
+def _only(tensors: dict[str, Array]) -> tuple[str, Array]:
+    if len(tensors) != 1:
+        raise InvalidInput("This model takes one input tensor.", code="invalid_tensor")
+    name, tensor = tensors.popitem()
+    if tensor.ndim == 0:
+        raise bad_tensor(name, "needs an axis for its rows")
+    if (count := tensor.size if tensor.dtype == object else len(tensor)) > MAX_FILES:
+        raise TooLarge(f"The request has {count:,} examples; the limit is {MAX_FILES}.")
+    return name, tensor
+
+
+def _files(name: str, tensor: Array) -> list[bytes]:
+    files: list[bytes] = tensor.ravel().tolist()
+    if not all(isinstance(file, bytes) for file in files):
+        raise bad_tensor(name, "must hold files, as binary BYTES")
+    return files
+
+
+def _media_batch(name: str, tensor: Array, source: ImageInput | AudioInput) -> Batch:
+    from milliner_models.media.examples import media_batch
+
+    if tensor.dtype == object:
+        return media_batch(_files(name, tensor), source)
+    if tensor.shape[1:] != source.shape:
+        raise bad_tensor(name, f"must hold files, or have the shape {[-1, *source.shape]}")
+    values = as_tensor(tensor, inputs_of(source)[0]["datatype"], name)
+    if isinstance(source, AudioInput) and not (np.abs(values) <= 8).all():
+        raise bad_tensor(name, "must hold samples from -1 to 1")
+    return Batch(values, [])
+
+
+def _answer(wanted: wire.Wanted, served: Served, batch: Batch, outputs: Outputs) -> Reply:
+    output, about = served.model.output, _about(served)
+    results, parameters = {"prediction": outputs.prediction}, {}
+    if isinstance(output, Classification):
+        results["prediction"] = labels_of(output)[outputs.prediction]
+    if outputs.probabilities is not None:
+        results["probabilities"] = outputs.probabilities
+        parameters["probabilities"] = {"classes": as_parameter(output.classes)}
+    if batch.warnings:
+        about["parameters"] = {"warnings": msgspec.json.encode(batch.warnings).decode()}
+    return wire.encode(about, results, wanted, parameters)
+
+
+def _imported_answer(wanted: wire.Wanted, served: Served, found: Mapping[str, Any]) -> Reply:
+    results, parameters = dict(found), {}
+    for name, maps in found.items():
+        if isinstance(maps, list):
+            classes = list(maps[0]) if maps else []
+            cells = [row[label] for row in maps for label in classes]
+            results[name] = np.array(cells, np.float32).reshape(len(maps), len(classes))
+            parameters[name] = {"classes": as_parameter(classes)}
+    return wire.encode(_about(served), results, wanted, parameters)
+
+
+def _about(served: Served) -> dict[str, Any]:
+    return {"model_name": served.name, "model_version": served.version_text}
