@@ -8,7 +8,7 @@ import sys
 from benchmarks.harness import ROOT, environment, peer_python, print_table
 from benchmarks.networks.cases import CASES
 
-# How far above the best peer's loss ours may end. The libraries start from different weights.
+# How far above the best peer's loss ours may end. The libraries shuffle differently.
 _LOSS_MARGIN = 1.25
 _HEADER = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", "ratio", "losses"
 

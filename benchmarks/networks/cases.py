@@ -1,5 +1,7 @@
 """The networks that are timed. This module also runs in the peers' environment."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +34,20 @@ class Case(NamedTuple):
         X = random.standard_normal((self.rows, *self.shape), np.float32)
         rule = random.standard_normal((self.shape[-1], self.units[-1]), np.float32)
         return X, (X.reshape(self.rows, -1, self.shape[-1]).mean(axis=1) @ rule).argmax(axis=1)
+
+    def weights(self) -> list[NDArray[np.float32]]:
+        """What every library starts from, each `[..., inputs, outputs]`. Biases start at zero."""
+        *sides, width = self.shape
+        shapes = []
+        for filters in self.filters:
+            shapes.append((*[WINDOW] * len(sides), width, filters))
+            sides, width = [side // 2 for side in sides], filters
+        shapes += pairwise([math.prod(sides) * width, *self.units])
+        random = np.random.default_rng(0)
+        return [
+            random.standard_normal(shape, np.float32) / math.sqrt(math.prod(shape[:-1]))
+            for shape in shapes
+        ]
 
 
 WINDOW = 3

@@ -1,7 +1,7 @@
 """Trains the cases with one library: `python -m benchmarks.networks.runners NAME THREADS CASE...`.
 
-All use float32, Adam at 1e-3, shuffled batches and the mean cross-entropy. Each runner gives a
-function that trains for an epoch and returns its mean loss.
+All use the same starting weights, float32, Adam at 1e-3, shuffled batches and the mean cross-entropy.
+Each runner gives a function that trains for an epoch and returns its mean loss.
 """
 
 import json
@@ -31,6 +31,8 @@ def milliner(case: Case, X: Any, y: Any, threads: int) -> Epoch:
     for units in case.units[:-1]:
         model.add(nn.Dense(units, "relu"))
     model.add(nn.Dense(case.units[-1]))
+    model.build(X.shape)
+    model.set_weights([part for W in case.weights() for part in (W, np.zeros(W.shape[-1]))])
     model.compile("adam", loss="sparse_categorical_crossentropy")
     return lambda: model.fit(X, y, case.batch, verbose=0).history["loss"][0]
 
@@ -41,7 +43,10 @@ def scikit_learn(case: Case, X: Any, y: Any, threads: int) -> Epoch:
 
     set_config(assume_finite=True)
     model = MLPClassifier(case.units[:-1], alpha=0, batch_size=case.batch, random_state=0)
-    return lambda: model.partial_fit(X, y, classes=np.arange(case.units[-1])).loss_
+    model.partial_fit(X[: case.batch], y[: case.batch], classes=np.arange(case.units[-1]))
+    for own, bias, W in zip(model.coefs_, model.intercepts_, case.weights(), strict=True):
+        own[:], bias[:] = W, 0
+    return lambda: model.partial_fit(X, y).loss_
 
 
 def pytorch(case: Case, X: Any, y: Any, threads: int, channels_last: bool = False) -> Epoch:
@@ -64,6 +69,13 @@ def pytorch(case: Case, X: Any, y: Any, threads: int, channels_last: bool = Fals
         layers += [nn.LazyLinear(units), nn.ReLU(inplace=True)]
     model = nn.Sequential(*layers, nn.LazyLinear(case.units[-1]))
     model(X[:2])
+    weighted = [layer for layer in model if hasattr(layer, "weight")]
+    for at, (layer, W) in enumerate(zip(weighted, case.weights(), strict=True)):
+        # PyTorch puts outputs first, and channels before places.
+        channels = case.filters[-1] if 0 < at == len(case.filters) else W.shape[-2]
+        W = W.reshape(-1, channels, W.shape[-1]).T.reshape(layer.weight.shape)
+        layer.weight.data.copy_(torch.from_numpy(W))
+        layer.bias.data.zero_()
     if channels_last:
         model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)

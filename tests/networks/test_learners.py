@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multioutput import MultiOutputClassifier
 
@@ -136,6 +137,14 @@ def test_a_deadline_that_has_passed_gives_a_model_at_once(schedule):
     assert learner.fit(crossed(), Context(deadline=time.monotonic())).details["epochs"] == 1
 
 
+def test_one_wild_target_is_not_taken_for_divergence():
+    y = np.zeros(5000)
+    y[-1] = 1e9
+    assert np.isfinite(
+        predicted(MLP(max_iter=2, early_stopping=False), table(np.ones((5000, 1)), y))
+    ).all()
+
+
 def test_mlp_follows_sample_weights():
     X, y = np.zeros((400, 1)), np.int32(np.arange(400) % 2)
     examples = table(X, y, "classification", 2, weights=np.where(y, 9.0, 1.0))
@@ -168,6 +177,11 @@ def test_a_bad_setting_is_named(setting):
 def test_pictures_and_feature_maps_are_learned(learner, shape):
     examples = marks(shape)
     assert (predicted(learner, examples).argmax(axis=1) == examples.y).mean() > 0.95
+
+
+@pytest.mark.parametrize("learner", [MLP(max_iter=1), CNN(max_iter=1)])
+def test_a_settled_learner_leaves_nothing_to_choose(learner):
+    assert None not in structs.astuple(learner.fit(marks((12, 9, 1)), Context()).settled)
 
 
 def test_rows_set_aside_are_never_drawn():

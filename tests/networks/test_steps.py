@@ -11,7 +11,7 @@ from milliner_models.schema import Features, ImageInput
 from milliner_models.steps.activations import Relu, Tanh
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution, Pool
-from milliner_models.steps.dense import Dense, Reshape, Scale
+from milliner_models.steps.dense import Dense, Reshape, Scale, Widen
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
 from milliner_training.learning import Examples
 from milliner_training.networks.expansion import learn_expansion
@@ -59,6 +59,7 @@ def test_both_engines_slide_windows_alike(window, strides, padding, summary):
         Pool(summary, strides, window),
     ]
     steps.append(Reshape((int(np.prod(Chain(steps).check((10, 11, 3)))),)))
+    steps.append(Widen())
     X = random.integers(256, size=(3, 10, 11, 3), dtype=np.uint8)
     assert_engines_agree(ImageInput(10, 11, 3), steps, X)
 

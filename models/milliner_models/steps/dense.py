@@ -91,6 +91,19 @@ class Scale(StoredStep, frozen=True, tag="scale"):
         return graph.op("Add", scaled, self.offset.astype(x.dtype))
 
 
+class Widen(StoredStep, frozen=True, tag="widen"):
+    """Gives float64, so that the engines agree on a long sum whose terms mostly cancel."""
+
+    def check(self, shape: Shape) -> Shape:
+        return shape
+
+    def compile(self, threads: int) -> Kernel:
+        return lambda x: x.astype(np.float64)
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return graph.cast(x, np.float64)
+
+
 class Reshape(StoredStep, frozen=True, tag="reshape"):
     """The same values in the same order, in another shape."""
 

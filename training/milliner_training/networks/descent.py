@@ -26,6 +26,7 @@ _VALUES_AT_ONCE = 1 << 18
 _CACHE_LINE = 16
 # A loss this many times that of an untrained network will not come back to anything good.
 _HOPELESS = 100
+_LEAST_UNTRAINED_LOSS = 0.1
 
 
 class Diverged(InvalidInput):
@@ -130,7 +131,8 @@ class Descent:
                 self._step(self._gradients[:pieces], shares, penalties, pace())
                 if not math.isfinite(loss) or (deadline and time.monotonic() > deadline):
                     break
-        self._check(total / seen)
+        # Over all the rows, so that a wild target in a shortened epoch is no false alarm.
+        self._check(total / len(samples))
         return total / seen
 
     def backpropagate(self, samples: Samples, rows: Array, threads: int) -> tuple[float, int]:
@@ -201,15 +203,16 @@ class Descent:
             weight.value = view
 
     def _blank_loss(self, samples: Samples) -> float:
-        """The loss of answering zero to everything."""
-        width = next(layer.output_shape for layer in reversed(self.layers) if layer.output_shape)
-        y, weights = samples.y[:4096], samples.weights[:4096]
-        return self.loss.measure(np.zeros((len(y), *width), np.float32), y, weights, 1.0)[0] / len(
-            y
-        )
+        """The mean loss of answering zero to everything."""
+        total, shape = 0.0, self.layers[-1].output_shape
+        for at in range(0, len(samples), 4096):
+            y, weights = samples.y[at : at + 4096], samples.weights[at : at + 4096]
+            total += self.loss.measure(np.zeros((len(y), *shape), np.float32), y, weights, 1.0)[0]
+        return total / len(samples)
 
     def _check(self, loss: float) -> None:
-        if loss <= _HOPELESS * self._untrained_loss and np.isfinite(self._state[0]).all():
+        usual = max(self._untrained_loss, _LEAST_UNTRAINED_LOSS)
+        if loss <= _HOPELESS * usual and np.isfinite(self._state[0]).all():
             return
         rate = self.optimizer.learning_rate
         raise Diverged(

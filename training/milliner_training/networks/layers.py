@@ -115,6 +115,7 @@ class Weighted(Layer):
         return Y, backward
 
     def stages(self) -> list[Layer]:
+        self.activate.output_shape = self.output_shape
         return [self] if self.activation in ("linear", "relu") else [self, self.activate]
 
     def steps(self) -> list[Step]:

@@ -74,6 +74,7 @@ class _Network(Learner, frozen=True, kw_only=True):
         """`start` is a network's predictor: it gets a new output layer and is trained further."""
         examples = examples if draw else counted(examples)
         chosen = self._suited(examples, tuning=start is not None and not head_only)
+        chosen = chosen._with(alpha=0.0, dropout=0.0)
         validation = context.validation if chosen.early_stopping else None
         if chosen.early_stopping and validation is None and len(examples) >= _LEAST_ROWS_TO_SPLIT:
             learn, held = hold_out(examples, self.validation_fraction, context.seed)
@@ -106,7 +107,7 @@ class _Network(Learner, frozen=True, kw_only=True):
             Descent(stages, goal.loss, chosen._optimizer(), random, chosen._averaging()),
             goal.samples(X, examples, draw),
             goal.samples(validation.X, validation) if validation else None,
-            goal.l2(chosen.alpha or 0, examples),
+            goal.l2(chosen.alpha or 0.0, examples),
             context,
         )
         return Fitted(
@@ -203,7 +204,9 @@ class MLP(_Network, frozen=True, kw_only=True):
 
     def _suited(self, examples: Examples, tuning: bool) -> Self:
         rows, table = len(examples), bool(examples.levels)
-        batch = self.batch_size or int(np.clip(2 ** round(math.log2(rows / 64)), 32, 256))
+        batch = self.batch_size or int(
+            np.clip(2 ** round(math.log2(rows / 64)), 32, 512 if rows > 100_000 else 256)
+        )
         steps = math.ceil(rows / batch)
         if not table:
             return self._with(
@@ -225,7 +228,7 @@ class MLP(_Network, frozen=True, kw_only=True):
             batch_size=batch,
             learning_rate="averaged",
             learning_rate_init=3e-3,
-            max_iter=max(100, math.ceil(1000 / steps)),
+            max_iter=max(min(100, 5_000_000 // rows), 10, math.ceil(1000 / steps)),
             early_stopping=True,
             n_iter_no_change=max(4, math.ceil(300 / steps)),
             alpha=0.0 if examples.task == "regression" else min(1.0, weight),

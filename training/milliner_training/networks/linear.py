@@ -12,11 +12,12 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from milliner_models.arrays import Array
+from milliner_models.jit import in_threads
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain
-from milliner_models.steps.dense import Dense, Reshape
+from milliner_models.steps.dense import Dense, Reshape, Widen
 from milliner_training.learning import Context, Examples, Fitted, Learner
-from milliner_training.networks.expansion import expanded, learn_expansion
+from milliner_training.networks.expansion import learn_expansion
 from milliner_training.networks.problem import Goal, counted, is_table, standardising
 from milliner_training.networks.samples import Draw, Samples, as_floats
 
@@ -36,15 +37,17 @@ class Linear(Learner, frozen=True):
         examples = examples if draw else counted(examples)
         examples = _with_copies(examples, draw, context.seed) if draw else examples
         goal = Goal.of(examples)
-        front: Step
+        front: list[Step]
         if is_table(examples):
-            front, X = learn_expansion(examples, context.seed)
-            design = _Design(goal.samples(X, examples), lambda X: X)
+            expansion, X = learn_expansion(examples, context.seed)
+            front, prepare = [expansion], Chain([]).compile(1)
         else:
-            front = Chain([standardising(examples.X), Reshape((examples.X[0].size,))])
-            design = _Design(goal.samples(examples.X, examples), lambda X: expanded(front, X))
+            X = examples.X
+            front = [standardising(X), Reshape((X[0].size,))]
+            front, prepare = [*front, Widen()], Chain(front).compile(1)
 
         with threadpool_limits(1, "blas"):
+            design = _Design(goal.samples(X, examples), prepare, context.threads)
             curvatures, axes = design.principal_axes()
             alpha = self.alpha
             if alpha is None and examples.task == "regression" and axes is not None:
@@ -53,7 +56,7 @@ class Linear(Learner, frozen=True):
             l2 = goal.l2(alpha, examples)
             W, b, iterations = self._solve(design, goal, l2, curvatures, axes, context)
         return Fitted(
-            goal.predictor([front, Dense(as_floats(W), as_floats(b))]),
+            goal.predictor([*front, Dense(as_floats(W), as_floats(b))]),
             settled=self,
             details={"alpha": alpha, "iterations": iterations},
         )
@@ -70,8 +73,7 @@ class Linear(Learner, frozen=True):
         """L-BFGS in whitened coordinates, where it needs few steps: one or two for regression."""
         bend = 2.0 if goal.loss.link is None else 0.2 / goal.width
         scales = (bend * curvatures + 2 * l2)[:, None] ** -0.5
-        # Rounding is all that there is along an axis on which the inputs do not vary.
-        scales[curvatures < 1e-7 * curvatures.max()] = 0
+        scales[_is_flat(curvatures)] = 0
         done = 0
 
         def weights(point: Array) -> tuple[Array, Array]:
@@ -104,8 +106,8 @@ class Linear(Learner, frozen=True):
 class _Design:
     """The matrix of inputs, a run of rows at a time, so that pictures are never all floats."""
 
-    def __init__(self, samples: Samples, prepare: Callable[[Array], Array]) -> None:
-        self._samples, self._prepare = samples, prepare
+    def __init__(self, samples: Samples, prepare: Callable[[Array], Array], threads: int) -> None:
+        self._samples, self._prepare, self._threads = samples, prepare, threads
         size = max(256, _VALUES_AT_ONCE // samples.X[0].size)
         self._runs = [slice(start, start + size) for start in range(0, len(samples), size)]
         self.means: Array = self._mean(lambda X, rows: samples.weights[rows] @ X)
@@ -126,7 +128,7 @@ class _Design:
         """The L2 coefficient with the least generalised cross-validation error."""
         y, weights, count = self._samples.y[:, 0], self._samples.weights, len(self._samples)
         along = (self._mean(lambda X, rows: (y * weights)[rows] @ X) @ axes) ** 2 / curvatures
-        along[curvatures < 1e-7 * curvatures.max()] = 0
+        along[_is_flat(curvatures)] = 0
         choices = np.logspace(-7, 2, 37)
         kept = curvatures / (curvatures + choices[:, None])
         errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 0) + 1e-7
@@ -146,8 +148,21 @@ class _Design:
 
     def _mean(self, summed: Callable[[Array, slice], Array]) -> Array:
         X = self._samples.X
-        parts = (summed(self._prepare(X[rows]), rows).astype(float) for rows in self._runs)
-        return np.asarray(sum(parts)) / len(X)
+
+        def work(rows: slice) -> Array:
+            return summed(self._prepare(X[rows]), rows).astype(float)
+
+        groups = (
+            self._runs[at : at + self._threads] for at in range(0, len(self._runs), self._threads)
+        )
+        return np.asarray(sum(part for group in groups for part in in_threads(work, group))) / len(
+            X
+        )
+
+
+def _is_flat(curvatures: Array) -> Array:
+    """The axes along which the inputs vary by no more than rounding."""
+    return np.asarray(curvatures < max(1e-7 * curvatures.max(), 1e-12))
 
 
 def _with_copies(examples: Examples, draw: Draw, seed: int) -> Examples:

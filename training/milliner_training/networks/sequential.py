@@ -96,7 +96,10 @@ class Sequential:
         self._built()
 
     def compile(
-        self, optimizer: str | Optimizer = "adam", *, loss: str | Loss, metrics: Sequence[str] = ()
+        self,
+        optimizer: str | Optimizer = "adam",
+        loss: str | Loss = "",
+        metrics: Sequence[str] = (),
     ) -> None:
         self._optimizer = _chosen(optimizer, OPTIMIZERS, "optimizer")
         self._loss, self._descent = _chosen(loss, LOSSES, "loss"), None
