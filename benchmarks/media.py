@@ -4,15 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from benchmarks.harness import DATA, environment, print_table
 from benchmarks.networks import fashion
-from milliner_models.arrays import Array
+from benchmarks.networks.accuracy import write_pictures
 from milliner_models.machine import usable_cores
 from milliner_models.store import Store
 from milliner_training.learning import Context
@@ -20,7 +19,7 @@ from milliner_training.media import load_labelled_folder, plan_folder
 from milliner_training.media.starting import DEFAULT_BACKBONE
 from milliner_training.scoring import scores_of
 
-_HELD_OUT_SPEAKERS = ("george", "jackson", "lucas")
+_HELD_OUT_SPEAKERS = ("george", "jackson")
 _TRANSFER_TEST_PICTURES = 2000
 _MEMORY_SIDE = 32
 
@@ -48,9 +47,9 @@ def _speaker(scratch: Path) -> None:
 def _transfer(scratch: Path) -> None:
     X, y = fashion.load("train")
     few = np.concatenate([np.flatnonzero(y == label)[:20] for label in range(10)])
-    _write_pictures(scratch / "train", X[few], y[few])
+    write_pictures(scratch / "train", X[few], y[few])
     X, y = fashion.load("t10k")
-    _write_pictures(scratch / "test", X[:_TRANSFER_TEST_PICTURES], y[:_TRANSFER_TEST_PICTURES])
+    write_pictures(scratch / "test", X[:_TRANSFER_TEST_PICTURES], y[:_TRANSFER_TEST_PICTURES])
 
     def rows() -> Iterator[list[str]]:
         yield ["resnet18 backbone", _accuracy(scratch, start_from=DEFAULT_BACKBONE)]
@@ -70,7 +69,7 @@ def _memory(scratch: Path) -> None:
         folder, chosen = scratch / str(count), np.arange(count) % len(X)
         tints = np.random.default_rng(0).uniform(0.3, 1, (count, 3))
         tinted = ((X[row] * tint).astype(np.uint8) for row, tint in zip(chosen, tints, strict=True))
-        _write_pictures(folder, tinted, y[chosen])
+        write_pictures(folder, tinted, y[chosen])
         command = [sys.executable, "-m", "milliner", "train", folder, "--name", f"p{count}"]
         command += ["--store", scratch / "store", "--set", "max_iter=1"]
         process = subprocess.Popen(list(map(str, command)), env=environment(), stdout=sys.stderr)
@@ -110,11 +109,3 @@ def _split_clips(folder: Path, is_test: Callable[[str, int], bool]) -> None:
         link = folder / ("test" if is_test(speaker, int(index)) else "train") / digit / clip.name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(clip)
-
-
-def _write_pictures(folder: Path, pictures: Iterable[Array], labels: Array) -> None:
-    for label in np.unique(labels):
-        (folder / str(label)).mkdir(parents=True)
-    for number, (pixels, label) in enumerate(zip(pictures, labels, strict=True)):
-        path = folder / str(label) / f"{number}.png"
-        Image.fromarray(pixels.squeeze()).save(path, compress_level=0)

@@ -72,28 +72,34 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
     known: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        run = self.backbone.compile(context.threads)
-        features_of = self._features_of(examples.X, run, context)
+        copies = min(max(_WANTED_COPIES // len(examples), 1), _MOST_COPIES_EACH)
+        backbone, done = self.backbone.compile(context.threads), 0
+        most = len(examples) * (1 + copies * self.augment)
+
+        def run(pictures: Array) -> Array:
+            nonlocal done
+            features, done = backbone(pictures), done + len(pictures)
+            context.progress(min(done, most), most)
+            return features
+
+        features_of = self._features_of(examples.X, run)
         plain = features_of(*_plain(examples.X))
         # As `[1, width]`, since a network would scale a table's columns one by one again.
         weighing = Chain(
             [weigh_parts(plain, examples.y, self.backbone.features), Reshape((1, plain.shape[1]))]
         )
         weighed = weighing.compile(1)
-        copies = min(max(_WANTED_COPIES // len(examples), 1), _MOST_COPIES_EACH)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
             late = context.deadline and time.monotonic() > context.deadline
             chosen = random.integers(1 if late else copies + 1, size=len(rows))
             return weighed(features_of(rows, chosen))
 
-        held = _validating(
-            context, lambda X: weighed(self._features_of(X, run, context)(*_plain(X)))
-        )
+        held = _validating(context, lambda X: weighed(self._features_of(X, run)(*_plain(X))))
         # The head takes moments, and the backbone's time would be wasted on one cut short.
         fitted = self.learner.fit(
             replace(examples, X=weighed(plain)),
-            replace(held, deadline=None),
+            Context(context.seed, context.threads, held.validation),
             draw if self.augment else None,
         )
         return replace(
@@ -102,9 +108,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
             settled=fitted.settled and structs.replace(self, learner=fitted.settled),
         )
 
-    def _features_of(
-        self, X: Array, run: Kernel, context: Context
-    ) -> Callable[[Array, Array], Array]:
+    def _features_of(self, X: Array, run: Kernel) -> Callable[[Array, Array], Array]:
         """A function of row numbers and, for each, the number of its copy."""
         prints, draw = fingerprints(X).view(np.uint64), draw_pictures(X, share=1)
 
@@ -119,7 +123,6 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
                 part = new[start : start + _PICTURES_AT_ONCE]
                 found = run(np.stack([picture(rows[place], copies[place]) for place in part]))
                 self.known.update(zip((keys[place] for place in part), found, strict=True))
-                context.progress(start + len(part), len(new))
             return np.stack([self.known[key] for key in keys])
 
         return features_of

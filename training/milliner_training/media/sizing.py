@@ -9,7 +9,7 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.media import audio, pictures
-from milliner_models.media.examples import MAX_RECORDING_SECONDS
+from milliner_models.media.examples import MAX_RECORDING_SECONDS, loudest_part
 from milliner_models.schema import ImageInput
 from milliner_models.steps.backbone import Backbone
 from milliner_training.media import sound
@@ -65,7 +65,9 @@ def survey(files: LabelledFiles) -> Pictures | list[Array]:
     if len(others) > 2 * len(sizes):
         for content in others:
             with contextlib.suppress(InvalidInput):
-                clips.append(audio.decode_audio(content, sound.RATE, MAX_RECORDING_SECONDS))
+                clip = audio.decode_audio(content, sound.RATE, MAX_RECORDING_SECONDS)
+                length = min(len(clip), int(sound.MOST_SECONDS * sound.RATE))
+                clips.append(loudest_part(clip, length).copy())
     if len(clips) > 2 * len(sizes):
         return clips
     if not sizes:
