@@ -171,8 +171,8 @@ def test_uploads_that_hold_all_the_memory_give_way(server):
         time.sleep(0.25)
         for hog in hogs:
             hog.send(b" ")
-    with Wire(server, request) as wire:
-        assert answered(wire)
+    with Wire(server, post(ROW.ljust(500_000)) + request) as wire:
+        assert answered(wire) and answered(wire)
     for hog in hogs:
         hog.send(b" " * 90)
     assert sorted(hog.reply()[0] for hog in hogs) == [200, 200, 200, 503]

@@ -14,8 +14,8 @@ from milliner_service.decoding.scanner import GAVE_UP, TOO_MANY_ROWS, Scanner
 from milliner_service.decoding.tokens import measure
 from milliner_service.settings import MAX_NESTING, MAX_VALUES
 
-# What each way of decoding gets through in about a millisecond.
-_QUICK_SCAN_BYTES, _QUICK_PARSE_BYTES, _QUICK_ODD_CELLS = 512 * 1024, 4096, 512
+# What the scanner gets through in about a millisecond.
+_QUICK_BYTES, _QUICK_ODD_CELLS = 512 * 1024, 512
 _MOST_ODD_CELLS = 200_000
 # The parser keeps the interpreter from other threads unless it has Python functions to call.
 _YIELDING: dict[str, Any] = {
@@ -69,11 +69,8 @@ class InstanceReader:
         return self.scan(body, odd) or self.parse(body)
 
     def read_quickly(self, body: bytes) -> Batch | None:
-        """For the event loop's thread alone. None if this body would hold it up."""
-        if len(body) > _QUICK_SCAN_BYTES:
-            return None
-        batch = self.scan(body, self._few_odd)
-        return self.parse(body) if batch is None and len(body) <= _QUICK_PARSE_BYTES else batch
+        """For the event loop's thread alone. None if this body could hold it up."""
+        return self.scan(body, self._few_odd) if len(body) <= _QUICK_BYTES else None
 
     def parse(self, body: bytes) -> Batch:
         return self.rows.decode(instances_of(body, self._max_rows, self._most_values))

@@ -113,7 +113,8 @@ class Front:
         batch, encode = decoded
         call.warnings, call.body = batch.warnings, b""
         if not self._turn.join(served, batch.values, (connection, call, served, batch, encode)):
-            self._wait(connection, call, Queued(served.name, partial(_run, served, batch, encode)))
+            queued = Queued(served.name, partial(_run, served, batch, encode))
+            self._wait(connection, call, queued, batch.values.nbytes)
         return True
 
     def _answer(self, ticket: _Ticket, outputs: Outputs | Exception) -> None:
@@ -126,17 +127,19 @@ class Front:
         self._finish(connection, call, outcome)
 
     def _viewed(self, connection: Connection, call: Call, outcome: _Outcome | Queued) -> None:
-        if isinstance(outcome, Queued) and len(call.body) > max(call.held, SMALL_BODY):
-            try:
-                self.allowance.hold(call, len(call.body))  # It has been inflated.
-            except MillinerError as error:
-                outcome = error
         if isinstance(outcome, Queued):
-            self._wait(connection, call, outcome)
+            self._wait(connection, call, outcome, len(call.body))
         else:
             self._finish(connection, call, outcome)
 
-    def _wait(self, connection: Connection, call: Call, queued: Queued) -> None:
+    def _wait(self, connection: Connection, call: Call, queued: Queued, size: int) -> None:
+        """`size` is the bytes that the job holds, which inflating or decoding may have grown."""
+        try:
+            if size > SMALL_BODY:
+                self.allowance.hold(call, size)
+        except MillinerError as error:
+            self._finish(connection, call, error)
+            return
         queue = self._queue(queued.queue)
         job = Job(queued.work, partial(self._finish, connection, call))
         connection.waiting = queue, job
