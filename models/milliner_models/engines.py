@@ -1,7 +1,6 @@
 """The two engines. Each maps a `Batch`'s values to `Outputs`."""
 
 from collections.abc import Callable
-from operator import methodcaller
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -49,8 +48,7 @@ def _decider(output: Output) -> Callable[[Array], Outputs]:
 
     def answer(scores: Array) -> Outputs:
         rounded = scores.astype(np.float32, "C")
-        # Past a named tuple's own constructor, which is written in Python.
-        return tuple.__new__(Outputs, (choose(rounded), rounded))
+        return Outputs(choose(rounded), rounded)
 
     return answer
 
@@ -59,7 +57,7 @@ def _chooser(output: Classification | Multilabel) -> Callable[[Array], Array]:
     if isinstance(output, Multilabel):
         return lambda probabilities: probabilities > 0.5
     if output.threshold is None:
-        return methodcaller("argmax", 1)
+        return lambda probabilities: probabilities.argmax(1)
     positive, least = output.positive, np.float32(output.threshold)
     return lambda probabilities: ((probabilities[:, positive] >= least) == positive).astype(
         np.int64
