@@ -22,16 +22,16 @@ _PARTS = {
     | {
         "10000x10x2": 100,
         "10000x100x5": 20,
-        "10000x500x0": 30,
+        "10000x500x0": 20,
         "100000x30x2": 100,
-        "100000x500x2": 15,
-        "400000x30x5": 15,
-        "500000x100x0": 20,
-        "2000000x10x0": 30,
-        "2000000x30x2": 20,
+        "100000x500x2": 10,
+        "400000x30x5": 8,
+        "500000x100x0": 15,
+        "2000000x10x0": 20,
+        "2000000x30x2": 15,
     },
     "forest": dict.fromkeys(_REAL[:5], 100)
-    | {"diamonds": 40, "flights": 20, "10000x100x5": 40, "100000x30x2": 10},
+    | {"diamonds": 40, "flights": 16, "10000x100x5": 30, "100000x30x2": 8},
     "adaboost": dict.fromkeys(_REAL[:-1], 50)
     | {"flights": 20, "10000x100x5": 10, "100000x30x2": 5},
 }
@@ -135,10 +135,9 @@ def _run(part: str, names: list[str], threads: list[int]) -> None:
     with _Contenders() as contenders:
         header = ["table", "rounds", "threads", "seconds", "loss", *columns, "speed"]
         print_table(header, rows(contenders))
+    print()
     for count, found in ratios.items():
-        print(
-            f"\n{count} thread(s): geometric mean {geometric_mean(found):.2f}x, least {min(found):.2f}x"
-        )
+        print(f"Threads {count}: {geometric_mean(found):.2f}x (geometric), least {min(found):.2f}x")
 
 
 def main(argv: list[str]) -> None:

@@ -11,9 +11,8 @@ from milliner_training.scoring import scores_of
 from tests.support.made_up import examples_of
 
 # Brown cap, tapering stalk, solitary -> edible.
-_MUSHROOMS = np.array(
-    [list(map(int, row)) for row in "1111 1011 1000 1000 1111 0110 0000 1011 0101 1000".split()]
-)
+_TYPED = "1111 1011 1000 1000 1111 0110 0000 1011 0101 1000"
+_MUSHROOMS = np.array([list(map(int, row)) for row in _TYPED.split()])
 MUSHROOMS = examples_of(_MUSHROOMS[:, :3], _MUSHROOMS[:, 3])
 
 

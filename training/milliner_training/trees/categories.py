@@ -50,7 +50,8 @@ def trust_in(spread: float, freedom: float, noise: float) -> float:
     if freedom <= _TRUSTED + 1e-6:
         return 1.0
     freedom -= _TRUSTED
-    return 1 - (freedom + math.sqrt(2 * freedom)) * noise / spread if spread > 0 else 0.0
+    by_chance = (freedom + math.sqrt(2 * freedom)) * max(noise, 0.0)
+    return 1 - by_chance / spread if spread > by_chance else 0.0
 
 
 @routine()

@@ -24,8 +24,8 @@ from milliner_training.trees.native import (
 R = TypeVar("R")
 
 # Places in `growth.hooks`, which a measure fills. `perform(work, share, job, first, second)` does
-# a share of a job. `evaluate(work, root, parent, small, large)` finds and adopts the best splits of
-# two siblings; for the root, which is then `small`, `parent` and `large` are -1.
+# a share of a job. `evaluate(work, root, parent, first, second)` finds and adopts the best splits
+# of two siblings; for the root, which is then `first`, `parent` and `second` are -1.
 PERFORM, EVALUATE = range(2)
 
 # A share's line of the board: its state, the job, and the job's two arguments.

@@ -23,8 +23,8 @@ from milliner_training.trees.planting import Criterion, Limits, MaxFeatures, Pla
 # A chosen leaf size keeps the mean tree within this, so that a hundred load quickly.
 _MOST_NODES_A_TREE = 19_000
 _LEAF_STEP = 3
-# Smaller leaves make a larger model, so they must lower the error by this factor.
-_WORTH_SMALLER_LEAVES = 0.995
+# Smaller leaves make a larger model, so they must save this share of the error, beyond doubt.
+_WORTH_SMALLER_LEAVES = 0.005
 _ROWS_TO_CHOOSE = 100
 _TRIAL_ROWS, _FEWEST_TRIAL_TREES = 100_000, 4
 
@@ -126,12 +126,17 @@ class _Stand:
         self.out_of_bag.add(planted, drawn)
         self.grown[number] = planted.trees, planted.gains
 
+    def smaller_size(self) -> int:
+        """The next to try. Nodes grow no faster than leaves shrink, so it is likely to fit."""
+        fitting = math.ceil(self.leaf_size * self.mean_nodes() / _MOST_NODES_A_TREE)
+        return min(self.leaf_size, max(self.leaf_size // _LEAF_STEP, fitting))
+
     def mean_nodes(self) -> float:
         return float(np.mean([len(trees.feature) for trees, _ in self.grown.values()]))
 
 
 def _best_stand(ground: _Ground) -> _Stand:
-    """Try a few trees at each leaf size, from large to small, while the error out of bag falls."""
+    """Try a few trees with smaller leaves, or else larger, while the error out of bag falls."""
     learner, weight = ground.learner, float(ground.weights.sum())
     if (
         weight < _ROWS_TO_CHOOSE
@@ -143,11 +148,17 @@ def _best_stand(ground: _Ground) -> _Stand:
     # A tree has at most two nodes for each leaf's worth of rows, so the first size always fits.
     size = _LEAF_STEP ** max(2, math.ceil(math.log(8 * weight / _MOST_NODES_A_TREE, _LEAF_STEP)))
     best = _Stand(ground, size).grow_to(trial)
-    lowest = best.out_of_bag.squared_error_with(learner.n_estimators)
-    while best.leaf_size > 1 and not settings.is_late(ground.context):
-        rival = _Stand(ground, best.leaf_size // _LEAF_STEP).grow_to(trial)
-        error = rival.out_of_bag.squared_error_with(learner.n_estimators)
-        if error >= lowest * _WORTH_SMALLER_LEAVES or rival.mean_nodes() > _MOST_NODES_A_TREE:
+    for shrinking in (True, False):
+        while not settings.is_late(ground.context):
+            next_size = best.smaller_size() if shrinking else best.leaf_size * _LEAF_STEP
+            if next_size == best.leaf_size or next_size >= weight:
+                break
+            rival = _Stand(ground, next_size).grow_to(trial)
+            saved, doubt = rival.out_of_bag.compare(best.out_of_bag, learner.n_estimators)
+            needed = max(_WORTH_SMALLER_LEAVES, doubt) if shrinking else 0
+            if saved <= needed or rival.mean_nodes() > _MOST_NODES_A_TREE:
+                break
+            best = rival
+        if best.leaf_size != size:
             break
-        best, lowest = rival, error
     return best

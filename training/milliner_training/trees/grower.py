@@ -129,18 +129,19 @@ def make_growth(
 
 
 @routine()
-def grow(work: Any) -> None:
-    """Add a tree to `growth.nodes`. The rows must have been `admit`ted."""
+def grow(work: Any, smaller_first: bool) -> None:
+    """Add a tree to `growth.nodes`. The rows must have been `admit`ted.
+
+    Splitting the smaller child first keeps few nodes waiting. Otherwise the left one is first.
+    """
     growth = work.growth
     nodes, waiting, root = growth.nodes, growth.waiting, growth.used[0]
     growth.used[0] += 1
     _start_node(growth, root, 0)
-    parent, leaves, count = -1, 1, 0
+    parent, first, second, leaves, count = -1, root, -1, 1, 0
     while True:
-        small, large = (root, -1) if parent < 0 else _by_size(nodes, parent)
-        call_hook(growth.hooks[EVALUATE], work, root, parent, small, large)
-        # The smaller child is split first, which keeps few nodes waiting.
-        for child in (large, small):
+        call_hook(growth.hooks[EVALUATE], work, root, parent, first, second)
+        for child in (second, first):
             if child >= 0 and nodes[child].gain >= 0:
                 waiting[count] = child
                 count += 1
@@ -159,13 +160,8 @@ def grow(work: Any) -> None:
         for child in range(left, left + 2):
             _start_node(growth, child, node.depth + 1)
         nodes[left].sums, nodes[left + 1].sums = node.left_sums, node.sums - node.left_sums
-
-
-@routine()
-def _by_size(nodes: Array, parent: int) -> tuple[int, int]:
-    left = np.int64(nodes[parent].left)
-    swap = nodes[left].rows > nodes[left + 1].rows
-    return int(left + swap), int(left + 1 - swap)
+        swap = smaller_first and nodes[left].rows > nodes[left + 1].rows
+        first, second = left + swap, left + 1 - swap
 
 
 @routine()

@@ -40,6 +40,7 @@ AT_HAND = np.dtype(
         ("total", np.int64),
         ("least", np.int64),
         ("channels", np.int64),
+        ("batch", np.int64),
         ("least_weight", np.float64),
         ("unit", np.float64),
         ("noise", np.float64),
@@ -48,6 +49,7 @@ AT_HAND = np.dtype(
 )
 
 _BATCH = 4
+_FEW_ROWS = 6
 _LINE = 16
 _ROWS_WORTH_SHARING = 1024
 
@@ -111,10 +113,10 @@ def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
 
 
 @hook
-def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
+def evaluate(work: Any, root: int, parent: int, first: int, second: int) -> None:
     growth, at_hand = work.growth, work.measure.at_hand[0]
-    for side in range(1 if large < 0 else 2):
-        index = large if side else small
+    for side in range(1 if second < 0 else 2):
+        index = second if side else first
         node, start = growth.nodes[index], np.int64(spans_of(growth, index, 0)[0])
         count = np.int64(node.rows)
         if (
@@ -129,22 +131,24 @@ def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
                 node.gain = score * hessian_of(at_hand.total) * at_hand.unit
 
 
-@routine(fastmath={"reassoc", "nsz"})
+@routine(fastmath={"reassoc", "nsz", "nnan"})
 def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
     """Make these rows the node in hand, unless they are too few or all alike."""
     y, weights, amounts, at_hand = state.own_y, state.own_weights, state.amounts, state.at_hand[0]
-    weight, weighted, differ = 0.0, 0.0, False
+    weight = weighted = 0.0
+    lowest = highest = state.pairs[2 * rows[0]]
     for i in range(count):
-        y[i], weights[i] = state.pairs[2 * rows[i]], state.pairs[2 * rows[i] + 1]
-        weight += weights[i]
-        weighted += y[i] * weights[i]
-        differ |= y[i] != y[0]
+        target, own = state.pairs[2 * rows[i]], state.pairs[2 * rows[i] + 1]
+        y[i], weights[i] = target, own
+        weight, weighted = weight + own, weighted + target * own
+        lowest, highest = min(lowest, target), max(highest, target)
     if is_root:
         at_hand.least_weight = max(state.least_leaf, state.least_fraction * weight)
-    if not differ or weight < max(state.least_split, 2 * at_hand.least_weight):
+    if lowest == highest or weight < max(state.least_split, 2 * at_hand.least_weight):
         return False
     low = high = scale_for(weight)
-    mean, at_hand.perfect = weighted / weight, 0.0 if count == 2 else np.inf
+    mean, at_hand.perfect = weighted / weight, np.inf
+    at_hand.batch = _BATCH
     at_hand.least, at_hand.channels, at_hand.unit = (
         max(1, int(at_hand.least_weight * low)),
         1,
@@ -155,19 +159,23 @@ def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
         if state.criterion == ENTROPY or at_hand.channels > 2:
             return True
         # The Gini impurity of two classes is twice the variance of a number that tells them apart.
-        at_hand.channels, mean = 1, state.totals[1] / at_hand.total
+        at_hand.channels, mean, lowest, highest = 1, state.totals[1] / at_hand.total, 0.0, 1.0
         for i in range(count):
             y[i] = state.channel_of[i]
 
     # Each node centres and scales for itself, so an outlier coarsens only the nodes that it is in.
+    between = 0
     if state.criterion == VARIANCE:
         magnitude = 0.0
         for i in range(count):
             magnitude += abs(y[i] - mean) * weights[i]
+            between += (lowest < y[i]) & (y[i] < highest)
         high = scale_for(magnitude)
-    else:
-        mean = np.rint(mean * high) / high
-        at_hand.perfect = min(at_hand.perfect, mean * (1 - mean) * (1 - 1e-6))
+    if not between:
+        # With two targets, the best is to part them, and with few rows most columns do.
+        stretch = high / low
+        at_hand.perfect = (mean - lowest) * stretch * (highest - mean) * stretch * (1 - 1e-5)
+        at_hand.batch = 1 if weight <= _FEW_ROWS else _BATCH
     total = squares = 0
     for i in range(count):
         amounts[i] = pack((y[i] - mean) * high, low, weights[i])
@@ -213,15 +221,13 @@ def _search(bins: Bins, growth: Growth, state: Impurity, share: int, index: int)
     best.gain, tried = NO_SCORE, 0
     while place < bins.columns and (tried < state.max_features or best.gain < 0):
         # Several columns are tallied at once, so that no addition waits for the one before.
-        wanted, size, column = min(_BATCH, max(1, state.max_features - tried)), 0, 0
+        wanted, size, column = min(at_hand.batch, max(1, state.max_features - tried)), 0, 0
         while place < bins.columns and size < wanted and not (size and column >= bins.narrow):
             drawn = draw_column(growth, place, bins.columns) if state.draws else place
             place += step
             if drawn >= 64 or not node.constant >> drawn & 1:
                 column = batch[size] = drawn
                 size += 1
-                if at_hand.perfect == 0:
-                    break
         rows = growth.order + spans_of(growth, index, 0)[0]
         _tally(bins, state, rows, node.rows, batch, size, cells, seen, growth.room)
 

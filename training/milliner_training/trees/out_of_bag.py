@@ -44,15 +44,24 @@ class OutOfBag:
             errors = self._sums.argmax(axis=1)[rows] != self._y[rows]
         return float(np.average(errors, weights=self._weights[rows]))
 
-    def squared_error_with(self, trees: int) -> float:
-        """What a forest of this many would score, judged from the few trees so far.
+    def compare(self, other: "OutOfBag", trees: int) -> tuple[float, float]:
+        """The share of the other's squared error that this saves, and its standard error."""
+        rows = np.flatnonzero(
+            (self._moments[:, 0] > 1) * (other._moments[:, 0] > 1) * self._weights
+        )
+        own, others = self._squared_errors(rows, trees), other._squared_errors(rows, trees)
+        weights = self._weights[rows]
+        whole, saved = float((weights * others).sum()), weights * (others - own)
+        if whole <= 0:
+            return 0.0, 0.0
+        return float(saved.sum()) / whole, float(saved.std() * np.sqrt(len(rows))) / whole
+
+    def _squared_errors(self, rows: Array, trees: int) -> Array:
+        """What a forest of this many trees would score, judged from the few so far.
 
         A forest's squared error is that of an endless one plus its trees' variance over their
         number. Two trees for a row are enough to estimate both without bias.
         """
-        rows = np.flatnonzero((self._moments[:, 0] > 1) * self._weights)
-        if not len(rows):
-            return np.inf
         counts, squares = self._moments[rows].T
         length = np.einsum("ij,ij->i", self._sums, self._sums)[rows] / counts**2
         if self._is_regression:
@@ -60,8 +69,7 @@ class OutOfBag:
         else:
             errors = length - 2 * self._sums[rows, self._y[rows]] / counts + 1
         variances = (squares - counts * length) / (counts - 1)
-        errors += variances * (1 / trees - 1 / counts)
-        return float(np.average(errors, weights=self._weights[rows]))
+        return np.asarray(errors + variances * (1 / trees - 1 / counts))
 
 
 @kernel(_nrt=False)

@@ -150,7 +150,7 @@ def _plant(arrays: Work, weights: Array, harvest: _Harvest, share: int) -> None:
     for row in range(bins.rows):
         impurity.pairs[2 * row + 1] = pointers(weights)[row]
     admit(growth, 0, 0, bins.rows, pointers(weights))
-    grow(work)
+    grow(work, False)
     _fill_leaves(growth, impurity, pointers(harvest))
 
 

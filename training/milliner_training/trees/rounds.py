@@ -81,7 +81,7 @@ def boost(arrays: Work, share: int, seed: int) -> None:
         growth.nodes[root].sums = 0
         for part in range(growth.parts):
             growth.nodes[root].sums += state.totals[part]
-        grow(work)
+        grow(work, True)
         for index in range(root, growth.used[0]):
             node = growth.nodes[index]
             step = -gradient_of(node.sums) / max(hessian_of(node.sums) + scales.ridge, 1.0)
