@@ -1,7 +1,7 @@
 """Trains the cases with one library: `python -m benchmarks.networks.runners NAME THREADS CASE...`.
 
-All use the same starting weights, float32, Adam at 1e-3, shuffled batches and the mean cross-entropy.
-Each runner gives a function that trains for an epoch and returns its mean loss.
+All use the same starting weights, float32, Adam at 1e-3, shuffled batches and the mean
+cross-entropy. Each runner gives a function that trains for an epoch and returns its mean loss.
 """
 
 import json

@@ -118,7 +118,8 @@ class Descent:
         penalties = np.array(
             [(0, 0) if w.l2 is None else (2 * (w.l2 + l2), decay) for w in self.weights], float
         )
-        shares = self._shares(threads)
+        # Another thread helps with a step only if it has been working on the batch too.
+        shares = self._shares(threads if batch_size >= 2 * self._piece_rows else 1)
         order = self._random.permutation(len(samples)) if shuffle else np.arange(len(samples))
         total, seen = 0.0, 0
         with np.errstate(all="ignore"):

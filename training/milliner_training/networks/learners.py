@@ -110,10 +110,15 @@ class _Network(Learner, frozen=True, kw_only=True):
             goal.l2(chosen.alpha or 0.0, examples),
             context,
         )
+        settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
             goal.predictor([*front, *(step for stage in stages for step in stage.steps())]),
-            settled=structs.replace(chosen, max_iter=epochs, early_stopping=False),
-            details={"epochs": epochs, "weights": sum(layer.count_params() for layer in layers)},
+            settled=settled,
+            details={
+                "epochs": epochs,
+                "weights": sum(layer.count_params() for layer in layers),
+                "settings": structs.asdict(settled),
+            },
         )
 
     def _train(
