@@ -1,15 +1,21 @@
 import base64
 import re
 import shlex
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
-from milliner_models.schema import Classification
+from milliner_models.schema import Classification, ImageInput
+from milliner_training.kinds import make_learner
+from milliner_training.learning import Context, Dataset, Examples
+from milliner_training.options import Options
+from milliner_training.report import Trained, study
 from milliner_training.report.columns import giveaways
 from milliner_training.report.diagnosis import Costs, diagnose
 from milliner_training.report.thresholds import tradeoff
+from milliner_training.scoring import score, scores_of
 from tests.support.made_up import columns_of, examples_of, train
 from tests.support.trees import table_of
 
@@ -53,9 +59,9 @@ def test_the_gaps_decide(train, validation, verdict):
 )
 def test_each_kind_of_case_is_diagnosed(tmp_path, shape, verdict, remedy):
     flags = ("--model=linear", "--set=alpha=0.01", f"--baseline={NOISE_COST}")
-    study = train(tmp_path, table(*shape), *flags)[0]["study"]
-    assert study["diagnosis"] == verdict
-    assert remedy in flags_of(study["remedies"]) if remedy else not study["remedies"]
+    found = train(tmp_path, table(*shape), *flags)[0]["study"]
+    assert found["diagnosis"] == verdict
+    assert remedy in flags_of(found["remedies"]) if remedy else not found["remedies"]
 
 
 def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path):
@@ -150,3 +156,28 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path):
     for source in page.sources:
         svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
         assert re.search(rb"<svg.*</svg>", svg, re.DOTALL)
+
+
+def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistakes():
+    pictures = np.random.default_rng(0).integers(256, size=(60, 6, 6, 1), dtype=np.uint8)
+    examples = Examples(pictures, np.arange(60, dtype=np.int32) % 2, "classification", 2)
+    output, learner = Classification("class", ("a", "b")), make_learner("mlp", {"max_iter": 1})
+    fitted = replace(learner.fit(examples.take(slice(40)), Context()), settled=None)
+    test = examples.take(slice(40, None))
+    predictions = scores_of(fitted.predictor, test.X)
+    trained = Trained(
+        options=Options(name="m", model="mlp"),
+        dataset=Dataset(ImageInput(6, 6, 1), output, examples),
+        train_rows=np.arange(40),
+        test_rows=np.arange(40, 60),
+        learner=make_learner("mlp"),
+        fitted=fitted,
+        fit_seconds=100,
+        test_predictions=predictions,
+        test_scores=score(predictions, test, output),
+    )
+    found = study(trained, Context())
+    assert found.summary()["J_cv"] is None
+    assert "--set max_iter=3" in flags_of(found.summary()["remedies"])
+    sources = Page(found.html().decode()).sources
+    assert any(source.startswith("data:image/png") for source in sources)

@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, MillinerError
 
 T = TypeVar("T")
 
@@ -45,6 +45,7 @@ def _on_threads(threads: int) -> Iterator[Workers]:
 def _on_dask(scheduler: str) -> Iterator[Workers]:
     try:
         import distributed
+        from distributed.client import ClosedClientError
     except ImportError:
         raise InvalidInput(
             "--scheduler needs Dask: install Milliner with its `dask` extra."
@@ -59,12 +60,18 @@ def _on_dask(scheduler: str) -> Iterator[Workers]:
             client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
         except TimeoutError:
             raise InvalidInput(f"The Dask scheduler at {scheduler!r} has no workers.") from None
-        yield Workers(
-            sum(client.nthreads().values()),
-            client.get_executor(pure=False).submit,
-            # Scattered data would be lost with its worker; a task's result is computed again.
-            lambda value: client.submit(_Holder(value).get, pure=False),
-        )
+        try:
+            yield Workers(
+                sum(client.nthreads().values()),
+                client.get_executor(pure=False).submit,
+                # Scattered data would be lost with its worker; a task's result is computed again.
+                lambda value: client.submit(_Holder(value).get, pure=False),
+            )
+        except (CancelledError, distributed.KilledWorker, ClosedClientError) as error:
+            raise MillinerError(
+                f"The Dask cluster at {scheduler!r} lost its scheduler, or its workers keep "
+                f"dying: {error!r}"
+            ) from error
 
 
 @dataclass(frozen=True)

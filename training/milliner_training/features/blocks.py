@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -152,9 +151,8 @@ def polynomial(examples: Examples, degree: int) -> list[Block]:
             f"--degree {degree} makes {count:,} features of {len(columns)} number columns; "
             f"the limit for {len(examples):,} rows is {most:,}. Lower it, or --drop columns."
         )
-    values = examples.X[:, columns].astype(np.float64)
-    with warnings.catch_warnings(action="ignore"):  # a column may be all gaps
-        centres, spreads = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    values = np.ma.masked_invalid(examples.X[:, columns].astype(np.float64))
+    centres, spreads = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
     terms = [
         term
         for factors in range(2, degree + 1)
@@ -162,7 +160,7 @@ def polynomial(examples: Examples, degree: int) -> list[Block]:
     ]
     step = Polynomial(
         _int32(columns),
-        np.nan_to_num(centres),
+        centres,
         1 / np.where(spreads > 0, spreads, 1),
         np.array([term + (len(columns),) * (degree - len(term)) for term in terms], np.int32),
     )

@@ -44,7 +44,7 @@ def as_axes(axes: Sequence[Axis]) -> Axes:
 def as_columns(examples: Examples) -> Array:
     """The target as a predictor would give it: `[rows, outputs]`."""
     if examples.task == "classification":
-        return examples.y[:, None] == np.arange(examples.outputs)
+        return np.equal.outer(examples.y, np.arange(examples.outputs))
     return examples.y.reshape(len(examples), -1)
 
 

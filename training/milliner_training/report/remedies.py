@@ -28,9 +28,11 @@ class Remedy(Struct, frozen=True):
 
 
 def remedies(verdict: Verdict, trained: Trained, importances: list[Share]) -> list[Remedy]:
-    fitted, found = trained.fitted, []
+    fitted = trained.fitted
+    found: list[Remedy] = []
     is_picture = isinstance(trained.dataset.input, ImageInput)
     settings = structs.asdict(innermost(fitted.settled or trained.learner))
+    settings |= fitted.details.get("settings", {})
     if "alpha" in fitted.details:
         settings["alpha"] = fitted.details["alpha"]
     if verdict in ("high bias", "both"):
@@ -75,7 +77,7 @@ def _against_bias(trained: Trained, settings: dict[str, Any]) -> Iterator[Remedy
             str(2 * int(size)) for size in re.findall(r"\d+", str(settings["hidden_layer_sizes"]))
         )
         yield Remedy("A larger network", f"--set hidden_layer_sizes={wider}")
-    if "dropout" in settings and ("max_iter" in options.settings or not table):
+    if settings.get("max_iter") and ("max_iter" in options.settings or not table):
         yield Remedy(
             "Longer training",
             f"--set max_iter={3 * settings['max_iter']}",

@@ -104,7 +104,7 @@ class Auto(Learner, frozen=True, kw_only=True):
             validation=Validation(
                 held_rows,
                 np.asarray(held_scores),
-                cost(seen_scores, seen_by(examples.take(splits[0][0]))),
+                cost(np.asarray(seen_scores), seen_by(examples.take(splits[0][0]))),
             ),
             probe=_probe(board, search.preparation, study_seconds * context.threads),
             study_seconds=study_seconds,

@@ -37,8 +37,8 @@ class Blend(Learner, frozen=True, kw_only=True):
         def fit(number: int) -> Step | None:
             member, now, done = self.members[number], time.monotonic(), [1.0]
             deadline = end
-            if end is not None and number == 0:
-                deadline = max(end, now + 2 * member.seconds)
+            if end is not None and number == 0:  # there must be a model, however late
+                deadline = max(end, now + 1.5 * member.seconds)
             elif end is not None and now + _ENOUGH_DONE * member.seconds / threads > end:
                 return None
             seed = member_context(context, number).seed

@@ -15,12 +15,14 @@ from milliner_training.search.trials import Trial
 
 # A refit has more rounds than a trial by this power of its greater number of rows.
 _ROUNDS_POWER = 0.35
-# A refit scores no validation rows, and does not go on past its best round.
-_USEFUL_SHARE = 0.85
+# Its time grows with the rows, with the rounds, and as the table outgrows the caches.
+_TIME_POWER = 1.6
+# It scores no validation rows, and does not go on past its best round.
+_USEFUL_SHARE = 0.75
 # Encoding, exporting and checking a model before it is stored.
 _PUBLISHING_SECONDS_A_MEGABYTE = 0.06
 # What is left of the time for a row is for reading it and for a slower machine.
-_LATENCY_SHARE = 0.6
+_LATENCY_SHARE = 0.7
 _MOST_MEMBERS = 16
 _NEGLIGIBLE_SECONDS = 0.3
 
@@ -95,7 +97,7 @@ class Board:
         return tuple(members)
 
     def refit_seconds(self, trial_seconds: float) -> float:
-        return float(trial_seconds * _USEFUL_SHARE * self.growth ** (1 + _ROUNDS_POWER))
+        return float(trial_seconds * _USEFUL_SHARE * self.growth**_TIME_POWER)
 
     def publishing_seconds(self, chosen: Collection[int]) -> float:
         return self._megabytes(chosen) * _PUBLISHING_SECONDS_A_MEGABYTE

@@ -175,7 +175,7 @@ def _crosses(
     evidence: dict[Cross, float] = {}
 
     def cells_of(cross: Cross) -> Array:
-        cells = cells_on[cross[0]]
+        cells: Array = cells_on[cross[0]]
         for axis in cross[1:]:
             cells = cells * (axis.size + 1) + cells_on[axis]
         return cells

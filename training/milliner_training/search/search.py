@@ -20,7 +20,7 @@ from milliner_training.splits import Split
 # The most of the time that may go on one candidate's trials, its refit, and finding features.
 _TRIAL_SHARE = 0.13
 _REFIT_SHARE = 0.4
-_DISCOVERY_SHARE = 0.05
+_DISCOVERY_SHARE = 0.08
 _SHORTEST_TRIAL = 0.1
 # Late candidates gain less than more seeds of the chosen ones do.
 _REFIT_ROOM = 1.25
