@@ -1,7 +1,17 @@
 import importlib
 import sys
 
-SUITES = ("serving", "tree_fit", "tree_predict", "networks", "media", "speech", "auto", "files")
+SUITES = (
+    "serving",
+    "tree_fit",
+    "tree_predict",
+    "networks",
+    "media",
+    "speech",
+    "auto",
+    "files",
+    "doors",
+)
 
 if __name__ == "__main__":
     suite, *arguments = sys.argv[1:] or [""]

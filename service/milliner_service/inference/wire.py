@@ -168,11 +168,11 @@ def _from_bytes(given: _Input, data: memoryview) -> Array:
             raise bad_tensor(given.name, f"has {len(data):,} bytes, which are not whole values")
         # The JSON before it has any length, so the values are copied to an aligned place.
         return np.frombuffer(data, np.uint8 if dtype.kind == "b" else dtype).astype(dtype)
-    items, end = [], 0
+    items, end, content = [], 0, bytes(data)
     for _ in range(min(math.prod(given.shape), len(data) // 4)):
         start = end + 4
-        end = start + int.from_bytes(data[end:start], "little")
-        items.append(bytes(data[start:end]))
+        end = start + int.from_bytes(content[end:start], "little")
+        items.append(content[start:end])
     if end != len(data):
         raise bad_tensor(given.name, "holds strings whose lengths do not add up to its size")
     return np.array(items, object)

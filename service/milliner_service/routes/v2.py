@@ -33,7 +33,8 @@ from milliner_service.views import (
 blueprint = flask.Blueprint("v2", __name__)
 
 # What the event loop gets through in about a millisecond.
-_QUICK_JSON_BYTES, _QUICK_BINARY_BYTES, _QUICK_CELLS = 128 * 1024, 512 * 1024, 512
+_QUICK_JSON_BYTES, _QUICK_BINARY_BYTES = 128 * 1024, 512 * 1024
+_QUICK_CELLS, _QUICK_TENSORS = 512, 64
 _HEADER = wire.HEADER.encode()
 
 _readers: WeakKeyDictionary[Served, TensorReader] = WeakKeyDictionary()
@@ -97,9 +98,12 @@ def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
         tensors, wanted = wire.decode(body, header, _QUICK_CELLS)
     except TooLarge:
         return None
-    if reader.cells_read_singly(tensors) > _QUICK_CELLS:
+    if (
+        len(tensors) > _QUICK_TENSORS
+        or reader.slow_cells(blocks := reader.blocks(tensors)) > _QUICK_CELLS
+    ):
         return None
-    return reader.read(tensors), partial(_answer, wanted)
+    return reader.read(blocks), partial(_answer, wanted)
 
 
 @blueprint.post("/v2/models/<name>/infer")
@@ -120,7 +124,8 @@ def infer(name: str, version: int | str | None = None) -> Queued:
         if isinstance(source, ImageInput | AudioInput):
             batch = _media_batch(*_only(tensors), source)
         else:
-            batch = _reader(served).read(tensors)
+            reader = _reader(served)
+            batch = reader.read(reader.blocks(tensors))
         call.warnings = batch.warnings
         return _answer(wanted, served, batch, served.model.run(batch.values))
 

@@ -1,0 +1,40 @@
+"""What earlier releases stored still opens, whole, and gives the answers that it gave."""
+
+import re
+
+import numpy as np
+import pytest
+
+import milliner
+from milliner_models.model import load_description, load_model
+from milliner_models.schema import tag_of
+from milliner_models.steps import step_types
+from tests.support.needs import PENGUINS, ROOT
+from tests.support.stored import EXPECTED, STORED, read_expected
+
+
+@pytest.mark.parametrize("engine", ["native", "onnx"])
+@pytest.mark.parametrize("path", EXPECTED, ids=lambda path: "-".join(path.parts[-3:-1]))
+def test_a_stored_model_gives_its_answers(path, engine):
+    store, manifest, values, prediction, probabilities = read_expected(path)
+    assert all(store.read(manifest, file) for file in manifest.files)
+    outputs = load_model(store, manifest, engine).run(values)
+    np.testing.assert_allclose(outputs.prediction, prediction, rtol=1e-5)
+    if probabilities is not None:
+        np.testing.assert_allclose(outputs.probabilities, probabilities, atol=1e-5)
+
+
+def test_a_stored_version_still_knows_its_rows():
+    assert milliner.evaluate("linear", PENGUINS, store=STORED / "0.1.0").seen_rows == 344
+
+
+def test_every_step_is_stored_and_documented():
+    predictors = [load_description(*read_expected(path)[:2]).predictor for path in EXPECTED]
+    stored = {tag_of(step) for predictor in predictors for step in predictor.walk()}
+    ours = {tag for tag, step in step_types().items() if step.__module__.startswith("milliner")}
+    assert ours - stored == set()
+    page = (ROOT / "docs" / "steps.md").read_text()
+    assert (
+        ours - set(re.findall(r"\w+", " ".join(re.findall(r"^(?:###|\| `).*", page, re.M))))
+        == set()
+    )

@@ -1,0 +1,118 @@
+"""Stores that earlier releases wrote, with the answers that they gave.
+
+`python -m tests.support.stored NAME` adds today's as tests/stored/NAME. Never rewrite an old one.
+"""
+
+import itertools
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+import milliner
+from milliner_models.agreement import made_up_examples, probes
+from milliner_models.arrays import decode_array, encode_array
+from milliner_models.description import Description
+from milliner_models.model import Model, load_description
+from milliner_models.publishing import publish
+from milliner_models.store import Store
+from milliner_training.ensembles.per_label import PerLabel
+from milliner_training.features.blocks import Pair
+from milliner_training.features.crosses import Axis
+from milliner_training.features.featured import Featured, Recipe, dates_of
+from milliner_training.features.target import LogTarget
+from milliner_training.kinds import make_learner
+from milliner_training.learning import Context
+from milliner_training.options import Options
+from milliner_training.planning import plan
+from milliner_training.tabular import load_table
+from tests.support.backbones import extractor
+from tests.support.needs import PENGUINS, ROOT
+from tests.support.pictures import write_stripes
+from tests.support.recordings import encode
+
+STORED = ROOT / "tests" / "stored"
+EXPECTED = sorted(STORED.glob("*/*/expected.json"))
+
+
+def read_expected(path):
+    """The store, the manifest, the engine's input and what it must give."""
+    store, arrays = Store(path.parents[1]), json.loads(path.read_text())
+    values, prediction, probabilities = (a and decode_array(a) for a in arrays)
+    return store, store.manifest(path.parent.name), values, prediction, probabilities
+
+
+def _write_expected(store, name):
+    description = load_description(store, store.manifest(name))
+    values = probes(description, made_up_examples(description))
+    values = values[:: max(3, len(values) // 20)]
+    text = msgspec.json.encode([values, *Model(description).run(values)], enc_hook=encode_array)
+    Path(store.location, name, "expected.json").write_bytes(text)
+
+
+def _table_learners(dates):
+    def tiny(kind, **settings):
+        return make_learner(kind, settings)
+
+    members = "tree,max_depth=2,forest,n_estimators=2,max_depth=2,linear"
+    crosses = ((Axis(0, 0.0, 1.0, 3), Axis(1, 30.0, 0.2, 6)),)
+    recipe = Recipe((Pair("ratio", 1, 2),), crosses)
+    featured = Featured(
+        learner=tiny("linear"), dates=dates, recipe=recipe, clip=True, degree=2, select=5
+    )
+    return {
+        "mlp": ("species", tiny("mlp", hidden_layer_sizes=4, max_iter=20)),
+        "tree": ("species", tiny("tree", max_depth=3)),
+        "forest": ("species", tiny("forest", n_estimators=3, max_depth=3)),
+        "boosting": ("sex", tiny("boosting", n_estimators=4, max_depth=3)),
+        "adaboost": ("species", tiny("adaboost", n_estimators=4)),
+        "adaboost-r2": ("body_mass_g", tiny("adaboost", n_estimators=4)),
+        "bagging": ("species", tiny("bagging", n_estimators=3, base="linear", voting="majority")),
+        "stacking": ("sex", tiny("stacking", members=members)),
+        "features": ("body_mass_g", LogTarget(learner=featured, shift=1.0)),
+        "multilabel": (["heavy", "long"], PerLabel(learner=tiny("tree", max_depth=2))),
+        "multilabel-mlp": (["heavy", "long"], tiny("mlp", hidden_layer_sizes=3, activation="tanh")),
+    }
+
+
+def _make(store, scratch):
+    def add(name, dataset, learner):
+        predictor = learner.fit(dataset.examples, Context()).predictor
+        description = Description(input=dataset.input, output=dataset.output, predictor=predictor)
+        publish(store, name, description, dataset.examples.X)
+
+    milliner.train(PENGUINS, "species", name="linear", model="linear", store=store.location)
+    frame = pd.read_csv(PENGUINS).drop(columns="year")
+    frame["seen"] = pd.Timestamp("2008-01-01") + pd.to_timedelta(frame.index % 90, "D")
+    frame["heavy"], frame["long"] = frame["body_mass_g"] > 4000, frame["bill_length_mm"] > 45
+    dates = dates_of(load_table(frame, targets=["body_mass_g"]).input)
+    for name, (target, learner) in _table_learners(dates).items():
+        add(name, load_table(frame, targets=np.atleast_1d(target).tolist()), learner)
+
+    write_stripes(scratch / "pictures", each=6, side=12)
+    for pitch, number in itertools.product((300, 900), range(6)):
+        path = scratch / "sounds" / str(pitch) / f"{number}.wav"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(np.sin(np.arange(4000) * (pitch + number) / 2500) / 2))
+    (scratch / "extractor.onnx").write_bytes(extractor().SerializeToString())
+    small = {"filters": "2", "hidden_layer_sizes": "4", "max_iter": 2}
+    for name, folder, kind, settings, start in (
+        ("pictures", "pictures", "cnn", small, None),
+        ("sounds", "sounds", "cnn", small, None),
+        ("backbone", "pictures", "linear", {}, str(scratch / "extractor.onnx")),
+    ):
+        options = Options(name=name, model=kind, settings=settings, start_from=start)
+        add(name, *plan(scratch / folder, options, store, print))
+
+
+if __name__ == "__main__":
+    new = Store(STORED / sys.argv[1])
+    Path(new.location).mkdir()
+    with tempfile.TemporaryDirectory() as folder:
+        _make(new, Path(folder))
+    for model in new.names():
+        _write_expected(new, model)
