@@ -40,7 +40,7 @@ class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
         return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
-        operands = [graph.cast(x, np.float64), np.array([len(self.weights)])]
+        operands = (graph.cast(x, np.float64), np.array([len(self.weights)]))
         ordered, order = graph.op_with_outputs("TopK", operands, [None, np.int64], largest=0)
         weights = graph.op("Gather", self.weights.astype(np.int64), order)
         short = graph.op("Less", graph.op("CumSum", weights, 1), self._half(), dtype=bool)

@@ -58,7 +58,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         combine = _median if examples.task == "regression" else _vote
         return Fitted(
             combine(stages, examples.outputs),
-            importances=shares_of(sum(stage.say * shares_of(stage.gains) for stage in stages)),
+            importances=shares_of(np.sum([each.say * shares_of(each.gains) for each in stages], 0)),
             settled=msgspec.structs.replace(self, n_estimators=len(stages)),
             details={"rounds": len(stages)},
         )
@@ -70,7 +70,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         binned = bin_table([X], examples.levels, given, self.max_bins, context.threads)
         limits = Limits(max_depth=self.max_depth or (3 if is_regression else 1))
         planter = Planter(binned, examples, None, limits, context.threads)
-        classes = 2 if is_regression else max(2, np.count_nonzero(np.bincount(examples.y, given)))
+        classes = 2 if is_regression else max(2, len(np.unique(examples.y[given > 0])))
         random = np.random.default_rng(context.seed)
         wheel = content_order(examples) if self.resample else None
         rows = round(given.sum(dtype=np.float64))

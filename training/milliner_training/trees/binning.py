@@ -13,7 +13,7 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.jit import in_threads, kernel
-from milliner_training.trees.native import pointers
+from milliner_training.trees.native import pointers, widen
 
 GAP = 0
 LAST_BIN = 255
@@ -145,14 +145,14 @@ def _sort(bits: Array, spare: Array, table: Array) -> int:
             key = keys[count] = keys[i] ^ (_ALL if keys[i] & _SIGN else _SIGN)
             count += 1
             for digit in range(4):
-                starts[digit * 256 + (np.int64(key) >> 8 * digit & 255)] += 1
+                starts[digit * 256 + (widen(key) >> 8 * digit & 255)] += 1
     for digit in range(4):
         own, total = starts + digit * 256, 0
         for value in range(256):
             own[value], total = total, total + own[value]
         for i in range(count):
             key = keys[i]
-            value = np.int64(key) >> 8 * digit & 255
+            value = widen(key) >> 8 * digit & 255
             place = own[value]
             own[value], other[place] = place + 1, key
         keys, other = other, keys

@@ -27,7 +27,8 @@ _HELD_SHARE = 0.2
 # Fewer rows than this cannot say when to stop.
 _ROWS_TO_HOLD_OUT = 100
 _ROUNDS_FOR_FEW_ROWS = 100
-_CELLS_FOR_A_THREAD = 20_000
+# With less, moving rows between cores costs more than a second one saves.
+_CELLS_FOR_A_THREAD = 250_000
 
 
 class Boosting(Learner, frozen=True, kw_only=True):
@@ -77,7 +78,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
 def _can_hold_out(examples: Examples) -> bool:
     rows = len(examples) if examples.weights is None else np.count_nonzero(examples.weights)
     apart = [column for column in (examples.groups, examples.times) if column is not None]
-    return rows >= _ROWS_TO_HOLD_OUT and all((column != column[0]).any() for column in apart)
+    return int(rows) >= _ROWS_TO_HOLD_OUT and all((column != column[0]).any() for column in apart)
 
 
 class _Booster:

@@ -25,7 +25,7 @@ from milliner_training.trees.grower import (
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import I64, hook, intrinsic, prefetch, routine
+from milliner_training.trees.native import I64, hook, intrinsic, prefetch, routine, widen
 from milliner_training.trees.sums import LANES, NO_SCORE, Rule, best_cut, gradient_of, hessian_of
 
 # The histograms of this many columns fit the fastest cache.
@@ -55,7 +55,7 @@ class Gradients(NamedTuple):
     starts: Array  # int64 [groups + 1]
     histograms: Array  # int64 [histograms, starts[-1]]
     unused: Array  # int32 [histograms]: a stack of height `scales.free`
-    count: int
+    kept: int  # how many histograms there are
 
 
 def make_gradients(
@@ -80,7 +80,7 @@ def make_gradients(
         starts=starts,
         histograms=np.empty((count, starts[-1]), np.int64),
         unused=np.empty(count, np.int32),
-        count=count,
+        kept=count,
     )
 
 
@@ -90,9 +90,9 @@ def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     growth, gradients = work.growth, work.measure.gradients
     nodes, scales, unused = growth.nodes, gradients.scales[0], gradients.unused
     if parent < 0:
-        scales.free = gradients.count
-        for i in range(gradients.count):
-            unused[i] = gradients.count - 1 - i
+        scales.free = gradients.kept
+        for i in range(gradients.kept):
+            unused[i] = gradients.kept - 1 - i
     else:
         nodes[large].histogram = nodes[parent].histogram
     scales.free -= 1
@@ -154,7 +154,7 @@ def search(
                 node.sums
             )
             for column in range(first, stop):
-                skip, count = 8 + (column - first) * _STRIDE, np.int64(bins.sizes[column])
+                skip, count = 8 + (column - first) * _STRIDE, widen(bins.sizes[column])
                 if side:
                     _subtract(cells + skip, built + skip, count)
                 if not gradients.active[side * bins.columns + column]:

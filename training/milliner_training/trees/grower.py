@@ -13,7 +13,7 @@ from milliner_models.arrays import Array
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import BUCKETS, Listed
 from milliner_training.trees.crew import EVALUATE, make_board, run
-from milliner_training.trees.native import EDITION, FLAGS, call_hook, routine
+from milliner_training.trees.native import EDITION, FLAGS, call_hook, routine, widen
 from milliner_training.trees.sums import NO_SCORE, hessian_of
 
 NODE = np.dtype(
@@ -151,7 +151,7 @@ def grow(work: Any, smaller_first: bool) -> None:
         for i in range(count if growth.max_leaves else 0):
             if nodes[waiting[i]].gain > nodes[waiting[count]].gain:
                 waiting[i], waiting[count] = waiting[count], waiting[i]
-        parent, left = np.int64(waiting[count]), growth.used[0]
+        parent, left = widen(waiting[count]), growth.used[0]
         node = nodes[parent]
         node.left = left
         growth.used[0] += 2
@@ -227,9 +227,9 @@ def draw_column(growth: Growth, place: int, among: int) -> int:
     """One step of shuffling the first `among` of `growth.columns`: fill `place`, and return it."""
     columns, random = growth.columns, growth.random
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1)
-    other = place + (np.int64(random[0] >> np.uint64(33)) * (among - place) >> 31)
+    other = place + (widen(random[0] >> np.uint64(33)) * (among - place) >> 31)
     columns[place], columns[other] = columns[other], columns[place]
-    return int(np.int64(columns[place]))
+    return widen(columns[place])
 
 
 @routine()
@@ -284,7 +284,7 @@ def _divide(
     kept = moved = 0
     for i in range(count):
         row = rows[i]
-        left = np.int64(goes_left[np.int64(values[row * stride])])
+        left = widen(goes_left[widen(values[row * stride])])
         rows[kept] = spare[moved] = row
         kept, moved = kept + left, moved + (left ^ 1)
     _copy(spare, rows + kept, moved)

@@ -21,7 +21,7 @@ from milliner_training.trees.grower import (
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import FLAGS, hook, lowest_bit, routine, take_flags
+from milliner_training.trees.native import FLAGS, hook, lowest_bit, routine, take_flags, widen
 from milliner_training.trees.sums import (
     NO_SCORE,
     Rule,
@@ -117,8 +117,8 @@ def evaluate(work: Any, root: int, parent: int, first: int, second: int) -> None
     growth, at_hand = work.growth, work.measure.at_hand[0]
     for side in range(1 if second < 0 else 2):
         index = second if side else first
-        node, start = growth.nodes[index], np.int64(spans_of(growth, index, 0)[0])
-        count = np.int64(node.rows)
+        node, start = growth.nodes[index], widen(spans_of(growth, index, 0)[0])
+        count = widen(node.rows)
         if (
             count > 1
             and node.depth < growth.max_depth
@@ -281,13 +281,13 @@ def _tally(
     for i in range(count if size else 0):
         row, amount = rows[i], state.amounts[i]
         own = cells + state.channel_of[i] if channels > 1 else cells
-        _count(own, seen, np.int64(first[row]), channels, amount)
+        _count(own, seen, widen(first[row]), channels, amount)
         if size > 1:
-            _count(own, seen, room + np.int64(second[row]), channels, amount)
+            _count(own, seen, room + widen(second[row]), channels, amount)
         if size > 2:
-            _count(own, seen, 2 * room + np.int64(third[row]), channels, amount)
+            _count(own, seen, 2 * room + widen(third[row]), channels, amount)
         if size > 3:
-            _count(own, seen, 3 * room + np.int64(fourth[row]), channels, amount)
+            _count(own, seen, 3 * room + widen(fourth[row]), channels, amount)
 
 
 @routine()

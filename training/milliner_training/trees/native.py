@@ -21,6 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 FLAGS = 64
+# numba's `int` leaves a byte a byte, and an unsigned number unsigned.
+widen = cast(Callable[[Any], int], np.int64)
 
 _HOOK_NUMBERS = [types.int64] * 4
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
