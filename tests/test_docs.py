@@ -13,6 +13,7 @@ from tests.support.needs import PENGUINS, ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SHELL = ["bash", "-euo", "pipefail", "-c"]
 
 
 def name_of(page):
@@ -23,20 +24,16 @@ def name_of(page):
 def test_the_examples_run(page, tmp_path):
     shutil.copy(PENGUINS, tmp_path)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    python_so_far = ""
-    blocks = BLOCK.findall(page.read_text())
-    for number, (language, code) in enumerate(blocks):
-        command = ["bash", "-euo", "pipefail", "-c", code]
-        if language == "python":
-            # Neighbouring Python blocks share their variables.
-            python_so_far += code
-            if [language for language, _ in blocks[number + 1 : number + 2]] == ["python"]:
-                continue
-            command, python_so_far = [sys.executable, "-c", python_so_far], ""
-        finished = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-        )
-        assert finished.returncode == 0, f"{code}\n{finished.stderr}"
+    # One script, so that a page's Python blocks share their variables.
+    script = "import subprocess\n" + "".join(
+        code if language == "python" else f"subprocess.check_call({[*SHELL, code]!r})\n"
+        for language, code in BLOCK.findall(page.read_text())
+    )
+    command, environment = [sys.executable, "-c", script], os.environ | {"PATH": path}
+    finished = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert finished.returncode == 0, finished.stderr
 
 
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("*.md")], ids=name_of)

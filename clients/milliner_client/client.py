@@ -20,7 +20,7 @@ from milliner_models.predictions import Predictions
 from milliner_models.schema import AnyInput, AnyOutput
 
 # A request this small is sent without first asking for the server's limits.
-_SURELY_FITS = Limits(body_bytes=256 * 1024, rows=256)
+_USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
 _OUT_OF_REACH = {502, 503, 504}
 
@@ -125,27 +125,33 @@ class Client:
         self, name: str, version: int | str | None, examples: Any, language: str | None
     ) -> Predictions:
         query = f"?{urlencode({'language': language})}" if language else ""
-        parts: list[Predictions] = []
-        for body in self._bodies(name, version, examples):
-            path = f"{_path(name, parts[0].version if parts else version)}:predict{query}"
+        if are_files(examples):
+            return self._send(name, version, file_bodies(examples), query)
+        if len(examples) <= _USUALLY_FITS.rows:
+            content = encode_rows(examples)
             try:
-                reply = self._transport.call(
-                    path, body.content, {"Content-Type": body.content_type}
-                )
+                if len(content) <= _USUALLY_FITS.body_bytes:
+                    return self._send(name, version, [Body(0, content)], query)
+            except ServerError as error:
+                if error.code != "too_large":
+                    raise
+        bodies = row_bodies(examples, self.model(name, version).limits)
+        return self._send(name, version, bodies, query)
+
+    def _send(
+        self, name: str, version: int | str | None, bodies: Iterable[Body], query: str
+    ) -> Predictions:
+        parts: list[Predictions] = []
+        for body in bodies:
+            path = f"{_path(name, parts[0].version if parts else version)}:predict{query}"
+            headers = {"Content-Type": body.content_type}
+            try:
+                reply = self._transport.call(path, body.content, headers)
             except ServerError as error:
                 _renumber(error, body.first_row)
                 raise
             parts.append(decoded(reply, Predictions))
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
-
-    def _bodies(self, name: str, version: int | str | None, examples: Any) -> Iterable[Body]:
-        if are_files(examples):
-            return file_bodies(examples)
-        if len(examples) <= _SURELY_FITS.rows:
-            content = encode_rows(examples)
-            if len(content) <= _SURELY_FITS.body_bytes:
-                return [Body(0, content)]
-        return row_bodies(examples, self.model(name, version).limits)
 
     def _copy(self, name: str, version: int | str | None, format: str) -> Copy:
         if self._folder is None:
