@@ -8,7 +8,7 @@ import sys
 import milliner
 from tests.support.commands import fail
 from tests.support.needs import program
-from tests.support.pictures import drawn, saved
+from tests.support.pictures import drawn
 
 
 def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
@@ -24,7 +24,7 @@ def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
         try:
             tries = json.loads(demo.stdout.readline())
             reply = subprocess.run(tries["curl"], shell=True, capture_output=True, check=True)
-            digit = milliner.Client(tries["url"]).predict("digits", saved(drawn(7), "PNG"))
+            digit = milliner.Client(tries["url"]).predict("digits", drawn(7))
         finally:
             demo.send_signal(signal.SIGINT)
     answer = json.loads(reply.stdout)
