@@ -92,7 +92,6 @@ def started(
             env=environment() | variables | {"PEER_PORT": str(port)},
             stdout=log,
             stderr=log,
-            start_new_session=True,
         )
     try:
         yield Server(process, port, {"Content-Type": "application/json"})
@@ -100,9 +99,16 @@ def started(
         print((folder / "server.log").read_text()[-3000:], file=sys.stderr)
         raise
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        for pid in _family(process.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         process.wait()
+
+
+def _family(pid: int) -> list[int]:
+    """A process and all its descendants. BentoML's workers leave their parent's group."""
+    listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True).stdout
+    return [pid, *(member for child in listed.split() for member in _family(int(child)))]
 
 
 @contextlib.contextmanager
