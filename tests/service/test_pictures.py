@@ -1,6 +1,7 @@
 """Files as instances, on a model that onnxruntime runs, in two workers."""
 
 import base64
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from milliner_models.steps.dense import Reshape, Scale
 from milliner_models.store import Store
 from tests.support.pictures import saved
 from tests.support.ports import eventually
+from tests.support.served import Wire, post
 from tests.support.server import serving
 
 PREDICT = "/v1/models/colour:predict"
@@ -72,7 +74,10 @@ def test_forms_are_checked(server):
 
 def test_both_workers_predict_reload_and_predict(server):
     def workers_with(version):
-        assert server.post(PREDICT, data=RED, headers={"Connection": "close"}).ok
+        # Connections that stay open are spread over the workers.
+        with ExitStack() as open_:
+            wires = [open_.enter_context(Wire(server, post(RED, path=PREDICT))) for _ in range(6)]
+            assert all(wire.reply()[1]["predictions"] == ["red"] for wire in wires)
         return {line["pid"] for line in server.events("request") if line["version"] == version}
 
     eventually(lambda: len(workers_with(1)) == 2)
