@@ -62,11 +62,10 @@ class Auto(Learner, frozen=True, kw_only=True):
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             splits = _splits(examples, context.seed, self.budget * pool.slots)
             held_rows = np.concatenate([held for _, held in splits])
+            learned_rows = sum(len(learn) for learn, _ in splits) / len(splits)
             board = Board(
                 held=examples.take(held_rows),
-                growth=_ROWS_WITH_TEST
-                * len(examples)
-                / np.mean([len(s[0]) for s in splits]).item(),
+                growth=_ROWS_WITH_TEST * len(examples) / learned_rows,
                 threads=context.threads,
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
