@@ -45,7 +45,7 @@ def answers(fitted, X):
 
 @every_task
 def test_the_number_of_threads_changes_nothing(learn, classes, monkeypatch):
-    monkeypatch.setattr("milliner_training.trees.boosting._CELLS_FOR_A_THREAD", 1)
+    monkeypatch.setattr("milliner_training.trees.settings.CELLS_FOR_A_THREAD", 1)
     examples = noisy(0, 5000, classes, (0,) * 10 + (5, 60, 300))
     one, three = (learn(examples, Context(seed=3, threads=threads)) for threads in (1, 3))
     np.testing.assert_array_equal(predict(one, examples.X), predict(three, examples.X))
@@ -173,7 +173,7 @@ def test_past_the_deadline_there_is_still_a_model(kind):
 
 
 def test_an_interruption_stops_every_thread(learn, monkeypatch):
-    monkeypatch.setattr("milliner_training.trees.boosting._CELLS_FOR_A_THREAD", 1)
+    monkeypatch.setattr("milliner_training.trees.settings.CELLS_FOR_A_THREAD", 1)
 
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -27,8 +27,6 @@ _HELD_SHARE = 0.2
 # Fewer rows than this cannot say when to stop.
 _ROWS_TO_HOLD_OUT = 100
 _ROUNDS_FOR_FEW_ROWS = 100
-# With less, moving rows between cores costs more than a second one saves.
-_CELLS_FOR_A_THREAD = 250_000
 
 
 class Boosting(Learner, frozen=True, kw_only=True):
@@ -95,7 +93,7 @@ class _Booster:
             None if held is None else settings.row_weights(held, learner.class_weight)
         )
         self.loss = Loss.of(examples, weights)
-        shares = max(1, min(context.threads, tables[0].size // _CELLS_FOR_A_THREAD))
+        shares = max(1, min(context.threads, tables[0].size // settings.CELLS_FOR_A_THREAD))
         self.binned = bin_table(tables, examples.levels, weights, learner.max_bins, shares, TILE)
         bins, outputs = self.binned.bins, len(self.loss.start)
         growth = make_growth(

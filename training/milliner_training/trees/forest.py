@@ -80,7 +80,7 @@ class _Ground:
         self.bootstrap = Bootstrap(examples, self.weights) if learner.bootstrap else None
 
     def planter(self, leaf_size: int) -> Planter:
-        learner, usual = self.learner, 0.5 if self.examples.task == "regression" else "sqrt"
+        learner, usual = self.learner, 0.7 if self.examples.task == "regression" else "sqrt"
         given = {name: getattr(learner, name) for name in Limits._fields}
         if learner.max_features == "auto":
             given["max_features"] = usual

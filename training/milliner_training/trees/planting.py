@@ -25,8 +25,6 @@ MaxFeatures: TypeAlias = (
     Literal["sqrt", "log2"] | Annotated[int, Meta(ge=1)] | settings.Share | None
 )
 
-_CELLS_FOR_A_THREAD = 20_000
-
 
 class Limits(NamedTuple):
     max_depth: int | None = None
@@ -71,7 +69,9 @@ class Planter:
         """If it `shuffles`, ties between columns are broken at random."""
         bins, classes = binned.bins, int(examples.outputs)
         features = _count_features(limits.max_features, bins.columns)
-        threads = min(threads, bins.columns, bins.rows * bins.columns // _CELLS_FOR_A_THREAD)
+        threads = min(
+            threads, bins.columns, bins.rows * bins.columns // settings.CELLS_FOR_A_THREAD
+        )
         draws = shuffles or features < bins.columns
         shares = 1 if draws else max(1, threads)
         growth = make_growth(bins, limits.max_depth, limits.max_leaf_nodes, shares)

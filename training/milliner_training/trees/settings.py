@@ -13,6 +13,8 @@ from milliner_training.trees.binning import LAST_BIN
 
 MOST_ROWS = 1 << 28
 MOST_TREES = 100_000
+# With less of a table, moving rows between cores costs more than another thread saves.
+CELLS_FOR_A_THREAD = 250_000
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
 Several: TypeAlias = Annotated[int, Meta(ge=2, le=MOST_ROWS)]
