@@ -22,7 +22,7 @@ from milliner_training.media import sound
 from milliner_training.media.learners import HeadLearner, NetworkLearner
 from milliner_training.media.reading import LabelledFiles, Media, read_dataset
 from milliner_training.media.sizing import NETWORK_SIDE, Pictures, survey
-from milliner_training.media.starting import named_start, usual_backbone
+from milliner_training.media.starting import DEFAULT_BACKBONE_SIZE, named_start, usual_backbone
 from milliner_training.networks.learners import CNN, MLP, Linear
 
 _KINDS = ("auto", "cnn", "mlp", "linear")
@@ -51,7 +51,9 @@ def plan_folder(
     store: Store,
     inherit: tuple[Input, Target] | None,
     say: Callable[[str], None],
+    previewing: bool = False,
 ) -> tuple[Dataset, Learner]:
+    """A preview trains nothing, so it reads photos at a backbone's size without fetching one."""
     if kind not in _KINDS:
         raise InvalidInput(f"A folder trains one of {', '.join(_KINDS)}; {kind} is for tables.")
     own, others = _divided(settings)
@@ -62,11 +64,16 @@ def plan_folder(
     live_input, live_output = inherit or (None, None)
     drawings = (own.fit or getattr(live_input, "fit", None)) == "ink"
     photos = isinstance(found, Pictures) and found.are_photos and not drawings
+    size = None
     if photos and kind == "auto" and not start:
-        start = usual_backbone(store, say)
+        if previewing:
+            size = DEFAULT_BACKBONE_SIZE
+        else:
+            start = usual_backbone(store, say)
 
-    backbone = _backbone_of(start)
-    input = _input(found, own, start, live_input)
+    if backbone := _backbone_of(start):
+        size = backbone.height, backbone.width
+    input = _input(found, own, start, size, live_input)
     learner: Learner
     network = make_learner(("linear" if backbone else "cnn") if kind == "auto" else kind, others)
     assert isinstance(network, Linear | MLP | CNN)
@@ -120,11 +127,11 @@ def _input(
     found: Pictures | list[Array],
     own: FolderSettings,
     start: Description | None,
+    backbone_size: tuple[int, int] | None,
     live: Input | None,
 ) -> Media:
     """Apps that run live's ONNX file themselves are built for its input, so that is kept."""
-    backbone = _backbone_of(start)
-    if start and not backbone:
+    if start and not backbone_size:
         assert isinstance(start.input, Media)
         input = start.input
     elif not isinstance(found, Pictures):
@@ -133,11 +140,11 @@ def _input(
     elif (
         isinstance(live, ImageInput)
         and not own.size
-        and (backbone or live.height * live.width <= (2 * NETWORK_SIDE) ** 2)
+        and (backbone_size or live.height * live.width <= (2 * NETWORK_SIDE) ** 2)
     ):
         input = live
-    elif backbone:
-        input = found.input_for_backbone(backbone, own.size)
+    elif backbone_size:
+        input = found.input_for_backbone(backbone_size, own.size)
     elif own.fit == "ink":
         input = ImageInput(own.size or 28, own.size or 28, 1)
     else:

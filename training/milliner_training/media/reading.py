@@ -18,10 +18,10 @@ from milliner_models.machine import usable_cores
 from milliner_models.matching import Vocabulary, as_category
 from milliner_models.media import audio
 from milliner_models.media.examples import empty_examples, prepare
+from milliner_models.media.folders import files_by_class, is_document
 from milliner_models.schema import AudioInput, Classification, ImageInput, Input, Label, Target
 from milliner_training.comparison import fingerprints
 from milliner_training.learning import Dataset, Examples
-from milliner_training.media.folders import files_by_class, is_document
 
 Media: TypeAlias = ImageInput | AudioInput
 

@@ -11,7 +11,6 @@ from milliner_models.errors import InvalidInput
 from milliner_models.media import audio, pictures
 from milliner_models.media.examples import MAX_RECORDING_SECONDS, loudest_part
 from milliner_models.schema import ImageInput
-from milliner_models.steps.backbone import Backbone
 from milliner_training.media import sound
 from milliner_training.media.reading import LabelledFiles
 
@@ -42,13 +41,13 @@ class Pictures(NamedTuple):
         height, width = (max(_LEAST_SIDE, round(scale * n)) for n in (self.height, self.width))
         return ImageInput(height, width, 3 if any(map(_has_colour, self.contents)) else 1)
 
-    def input_for_backbone(self, backbone: Backbone, side: int | None) -> ImageInput:
+    def input_for_backbone(self, size: tuple[int, int], side: int | None) -> ImageInput:
         if not self.are_photos:
             return self.input_for_network(side or max(self.height, self.width))
-        longer = max(backbone.height, backbone.width)
+        longer = max(size)
         affordable = math.isqrt(_PHOTO_BYTES // (3 * self.total)) // 32 * 32
         scale = (side or min(longer, max(affordable, NETWORK_SIDE))) / longer
-        height, width = (max(1, round(scale * n)) for n in (backbone.height, backbone.width))
+        height, width = (max(1, round(scale * n)) for n in size)
         return ImageInput(height, width, 3, "crop")
 
 

@@ -13,6 +13,7 @@ from milliner_models.schema import Features, ImageInput
 from milliner_models.store import Store
 
 DEFAULT_BACKBONE = "hf:timm/resnet18.a1_in1k"
+DEFAULT_BACKBONE_SIZE = (224, 224)
 
 
 def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], None]) -> Description:
