@@ -14,10 +14,10 @@ from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.transport import Transport, decoded
 from milliner_models.errors import InvalidInput, NotFound
-from milliner_models.inputs import as_examples, file_content
+from milliner_models.inputs import as_examples, file_content, is_array
 from milliner_models.names import check_name
 from milliner_models.predictions import Predictions
-from milliner_models.schema import AnyInput, AnyOutput
+from milliner_models.schema import AnyInput, AnyOutput, Tensors
 
 # A request this small is sent without first asking for the server's limits.
 _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
@@ -93,6 +93,8 @@ class Client:
         A large input goes in several requests, all to one version, and comes back in order.
         """
         examples = as_examples(rows)
+        if is_array(examples) and examples.ndim == 1 and are_files(list(examples)):
+            examples = list(examples)
         if are_files(examples):
             # An open file can be read once, and a downloaded copy may need it too.
             examples = [file_content(file) if hasattr(file, "read") else file for file in examples]
@@ -125,7 +127,7 @@ class Client:
         self, name: str, version: int | str | None, examples: Any, language: str | None
     ) -> Predictions:
         query = f"?{urlencode({'language': language})}" if language else ""
-        if are_files(examples):
+        if are_files(examples) and not self._are_texts(name, version, examples):
             return self._send(name, version, file_bodies(examples), query)
         if len(examples) <= _USUALLY_FITS.rows:
             content = encode_rows(examples)
@@ -137,6 +139,11 @@ class Client:
                     raise
         bodies = row_bodies(examples, self.model(name, version).limits)
         return self._send(name, version, bodies, query)
+
+    def _are_texts(self, name: str, version: int | str | None, examples: list[Any]) -> bool:
+        """Whether strings are the model's input itself, which must never be opened as a path."""
+        has_strings = any(isinstance(example, str) for example in examples)
+        return has_strings and isinstance(self.model(name, version).input, Tensors)
 
     def _send(
         self, name: str, version: int | str | None, bodies: Iterable[Body], query: str

@@ -34,7 +34,7 @@ class _Failure(msgspec.Struct):
 
 class Transport:
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float, retries: int) -> None:
-        if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+        if not _is_http_url(url):
             raise InvalidInput(f"{url!r} is not a server's URL, such as http://127.0.0.1:8000.")
         self._url, self._timeout, self._retries = url.rstrip("/"), timeout, retries
         self.session = requests.Session()
@@ -91,6 +91,14 @@ def decoded(reply: requests.Response, kind: type[T]) -> T:
     except msgspec.DecodeError as error:
         message = f"The reply is not a Milliner server's: {error}."
         raise ServerError(message, reply.status_code, code="unexpected_reply") from error
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _retry_after(reply: requests.Response) -> float:

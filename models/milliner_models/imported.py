@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.errors import InvalidInput, require
+from milliner_models.errors import DamagedModel, InvalidInput
 from milliner_models.inputs import as_examples, is_array, is_frame
 from milliner_models.predictions import Predictions
 from milliner_models.schema import TensorOutputs, Tensors
@@ -21,15 +21,11 @@ Result: TypeAlias = Array | list[dict[Any, float]]
 class ImportedModel:
     def __init__(self, store: Store, manifest: Manifest, threads: int) -> None:
         source, output = manifest.input, manifest.output
-        tensors = isinstance(source, Tensors) and isinstance(output, TensorOutputs)
-        require(tensors, "its manifest lists no tensors")
-        self.name, self.version, self.input, self.output = (
-            manifest.name,
-            manifest.version,
-            source,
-            output,
-        )
-        self._inputs = {tensor.name: tensor for tensor in getattr(source, "tensors", ())}
+        if not (isinstance(source, Tensors) and isinstance(output, TensorOutputs)):
+            raise DamagedModel(f"The manifest of {manifest.name} lists no tensors.")
+        self.name, self.version = manifest.name, manifest.version
+        self.input, self.output = source, output
+        self._inputs = {tensor.name: tensor for tensor in source.tensors}
         self._session = open_session(store.read(manifest, "model.onnx"), threads)
         self._output_names = [output.name for output in self._session.get_outputs()]
 
@@ -55,8 +51,14 @@ class ImportedModel:
             inputs = {name: [row[name] for row in named] for name in self._inputs}
         else:
             inputs = rows
-        answers = _by_row(self.run(inputs), len(rows)) if len(rows) else []
+        answers = self._answers(self._named(inputs), len(rows)) if len(rows) else []
         return Predictions(model=self.name, version=self.version, predictions=answers)
+
+    def _answers(self, inputs: Mapping[str, Any], rows: int) -> list[Any]:
+        # Exporters fix the number of rows at their example's, which is usually one.
+        step = 1 if all(tensor.shape[:1] == (1,) for tensor in self._inputs.values()) else rows
+        parts = ({n: inputs[n][at : at + step] for n in inputs} for at in range(0, rows, step))
+        return [answer for part in parts for answer in _by_row(self.run(part), step)]
 
     def _named(self, inputs: Any, row: int | None = None) -> Mapping[str, Any]:
         if not isinstance(inputs, Mapping):

@@ -34,14 +34,16 @@ def as_tensor(values: Any, datatype: str, name: str) -> Array:
         if dtype.kind == "O":
             return _texts(np.asarray(values, object))
         if dtype.kind == "f":
-            with np.errstate(over="ignore"):
+            with np.errstate(over="raise"):
                 return np.asarray(values, dtype)
         given = values if isinstance(values, np.ndarray) else np.array(values, object)
         with np.errstate(invalid="ignore"):
             converted = given.astype(dtype)
         if np.array_equal(converted, given):
             return converted
-    except (TypeError, ValueError, OverflowError):
+    except (FloatingPointError, OverflowError):
+        raise bad_tensor(name, f"has a value outside the range of {datatype}") from None
+    except (TypeError, ValueError):
         pass
     raise bad_tensor(name, f"must be a rectangular array of {datatype} values")
 

@@ -77,7 +77,8 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
     elif isinstance(source, Tensors):
         fields = {t.name: {"description": f"{t.datatype} {[*t.shape[1:]]}"} for t in source.tensors}
         instance, others = _object(fields, *fields), {}
-        example = {t.name: _zeros(t.datatype, t.shape[1:]) for t in source.tensors}
+        small = _has_example(manifest)
+        example = small and {t.name: _zeros(t.datatype, t.shape[1:]) for t in source.tensors}
     else:
         instance, example = _object({"b64": _TEXT | {"description": "A file."}}, "b64"), None
         others = {
@@ -128,7 +129,7 @@ def _infer(manifest: Manifest) -> Json:
     declared = [Tensor(t["name"], t["datatype"], t["shape"]) for t in inputs_of(manifest.input)]
     inputs = _array(tensor({"enum": [t.name for t in declared]}))
     body = {"schema": _object({"id": _TEXT, "inputs": inputs}, "inputs")}
-    if isinstance(manifest.input, TableInput | Tensors):
+    if _has_example(manifest):
         body["example"] = {"inputs": [_example_tensor(manifest, t) for t in declared]}
     reply = _object(
         {"model_name": _TEXT, "outputs": _array(tensor(_TEXT))}, "model_name", "outputs"
@@ -138,19 +139,24 @@ def _infer(manifest: Manifest) -> Json:
     return operation | {"operationId": f"infer_{manifest.name}"}
 
 
+def _has_example(manifest: Manifest) -> bool:
+    if isinstance(source := manifest.input, Tensors):
+        return all(abs(math.prod(tensor.shape)) <= _LARGEST_EXAMPLE for tensor in source.tensors)
+    return isinstance(source, TableInput)
+
+
 def _example_tensor(manifest: Manifest, tensor: Tensor) -> Json:
-    data = _zeros(tensor.datatype, tensor.shape)
+    shape = [abs(axis) for axis in tensor.shape]
     if isinstance(manifest.input, TableInput):
         columns = manifest.input.columns
         data = [columns[place].example for place in blocks_of(columns)[tensor.name]]
-    shape = [abs(axis) for axis in tensor.shape]
-    return {"name": tensor.name, "datatype": tensor.datatype, "shape": shape, "data": data or []}
+    else:
+        data = _zeros(tensor.datatype, [math.prod(shape)])
+    return {"name": tensor.name, "datatype": tensor.datatype, "shape": shape, "data": data}
 
 
 def _zeros(datatype: str, shape: Sequence[int]) -> Any:
     sizes = [abs(axis) for axis in shape]
-    if math.prod(sizes) > _LARGEST_EXAMPLE:
-        return None
     return np.full(sizes, "" if datatype == "BYTES" else 0, DTYPES[datatype]).tolist()
 
 

@@ -107,8 +107,13 @@ def test_metadata_and_typed_errors(client):
     assert (refusal.value.status, refusal.value.code) == (404, "version_not_found")
     with pytest.raises(milliner.ServerUnreachable, match="refused"):
         milliner.Client(f"http://127.0.0.1:{free_port()}").models()
-    with pytest.raises(InvalidInput, match="URL"):
-        milliner.Client("localhost:8000")
+    for url in ("localhost:8000", "http://[::1", "http://localhost:99999"):
+        with pytest.raises(InvalidInput, match="URL"):
+            milliner.Client(url)
+    with PENGUINS.open() as text:
+        for rows, cause in (("absent.csv", "No such file"), (text, "'rb'"), (np.int8(1), "rows")):
+            with pytest.raises(InvalidInput, match=cause):
+                client.predict("penguins", rows)
 
 
 def test_through_a_flaky_proxy_every_row_comes_back_once_and_in_order(server, client):

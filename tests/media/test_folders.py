@@ -31,10 +31,12 @@ def folder(tmp_path):
     return write_stripes(tmp_path / "stripes", each=6)
 
 
-def plan(folder, kind="auto", inherit=None, say=print, augment=True, **settings):
+def plan(folder, kind="auto", inherit=None, say=print, augment=True, previewing=False, **settings):
     store = Store(folder.parent / "store")
     choices = {"kind": kind, "settings": settings, "start_from": None, "augment": augment}
-    return plan_folder(folder, **choices, store=store, inherit=inherit, say=say)
+    return plan_folder(
+        folder, **choices, store=store, inherit=inherit, say=say, previewing=previewing
+    )
 
 
 def write(path, content):
@@ -148,6 +150,12 @@ def test_photos_without_a_network_train_a_cnn_and_say_so(tmp_path, monkeypatch):
     _, learner = plan(write_stripes(tmp_path / "data", each=2, side=128), say=said.append)
     assert isinstance(learner.learner, CNN)
     assert "Cannot download it. Training a cnn from nothing" in " ".join(said)
+
+
+def test_a_preview_of_photos_fetches_no_backbone(tmp_path, monkeypatch):
+    monkeypatch.delattr(source, "_download")
+    dataset, _ = plan(write_stripes(tmp_path / "data", each=2, side=128), previewing=True)
+    assert dataset.input == ImageInput(224, 224, 3, "crop")
 
 
 @pytest.fixture

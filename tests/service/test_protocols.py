@@ -34,6 +34,14 @@ mixed (int64[rows, length] ids, string[rows, 1] word, double[rows, 1] scale)
     scaled = Mul(wide, scale)
     same = Identity(word)
 }"""
+START = '<ir_version: 8, opset_import: ["": 17]>'
+GRAPHS = {
+    "mixed": MIXED,
+    "echo": START + "echo (string[rows] x) => (string[rows] y) { y = Identity(x) }",
+    "single": START + "single (float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }",
+    "scaled": START + "scaled (float[rows] x, float by) => (float[rows] y) { y = Mul(x, by) }",
+    "large": START + "large (float[rows, 2000] x) => (float[rows, 2000] y) { y = Neg(x) }",
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +58,8 @@ def server(tmp_path_factory):
     milliner.train(codes, "y", name="codes", task="classification", **quietly)
     write_stripes(folder / "stripes")
     milliner.train(folder / "stripes", name="stripes", **quietly)
-    for name, model in (("sklearn", to_onnx(SKLEARN, X[:1])), ("mixed", parser.parse_model(MIXED))):
+    graphs = {name: parser.parse_model(text) for name, text in GRAPHS.items()}
+    for name, model in {"sklearn": to_onnx(SKLEARN, X[:1]), **graphs}.items():
         onnx.save(model, folder / "model.onnx")
         succeed("import", folder / "model.onnx", "--name", name, "--store", store)
     with serving(store) as server:
@@ -124,6 +133,13 @@ def test_1_is_1_point_0_and_007_is_not_7(client):
         client.infer("codes", inputs(code=np.array([1]), day=np.array([19000.0])))
 
 
+def test_the_client_takes_a_column_of_paths_and_a_buffer(server, tmp_path):
+    (path := tmp_path / "picture").write_bytes(saved(stripes(True, seed=3)))
+    expected = milliner.Client(server.url).predict("stripes", path)
+    for files in (pd.Series([str(path)]), bytearray(path.read_bytes())):
+        assert milliner.Client(server.url).predict("stripes", files) == expected
+
+
 def test_pictures_as_files_and_as_pixels(server, client):
     picture = np.asarray(stripes(True, seed=3))
     expected = milliner.Client(server.url).predict("stripes", saved(picture)).probabilities
@@ -141,6 +157,7 @@ def test_pictures_as_files_and_as_pixels(server, client):
         ({"shape": [3, 1]}, "[rows, 3]"),
         ({"datatype": "BF16"}, "datatype"),
         ({"datatype": "INT8", "data": [1, 2, 300]}, "INT8"),
+        ({"data": [1, 2, 1e39]}, "outside the range of FP32"),
         ({"datatype": "INT32", "data": [1, 2, 2.5]}, "INT32"),
         ({"data": [1, [2], 3]}, "rectangular"),
         ({"data": None}, "neither"),
@@ -183,6 +200,22 @@ def test_several_inputs_with_strings_and_variable_axes(server, client):
     assert server.predict("sklearn", [[1, 2]]).status_code == 400
 
 
+def test_text_for_an_imported_model_is_never_opened_as_a_path(server):
+    texts = ["hello", str(PENGUINS)]
+    for rows in (texts, np.array(texts), pd.Series(texts)):
+        assert milliner.Client(server.url).predict("echo", rows).predictions == texts
+
+
+def test_a_file_that_was_exported_for_one_row_takes_several(server):
+    assert server.predict("single", [[1, 2], [3, 4]]).json()["predictions"] == [[-1, -2], [-3, -4]]
+    assert server.predict("single", [[1, 1e39]]).json()["code"] == "invalid_tensor"
+
+
+def test_the_index_reads_its_body_within_limits(server):
+    assert server.post("/v2/repository/index", json={"ready": True}).json()
+    assert server.post("/v2/repository/index", data="[" * 100_000).status_code == 400
+
+
 def test_pickles_and_other_files_are_refused(tmp_path):
     def refusal(content):
         (tmp_path / "model").write_bytes(content)
@@ -199,7 +232,7 @@ def test_every_example_in_the_openapi_document_works(server):
     bodies = {p: v["post"]["requestBody"]["content"] for p, v in paths.items() if "post" in v}
     examples = {p: b.get("application/json", {}).get("example") for p, b in bodies.items()}
     replies = {path: server.post(path, json=body) for path, body in examples.items() if body}
-    assert len(replies) == 10
+    assert len(replies) == 16
     assert {path: reply.text for path, reply in replies.items() if not reply.ok} == {}
 
 

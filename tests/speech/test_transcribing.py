@@ -101,6 +101,14 @@ def test_a_long_m4a_with_its_index_at_the_end_loses_and_doubles_no_words(model):
     assert all(a.start < a.end <= b.start for a, b in pairwise(heard.segments))
 
 
+def test_a_path_is_a_clip_and_a_damaged_one_is_numbered(whisper, tmp_path):
+    (path := tmp_path / "quiet.wav").write_bytes(encode(np.zeros(RATE)))
+    assert whisper.transcribe(str(path)).duration == 1
+    with pytest.raises(InvalidInput, match="damaged") as refusal:
+        whisper.predict([path, b"no recording"])
+    assert refusal.value.row == 1
+
+
 def test_threads_share_a_model(model):
     clips = [encode(clip(stem)[0]) for stem in CLEAR[-3:]]
     with ThreadPoolExecutor(3) as pool:

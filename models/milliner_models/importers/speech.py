@@ -10,7 +10,6 @@ from safetensors import SafetensorError
 
 from milliner_models.errors import InvalidInput
 from milliner_models.importers.source import ModelSource
-from milliner_models.names import check_name
 from milliner_models.schema import SpeechInput, Transcription
 from milliner_models.speech.building.moonshine import Moonshine
 from milliner_models.speech.building.transformer import Transformer
@@ -28,7 +27,6 @@ def import_speech(
     store: Store, name: str, source: ModelSource, origin: Mapping[str, Any] | None = None
 ) -> Manifest:
     """Store a new version, with no label, once its graphs have been seen to run."""
-    check_name(name)
     try:
         config = _read_json(source, "config.json")
         generation = _read_json(source, "generation_config.json")

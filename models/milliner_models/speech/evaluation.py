@@ -36,7 +36,7 @@ def evaluate_folder(model: SpeechModel, folder: Path, encoding: str | None = Non
     pairs = []
     for clip, said in read_transcripts(folder, encoding):
         try:
-            pairs.append((said, model.transcribe(clip.read_bytes()).text))
+            pairs.append((said, model.transcribe(clip).text))
         except InvalidInput as error:
             raise InvalidInput(f"{clip}: {error}", code=error.code) from error
     return word_errors(pairs)

@@ -26,10 +26,10 @@ class SpeechModel:
         self.languages = recogniser.settings.language_codes
         self._recogniser = recogniser
 
-    def transcribe(self, clip: bytes, language: str | None = None) -> Transcript:
-        """`language` is a code such as `en` or `pt-BR`. Without one, it is detected."""
+    def transcribe(self, clip: Any, language: str | None = None) -> Transcript:
+        """`clip` is a path, an open file or bytes. `language`, such as `pt-BR`, skips detection."""
         language = self._known(language)
-        samples = decode_audio(clip, SAMPLE_RATE)
+        samples = decode_audio(file_content(clip), SAMPLE_RATE)
         listener = Listener(self._recogniser, samples, language)
         segments = tuple(
             Segment(
@@ -51,7 +51,13 @@ class SpeechModel:
         clips = as_examples(files)
         if not isinstance(clips, list) or not all(map(is_file, clips)):
             raise InvalidInput(f"{self.name} takes recordings, as paths, open files or bytes.")
-        texts = [self.transcribe(file_content(clip), language).text for clip in clips]
+        language, texts = self._known(language), []
+        for row, clip in enumerate(clips):
+            try:
+                texts.append(self.transcribe(clip, language).text)
+            except InvalidInput as error:
+                error.row = row
+                raise
         return Predictions(model=self.name, version=self.version, predictions=texts)
 
     def _known(self, language: str | None) -> str | None:

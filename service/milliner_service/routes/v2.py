@@ -15,6 +15,7 @@ from milliner_models.batch import Batch, Outputs
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.schema import AudioInput, Classification, ImageInput, SpeechInput, Tensors
 from milliner_models.tensors import as_tensor, bad_tensor, labels_of
+from milliner_service.decoding.instances import parse_json
 from milliner_service.inference import wire
 from milliner_service.inference.signature import as_parameter, inputs_of, outputs_of
 from milliner_service.inference.table import TensorReader
@@ -35,6 +36,7 @@ blueprint = flask.Blueprint("v2", __name__)
 # What the event loop gets through in about a millisecond.
 _QUICK_JSON_BYTES, _QUICK_BINARY_BYTES = 128 * 1024, 512 * 1024
 _QUICK_CELLS, _QUICK_TENSORS = 512, 64
+_MOST_INDEX_VALUES = 100
 _HEADER = wire.HEADER.encode()
 
 _readers: WeakKeyDictionary[Served, TensorReader] = WeakKeyDictionary()
@@ -60,7 +62,7 @@ def repository_index() -> Reply:
                 {"name": name, "version": str(version), "state": state, "reason": reason}
                 for version, (state, reason) in sorted(states.items())
             ]
-    only_ready = (flask.request.get_json(force=True, silent=True) or {}) == {"ready": True}
+    only_ready = parse_json(current_call().body or b"{}", _MOST_INDEX_VALUES) == {"ready": True}
     return json_reply([entry for entry in entries if entry["state"] == "READY" or not only_ready])
 
 
