@@ -76,6 +76,12 @@ def test_a_late_refit_leaves_out_members_that_it_cannot_finish():
     assert blend.fit(examples, Context(deadline=time.monotonic())).details == {"members": 1}
 
 
+@pytest.mark.parametrize("limit", ["max_milliseconds", "max_megabytes"])
+def test_a_refit_that_turns_out_over_a_limit_sheds_members(limit):
+    blend = Blend(members=(Member(make_learner("linear"), 1, 1.0),) * 3, **{limit: 1e-9})
+    assert blend.fit(smooth_and_stepped(50), Context()).details == {"members": 1}
+
+
 def test_shuffled_labels_score_as_chance(tmp_path):
     random = np.random.default_rng(0)
     columns = columns_of(random.normal(size=(1000, 4))) | {

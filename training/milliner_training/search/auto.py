@@ -95,6 +95,8 @@ class Auto(Learner, frozen=True, kw_only=True):
             settled=Blend(
                 members=board.members(end - time.monotonic()),
                 spare_seconds=board.publishing_seconds(board.weights),
+                max_milliseconds=self.max_milliseconds,
+                max_megabytes=self.max_megabytes,
             ),
             details={
                 "folds": len(splits),

@@ -1,5 +1,6 @@
 """The recipe that a search settles on: learners, and the weights with which they are averaged."""
 
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -11,9 +12,12 @@ from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Average
 from milliner_training.ensembles.members import member_context
 from milliner_training.learning import Context, Examples, Fitted, Learner
+from milliner_training.search.trials import megabytes, milliseconds
 
 # A member that the deadline stops before this share of its rounds would only do harm.
 _ENOUGH_DONE = 0.7
+# Timings vary, and reading a row takes some time too.
+_TIME_SHARE = 0.8
 
 
 class Member(NamedTuple):
@@ -29,6 +33,8 @@ class Blend(Learner, frozen=True, kw_only=True):
     members: tuple[Member, ...]
     # How long before `Context.deadline` to stop.
     spare_seconds: float = 0.0
+    max_milliseconds: float = math.inf
+    max_megabytes: float = math.inf
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         threads = max(1, context.threads // len(self.members))
@@ -53,7 +59,18 @@ class Blend(Learner, frozen=True, kw_only=True):
                 context.progress(finished, len(futures))
         results = zip((future.result() for future in futures), self.members, strict=True)
         fitted = [(step, member.weight) for step, member in results if step is not None]
+        fitted = fitted[: self._count_within_limits([step for step, _ in fitted], examples)]
         return Fitted(averaged(fitted), settled=self, details={"members": len(fitted)})
+
+    def _count_within_limits(self, steps: list[Step], examples: Examples) -> int:
+        """The search could only estimate the whole model's time and size."""
+        kernels, count = [step.compile(1) for step in steps], len(steps)
+        while count > 1 and (
+            sum(map(megabytes, steps[:count])) > self.max_megabytes
+            or milliseconds(kernels[:count], examples.X) > _TIME_SHARE * self.max_milliseconds
+        ):
+            count -= 1
+        return count
 
 
 def averaged(weighted: Sequence[tuple[Step, float]]) -> Step:

@@ -103,6 +103,8 @@ def proposals(preparation: Preparation, board: Board, seed: int) -> Iterator[Can
 
     turns, tried = Counter(["mlp"]), [entry.candidate for entry in board.entries]
     worthwhile, lowest, stale = max(1e-3, 0.15 / math.sqrt(len(board.held))), board.cost, 0
+    # A log loss near zero can keep falling by large shares that come to less than one row's.
+    one_row = 0 if board.held.task == "regression" else 1 / board.held.y.size
     while stale < _PATIENCE and turns.total() < _MOST_CANDIDATES:
         kind = max(_LADDERS, key=lambda kind: _promise(kind, board) / (1 + turns[kind]))
         turns[kind] += 1
@@ -113,7 +115,7 @@ def proposals(preparation: Preparation, board: Board, seed: int) -> Iterator[Can
         if candidate is not None:
             tried.append(candidate)
             yield candidate
-        improved = board.cost < lowest * (1 - worthwhile)
+        improved = lowest - board.cost > max(lowest * worthwhile, one_row)
         lowest, stale = (board.cost, 0) if improved else (lowest, stale + 1)
 
 

@@ -2,23 +2,28 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct, structs
 
 from milliner_models.arrays import Array
-from milliner_models.steps.base import Step
+from milliner_models.steps.base import Kernel, Step
+from milliner_models.steps.dense import Dense
+from milliner_models.steps.trees import Trees
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.sampling import sample
 from milliner_training.scoring import scores_of
 from milliner_training.splits import Split
 
 _SCORED_ROWS = 3000
-_TIMED_ROWS = 9
+_TIMED_ROWS = 15
 _WARMING_ROWS = 64
 # model.json and model.onnx together, against the arrays that they hold.
 _STORED_BYTES_A_BYTE = 2.6
+_MILLISECONDS_A_TREE = 5e-5
+_MILLISECONDS_A_DENSE_MEGABYTE = 0.02
 
 _warmed: set[object] = set()
 
@@ -44,25 +49,39 @@ def run_trial(
     fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
     took = time.monotonic() - started
     run, seen = fitted.predictor.compile(1), seen_by(learn)
-    seen_scores, timings = run(seen.X), []
-    for row in range(min(_TIMED_ROWS, len(seen))):
-        # This thread's own time, since it may have to wait for the GIL.
-        before = time.thread_time()
-        run(seen.X[row : row + 1])
-        timings.append(time.thread_time() - before)
     return Trial(
         fitted,
         scores_of(fitted.predictor, held.X),
-        seen_scores,
+        run(seen.X),
         took,
         megabytes(fitted.predictor),
-        1000 * statistics.median(timings),
+        milliseconds([run], seen.X) + cache_milliseconds(fitted.predictor),
     )
 
 
 def seen_by(learn: Examples) -> Examples:
     """The examples on which a trial's training cost is measured."""
     return sample(learn, _SCORED_ROWS)
+
+
+def milliseconds(kernels: Sequence[Kernel], X: Array) -> float:
+    """The usual time to run all of these on one row."""
+    timings = []
+    for row in X[:_TIMED_ROWS, None]:
+        # This thread's own time, since it may have to wait for the GIL.
+        before = time.thread_time()
+        for run in kernels:
+            run(row)
+        timings.append(time.thread_time() - before)
+    return 1000 * statistics.median(timings)
+
+
+def cache_milliseconds(predictor: Step) -> float:
+    """What a row costs more in a blend, which outgrows the caches that held one member."""
+    steps = list(predictor.walk())
+    trees = sum(len(step.roots) for step in steps if isinstance(step, Trees))
+    weights = sum(megabytes(step) for step in steps if isinstance(step, Dense))
+    return trees * _MILLISECONDS_A_TREE + weights * _MILLISECONDS_A_DENSE_MEGABYTE
 
 
 def megabytes(predictor: Step) -> float:
