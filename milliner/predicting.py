@@ -17,6 +17,7 @@ from tqdm import tqdm
 from milliner.predictors import Predictor
 from milliner_models.batch import Outputs
 from milliner_models.errors import InvalidInput
+from milliner_models.media.folders import media_files
 from milliner_models.schema import Classification, Features, Multilabel, Output, TableInput
 from milliner_models.tables import Encoder, Table, read_chunks
 from milliner_models.tables.encoding import Tally
@@ -59,7 +60,9 @@ class Predicting:
         numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
         most_rows = _PIECE_CELLS // (len(input.columns) + self.predictor.output.width) + 1
         with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
-            chunks = read_chunks(stream, encoder.names, self._encoding, numeric)
+            chunks = read_chunks(
+                stream, encoder.names, self._encoding, numeric, gap_rows=encoder.gap_rows
+            )
             # A thread that waits on a pipe could not be stopped.
             for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 for table in chunk.pieces(most_rows):
@@ -70,7 +73,7 @@ class Predicting:
                 bar.set_postfix_str(f"{self.rows:,} rows")
         self.warnings, self.notes = list(encoder.tally.values()), chunk.habits.notes
         if empty := chunk.habits.empty_rows:
-            self.notes.append(f"Passed over {counted(empty, 'empty row')}.")
+            self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
 
     def _files(self) -> Iterator[Piece]:
         if self._keep:
@@ -87,8 +90,6 @@ class Predicting:
     def _file_names(self) -> list[str]:
         if not Path(self._data).is_dir():
             return [self._data]
-        from milliner_training.media.folders import media_files
-
         names = [str(path) for path in media_files(Path(self._data))]
         if not names:
             raise InvalidInput(f"{self._data} holds no pictures or recordings.")

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from milliner.predictors import Predictor
 
 _OTHER_FORMATS = (".gz", ".zip", ".tsv", ".xls", ".xlsx", ".parquet", ".json", ".jsonl")
-_WARNINGS = {
-    "unseen_category": "a category that training never saw, taken as missing",
-    "unexpected_missing": "no usable value, where one was expected",
-}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -58,13 +54,8 @@ def run(arguments: Namespace) -> Result:
         texts = (piece.decode() for piece in _csv(job))
         sys.stdout.writelines(map(printable, texts) if sys.stdout.isatty() else texts)
         sys.stdout.flush()
-    for note in job.notes:
-        say(note)
-    for warning in job.warnings:
-        say(
-            f"Warning: in {counted(warning.rows, 'row')} (first row {warning.row}), "
-            f"{warning.field!r} has {_WARNINGS[warning.code]} ({warning.code})."
-        )
+    for note in (*job.notes, *job.warnings):
+        say(str(note))
     model, version, rows = predictor.name, predictor.version, job.rows
     return Result(
         {"model": model, "version": version, "rows": rows, **result, "warnings": job.warnings},

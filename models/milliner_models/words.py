@@ -7,7 +7,7 @@ SURE_GAPS = frozenset(
 # Among numbers or dates these are gaps too. As a category, NA may be Namibia and None an answer.
 GAPS = SURE_GAPS | {
     *("na", "n.a.", "n.a", "none", "nil", "nat", "missing", "undefined", "(blank)"),
-    *("-", "--", "---", "–", "—", "."),
+    *("-", "--", "---", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
 

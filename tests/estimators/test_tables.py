@@ -109,3 +109,17 @@ def test_the_example_script(tmp_path, monkeypatch, capsys):
     labels = session.run(["prediction"], feed)[0]
     assert (labels == SPECIES).mean() > 0.97
     assert labels.tolist() == milliner.load(tmp_path / "out" / "model.json").predict(X).predictions
+
+
+def test_a_model_fitted_to_dicts_finds_a_frames_columns_by_name():
+    numbers = X[["bill_length_mm", "body_mass_g"]]
+    model = boosted(numbers.to_dict("records"))
+    assert (model.predict(numbers.iloc[:, ::-1]) == model.predict(numbers)).all()
+
+
+def test_a_stack_learns_a_target_that_float32_would_merge(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(80, 2))
+    moments = 1.7e9 + 10 * rows[:, 0]
+    stack = milliner.StackingRegressor(random_state=0).fit(rows, moments)
+    assert stack.score(rows, moments) > 0.99
+    stack.export(tmp_path / "stack.onnx")

@@ -115,3 +115,26 @@ def test_too_many_rows():
     assert len(read_batch(body, SCHEMA, max_rows=5).values) == 5
     with pytest.raises(TooLarge, match="more than 4 rows"):
         read_batch(body, SCHEMA, max_rows=4)
+
+
+@pytest.mark.parametrize(
+    ("names", "content"),
+    [
+        ("ab", b"a,b\n1,2\n,\n3,4\n"),
+        ("ab", b"a,b\n\n1,2\n,\n\n3,4\n\n"),
+        ("ab", b'a,b\n"1",2\n"",""\n  \n3,4\n'),
+        ("a", b"a\n1\n\n3\n"),
+    ],
+)
+def test_a_row_of_empty_cells_is_an_example_if_every_column_may_have_gaps(names, content):
+    gappy = TableInput(tuple(Column(name, "number", had_gaps=True) for name in names))
+    for batch in (read_batch(content, gappy), encode_frame(content, gappy)):
+        np.testing.assert_array_equal(batch.values[:, 0], [1, np.nan, 3])
+    whole = TableInput(tuple(Column(name, "number") for name in names))
+    assert read_batch(content, whole).values[:, 0].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("content", [b"a,b\n1,2\nNA,NA\n", b'{"a": 1, "b": 2}\n\n{"a": null}\n'])
+def test_gaps_that_are_spelt_out_are_always_a_row(content):
+    schema = TableInput((Column("a", "number"), Column("b", "number")))
+    np.testing.assert_array_equal(encode_frame(content, schema).values[:, 0], [1, np.nan])

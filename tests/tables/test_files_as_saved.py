@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,7 @@ FORMS = {
     "padded title": "churned,,,,,,,,\n,,,,,,,,\n" + CLEAN,
     "empty rows": f"\n{HEAD}\n\n  \n,,,,,,,,\n{BODY}\n\n",
     "totals": f"{CLEAN}Total,,,,{sum(row['visits'] for row in ROWS)},,,,\n",
+    "footnotes": f"{CLEAN}Total,,,,{sum(row['visits'] for row in ROWS)},,,,\nSource: CRM,,,,,,,,\n",
     "stray spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": saved(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "separator after each row": CLEAN.replace("\n", ",\n"),
@@ -236,6 +238,12 @@ def test_a_small_number_beside_text_in_a_sheet_keeps_its_digits():
         book.add_worksheet().write_column(0, 0, ["dose", 1.2345e-8, "-", 3e-12])
     cells = read_table(file.getvalue()).columns[0]
     assert cells.cast(float, strict=False).to_list() == [1.2345e-8, None, 3e-12]
+
+
+def test_the_older_excel_format():
+    spent, seen, city = read_table(Path(__file__).parent / "samples" / "customers.xls").columns
+    assert (spent.name, spent.to_list(), city.to_list()) == ("spent", [1.5, 20], ["Zürich", "Oslo"])
+    assert seen.cast(pl.Date).to_list() == [dt.date(2024, 2, 1), dt.date(2024, 3, 9)]
 
 
 def test_a_last_category_called_total_is_a_row():

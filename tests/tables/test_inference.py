@@ -273,3 +273,37 @@ def test_only_a_column_of_zeros_and_ones_takes_yes_and_no():
     assert encode_frame(table(flag=["no", "yes"], gain=[0]), dataset.input).values[1, 1] == 1
     with pytest.raises(InvalidInput, match="'gain' is 'no'"):
         encode_frame(table(flag=[0], gain=["no"]), dataset.input)
+
+
+def test_one_padded_amount_is_a_number_and_one_padded_postcode_is_not():
+    assert column([*range(5, 64), "05"])[0].type == "number"
+    assert "02134" in column([*range(90210, 90239)] * 2 + [90210, "02134"])[0].categories
+
+
+@pytest.mark.parametrize("cells", [["39.1 mm", "40 mm"], ["12kg", "7kg"], ["USD 5", "USD 7.50"]])
+def test_amounts_with_units_do_not_become_text_unsaid(cells):
+    assert f"such as {cells[0]!r}" in column(cells)[2]
+
+
+def test_values_that_float32_takes_for_zero_are_named():
+    assert "20 values too near 0" in column([0, 1e-60, 0.5])[2]
+
+
+def test_a_databases_zero_date_is_a_gap():
+    described = column(["2024-01-05", "0000-00-00", "2024-03-05"])[0]
+    assert (described.type, described.had_gaps) == ("date", True)
+
+
+def test_numbers_that_pandas_holds_as_categories_are_categories():
+    codes = [10, 30, 20] * 20
+    frame = pd.DataFrame({"shop": codes, "y": codes}, dtype="category")
+    dataset = load(frame.assign(grade=pd.Categorical(codes, ordered=True)))
+    assert [c.categories for c in dataset.input.columns] == [("10", "20", "30"), ()]
+    assert dataset.output.classes == (10, 20, 30)
+
+
+@pytest.mark.parametrize("changed", [{"n": ["low", "high"]}, {"y": range(ROWS)}])
+def test_what_does_not_fit_the_live_schema_names_the_way_out(changed):
+    live = load(table())
+    with pytest.raises(InvalidInput, match="--new-schema starts afresh"):
+        load(table(**changed), inherit=(live.input, live.output))

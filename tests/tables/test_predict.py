@@ -18,6 +18,7 @@ from milliner.spreadsheets import csv_bytes
 from milliner_models.tables import text
 from tests.support.commands import fail, run, succeed
 from tests.support.pictures import write_stripes
+from tests.support.recordings import RATE, encode
 from tests.support.server import serving
 
 _random = np.random.default_rng(0)
@@ -105,6 +106,17 @@ def test_no_rows_give_a_header(name, tmp_path):
     assert predicted(name, tmp_path / "in.csv") == predicted(name, "rows.csv")[:1]
 
 
+def test_a_row_of_gaps_keeps_its_place(tmp_path):
+    options = ["--target", "price", "--name", "gappy", "--model", "linear"]
+    gappy = TABLE.select("size", "colour", "price")
+    gappy[3, "size"], gappy[4, "colour"] = None, None
+    gappy.write_csv(tmp_path / "in.csv")
+    succeed("train", tmp_path / "in.csv", *options)
+    (tmp_path / "new.csv").write_text("size,colour\n1,red\n,\n2,blue\n\n")
+    rows = predicted("gappy", tmp_path / "new.csv", "--keep", "size")
+    assert [row[0] for row in rows] == ["size", "1", "", "2"]
+
+
 def test_a_server_gives_the_same_file(folder, tmp_path):
     odd = TABLE.with_columns(TABLE["size"].clone().scatter(3, None), seen=pl.col("seen") + ".25")
     odd.with_columns(pl.col("colour").replace("blue", "teal")).write_csv(tmp_path / "in.csv")
@@ -165,6 +177,23 @@ def test_a_folder_of_pictures(tmp_path):
     assert [row[1] for row in rows] == milliner.load("stripes").predict(files).predictions
     files[-1].write_bytes(b"not a picture")
     assert fail("predict", "stripes", tmp_path / "pictures").startswith(f"{files[-1]}: ")
+
+
+def test_a_folder_of_recordings_here_and_through_a_server(folder, tmp_path):
+    for name, pitch in {"high": 2000, "low": 300}.items():
+        (tmp_path / name).mkdir()
+        for take in range(5):
+            tone = 0.4 * np.sin(np.arange(RATE // 2) * 2 * np.pi * (pitch + 9 * take) / RATE)
+            (tmp_path / name / f"{take}.wav").write_bytes(encode(tone))
+    succeed("train", tmp_path, "--name", "tones", "--model", "linear")
+    here = predicted("tones", tmp_path)
+    assert [row[1] for row in here[1:]] == ["high"] * 5 + ["low"] * 5
+    with serving(folder / "model-store") as server:
+        served = predicted("tones", tmp_path, "--url", server.url)
+        assert [row[:2] for row in served] == [row[:2] for row in here]
+        (tmp_path / "low" / "3.wav").write_bytes(b"not a recording")
+        message = fail("predict", "tones", tmp_path, "--url", server.url)
+        assert message.startswith(f"{tmp_path / 'low' / '3.wav'}: ")
 
 
 def test_text_stays_text_in_a_spreadsheet():

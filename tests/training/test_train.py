@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import milliner
 from milliner_models.store import Store
+from milliner_training import report
 from tests.support.commands import fail, run, succeed
 from tests.support.needs import PENGUINS, shared_data
 
@@ -158,3 +159,40 @@ def test_boosting_is_within_2_percent_of_lightgbm(file):
     assert (
         milliner.evaluate("m", frame.iloc[order[cut:]]).metrics[metric].value < 1.02 * peer[metric]
     )
+
+
+def test_a_small_table_whose_labels_were_sorted_apart_from_its_rows_is_held():
+    frame = pd.read_csv(PENGUINS)[::3].rename(columns={"species": "left"})
+    train_churn(frame)
+    assert train_churn(frame, seed=1).promoted
+    spoilt = train_churn(frame.assign(left=np.random.default_rng(0).permutation(frame["left"])))
+    assert "each on its own test rows" in spoilt.reasons[0]
+
+
+def test_evaluate_says_what_it_left_out_and_what_was_new():
+    train_churn(churn(200, 0))
+    new = churn(50, 1)
+    new.loc[:2, "left"] = None
+    left_out, unseen = milliner.evaluate("m", new).notes
+    assert left_out == "Left out 3 rows with no value for the target."
+    assert "'plan' has a category that training never saw" in unseen
+
+
+def test_options_may_be_numpys_and_a_lone_column_needs_no_list():
+    frame = churn(200, 0).assign(spare=1.5)
+    options = {"seed": np.int64(1), "drop": frame.columns[-1:], "optional": "plan"}
+    columns = train_churn(frame, **options).input.columns
+    assert [(column.name, column.optional) for column in columns] == [
+        ("use", False),
+        ("plan", True),
+    ]
+
+
+def test_a_fault_in_the_report_does_not_lose_the_model(monkeypatch):
+    monkeypatch.delenv("MILLINER_DEBUG", raising=False)
+    monkeypatch.setattr(report.Study, "html", lambda _: 1 / 0)
+    trained = succeed("train", *SPECIES, "--model", "linear")
+    assert trained["promoted"] and "no report" in trained["notes"][-1]
+    assert "ZeroDivisionError" in trained["notes"][-1]
+    assert succeed("predict", "m", PENGUINS)["rows"] == 344
+    assert "has no report.html" in fail("export", "m", "-o", "report.html")

@@ -202,3 +202,11 @@ def test_the_import_command(tmp_path):
     assert "binary:hinge" in fail(
         "import", tmp_path / "hinge.json", "--name", "h", "--store", store
     )
+
+
+def test_a_boolean_column_takes_true_and_false():
+    frame = pd.DataFrame({"amount": X[:, 0], "member": SIGNAL > 0})
+    booster = trained(SIGNAL, frame)
+    table = assert_same_answers(booster, frame).input
+    from_text = encode_frame(frame.to_csv(index=False).encode(), table)
+    np.testing.assert_array_equal(from_text.values, frame.to_numpy(np.float32))

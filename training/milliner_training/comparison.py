@@ -19,7 +19,7 @@ from milliner_models.model import load_description
 from milliner_models.schema import Input, TableInput
 from milliner_models.store import Manifest, Store
 from milliner_training.learning import Examples
-from milliner_training.scoring import mean_with_interval, row_losses, scores_of
+from milliner_training.scoring import Scores, mean_with_interval, row_losses, scores_of
 
 ROWS_FILE = "rows.json"
 FORMAT = 1
@@ -89,7 +89,7 @@ def objections_to(
     old_losses = _fair_losses(test, live, store, threads)
     judged = ~np.isnan(old_losses)
     if judged.sum() < _FEWEST_ROWS:
-        return []
+        return _objections_by_own_tests(new_losses, test, live)
     old, new = old_losses[judged], new_losses[judged]
     rise = mean_with_interval(new - old, None if test.groups is None else test.groups[judged])
     if rise.low <= 0 or rise.value <= _SMALLEST_RISE * old.mean():
@@ -97,6 +97,19 @@ def objections_to(
     return [
         f"it is measurably worse than live version {live.version}, with a cost of {new.mean():.4g} "
         f"against {old.mean():.4g} on {len(old):,} rows that neither had learned from"
+    ]
+
+
+def _objections_by_own_tests(new_losses: Array, test: Examples, live: Manifest) -> list[str]:
+    """Two test sets from one small table share few rows, so each model is judged on its own."""
+    old = msgspec.convert(live.origin["test"], Scores)
+    new = mean_with_interval(new_losses, test.groups)
+    too_few = min(len(test), old.rows) < _FEWEST_ROWS
+    if too_few or new.low <= old.cost.high or new.value <= (1 + _SMALLEST_RISE) * old.cost.value:
+        return []
+    return [
+        f"it is measurably worse than live version {live.version}, with a cost of {new.value:.4g} "
+        f"against {old.cost.value:.4g}, each on its own test rows"
     ]
 
 

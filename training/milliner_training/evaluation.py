@@ -24,6 +24,7 @@ class Evaluation(Struct, frozen=True):
     metrics: dict[str, Estimate]
     seen_rows: int
     unseen: Scores | None
+    notes: list[str]
 
     def __str__(self) -> str:
         whole = Scores(self.rows, self.cost, self.metrics)
@@ -32,7 +33,7 @@ class Evaluation(Struct, frozen=True):
             lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
         if self.unseen:
             lines.append(f"On the other {self.unseen.rows:,}: {self.unseen}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
 def evaluate(
@@ -42,7 +43,8 @@ def evaluate(
     output = description.output
     if not isinstance(output, Target):
         raise InvalidInput(f"{manifest.name} is a backbone: it gives features, not predictions.")
-    examples = read_labelled(data, description.input, output, encoding)
+    notes: list[str] = []
+    examples = read_labelled(data, description.input, output, encoding, notes)
     predicted = scores_of(description.predictor, examples.X, usable_cores())
     whole = score(predicted, examples, output)
     seen = seen_by(store, manifest, examples.X)
@@ -55,4 +57,5 @@ def evaluate(
         whole.metrics,
         int(seen.sum()),
         score(predicted[~seen], examples.take(~seen), output) if mixed else None,
+        notes,
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from milliner_models.errors import InvalidInput, suggestion
@@ -58,8 +59,17 @@ def make_options(given: Mapping[str, Any]) -> Options:
         if key not in known:
             raise InvalidInput(f"There is no training option {key!r}.{suggestion(key, known)}")
     check_name(str(given.get("name", "")))
+    lone = (key for key in ("drop", "optional") if isinstance(given.get(key), str))
+    given = {**given, **{key: [given[key]] for key in lone}}
     try:
-        return msgspec.convert(given, Options)
+        return msgspec.convert(_plain(given), Options)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
         raise InvalidInput(f"A training option is not valid: {problem}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and pandas' column names, as Python's own."""
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return np.asarray(value).tolist() if hasattr(value, "tolist") else value

@@ -1,10 +1,11 @@
 """`milliner train`: read, fit, score on unseen rows, fit again on all of them, publish."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -96,12 +97,9 @@ def train(
             test_predictions=test_scores,
             test_scores=scores,
         )
-        study = report.study(facts, context)
-        files = {
-            "report.html": study.html(),
-            ROWS_FILE: record_rows(examples.X, test_rows, test_losses),
-        }
-    tell(study.text())
+        study = _study(facts, context)
+    tell(study.text)
+    files = study.files | {ROWS_FILE: record_rows(examples.X, test_rows, test_losses)}
 
     manifest = add_description(
         store,
@@ -118,25 +116,42 @@ def train(
             "versions": library_versions(),
             "test": msgspec.to_builtins(scores),
             "details": fitted.details,
-            "study": study.summary(),
+            "study": study.summary,
             **(origin or {}),
         },
     )
     objections = partial(objections_to, test_losses, test, dataset.input, store, threads)
     published = release(store, manifest, promote=options.promote, objections=objections)
     return TrainingResult(
-        *msgspec.structs.astuple(published),
+        **msgspec.structs.asdict(published),
         model=options.model,
         task=examples.task,
         rows=len(examples),
         input=dataset.input,
         output=dataset.output,
         test=scores,
-        notes=dataset.notes,
+        notes=dataset.notes if study.files else [*dataset.notes, study.text],
         details=fitted.details,
-        study=study.summary(),
+        study=study.summary,
         seconds=round(time.monotonic() - started, 2),
     )
+
+
+class _Study(NamedTuple):
+    text: str
+    summary: dict[str, Any]
+    files: dict[str, bytes]
+
+
+def _study(facts: report.Trained, context: Context) -> _Study:
+    try:
+        study = report.study(facts, context)
+        return _Study(study.text(), study.summary(), {"report.html": study.html()})
+    except Exception as error:  # a trained model must not be lost to a fault in its report
+        if os.environ.get("MILLINER_DEBUG"):
+            raise
+        fault = f"{type(error).__name__}: {error}"
+        return _Study(f"This version has no report, since making it failed ({fault}).", {}, {})
 
 
 def _deadline(data: Any, options: Options, started: float) -> float | None:

@@ -37,12 +37,17 @@ def is_folder(data: object) -> bool:
 
 
 def plan(
-    data: Any, options: Options, store: Store, say: Say, scheduler: str | None = None
+    data: Any,
+    options: Options,
+    store: Store,
+    say: Say,
+    scheduler: str | None = None,
+    previewing: bool = False,
 ) -> tuple[Dataset, Learner]:
     live = None if options.new_schema else store.live(options.name)
     if is_folder(data):
         _refuse_unused(options, _FOR_TABLES, "a table")
-        dataset, learner = _plan_folder(Path(data), options, store, live, say)
+        dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing)
     else:
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
         dataset, learner = _plan_table(data, options, live, scheduler)
@@ -54,15 +59,17 @@ def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -
 
     if not is_folder(data):
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
-    preview_augmentation(plan(data, options, store, say)[0], folder)
+    preview_augmentation(plan(data, options, store, say, previewing=True)[0], folder)
 
 
-def read_labelled(data: Any, source: Input, output: Target, encoding: str | None) -> Examples:
+def read_labelled(
+    data: Any, source: Input, output: Target, encoding: str | None, notes: list[str]
+) -> Examples:
     """Labelled examples, read by a stored model's schema."""
     if isinstance(source, TableInput):
         from milliner_training.tabular import load_labelled
 
-        return load_labelled(data, source, output, encoding)
+        return load_labelled(data, source, output, encoding, notes)
     if not is_folder(data):
         raise InvalidInput(f"This model is scored on a folder with a sub-folder per class: {data}.")
     from milliner_training.media import load_labelled_folder
@@ -71,7 +78,7 @@ def read_labelled(data: Any, source: Input, output: Target, encoding: str | None
 
 
 def _plan_folder(
-    folder: Path, options: Options, store: Store, live: Manifest | None, say: Say
+    folder: Path, options: Options, store: Store, live: Manifest | None, say: Say, previewing: bool
 ) -> tuple[Dataset, Learner]:
     from milliner_training.media import plan_folder
 
@@ -87,6 +94,7 @@ def _plan_folder(
         store=store,
         inherit=None if inherit is None or isinstance(inherit[0], TableInput) else inherit,
         say=say,
+        previewing=previewing,
     )
 
 

@@ -178,11 +178,14 @@ def _table(learner: dict[str, Any], model: dict[str, Any], features: int) -> Tab
     """Where the file does not name a column's categories, callers send their codes as numbers."""
     names = learner.get("feature_names") or [f"f{index}" for index in range(features)]
     encodings = model.get("cats", {}).get("enc") or [{"values": []}] * features
+    types = learner.get("feature_types") or ["q"] * features
     columns = []
-    for name, encoding in zip(map(_text, names), encodings, strict=True):
+    for name, encoding, type in zip(map(_text, names), encodings, types, strict=True):
         categories = _categories(name, encoding)
         kind: Any = "category" if categories else "number"
-        columns.append(Column(name, kind, had_gaps=True, categories=categories))
+        # A boolean is an indicator, and an example of 0 lets its column take false and true.
+        example = 0.0 if type == "i" else None
+        columns.append(Column(name, kind, had_gaps=True, categories=categories, example=example))
     return TableInput(tuple(columns))
 
 

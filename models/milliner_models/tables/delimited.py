@@ -30,13 +30,16 @@ csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
 
 
 def delimited_chunks(
-    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str]
+    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str], gap_rows: bool
 ) -> Iterator[Table]:
-    """Columns are text, except that those named in `numeric` may arrive as float64."""
+    """Columns are text, except that those named in `numeric` may arrive as float64.
+
+    With `gap_rows`, a blank line never comes as a row of gaps, unless there is just one column.
+    """
     first = next(blocks, b"")
     separator, names, skipped = _layout(first, expected)
     limits.check(len(names), limits.COLUMNS, "columns")
-    parser = _Parser(separator, names, numeric, line=skipped + 1)
+    parser = _Parser(separator, names, numeric, gap_rows and len(names) > 1, line=skipped + 1)
     habits, held = Habits(separator), b""
     for block in chain([first.split(b"\n", skipped)[-1]], blocks):
         frame, lines, held = parser.parse(held + block.replace(b"\0", b""))
@@ -82,6 +85,7 @@ class _Parser:
     separator: str
     names: list[str]
     numeric: Collection[str]
+    skips_blank_lines: bool
     # The number of the next line.
     line: int
 
@@ -114,6 +118,8 @@ class _Parser:
             frame = self._read(block, ())
         if frame is None or not frame[:, -1].has_nulls():
             return frame
+        if self.skips_blank_lines and (block.startswith(b"\n") or b"\n\n" in block):
+            return None
         # Polars pads a short row with nulls, silently.
         separators = _count(block, self.separator)
         separators -= int(_occurrences(frame, self.separator).sum()) if quoted else 0

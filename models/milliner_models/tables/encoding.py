@@ -21,17 +21,22 @@ from milliner_models.tables.frames import frame_table
 from milliner_models.tables.names import find_columns
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.reader import read_chunks, read_table
-from milliner_models.tables.table import Table, nulls
+from milliner_models.tables.table import Table, counted, nulls
 from milliner_models.words import GAPS, TRUTHS
 
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
+_WARNINGS = {
+    "unseen_category": "a category that training never saw, taken as missing",
+    "unexpected_missing": "no usable value, where one was expected",
+}
 
 
 def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:
     """The rows of a request's CSV body."""
     encoder, batches = Encoder(table), []
-    for chunk in read_chunks(io.BytesIO(content), encoder.names, None, encoder.numeric, True):
+    body = io.BytesIO(content)
+    for chunk in read_chunks(body, encoder.names, None, encoder.numeric, True, encoder.gap_rows):
         if max_rows is not None and chunk.first_row + chunk.height > max_rows:
             raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")
         batches.append(encoder.encode(chunk))
@@ -44,8 +49,9 @@ def encode_frame(frame: Any, table: TableInput) -> Batch:
     if isinstance(frame, list):
         return RowDecoder(table).decode(frame)
     encoder = Encoder(table)
-    read = read_table if is_file(frame) else frame_table
-    return encoder.encode(read(frame, encoder.names))
+    if is_file(frame):
+        return encoder.encode(read_table(frame, encoder.names, gap_rows=encoder.gap_rows))
+    return encoder.encode(frame_table(frame, encoder.names))
 
 
 class Tally(Struct):
@@ -56,6 +62,12 @@ class Tally(Struct):
     row: int
     rows: int = 0
 
+    def __str__(self) -> str:
+        return (
+            f"Warning: in {counted(self.rows, 'row')} (first row {self.row}), "
+            f"{self.field!r} has {_WARNINGS[self.code]} ({self.code})."
+        )
+
 
 class Encoder:
     """A batch lists only its first warnings; `tally` counts them all, by field and code."""
@@ -64,6 +76,8 @@ class Encoder:
         self.columns = table.columns
         self.names = [column.name for column in self.columns]
         self.numeric = {column.name for column in self.columns if column.type == "number"}
+        # Where some column never had a gap, a row of empty cells is spacing and no example.
+        self.gap_rows = all(column.had_gaps or column.optional for column in self.columns)
         self.tally: dict[tuple[str, str], Tally] = {}
 
     def encode(self, table: Table) -> Batch:

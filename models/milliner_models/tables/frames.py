@@ -11,7 +11,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs import as_examples, is_array, is_frame
 from milliner_models.matching import as_category
 from milliner_models.tables import limits
-from milliner_models.tables.table import Table, nulls
+from milliner_models.tables.table import Habits, Table, nulls
 
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
@@ -32,7 +32,9 @@ def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
     if is_frame(rows):
         columns = [_from_pandas(column).alias(str(name).strip()) for name, column in rows.items()]
         if list(rows.columns) != list(range(len(columns))) or {"0"} <= set(names or ()):
-            return Table(columns, len(rows))
+            coded = (name for name, column in rows.items() if _is_coded(column.dtype))
+            habits = Habits(categorical={str(name).strip() for name in coded})
+            return Table(columns, len(rows), habits)
     else:
         array = np.asarray(rows) if is_array(rows) else np.array(rows, object)
         if array.ndim != 2:
@@ -58,6 +60,11 @@ def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = (
     limits.check(gaps, limits.PADDED_CELLS, "absent keys")
     columns = [_from_values([row.get(key) for row in records]).alias(str(key)) for key in keys]
     return Table(columns, len(records))
+
+
+def _is_coded(dtype: Any) -> bool:
+    """Whether pandas holds whole numbers as categories in no order."""
+    return dtype.name == "category" and dtype.categories.dtype.kind in "iu" and not dtype.ordered
 
 
 def _from_pandas(column: Any) -> pl.Series:

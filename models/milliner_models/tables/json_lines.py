@@ -17,7 +17,7 @@ _DECODER = msgspec.json.Decoder(dict[str, Any])
 
 def json_chunks(blocks: Iterator[bytes]) -> Iterator[Table]:
     """Each chunk has the columns of those before it."""
-    habits, first_line = Habits(), 1
+    habits, first_line = Habits(explicit_rows=True), 1
     names: list[str] = []
     for block in blocks:
         lines = block.split(b"\n")

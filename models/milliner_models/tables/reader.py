@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -29,7 +30,9 @@ _CHUNK_CELLS = 2_000_000
 _UNCOUNTED_BYTES = 512 << 20
 
 
-def read_table(data: Any, expected: Collection[str] = (), encoding: str | None = None) -> Table:
+def read_table(
+    data: Any, expected: Collection[str] = (), encoding: str | None = None, gap_rows: bool = False
+) -> Table:
     """All of a file (a path, bytes or a binary stream), a data frame, an array or a list of rows.
 
     The `expected` names help to find the header among titles, and the sheet in a workbook.
@@ -40,10 +43,11 @@ def read_table(data: Any, expected: Collection[str] = (), encoding: str | None =
         return table
     with opened(data) as stream:
         start = stream.tell() if stream.seekable() else None
-        chunks = _kept_if_small(read_chunks(stream, expected, encoding), start is not None)
+        read = partial(read_chunks, stream, expected, encoding, gap_rows=gap_rows)
+        chunks = _kept_if_small(read(), start is not None)
         if not chunks and start is not None:
             stream.seek(start)
-            chunks = list(read_chunks(stream, expected, encoding))
+            chunks = list(read())
     return chunks[0] if len(chunks) == 1 else without_totals(Table.join(chunks))
 
 
@@ -80,16 +84,18 @@ def read_chunks(
     encoding: str | None = None,
     numeric: Collection[str] = (),
     only_csv: bool = False,
+    gap_rows: bool = False,
 ) -> Iterator[Table]:
-    """At least one chunk, in order and without empty rows.
+    """At least one chunk, in order. Rows of empty cells are passed over, unless `gap_rows`.
 
     The spelling of the `numeric` columns need not be kept, which lets them be read faster.
     `only_csv` refuses the formats in which a few bytes can stand for a great many cells.
     """
     first_row = 0
     try:
-        for chunk in _chunks(stream, expected, encoding, numeric, only_csv):
-            chunk = without_totals(replace(without_empty_rows(chunk), first_row=first_row))
+        for chunk in _chunks(stream, expected, encoding, numeric, only_csv, gap_rows):
+            chunk = chunk if gap_rows else without_empty_rows(chunk)
+            chunk = without_totals(replace(chunk, first_row=first_row))
             first_row += chunk.height
             yield chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -104,6 +110,7 @@ def _chunks(
     encoding: str | None,
     numeric: Collection[str],
     only_csv: bool,
+    gap_rows: bool,
 ) -> Iterable[Table]:
     head = stream.read(text.BLOCK_BYTES)
     if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
@@ -127,7 +134,7 @@ def _chunks(
     return (
         json_chunks(blocks)
         if _JSON.match(first) and not only_csv
-        else delimited_chunks(blocks, expected, numeric)
+        else delimited_chunks(blocks, expected, numeric, gap_rows)
     )
 
 

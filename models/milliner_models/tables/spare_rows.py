@@ -9,10 +9,11 @@ from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import Table
 
 _TOTAL = ("total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal")
+_MOST_FOOTNOTES = 5
 
 
 def without_empty_rows(table: Table) -> Table:
-    if table.lines is None or not table.columns:
+    if table.lines is None or table.habits.explicit_rows or not table.columns:
         return table
     rows = np.arange(table.height)
     for column in table.columns:
@@ -31,16 +32,28 @@ def without_empty_rows(table: Table) -> Table:
 
 
 def without_totals(table: Table) -> Table:
-    """The last row goes if it says Total and holds the sum of a column above it."""
+    """The last row above any footnotes goes if it says Total and holds the sum of a column."""
     if table.lines is None or table.first_row or table.height < 3:
         return table
     for label in table.columns[:3]:
-        if label.dtype == pl.String and fold(label[-1] or "").rstrip(":") in _TOTAL:
-            if (label == label[-1]).sum() > 1 or not any(_sums(c, table) for c in table.columns):
-                break
-            table.habits.notes.append(f"Left out line {table.lines[-1]}: it holds totals.")
-            return table.filter(np.arange(table.height) < table.height - 1)
+        if label.dtype != pl.String:
+            continue
+        for row in range(max(2, table.height - 1 - _MOST_FOOTNOTES), table.height):
+            if fold(label[row] or "").rstrip(":") in _TOTAL and _holds_totals(table, label, row):
+                rest = " and the notes below it" * (row < table.height - 1)
+                table.habits.notes.append(
+                    f"Left out line {table.lines[row]}{rest}: it holds totals."
+                )
+                return next(table.pieces(row))
     return table
+
+
+def _holds_totals(table: Table, label: pl.Series, row: int) -> bool:
+    for below in range(row + 1, table.height):
+        if sum(column[below] not in (None, "") for column in table.columns) > 1:
+            return False
+    above = next(table.pieces(row + 1))
+    return (label == label[row]).sum() == 1 and any(_sums(c, above) for c in above.columns)
 
 
 def _sums(column: pl.Series, table: Table) -> bool:

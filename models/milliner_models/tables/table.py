@@ -24,6 +24,10 @@ class Habits:
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0
+    # Whether even a row of nothing but gaps was plainly written as a row.
+    explicit_rows: bool = False
+    # The columns of numbers that a data frame declares to be categories.
+    categorical: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from msgspec import Meta, structs
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
+from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain, Concat
+from milliner_models.steps.dense import Scale
 from milliner_training.ensembles.members import (
     learner_of,
     learners_of,
@@ -55,18 +57,24 @@ class Stacking(Learner, frozen=True, kw_only=True):
         members = [fit(each, i, examples, context.validation) for i, each in enumerate(learners)]
         # The folds repeat each member as it was settled, so the meta-model learns about those.
         settled = [member.settled or each for member, each in zip(members, learners, strict=True)]
-        said = np.zeros((len(examples), len(members), examples.outputs), np.float32)
+        said = np.zeros((len(examples), len(members), examples.outputs))
         for (learn, held), (index, learner) in product(splits, enumerate(settled)):
             predictor = fit(learner, index, examples.take(learn), None).predictor
             said[held, index] = scores_of(predictor, examples.X[held], context.threads)
 
         scored = np.unique(np.concatenate([held for _, held in splits]))
-        second = _second_level(examples, said).take(scored)
+        first: list[Step] = [Concat([member.predictor for member in members])]
+        centre = np.zeros(1, np.float32)
+        if examples.task == "regression":
+            # The meta-model takes float32, which would merge answers that lie close and far from 0.
+            centre[0] = np.median(examples.y)
+            first.append(Scale(np.ones(1, np.float32), -centre))
+        second = _second_level(examples, said - centre).take(scored)
         meta_learner = learner_of(self.meta, "meta")
         meta = fit(meta_learner, len(members), second, None)
         costs = [cost(said[scored, index], second) for index in range(len(members))]
         return Fitted(
-            Chain([Concat([member.predictor for member in members]), meta.predictor]),
+            Chain([*first, meta.predictor]),
             mean_importances(members),
             structs.replace(self, members=tuple(settled), meta=meta.settled or meta_learner),
             {"out_of_fold_costs": costs},
@@ -74,5 +82,5 @@ class Stacking(Learner, frozen=True, kw_only=True):
 
 
 def _second_level(examples: Examples, said: Array) -> Examples:
-    X = said.reshape(len(said), -1)
+    X = said.reshape(len(said), -1).astype(np.float32)
     return replace(examples, X=X, levels=(0,) * X.shape[1])

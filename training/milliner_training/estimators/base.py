@@ -25,7 +25,7 @@ from milliner_models.machine import usable_cores
 from milliner_models.schema import Classification, Regression, TableInput, Target
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published
-from milliner_training.estimators.rows import RowReader, learn_rows
+from milliner_training.estimators.rows import RowReader, has_names, learn_rows
 from milliner_training.kinds import make_learner
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.trees.bootstrap import content_order
@@ -69,7 +69,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.description_ = Description(input=table, output=output, predictor=fitted.predictor)
         self.details_ = fitted.details
         self._importances = fitted.importances
-        self._runner = _Runner(self.description_, hasattr(self, "feature_names_in_"))
+        self._runner = _Runner(
+            self.description_, hasattr(self, "feature_names_in_") or has_names(table)
+        )
         self._rows, self._probes = len(rows), rows[:: len(rows) // _PROBE_ROWS + 1].copy()
         if getattr(self, "oob_score", False):
             self.oob_score_ = _oob_score(fitted, examples)

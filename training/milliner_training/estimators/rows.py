@@ -42,6 +42,10 @@ def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
     ), rows
 
 
+def has_names(table: TableInput) -> bool:
+    return any(column.name != f"x{place}" for place, column in enumerate(table.columns))
+
+
 class RowReader:
     """Reads rows by a fitted estimator's schema. Columns that have names are found by name."""
 

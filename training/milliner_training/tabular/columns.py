@@ -1,6 +1,8 @@
 """What a column is: a number, a date or a category, with its values as engines take them."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
+from milliner_models.errors import MillinerError
 from milliner_models.matching import fold
 from milliner_models.schema import Column, ColumnType
 from milliner_models.tables import Table
@@ -21,7 +24,11 @@ _SAMPLED_ROWS = 2000
 # With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
 _MOSTLY = 0.8
 _LARGEST = float(np.finfo(np.float32).max)
+_SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+_WITH_UNIT = r"^\s*([+-]?[0-9][0-9.,]*\s?[\p{L}°][\p{L}/²³]{0,9}|[A-Z]{3} [+-]?[0-9][0-9.,]*)\s*$"
+# A column with no more different values than this may well be of levels.
+_FEW = 12
 
 
 class Reading(NamedTuple):
@@ -47,6 +54,16 @@ class Reading(NamedTuple):
         return {fold(text) for text in self.cells.filter(gaps).drop_nulls().unique()} & GAPS
 
 
+@contextlib.contextmanager
+def inheriting(what: str) -> Iterator[None]:
+    """Says of an error that the live model, and not this table, chose how cells are read."""
+    try:
+        yield
+    except MillinerError as error:
+        error.args = (f"{error} The live model has {what}; --new-schema starts afresh.",)
+        raise
+
+
 def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
     """Infers the type. A few words among numbers or dates are an error that ends in `advice`."""
     if cells.dtype in (pl.Date, pl.Datetime):
@@ -58,7 +75,7 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
     values, bad = (parse_dates if type == "date" else parse_numbers)(cells, table)
     if not bad.any():
         return Reading(cells, type, values) if type == "date" else _number_or_code(cells, values)
-    if _has_leading_zeros(cells) or not _are_strays(cells, values, bad):
+    if _has_padded_codes(cells) or not _are_strays(cells, values, bad):
         return Reading(cells, "category", obstacle=cells[int(bad.argmax())])
     problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
     raise table.bad_value(cells, int(bad.argmax()), problem)
@@ -78,7 +95,7 @@ def _apparent_type(cells: pl.Series) -> ColumnType:
     sample = sample.filter(~is_gap(sample))
     if not sample.str.contains("[0-9]").any():
         return "category"
-    if 4 * could_be_numbers(sample).sum() >= len(sample):
+    if 4 * could_be_numbers(sample).sum() >= len(sample) or sample.str.contains(_WITH_UNIT).all():
         return "number"
     some = _spread(sample, 50)
     dates = sum(not np.isnan(date_readings(text)).all() for text in some)
@@ -94,10 +111,10 @@ def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
     read, unread = values[~np.isnan(values)], int(bad.sum())
     words = cells.filter(bad).n_unique()
     kinds = len(np.unique(read))
-    if kinds <= 12 and unread > max(2, 0.02 * len(read)):
+    if kinds <= _FEW and unread > max(2, 0.02 * len(read)):
         return False
     return (
-        (words <= 3 and kinds > 12)
+        (words <= 3 and kinds > _FEW)
         or len(read) >= _MOSTLY * (len(read) + unread)
         or (unread == 1 and len(read) > 1)
     )
@@ -109,7 +126,7 @@ def _number_or_code(cells: pl.Series, values: Array) -> Reading:
         return Reading(cells, "number", values)
     finite = values[np.isfinite(values)]
     if len(finite) and (finite == np.floor(finite)).all():
-        if cells.dtype == pl.String and _has_leading_zeros(cells):
+        if cells.dtype == pl.String and _has_padded_codes(cells):
             return Reading(cells, "category")
         long = np.abs(values) >= 2**53
         if long.any() and len(np.unique(values[long])) < len(
@@ -119,8 +136,13 @@ def _number_or_code(cells: pl.Series, values: Array) -> Reading:
     return Reading(cells, "number", values)
 
 
-def _has_leading_zeros(cells: pl.Series) -> bool:
-    return bool(cells.str.contains(_LEADING_ZERO).any())
+def _has_padded_codes(cells: pl.Series) -> bool:
+    """Such as 007. A stray 05 among many amounts of all lengths is none."""
+    padded = cells.filter(cells.str.contains(_LEADING_ZERO))
+    if not 0 < len(padded) <= max(1, len(cells) // 1000):
+        return len(padded) > 0
+    given = cells.filter(~is_gap(cells)).str.strip_chars()
+    return given.n_unique() <= _FEW or given.str.len_bytes().n_unique() == 1
 
 
 def describe_values(
@@ -133,6 +155,8 @@ def describe_values(
         values = np.where(too_large, np.nan, values)
         notes.append(f"{shown(name)} has {beyond:,} infinite or huge values, taken as missing.")
     present = values[~np.isnan(values)]
+    if lost := np.count_nonzero(np.abs(present) < _SMALLEST) - np.count_nonzero(present == 0):
+        notes.append(f"{shown(name)} has {lost:,} values too near 0 for float32, taken as 0.")
     had_gaps = len(present) < len(values)
     if not len(present):
         return Column(name, reading.type, had_gaps, had_gaps), values.astype(np.float32)

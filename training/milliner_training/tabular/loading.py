@@ -20,7 +20,7 @@ from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.table import counted, shown
 from milliner_models.words import SURE_GAPS
 from milliner_training.learning import Dataset, Examples
-from milliner_training.tabular.columns import Reading, describe_values, read_column
+from milliner_training.tabular.columns import Reading, describe_values, inheriting, read_column
 from milliner_training.tabular.identifiers import is_identifier, uselessness
 from milliner_training.tabular.spellings import describe_levels, find_levels
 from milliner_training.tabular.targets import Answers, learn_target, read_target
@@ -93,16 +93,24 @@ def load_table(
 
 
 def load_labelled(
-    data: Any, input: TableInput, output: Target, encoding: str | None = None
+    data: Any,
+    input: TableInput,
+    output: Target,
+    encoding: str | None = None,
+    notes: list[str] | None = None,
 ) -> Examples:
-    """The rows that have a target, read by a model's schema."""
+    """The rows that have a target, read by a model's schema. What is odd goes in `notes`."""
     targets = _target_names(output)
     table = read_table(data, [*targets, *(column.name for column in input.columns)], encoding)
     target_cells = pick_columns(table, targets, "The model's target")
     for cells in target_cells:
         check_flat(cells, table)
     answers = read_target(target_cells, table, output)
-    return _examples(Encoder(input).encode(table).values[_known_rows(answers, [])], input, answers)
+    encoder, known = Encoder(input), _known_rows(answers, table.habits.notes)
+    values = encoder.encode(table).values[known]
+    if notes is not None:
+        notes += [*table.habits.notes, *map(str, encoder.tally.values())]
+    return _examples(values, input, answers)
 
 
 def infer_input(frame: Any) -> tuple[TableInput, Array]:
@@ -162,14 +170,18 @@ def _read(
 ) -> Reading:
     check_flat(cells, table)
     type = forced or (live.type if live else None)
+    if type is None and cells.name in table.habits.categorical:
+        type = "category"
     if type is None:
         return read_column(cells, table, f", or give --type {shown(cells.name + '=category')}")
     if type not in ("number", "date", "category"):
         raise InvalidInput(f"A column's type is number, category or date, not {type!r}.")
     if type == "category":
         return Reading(cells, type)
-    column = live if live and not forced else Column(cells.name, type, example=0)
-    return Reading(cells, type, read_values(column, cells, table))
+    if forced or not live:
+        return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
+    with inheriting(f"a {type} in this column"):
+        return Reading(cells, type, read_values(live, cells, table))
 
 
 def _known_rows(answers: Answers, notes: list[str]) -> Array:

@@ -17,7 +17,7 @@ from milliner_models.tables.categories import Categories, distinct
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import shown
 from milliner_models.words import GAPS, TRUTHS
-from milliner_training.tabular.columns import read_column
+from milliner_training.tabular.columns import inheriting, read_column
 from milliner_training.tabular.spellings import find_levels
 
 MOST_CLASSES = 1000
@@ -50,8 +50,10 @@ def learn_target(
             targets = [targets[names.index(name)] for name in live.classes]
         return _multilabel(targets, table)
     cells = targets[0]
-    if not isinstance(live, Multilabel | None) and live.target == cells.name:
-        task = task or ("regression" if isinstance(live, Regression) else "classification")
+    if task is None and not isinstance(live, Multilabel | None) and live.target == cells.name:
+        task = "regression" if isinstance(live, Regression) else "classification"
+        with inheriting(f"the task {task}"):
+            return learn_target(targets, table, task, live, gap_words, notes)
     if (task or _apparent_task(cells, table)) == "regression":
         y, known = _amounts(cells, table)
         if known.any() and np.ptp(y[known]) == 0:
