@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from milliner.commands import say
 from milliner_models.engines import EngineName
+from milliner_models.errors import InvalidInput
 from milliner_models.machine import usable_cores
 from milliner_models.store import Store
 
@@ -40,6 +41,8 @@ def train(
     from milliner_training import pipeline
     from milliner_training.options import make_options
 
+    if not isinstance(target, str | list | tuple | None):
+        raise InvalidInput("`target` names a column of `data`. To fit X and y, use an estimator.")
     chosen = make_options({"name": name, "target": target or [], **options})
     return pipeline.train(
         data, chosen, Store(store), say=None if quiet else say, scheduler=scheduler
