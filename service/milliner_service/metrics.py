@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
 
 from milliner_service.board import FREE, MAX_SERIES, WIDTH, Board, Slot
@@ -56,14 +56,15 @@ class Metrics:
             self._places[name] = self._slot.add(name)
         return self._places[name]
 
-    def render(self, loaded: Mapping[tuple[str, int], bool]) -> bytes:
-        """Every label's value is a checked name or one of ours, so none needs escaping."""
+    def render(self, loaded: Mapping[tuple[str, int], bool], shown: Callable[[str], bool]) -> bytes:
+        """The `shown` models' metrics. Labels are checked names or ours, and need no escaping."""
         samples: dict[str, dict[str, float]] = {family: defaultdict(float) for family in _FAMILIES}
         for (model, number), serving in loaded.items():
-            samples["version_loaded"][f'{{model="{model}",version="{number}"}}'] = serving
+            if shown(model):
+                samples["version_loaded"][f'{{model="{model}",version="{number}"}}'] = serving
         for slot in self._board.slots:
             for name, place in slot:
-                if name[0] != "queue" or slot.state != FREE:
+                if shown(name[1]) and (name[0] != "queue" or slot.state != FREE):
                     for family, sample, value in _samples(name, slot.cells[place : place + WIDTH]):
                         samples[family][sample] += value
         lines = []

@@ -22,6 +22,7 @@ RIGHTS = {
     "two-only": {"models": ("two",)},
     "fetch": {"scopes": ("download",)},
     "watch": {"scopes": ("metrics",)},
+    "watch-two": {"scopes": ("metrics",), "models": ("two",)},
     "tight": {"rate": 3},
 }
 ORIGIN = "https://app.example"
@@ -47,7 +48,7 @@ def server(tmp_path_factory):
         ("/v1/models/two/labels/live:predict", {"app", "two-only"}),
         ("/v1/models/one", {"app", "fetch"}),
         ("/v1/models/one/versions/1/model.json", {"fetch"}),
-        ("/metrics", {"watch"}),
+        ("/metrics", {"watch", "watch-two"}),
     ],
 )
 def test_a_key_has_only_its_scopes_and_models(server, path, allowed):
@@ -65,6 +66,9 @@ def test_health_is_open_and_listings_follow_the_key(server):
     assert server.get("/v2/health/ready").json()["ready"]
     listed = server.get("/v1/models", headers=server.using("two-only")).json()["models"]
     assert [model["name"] for model in listed] == ["two"]
+    assert server.predict("one", [[1]], headers=server.using("app")).ok
+    metrics = server.get("/metrics", headers=server.using("watch-two")).text
+    assert 'model="two"' in metrics and 'model="one"' not in metrics
 
 
 def test_a_refusal_of_a_large_upload_is_a_reply(server):

@@ -53,6 +53,8 @@ def test_a_file_may_be_raw_in_a_form_or_base64(server):
     url_safe = base64.urlsafe_b64encode(BLUE).decode().rstrip("=")
     reply = server.predict("colour", [{"b64": with_lines}, {"image_bytes": {"b64": url_safe}}])
     assert reply.json()["predictions"] == ["red", "blue"]
+    from_canvas = {"b64": f"data:image/png;base64,{base64.b64encode(GREEN).decode()}"}
+    assert server.predict("colour", [from_canvas]).json()["predictions"] == ["green"]
     assert server.predict("colour", []).json()["predictions"] == []
 
 

@@ -5,7 +5,7 @@ import flask
 from milliner_service.errors import Unavailable
 from milliner_service.messages import Reply, json_reply
 from milliner_service.metrics import CONTENT_TYPE
-from milliner_service.views import current_service, traits
+from milliner_service.views import current_call, current_service, traits
 
 blueprint = flask.Blueprint("operations", __name__)
 
@@ -28,10 +28,11 @@ def ready() -> Reply:
 @blueprint.get("/metrics")
 @traits(scopes=("metrics",))
 def metrics() -> Reply:
-    service = current_service()
+    service, key = current_service(), current_call().key
     loaded = {
         (name, version): version in routing.versions
         for name, routing in service.catalog.models.items()
         for version in (*routing.versions, *routing.failures)
     }
-    return Reply(service.metrics.render(loaded), content_type=CONTENT_TYPE)
+    text = service.metrics.render(loaded, lambda model: key is None or key.allows(model))
+    return Reply(text, content_type=CONTENT_TYPE)

@@ -7,7 +7,7 @@ from typing import Any
 import flask
 
 from milliner_models.batch import Batch, Outputs
-from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.imported import plain
 from milliner_models.model import plain_predictions
 from milliner_models.schema import SpeechInput, Tensors
@@ -21,6 +21,8 @@ blueprint = flask.Blueprint("v1", __name__)
 
 # Clients and curl often send no content type or a wrong one, so the bytes decide.
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,4096}(?:\{|\[\s{0,4096}[\[{\]\d-])")
+# What browsers put before the base64.
+_DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
 
 
 def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
@@ -111,7 +113,7 @@ def _decoded(instance: Any, row: int) -> bytes:
     if not isinstance(text, str):
         message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
         raise InvalidInput(message, code="invalid_row", row=row)
-    digits = "".join(text.split()).rstrip("=")
+    digits = "".join(_DATA_URL.sub("", text).split()).rstrip("=")
     try:
         return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
     except ValueError:
@@ -132,13 +134,7 @@ def _run_imported(served: Served, body: bytes) -> Reply:
 
 
 def _transcribe(served: Served, clips: list[bytes], language: str | None) -> Reply:
-    texts = []
-    for row, clip in enumerate(clips):
-        try:
-            texts.append(served.model.transcribe(clip, language).text)
-        except MillinerError as error:
-            error.row = row
-            raise
+    texts = served.model.predict(clips, language).predictions
     return json_reply(
         {"model": served.name, "version": served.version, "predictions": texts, "warnings": []}
     )
