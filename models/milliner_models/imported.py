@@ -61,10 +61,10 @@ class ImportedModel:
         return [answer for part in parts for answer in _by_row(self.run(part), step)]
 
     def _named(self, inputs: Any, row: int | None = None) -> Mapping[str, Any]:
-        if not isinstance(inputs, Mapping):
-            inputs = dict.fromkeys(self._inputs, inputs) if len(self._inputs) == 1 else {}
+        alone = dict.fromkeys(self._inputs, inputs) if len(self._inputs) == 1 else {}
+        named: Mapping[str, Any] = inputs if isinstance(inputs, Mapping) else alone
         for name in self._inputs:
-            if name not in inputs:
+            if name not in named:
                 raise InvalidInput(
                     f"{'The request' if row is None else f'Row {row}'} has no input {name!r}. "
                     f"The model takes {', '.join(self._inputs)}.",
@@ -72,7 +72,7 @@ class ImportedModel:
                     row=row,
                     field=name,
                 )
-        return inputs
+        return named
 
     def _checked(self, name: str, values: Any) -> Array:
         declared = self._inputs[name]
