@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -168,12 +168,16 @@ def _plain(cell: Any) -> Any:
     """What JSON would have made of a value from Python, with None for every kind of gap."""
     if cell is None or type(cell) in (str, int, bool):
         return cell
+    if isinstance(cell, np.timedelta64):
+        cell = cell / np.timedelta64(1, "s")
     if isinstance(cell, np.generic):
         cell = str(cell) if isinstance(cell, np.datetime64) else cell.item()
     if type(cell).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(cell, float | Decimal):
         return None if math.isnan(cell) else float(cell)
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
     return cell.isoformat() if isinstance(cell, date) else cell
 
 

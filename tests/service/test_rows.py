@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -37,6 +37,8 @@ def refusal(*rows):
         ROW | {"id": [1, 2], "body_mas": 9, "Body Mass": 9},
         ROW | {"body_mass": "1.0", "code": " 007 ", "day": "1970-01-03T02:00:00+02:00"},
         ROW | {"body_mass": np.float32(1), "code": np.str_("007"), "day": date(1970, 1, 3)},
+        ROW | {"body_mass": timedelta(seconds=1)},
+        ROW | {"body_mass": np.timedelta64(10**9, "ns")},
         ROW | {"body_mass": Decimal(1), "day": np.datetime64("1970-01-03", "ns")},
     ],
 )
