@@ -7,6 +7,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from milliner import nn
+    from milliner.api import evaluate, load, train
+    from milliner_client import Client, Predictions, ServerError, ServerUnreachable
+    from milliner_models.errors import MillinerError
     from milliner_training.estimators import (
         AdaBoostClassifier,
         AdaBoostRegressor,
@@ -23,11 +27,6 @@ if TYPE_CHECKING:
         StackingClassifier,
         StackingRegressor,
     )
-
-    from milliner import nn
-    from milliner.api import evaluate, load, train
-    from milliner_client import Client, Predictions, ServerError, ServerUnreachable
-    from milliner_models.errors import MillinerError
 
 __all__ = [
     "AdaBoostClassifier",

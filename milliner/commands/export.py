@@ -29,7 +29,6 @@ def run(arguments: Namespace) -> Result:
     manifest = store.manifest(arguments.name, arguments.version)
     if format == "txt":
         from milliner_models.drawing import draw_tree
-
         from milliner_models.model import load_description
 
         content = f"{draw_tree(load_description(store, manifest))}\n".encode()

@@ -20,7 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--target", metavar="COL", help="the column to predict; several mean multilabel", **many)
     add("--model", choices=_KINDS.split(), metavar="KIND", help=f"{_KINDS} (default: auto)", **one)
     add("--task", choices=["classification", "regression", "multilabel"], **one)
-    add("--set", dest="settings", type=_setting, metavar="KEY=VALUE", help="a model setting", **many)
+    add(
+        "--set", dest="settings", type=_setting, metavar="KEY=VALUE", help="a model setting", **many
+    )
     add("--budget", type=float, metavar="SECONDS", help="time limit (for auto: 60)", **one)
     add("--seed", type=int, metavar="N", **one)
     add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")

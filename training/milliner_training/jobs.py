@@ -110,12 +110,12 @@ def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
 @contextlib.contextmanager
 def _only_run(job: Path, store: Store) -> Iterator[None]:
     """The lock is in the store's folder, which containers share; for S3 it is on the job file."""
-    if "://" in store.location:
-        lock = job.open("rb")
-    else:
-        Path(store.location).mkdir(parents=True, exist_ok=True)
-        lock = Path(store.location, f".{job.name}.lock").open("ab")  # noqa: SIM115
-    with lock:
+    path = job
+    if "://" not in store.location:
+        path = Path(store.location, f".{job.name}.lock")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    with path.open("rb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -83,7 +83,7 @@ def mean_with_interval(values: Array, groups: Array | None = None) -> Estimate:
     from scipy.special import stdtrit
 
     mean = float(values.mean())
-    deviations = values - mean
+    deviations: Array = values - mean
     if groups is not None and len(np.unique(groups)) > 1:
         deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
     freedom = max(len(deviations) - 1, 1)

@@ -36,7 +36,8 @@ def centred_ink(rgba: Array, height: int, width: int) -> Array:
 
 def _ink(rgba: Array) -> Array:
     """How far each pixel is from the colour of the edges, from 0 to 1."""
-    colour, opacity = rgba[..., :3].astype(np.float32), rgba[..., 3:] / np.float32(255)
+    colour: Array = rgba[..., :3].astype(np.float32)
+    opacity = rgba[..., 3:] / np.float32(255)
     if opacity.min() < 1:
         # Strokes on nothing get a backdrop unlike them; a canvas with clear corners, one like it.
         light = (colour * opacity).mean() > 127 * opacity.mean()

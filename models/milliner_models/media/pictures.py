@@ -162,5 +162,5 @@ def _srgb_transform(profile: bytes, mode: str) -> Any:
     wanted = "RGB" if mode == "CMYK" else mode
     with contextlib.suppress(ImageCms.PyCMSError):  # damaged, or made for other channels
         srgb = ImageCms.createProfile("sRGB")
-        return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, wanted)  # type: ignore[arg-type]
+        return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, wanted)
     return None

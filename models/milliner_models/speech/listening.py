@@ -63,8 +63,8 @@ class Listener:
 
     def _sound(self, piece: Piece) -> Array:
         """Without a microphone's offset, and raised to a usual level if it is faint."""
-        sound: Array = self._samples[piece.start * HOP : piece.stop * HOP]
-        sound = sound - sound.mean()
+        heard = self._samples[piece.start * HOP : piece.stop * HOP]
+        sound: Array = heard - heard.mean()
         sound *= max(1, 0.1 / (np.abs(sound).max() + 1e-6))
         return sound
 

@@ -108,7 +108,7 @@ def _checked_positions(shape: Shape, window: Shape, strides: Shape, padding: Pad
 def _windows(x: Array, window: Shape, strides: Shape) -> Array:
     """A view of shape `[rows, *positions, *window, channels]`."""
     every = sliding_window_view(x, window, range(1, x.ndim - 1))  # type: ignore[call-overload]
-    taken = every[:, *(slice(None, None, stride) for stride in strides)]
+    taken: Array = every[:, *(slice(None, None, stride) for stride in strides)]
     return np.moveaxis(taken, x.ndim - 1, -1)
 
 

@@ -154,7 +154,7 @@ class Polynomial(StoredStep, frozen=True, tag="polynomial"):
             factors = np.ones((len(x), len(self.columns) + 1))
             standard = (take(x, self.columns) - self.centres) * self.scales
             factors[:, :-1] = standard.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR)
-            products = factors.take(first, axis=1)
+            products: Array = factors.take(first, axis=1)
             for places in rest:
                 products *= factors.take(places, axis=1)
             return products

@@ -81,7 +81,7 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
             keys = (self.axes.cells(x) @ self.strides + self.starts).astype(np.int64)
             rows = self.keys.searchsorted(keys)
             rows[known[rows] != keys] = len(self.keys)
-            return values.take(rows, axis=0).reshape(len(x), width).astype(np.float64)
+            return np.asarray(values.take(rows, axis=0).reshape(len(x), width), np.float64)
 
         return run
 

@@ -114,7 +114,11 @@ def encode(
     for name, binary in (wanted.outputs or dict.fromkeys(results, wanted.binary)).items():
         if (array := results.get(name)) is None:
             raise bad_tensor(name, f"is not one of the outputs: {', '.join(results)}")
-        entry = {"name": name, "datatype": DATATYPES[array.dtype], "shape": array.shape}
+        entry: dict[str, Any] = {
+            "name": name,
+            "datatype": DATATYPES[array.dtype],
+            "shape": array.shape,
+        }
         extra: dict[str, Any] = {**parameters.get(name, {})}
         if binary:
             buffers.append(_to_bytes(array))

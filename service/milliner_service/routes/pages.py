@@ -29,6 +29,10 @@ _POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ance
 @blueprint.get(f"/<any({_NAMES}):file>")
 @traits(scopes=())
 def app_file(file: str = "index.html") -> flask.Response:
+    return _page(file)
+
+
+def _page(file: str) -> flask.Response:
     path = FOLDER / file
     response = flask.send_file(path, _TYPES[path.suffix], etag=False, conditional=False)
     response.headers["Content-Security-Policy"] = _POLICY
@@ -38,7 +42,7 @@ def app_file(file: str = "index.html") -> flask.Response:
 @blueprint.get("/docs")
 @traits(scopes=())
 def docs() -> flask.Response:
-    return app_file("docs.html")
+    return _page("docs.html")
 
 
 @blueprint.get("/openapi.json")

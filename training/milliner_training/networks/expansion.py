@@ -36,7 +36,7 @@ def learn_expansion(
     """
     X = examples.X
     levels = examples.levels or (0,) * X.shape[1]
-    most_flags = int(np.clip(_FLAGS_IN_ALL // max(np.count_nonzero(levels), 1), *_FLAGS_A_COLUMN))
+    most_flags = int(np.clip(_FLAGS_IN_ALL // max(sum(map(bool, levels)), 1), *_FLAGS_A_COLUMN))
     ramps: list[_Ramp] = []
     flags: list[tuple[int, int]] = []
     lookups, unseen_means, wild_cells = [], [], []

@@ -119,7 +119,7 @@ class _Design:
 
         def scatter(X: Array, rows: slice) -> Array:
             X = (X - as_floats(self.means)) * np.sqrt(self._samples.weights[rows, None])
-            return X.T @ X
+            return np.asarray(X.T @ X)
 
         curvatures, axes = np.linalg.eigh(self._mean(scatter))
         return np.maximum(curvatures, 1e-30), axes
@@ -155,9 +155,8 @@ class _Design:
         groups = (
             self._runs[at : at + self._threads] for at in range(0, len(self._runs), self._threads)
         )
-        return np.asarray(sum(part for group in groups for part in in_threads(work, group))) / len(
-            X
-        )
+        total = sum(part for group in groups for part in in_threads(work, group))
+        return np.asarray(total / len(X))
 
 
 def _is_flat(curvatures: Array) -> Array:

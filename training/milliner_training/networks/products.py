@@ -141,7 +141,7 @@ def _multiply(
 ) -> None:
     space = np.empty(_BLOCK + 16, np.float32)
     block = space[-np.int64(space.ctypes.data) // 4 % 16 :]
-    start = np.int64(0)
+    start: Any = np.int64(0)
     while start < out.shape[1]:
         left = out.shape[1] - start
         if left > _HALF:

@@ -20,6 +20,7 @@ from milliner_models.files import written_whole
 from milliner_models.inputs import is_frame
 from milliner_models.machine import usable_cores
 from milliner_models.publishing import checked_files, publish
+from milliner_models.steps.base import Step
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published
 from milliner_training.networks.descent import Descent, Diverged, learnable, mean_loss, outputs
@@ -227,6 +228,7 @@ class Sequential:
         target: str = "y",
     ) -> tuple[Description, Array]:
         layers, loss = self._to_logits()
+        front: list[Step]
         if self._origin:
             source, front, examples = self._origin.input, [], made_up_examples(self._origin)
         elif self._seen:
