@@ -1,10 +1,12 @@
 """The one way to compile a kernel, and to run kernels on several threads."""
 
 import functools
+import hashlib
 import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -37,7 +39,20 @@ event.register("numba:compile", _CompilingNotice())
 def kernel(**options: Any) -> Callable[[F], F]:
     """Compile a function with numba: cached on disk, without the GIL and without bounds checks."""
     compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    return cast(Callable[[F], F], compile_)
+
+    def decorate(function: F) -> F:
+        # numba would keep a cached kernel after an upgrade had changed only the neighbours that it
+        # calls. The cache's files are named after the function, so their state goes in its name.
+        function.__qualname__ += f"_{_state_of(Path(function.__code__.co_filename).parent)}"
+        return cast(F, compile_(function))
+
+    return decorate
+
+
+@functools.cache
+def _state_of(folder: Path) -> str:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:

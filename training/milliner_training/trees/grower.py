@@ -13,7 +13,7 @@ from milliner_models.arrays import Array
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import BUCKETS, Listed
 from milliner_training.trees.crew import EVALUATE, make_board, run
-from milliner_training.trees.native import EDITION, FLAGS, call_hook, routine, widen
+from milliner_training.trees.native import FLAGS, call_hook, routine, widen
 from milliner_training.trees.sums import NO_SCORE, hessian_of
 
 NODE = np.dtype(
@@ -75,7 +75,6 @@ class Growth(NamedTuple):
     listed: Listed
     found: Array  # NODE [shares, 2]: the best splits of two siblings; `gain` holds the score
     found_members: Array
-    edition: Array = EDITION
 
 
 class Work(NamedTuple):

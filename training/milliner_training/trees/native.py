@@ -6,9 +6,7 @@ pointer is still an `Array`. Everything here is portable LLVM.
 """
 
 import operator
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -26,12 +24,6 @@ widen = cast(Callable[[Any], int], np.int64)
 
 _HOOK_NUMBERS = [types.int64] * 4
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-# numba's cache notices a change only in a kernel's own file or in its arguments' types. So kernels
-# that call other files take this, whose type is named after the source of every routine.
-_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-_CHECKSUM = zlib.crc32(b"".join(source for source in _SOURCES if b"@routine" in source))
-EDITION = np.zeros(1, [(f"edition_{_CHECKSUM}", np.uint8)])
 
 
 def routine(**options: Any) -> Callable[[F], F]:
