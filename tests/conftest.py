@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("MILLINER_STORE", None)
 
 settings.register_profile(

@@ -6,6 +6,7 @@ import pytest
 import milliner
 from milliner.cli import COMMANDS
 from milliner.commands import printable
+from tests.support.needs import ROOT
 
 HEAVY = {"numpy", "numba", "onnx", "onnxruntime", "polars", "sklearn", "flask", "matplotlib"}
 
@@ -38,3 +39,11 @@ def test_every_public_name_resolves(name):
 
 def test_data_cannot_command_the_terminal():
     assert printable("São\n\x1b[2Jx\r") == "São\n\\x1b[2Jx\\r"
+
+
+def test_onnxruntime_keeps_no_telemetry_by_default(tmp_path):
+    """With it on, onnxruntime writes a device id and a queue of events under the home folder."""
+    store = str(ROOT / "tests" / "stored" / "0.1.0")
+    script = f"import milliner; milliner.load('linear', store={store!r}, engine='onnx')"
+    subprocess.run([sys.executable, "-c", script], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []

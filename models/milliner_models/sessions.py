@@ -9,7 +9,7 @@ def open_session(model: bytes, threads: int) -> Any:
     """An `InferenceSession`. Make it after any fork: its threads do not survive one."""
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # in case the caller had imported it already
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -18,6 +18,9 @@ def open_session(model: bytes, threads: int) -> Any:
     # Idle threads that spin take the core from other models and from the server's front.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        # With the fallback on, a failure is printed to standard output and tried again.
+        return onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise DamagedModel(f"onnxruntime cannot open the model: {error}") from error

@@ -1,6 +1,5 @@
 """Puts an ONNX model made elsewhere inside a graph of ours."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -16,10 +15,7 @@ def parse_model(content: bytes) -> onnx.ModelProto:
         model = onnx.load_model_from_string(content)
     except Exception as error:  # protobuf's own
         raise DamagedModel("The file is not an ONNX model.") from error
-    require(
-        not any(tensor.data_location or tensor.external_data for tensor in _tensors(model)),
-        "its weights are in other files (external data); save it as one file",
-    )
+    _check(model)
     return model
 
 
@@ -65,12 +61,17 @@ def dtype_of(value: onnx.ValueInfoProto) -> Any:
     return helper.tensor_dtype_to_np_dtype(element)
 
 
-def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
-    """Every tensor at any depth: in subgraphs, attributes, functions and sparse weights too."""
+def _check(message: Any) -> None:
+    """Looks at any depth: in subgraphs, attributes, functions and sparse weights too."""
     if isinstance(message, onnx.TensorProto):
-        yield message
-        return
+        external = message.data_location or message.external_data
+        require(not external, "its weights are in other files (external data); save it as one file")
     for field, value in message.ListFields():
-        if field.message_type:
-            for part in [value] if hasattr(value, "ListFields") else value:
-                yield from _tensors(part)
+        is_one = isinstance(value, str | bytes) or hasattr(value, "ListFields")
+        if field.type == field.TYPE_STRING:
+            # protobuf gives bytes for text that is not UTF-8.
+            texts = [value] if is_one else value
+            require(all(isinstance(text, str) for text in texts), "a name in it is not UTF-8")
+        elif field.message_type:
+            for part in [value] if is_one else value:
+                _check(part)

@@ -35,7 +35,6 @@ class ModelSource:
 
 
 def _download(repository: str, file: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import errors, hf_hub_download
 
     try:
