@@ -171,8 +171,11 @@ def test_uploads_that_hold_all_the_memory_give_way(server):
         time.sleep(0.25)
         for hog in hogs:
             hog.send(b" ")
-    with Wire(server, post(ROW.ljust(500_000)) + request) as wire:
-        assert answered(wire) and answered(wire)
+    with Wire(server, post(ROW.ljust(500_000))) as wire:
+        assert answered(wire)
+        # Only now, or the two together would need the room of two uploads.
+        wire.send(request)
+        assert answered(wire)
     for hog in hogs:
         hog.send(b" " * 90)
     assert sorted(hog.reply()[0] for hog in hogs) == [200, 200, 200, 503]

@@ -35,6 +35,7 @@ def on_stock_onnxruntime(path, frame):
 def test_every_kind_learns_and_its_onnx_file_gives_the_same_answers(kind, target):
     trained = succeed("train", PENGUINS, "--name", "m", "--target", target, "--model", kind)
     assert (trained["version"], trained["promoted"], trained["reasons"]) == (1, True, [])
+    succeed("export", "m", "-o", "report.html")
     succeed("export", "m", "--format", "onnx", "-o", "m.onnx")
     succeed("export", "m", "--format", "json", "-o", "m.json")
     frame = pd.read_csv(PENGUINS)
@@ -143,7 +144,8 @@ def test_evaluate_tells_seen_rows_from_new_ones():
     pd.concat([old, new]).to_csv("all.csv", index=False)
     evaluation = succeed("evaluate", "m", "all.csv")
     assert (evaluation["rows"], evaluation["seen_rows"]) == (1400, 1000)
-    expected = metrics.log_loss(new["left"], milliner.load("m").predict(new).probabilities)
+    probabilities = np.float32(milliner.load("m").predict(new).probabilities)
+    expected = metrics.log_loss(new["left"], probabilities)
     assert evaluation["unseen"]["cost"]["value"] == pytest.approx(expected, rel=1e-5)
 
 
