@@ -11,6 +11,7 @@ SUITES = (
     "auto",
     "files",
     "doors",
+    "growth",
 )
 
 if __name__ == "__main__":

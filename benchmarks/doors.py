@@ -47,7 +47,7 @@ CASES = {
 def main(argv: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder)
-        frames = {name: _table(*CASES[name][1:]) for name in CASES}
+        frames = {name: made_up_table(*CASES[name][1:]) for name in CASES}
         header = ["model", "publish ms", "load ms"]
         print_table(header, (_store(store, name, frame) for name, frame in frames.items()))
         with _serving(store) as url:
@@ -58,15 +58,15 @@ def main(argv: list[str]) -> None:
         print_table(["command", "seconds"], _commands(store, Path(folder, "rows.csv")))
 
 
-def _table(numbers: int, texts: int, classes: int) -> pl.DataFrame:
+def made_up_table(numbers: int, texts: int, classes: int, rows: int = ROWS) -> pl.DataFrame:
     random = np.random.default_rng(7)
-    values = random.normal(size=(ROWS, numbers)).round(4)
-    codes = random.integers(200, size=(ROWS, texts))
-    signal = values[:, :8].sum(axis=1) + (codes[:, :2] % 3).sum(axis=1) + random.normal(size=ROWS)
+    values = random.normal(size=(rows, numbers)).round(4)
+    codes = random.integers(200, size=(rows, texts))
+    signal = values[:, :8].sum(axis=1) + (codes[:, :2] % 3).sum(axis=1) + random.normal(size=rows)
     return pl.DataFrame(
         {f"number_{n}": column for n, column in enumerate(values.T)}
         | {f"text_{n}": [f"kind {code}" for code in column] for n, column in enumerate(codes.T)}
-        | {"y": [f"class {c}" for c in signal.argsort().argsort() * classes // ROWS]}
+        | {"y": [f"class {c}" for c in signal.argsort().argsort() * classes // rows]}
     )
 
 

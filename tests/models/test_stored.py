@@ -38,3 +38,15 @@ def test_every_step_is_stored_and_documented():
         ours - set(re.findall(r"\w+", " ".join(re.findall(r"^(?:###|\| `).*", page, re.M))))
         == set()
     )
+
+
+def test_a_stored_onnx_file_gives_its_answers():
+    assert milliner.load("imported", store=STORED / "0.1.0").predict([[2, 3]]).predictions == [
+        [4, 9]
+    ]
+
+
+def test_a_stored_speech_model_gives_its_answer():
+    """A tiny Whisper with made-up weights, which says two words whatever it hears."""
+    model = milliner.load("speech", store=STORED / "0.1.0")
+    assert model.predict(STORED / "0.1.0" / "speech" / "clip.ogg").predictions == ["still reads"]
