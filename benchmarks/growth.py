@@ -1,9 +1,6 @@
 """Time and peak memory of whole commands, at a usual size and at ten times that."""
 
-import os
-import subprocess
 import tempfile
-import time
 import wave
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.doors import MILLINER, made_up_table
-from benchmarks.harness import DATA, environment, print_table
+from benchmarks.harness import DATA, print_table, run_measured
 from milliner.examples import SPEECH
 from milliner_models.media.audio import decode_audio
 
@@ -20,7 +17,7 @@ _TRAIN = "--target y --name m --new-schema --model boosting --set n_estimators=1
 
 def main(argv: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        _measure(f"import {SPEECH} --name speech", folder)
+        _measure(f"import {SPEECH} --name speech", Path(folder))
         header = ["command", "usual size", "seconds", "peak MB", "ten times: seconds", "peak MB"]
         print_table(header, _rows(Path(folder)))
 
@@ -46,9 +43,6 @@ def _rows(folder: Path) -> Iterator[list[object]]:
         yield [f"`{command.split()[0]}`", size, *figures]
 
 
-def _measure(command: str, folder: str | Path) -> tuple[float, int]:
-    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([*MILLINER, *command.split()], cwd=folder, env=environment(), **quiet)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, f"milliner {command} failed"
-    return round(time.perf_counter() - start, 1), usage.ru_maxrss // 1024
+def _measure(command: str, folder: Path) -> tuple[float, int]:
+    seconds, megabytes = run_measured(folder, *MILLINER, *command.split())
+    return round(seconds, 1), round(megabytes)

@@ -15,6 +15,12 @@ _NO_TELEMETRY = (
     "HF_HUB_DISABLE_TELEMETRY",
     "ORT_DISABLE_TELEMETRY",
 )
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def environment() -> dict[str, str]:
@@ -40,3 +46,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def run_measured(folder: Path, *command: object) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a whole process, its start included."""
+    # A child starts with its parent's peak memory, so a small process stands between.
+    between = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
+    finished = subprocess.run(
+        between, cwd=folder, env=environment(), capture_output=True, text=True
+    )
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    seconds, kilobytes = map(float, finished.stdout.split())
+    return seconds, kilobytes / 1024

@@ -1,7 +1,5 @@
 """Accuracy and memory of models trained from folders: `media [CASE ...]`."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -9,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import DATA, environment, print_table
+from benchmarks.harness import DATA, print_table, run_measured
 from benchmarks.networks import fashion
 from benchmarks.networks.accuracy import write_pictures
 from milliner_models.machine import usable_cores
@@ -72,14 +70,11 @@ def _memory(scratch: Path) -> None:
         write_pictures(folder, tinted, y[chosen])
         command = [sys.executable, "-m", "milliner", "train", folder, "--name", f"p{count}"]
         command += ["--store", scratch / "store", "--set", "max_iter=1"]
-        process = subprocess.Popen(list(map(str, command)), env=environment(), stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        pixels, peak = count * _MEMORY_SIDE**2 * 3, usage.ru_maxrss * 1024
+        peak, pixels = run_measured(scratch, *command)[1] * 2**20, count * _MEMORY_SIDE**2 * 3
         megabytes = [f"{size / 1e6:,.0f} MB" for size in (peak, pixels, 4 * pixels)]
-        return [f"{count:,}", *megabytes, f"{usage.ru_utime + usage.ru_stime:.0f} s"]
+        return [f"{count:,}", *megabytes]
 
-    header = ["pictures", "peak memory", "pixels as uint8", "pixels as float32", "CPU time"]
+    header = ["pictures", "peak memory", "pixels as uint8", "pixels as float32"]
     print_table(header, map(row, (1000, 100_000)))
 
 

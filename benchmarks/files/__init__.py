@@ -1,15 +1,12 @@
 """`milliner predict` against pandas + XGBoost: the same model, from a CSV file to a CSV file."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import environment, peer_python, print_table
+from benchmarks.harness import peer_python, print_table, run_measured
 
 _PEER = Path(__file__).with_name("peer.py")
 _REQUIREMENTS = ("pandas==3.1.2", "pyarrow", "xgboost-cpu==3.2.0")
@@ -42,20 +39,20 @@ def main(argv: list[str]) -> None:
 def _prepare(python: Path, folder: Path, table: str, rows: int) -> None:
     if not (folder / "store").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        _measure(folder, python, _PEER, "make", table, str(rows))
-        _measure(folder, *_milliner("import", "model.json", "--name", "model"))
-    _measure(folder, *_predict("tenth.csv"))  # compiles the kernels
+        run_measured(folder, python, _PEER, "make", table, str(rows))
+        run_measured(folder, *_milliner("import", "model.json", "--name", "model"))
+    run_measured(folder, *_predict("tenth.csv"))  # compiles the kernels
 
 
 def _compare(python: Path, folder: Path) -> Iterator[list[str]]:
     table = f"{folder.name}, {(folder / 'rows.csv').stat().st_size / 1e6:,.0f} MB"
-    seconds, memory = _measure(folder, *_predict("tenth.csv"))
+    seconds, memory = run_measured(folder, *_predict("tenth.csv"))
     yield [table, "Milliner, a tenth of the rows", f"{seconds:.2f}", f"{memory:,.0f}", ""]
-    ours, memory = _measure(folder, *_predict("rows.csv"))
+    ours, memory = run_measured(folder, *_predict("rows.csv"))
     yield [table, "Milliner", f"{ours:.2f}", f"{memory:,.0f}", "1"]
     for way, title in _WAYS.items():
-        seconds, memory = _measure(folder, python, _PEER, "predict", way)
-        _measure(folder, python, _PEER, "check")
+        seconds, memory = run_measured(folder, python, _PEER, "predict", way)
+        run_measured(folder, python, _PEER, "check")
         yield [table, title, f"{seconds:.2f}", f"{memory:,.0f}", f"{seconds / ours:.2f}"]
 
 
@@ -65,13 +62,3 @@ def _milliner(*arguments: str) -> list[str]:
 
 def _predict(file: str) -> list[str]:
     return _milliner("predict", "model", file, "-o", "ours.csv", "--keep", "id")
-
-
-def _measure(folder: Path, *command: str | Path) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a whole process, its start included."""
-    started = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, env=environment(), stdout=subprocess.DEVNULL) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(map(str, command))}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024

@@ -9,12 +9,15 @@ import pytest
 from msgspec import structs
 
 from milliner_models.errors import InvalidInput
+from milliner_models.store import Store
 from milliner_training import cluster
+from milliner_training.jobs import run_job
 from milliner_training.learning import Context
 from milliner_training.scoring import cost, scores_of
 from milliner_training.search import proposals
 from milliner_training.search.auto import Auto
 from tests.support.made_up import examples_of
+from tests.support.needs import PENGUINS
 from tests.support.ports import eventually, free_port
 
 
@@ -62,6 +65,18 @@ def test_a_search_survives_the_loss_of_a_worker(scheduler, monkeypatch):
         structs.replace(auto, scheduler=None).fit(examples, Context(threads=2))
     )
     assert cost(scores_of(searched.predictor, examples.X), examples) < 0.3
+
+
+def test_a_job_trains_on_the_cluster_and_one_failure_stops_nothing(scheduler, tmp_path):
+    address, client, _ = scheduler
+    entry = '[[train]]\nname = "{0}"\ntarget = "{0}"\nmodel = "linear"\ndata = "{1}"\n'
+    job = tmp_path / "job.toml"
+    job.write_text("".join(entry.format(target, PENGUINS) for target in ("absent", "species")))
+    client.get_task_stream()
+    store = Store(tmp_path / "store")
+    assert [outcome.status for outcome in run_job(job, store, print, address)] == ["failed", "live"]
+    eventually(lambda: len(client.get_task_stream()) == 2)
+    assert store.manifest("species").version == 1
 
 
 def test_threads_serve_without_a_scheduler():
