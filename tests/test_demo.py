@@ -28,7 +28,7 @@ def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
         finally:
             demo.send_signal(signal.SIGINT)
     answer = json.loads(reply.stdout)
-    assert answer["predictions"][0] in ("Adelie", "Chinstrap", "Gentoo")
+    assert answer["predictions"] == ["Gentoo"]
     assert answer["warnings"] == []
     assert digit.predictions == ["7"]
     assert "Going on without speech" in (tmp_path / "log").read_text()

@@ -40,6 +40,15 @@ def run(arguments: Namespace) -> Result:
     serve(Settings(store=store.location, port=arguments.port), announce)
 
 
+_PENGUIN = {
+    "island": "Biscoe",
+    "bill_length_mm": 47.5,
+    "bill_depth_mm": 15.0,
+    "flipper_length_mm": 218,
+    "body_mass_g": 5000,
+    "sex": None,
+    "year": 2008,
+}
 _TITLES = {
     "curl": "Ask for a penguin's species:",
     "speech": "Transcribe a recording of your own:",
@@ -48,8 +57,7 @@ _TITLES = {
 
 
 def _things_to_try(store: "Store", url: str) -> dict[str, str]:
-    columns = getattr(store.manifest("penguins").input, "columns", ())
-    body = json.dumps({"instances": [{column.name: column.example for column in columns}]})
+    body = json.dumps({"instances": [_PENGUIN]})
     post = f"-H 'Content-Type: application/json' -d {shlex.quote(body)}"
     tries = {"curl": f"curl {url}/v1/models/penguins:predict {post}"}
     if store.live("speech"):
