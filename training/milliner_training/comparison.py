@@ -80,11 +80,11 @@ def objections_to(
     new_losses: Array, test: Examples, source: Input, store: Store, threads: int, live: Manifest
 ) -> list[str]:
     """`new_losses` are the new model's on `test`, which follows `source`."""
+    if ROWS_FILE not in live.files:
+        return []
     if isinstance(source, TableInput) and isinstance(live.input, TableInput):
         test = replace(test, X=_recoded(test.X, source, live.input))
     elif source != live.input:
-        return []
-    if ROWS_FILE not in live.files:
         return []
     old_losses = _fair_losses(test, live, store, threads)
     judged = ~np.isnan(old_losses)

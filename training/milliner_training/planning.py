@@ -102,6 +102,7 @@ def _plan_table(
     data: Any, options: Options, live: Manifest | None, scheduler: str | None
 ) -> tuple[Dataset, Learner]:
     from milliner_training.features import with_features
+    from milliner_training.scout import for_task
     from milliner_training.tabular import load_table
 
     if not options.targets:
@@ -109,7 +110,8 @@ def _plan_table(
             Path(data).stat()
         raise InvalidInput("Name the column to predict with --target.")
     # A mistyped setting is refused before a large file is read.
-    for key in {"table", "budget", "degree", "select", "scheduler"} & options.settings.keys():
+    if reserved := {"table", "budget", "degree", "select", "scheduler"} & options.settings.keys():
+        key = min(reserved)
         raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
     learner = make_learner(options.model, options.settings)
     source, output = _schema_of(live) or (None, None)
@@ -130,10 +132,8 @@ def _plan_table(
         budget = options.budget or DEFAULT_BUDGET
         given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
         return dataset, structs.replace(learner, table=dataset.input, budget=budget, **given)
-    if dataset.examples.task == "multilabel" and options.model in _ONE_OUTPUT_KINDS:
-        from milliner_training.ensembles.per_label import PerLabel
-
-        learner = PerLabel(learner=learner)
+    if options.model in _ONE_OUTPUT_KINDS:
+        learner = for_task(learner, dataset.examples.task)
     return dataset, with_features(learner, dataset.input, options.degree, options.select)
 
 
