@@ -1,58 +1,62 @@
 """The one way to compile a kernel, and to run kernels on several threads."""
 
 import functools
-import hashlib
+import gc
 import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from milliner_models.kernel_cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-class _CompilingNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once. A kernel that comes from the cache raises no such event."""
 
-    said = False
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, and holds off the collector, which would lengthen it by a tenth.
+
+    A kernel that comes from the cache raises no such event.
+    """
+
+    def __init__(self) -> None:
+        self._explained = False
+        self._was_collecting: list[bool] = []  # a kernel's callees are compiled inside it
 
     def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
+        if not self._explained:
+            self._explained = True
             logging.getLogger("milliner").warning(
                 "Compiling kernels for this machine. They are cached, so later runs skip this."
             )
+        self._was_collecting.append(gc.isenabled())
+        gc.disable()
 
     def on_end(self, _: object) -> None:
-        pass
+        if self._was_collecting.pop():
+            gc.enable()
 
 
-event.register("numba:compile", _CompilingNotice())
+event.register("numba:compile", _WhileCompiling())
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
     """Compile a function with numba: cached on disk, without the GIL and without bounds checks."""
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    compile_ = numba.njit(**_OPTIONS | options)
 
     def decorate(function: F) -> F:
-        # numba would keep a cached kernel after an upgrade had changed only the neighbours that it
-        # calls. The cache's files are named after the function, so their state goes in its name.
-        function.__qualname__ += f"_{_state_of(Path(function.__code__.co_filename).parent)}"
-        return cast(F, compile_(function))
+        dispatcher = compile_(function)
+        dispatcher._cache = KernelCache(function)
+        return cast(F, dispatcher)
 
     return decorate
-
-
-@functools.cache
-def _state_of(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:

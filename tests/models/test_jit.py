@@ -15,3 +15,17 @@ def test_a_kernel_is_cached_until_what_it_calls_changes(tmp_path):
     assert [call(), call()] == [("1", True), ("1", False)]
     (tmp_path / "inner.py").write_text(KERNEL.format("", "inner", 2))
     assert call() == ("2", True)
+
+
+def test_signatures_share_no_cache_file_and_load_without_the_compiler(tmp_path):
+    """With a shared index, rival processes could leave one signature pointing at another's code."""
+    (tmp_path / "twice.py").write_text(
+        KERNEL.format("", "twice", "x + x").replace("():\n", "(x):\n")
+    )
+    script = (
+        "import sys, twice as t; print(t.twice(2), t.twice(0.25), 'scipy.linalg' in sys.modules)"
+    )
+    command = [sys.executable, "-B", "-c", script]
+    *_, cached = (subprocess.check_output(command, cwd=tmp_path, text=True) for _ in range(2))
+    assert cached.split() == ["4", "0.5", "False"]
+    assert len(list(tmp_path.glob("__pycache__/*.nbi"))) == 2
