@@ -41,6 +41,12 @@ def test_data_cannot_command_the_terminal():
     assert printable("São\n\x1b[2Jx\r") == "São\n\\x1b[2Jx\\r"
 
 
+def test_text_in_any_script_is_printed_as_it_is():
+    text = "Quoi\u202f? 5\xa0€ می\u200cروم 日本\u3000語 👩\u200d🔬"
+    assert printable(text) == text
+    assert printable("a\u202eb\x9b\udce9") == "a\\u202eb\\x9b\\udce9"
+
+
 def test_onnxruntime_keeps_no_telemetry_by_default(tmp_path):
     """With it on, onnxruntime writes a device id and a queue of events under the home folder."""
     store = str(ROOT / "tests" / "stored" / "0.1.0")

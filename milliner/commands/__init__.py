@@ -3,10 +3,14 @@
 `run` imports what it needs itself, so that `--help` stays quick.
 """
 
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import NamedTuple
+
+# Control characters but tab and newline, overrides of the direction of text, and undecodable bytes.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Result(NamedTuple):
@@ -24,9 +28,7 @@ def say(message: str) -> None:
 
 def printable(text: str) -> str:
     """Escapes control characters, with which a user's data could command the terminal."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
