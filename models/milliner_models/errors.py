@@ -9,7 +9,7 @@ MillinerError
 └── StoreUnavailable the store cannot be read or written
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class MillinerError(Exception):
@@ -86,3 +86,9 @@ def suggestion(given: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = get_close_matches(given.lower()[:200], by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def listed(texts: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + more

@@ -2,35 +2,46 @@
 
 from collections.abc import Iterable, Iterator
 
-from milliner_models.schema import Classification, Multilabel, TableInput, Tensors, tag_of
+from milliner_models.errors import listed
+from milliner_models.schema import (
+    AnyInput,
+    AnyOutput,
+    Classification,
+    Features,
+    Multilabel,
+    SpeechInput,
+    TableInput,
+    TensorOutputs,
+    Tensors,
+    tag_of,
+)
 from milliner_models.store.records import Manifest
 
 
 def breaking_changes(old: Manifest, new: Manifest) -> list[str]:
     """A phrase for each difference that would break an app built against `old`."""
-    return [*_input_changes(old, new), *_output_changes(old, new)]
+    return [*_input_changes(old.input, new.input), *_output_changes(old.output, new.output)]
 
 
-def _input_changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    if type(old.input) is not type(new.input):
-        yield f"it takes {tag_of(new.input)} input, not {tag_of(old.input)}"
-    elif isinstance(old.input, TableInput) and isinstance(new.input, TableInput):
-        yield from _column_changes(old.input, new.input)
-    elif isinstance(old.input, Tensors) and old.input != new.input:
-        yield "its input tensors differ"
-    elif lost := set(getattr(old.input, "languages", ())) - set(
-        getattr(new.input, "languages", ())
-    ):
-        yield f"it no longer takes the languages {_listed(sorted(lost))}"
+def _input_changes(old: AnyInput, new: AnyInput) -> Iterator[str]:
+    match old, new:
+        case _ if type(old) is not type(new):
+            yield f"it takes {tag_of(new)} input, not {tag_of(old)}"
+        case TableInput() as before, TableInput() as after:
+            yield from _column_changes(before, after)
+        case SpeechInput(spoken), SpeechInput(kept) if lost := set(spoken) - set(kept):
+            yield f"it no longer takes the languages {_quoted(sorted(lost))}"
+        case Tensors(), _ if old != new:
+            yield "its input tensors differ"
 
 
 def _column_changes(old: TableInput, new: TableInput) -> Iterator[str]:
     before = {column.name: column for column in old.columns}
     after = {column.name: column for column in new.columns}
     if added := [name for name in after if name not in before]:
-        yield f"it adds the columns {_listed(added)}"
+        yield f"it adds the columns {_quoted(added)}"
     if removed := [name for name in before if name not in after]:
-        yield f"it removes the columns {_listed(removed)}"
+        yield f"it removes the columns {_quoted(removed)}"
     if not added and not removed and list(before) != list(after):
         yield "its columns are in another order"
     for name in (name for name in before if name in after):
@@ -40,21 +51,18 @@ def _column_changes(old: TableInput, new: TableInput) -> Iterator[str]:
             yield f"{name!r} is no longer optional"
 
 
-def _output_changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    before, after = old.output, new.output
-    if type(before) is not type(after):
-        yield f"its task is {tag_of(after)}, not {tag_of(before)}"
-    elif getattr(before, "tensors", None) != getattr(after, "tensors", None):
-        yield "its output tensors differ"
-    elif isinstance(before, Classification | Multilabel) and isinstance(after, type(before)):
+def _output_changes(old: AnyOutput, new: AnyOutput) -> Iterator[str]:
+    if type(old) is not type(new):
+        yield f"its task is {tag_of(new)}, not {tag_of(old)}"
+    elif isinstance(old, Classification | Multilabel) and isinstance(new, type(old)):
         # Compared as text, since Python holds true, 1 and 1.0 equal and JSON decoders do not.
-        if repr(before.classes) != repr(after.classes):
-            yield f"its classes are {_listed(after.classes)}, not {_listed(before.classes)}"
-    elif getattr(before, "width", None) != getattr(after, "width", None):
+        if repr(old.classes) != repr(new.classes):
+            yield f"its classes are {_quoted(new.classes)}, not {_quoted(old.classes)}"
+    elif isinstance(old, TensorOutputs) and old != new:
+        yield "its output tensors differ"
+    elif isinstance(old, Features) and old != new:
         yield "it gives another number of features"
 
 
-def _listed(values: Iterable[object], most: int = 12) -> str:
-    texts = [repr(value) for value in values]
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
+def _quoted(values: Iterable[object]) -> str:
+    return listed([repr(value) for value in values], 12)
