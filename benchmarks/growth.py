@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.doors import MILLINER, made_up_table
-from benchmarks.harness import DATA, print_table, run_measured
+from benchmarks.harness import DATA, MILLINER, print_table, run_measured
+from benchmarks.made_up import made_up_table
 from milliner.examples import SPEECH
 from milliner_models.media.audio import decode_audio
 

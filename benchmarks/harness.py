@@ -1,13 +1,16 @@
 """What the suites share: environments for peers, and tables of ratios."""
 
 import os
+import statistics
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
+MILLINER = (sys.executable, "-m", "milliner")
 
 _NO_TELEMETRY = (
     "BENTOML_DO_NOT_TRACK",
@@ -48,12 +51,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def run_measured(folder: Path, *command: object) -> tuple[float, float]:
+def median_ms(work: Callable[[], object], seconds: float = 0.1, least_calls: int = 5) -> float:
+    """Over as many calls as fit in `seconds`."""
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times) < least_calls:
+        work()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def run_measured(folder: Path, *command: object, **variables: str) -> tuple[float, float]:
     """The seconds and the peak megabytes of a whole process, its start included."""
     # A child starts with its parent's peak memory, so a small process stands between.
     between = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
     finished = subprocess.run(
-        between, cwd=folder, env=environment(), capture_output=True, text=True
+        between, cwd=folder, env=environment() | variables, capture_output=True, text=True
     )
     if finished.returncode:
         sys.exit(finished.stderr)
