@@ -20,7 +20,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.media.folders import media_files
 from milliner_models.schema import Classification, Features, Multilabel, Output, TableInput
 from milliner_models.tables import Encoder, Table, read_chunks
-from milliner_models.tables.encoding import Tally
+from milliner_models.tables.encoding import Tallies, Tally
 from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.reader import opened
 from milliner_models.tables.table import counted
@@ -55,23 +55,22 @@ class Predicting:
 
     def _table(self, input: TableInput) -> Iterator[Piece]:
         encoder = Encoder(input)
+        tallies: Tallies = {}
         # A carried column keeps its spelling, even if the model takes it as a number.
         carried = find_columns(self._keep, encoder.names)
         numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
         most_rows = _PIECE_CELLS // (len(input.columns) + self.predictor.output.width) + 1
         with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
-            chunks = read_chunks(
-                stream, encoder.names, self._encoding, numeric, gap_rows=encoder.gap_rows
-            )
+            chunks = read_chunks(stream, encoder.names, numeric, encoder.empty_rows, self._encoding)
             # A thread that waits on a pipe could not be stopped.
             for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 for table in chunk.pieces(most_rows):
-                    outputs = self.predictor.rows(encoder.encode(table).values)
+                    outputs = self.predictor.rows(encoder.encode(table, tallies).values)
                     yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
                 if stream.seekable():
                     bar.update(stream.tell() - bar.n)
                 bar.set_postfix_str(f"{self.rows:,} rows")
-        self.warnings, self.notes = list(encoder.tally.values()), chunk.habits.notes
+        self.warnings, self.notes = list(tallies.values()), chunk.habits.notes
         if empty := chunk.habits.empty_rows:
             self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
 

@@ -15,7 +15,7 @@ from milliner_models.batch import Notice
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_models.rows import RowDecoder
 from milliner_models.schema import Column, TableInput
-from milliner_models.tables import encode_frame, read_batch
+from milliner_models.tables import encode_frame, read_batch, text
 
 SCHEMA = TableInput(
     (
@@ -82,11 +82,6 @@ def test_no_rows():
     assert encode_frame(pl.DataFrame({"body_mass": [], "code": []}), SCHEMA).values.shape == (0, 4)
 
 
-def test_one_column_with_a_gap():
-    schema = TableInput((Column("x", "number"),))
-    np.testing.assert_array_equal(read_batch(b'x\n1\n""\n\n2\n', schema).values.T, [[1, np.nan, 2]])
-
-
 def test_warnings_are_capped():
     warnings = read_batch(b"body_mass,code\n" + b"1,new\n" * 500, SCHEMA).warnings
     assert len(warnings) == 100 and warnings[-1].row == 49
@@ -117,21 +112,79 @@ def test_too_many_rows():
         read_batch(body, SCHEMA, max_rows=4)
 
 
+@pytest.mark.parametrize("gappy", [False, True])
 @pytest.mark.parametrize(
-    ("names", "content"),
+    ("names", "content", "last"),
     [
-        ("ab", b"a,b\n1,2\n,\n3,4\n"),
-        ("ab", b"a,b\n\n1,2\n,\n\n3,4\n\n"),
-        ("ab", b'a,b\n"1",2\n"",""\n  \n3,4\n'),
-        ("a", b"a\n1\n\n3\n"),
+        ("ab", b"a,b\n1,2\n,\n3,4\n", b",\n"),
+        ("ab", b"a,b\n\n1,2\n,\n\n3,4\n\n", b",\n\n"),
+        ("ab", b'a,b\n"1",2\n"",""\n  \n3,4\n', b" , \n"),
+        ("a", b"a\n1\n\n3\n", b"\n"),
+        ("a", b'a\n1\n""\n3\n', b"\n"),
     ],
 )
-def test_a_row_of_empty_cells_is_an_example_if_every_column_may_have_gaps(names, content):
-    gappy = TableInput(tuple(Column(name, "number", had_gaps=True) for name in names))
-    for batch in (read_batch(content, gappy), encode_frame(content, gappy)):
-        np.testing.assert_array_equal(batch.values[:, 0], [1, np.nan, 3])
-    whole = TableInput(tuple(Column(name, "number") for name in names))
-    assert read_batch(content, whole).values[:, 0].tolist() == [1, 3]
+def test_an_empty_row_counts_unless_it_is_padding(names, content, last, gappy):
+    schema = TableInput(tuple(Column(name, "number", had_gaps=gappy) for name in names))
+    for read in (read_batch, encode_frame):
+        values = read(content + last, schema).values[:, 0]
+        np.testing.assert_array_equal(values, [1, np.nan, 3] + [np.nan] * gappy)
+
+
+LINES = [
+    "{},a,x",
+    "{},,",
+    '{},"a\n\nb",x',
+    '{},5" wide,x',
+    '{}, "a",x',
+    "{},a,x,",
+    ",,",
+    ",",
+    "",
+    " ",
+]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=25), st.sampled_from([30, 70, 9999]))
+def test_no_row_is_lost_or_added_whatever_stands_beside_it(forms, block_bytes):
+    forms.append(LINES[0])
+    content = "\n".join(["n,b,c", *(form.format(-n) for n, form in enumerate(forms))])
+    expected = [-n if "{" in form else np.nan for n, form in enumerate(forms) if form.strip()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK_BYTES", block_bytes)
+        batch = read_batch(content.encode(), TableInput((Column("n", "number"),)))
+    np.testing.assert_array_equal(batch.values[:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series(["7", None, "new", " NA"], dtype="str"),
+        pd.Series(["7", None, "new", " NA"], dtype="category"),
+        pd.Series([7, None, 8, 1], dtype="Int64"),
+        pd.Series([7, None, 8, 1], dtype="category"),
+        pd.Series([7, None, 7.5, 1]),
+        pl.Series([7, None, 8, 1]),
+        pl.Series(["7", None, "new", "007"], dtype=pl.Categorical),
+        pl.Series(["7", None, "new", "007"], dtype=pl.Enum(["new", "7", "007"])),
+        np.array([7, np.nan, 8, 1]),
+    ],
+)
+def test_every_type_of_column_finds_the_categories_that_json_does(column):
+    schema = TableInput(SCHEMA.columns[1:2])
+    expected = RowDecoder(schema).decode([[cell] for cell in column])
+    batch = encode_frame({"code": column}, schema)
+    np.testing.assert_array_equal(batch.values, expected.values)
+    assert batch.warnings == expected.warnings and len(batch.warnings) == 2
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, pl.DataFrame])
+def test_plain_numbers_give_the_bits_and_the_warnings_of_json(form):
+    schema = TableInput((SCHEMA.columns[0], Column("x", "number", had_gaps=True)))
+    rows = [{"body_mass": 1e9 + 1, "x": np.nan}, {"body_mass": np.nan, "x": 1e39}]
+    data = form([list(row.values()) for row in rows] if form is np.array else rows)
+    batch, expected = encode_frame(data, schema), RowDecoder(schema).decode(rows)
+    np.testing.assert_array_equal(batch.values, expected.values, strict=True)
+    assert batch.warnings == expected.warnings
 
 
 @pytest.mark.parametrize("content", [b"a,b\n1,2\nNA,NA\n", b'{"a": 1, "b": 2}\n\n{"a": null}\n'])

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from milliner_models.errors import InvalidInput, MillinerError
 from milliner_models.matching import fold, fold_name
-from milliner_models.tables import encode_frame, read_table, text
+from milliner_models.tables import encode_frame, read_chunks, read_table, text
 from milliner_training.tabular import load_table
 
 _draw = random.Random(0)
@@ -77,6 +77,7 @@ def parquet():
 
 CLEAN = saved()
 HEAD, _, BODY = CLEAN.partition("\n")
+VISITS, INCOME = (sum(row[name] or 0 for row in ROWS) for name in ("visits", "income"))
 FORMS = {
     "semicolons and decimal commas": saved(";", number=lambda n: str(n).replace(".", ",")),
     "points for thousands": saved(";", number=german),
@@ -99,9 +100,11 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "titles": "Customers, 2024\n\nExported:,Monday\n" + CLEAN,
     "padded title": "churned,,,,,,,,\n,,,,,,,,\n" + CLEAN,
-    "empty rows": f"\n{HEAD}\n\n  \n,,,,,,,,\n{BODY}\n\n",
-    "totals": f"{CLEAN}Total,,,,{sum(row['visits'] for row in ROWS)},,,,\n",
-    "footnotes": f"{CLEAN}Total,,,,{sum(row['visits'] for row in ROWS)},,,,\nSource: CRM,,,,,,,,\n",
+    "empty rows": f"\n{HEAD}\n\n  \n{BODY}\n,,,,,,,,\n\n",
+    "totals with no label": f"{CLEAN},,,,{VISITS},,,,\n",
+    "totals with any label": f"{CLEAN},,,,,,,,\nAll,,,{INCOME:.2f},{VISITS},,,,\n,,,,,,,,\n",
+    "totals": f"{CLEAN}Total,,,,{VISITS},,,,\n",
+    "footnotes": f"{CLEAN}Total,,,,{VISITS},,,,\nSource: CRM,,,,,,,,\n",
     "stray spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": saved(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "separator after each row": CLEAN.replace("\n", ",\n"),
@@ -128,6 +131,7 @@ FORMS = {
     "Polars": pl.DataFrame(ROWS),
     "pandas": pd.DataFrame(ROWS).astype({"signed_up": "datetime64[s]", "city": "category"}),
     "dicts": ROWS,
+    "a dict of columns": {name: [row[name] for row in ROWS] for name in NAMES},
 }
 
 
@@ -246,8 +250,33 @@ def test_the_older_excel_format():
     assert seen.cast(pl.Date).to_list() == [dt.date(2024, 2, 1), dt.date(2024, 3, 9)]
 
 
-def test_a_last_category_called_total_is_a_row():
-    assert read_table(b"brand,litres\nShell,10\nEsso,20\nTotal,25\n").height == 3
+@pytest.mark.parametrize(
+    "form", [form for form in FORMS if "totals" in form or form == "footnotes"]
+)
+@pytest.mark.parametrize("block_bytes", [302, len(CLEAN.encode()) + 15])
+def test_totals_are_found_in_a_stream(form, block_bytes, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    chunks = list(read_chunks(io.BytesIO(FORMS[form].encode()), NAMES, ["visits"], "inner"))
+    assert sum(chunk.height for chunk in chunks) == len(ROWS)
+    assert "it holds totals" in chunks[0].habits.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "brand,litres Shell,10 Esso,20 Total,25",
+        "x,y 1,2 2,4 3,6 6,12",
+        "step 1 -1 1 1 -1 1 -1 1",
+        "a,b,c 1,5,2 1,3,2 1,8,1 1,2,7 1,4,4 5,6,3",
+    ],
+)
+def test_a_last_row_that_only_resembles_totals_is_a_row(content):
+    assert read_table(content.replace(" ", "\n").encode()).height == content.count(" ")
+
+
+def test_columns_of_different_lengths_are_named():
+    with pytest.raises(InvalidInput, match="'y' has 1 value, but 'x' has 2"):
+        load_table({"x": np.arange(2), "y": ["a"]}, targets=["y"])
 
 
 @pytest.mark.parametrize(

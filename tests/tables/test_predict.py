@@ -106,15 +106,12 @@ def test_no_rows_give_a_header(name, tmp_path):
     assert predicted(name, tmp_path / "in.csv") == predicted(name, "rows.csv")[:1]
 
 
-def test_a_row_of_gaps_keeps_its_place(tmp_path):
-    options = ["--target", "price", "--name", "gappy", "--model", "linear"]
-    gappy = TABLE.select("size", "colour", "price")
-    gappy[3, "size"], gappy[4, "colour"] = None, None
-    gappy.write_csv(tmp_path / "in.csv")
-    succeed("train", tmp_path / "in.csv", *options)
-    (tmp_path / "new.csv").write_text("size,colour\n1,red\n,\n2,blue\n\n")
-    rows = predicted("gappy", tmp_path / "new.csv", "--keep", "size")
-    assert [row[0] for row in rows] == ["size", "1", "", "2"]
+def test_an_empty_row_keeps_its_place_and_padding_is_passed_over(tmp_path):
+    row = "1,red,2024-03-01\n"
+    (tmp_path / "in.csv").write_text(f"size,serial,colour,seen\n1,{row},,,\n2,{row},,,\n")
+    finished = run("predict", "price", tmp_path / "in.csv", "--keep", "size")
+    assert [line.split(",")[0] for line in finished.out.split()] == ["size", "1", "", "2"]
+    assert "Passed over 1 empty row" in finished.err and "(first row 1)" in finished.err
 
 
 def test_a_server_gives_the_same_file(folder, tmp_path):

@@ -1,14 +1,14 @@
 """Cells -> the texts that they spell, and those -> a model's categories."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
-from milliner_models.cells import GAP, CategoryCodes
+from milliner_models.cells import CategoryCodes
 from milliner_models.matching import as_category
+from milliner_models.tables.table import nulls
 
 
 def distinct(column: pl.Series) -> tuple[list[str], Array]:
@@ -38,32 +38,37 @@ def distinct(column: pl.Series) -> tuple[list[str], Array]:
 
 def is_nested(column: pl.Series) -> bool:
     """Whether cells hold lists, objects or bytes, which no column of a model can."""
-    return column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary)
+    return column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.Binary)
 
 
-class Categories(CategoryCodes):
-    """Finds the codes of a whole column."""
-
-    def __init__(self, categories: Sequence[str]) -> None:
-        super().__init__(categories)
-        self._exact = pl.Enum(categories) if len(set(categories)) == len(categories) else None
-
-    def codes(self, column: pl.Series) -> Array:
-        if column.dtype != pl.String or self._exact is None:
-            return self._matched(column)
-        exact = column.cast(self._exact, strict=False).to_physical().cast(pl.Int32)
-        codes = exact.fill_null(GAP).to_numpy(writable=True)
-        if exact.null_count() > column.null_count():
-            others = exact.is_null()
-            codes[others.to_numpy()] = self._matched(column.filter(others))
-        return codes
-
-    def _matched(self, column: pl.Series) -> Array:
-        texts, places = distinct(column)
-        return np.array([self.code(text) for text in texts], np.int32)[places]
+def matched_codes(column: pl.Series, categories: CategoryCodes) -> Array:
+    """Each cell's code, or GAP or UNSEEN."""
+    texts, places = distinct(column)
+    return np.array([categories.code(text) for text in texts], np.int32)[places]
 
 
-@lru_cache(maxsize=512)
-def categories_of(categories: tuple[str, ...]) -> Categories:
-    """Remembered, since indexing a long list would take most of a small request's time."""
-    return Categories(categories)
+class ExactCodes:
+    """Looks up several columns in one call, since a call costs Polars as much as 3,000 cells."""
+
+    def __init__(self, categories: Mapping[int, Sequence[str]]) -> None:
+        self._places = list(categories)
+        self._lookups = [
+            pl.col(str(place)).cast(pl.Enum(texts), strict=False).to_physical().cast(pl.Float32)
+            for place, texts in categories.items()
+        ]
+
+    def find(self, columns: Sequence[pl.Series]) -> dict[int, pl.Series]:
+        """By place, the codes as float32, with null for a cell that spells no category exactly."""
+        if not self._places:
+            return {}
+        texts = pl.DataFrame([_spelt(columns[place]).alias(str(place)) for place in self._places])
+        return dict(zip(self._places, texts.select(self._lookups).get_columns(), strict=True))
+
+
+def _spelt(column: pl.Series) -> pl.Series:
+    """As text where Polars spells the values as `as_category` does, and otherwise as nulls."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.String | pl.Categorical):
+        return column
+    alike = dtype.is_integer() or isinstance(dtype, pl.Boolean | pl.Enum)
+    return (column if alike else nulls(len(column))).cast(pl.String)

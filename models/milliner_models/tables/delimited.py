@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -30,21 +30,23 @@ csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
 
 
 def delimited_chunks(
-    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str], gap_rows: bool
+    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str]
 ) -> Iterator[Table]:
     """Columns are text, except that those named in `numeric` may arrive as float64.
 
-    With `gap_rows`, a blank line never comes as a row of gaps, unless there is just one column.
+    A blank line is no row, unless there is just one column.
     """
     first = next(blocks, b"")
     separator, names, skipped = _layout(first, expected)
     limits.check(len(names), limits.COLUMNS, "columns")
-    parser = _Parser(separator, names, numeric, gap_rows and len(names) > 1, line=skipped + 1)
     habits, held = Habits(separator), b""
+    parser = _Parser(separator, names, numeric, habits, line=skipped + 1)
     for block in chain([first.split(b"\n", skipped)[-1]], blocks):
         frame, lines, held = parser.parse(held + block.replace(b"\0", b""))
         limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
-        columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
+        columns = [
+            column.alias(name) for column, name in zip(frame.get_columns(), names, strict=True)
+        ]
         yield Table(columns, frame.height, habits, lines=lines)
     if held:
         raise InvalidInput(f"Line {parser.line} opens a quotation mark that is never closed.")
@@ -85,7 +87,7 @@ class _Parser:
     separator: str
     names: list[str]
     numeric: Collection[str]
-    skips_blank_lines: bool
+    habits: Habits
     # The number of the next line.
     line: int
 
@@ -102,8 +104,18 @@ class _Parser:
         spans = np.ones(frame.height, np.int64)
         if quoted and line_count > frame.height:
             spans += _occurrences(frame, "\n")
-        lines = self.line + spans.cumsum() - spans
-        self.line += int(spans.sum())
+        if spans.sum() != line_count:
+            return self._untidy(block)
+        starts = spans.cumsum() - spans
+        if frame.width > 1 and frame.to_series(-1).has_nulls():
+            blank = _blank_lines(whole)[starts]
+            if _has_short_rows(frame, whole, self.separator, quoted, int(blank.sum())):
+                return self._untidy(block)
+            if blank.any():
+                self.habits.empty_rows += int(blank.sum())
+                frame, starts = frame.filter(~blank), starts[~blank]
+        lines = self.line + starts
+        self.line += line_count
         return frame, lines, block[len(whole) :]
 
     def _tidy(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
@@ -116,17 +128,6 @@ class _Parser:
         if frame is None:
             self.numeric = ()
             frame = self._read(block, ())
-        if frame is None or not frame[:, -1].has_nulls():
-            return frame
-        if self.skips_blank_lines and (block.startswith(b"\n") or b"\n\n" in block):
-            return None
-        # Polars pads a short row with nulls, silently.
-        separators = _count(block, self.separator)
-        separators -= int(_occurrences(frame, self.separator).sum()) if quoted else 0
-        widths = frame.width - 1
-        if separators != frame.height * widths:
-            blank = len(re.findall(rb"\n(?=\n)", block))
-            return frame if not quoted and separators == (frame.height - blank) * widths else None
         return frame
 
     def _read(self, block: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
@@ -142,31 +143,33 @@ class _Parser:
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.
         reader = _records(block.decode() + "end\n", self.separator)
-        rows: list[list[str]] = []
+        rows: list[Sequence[str | None]] = []
         lines, start, last = [], 0, block.count(b"\n")
         for row in reader:
             if reader.line_num > last:
                 break
-            if len(row) == len(self.names) or "".join(row).strip():
+            if len(self.names) == 1 or len(row) > 1 or "".join(row).strip():
                 limits.check(len(rows) * len(self.names), limits.PADDED_CELLS, "cells in a chunk")
                 rows.append(self._fitted(row, self.line + start))
                 lines.append(self.line + start)
+            else:
+                self.habits.empty_rows += 1
             start = reader.line_num
         self.line += start
         schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
         held = block.split(b"\n", start)[-1] if start < last else b""
         return pl.DataFrame(rows, schema, orient="row"), np.array(lines, np.int64), held
 
-    def _fitted(self, row: list[str], line: int) -> list[str]:
+    def _fitted(self, row: list[str], line: int) -> Sequence[str | None]:
         width = len(self.names)
         if len(row) == width:
             return row
         if len(row) > width and any(cell.strip() for cell in row[width:]):
             advice = f" A value that holds {self.separator!r} needs quotation marks."
-        elif any(self.names[len(row) :]):
+        elif any(self.names[len(row) :]) and "".join(row).strip():
             advice = " Give each row a cell for every column, even an empty one."
         else:
-            return [*row, *[""] * width][:width]
+            return [*row, *[None] * width][:width]
         raise InvalidInput(
             f"Line {line} has {counted(len(row), 'value')}, but the header has {width}.{advice}",
             code="unreadable_table",
@@ -180,6 +183,19 @@ def _outside_quotes(block: bytes) -> int:
         start = block.rfind(b"\n", 0, end - 1) + 1
         end, open_quotes = start, (open_quotes + block.count(b'"', start, end)) % 2
     return 0 if open_quotes else end
+
+
+def _blank_lines(block: bytes) -> Array:
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    return np.asarray(np.diff(ends, prepend=-1) == 1)
+
+
+def _has_short_rows(
+    frame: pl.DataFrame, block: bytes, separator: str, quoted: bool, blank_lines: int
+) -> bool:
+    """Polars pads a short row with nulls, silently."""
+    in_cells = int(_occurrences(frame, separator).sum()) if quoted else 0
+    return _count(block, separator) - in_cells != (frame.height - blank_lines) * (frame.width - 1)
 
 
 def _count(block: bytes, character: str) -> int:

@@ -1,7 +1,9 @@
 """Reading a table by a model's schema, with no guess about what a column is."""
 
 import io
-from typing import Any
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -9,49 +11,26 @@ from msgspec import Struct
 
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch, Notice
-from milliner_models.cells import GAP, MAX_WARNINGS, UNSEEN, check_absent, is_flag
+from milliner_models.cells import MAX_WARNINGS, UNSEEN, CategoryCodes, check_absent
 from milliner_models.errors import TooLarge
 from milliner_models.inputs import is_file
-from milliner_models.matching import fold
 from milliner_models.rows import RowDecoder
-from milliner_models.schema import Column, TableInput
-from milliner_models.tables.categories import categories_of, distinct, is_nested
-from milliner_models.tables.dates import parse_dates
-from milliner_models.tables.frames import frame_table
+from milliner_models.schema import TableInput
+from milliner_models.tables.categories import ExactCodes, matched_codes
+from milliner_models.tables.empty_rows import EmptyRows
+from milliner_models.tables.frames import frame_table, number_matrix
 from milliner_models.tables.names import find_columns
-from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.reader import read_chunks, read_table
 from milliner_models.tables.table import Table, counted, nulls
-from milliner_models.words import GAPS, TRUTHS
+from milliner_models.tables.values import check_flat, read_values
 
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
+_REMEMBERED_ENCODERS = 32
 _WARNINGS = {
     "unseen_category": "a category that training never saw, taken as missing",
     "unexpected_missing": "no usable value, where one was expected",
 }
-
-
-def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:
-    """The rows of a request's CSV body."""
-    encoder, batches = Encoder(table), []
-    body = io.BytesIO(content)
-    for chunk in read_chunks(body, encoder.names, None, encoder.numeric, True, encoder.gap_rows):
-        if max_rows is not None and chunk.first_row + chunk.height > max_rows:
-            raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")
-        batches.append(encoder.encode(chunk))
-    warnings = [warning for batch in batches for warning in batch.warnings]
-    return Batch(np.concatenate([batch.values for batch in batches]), warnings[:MAX_WARNINGS])
-
-
-def encode_frame(frame: Any, table: TableInput) -> Batch:
-    """A pandas or Polars frame, dicts, a 2-D array in the schema's order, or a table file."""
-    if isinstance(frame, list):
-        return RowDecoder(table).decode(frame)
-    encoder = Encoder(table)
-    if is_file(frame):
-        return encoder.encode(read_table(frame, encoder.names, gap_rows=encoder.gap_rows))
-    return encoder.encode(frame_table(frame, encoder.names))
 
 
 class Tally(Struct):
@@ -69,36 +48,55 @@ class Tally(Struct):
         )
 
 
+# By field and code. A batch lists only its first warnings, and these count them all.
+Tallies: TypeAlias = dict[tuple[str, str], Tally]
+
+
 class Encoder:
-    """A batch lists only its first warnings; `tally` counts them all, by field and code."""
+    """Any number of threads may use one encoder at once."""
 
     def __init__(self, table: TableInput) -> None:
-        self.columns = table.columns
-        self.names = [column.name for column in self.columns]
-        self.numeric = {column.name for column in self.columns if column.type == "number"}
-        # Where some column never had a gap, a row of empty cells is spacing and no example.
-        self.gap_rows = all(column.had_gaps or column.optional for column in self.columns)
-        self.tally: dict[tuple[str, str], Tally] = {}
+        self.columns = columns = table.columns
+        self.names = [column.name for column in columns]
+        self.numeric = {column.name for column in columns if column.type == "number"}
+        gappy = all(column.had_gaps or column.optional for column in columns)
+        self.empty_rows: EmptyRows = "all" if gappy else "inner"
+        self._numbers = table.numbers
+        categories = {place: columns[place].categories for place in table.categories}
+        self._exact = ExactCodes(categories)
+        self._codes = {place: CategoryCodes(texts) for place, texts in categories.items()}
+        offsets = np.array([column.offset for column in columns])
+        self._offsets = offsets if offsets.any() else None
 
-    def encode(self, table: Table) -> Batch:
-        values = np.empty((len(self.columns), table.height), np.float32)
-        found: list[tuple[int, int, str]] = []
-        for place, cells in enumerate(self.select(table)):
-            column = self.columns[place]
-            for code, odd in self._encode(column, cells, table, values[place]).items():
-                if len(rows := np.flatnonzero(odd) + table.first_row):
-                    first = Tally(column.name, code, int(rows[0]))
-                    self.tally.setdefault((column.name, code), first).rows += len(rows)
-                    found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
-        warnings = [
-            Notice(row, self.names[place], code)
-            for row, place, code in sorted(found)[:MAX_WARNINGS]
-        ]
+    def encode(self, table: Table, tallies: Tallies | None = None) -> Batch:
+        cells = self._select(table)
+        values = np.empty((len(cells), table.height), np.float32)
+        with np.errstate(over="ignore"):
+            for place in self._numbers:
+                column = self.columns[place]
+                given = read_values(column, cells[place], table)
+                values[place] = given - column.offset if column.offset else given
+        unseen = self._fill_categories(cells, table, values)
+        warnings = self._warnings(values, unseen, table.first_row, tallies)
         return Batch(np.ascontiguousarray(values.T), warnings)
 
-    def select(self, table: Table) -> list[pl.Series]:
+    def encode_frame(self, frame: Any) -> Batch:
+        """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
+        if is_file(frame):
+            return self.encode(read_table(frame, self.names, empty_rows=self.empty_rows))
+        matrix = number_matrix(frame, self.names) if len(self.numeric) == len(self.names) else None
+        if matrix is None:
+            return self.encode(frame_table(frame, self.names))
+        with np.errstate(over="ignore"):
+            matrix = matrix if self._offsets is None else matrix - self._offsets
+            values = matrix.astype(np.float32, "C")
+        return Batch(values, self._warnings(values.T, {}, 0, None))
+
+    def _select(self, table: Table) -> list[pl.Series]:
         """The table's cells for each of the model's columns, under the model's name for it."""
         names = table.names
+        if names == self.names:
+            return table.columns
         places = find_columns(names, self.names)
         spare = [names[place] for place in sorted(set(range(len(names))).difference(places))]
         del spare[_MOST_COMPARISONS // (1 + places.count(None)) :]
@@ -110,43 +108,71 @@ class Encoder:
             selected.append(cells.alias(column.name))
         return selected
 
-    def _encode(
-        self, column: Column, cells: pl.Series, table: Table, out: Array
-    ) -> dict[str, Array]:
-        """Fills `out`, and returns the rows that earn each warning."""
-        if column.type != "category":
-            given = read_values(column, cells, table)
-            with np.errstate(over="ignore"):
-                np.subtract(given, column.offset, out=out, casting="same_kind")
-            if np.isfinite(out).all():
-                return {}
-            odd = np.isinf(out) if column.had_gaps else ~np.isfinite(out)
-            out[odd] = np.nan
-            return {"unexpected_missing": odd}
-        check_flat(cells, table)
-        codes = categories_of(column.categories).codes(cells)
-        out[:] = np.where(codes < 0, np.nan, codes)
-        unseen = {"unseen_category": codes == UNSEEN}
-        return unseen if column.had_gaps else unseen | {"unexpected_missing": codes == GAP}
+    def _fill_categories(
+        self, cells: list[pl.Series], table: Table, values: Array
+    ) -> dict[int, Array]:
+        """Returns, by column, the rows whose category is none of the model's."""
+        unseen = {}
+        for place, codes in self._exact.find(cells).items():
+            values[place] = codes.to_numpy()
+            if codes.null_count() > cells[place].null_count():
+                check_flat(cells[place], table)
+                rows = np.flatnonzero(np.isnan(values[place]))
+                matched = matched_codes(cells[place].gather(rows), self._codes[place])
+                values[place, rows] = np.where(matched < 0, np.nan, matched)
+                unseen[place] = rows[matched == UNSEEN]
+        return unseen
+
+    def _warnings(
+        self, values: Array, unseen: dict[int, Array], first_row: int, tallies: Tallies | None
+    ) -> list[Notice]:
+        found: list[tuple[int, int, str]] = []
+        for place, code, rows in self._odd_rows(values, unseen):
+            if len(rows := rows + first_row):
+                found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
+                if tallies is not None:
+                    first = Tally(self.names[place], code, int(rows[0]))
+                    tallies.setdefault((first.field, code), first).rows += len(rows)
+        first_found = sorted(found)[:MAX_WARNINGS]
+        return [Notice(row, self.names[place], code) for row, place, code in first_found]
+
+    def _odd_rows(
+        self, values: Array, unseen: dict[int, Array]
+    ) -> Iterator[tuple[int, str, Array]]:
+        """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
+        finite = np.isfinite(values)
+        if finite.all():
+            return
+        for place in np.flatnonzero(~finite.all(axis=1)).tolist():
+            odd = np.isinf(values[place]) if self.columns[place].had_gaps else ~finite[place]
+            if place in unseen:
+                yield place, "unseen_category", unseen[place]
+                odd[unseen[place]] = False
+            values[place, rows := np.flatnonzero(odd)] = np.nan
+            yield place, "unexpected_missing", rows
 
 
-def read_values(column: Column, cells: pl.Series, table: Table) -> Array:
-    """A number or date column as float64, before its offset."""
-    values, bad = (parse_dates if column.type == "date" else parse_numbers)(cells, table)
-    if cells.dtype == pl.Boolean and not is_flag(column):
-        bad = cells.is_not_null().to_numpy()
-    if not bad.any():
-        return values
-    if is_flag(column) and cells.dtype == pl.String:
-        # A column of 0 and 1, saved this time as yes and no.
-        texts, places = distinct(cells)
-        if all(fold(text) in TRUTHS or fold(text) in GAPS for text in texts):
-            return np.array([TRUTHS.get(fold(text), np.nan) for text in texts], float)[places]
-    wanted = "a date such as 2024-02-01" if column.type == "date" else "a number"
-    raise table.bad_value(cells, int(bad.argmax()), f"is not {wanted}.")
+@lru_cache(maxsize=_REMEMBERED_ENCODERS)
+def _encoder_for(table: TableInput) -> Encoder:
+    """Remembered, since indexing the categories would take most of a small request's time."""
+    return Encoder(table)
 
 
-def check_flat(cells: pl.Series, table: Table) -> None:
-    if is_nested(cells) and len(cells):
-        row = int(cells.is_not_null().to_numpy().argmax())
-        raise table.bad_value(cells, row, "is not a single value.")
+def encode_frame(frame: Any, table: TableInput) -> Batch:
+    """A list of rows, or whatever `Encoder.encode_frame` takes."""
+    if isinstance(frame, list):
+        return RowDecoder(table).decode(frame)
+    return _encoder_for(table).encode_frame(frame)
+
+
+def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:
+    """The rows of a request's CSV body."""
+    encoder, batches = _encoder_for(table), []
+    for chunk in read_chunks(
+        io.BytesIO(content), encoder.names, encoder.numeric, encoder.empty_rows, is_request=True
+    ):
+        if max_rows is not None and chunk.first_row + chunk.height > max_rows:
+            raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")
+        batches.append(encoder.encode(chunk))
+    warnings = [warning for batch in batches for warning in batch.warnings]
+    return Batch(np.concatenate([batch.values for batch in batches]), warnings[:MAX_WARNINGS])

@@ -1,5 +1,6 @@
-"""Data frames, arrays and lists of rows -> a `Table`, without importing pandas."""
+"""Frames, arrays, dicts of columns and lists of rows -> a `Table`, without importing pandas."""
 
+import contextlib
 import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import as_examples, is_array, is_frame
 from milliner_models.matching import as_category
 from milliner_models.tables import limits
-from milliner_models.tables.table import Habits, Table, nulls
+from milliner_models.tables.table import Habits, Table, counted, nulls, shown
 
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
@@ -20,21 +22,33 @@ _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({float}): pl.Float64,
     frozenset({int, float}): pl.Float64,
 }
+_POLARS_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
+
+
+def is_columns(data: object) -> bool:
+    """Whether this is a dict of columns, as against one row."""
+    if not isinstance(data, Mapping) or not data:
+        return False
+    return all(
+        isinstance(values, list | tuple | range | pl.Series) or getattr(values, "ndim", 0)
+        for values in data.values()
+    )
 
 
 def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """Columns with no names of their own take `names`, in order, or else x0, x1 and so on."""
+    if is_columns(data):
+        return _columns_table(data)
     rows = data.collect() if isinstance(data, pl.LazyFrame) else as_examples(data)
     if isinstance(rows, pl.DataFrame):
         return Table(rows.get_columns(), rows.height)
     if isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows):
         return records_table(rows)
     if is_frame(rows):
-        columns = [_from_pandas(column).alias(str(name).strip()) for name, column in rows.items()]
-        if list(rows.columns) != list(range(len(columns))) or {"0"} <= set(names or ()):
-            coded = (name for name, column in rows.items() if _is_coded(column.dtype))
-            habits = Habits(categorical={str(name).strip() for name in coded})
-            return Table(columns, len(rows), habits)
+        table = _columns_table(rows)
+        if list(rows.columns) != list(range(len(table.columns))) or "0" in (names or ()):
+            return table
+        columns = table.columns
     else:
         array = np.asarray(rows) if is_array(rows) else np.array(rows, object)
         if array.ndim != 2:
@@ -47,6 +61,36 @@ def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
             f"The rows have {len(columns)} values, but the model takes {len(names)}."
         )
     return Table([c.alias(name) for c, name in zip(columns, names, strict=True)], len(rows))
+
+
+def number_matrix(data: Any, names: list[str]) -> Array | None:
+    """An array or a frame as one array, if it has just these columns and only plain numbers."""
+    if type(data) is np.ndarray:
+        return data if data.dtype.kind in "fiu" and data.shape[1:] == (len(names),) else None
+    if isinstance(data, pl.DataFrame):
+        plain = data.columns == names and set(map(type, data.dtypes)) <= _POLARS_NUMBERS
+        return data.to_numpy() if plain else None
+    if _is_pandas(data) and data.ndim == 2 and data.columns.tolist() == names:
+        plain = all(isinstance(t, np.dtype) and t.kind in "fiu" for t in set(data.dtypes.tolist()))
+        return data.to_numpy() if plain else None
+    return None
+
+
+def _columns_table(data: Any) -> Table:
+    """From a pandas frame or a dict of columns."""
+    columns, habits = [], Habits()
+    for key, values in data.items():
+        name = str(key).strip()
+        columns.append(_from_column(values).alias(name))
+        if _is_pandas(values) and _is_coded(values.dtype):
+            habits.categorical.add(name)
+        if len(columns[-1]) != len(columns[0]):
+            raise InvalidInput(
+                f"The column {shown(name)} has {counted(len(columns[-1]), 'value')}, "
+                f"but {shown(columns[0].name)} has {len(columns[0]):,}.",
+                field=name,
+            )
+    return Table(columns, len(columns[0] if columns else data), habits)
 
 
 def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = ()) -> Table:
@@ -62,24 +106,50 @@ def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = (
     return Table(columns, len(records))
 
 
+def _is_pandas(data: object) -> bool:
+    return hasattr(type(data), "iloc")
+
+
 def _is_coded(dtype: Any) -> bool:
     """Whether pandas holds whole numbers as categories in no order."""
-    return dtype.name == "category" and dtype.categories.dtype.kind in "iu" and not dtype.ordered
+    return (
+        hasattr(dtype, "categories") and dtype.categories.dtype.kind in "iu" and not dtype.ordered
+    )
+
+
+def _from_column(values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if _is_pandas(values):
+        return _from_pandas(values)
+    return _from_array(np.asarray(values)) if is_array(values) else _from_values(list(values))
 
 
 def _from_pandas(column: Any) -> pl.Series:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-        return _from_array(column.to_numpy())
-    series = _from_values(column.astype(object).where(column.notna(), None).tolist())
-    if column.dtype.name == "category" and series.dtype == pl.String:
-        return series.cast(pl.Categorical)
-    return series
+    """Polars' own conversion needs PyArrow for all but NumPy's types."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_array(column.values)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return pl.Series(column.array.__arrow_array__())
+    if hasattr(dtype, "categories"):
+        # A gap has the code -1, which picks the last.
+        levels = _from_values([*dtype.categories.tolist(), None])
+        levels = levels.cast(pl.Categorical) if levels.dtype == pl.String else levels
+        return levels.gather(column.array.codes.astype(np.int64) % len(levels))
+    if hasattr(dtype, "tz"):
+        return _from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+    if dtype.name in ("str", "string"):
+        # Looking for gaps first would take as long as the conversion.
+        with contextlib.suppress(TypeError, ValueError):
+            return pl.Series(column.tolist(), dtype=pl.String)
+    return _from_values(column.to_numpy(object, copy=True, na_value=None).tolist())
 
 
 def _from_array(values: Any) -> pl.Series:
-    if values.dtype.kind in "mM":
+    if values.ndim == 1 and values.dtype.kind in "mM":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    if values.dtype.kind in "biuf":
+    if values.ndim == 1 and values.dtype.kind in "biuf":
         dtype = np.float64 if values.dtype.char in "eg" else values.dtype.newbyteorder("=")
         return pl.Series(np.ascontiguousarray(values, dtype))
     return _from_values(values.tolist())

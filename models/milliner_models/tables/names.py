@@ -23,6 +23,9 @@ def pick_columns(table: Table, names: Sequence[str], flag: str) -> list[pl.Serie
 
 def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int | None]:
     """The place in `names` of each wanted name, matched exactly or else by its folded form."""
+    exact = {name: place for place, name in enumerate(names)}
+    if len(exact) == len(names) and all(map(exact.__contains__, wanted)):
+        return [exact[name] for name in wanted]
     vocabulary = Vocabulary(dict.fromkeys(wanted), names=True)
     found = claims(names, vocabulary)
     for name, places in zip(vocabulary.exact, found, strict=True):

@@ -7,31 +7,31 @@ import os
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
-
-import polars as pl
 
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs import is_file
 from milliner_models.tables import limits, text
 from milliner_models.tables.delimited import delimited_chunks
+from milliner_models.tables.empty_rows import EmptyRows, without_empty_rows
+from milliner_models.tables.foot import without_foot
 from milliner_models.tables.frames import frame_table
 from milliner_models.tables.json_lines import json_chunks
-from milliner_models.tables.spare_rows import without_empty_rows, without_totals
-from milliner_models.tables.table import Habits, Table
+from milliner_models.tables.parquet import parquet_chunks
+from milliner_models.tables.table import Table
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
-_CHUNK_CELLS = 2_000_000
 _UNCOUNTED_BYTES = 512 << 20
 
 
 def read_table(
-    data: Any, expected: Collection[str] = (), encoding: str | None = None, gap_rows: bool = False
+    data: Any,
+    expected: Collection[str] = (),
+    encoding: str | None = None,
+    empty_rows: EmptyRows = "none",
 ) -> Table:
     """All of a file (a path, bytes or a binary stream), a data frame, an array or a list of rows.
 
@@ -42,13 +42,17 @@ def read_table(
         limits.check(len(table.columns), limits.COLUMNS, "columns")
         return table
     with opened(data) as stream:
+
+        def read() -> Iterator[Table]:
+            chunks = _unpacked_chunks(stream, expected, (), encoding, only_csv=False)
+            return map(without_empty_rows, chunks) if empty_rows == "none" else chunks
+
         start = stream.tell() if stream.seekable() else None
-        read = partial(read_chunks, stream, expected, encoding, gap_rows=gap_rows)
         chunks = _kept_if_small(read(), start is not None)
         if not chunks and start is not None:
             stream.seek(start)
             chunks = list(read())
-    return chunks[0] if len(chunks) == 1 else without_totals(Table.join(chunks))
+    return next(without_foot([Table.join(chunks)], empty_rows))
 
 
 def _kept_if_small(chunks: Iterable[Table], can_reread: bool) -> list[Table]:
@@ -80,24 +84,37 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
 
 def read_chunks(
     stream: IO[bytes],
-    expected: Collection[str] = (),
+    expected: Collection[str],
+    numeric: Collection[str],
+    empty_rows: EmptyRows,
     encoding: str | None = None,
-    numeric: Collection[str] = (),
-    only_csv: bool = False,
-    gap_rows: bool = False,
+    is_request: bool = False,
 ) -> Iterator[Table]:
-    """At least one chunk, in order. Rows of empty cells are passed over, unless `gap_rows`.
+    """At least one chunk, in order.
 
     The spelling of the `numeric` columns need not be kept, which lets them be read faster.
-    `only_csv` refuses the formats in which a few bytes can stand for a great many cells.
+    A request must be CSV, since in other formats a few bytes can stand for a great many cells,
+    and none of its rows is taken for totals unless it says so.
     """
-    first_row = 0
+    chunks = _unpacked_chunks(stream, expected, numeric, encoding, only_csv=is_request)
+    return without_foot(chunks, empty_rows, unlabelled_totals=not is_request)
+
+
+def _unpacked_chunks(
+    stream: IO[bytes],
+    expected: Collection[str],
+    numeric: Collection[str],
+    encoding: str | None,
+    only_csv: bool,
+) -> Iterator[Table]:
+    head = stream.read(text.BLOCK_BYTES)
+    if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
+        raise InvalidInput("The body is not CSV text.", code="unreadable_table")
     try:
-        for chunk in _chunks(stream, expected, encoding, numeric, only_csv, gap_rows):
-            chunk = chunk if gap_rows else without_empty_rows(chunk)
-            chunk = without_totals(replace(chunk, first_row=first_row))
-            first_row += chunk.height
-            yield chunk
+        if head.startswith(_GZIP):
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
+            head = stream.read(text.BLOCK_BYTES)
+        yield from _chunks(head, stream, expected, numeric, encoding, only_csv)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"The gzip file is damaged or cut short ({error}).", code="unreadable_table"
@@ -105,22 +122,16 @@ def read_chunks(
 
 
 def _chunks(
+    head: bytes,
     stream: IO[bytes],
     expected: Collection[str],
-    encoding: str | None,
     numeric: Collection[str],
+    encoding: str | None,
     only_csv: bool,
-    gap_rows: bool,
 ) -> Iterable[Table]:
-    head = stream.read(text.BLOCK_BYTES)
-    if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
-        raise InvalidInput("The body is not CSV text.", code="unreadable_table")
-    if head.startswith(_GZIP):
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
-        head = stream.read(text.BLOCK_BYTES)
     if head.startswith(_PARQUET):
         on_disk = isinstance(stream, io.BufferedReader) and stream.seekable()
-        return _parquet_chunks(stream if on_disk else _whole(head, stream))
+        return parquet_chunks(stream if on_disk else _whole(head, stream))
     if head.startswith(_WORKBOOKS):
         from milliner_models.tables.excel import workbook_table
 
@@ -134,7 +145,7 @@ def _chunks(
     return (
         json_chunks(blocks)
         if _JSON.match(first) and not only_csv
-        else delimited_chunks(blocks, expected, numeric, gap_rows)
+        else delimited_chunks(blocks, expected, numeric)
     )
 
 
@@ -156,25 +167,3 @@ def _whole(head: bytes, rest: IO[bytes]) -> bytes:
         size += len(block)
         limits.check(size, limits.WORKBOOK_BYTES, "bytes")
     return b"".join(parts)
-
-
-def _parquet_chunks(source: IO[bytes] | bytes) -> Iterator[Table]:
-    habits = Habits()
-    try:
-        if not isinstance(source, bytes):
-            source.seek(0)
-        file = pl.scan_parquet(source)
-        schema = file.collect_schema()
-        limits.check(len(schema), limits.COLUMNS, "columns")
-        yield Table(pl.DataFrame(schema=schema).get_columns(), 0, habits)
-        promised = file.select(pl.len()).collect().item()
-        for frame in file.collect_batches(chunk_size=_CHUNK_CELLS // max(len(schema), 1)):
-            promised -= frame.height
-            yield Table(frame.get_columns(), frame.height, habits)
-        if promised:
-            raise pl.exceptions.ComputeError("it lacks some of its rows")
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InvalidInput(
-            f"The Parquet file is damaged or cut short ({cause}).", code="unreadable_table"
-        ) from error

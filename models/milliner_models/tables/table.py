@@ -54,17 +54,20 @@ class Table:
             lines=None if self.lines is None else self.lines[kept],
         )
 
+    def head(self, height: int) -> "Table":
+        return self._slice(0, height)
+
     def pieces(self, most_rows: int) -> Iterator["Table"]:
         """At least one."""
-        for start in range(0, max(self.height, 1), most_rows):
-            rows = slice(start, start + most_rows)
-            yield Table(
-                [column[rows] for column in self.columns],
-                min(most_rows, self.height - start),
-                self.habits,
-                self.first_row + start,
-                None if self.lines is None else self.lines[rows],
-            )
+        starts = range(0, max(self.height, 1), most_rows)
+        return (self._slice(start, min(most_rows, self.height - start)) for start in starts)
+
+    def _slice(self, start: int, height: int) -> "Table":
+        if height == self.height:
+            return self
+        columns = [column.slice(start, height) for column in self.columns]
+        lines = None if self.lines is None else self.lines[start : start + height]
+        return Table(columns, height, self.habits, self.first_row + start, lines)
 
     def bad_value(self, column: pl.Series, row: int, problem: str) -> InvalidInput:
         """The error for one cell. `problem` goes on from "which"."""
@@ -106,7 +109,7 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
 
 
 def nulls(height: int) -> pl.Series:
-    return pl.Series().extend_constant(None, height)
+    return pl.Series([None]).new_from_index(0, height)
 
 
 def shown(value: object) -> str:

@@ -21,16 +21,17 @@ def text_blocks(head: bytes, rest: IO[bytes], encoding: str | None) -> Iterator[
     for block in _recoded(head, rest, encoding):
         if first:
             block, first = block.removeprefix(codecs.BOM_UTF8), False
-        block = held + block
-        if b"\r" in block:
+        if b"\r" in block or held.endswith(b"\r"):
+            block, held = held + block, b""
             # A last carriage return waits, since its line feed may open the next block.
             body = block.removesuffix(b"\r")
             block = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + block[len(body) :]
         end = block.rfind(b"\n") + 1
-        held = block[end:]
-        limits.check(max(len(held), block.find(b"\n")), limits.ROW_BYTES, "bytes in a row")
+        first_line = len(held) + (block.find(b"\n") if end else len(block))
+        limits.check(first_line, limits.ROW_BYTES, "bytes in a row")
         if end:
-            yield block[:end]
+            yield b"".join((held, memoryview(block)[:end]))
+        held = block[end:] if end else held + block
     # Old Windows programs end a file with Ctrl-Z.
     if held := held.rstrip(b"\r\x1a"):
         yield held + b"\n"

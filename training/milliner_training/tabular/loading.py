@@ -15,9 +15,10 @@ from milliner_models.matching import fold
 from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task, tag_of
 from milliner_models.tables import Encoder, Table, read_table
 from milliner_models.tables.categories import distinct, is_nested
-from milliner_models.tables.encoding import check_flat, read_values
+from milliner_models.tables.encoding import Tallies
 from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.table import counted, shown
+from milliner_models.tables.values import check_flat, read_values
 from milliner_models.words import SURE_GAPS
 from milliner_training.learning import Dataset, Examples
 from milliner_training.tabular.columns import Reading, describe_values, inheriting, read_column
@@ -106,10 +107,11 @@ def load_labelled(
     for cells in target_cells:
         check_flat(cells, table)
     answers = read_target(target_cells, table, output)
-    encoder, known = Encoder(input), _known_rows(answers, table.habits.notes)
-    values = encoder.encode(table).values[known]
+    tallies: Tallies = {}
+    known = _known_rows(answers, table.habits.notes)
+    values = Encoder(input).encode(table, tallies).values[known]
     if notes is not None:
-        notes += [*table.habits.notes, *map(str, encoder.tally.values())]
+        notes += [*table.habits.notes, *map(str, tallies.values())]
     return _examples(values, input, answers)
 
 

@@ -13,7 +13,7 @@ from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.matching import as_category, fold
 from milliner_models.schema import Classification, Label, Multilabel, Regression, Target, Task
 from milliner_models.tables import Table
-from milliner_models.tables.categories import Categories, distinct
+from milliner_models.tables.categories import distinct, matched_codes
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import shown
 from milliner_models.words import GAPS, TRUTHS
@@ -71,7 +71,7 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> A
         return _multilabel(targets, table)
     if isinstance(output, Regression):
         return Answers(output, *_amounts(targets[0], table))
-    codes = Categories([as_category(label) for label in output.classes]).codes(targets[0])
+    codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
     if (unseen := codes == UNSEEN).any():
         listed = ", ".join(shown(label) for label in output.classes[:12])
         raise table.bad_value(

@@ -1,0 +1,38 @@
+"""A column's cells, read as the number or date that a schema says they are."""
+
+import numpy as np
+import polars as pl
+
+from milliner_models.arrays import Array
+from milliner_models.cells import is_flag
+from milliner_models.matching import fold
+from milliner_models.schema import Column
+from milliner_models.tables.categories import distinct, is_nested
+from milliner_models.tables.dates import parse_dates
+from milliner_models.tables.numbers import parse_numbers
+from milliner_models.tables.table import Table
+from milliner_models.words import GAPS, TRUTHS
+
+
+def read_values(column: Column, cells: pl.Series, table: Table) -> Array:
+    """As float64, before the column's offset."""
+    if column.type == "number" and isinstance(cells.dtype, pl.Float64):
+        return cells.to_numpy()
+    values, bad = (parse_dates if column.type == "date" else parse_numbers)(cells, table)
+    if cells.dtype == pl.Boolean and not is_flag(column):
+        bad = cells.is_not_null().to_numpy()
+    if not bad.any():
+        return values
+    if is_flag(column) and cells.dtype == pl.String:
+        # A column of 0 and 1, saved this time as yes and no.
+        texts, places = distinct(cells)
+        if all(fold(text) in TRUTHS or fold(text) in GAPS for text in texts):
+            return np.array([TRUTHS.get(fold(text), np.nan) for text in texts], float)[places]
+    wanted = "a date such as 2024-02-01" if column.type == "date" else "a number"
+    raise table.bad_value(cells, int(bad.argmax()), f"is not {wanted}.")
+
+
+def check_flat(cells: pl.Series, table: Table) -> None:
+    if is_nested(cells) and len(cells):
+        row = int(cells.is_not_null().to_numpy().argmax())
+        raise table.bad_value(cells, row, "is not a single value.")
