@@ -106,6 +106,8 @@ def _preparation(column: Column) -> list[dict[str, object]]:
     steps: list[dict[str, object]] = []
     if column.type == "category":
         steps.append({"do": "match", "categories": column.categories})
+    if column.unit:
+        steps.append({"do": "read_in", "unit": column.unit})
     if column.type == "date":
         steps.append({"do": "days_since_1970"})
     if column.offset:

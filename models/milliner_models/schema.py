@@ -27,6 +27,8 @@ class Column(Struct, frozen=True, omit_defaults=True):
     categories: tuple[str, ...] = ()
     offset: float = 0.0
     example: str | float | None = None
+    # How else a value may be written: see units.py.
+    unit: str | None = None
 
 
 class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):

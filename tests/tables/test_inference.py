@@ -280,11 +280,6 @@ def test_one_padded_amount_is_a_number_and_one_padded_postcode_is_not():
     assert "02134" in column([*range(90210, 90239)] * 2 + [90210, "02134"])[0].categories
 
 
-@pytest.mark.parametrize("cells", [["39.1 mm", "40 mm"], ["12kg", "7kg"], ["USD 5", "USD 7.50"]])
-def test_amounts_with_units_do_not_become_text_unsaid(cells):
-    assert f"such as {cells[0]!r}" in column(cells)[2]
-
-
 def test_values_that_float32_takes_for_zero_are_named():
     assert "20 values too near 0" in column([0, 1e-60, 0.5])[2]
 

@@ -47,6 +47,8 @@ def _column_changes(old: TableInput, new: TableInput) -> Iterator[str]:
     for name in (name for name in before if name in after):
         if before[name].type != after[name].type:
             yield f"{name!r} is now a {after[name].type}, not a {before[name].type}"
+        elif before[name].unit not in (None, after[name].unit):
+            yield f"{name!r} is no longer in {before[name].unit}"
         elif before[name].optional and not after[name].optional:
             yield f"{name!r} is no longer optional"
 

@@ -29,6 +29,8 @@ _NEITHER = (np.nan, np.nan)
 
 def parse_dates(column: pl.Series, table: Table) -> Parsed:
     """Raises if 01/02/2024 is there and nothing in the column says which part is the day."""
+    if column.dtype.is_integer():
+        column = column.cast(pl.String)  # 20240131
     if column.dtype == pl.String:
         column = _typed_if_plain(column)
     if column.dtype in (pl.Date, pl.Datetime):

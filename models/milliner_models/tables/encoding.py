@@ -58,7 +58,7 @@ class Encoder:
     def __init__(self, table: TableInput) -> None:
         self.columns = columns = table.columns
         self.names = [column.name for column in columns]
-        self.numeric = {column.name for column in columns if column.type == "number"}
+        self.numeric = {c.name for c in columns if c.type == "number" and not c.unit}
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
         self._numbers = table.numbers

@@ -11,14 +11,19 @@ from milliner_models.tables.categories import distinct, is_nested
 from milliner_models.tables.dates import parse_dates
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import Table
+from milliner_models.tables.units import parse_in_unit
+from milliner_models.units import TIME_OF_DAY
 from milliner_models.words import GAPS, TRUTHS
 
 
 def read_values(column: Column, cells: pl.Series, table: Table) -> Array:
     """As float64, before the column's offset."""
-    if column.type == "number" and isinstance(cells.dtype, pl.Float64):
+    if column.unit:
+        values, bad = parse_in_unit(cells, column.unit, table)
+    elif column.type == "number" and isinstance(cells.dtype, pl.Float64):
         return cells.to_numpy()
-    values, bad = (parse_dates if column.type == "date" else parse_numbers)(cells, table)
+    else:
+        values, bad = (parse_dates if column.type == "date" else parse_numbers)(cells, table)
     if cells.dtype == pl.Boolean and not is_flag(column):
         bad = cells.is_not_null().to_numpy()
     if not bad.any():
@@ -28,8 +33,15 @@ def read_values(column: Column, cells: pl.Series, table: Table) -> Array:
         texts, places = distinct(cells)
         if all(fold(text) in TRUTHS or fold(text) in GAPS for text in texts):
             return np.array([TRUTHS.get(fold(text), np.nan) for text in texts], float)[places]
-    wanted = "a date such as 2024-02-01" if column.type == "date" else "a number"
-    raise table.bad_value(cells, int(bad.argmax()), f"is not {wanted}.")
+    raise table.bad_value(cells, int(bad.argmax()), f"is not {_wanted(column)}.")
+
+
+def _wanted(column: Column) -> str:
+    if column.type == "date":
+        return "a date such as 2024-02-01"
+    if column.unit == TIME_OF_DAY:
+        return "a time of day such as 09:30"
+    return f"a number in {column.unit}" if column.unit else "a number"
 
 
 def check_flat(cells: pl.Series, table: Table) -> None:

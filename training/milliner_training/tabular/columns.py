@@ -18,6 +18,7 @@ from milliner_models.tables.categories import distinct
 from milliner_models.tables.dates import date_readings, parse_dates
 from milliner_models.tables.numbers import could_be_numbers, is_gap, parse_numbers
 from milliner_models.tables.table import shown
+from milliner_models.units import TIME_OF_DAY
 from milliner_models.words import GAPS
 
 _SAMPLED_ROWS = 2000
@@ -28,7 +29,7 @@ _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 _WITH_UNIT = r"^\s*([+-]?[0-9][0-9.,]*\s?[\p{L}°][\p{L}/²³]{0,9}|[A-Z]{3} [+-]?[0-9][0-9.,]*)\s*$"
 # A column with no more different values than this may well be of levels.
-_FEW = 12
+FEW_LEVELS = 12
 
 
 class Reading(NamedTuple):
@@ -39,6 +40,7 @@ class Reading(NamedTuple):
     values: Array | None = None
     # A word for which a column with many numbers or dates was taken for categories.
     obstacle: str | None = None
+    unit: str | None = None
 
     def filter(self, kept: Array) -> "Reading":
         values = None if self.values is None else self.values[kept]
@@ -75,7 +77,7 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
     values, bad = (parse_dates if type == "date" else parse_numbers)(cells, table)
     if not bad.any():
         return Reading(cells, type, values) if type == "date" else _number_or_code(cells, values)
-    if _has_padded_codes(cells) or not _are_strays(cells, values, bad):
+    if has_padded_codes(cells) or not _are_strays(cells, values, bad):
         return Reading(cells, "category", obstacle=cells[int(bad.argmax())])
     problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
     raise table.bad_value(cells, int(bad.argmax()), problem)
@@ -111,10 +113,10 @@ def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
     read, unread = values[~np.isnan(values)], int(bad.sum())
     words = cells.filter(bad).n_unique()
     kinds = len(np.unique(read))
-    if kinds <= _FEW and unread > max(2, 0.02 * len(read)):
+    if kinds <= FEW_LEVELS and unread > max(2, 0.02 * len(read)):
         return False
     return (
-        (words <= 3 and kinds > _FEW)
+        (words <= 3 and kinds > FEW_LEVELS)
         or len(read) >= _MOSTLY * (len(read) + unread)
         or (unread == 1 and len(read) > 1)
     )
@@ -126,7 +128,7 @@ def _number_or_code(cells: pl.Series, values: Array) -> Reading:
         return Reading(cells, "number", values)
     finite = values[np.isfinite(values)]
     if len(finite) and (finite == np.floor(finite)).all():
-        if cells.dtype == pl.String and _has_padded_codes(cells):
+        if cells.dtype == pl.String and has_padded_codes(cells):
             return Reading(cells, "category")
         long = np.abs(values) >= 2**53
         if long.any() and len(np.unique(values[long])) < len(
@@ -136,13 +138,13 @@ def _number_or_code(cells: pl.Series, values: Array) -> Reading:
     return Reading(cells, "number", values)
 
 
-def _has_padded_codes(cells: pl.Series) -> bool:
+def has_padded_codes(cells: pl.Series) -> bool:
     """Such as 007. A stray 05 among many amounts of all lengths is none."""
     padded = cells.filter(cells.str.contains(_LEADING_ZERO))
     if not 0 < len(padded) <= max(1, len(cells) // 1000):
         return len(padded) > 0
     given = cells.filter(~is_gap(cells)).str.strip_chars()
-    return given.n_unique() <= _FEW or given.str.len_bytes().n_unique() == 1
+    return given.n_unique() <= FEW_LEVELS or given.str.len_bytes().n_unique() == 1
 
 
 def describe_values(
@@ -159,9 +161,13 @@ def describe_values(
         notes.append(f"{shown(name)} has {lost:,} values too near 0 for float32, taken as 0.")
     had_gaps = len(present) < len(values)
     if not len(present):
-        return Column(name, reading.type, had_gaps, had_gaps), values.astype(np.float32)
-    if isinstance(first := reading.cells[int(np.isnan(values).argmin())], str) and "%" in first:
-        notes.append(f"In {shown(name)}, {shown(first)} is read as {present[0]:g}.")
+        empty = Column(name, reading.type, had_gaps, had_gaps, unit=reading.unit)
+        return empty, values.astype(np.float32)
+    first = reading.cells[int(np.isnan(values).argmin())]
+    if reading.unit or (isinstance(first, str) and "%" in first):
+        meaning = _iso(present[0]) if reading.type == "date" else f"{present[0]:g}"
+        meaning += " seconds after midnight" * (reading.unit == TIME_OF_DAY)
+        notes.append(f"In {shown(name)}, {shown(first)} is read as {meaning}.")
     sample = np.sort(present[:: len(present) // _SAMPLED_ROWS + 1])
     middle = float(sample[len(sample) // 2])
     example = _iso(middle) if reading.type == "date" else middle
@@ -171,7 +177,7 @@ def describe_values(
     usual = float(np.floor(middle)) if reading.type == "date" else 0.0
     # The live model's offset is kept where it serves, so that a row encodes alike in both.
     offset = _offset(present, sample, live.offset if live and live.type == reading.type else usual)
-    column = Column(name, reading.type, had_gaps, had_gaps, offset=offset, example=example)
+    column = Column(name, reading.type, had_gaps, had_gaps, (), offset, example, reading.unit)
     return column, (values - offset).astype(np.float32)
 
 

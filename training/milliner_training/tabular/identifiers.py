@@ -26,7 +26,7 @@ def is_identifier(reading: Reading) -> bool:
             present = present.filter(present != "")
         enough = len(present) >= (3 if named else _FEWEST_ROWS)
         return enough and present.n_unique() > _NEARLY_ALL * len(present)
-    if reading.type == "date":
+    if reading.type == "date" or reading.unit:
         return False
     present_values = values[np.isfinite(values)]
     if named and len(present_values) >= 3 and (present_values % 1 == 0).all():

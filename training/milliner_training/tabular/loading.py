@@ -25,6 +25,7 @@ from milliner_training.tabular.columns import Reading, describe_values, inheriti
 from milliner_training.tabular.identifiers import is_identifier, uselessness
 from milliner_training.tabular.spellings import describe_levels, find_levels
 from milliner_training.tabular.targets import Answers, learn_target, read_target
+from milliner_training.tabular.units import read_in_unit, with_unit
 
 
 def load_table(
@@ -175,15 +176,18 @@ def _read(
     if type is None and cells.name in table.habits.categorical:
         type = "category"
     if type is None:
-        return read_column(cells, table, f", or give --type {shown(cells.name + '=category')}")
+        advice = f", or give --type {shown(cells.name + '=category')}"
+        return with_unit(read_column(cells, table, advice), table)
     if type not in ("number", "date", "category"):
         raise InvalidInput(f"A column's type is number, category or date, not {type!r}.")
     if type == "category":
         return Reading(cells, type)
-    if forced or not live:
-        return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
-    with inheriting(f"a {type} in this column"):
-        return Reading(cells, type, read_values(live, cells, table))
+    if live and not forced:
+        with inheriting(f"a {type} in this column"):
+            return Reading(cells, type, read_values(live, cells, table), unit=live.unit)
+    if reading := read_in_unit(cells, type, table):
+        return reading
+    return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
 
 
 def _known_rows(answers: Answers, notes: list[str]) -> Array:
@@ -264,7 +268,7 @@ def _groups(cells: pl.Series, table: Table) -> Array:
 
 
 def _times(cells: pl.Series, table: Table, known: Array) -> Array:
-    values = read_column(cells, table, "").values
+    values = with_unit(read_column(cells, table, ""), table).values
     if values is None:
         raise InvalidInput(f"--time needs dates or numbers, and {shown(cells.name)} has neither.")
     if (gaps := ~np.isfinite(values) & known).any():

@@ -10,6 +10,7 @@ import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.cells import GAP, CategoryCodes
+from milliner_models.errors import listed
 from milliner_models.matching import fold
 from milliner_models.schema import Column
 from milliner_models.tables.categories import distinct
@@ -67,8 +68,7 @@ def find_levels(
                 f"{shown(s)} is read as {shown(name)}" for s in sorted(spellings) if s != name
             )
     if remarks:
-        more = f"; and {len(remarks) - 4:,} more" if len(remarks) > 4 else ""
-        notes.append(f"In {shown(cells.name)}, {'; '.join(remarks[:4])}{more}.")
+        notes.append(f"In {shown(cells.name)}, {listed(remarks, 4, '; ')}.")
     # The matching that predictions use, so that both give a row the same code.
     names.sort()
     matcher = CategoryCodes(names)
