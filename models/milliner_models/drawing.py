@@ -7,7 +7,7 @@ import numpy as np
 
 from milliner_models.description import Description
 from milliner_models.engines import decide
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, listed
 from milliner_models.schema import Classification, Column, Output, TableInput
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain, Concat
@@ -99,11 +99,10 @@ def _condition(
 
 
 def _one_of(name: str, categories: list[str]) -> str:
-    shown = ", ".join(map(_printable, categories[:_NAMED_CATEGORIES]))
-    more = len(categories) - _NAMED_CATEGORIES
+    shown = listed([_printable(category) for category in categories], _NAMED_CATEGORIES)
     if len(categories) == 1:
         return f"{name} is {shown}"
-    return f"{name} in {{{shown}{f' and {more:,} more' if more > 0 else ''}}}"
+    return f"{name} in {{{shown}}}"
 
 
 def _value(column: Column, threshold: np.float32) -> str:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from milliner_models.compiling import Lean
 from milliner_models.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,6 +58,11 @@ def kernel(**options: Any) -> Callable[[F], F]:
         return cast(F, dispatcher)
 
     return decorate
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates no array and calls only routines, compiled in a third of the time."""
+    return kernel(pipeline_class=Lean, _nrt=False)(function)
 
 
 def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:

@@ -9,6 +9,9 @@ from typing import Any
 
 from numba.core import caching, runtime
 
+# Kernels of any folder may hold code from these.
+_SHARED = ("compiling.py", "pointers.py", "vectors.py")
+
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -46,7 +49,8 @@ class _FilePerSignature:
 
 @functools.cache
 def _state_of(folder: Path) -> str:
-    return _digest(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    shared = [path for name in _SHARED for path in Path(__file__).parent.glob(name)]
+    return _digest(b"".join(path.read_bytes() for path in shared + sorted(folder.glob("*.py"))))
 
 
 def _digest(content: bytes) -> str:

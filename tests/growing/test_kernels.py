@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from milliner_models.pointers import pointer
 from milliner_training.trees.binning import GAP, LAST_BIN, bin_table
-from milliner_training.trees.native import pointers
 from milliner_training.trees.rounds import exponential
 from milliner_training.trees.sums import LANES, NO_SCORE, Rule, best_cut
 
@@ -63,7 +63,7 @@ def test_a_common_value_leaves_the_other_bins_to_the_rest(commonest):
 
 @numba.njit
 def _best_cut(sums, count, extra, rule):
-    return best_cut(pointers(sums), count, extra, rule)
+    return best_cut(pointer(sums), count, extra, rule)
 
 
 @given(

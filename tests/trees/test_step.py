@@ -58,7 +58,7 @@ def test_both_engines_match_a_plain_walk(seed):
 def test_a_row_gets_the_same_bits_alone_in_a_batch_and_on_any_threads(leaves):
     random, levels = np.random.default_rng(1), (0, 0, 0, 7)
     trees = random_trees(random, levels, count=300, depth=9, width=5, leaves=leaves, stop=0.1)
-    assert 4 * (trees.feature != LEAF).sum() > predictor._CACHED_WORDS
+    assert (trees.feature != LEAF).sum() > predictor._CACHED_SPLITS
     rows, run = random_rows(random, levels, 3000), trees.compile(1)
     together = run(rows)
     np.testing.assert_allclose(together[-5:], walk_slowly(trees, rows[-5:]), atol=1e-12)

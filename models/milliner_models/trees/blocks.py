@@ -10,37 +10,31 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from milliner_models.compiling import I32
 from milliner_models.trees.tops import BLOCK_SIZE, BLOCK_SPLITS, LANES
 
-_WORD = ir.IntType(32)
-_VECTOR = ir.VectorType(_WORD, LANES)
+_VECTOR = ir.VectorType(I32, LANES)
 # Where a block's record has the references below it, and each kind of entry for its splits.
 _BELOW = 1
 _THRESHOLD, _COLUMN, _MASK = range(BLOCK_SPLITS + 2, BLOCK_SIZE, BLOCK_SPLITS)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def descend(
-    _: Any, at: Any, slot: Any, keys: Any, tile: Any, blocks: Any, block: Any, masked: Any
-) -> Any:
-    """Move each of `at[slot:][:LANES]` that is at the top of `blocks[block:]` to below it.
+def descend(_: Any, at: Any, tile: Any, block: Any, masked: Any) -> Any:
+    """Move each of the `LANES` references in `at` that is at the top of the block to below it.
 
     `masked` is a constant. It may be False, which is faster, if the block has no sets.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def start(index: int) -> Any:
-            array = context.make_array(signature.args[index])(context, builder, arguments[index])
-            return builder.gep(array.data, [arguments[index + 1]])
-
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         def vector(pointer: Any) -> Any:
             return builder.bitcast(pointer, _VECTOR.as_pointer())
 
         def word(index: int) -> Any:
-            return builder.load(builder.gep(record, [_WORD(index)]))
+            return builder.load(builder.gep(record, [I32(index)]))
 
         def repeated(index: int) -> Any:
-            first = builder.insert_element(_VECTOR(ir.Undefined), word(index), _WORD(0))
+            first = builder.insert_element(_VECTOR(ir.Undefined), word(index), I32(0))
             return builder.shuffle_vector(first, first, _VECTOR(None))
 
         def goes_right(split: int) -> Any:
@@ -56,9 +50,9 @@ def descend(
             left, right = below(2 * split + 1), below(2 * split + 2)
             return builder.select(goes_right(split), right, left)
 
-        places, columns, record = vector(start(0)), start(2), start(4)
+        places, columns, record = vector(arguments[0]), arguments[1], arguments[2]
         moved, before = below(0), builder.load(places, align=4)
         at_top = builder.icmp_signed("==", before, repeated(0))
         builder.store(builder.select(at_top, moved, before), places, align=4)
 
-    return types.void(at, types.intp, keys, types.intp, blocks, types.intp, masked), generate
+    return types.void(at, tile, block, masked), generate

@@ -24,7 +24,7 @@ _WIDEST_DENSE = 4
 
 
 class Layout(NamedTuple):
-    """Flat arrays: int32, but for the last two, which are float64."""
+    """The arrays are int32, but for `values` and `base`, which are float64."""
 
     # (feature, a gap's key) for each column of numbers.
     numbers: Array
@@ -44,21 +44,17 @@ class Layout(NamedTuple):
     starts: Array
     outputs: Array
     values: Array
-    # The base, the divisor, and how many values a row of the dense table has.
-    constants: Array
-
-    def packed(self) -> Array:
-        """One buffer that starts with its parts' offsets: each argument makes a call slower."""
-        parts = [np.ascontiguousarray(part).ravel().view(np.int32) for part in self]
-        # Parts start on 64-byte lines, so that no split straddles two.
-        sizes = np.array([2 * len(parts), *map(len, parts)])
-        starts = np.cumsum(-(-sizes // 16) * 16)
-        memory = np.zeros(starts[-1] + 16, np.int32)
-        buffer = memory[-memory.ctypes.data // 4 % 16 :]
-        for index, (part, start) in enumerate(zip(parts, starts, strict=False)):
-            buffer[2 * index : 2 * index + 2] = start, start + len(part)
-            buffer[start : start + len(part)] = part
-        return buffer
+    # How many values a row of the dense table has, or 0.
+    span: int
+    base: Array
+    divisor: float
+    width: int
+    tree_count: int
+    split_count: int
+    # A tile has these columns, in this order.
+    number_columns: int
+    category_columns: int
+    answer_columns: int
 
 
 def lay_out(trees: Trees) -> Layout:
@@ -88,7 +84,7 @@ def lay_out(trees: Trees) -> Layout:
     roots = references[trees.roots]
     tops = tops_of(trees, splits, roots, by_set, set_sizes, len(sources))
     first_outputs, starts, outputs, values, span = _leaves(trees)
-    return Layout(
+    layout = Layout(
         numbers=np.column_stack([sources, gap_keys])[ways != _BY_SET].astype(np.int32),
         categories=np.column_stack([sources, known[sources]])[ways == _BY_SET].astype(np.int32),
         splits=splits,
@@ -100,7 +96,18 @@ def lay_out(trees: Trees) -> Layout:
         starts=starts,
         outputs=outputs,
         values=values.astype(np.float64, copy=False),
-        constants=np.append(trees.base, [trees.divisor, span]),
+        span=span,
+        base=trees.base,
+        divisor=float(trees.divisor),
+        width=len(trees.base),
+        tree_count=len(roots),
+        split_count=len(splits),
+        number_columns=int((ways != _BY_SET).sum()),
+        category_columns=int((ways == _BY_SET).sum()),
+        answer_columns=len(tops.groups),
+    )
+    return Layout._make(
+        np.ascontiguousarray(part) if isinstance(part, np.ndarray) else part for part in layout
     )
 
 

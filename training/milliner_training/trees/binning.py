@@ -7,13 +7,13 @@ category's bin is its code plus one.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads, kernel
-from milliner_training.trees.native import pointers, widen
+from milliner_models.jit import in_threads, lean_kernel
+from milliner_models.pointers import Pinned, pointer
 
 GAP = 0
 LAST_BIN = 255
@@ -107,7 +107,7 @@ def bin_table(
         first = 0
         for table in tables:
             start, stop = len(table) * share // threads, len(table) * (share + 1) // threads
-            _assign(table[start:stop], first + start, features, edges, bins)
+            _assign(table[start:stop], first + start, features, edges, Pinned(bins))
             first += len(table)
 
     in_threads(find_edges, np.array_split(numbers, threads))
@@ -124,19 +124,19 @@ def _sample(weights: Array) -> Array:
     return rows.take(places.astype(np.int64), mode="clip")
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _gather(X: Array, rows: Array, features: Array, values: Array) -> None:
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         for j in range(len(features)):
-            column, found = pointers(X) + features[j], pointers(values) + j * len(rows)
+            column, found = pointer(X) + features[j], pointer(values) + j * len(rows)
             for i in range(first, min(first + _ROWS_AT_ONCE, len(rows))):
-                found[i] = column[pointers(rows)[i] * X.shape[1]]
+                found[i] = column[pointer(rows)[i] * X.shape[1]]
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _sort(bits: Array, spare: Array, table: Array) -> int:
     """Radix-sort the bits of floats, dropping the NaNs. Returns how many are left."""
-    keys, other, starts, count = pointers(bits), pointers(spare), pointers(table), 0
+    keys, other, starts, count = pointer(bits), pointer(spare), pointer(table), 0
     for i in range(4 * 256):
         starts[i] = 0
     for i in range(len(bits)):
@@ -145,14 +145,14 @@ def _sort(bits: Array, spare: Array, table: Array) -> int:
             key = keys[count] = keys[i] ^ (_ALL if keys[i] & _SIGN else _SIGN)
             count += 1
             for digit in range(4):
-                starts[digit * 256 + (widen(key) >> 8 * digit & 255)] += 1
+                starts[digit * 256 + (int(key) >> 8 * digit & 255)] += 1
     for digit in range(4):
         own, total = starts + digit * 256, 0
         for value in range(256):
             own[value], total = total, total + own[value]
         for i in range(count):
             key = keys[i]
-            value = widen(key) >> 8 * digit & 255
+            value = int(key) >> 8 * digit & 255
             place = own[value]
             own[value], other[place] = place + 1, key
         keys, other = other, keys
@@ -161,10 +161,10 @@ def _sort(bits: Array, spare: Array, table: Array) -> int:
     return count
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _place_edges(ordered: Array, max_bins: int, edges: Array) -> int:
     """A bin for each value if they are few, else bins of about equal rows. Returns the size."""
-    values, count = pointers(ordered), len(ordered)
+    values, count = pointer(ordered), len(ordered)
     distinct = 1
     for i in range(1, count):
         distinct += values[i] != values[i - 1]
@@ -194,13 +194,13 @@ def _place_edges(ordered: Array, max_bins: int, edges: Array) -> int:
     return last + 1
 
 
-@kernel(_nrt=False)
-def _assign(X: Array, first_row: int, features: Array, edges: Array, arrays: Bins) -> None:
-    bins, stride = pointers(arrays), X.shape[1]
+@lean_kernel
+def _assign(X: Array, first_row: int, features: Array, edges: Array, bins: Any) -> None:
+    stride = X.shape[1]
     for start in range(0, len(X), _ROWS_AT_ONCE):
         count, row = min(_ROWS_AT_ONCE, len(X) - start), first_row + start
         for column in range(bins.columns):
-            values, size = pointers(X) + (start * stride + features[column]), bins.sizes[column]
+            values, size = pointer(X) + (start * stride + features[column]), bins.sizes[column]
             if column >= bins.narrow:
                 wide = bins.wide + ((column - bins.narrow) * bins.rows + row)
                 for i in range(count):
@@ -214,7 +214,7 @@ def _assign(X: Array, first_row: int, features: Array, edges: Array, arrays: Bin
                     code = values[i * stride]
                     found[i * bins.width] = int(code) + 1 if 0 <= code < size - 1 else GAP
             else:
-                own = pointers(edges) + column * (LAST_BIN + 1)
+                own = pointer(edges) + column * (LAST_BIN + 1)
                 for i in range(count):
                     value, below = values[i * stride], 0
                     for power in range(8):

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from milliner_models.arrays import Array
+from milliner_models.pointers import Pinned
 from milliner_models.steps.trees import Leaves
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.splits import hold_out
@@ -134,12 +135,12 @@ class _Booster:
             totals=np.empty(shares, np.int64),
             ends=np.empty(outputs, np.int64),
         )
-        self.work = Work(bins, growth, self.state)
+        self.growth, self.work = growth, Pinned(Work(bins, growth, self.state))
         self.random = np.random.default_rng(context.seed)
         growth.random[0] = self.random.integers(2**63)
 
     def fit(self, most: int) -> Fitted:
-        board = self.work.growth.board
+        board = self.growth.board
         rounds = with_helpers(board, lambda: self._lead(most), lambda i: boost(self.work, i, 0))
         grown, loss = _join(rounds), self.loss
         is_leaf = grown.nodes["left"] == 0
@@ -176,7 +177,7 @@ class _Booster:
         return rounds[:kept]
 
     def _round(self) -> Grown:
-        learner, state, growth = self.learner, self.state, self.work.growth
+        learner, state, growth = self.learner, self.state, self.growth
         boost(self.work, 0, int(self.random.integers(2**32)) if learner.subsample < 1 else 0)
         nodes = _bytes(growth.nodes[: growth.used[0]]).copy().view(NODE)
         if learner.method == "classic":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_training.learning import Examples
 
 
@@ -37,7 +37,7 @@ class Bootstrap:
         return counts if self._factors is None else counts * self._factors
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _count(urn: Array, draws: Array, counts: Array) -> None:
     for draw in draws:
         counts[urn[int(draw * len(urn))]] += 1

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_training.trees.binning import GAP
-from milliner_training.trees.native import routine
 from milliner_training.trees.sums import Rule, gradient_of, hessian_of
 
 # So few categories offer chance no more than a column of numbers does.

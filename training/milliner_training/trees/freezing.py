@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 from milliner_training.trees.binning import Binned
 
@@ -42,7 +42,7 @@ def freeze(grown: Grown, binned: Binned, leaves: Leaves, base: Array) -> tuple[T
     return trees, gains
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _freeze(
     nodes: Array,
     members: Array,

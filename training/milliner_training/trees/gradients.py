@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import I64, intrinsic, routine
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
 from milliner_training.trees.crew import run
@@ -25,7 +26,7 @@ from milliner_training.trees.grower import (
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import I64, hook, intrinsic, prefetch, routine, widen
+from milliner_training.trees.native import prefetch
 from milliner_training.trees.sums import LANES, NO_SCORE, Rule, best_cut, gradient_of, hessian_of
 
 # The histograms of this many columns fit the fastest cache.
@@ -84,7 +85,7 @@ def make_gradients(
     )
 
 
-@hook
+@routine()
 def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     """The root's `sums` must be set."""
     growth, gradients = work.growth, work.measure.gradients
@@ -154,7 +155,7 @@ def search(
                 node.sums
             )
             for column in range(first, stop):
-                skip, count = 8 + (column - first) * _STRIDE, widen(bins.sizes[column])
+                skip, count = 8 + (column - first) * _STRIDE, int(bins.sizes[column])
                 if side:
                     _subtract(cells + skip, built + skip, count)
                 if not gradients.active[side * bins.columns + column]:

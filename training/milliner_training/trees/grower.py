@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import BUCKETS, Listed
 from milliner_training.trees.crew import EVALUATE, make_board, run
-from milliner_training.trees.native import FLAGS, call_hook, routine, widen
+from milliner_training.trees.native import FLAGS, call_hook
 from milliner_training.trees.sums import NO_SCORE, hessian_of
 
 NODE = np.dtype(
@@ -150,7 +151,7 @@ def grow(work: Any, smaller_first: bool) -> None:
         for i in range(count if growth.max_leaves else 0):
             if nodes[waiting[i]].gain > nodes[waiting[count]].gain:
                 waiting[i], waiting[count] = waiting[count], waiting[i]
-        parent, left = widen(waiting[count]), growth.used[0]
+        parent, left = int(waiting[count]), growth.used[0]
         node = nodes[parent]
         node.left = left
         growth.used[0] += 2
@@ -171,9 +172,9 @@ def spans_of(growth: Growth, node: int, part: int) -> Array:
 
 @routine()
 def listed_for(growth: Growth, share: int) -> Listed:
-    bins, sums, keys, ranking, running = growth.listed
-    skip = share * growth.room
-    return Listed(bins + skip, sums + skip, keys + skip, ranking + skip, running + skip)
+    every, skip = growth.listed, share * growth.room
+    bins, sums, keys = every.bins + skip, every.sums + skip, every.keys + skip
+    return Listed(bins, sums, keys, every.ranking + skip, every.running + skip)
 
 
 @routine()
@@ -226,9 +227,9 @@ def draw_column(growth: Growth, place: int, among: int) -> int:
     """One step of shuffling the first `among` of `growth.columns`: fill `place`, and return it."""
     columns, random = growth.columns, growth.random
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1)
-    other = place + (widen(random[0] >> np.uint64(33)) * (among - place) >> 31)
+    other = place + (int(random[0] >> np.uint64(33)) * (among - place) >> 31)
     columns[place], columns[other] = columns[other], columns[place]
-    return widen(columns[place])
+    return int(columns[place])
 
 
 @routine()
@@ -283,7 +284,7 @@ def _divide(
     kept = moved = 0
     for i in range(count):
         row = rows[i]
-        left = widen(goes_left[widen(values[row * stride])])
+        left = int(goes_left[int(values[row * stride])])
         rows[kept] = spare[moved] = row
         kept, moved = kept + left, moved + (left ^ 1)
     _copy(spare, rows + kept, moved)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_training.trees.binning import Bins
 from milliner_training.trees.crew import run
 from milliner_training.trees.grower import (
@@ -21,7 +22,7 @@ from milliner_training.trees.grower import (
     spans_of,
     wide_column,
 )
-from milliner_training.trees.native import FLAGS, hook, lowest_bit, routine, take_flags, widen
+from milliner_training.trees.native import FLAGS, lowest_bit, take_flags
 from milliner_training.trees.sums import (
     NO_SCORE,
     Rule,
@@ -104,7 +105,7 @@ def make_impurity(
     )
 
 
-@hook
+@routine()
 def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     if job == SEARCH:
         _search(work.bins, work.growth, work.measure, share, first)
@@ -112,13 +113,13 @@ def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
         partition(work.bins, work.growth, share, first)
 
 
-@hook
+@routine()
 def evaluate(work: Any, root: int, parent: int, first: int, second: int) -> None:
     growth, at_hand = work.growth, work.measure.at_hand[0]
     for side in range(1 if second < 0 else 2):
         index = second if side else first
-        node, start = growth.nodes[index], widen(spans_of(growth, index, 0)[0])
-        count = widen(node.rows)
+        node, start = growth.nodes[index], int(spans_of(growth, index, 0)[0])
+        count = int(node.rows)
         if (
             count > 1
             and node.depth < growth.max_depth
@@ -281,13 +282,13 @@ def _tally(
     for i in range(count if size else 0):
         row, amount = rows[i], state.amounts[i]
         own = cells + state.channel_of[i] if channels > 1 else cells
-        _count(own, seen, widen(first[row]), channels, amount)
+        _count(own, seen, int(first[row]), channels, amount)
         if size > 1:
-            _count(own, seen, room + widen(second[row]), channels, amount)
+            _count(own, seen, room + int(second[row]), channels, amount)
         if size > 2:
-            _count(own, seen, 2 * room + widen(third[row]), channels, amount)
+            _count(own, seen, 2 * room + int(third[row]), channels, amount)
         if size > 3:
-            _count(own, seen, 3 * room + widen(fourth[row]), channels, amount)
+            _count(own, seen, 3 * room + int(fourth[row]), channels, amount)
 
 
 @routine()

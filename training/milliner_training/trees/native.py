@@ -1,104 +1,25 @@
-"""What the grower's kernels need beyond numba: raw pointers, atomics and a few instructions.
+"""What the grower's kernels need beyond numba: hooks, atomics and a few instructions.
 
-A kernel turns its arrays into pointers once. A pointer is one word with no reference count and no
-negative indices, which makes calls cheap and compiling several times as quick. In annotations a
-pointer is still an `Array`. Everything here is portable LLVM.
+Everything here is portable LLVM.
 """
 
-import operator
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-F = TypeVar("F", bound=Callable[..., Any])
+from milliner_models.compiling import I8, I32, I64, call, intrinsic
 
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 FLAGS = 64
-# numba's `int` leaves a byte a byte, and an unsigned number unsigned.
-widen = cast(Callable[[Any], int], np.int64)
 
 _HOOK_NUMBERS = [types.int64] * 4
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-def routine(**options: Any) -> Callable[[F], F]:
-    """A function that only kernels call. It cannot allocate."""
-    return cast(Callable[[F], F], extending.register_jitable(**_OPTIONS, **options))
-
-
-def hook(function: F) -> F:
-    """A routine of `(work, a, b, c, d)`, the last four whole numbers, to be called by its address.
-
-    numba optimises a routine again inside each of its callers, and theirs. This spares them that.
-    """
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], extending.intrinsic(define))
-
-
-def call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-class _Pointer(types.CPointer):  # type: ignore[misc]
-    """Unlike numba's own, it can be added to, and can point at records."""
-
-
-extending.register_model(_Pointer)(extending.models.PointerModel)
-
-
-def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return context.unpack_value(builder, signature.return_type, builder.gep(arguments[0], [index]))
-
-
-@intrinsic
-def _advance(_: Any, pointer: Any, items: Any) -> Any:
-    return pointer(pointer, types.intp), lambda _c, builder, _s, a: builder.gep(a[0], [a[1]])
-
-
-def _add(pointer: Any, items: Any) -> Any:
-    if isinstance(pointer, _Pointer):
-        return lambda pointer, items: _advance(pointer, items)
-    return None
-
-
-extending.lower_builtin(operator.getitem, _Pointer, types.Integer)(_read)
-extending.overload(operator.add, jit_options=_OPTIONS, strict=False)(_add)
-
-
-@intrinsic
-def pointers(_: Any, given: Any) -> Any:
-    """A contiguous array, or nested named tuples of them, with a pointer for each array."""
-
-    def retype(kind: Any) -> Any:
-        if isinstance(kind, types.BaseNamedTuple):
-            return types.BaseTuple.from_types([retype(part) for part in kind], kind.instance_class)
-        return _Pointer(kind.dtype) if isinstance(kind, types.Array) else kind
-
-    def convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.BaseNamedTuple):
-            parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-            converted = [convert(context, builder, *part) for part in parts]
-            return context.make_tuple(builder, retype(kind), converted)
-        if isinstance(kind, types.Array):
-            return context.make_array(kind)(context, builder, value).data
-        return value
-
-    return retype(given)(given), lambda context, builder, _, a: convert(context, builder, given, *a)
 
 
 @intrinsic
 def address_of(_: Any, hook: Any, work: Any) -> Any:
-    compiled = hook.dispatcher.get_compile_result(types.void(work, *_HOOK_NUMBERS))
+    """A hook is a routine of `work` and four whole numbers, which `call_hook` calls by address."""
+    compiled = hook.typing_key.translated((work, *_HOOK_NUMBERS))
 
     def build(context: Any, builder: Any, *_: Any) -> Any:
         context.add_linking_libs([compiled.library])

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_training.learning import Examples
 from milliner_training.trees.planting import Planted
 
@@ -72,7 +72,7 @@ class OutOfBag:
         return np.asarray(errors + variances * (1 / trees - 1 / counts))
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _add(
     rows: Array,
     leaf_of: Array,

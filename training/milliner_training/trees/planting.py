@@ -1,14 +1,17 @@
 """Grows trees by impurity on one binned table, for the single tree, the forest and AdaBoost."""
 
 import math
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Meta
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_models.errors import InvalidInput
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
+from milliner_models.pointers import Pinned, pointer
 from milliner_models.steps.trees import Leaves, Trees
 from milliner_training.learning import Examples
 from milliner_training.trees import settings
@@ -17,7 +20,7 @@ from milliner_training.trees.crew import EVALUATE, PERFORM, serve, with_helpers
 from milliner_training.trees.freezing import Grown, freeze
 from milliner_training.trees.grower import Growth, Work, admit, grow, make_growth, spans_of
 from milliner_training.trees.impurities import Impurity, evaluate, make_impurity, perform
-from milliner_training.trees.native import address_of, pointers, routine
+from milliner_training.trees.native import address_of
 from milliner_training.trees.tallies import ENTROPY, GINI, VARIANCE
 
 Criterion: TypeAlias = Literal["gini", "entropy", "squared_error"] | None
@@ -87,25 +90,22 @@ class Planter:
             least_fraction=float(limits.min_weight_fraction_leaf),
             least_split=float(limits.min_samples_split * (limits.min_samples_split > 2)),
         )
-        self._binned, self._work = binned, Work(bins, growth, impurity)
-        self._harvest = _Harvest(
+        self._binned, self._work = binned, Pinned(Work(bins, growth, impurity))
+        harvest = _Harvest(
             starts=np.zeros(bins.rows + 1, np.int32),
             outputs=np.empty(bins.rows + 1, np.int32),
             values=np.empty(bins.rows + classes),
             leaf_of=np.empty(bins.rows, np.int32),
         )
+        self._harvest = Pinned(harvest)
 
     def plant(self, weights: Array, seed: int) -> Planted:
         """A leaf holds its rows' mean, or their classes' shares. Some row must have weight."""
-        work, harvest = self._work, self._harvest
-        growth, impurity = work.growth, work.measure
+        (_, growth, impurity), harvest = self._work.fields, self._harvest.fields
         weights = np.asarray(weights, np.float32)
         growth.random[0] = seed
-        with_helpers(
-            growth.board,
-            lambda: _plant(work, weights, harvest, 0),
-            lambda i: _plant(work, weights, harvest, i),
-        )
+        play = partial(_plant, self._work, weights, self._harvest)
+        with_helpers(growth.board, lambda: play(0), play)
         nodes = growth.nodes[: growth.used[0]]
         starts = harvest.starts[: len(nodes) // 2 + 2].copy()
         precision = np.float64 if impurity.criterion == VARIANCE else np.float32
@@ -135,23 +135,22 @@ def _count_features(wanted: MaxFeatures, columns: int) -> int:
     return min(columns, max(1, int(wanted * columns if isinstance(wanted, float) else wanted)))
 
 
-@kernel(_nrt=False)
-def _plant(arrays: Work, weights: Array, harvest: _Harvest, share: int) -> None:
-    work = pointers(arrays)
+@lean_kernel
+def _plant(work: Any, weights: Array, harvest: Any, share: int) -> None:
     if share:
         serve(work, share)
         return
-    bins, growth, impurity = work
+    bins, growth, impurity = work.bins, work.growth, work.measure
     for column in range(bins.columns):
         growth.columns[column] = column
     growth.used[0] = growth.used[1] = 0
     growth.hooks[PERFORM] = address_of(perform, work)
     growth.hooks[EVALUATE] = address_of(evaluate, work)
     for row in range(bins.rows):
-        impurity.pairs[2 * row + 1] = pointers(weights)[row]
-    admit(growth, 0, 0, bins.rows, pointers(weights))
+        impurity.pairs[2 * row + 1] = pointer(weights)[row]
+    admit(growth, 0, 0, bins.rows, pointer(weights))
     grow(work, False)
-    _fill_leaves(growth, impurity, pointers(harvest))
+    _fill_leaves(growth, impurity, harvest)
 
 
 @routine()

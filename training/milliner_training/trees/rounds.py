@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
 from milliner_training.trees.crew import EVALUATE, PERFORM, run, serve
 from milliner_training.trees.gradients import Gradients, evaluate, search
 from milliner_training.trees.grower import (
@@ -13,13 +14,12 @@ from milliner_training.trees.grower import (
     OWN_JOBS,
     PARTITION,
     SEARCH,
-    Work,
     admit,
     grow,
     partition,
     spans_of,
 )
-from milliner_training.trees.native import address_of, hook, pointers, routine
+from milliner_training.trees.native import address_of
 from milliner_training.trees.sums import gradient_of, hessian_of, pack, scale_for
 
 SQUARED, LOGISTIC, SOFTMAX = range(3)
@@ -53,10 +53,9 @@ class Round(NamedTuple):
     ends: Array  # int64 [outputs]: where each tree's nodes end
 
 
-@kernel(_nrt=False)
-def boost(arrays: Work, share: int, seed: int) -> None:
+@lean_kernel
+def boost(work: Any, share: int, seed: int) -> None:
     """Share 0 grows the round's trees. The others help until they are dismissed."""
-    work = pointers(arrays)
     if share:
         serve(work, share)
         return
@@ -93,9 +92,9 @@ def boost(arrays: Work, share: int, seed: int) -> None:
         state.ends[output] = growth.used[0]
 
 
-@hook
+@routine()
 def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
-    bins, growth, state = work
+    bins, growth, state = work.bins, work.growth, work.measure
     start = min(share * growth.part_rows, bins.rows)
     stop = min(start + growth.part_rows, bins.rows)
     if job == PARTITION:

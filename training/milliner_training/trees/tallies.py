@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_training.trees.binning import GAP
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
 from milliner_training.trees.grower import record_cut
-from milliner_training.trees.native import routine, widen
 from milliner_training.trees.sums import NO_SCORE, Rule, best_cut, hessian_of
 
 VARIANCE, GINI, ENTROPY = range(3)
@@ -25,7 +25,7 @@ class Tally(NamedTuple):
 
 @routine()
 def offer_cut(best: Any, column: int, tally: Tally, listed: Listed, count: int, rule: Rule) -> None:
-    has_gaps = widen(listed.bins[0] == GAP)
+    has_gaps = int(listed.bins[0] == GAP)
     values, running, count = listed.bins + has_gaps, listed.running, count - has_gaps
     gaps, total = _sum_of(tally, GAP) if has_gaps else 0, 0
     for i in range(count):
@@ -38,8 +38,8 @@ def offer_cut(best: Any, column: int, tally: Tally, listed: Listed, count: int, 
             score, place = _best_class_cut(tally, values, running, count, gaps * gaps_left, rule)
         if score > best.gain:
             best.gain, best.column, best.gaps_left = score, column, gaps_left
-            above = widen(values[place + 1]) if place + 1 < count else GAP
-            record_cut(best, widen(values[place]), above, running[place], gaps, rule.total)
+            above = int(values[place + 1]) if place + 1 < count else GAP
+            record_cut(best, int(values[place]), above, running[place], gaps, rule.total)
 
 
 @routine()
