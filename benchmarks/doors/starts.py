@@ -24,7 +24,8 @@ from milliner_models.store import Store
 _PEER_COMMANDS = Path(__file__).with_name("peer_commands.py")
 _ONE_ANSWER = """
 import json, milliner, pathlib
-milliner.load("{0}", store="store").predict(json.loads(pathlib.Path("{0}.json").read_bytes()))
+model = milliner.load("{0}", store="store", engine={1!r})
+model.predict(json.loads(pathlib.Path("{0}.json").read_bytes()))
 """
 
 
@@ -66,15 +67,17 @@ def _first_answers(folder: Path, name: str) -> Iterator[list[object]]:
     def command(*parts: object, **variables: str) -> float:
         return run_measured(folder, *parts, **variables)[0]
 
+    def loading(engine: str | None) -> Callable[..., float]:
+        return functools.partial(command, sys.executable, "-c", _ONE_ANSWER.format(name, engine))
+
     def serving(**variables: str) -> float:
         server = servers.ours(folder, **variables)
         return _until_answered(server, f"/v1/models/{name}:predict", body)
 
+    one_answer = functools.partial(command, *peer, "one_answer", name)
     contests: dict[str, tuple[Callable[..., float], Callable[[], float]]] = {
-        "`load` and one row": (
-            functools.partial(command, sys.executable, "-c", _ONE_ANSWER.format(name)),
-            functools.partial(command, *peer, "one_answer", name),
-        ),
+        "`load` and one row": (loading(None), one_answer),
+        'the same with `engine="onnx"`': (loading("onnx"), one_answer),
         "`predict`, 2,000 rows": (
             functools.partial(command, *predict),
             functools.partial(command, *peer, "with_onnxruntime", name),

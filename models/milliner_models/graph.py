@@ -72,10 +72,11 @@ class Graph:
         leading = next(x.dtype for x in operands if isinstance(x, Value | np.ndarray))
         inputs = [self._name(operand, leading) for operand in operands]
         outputs = [self.fresh(leading if dtype is None else dtype) for dtype in dtypes]
-        for key, attribute in attributes.items():
-            if isinstance(attribute, np.ndarray):
-                attributes[key] = numpy_helper.from_array(attribute)
-        self.nodes.append(helper.make_node(kind, inputs, [y.name for y in outputs], **attributes))
+        names = [output.name for output in outputs]
+        node = helper.make_node(kind, inputs, names, domain=attributes.pop("domain", None))
+        given = sorted((key, value) for key, value in attributes.items() if value is not None)
+        node.attribute.extend(_attribute(key, value) for key, value in given)
+        self.nodes.append(node)
         return outputs
 
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
@@ -101,6 +102,15 @@ class Graph:
             return operand.name
         is_array = isinstance(operand, np.ndarray)
         return self.constant(np.asarray(operand, None if is_array else dtype)).name
+
+
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+    if isinstance(value, np.ndarray):
+        return helper.make_attribute(name, numpy_helper.from_array(value))
+    if isinstance(value, list) and value and type(value[0]) is int:
+        # The helper would inspect each of a forest's millions of numbers, twice.
+        return onnx.AttributeProto(name=name, type=onnx.AttributeProto.INTS, ints=value)
+    return helper.make_attribute(name, value)
 
 
 def _declare(value: Value, shape: Axes) -> onnx.ValueInfoProto:
