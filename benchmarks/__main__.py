@@ -7,6 +7,7 @@ SUITES = (
     "tree_predict",
     "networks",
     "media",
+    "media_doors",
     "speech",
     "auto",
     "files",

@@ -1,6 +1,7 @@
 """Runs in the peers' environment: `peer.py NAME THREADS FOLDER` serves one peer on a free port.
 
-The server is as thin as can be, so that nearly all of a request's time is the peer's own.
+The server is as thin as can be, so that nearly all of a request's time is the peer's own. With a
+recording's path after those, faster-whisper prints its text instead.
 """
 
 import base64
@@ -104,4 +105,8 @@ def serve(name: str, threads: int, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    name, threads, folder, *recording = sys.argv[1:]
+    if recording:
+        print(faster_whisper(int(threads), Path(folder))(*recording))
+    else:
+        serve(name, int(threads), Path(folder))

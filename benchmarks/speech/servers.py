@@ -60,16 +60,20 @@ def fill_store(store: Path) -> None:
 
 def milliner(store: Path, workers: int) -> contextlib.AbstractContextManager[str]:
     options = ["--json", "--no-access-log", "--port", 0, "--workers", workers, "--store", store]
-    return _running([*_MILLINER, "serve", *options])
+    return running([*_MILLINER, "serve", *options])
 
 
 def peer(name: str, threads: int) -> contextlib.AbstractContextManager[str]:
+    return running(peer_command(name, threads))
+
+
+def peer_command(name: str, threads: int) -> list[object]:
     python = peer_python("speech", *_REQUIREMENTS)
-    return _running([python, Path(__file__).with_name("peer.py"), name, threads, python.parents[1]])
+    return [python, Path(__file__).with_name("peer.py"), name, threads, python.parents[1]]
 
 
 @contextlib.contextmanager
-def _running(command: Sequence[object]) -> Iterator[str]:
+def running(command: Sequence[object]) -> Iterator[str]:
     arguments = list(map(str, command))
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, env=environment()) as process:
         try:

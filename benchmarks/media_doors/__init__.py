@@ -1,0 +1,178 @@
+"""Pictures, sound and speech through every interface, against code written by hand."""
+
+import argparse
+import functools
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import requests
+
+import milliner
+from benchmarks.harness import peer_python, print_table, run_measured
+from benchmarks.media_doors import material
+from benchmarks.media_doors.doors import (
+    DOORS,
+    Ask,
+    against,
+    milliner_doors,
+    milliseconds,
+    peer_doors,
+)
+from benchmarks.media_doors.peer import median_seconds
+from benchmarks.media_doors.transcribing import report_speech
+from benchmarks.speech import servers
+from milliner_models.machine import usable_cores
+from milliner_models.media.examples import media_batch
+from milliner_models.model import load_model
+from milliner_models.schema import TableInput
+from milliner_models.store import Store
+from milliner_training.media import load_labelled_folder
+
+PARTS = ("doors", "reading", "predict", "speech")
+_REQUIREMENTS = (
+    *("fastapi", "uvicorn[standard]", "python-multipart", "orjson", "onnxruntime"),
+    *("pillow", "pillow-heif", "opencv-python-headless", "soundfile", "soxr", "av"),
+)
+_LIBRARIES = {
+    ".png": ("pillow", "opencv"),
+    ".jpg": ("pillow", "opencv"),
+    ".heic": ("pillow",),
+    ".wav": ("soundfile", "pyav"),
+    ".m4a": ("pyav",),
+}
+# For the threads of the last contender to stop spinning.
+_PAUSE = 0.04
+
+
+class Case(NamedTuple):
+    title: str
+    model: str
+    pattern: str
+    most: int | None = None
+
+
+_REQUESTS = (
+    Case("28 by 28 PNG", "cnn", "small/*/*", 1),
+    Case("64 such PNGs", "cnn", "small/*/*", 64),
+    Case("560 by 420 JPEG", "backbone", "web/*/*", 1),
+    Case("12 MP JPEG", "backbone", "photos/*/*", 1),
+    Case("12 MP HEIC", "backbone", "photo.heic"),
+    Case("4 JPEGs of 12 MP", "backbone", "photos/*/*", 4),
+    Case("1 s WAV", "sound", "clips/speech/*", 1),
+    Case("64 such WAVs", "sound", "clips/speech/*", 64),
+    Case("5 s m4a", "sound", "memo.m4a"),
+    Case("60 s m4a", "sound", "minute.m4a"),
+    Case("120 s WAV, 44 kHz", "sound", "long.wav"),
+)
+_FOLDERS = (
+    Case("5,000 small PNGs", "cnn", "small/*/*"),
+    Case("16 JPEGs of 12 MP", "backbone", "photos/*/*"),
+    Case("500 WAVs of 1 s", "sound", "clips/*/*"),
+)
+
+
+class Bench(NamedTuple):
+    folder: Path
+    store: Path
+    peer_python: Path
+    url: str
+    peer_url: str
+
+    def paths(self, case: Case) -> list[Path]:
+        return sorted(self.folder.glob(case.pattern))[: case.most]
+
+    def fastest_way(self, case: Case, only_reading: bool = False) -> tuple[str, float]:
+        """The peer tries each of its ways in its own process, and keeps the fastest."""
+        paths = self.paths(case)
+        ways = [*_LIBRARIES[paths[0].suffix]]
+        ways += [f"{library}+threads" for library in ways if len(paths) > 1]
+        asked = {"files": list(map(str, paths)), "ways": ways, "only_reading": only_reading}
+        way, seconds = requests.post(f"{self.peer_url}/{case.model}/choose", json=asked).json()
+        time.sleep(_PAUSE)
+        return way, seconds
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks media_doors", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", default="", help="the cases whose title or model has this text")
+    parser.add_argument("--keep", type=Path, help="keep files and models here between runs")
+    arguments = parser.parse_args(argv)
+    python = peer_python("media_doors", *_REQUIREMENTS)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).resolve()
+        store = folder / "store"
+        if not store.exists():
+            material.write_files(folder, python)
+            material.train_models(folder, Store(store))
+        with (
+            servers.milliner(store, workers=1) as url,
+            servers.running([python, material.PEER, "serve", store]) as peer_url,
+        ):
+            _report(Bench(folder, store, python, url, peer_url), arguments.parts, arguments.only)
+        if "speech" in arguments.parts:
+            report_speech(folder)
+
+
+def _report(bench: Bench, parts: list[str], only: str) -> None:
+    requested, folders = (
+        [case for case in cases if only in case.title + case.model]
+        for cases in (_REQUESTS, _FOLDERS)
+    )
+    if "doors" in parts:
+        header = ["ms, and times the peer's speed", "model", "peer", "engine alone", "Python"]
+        print_table([*header, *DOORS], (_doors(bench, case) for case in requested))
+    rows = {"reading": _reading, "predict": _predicting}
+    titles = {"reading": "reading for training", "predict": "`milliner predict`"}
+    for part in (part for part in rows if part in parts):
+        header = [titles[part], "peer", "ms, and times the peer's speed"]
+        print_table(header, (rows[part](bench, case) for case in folders))
+
+
+def _doors(bench: Bench, case: Case) -> list[str]:
+    files, store = [path.read_bytes() for path in bench.paths(case)], Store(bench.store)
+    engine = load_model(store, store.manifest(case.model), threads=usable_cores())
+    assert not isinstance(engine.input, TableInput)
+    values, model = media_batch(files, engine.input).values, _loaded(bench.store, case.model)
+    expected = model.predict(files).predictions
+
+    def seconds_of(ask: Ask) -> float:
+        assert ask() == expected, f"the answers for {case.title} differ"
+        return median_seconds(ask)
+
+    way, by_hand = bench.fastest_way(case)
+    cells = [case.title, case.model, way, milliseconds(median_seconds(lambda: engine.run(values)))]
+    cells.append(against(seconds_of(lambda: model.predict(files).predictions), by_hand))
+    ours = milliner_doors(bench.url, case.model, files)
+    theirs = peer_doors(bench.peer_url, case.model, files)
+    peers = {ask: seconds_of(ask) for ask in dict.fromkeys(theirs.values())}
+    time.sleep(_PAUSE)
+    return cells + [
+        against(seconds_of(ours[door]), peers[theirs[door]]) if door in ours else ""
+        for door in DOORS
+    ]
+
+
+def _reading(bench: Bench, case: Case) -> list[str]:
+    way, by_hand = bench.fastest_way(case, only_reading=True)
+    manifest, folder = Store(bench.store).manifest(case.model), case.pattern.split("/")[0]
+    schema: Any = manifest.input, manifest.output
+    seconds = median_seconds(lambda: load_labelled_folder(bench.folder / folder, *schema))
+    return [case.title, way, against(seconds, by_hand)]
+
+
+def _predicting(bench: Bench, case: Case) -> list[str]:
+    way, folder = bench.fastest_way(case, only_reading=True)[0], case.pattern.split("/")[0]
+    script = (bench.peer_python, material.PEER, "predict", bench.store, case.model, way, folder)
+    command = (sys.executable, "-m", "milliner", "predict", case.model, folder, "--store", "store")
+    by_hand = min(run_measured(bench.folder, *script)[0] for _ in range(2))
+    seconds = min(run_measured(bench.folder, *command)[0] for _ in range(2))
+    return [case.title, way, against(seconds, by_hand)]
+
+
+@functools.cache
+def _loaded(store: Path, name: str) -> Any:
+    return milliner.load(name, store=store)
