@@ -1,16 +1,19 @@
+import io
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.media.examples import loudest_part, media_batch
-from milliner_models.media.pictures import decode_picture, picture_size
+from milliner_models.media.examples import media_batch, prepare, quick_example
+from milliner_models.media.loudest import loudest_part
+from milliner_models.media.pictures import decode_picture, picture_size, plain_png
 from milliner_models.schema import AudioInput, ImageInput
 from tests.support.pictures import drawn, quarters, saved, turned
 from tests.support.recordings import encode
@@ -160,7 +163,53 @@ def test_a_sound_is_centred_wherever_it_was(before, after):
     assert np.allclose(np.flatnonzero(abs(clip) > 0.01)[[0, -1]], [2000, 6000], atol=10)
 
 
-@given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([0, 1]))
-def test_a_clip_has_the_length_asked_for(given_length, length, level):
-    samples = np.random.default_rng(0).normal(0, level, given_length).astype(np.float32)
-    assert loudest_part(samples, length).shape == (length,)
+@given(st.integers(1, 3000), st.integers(1, 1500), st.integers(0, 999))
+def test_the_loudest_part_is_the_one_that_trying_every_window_finds(count, length, seed):
+    random = np.random.default_rng(seed)
+    levels = np.repeat(random.choice([0, 0.01, 1], count // 200 + 1), 200)[:count]
+    samples = np.float32(random.normal(size=count) * levels)
+    padded = np.pad(samples - samples.mean(), length)
+    loudness = np.convolve(np.float64(padded) ** 2, np.ones(length), "valid")
+    first = last = loudness.argmax()
+    loud = np.r_[loudness >= 0.99 * loudness.max(), False]
+    while loud[first - 1]:
+        first -= 1
+    while loud[last + 1]:
+        last += 1
+    expected = padded[(first + last) // 2 :][:length]
+    np.testing.assert_allclose(loudest_part(samples, length), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_plain_png_needs_no_preparing(mode):
+    image = quarters(12, 8).convert(mode)
+    input = ImageInput(8, 12, len(mode))
+    assert np.array_equal(quick_example(saved(image), input).squeeze(), image)
+    others = turned(image, 3, "PNG"), saved(image, transparency=image.getpixel((0, 0)))
+    for content in (*others, saved(image.convert("P")), saved(image.resize((8, 12)))):
+        assert plain_png(content, input) is None
+    with pytest.raises(InvalidInput, match="damaged"):
+        prepare(saved(image)[:43] + b"\xff" + saved(image)[44:], input)
+
+
+def test_a_heic_s_thumbnail_is_read_if_it_is_large_enough(monkeypatch):
+    content = io.BytesIO()
+    pillow_heif.from_pillow(quarters(192, 128)).save(content, thumbnails=[96])
+    resize, sizes = Image.Image.resize, []
+    monkeypatch.setattr(
+        Image.Image,
+        "resize",
+        lambda image, *a, **k: sizes.append(image.size) or resize(image, *a, **k),
+    )
+    for side in (64, 80):
+        pixels = decode_picture(content.getvalue(), ImageInput(side, side, 3, "crop"))
+        assert np.allclose(pixels[[8, -8], [8, -8]], [[200, 40, 40], [255, 255, 255]], atol=12)
+    assert sizes == [(96, 64), (192, 128)]
+
+
+def test_files_decoded_side_by_side_keep_their_order_and_their_errors():
+    noises = np.random.default_rng(0).integers(256, size=(5, 100, 100, 3), dtype=np.uint8)
+    files, input = list(map(saved, noises)), ImageInput(100, 100, 3)
+    assert np.array_equal(media_batch(files, input, threads=2).values, noises)
+    with pytest.raises(InvalidInput, match="Row 2"):
+        media_batch([*files[:2], files[2][:-500], b"", *files], input, threads=2)

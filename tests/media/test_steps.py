@@ -40,7 +40,7 @@ def test_both_engines_give_the_same_log_mel(rate):
     native = step.compile(1)(clips)
     assert native.shape == (4, *step.check((rate,)))
     np.testing.assert_allclose(exported, native, atol=3e-7)
-    np.testing.assert_allclose(step.features(clips), native, atol=1e-3)
+    np.testing.assert_allclose(step.kernel(np.float32)(clips), native, atol=1e-3)
     assert step.compile(1)(clips[:0]).shape == (0, *native.shape[1:])
 
 

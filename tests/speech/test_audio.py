@@ -59,6 +59,13 @@ def test_a_wav_whose_recorder_never_wrote_its_size(stated):
     assert len(decode_audio(wav(bytes(2 * RATE), stated=stated), RATE)) == RATE
 
 
+def test_a_plain_wav_gives_what_the_decoder_would():
+    content = wav(np.int16(TONE * 32767).tobytes()) + b"LIST\4\0\0\0INFO"
+    plain = audio.plain_wav(content, RATE, RATE)
+    assert plain.dtype == np.float32 and np.array_equal(plain, audio._decoded(content, RATE, 1))
+    assert len(decode_audio(content[:1045], RATE)) == 500
+
+
 def test_joined_files_may_change_their_rate():
     bare = {"id3v2_version": "0", "write_xing": "0"}
     parts = [encode(TONE, ("mp3", "libmp3lame", rate, "mono"), bare) for rate in (44_100, 22_050)]

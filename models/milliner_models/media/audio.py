@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import wave
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
@@ -25,17 +26,39 @@ _ONLY_RECORDINGS = {
     "protocol_whitelist": "none",
     # Nothing is decoded just to describe a stream, so a cover or a video track costs nothing.
     "codec_whitelist": "none",
+    # Or a WAV's samples would be searched for a compressed stream, for longer than all the rest.
+    "max_probe_packets": "0",
 }
 # Opus has the shortest packets, of 2.5 ms.
 _PACKETS_A_SECOND = 400
+_BLOCK_SAMPLES = 1 << 15
+# Apple pads a WAV's header to this length.
+_WAV_HEADER_BYTES = 4096
 
 
 def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS) -> Array:
     """Float32 samples within ±1, the mean of the channels. A file cut short gives what it holds."""
-    import av
-
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The recording is over the limit of {MAX_BYTES:,} bytes.")
+    samples = plain_wav(content, sample_rate, int(min(max_seconds * sample_rate, MAX_SAMPLES)))
+    return _decoded(content, sample_rate, max_seconds) if samples is None else samples
+
+
+def plain_wav(content: bytes, sample_rate: int, most_samples: int) -> Array | None:
+    """The samples of a whole 16-bit mono WAV at this rate, which needs no decoder."""
+    header = io.BytesIO(content[:_WAV_HEADER_BYTES])
+    with contextlib.suppress(wave.Error, EOFError, RuntimeError), wave.open(header) as file:
+        channels, width, rate, count, *_ = file.getparams()
+        held = (len(content) - header.tell()) // 2
+        if (channels, width, rate) == (1, 2, sample_rate) and 0 < count <= min(held, most_samples):
+            levels: Array = np.frombuffer(content, "<i2", count, header.tell())
+            return np.asarray(levels * np.float32(2**-15))
+    return None
+
+
+def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Array:
+    import av
+
     try:
         with av.open(
             io.BytesIO(content), "r", container_options=_ONLY_RECORDINGS, metadata_errors="ignore"
@@ -44,13 +67,15 @@ def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECO
             if stream is None:
                 raise _undecodable("The file has no sound track that can be decoded.")
             frames = _frames(_packets(container, stream, max_seconds), stream.codec_context)
-            pieces = list(_resampled(_within_limits(frames, max_seconds), sample_rate))
+            blocks = _within_limits(_joined(frames), max_seconds)
+            pieces = list(_resampled(blocks, sample_rate))
     except (av.FFmpegError, OSError) as error:
         problem = "is damaged or in another format" if content else "is empty"
         raise _undecodable(f"The recording {problem}. Send {FORMATS}.") from error
     if not pieces:
         raise _undecodable("The recording holds no sound: it ends after its header, or is damaged.")
-    samples: Array = np.nan_to_num(np.concatenate(pieces), copy=False)
+    samples: Array = np.concatenate(pieces)
+    samples[np.isnan(samples)] = 0
     return samples.clip(-1, 1, out=samples)
 
 
@@ -88,6 +113,26 @@ def _frames(packets: list[Any], decoder: Any) -> Iterator[Any]:
                 yield silence
 
 
+def _joined(frames: Iterable[Any]) -> Iterator[Any]:
+    """A codec's frames are so short that each step would spend its time on starting."""
+    import av
+
+    for _, alike in groupby(frames, _form):
+        queue = av.AudioFifo()
+        for frame in alike:
+            frame.pts = None  # or the queue would refuse a gap
+            queue.write(frame)
+            if queue.samples >= _BLOCK_SAMPLES:
+                yield queue.read()
+        if queue.samples:
+            yield queue.read()
+
+
+def _form(frame: Any) -> tuple[int, str, str]:
+    """Joined files change these part-way."""
+    return frame.sample_rate, frame.layout.name, frame.format.name
+
+
 def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
     seconds, samples = 0.0, 0
     for frame in frames:
@@ -107,16 +152,16 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
 
 
 def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
-    """Joined files change their rate or channels part-way, and each part needs a resampler."""
     import av
 
-    for _, alike in groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
-        resampler: Any = av.AudioResampler("flt", rate=sample_rate, frame_size=sample_rate)
+    for _, alike in groupby(frames, _form):
+        resampler: Any = av.AudioResampler("flt", rate=sample_rate, threads=1)
         for frame in chain(alike, [None]):
             for piece in resampler.resample(frame):
                 channels = piece.layout.nb_channels
-                interleaved = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
-                yield interleaved.reshape(-1, channels) @ np.full(channels, 1 / channels, "f4")
+                samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
+                shares = np.full(channels, 1 / channels, np.float32)
+                yield samples if channels == 1 else samples.reshape(-1, channels) @ shares
 
 
 def _undecodable(message: str) -> InvalidInput:

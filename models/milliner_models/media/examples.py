@@ -1,33 +1,47 @@
 """Files -> a model's examples: the one preparation behind training, the server and `predict`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch
 from milliner_models.errors import InvalidInput
-from milliner_models.media.audio import decode_audio
+from milliner_models.media.audio import decode_audio, plain_wav
+from milliner_models.media.loudest import loudest_part
 from milliner_models.schema import AudioInput, ImageInput
+
+Media: TypeAlias = ImageInput | AudioInput
+T = TypeVar("T")
 
 MAX_RECORDING_SECONDS = 600.0
 
+# Smaller files take so little decoding that threads would only queue for the GIL.
+_THREADED_BYTES = {ImageInput: 20_000, AudioInput: 200_000}
+_QUICK_BYTES, _QUICK_PIXELS = 1 << 17, 64 * 64
 
-def media_batch(files: Sequence[bytes], input: ImageInput | AudioInput) -> Batch:
+
+def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch:
     values = empty_examples(len(files), input)
-    for row, content in enumerate(files):
+
+    def prepare_row(row: int) -> None:
         try:
-            values[row] = prepare(content, input)
+            values[row] = prepare(files[row], input)
         except InvalidInput as error:
             raise type(error)(f"Row {row}: {error}", code=error.code, row=row) from error
+
+    for_each_row(prepare_row, len(files), threads if worth_threads(files, input) else 1)
     return Batch(values, [])
 
 
-def empty_examples(rows: int, input: ImageInput | AudioInput) -> Array:
+def empty_examples(rows: int, input: Media) -> Array:
     return np.empty((rows, *input.shape), np.uint8 if isinstance(input, ImageInput) else np.float32)
 
 
-def prepare(content: bytes, input: ImageInput | AudioInput) -> Array:
+def prepare(content: bytes, input: Media) -> Array:
     if isinstance(input, AudioInput):
         samples = decode_audio(content, input.sample_rate, MAX_RECORDING_SECONDS)
         return loudest_part(samples, input.samples)
@@ -37,15 +51,25 @@ def prepare(content: bytes, input: ImageInput | AudioInput) -> Array:
     return decode_picture(content, input)
 
 
-def loudest_part(samples: Array, length: int) -> Array:
-    """The `length` samples that hold the most sound, centred, with silence where there are none."""
-    samples = samples - samples.mean()  # some microphones add a constant
-    so_far = np.square(np.pad(samples, length), dtype=np.float64).cumsum()
-    loudness = so_far[length:] - so_far[:-length]
-    # A short sound is in many windows that are all but equally loud: take the middle one.
-    best = int(loudness.argmax())
-    quieter = np.flatnonzero(loudness < 0.99 * loudness[best])
-    first = quieter[quieter < best].max(initial=-1) + 1
-    last = quieter[quieter > best].min(initial=len(loudness)) - 1
-    start = (first + last) // 2 + 1
-    return np.pad(samples, length)[start : start + length]
+def quick_example(content: bytes, input: Media) -> Array | None:
+    """What `prepare` gives, for a file so small and plain that it cannot take long."""
+    if len(content) > _QUICK_BYTES:
+        return None
+    if isinstance(input, AudioInput):
+        samples = plain_wav(content, input.sample_rate, _QUICK_BYTES)
+        return None if samples is None else loudest_part(samples, input.samples)
+
+    from milliner_models.media.pictures import plain_png
+
+    return plain_png(content, input) if math.prod(input.shape[:2]) <= _QUICK_PIXELS else None
+
+
+def worth_threads(files: Sequence[bytes], input: Media) -> bool:
+    return sum(map(len, files)) > len(files) * _THREADED_BYTES[type(input)]
+
+
+def for_each_row(work: Callable[[int], T], rows: int, threads: int) -> list[T]:
+    if min(rows, threads) <= 1:
+        return list(map(work, range(rows)))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, range(rows)))

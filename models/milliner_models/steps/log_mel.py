@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
@@ -17,7 +16,8 @@ if TYPE_CHECKING:
 
 # Keeps a silent clip from being divided by zero.
 _LEAST_PEAK = 1e-9
-_ROWS_AT_ONCE = 16
+# The frames of a clip take many times its own memory, and should stay in the cache.
+_SAMPLES_AT_ONCE = 1 << 15
 
 
 class LogMel(StoredStep, frozen=True, tag="log_mel"):
@@ -43,23 +43,28 @@ class LogMel(StoredStep, frozen=True, tag="log_mel"):
         return ((shape[0] - self.frame) // self.hop + 1, self.filters.shape[1])
 
     def compile(self, threads: int) -> Kernel:
+        return self.kernel(np.float64)
+
+    def kernel(self, precision: type[np.floating[Any]]) -> Kernel:
+        """Training needs only float32."""
+        window, filters = self._window().astype(precision), self.filters.astype(precision)
+
         def run(clips: Array) -> Array:
-            # In parts, as the frames of a clip take many times its own memory.
-            parts = np.array_split(clips, len(clips) // _ROWS_AT_ONCE + 1)
-            features = [self.features(part.astype(np.float64)) for part in parts]
-            return np.concatenate(features, dtype=np.float32)
+            count = (clips.shape[1] - self.frame) // self.hop + 1
+            features = np.empty((len(clips), count, filters.shape[1]), np.float32)
+            at_once = max(1, _SAMPLES_AT_ONCE // clips.shape[1])
+            for start in range(0, len(clips), at_once):
+                part = np.ascontiguousarray(clips[start : start + at_once], precision)
+                steps = part.strides[0], self.hop * part.itemsize, part.itemsize
+                frames = np.ndarray((len(part), count, self.frame), precision, part, strides=steps)
+                spectrum = np.fft.rfft(frames * window).view(precision)
+                np.square(spectrum, out=spectrum)
+                bands = (spectrum[..., ::2] + spectrum[..., 1::2]) @ filters
+                bands /= bands.max(axis=(1, 2), keepdims=True) + _LEAST_PEAK
+                features[start : start + at_once] = np.log(bands + self.floor) * self._scale() + 1
+            return features
 
         return run
-
-    def features(self, clips: Array) -> Array:
-        """The step in the clips' own precision: training needs only float32."""
-        frames = sliding_window_view(clips, self.frame, axis=1)[:, :: self.hop]
-        spectrum = np.fft.rfft(frames * self._window().astype(clips.dtype))
-        power = np.square(spectrum.real) + np.square(spectrum.imag)
-        bands = power @ self.filters.astype(clips.dtype)
-        bands /= bands.max(axis=(1, 2), keepdims=True) + _LEAST_PEAK
-        features: Array = np.log(bands + self.floor) * self._scale() + 1
-        return features
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         signal = graph.op("Unsqueeze", graph.cast(x, np.float64), np.array([2]))

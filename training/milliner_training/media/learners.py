@@ -58,7 +58,7 @@ class NetworkLearner(Learner, frozen=True, kw_only=True):
     def _draw(self, X: Array) -> Draw:
         if self.log_mel is None:
             return draw_pictures(X)
-        draw, features = draw_recordings(X), self.log_mel.features
+        draw, features = draw_recordings(X), self.log_mel.kernel(np.float32)
         return lambda rows, random: features(draw(rows, random))
 
 

@@ -11,6 +11,7 @@ from milliner_models.arrays import Array
 from milliner_models.description import Description
 from milliner_models.errors import InvalidInput
 from milliner_models.importers.backbone import Pixels
+from milliner_models.media.examples import Media
 from milliner_models.schema import AudioInput, ImageInput, Input, Target, tag_of
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.combine import Chain
@@ -20,7 +21,7 @@ from milliner_training.kinds import make_learner
 from milliner_training.learning import Dataset, Learner
 from milliner_training.media import sound
 from milliner_training.media.learners import HeadLearner, NetworkLearner
-from milliner_training.media.reading import LabelledFiles, Media, read_dataset
+from milliner_training.media.reading import LabelledFiles, read_dataset
 from milliner_training.media.sizing import NETWORK_SIDE, Pictures, survey
 from milliner_training.media.starting import DEFAULT_BACKBONE_SIZE, named_start, usual_backbone
 from milliner_training.networks.learners import CNN, MLP, Linear

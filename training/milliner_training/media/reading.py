@@ -1,36 +1,38 @@
 """A folder's files -> examples, with a note for every file that is not among them."""
 
 import contextlib
+import io
 import logging
 import math
 import os
+import stat
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.errors import InvalidInput, TooLarge, listed
 from milliner_models.machine import usable_cores
 from milliner_models.matching import Vocabulary, as_category
 from milliner_models.media import audio
-from milliner_models.media.examples import empty_examples, prepare
+from milliner_models.media.examples import (
+    Media,
+    empty_examples,
+    for_each_row,
+    prepare,
+    worth_threads,
+)
 from milliner_models.media.folders import files_by_class, is_document
-from milliner_models.schema import AudioInput, Classification, ImageInput, Input, Label, Target
+from milliner_models.schema import Classification, ImageInput, Input, Label, Target
 from milliner_training.comparison import fingerprints
 from milliner_training.learning import Dataset, Examples
-
-Media: TypeAlias = ImageInput | AudioInput
 
 MAX_EXAMPLE_BYTES = 8 << 30
 
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _MOST_LISTED = 500
-# Smaller files take so little decoding that threads would only queue for the GIL.
-_THREADED_BYTES = 20_000
 
 
 class LabelledFiles:
@@ -92,15 +94,16 @@ class LabelledFiles:
                 return str(error)
             return None
 
-        large = sum(map(len, self.sample(8))) > 8 * _THREADED_BYTES
-        problems = _for_each(read_row, len(files), usable_cores() if large else 1)
+        threads = usable_cores() if worth_threads(self.sample(8), input) else 1
+        problems = for_each_row(read_row, len(files), threads)
         names: list[str] = []
         for row, ((file, name), problem) in enumerate(zip(files, problems, strict=True)):
             if problem:
                 self._unread[problem].append(file)
-            else:
+                continue
+            if row > len(names):
                 X[len(names)] = X[row]
-                names.append(name)
+            names.append(name)
         if not names:
             raise InvalidInput(
                 f"No file in {self.folder} can be read. {files[0][0]}: {problems[0]}"
@@ -115,10 +118,8 @@ class LabelledFiles:
         ]
 
     def _listed(self, files: Sequence[str]) -> str:
-        names = [os.path.relpath(file, self.folder) for file in files[:_MOST_LISTED]]
-        printable = [name if name.isprintable() else ascii(name) for name in names]
-        more = f" and {len(files) - len(names):,} more" if len(files) > len(names) else ""
-        return ", ".join(printable) + more
+        names = [os.path.relpath(file, self.folder) for file in files]
+        return listed([name if name.isprintable() else ascii(name) for name in names], _MOST_LISTED)
 
 
 def read_dataset(files: LabelledFiles, input: Media, inherited: Target | None) -> Dataset:
@@ -185,20 +186,17 @@ def _copies(X: Array, y: Array, notes: list[str]) -> Array | None:
     return np.asarray(groups)
 
 
-def _for_each(work: Callable[[int], str | None], count: int, threads: int) -> list[str | None]:
-    if threads == 1:
-        return list(map(work, range(count)))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, range(count)))
-
-
 def _content(file: str) -> bytes:
-    path = Path(file)
+    """Without pathlib, which would take longer than decoding a small picture."""
     try:
-        if not path.is_file():
-            raise InvalidInput("It is a broken link, or no ordinary file.")
-        if path.stat().st_size > audio.MAX_BYTES:
+        status = os.stat(file)  # noqa: PTH116
+        if not stat.S_ISREG(status.st_mode):
+            raise InvalidInput("It is no ordinary file.")
+        if status.st_size > audio.MAX_BYTES:
             raise TooLarge(f"It is larger than the limit of {audio.MAX_BYTES:,} bytes.")
-        return path.read_bytes()
+        with io.FileIO(file) as opened:
+            return opened.readall()
+    except FileNotFoundError as error:
+        raise InvalidInput("It is a broken link.") from error
     except OSError as error:
         raise InvalidInput(f"{error.strerror}.") from error

@@ -9,7 +9,8 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.media import audio, pictures
-from milliner_models.media.examples import MAX_RECORDING_SECONDS, loudest_part
+from milliner_models.media.examples import MAX_RECORDING_SECONDS
+from milliner_models.media.loudest import loudest_part
 from milliner_models.schema import ImageInput
 from milliner_training.media import sound
 from milliner_training.media.reading import LabelledFiles
@@ -66,7 +67,7 @@ def survey(files: LabelledFiles) -> Pictures | list[Array]:
             with contextlib.suppress(InvalidInput):
                 clip = audio.decode_audio(content, sound.RATE, MAX_RECORDING_SECONDS)
                 length = min(len(clip), int(sound.MOST_SECONDS * sound.RATE))
-                clips.append(loudest_part(clip, length).copy())
+                clips.append(loudest_part(clip, length))
     if len(clips) > 2 * len(sizes):
         return clips
     if not sizes:
