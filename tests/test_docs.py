@@ -1,42 +1,77 @@
 """Runs the `sh` and `python` blocks of each page, in order, and follows every link."""
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.needs import PENGUINS, ROOT
+from tests.support.needs import PENGUINS, ROOT, program
+from tests.support.ports import free_port
 
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHELL = ["bash", "-euo", "pipefail", "-c"]
+ADDRESS = "127.0.0.1:8000"
+SERVE = re.compile(r"^milliner serve *(#.*)?$", re.MULTILINE)
+# For a page that calls a server without starting one.
+PENGUINS_SERVED = """
+milliner train penguins.csv --target species --name penguins --model boosting
+milliner serve
+"""
 
 
 def name_of(page):
     return page.name
 
 
+def script_of(page, port):
+    """One script, so that Python blocks share their variables. A server goes to the background."""
+    blocks = BLOCK.findall(page.read_text())
+    code = "".join(code for _, code in blocks)
+    if ADDRESS in code and not SERVE.search(code):
+        blocks.insert(0, ("sh", PENGUINS_SERVED))
+    script = "import subprocess\n" + "".join(
+        code if language == "python" else f"subprocess.check_call({in_shell(code, port)!r})\n"
+        for language, code in blocks
+    )
+    return script.replace(ADDRESS, f"127.0.0.1:{port}")
+
+
+def in_shell(code, port):
+    ready = f"curl --retry 120 --retry-all-errors --retry-delay 1 {ADDRESS}/v2/health/ready"
+    return [*SHELL, SERVE.sub(f"milliner serve --port {port} &\n{ready}", code)]
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=name_of)
 def test_the_examples_run(page, tmp_path):
-    shutil.copy(PENGUINS, tmp_path)
+    script = script_of(page, free_port())
+    if "curl" in script:
+        program("curl")
+    for folder in (tmp_path, tmp_path / PENGUINS.parent.relative_to(ROOT)):
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PENGUINS, folder)
+    (tmp_path / ".curlrc").write_text("fail-with-body\nno-progress-meter\nnoproxy = *\n")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    # One script, so that a page's Python blocks share their variables.
-    script = "import subprocess\n" + "".join(
-        code if language == "python" else f"subprocess.check_call({[*SHELL, code]!r})\n"
-        for language, code in BLOCK.findall(page.read_text())
-    )
-    command, environment = [sys.executable, "-c", script], os.environ | {"PATH": path}
-    finished = subprocess.run(
-        command, cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert finished.returncode == 0, finished.stderr
+    environment = os.environ | {"PATH": path, "CURL_HOME": str(tmp_path)}
+    # With -P, the folder that holds the README's table is not taken for the package.
+    command = [sys.executable, "-P", "-c", script]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, process_group=0) as examples:
+        try:
+            assert examples.wait() == 0
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(examples.pid, signal.SIGINT)
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("*.md")], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=name_of
+)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
