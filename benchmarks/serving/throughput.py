@@ -19,7 +19,7 @@ from benchmarks.serving.workload import (
     random_rows,
 )
 from milliner_models.arrays import Array
-from milliner_models.model import Model
+from milliner_models.model import model_of
 
 PREDICT = f"/v1/models/{NAME}:predict"
 CONNECTIONS = 32
@@ -157,6 +157,6 @@ def _probabilities(reply: Any) -> Any:
 
 
 def _check(workload: Workload, rows: Array, probabilities: Any) -> None:
-    expected = Model(workload.description).run(rows.astype(np.float32)).probabilities
+    expected = model_of(workload.description).run(rows.astype(np.float32)).probabilities
     assert expected is not None
     np.testing.assert_allclose(np.ravel(probabilities), expected.ravel(), atol=1e-5)

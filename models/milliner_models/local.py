@@ -9,7 +9,7 @@ from milliner_models.engines import EngineName
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import as_examples, file_content, is_array, is_file, is_frame
 from milliner_models.machine import usable_cores
-from milliner_models.model import Model, load_model, plain_predictions
+from milliner_models.model import Model, load_model, model_of, plain_predictions
 from milliner_models.predictions import Predictions
 from milliner_models.rows import RowDecoder
 from milliner_models.schema import Classification, Multilabel, TableInput
@@ -34,7 +34,7 @@ class LocalModel:
     @staticmethod
     def from_file(path: Path, engine: EngineName | None = None) -> "LocalModel":
         description = Description.from_json(path.read_bytes())
-        return LocalModel(Model(description, engine, usable_cores()), path.stem, None)
+        return LocalModel(model_of(description, engine, usable_cores()), path.stem, None)
 
     def predict(self, rows: Any) -> Predictions:
         """`rows` is dicts, lists, a NumPy array or a data frame; or paths, open files or bytes."""

@@ -1,55 +1,62 @@
 """A described model that is ready to answer."""
 
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 from milliner_models.batch import Outputs
 from milliner_models.description import Description
 from milliner_models.engines import Engine, EngineName, faster_engine, native_engine, onnx_engine
 from milliner_models.errors import InvalidInput, require
-from milliner_models.schema import Classification, Multilabel, Output, tag_of
+from milliner_models.schema import Classification, Input, Multilabel, Output, tag_of
 from milliner_models.store import Manifest, Store
 
 
-class Model:
+class Model(NamedTuple):
     """`run` takes a `Batch`'s values. Only what the engine needs stays in memory."""
 
-    def __init__(
-        self,
-        description: Description,
-        engine: EngineName | None = None,
-        threads: int = 1,
-        onnx_model: bytes | None = None,
-    ) -> None:
-        self.input, self.output = description.input, description.output
-        self.engine = engine or faster_engine(description)
-        self.run: Engine
-        if self.engine == "native":
-            self.run = native_engine(description, threads)
-        else:
-            onnx_model = onnx_model or _exported(description)
-            self.run = onnx_engine(onnx_model, self.input, self.output, threads)
+    input: Input
+    output: Output
+    run: Engine
 
 
-def load_description(store: Store, manifest: Manifest) -> Description:
-    if manifest.runtime != "described":
-        raise InvalidInput(
-            f"{manifest.name} is an imported {manifest.runtime} model that takes "
-            f"{tag_of(manifest.input)} input; this needs one with a model.json."
-        )
-    description = Description.from_json(store.read(manifest, "model.json"))
-    same = (description.input, description.output) == (manifest.input, manifest.output)
-    require(same, "its manifest and its model.json describe different schemas")
-    return description
+def model_of(description: Description, engine: EngineName | None = None, threads: int = 1) -> Model:
+    source, output = description.input, description.output
+    if (engine or faster_engine(description)) == "native":
+        return Model(source, output, native_engine(description, threads))
+    # The onnx package is large, and a server, which has the stored file, never needs it.
+    from milliner_models.export import to_onnx
+
+    return Model(source, output, onnx_engine(to_onnx(description), source, output, threads))
 
 
 def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> Model:
-    description = load_description(store, manifest)
-    engine = engine or faster_engine(description)
-    onnx_model = store.read(manifest, "model.onnx") if engine == "onnx" else None
-    return Model(description, engine, threads, onnx_model)
+    source, output = _schema_of(manifest)
+    if (engine or manifest.engine) != "onnx":
+        description = load_description(store, manifest)
+        if (engine or faster_engine(description)) == "native":
+            return model_of(description, "native", threads)
+    exported = store.read(manifest, "model.onnx")
+    return Model(source, output, onnx_engine(exported, source, output, threads))
+
+
+def load_description(store: Store, manifest: Manifest) -> Description:
+    schema = _schema_of(manifest)
+    description = Description.from_json(store.read(manifest, "model.json"))
+    same = (description.input, description.output) == schema
+    require(same, "its manifest and its model.json describe different schemas")
+    return description
+
+
+def _schema_of(manifest: Manifest) -> tuple[Input, Output]:
+    source, output = manifest.input, manifest.output
+    if not (isinstance(source, Input) and isinstance(output, Output)):
+        raise InvalidInput(
+            f"{manifest.name} is an imported {manifest.runtime} model that takes "
+            f"{tag_of(source)} input; this needs one with a model.json."
+        )
+    return source, output
 
 
 def plain_predictions(outputs: Outputs, output: Output) -> list[Any]:
@@ -61,10 +68,3 @@ def plain_predictions(outputs: Outputs, output: Output) -> list[Any]:
     if isinstance(output, Multilabel):
         return [list(compress(output.classes, row)) for row in values]
     return values
-
-
-def _exported(description: Description) -> bytes:
-    # The onnx package is large, and a server, which has the stored file, never needs it.
-    from milliner_models.export import to_onnx
-
-    return to_onnx(description)

@@ -6,6 +6,7 @@ from typing import Any
 from milliner_models.agreement import check_agreement
 from milliner_models.arrays import Array
 from milliner_models.description import Description
+from milliner_models.engines import faster_engine
 from milliner_models.export import to_onnx
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published, release
@@ -33,6 +34,7 @@ def add_description(
         name,
         {**checked_files(description, examples), **(extra_files or {})},
         runtime="described",
+        engine=faster_engine(description),
         input=description.input,
         output=description.output,
         rows=rows,

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import milliner
+from milliner_models.engines import faster_engine
 from milliner_models.model import load_description, load_model
+from milliner_models.publishing import publish
 from milliner_models.schema import tag_of
 from milliner_models.steps import step_types
+from milliner_models.store import Store
 from tests.support.needs import PENGUINS, ROOT
 from tests.support.stored import EXPECTED, STORED, read_expected
 
@@ -50,3 +53,15 @@ def test_a_stored_speech_model_gives_its_answer():
     """A tiny Whisper with made-up weights, which says two words whatever it hears."""
     model = milliner.load("speech", store=STORED / "0.1.0")
     assert model.predict(STORED / "0.1.0" / "speech" / "clip.ogg").predictions == ["still reads"]
+
+
+def test_a_model_for_onnxruntime_is_loaded_without_its_description(tmp_path):
+    stored = (read_expected(path)[:4] for path in EXPECTED)
+    old, manifest, values, prediction = next(
+        found for found in stored if faster_engine(load_description(*found[:2])) == "onnx"
+    )
+    store = Store(tmp_path)
+    publish(store, "m", load_description(old, manifest), values)
+    (tmp_path / "m" / "1" / "model.json").unlink()
+    outputs = load_model(store, store.manifest("m")).run(values)
+    np.testing.assert_allclose(outputs.prediction, prediction, rtol=1e-5)

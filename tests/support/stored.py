@@ -17,7 +17,7 @@ import milliner
 from milliner_models.agreement import made_up_examples, probes
 from milliner_models.arrays import decode_array, encode_array
 from milliner_models.description import Description
-from milliner_models.model import Model, load_description
+from milliner_models.model import model_of, load_description
 from milliner_models.publishing import publish
 from milliner_models.store import Store
 from milliner_training.ensembles.per_label import PerLabel
@@ -50,7 +50,7 @@ def _write_expected(store, name):
     description = load_description(store, store.manifest(name))
     values = probes(description, made_up_examples(description))
     values = values[:: max(3, len(values) // 20)]
-    text = msgspec.json.encode([values, *Model(description).run(values)], enc_hook=encode_array)
+    text = msgspec.json.encode([values, *model_of(description).run(values)], enc_hook=encode_array)
     Path(store.location, name, "expected.json").write_bytes(text)
 
 

@@ -23,6 +23,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     version: int
     created: str
     runtime: Literal["described", "speech", "onnx"]
+    # The faster engine. Where it is onnxruntime, loading need not read model.json to find out.
+    engine: Literal["native", "onnx"] | None = None
     input: AnyInput
     output: AnyOutput
     files: dict[str, File]

@@ -106,6 +106,7 @@ class Store:
         runtime: Literal["described", "speech", "onnx"],
         input: AnyInput,
         output: AnyOutput,
+        engine: Literal["native", "onnx"] | None = None,
         rows: int | None = None,
         origin: Mapping[str, Any] | None = None,
     ) -> Manifest:
@@ -123,6 +124,7 @@ class Store:
             version=self.change_labels(name, claim),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             runtime=runtime,
+            engine=engine,
             input=input,
             output=output,
             files={check_name(file, "file"): _fingerprint(files[file]) for file in files},
