@@ -17,7 +17,7 @@ import milliner
 from milliner_models.agreement import made_up_examples, probes
 from milliner_models.arrays import decode_array, encode_array
 from milliner_models.description import Description
-from milliner_models.model import model_of, load_description
+from milliner_models.model import load_description, model_of
 from milliner_models.publishing import publish
 from milliner_models.store import Store
 from milliner_training.ensembles.per_label import PerLabel
