@@ -1,6 +1,8 @@
 import importlib
 import sys
 
+from benchmarks.everything import run_all
+
 SUITES = (
     "serving",
     "tree_fit",
@@ -17,8 +19,10 @@ SUITES = (
 
 if __name__ == "__main__":
     suite, *arguments = sys.argv[1:] or [""]
-    if suite and suite not in SUITES:
+    if not suite:
+        run_all(SUITES)
+    elif suite in SUITES:
+        print(f"\n## {suite}", flush=True)
+        importlib.import_module(f"benchmarks.{suite}").main(arguments)
+    else:
         sys.exit(f"There is no suite {suite!r}. The suites: {', '.join(SUITES)}.")
-    for name in [suite] if suite else SUITES:
-        print(f"\n## {name}", flush=True)
-        importlib.import_module(f"benchmarks.{name}").main(arguments)
