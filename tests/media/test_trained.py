@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+import milliner
 from milliner.digits import digit_demo
 from milliner_models.description import Description
 from milliner_models.engines import native_engine
@@ -125,6 +126,22 @@ def test_a_head_is_trained_on_an_imported_onnx_extractor(home, server):
     first = train(home, "stripes", "on-edges", "--from", "edges")
     again = train(home, "stripes", "again", "--from", "on-edges:1", "--model", "mlp")
     assert np.array_equal(*(steps_of(model, Backbone)[0].graph for model in (first, again)))
+
+
+def test_training_shows_a_backbone_each_picture_once(home, monkeypatch):
+    compile_, seen = Backbone.compile, []
+
+    def watched(step, threads):
+        run = compile_(step, threads)
+        if type(step) is Backbone:  # publishing checks the stored file
+            return run
+        return lambda pictures: seen.extend(map(bytes, pictures)) or run(pictures)
+
+    monkeypatch.setattr(Backbone, "compile", watched)
+    (home / "once.onnx").write_bytes(extractor(rows=1).SerializeToString())
+    start = str(home / "once.onnx")
+    milliner.train(home / "stripes", name="once", store=home / "store", start_from=start)
+    assert len(seen) == len(set(seen)) > 24
 
 
 def test_a_start_that_cannot_serve_is_explained(home):

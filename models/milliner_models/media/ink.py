@@ -36,24 +36,29 @@ def centred_ink(rgba: Array, height: int, width: int) -> Array:
 
 def _ink(rgba: Array) -> Array:
     """How far each pixel is from the colour of the edges, from 0 to 1."""
-    colour: Array = rgba[..., :3].astype(np.float32)
-    opacity = rgba[..., 3:] / np.float32(255)
-    if opacity.min() < 1:
+    # A plane for each channel, since NumPy is slow along an axis as short as three.
+    planes = np.ascontiguousarray(rgba.transpose(2, 0, 1))
+    colour = planes[:3].astype(np.float32)
+    if planes[3].min() < 255:
+        opacity = planes[3] / np.float32(255)
+        colour *= opacity
         # Strokes on nothing get a backdrop unlike them; a canvas with clear corners, one like it.
-        light = (colour * opacity).mean() > 127 * opacity.mean()
-        backdrop = 0 if light == (np.median(_edges(opacity)) < 0.5) else 255
-        colour = colour * opacity + backdrop * (1 - opacity)
-    red, green, blue = np.abs(colour - np.median(_edges(colour), axis=0)).transpose(2, 0, 1)
-    distance = np.maximum(np.maximum(red, green), blue)
-    if distance.max() < _LEAST_CONTRAST:
+        light = colour.mean() > 127 * opacity.mean()
+        if light != (_edge_value(opacity) < 0.5):
+            colour += 255 * (1 - opacity)
+    for plane in colour:
+        plane -= _edge_value(plane)
+    ink: Array = np.abs(colour, out=colour).max(axis=0)
+    if (strongest := ink.max()) < _LEAST_CONTRAST:
         raise InvalidInput("The picture is blank: it holds no drawing.", code="invalid_image")
     # The faintest fifth is paper grain and JPEG noise.
-    ink: Array = np.maximum(distance / distance.max() - 0.2, 0) / 0.8
-    return ink
+    ink -= 0.2 * strongest
+    ink /= 0.8 * strongest
+    return ink.clip(0, out=ink)
 
 
-def _edges(pixels: Array) -> Array:
-    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+def _edge_value(plane: Array) -> float:
+    return float(np.median(np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])))
 
 
 def _solid(ink: Array) -> Array:

@@ -20,7 +20,8 @@ from milliner_models.store import Store
 from milliner_training.kinds import make_learner
 from milliner_training.learning import Dataset, Learner
 from milliner_training.media import sound
-from milliner_training.media.learners import HeadLearner, NetworkLearner
+from milliner_training.media.head import HeadLearner, RememberingBackbone
+from milliner_training.media.learners import NetworkLearner
 from milliner_training.media.reading import LabelledFiles, read_dataset
 from milliner_training.media.sizing import NETWORK_SIDE, Pictures, survey
 from milliner_training.media.starting import DEFAULT_BACKBONE_SIZE, named_start, usual_backbone
@@ -84,7 +85,8 @@ def plan_folder(
             raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
         if isinstance(network, Linear) and network.alpha is None:
             network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
-        learner = HeadLearner(learner=network, backbone=_sized(backbone, input), augment=augment)
+        remembering = RememberingBackbone(*structs.astuple(_sized(backbone, input)))
+        learner = HeadLearner(learner=network, backbone=remembering, augment=augment)
     else:
         learner = _network_learner(network, input, start, own, augment)
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""

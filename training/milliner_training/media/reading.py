@@ -134,12 +134,12 @@ def read_dataset(files: LabelledFiles, input: Media, inherited: Target | None) -
     known = inherited.classes if isinstance(inherited, Classification) else ()
     numbers = _class_numbers(known, list(present))
     classes = [*map(as_category, known), *(name for name in present if name not in numbers)]
-    numbers |= {name: classes.index(name) for name in present if name not in numbers}
+    numbers = {name: place for place, name in enumerate(classes)} | numbers
     y = np.array([numbers[name] for name in names], np.int32)
 
     if empty := [repr(name) for name in files.by_class if name not in present]:
         notes.append(f"Sub-folders with nothing to learn from: {', '.join(empty)}.")
-    if absent := [repr(name) for place, name in enumerate(classes) if place not in y]:
+    if absent := [repr(classes[place]) for place in np.setdiff1d(np.arange(len(classes)), y)]:
         notes.append(
             f"The live version's classes {', '.join(absent)} have no examples here and will "
             "never be predicted; --new-schema drops them."

@@ -7,6 +7,7 @@ from typing import Any
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = sorted(set(range(0x100)) - set(_VISIBLE))
 _TO_LATIN_1 = dict(enumerate(_HIDDEN, 0x100))
+_ONE_BYTE = re.compile("<0x([0-9A-F]{2})>")
 
 
 def token_bytes(tokenizer: dict[str, Any], size: int) -> list[bytes]:
@@ -21,5 +22,5 @@ def _byte_level(piece: str) -> bytes:
 
 
 def _sentence_piece(piece: str) -> bytes:
-    byte = re.fullmatch(r"<0x([0-9A-F]{2})>", piece)
+    byte = _ONE_BYTE.fullmatch(piece)
     return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()
