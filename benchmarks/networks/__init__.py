@@ -1,9 +1,10 @@
-"""Training speed against scikit-learn and PyTorch, and accuracy on Fashion-MNIST."""
+"""Training and prediction against other libraries, and accuracy on Fashion-MNIST."""
 
 import argparse
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 from benchmarks.harness import ROOT, environment, peer_python, print_table
 from benchmarks.networks.cases import CASES
@@ -15,18 +16,24 @@ _HEADER = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks networks")
-    parser.add_argument("part", nargs="?", choices=["speed", "cnn", "mlp"])
+    parser.add_argument("part", nargs="?", choices=["speed", "predict", "cnn", "mlp"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
     options = parser.parse_args(argv)
     if options.part in (None, "speed"):
         print("Training examples a second:")
         print_table(_HEADER, (row for t in options.threads for row in _compare(options.cases, t)))
-    if options.part != "speed":
-        # Imported here because the peers' environment, which has no Pillow, imports this package.
-        from benchmarks.networks.accuracy import report
+    # Imported late because the peers' environment, which lacks Milliner, imports this package.
+    from benchmarks.networks import accuracy, prediction
 
-        report([options.part] if options.part else ["cnn", "mlp"])
+    if options.part in (None, "predict"):
+        prediction.report(_peers())
+    if options.part in (None, "cnn", "mlp"):
+        accuracy.report([options.part] if options.part else ["cnn", "mlp"])
+
+
+def _peers() -> Path:
+    return peer_python("networks", "torch==2.13.0", "scikit-learn==1.9.1")
 
 
 def _compare(numbers: list[int], threads: int) -> list[list[object]]:
@@ -52,8 +59,7 @@ def _compare(numbers: list[int], threads: int) -> list[list[object]]:
 def _run(runner: str, numbers: list[int], threads: int) -> dict[int, tuple[float, float]]:
     if not numbers:
         return {}
-    peers = peer_python("networks", "torch==2.13.0", "scikit-learn==1.9.1")
-    python = sys.executable if runner == "milliner" else peers
+    python = sys.executable if runner == "milliner" else _peers()
     printed = subprocess.check_output(
         [python, "-m", "benchmarks.networks.runners", runner, *map(str, [threads, *numbers])],
         cwd=ROOT,

@@ -1,14 +1,17 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
+from scipy import special
 
 from milliner_models.description import Description
 from milliner_models.errors import DamagedModel
 from milliner_models.publishing import checked_files
 from milliner_models.schema import Features, ImageInput
-from milliner_models.steps.activations import Relu, Tanh
+from milliner_models.steps.activations import Logistic, Relu, Softmax, Tanh
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution, Pool
 from milliner_models.steps.dense import Dense, Reshape, Scale, Widen
@@ -50,6 +53,54 @@ def test_both_engines_expand_a_table_alike(levels):
     assert_engines_agree(table_of(levels), [step, dense, Relu(), Tanh()], X)
 
 
+@functools.cache
+def expansion_of(levels):
+    random = np.random.default_rng(0)
+    X, y = random_rows(random, levels, 3000), random.integers(3, size=3000)
+    return learn_expansion(Examples(X, y, "classification", 3, levels), 0, bins=40)[0], X
+
+
+@given(
+    st.sampled_from([(0,), (3,), (0, 2000, 0, 2, 300)]),
+    st.lists(st.integers(1, 20) | st.integers(60, 150) | st.sampled_from(["relu", "scale"])),
+    st.sampled_from([0, 1, 33, 70]),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_a_network_in_one_kernel_equals_its_steps_one_by_one(levels, parts, rows, dtype):
+    random, (expansion, X) = np.random.default_rng(0), expansion_of(levels)
+    steps, width, X = [expansion], expansion.width, X[:rows].astype(dtype)
+    for part in parts[:6]:
+        if part == "relu":
+            steps.append(Relu())
+        elif part == "scale":
+            steps.append(Scale(random.standard_normal(width), random.standard_normal(1)))
+        else:
+            weights = random.standard_normal((width + 1, part), np.float32) / width**0.5
+            steps.append(Dense(weights[1:], weights[0]))
+            width = part
+    expected = functools.reduce(lambda x, step: step.compile(1)(x), steps, X)
+    np.testing.assert_allclose(Chain(steps).compile(1)(X), expected, rtol=0, atol=1e-11)
+
+
+def test_a_networks_answer_depends_on_neither_its_batch_nor_the_threads():
+    expansion, X = expansion_of((0, 2000, 0, 2, 300))
+    weights = np.random.default_rng(0).standard_normal((expansion.width, 90), np.float32)
+    network = Chain([expansion, Dense(weights, ones(90)), Softmax()])
+    together = network.compile(3)(X)
+    assert np.array_equal(together, network.compile(1)(X))
+    assert np.array_equal(together[77:78], network.compile(1)(X[77:78]))
+
+
+@pytest.mark.parametrize("width", [1, 3, 8, 21])
+def test_links_are_exact_even_for_extreme_logits(width):
+    random = np.random.default_rng(0)
+    logits = random.standard_normal((500, width)) * 10.0 ** random.integers(-3, 5, (500, 1))
+    first, close = logits[:, :1], {"rtol": 1e-14, "atol": 1e-300}
+    both = special.expit(np.hstack([-first, first]))
+    np.testing.assert_allclose(Logistic().compile(1)(first), both, **close)
+    np.testing.assert_allclose(Softmax().compile(1)(logits), special.softmax(logits, 1), **close)
+
+
 @given(PAIRS, PAIRS, st.sampled_from(["valid", "same"]), st.sampled_from(["max", "mean"]))
 def test_both_engines_slide_windows_alike(window, strides, padding, summary):
     random = np.random.default_rng(0)
@@ -78,6 +129,8 @@ def test_both_engines_slide_windows_alike(window, strides, padding, summary):
         (Pool("max", (2, 2), (2, 2)), (5, 1)),
         (EXPAND, (1,)),
         (structs.replace(EXPAND, flags=Flags(np.int32([0]), np.int32([]))), (2,)),
+        (structs.replace(EXPAND, flags=Flags(np.int32([0]), np.int32([-1]))), (2,)),
+        (structs.replace(EXPAND, flags=Flags(np.int32([0, 0]), np.int32([1, 1]))), (2,)),
         (structs.replace(EXPAND, lookups=[Lookup(0, ones(0, 1))]), (2,)),
     ],
 )

@@ -70,7 +70,7 @@ class Logistic(StoredStep, frozen=True, tag="logistic"):
         return (2,)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.links import logistic
+        from milliner_models.native.links import logistic
 
         return logistic
 
@@ -84,7 +84,7 @@ class Softmax(StoredStep, frozen=True, tag="softmax"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.links import softmax
+        from milliner_models.native.links import softmax
 
         return softmax
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import Struct
 
@@ -24,8 +24,10 @@ class Step:
 
     __slots__ = ()
 
-    # Whether onnxruntime is the faster engine for a model that holds this step.
-    prefers_onnx: ClassVar[bool] = False
+    @property
+    def prefers_onnx(self) -> bool:
+        """Whether onnxruntime is the faster engine for a model that holds this step."""
+        return False
 
     def check(self, shape: Shape) -> Shape:
         """One row's output shape for this input shape.
@@ -38,6 +40,10 @@ class Step:
     def compile(self, threads: int) -> Kernel:
         """The native function. It leaves its argument unchanged and is safe across threads."""
         raise NotImplementedError
+
+    def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
+        """The native function of this step and any that it takes in, and the steps left over."""
+        return self.compile(threads), later
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         raise NotImplementedError

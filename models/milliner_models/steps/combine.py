@@ -26,7 +26,12 @@ class Chain(StoredStep, frozen=True, tag="chain"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        kernels = [step.compile(threads) for step in self.steps]
+        kernels, steps = [], self.in_order()
+        while steps:
+            kernel, steps = steps[0].compile_with(steps[1:], threads)
+            kernels.append(kernel)
+        if len(kernels) == 1:
+            return kernels[0]
 
         def run(x: Array) -> Array:
             for kernel in kernels:
@@ -42,6 +47,11 @@ class Chain(StoredStep, frozen=True, tag="chain"):
 
     def parts(self) -> Sequence[Step]:
         return self.steps
+
+    def in_order(self) -> Sequence[Step]:
+        """The steps, with those of any inner chain in its place."""
+        runs = (step.in_order() if isinstance(step, Chain) else [step] for step in self.steps)
+        return [step for run in runs for step in run]
 
 
 class Concat(StoredStep, frozen=True, tag="concat"):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+import functools
+import math
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 Padding: TypeAlias = Literal["valid", "same"]
 Summary: TypeAlias = Literal["max", "mean"]
+
+# NumPy reduces over so few places more slowly than it combines them one by one.
+_SMALL_WINDOW = 9
 
 
 def margins(sides: Shape, window: Shape, strides: Shape, padding: Padding) -> list[tuple[int, int]]:
@@ -37,26 +41,27 @@ def positions(sides: Shape, window: Shape, strides: Shape, padding: Padding = "v
 class Convolution(StoredStep, frozen=True, tag="convolution"):
     """`weights` is `[*window, channels, filters]`."""
 
-    prefers_onnx: ClassVar[bool] = True
-
     weights: Array
     bias: Array
     strides: tuple[int, ...]
     padding: Padding
+
+    @property
+    def prefers_onnx(self) -> bool:
+        return len(self.strides) == 2
 
     def check(self, shape: Shape) -> Shape:
         sides = _checked_positions(shape, self.weights.shape[:-2], self.strides, self.padding)
         return (*sides, check_weights(self.weights, self.bias, shape[-1], "a convolution"))
 
     def compile(self, threads: int) -> Kernel:
-        window = self.weights.shape[:-2]
+        window, weights = self.weights.shape[:-2], self.weights.reshape(-1, len(self.bias))
 
         def run(x: Array) -> Array:
-            zeros = margins(x.shape[1:-1], window, self.strides, self.padding)
-            padded = np.pad(x.astype(np.float32, copy=False), [(0, 0), *zeros, (0, 0)])
-            y = np.tensordot(_windows(padded, window, self.strides), self.weights, len(window) + 1)
+            seen = _windows(x, window, self.strides, self.padding)
+            y: Array = seen.reshape(-1, len(weights)) @ weights
             y += self.bias
-            return y
+            return y.reshape(*seen.shape[: x.ndim - 1], len(self.bias))
 
         return run
 
@@ -84,10 +89,19 @@ class Pool(StoredStep, frozen=True, tag="pool"):
         return (*_checked_positions(shape, self.window, self.strides, "valid"), shape[-1])
 
     def compile(self, threads: int) -> Kernel:
-        summarise, axes = getattr(np, self.summary), tuple(range(-1 - len(self.window), -1))
-        return lambda x: summarise(
-            _windows(x.astype(np.float32, copy=False), self.window, self.strides), axes
-        )
+        combine = np.maximum if self.summary == "max" else np.add
+        count, axes = math.prod(self.window), tuple(range(-1 - len(self.window), -1))
+        places = [*np.ndindex(self.window)] if count <= _SMALL_WINDOW else []
+
+        def run(x: Array) -> Array:
+            seen = _windows(x, self.window, self.strides, "valid")
+            if not places:
+                y = combine.reduce(seen, axes)
+            else:
+                y = functools.reduce(combine, (seen[..., *place, :] for place in places))
+            return np.asarray(y if self.summary == "max" else y / count)
+
+        return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         kind = "MaxPool" if self.summary == "max" else "AveragePool"
@@ -105,11 +119,30 @@ def _checked_positions(shape: Shape, window: Shape, strides: Shape, padding: Pad
     return sides
 
 
-def _windows(x: Array, window: Shape, strides: Shape) -> Array:
-    """A view of shape `[rows, *positions, *window, channels]`."""
-    every = sliding_window_view(x, window, range(1, x.ndim - 1))  # type: ignore[call-overload]
-    taken: Array = every[:, *(slice(None, None, stride) for stride in strides)]
-    return np.moveaxis(taken, x.ndim - 1, -1)
+def _windows(x: Array, window: Shape, strides: Shape, padding: Padding) -> Array:
+    """A float32 view of shape `[rows, *positions, *window, channels]`."""
+    padded, inside, shape, steps = _layout(x.shape[1:], window, strides, padding)
+    if padded == x.shape[1:]:
+        whole = np.ascontiguousarray(x, np.float32)
+    else:
+        whole = np.zeros((len(x), *padded), np.float32)
+        whole[inside] = x
+    return np.ndarray((len(x), *shape), np.float32, whole, strides=steps)
+
+
+@functools.lru_cache(256)
+def _layout(
+    shape: Shape, window: Shape, strides: Shape, padding: Padding
+) -> tuple[Shape, tuple[slice, ...], Shape, Shape]:
+    """An example's padded shape and its place in that; then its windows' shape and byte strides."""
+    sides, channels = shape[:-1], shape[-1]
+    zeros = [*zip(sides, margins(sides, window, strides, padding), strict=True)]
+    padded = (*(side + sum(margin) for side, margin in zeros), channels)
+    inside = (slice(None), *(slice(before, before + side) for side, (before, _) in zeros))
+    row, *steps = (4 * math.prod(padded[axis:]) for axis in range(len(padded) + 1))
+    hops = (step * stride for step, stride in zip(steps, strides, strict=False))
+    windows = (*positions(sides, window, strides, padding), *window, channels)
+    return padded, inside, windows, (row, *hops, *steps)
 
 
 def _channels_first(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,8 @@ from msgspec import Struct
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.steps.base import Kernel, Step, StoredStep
+from milliner_models.steps.trees import MOST_CATEGORIES
 
 if TYPE_CHECKING:
     from milliner_models.graph import Graph, Value
@@ -29,14 +31,6 @@ class Ramps(Struct, frozen=True, forbid_unknown_fields=True):
     def numbers(self) -> tuple[Array, ...]:
         return self.low, self.high, self.centre, self.factor, self.fill
 
-    def apply(self, x: Array, out: Array) -> None:
-        values = x.take(self.columns, axis=1)
-        np.maximum(values, self.low, out=values)
-        np.minimum(values, self.high, out=values)
-        values -= self.centre
-        np.multiply(values, self.factor, out=out)
-        np.copyto(out, self.fill, where=np.isnan(values), casting="same_kind")
-
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         values = graph.op("Gather", x, self.columns, axis=1)
         gaps = graph.op("IsNaN", graph.cast(values, np.float32), dtype=bool)
@@ -51,9 +45,6 @@ class Flags(Struct, frozen=True, forbid_unknown_fields=True):
     columns: Array
     codes: Array
 
-    def apply(self, x: Array, out: Array) -> None:
-        out[:] = x.take(self.columns, axis=1) == self.codes
-
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         values = graph.op("Gather", graph.cast(x, np.float32), self.columns, axis=1)
         same = graph.op("Equal", values, self.codes.astype(np.float32), dtype=bool)
@@ -65,10 +56,6 @@ class Lookup(Struct, frozen=True, forbid_unknown_fields=True):
 
     column: int
     table: Array
-
-    def apply(self, x: Array, out: Array) -> None:
-        codes = np.fmin(x[:, self.column], len(self.table) - 1)
-        out[:] = self.table.take(codes.astype(np.intp), axis=0, mode="clip")
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         codes = graph.op("Gather", graph.cast(x, np.float32), np.array(self.column), axis=1)
@@ -102,6 +89,9 @@ class Expand(StoredStep, frozen=True, tag="expand"):
             require(np.isfinite(part).all(), "a ramp is not finite")
         require(flags.codes.dtype == np.int32, "flags' codes must be int32")
         require(flags.codes.shape == flags.columns.shape, "flags differ in length")
+        require(((flags.codes >= 0) & (flags.codes < MOST_CATEGORIES)).all(), "a code is amiss")
+        distinct = np.unique(flags.columns.astype(np.int64) * MOST_CATEGORIES + flags.codes)
+        require(len(distinct) == len(flags.codes), "a flag is repeated")
         for lookup in self.lookups:
             table = lookup.table
             require(0 <= lookup.column < shape[0], "a column does not exist")
@@ -111,16 +101,14 @@ class Expand(StoredStep, frozen=True, tag="expand"):
         return (self.width,)
 
     def compile(self, threads: int) -> Kernel:
-        blocks, whole = self._blocks(), self.width
+        from milliner_models.native.expansion import compile_expansion
 
-        def run(x: Array) -> Array:
-            x, out, start = x.astype(np.float64), np.empty((len(x), whole)), 0
-            for block, width in blocks:
-                block.apply(x, out[:, start : start + width])
-                start += width
-            return out
+        return compile_expansion(self)
 
-        return run
+    def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
+        from milliner_models.native.network import compile_network
+
+        return compile_network(self, later, threads)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         x = graph.cast(x, np.float64)

@@ -6,13 +6,13 @@ both engines then give the same bits.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
+from milliner_models.native.dates import calendar_parts
 from milliner_models.steps.base import Kernel, StoredStep
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Operation: TypeAlias = Literal["ratio", "difference", "sum", "product"]
 
+# The native kernel knows them by their places here.
 OPERATIONS: dict[Operation, tuple[np.ufunc, str]] = {
     "ratio": (np.divide, "Div"),
     "difference": (np.subtract, "Sub"),
@@ -33,8 +34,6 @@ MOST_FACTORS = 10
 # A feature must stay finite when it is rounded to float32.
 _LARGEST_FEATURE = 1e30
 _LARGEST_FACTOR = 1e3
-# float32 may round today's dates down by this many days, which would turn 10:00 into 09:59.
-_ROUNDING_ALLOWANCE = 2.0**-10
 _FURTHEST_DAY = 1e7
 
 
@@ -48,7 +47,7 @@ class Select(StoredStep, frozen=True, tag="select"):
         return self.columns.shape
 
     def compile(self, threads: int) -> Kernel:
-        return lambda x: take(x, self.columns)
+        return lambda x: x.take(self.columns, axis=1).astype(np.float64, copy=False)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         return take_in_onnx(graph, x, self.columns)
@@ -66,7 +65,9 @@ class Clip(StoredStep, frozen=True, tag="clip"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        return lambda x: np.minimum(np.maximum(x, self.lows), self.highs)
+        from milliner_models.native.features import bound, clip
+
+        return bound(clip, len(self.lows), self.lows, self.highs)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         return clip_in_onnx(graph, graph.cast(x, np.float64), self.lows, self.highs)
@@ -84,16 +85,15 @@ class Calendar(StoredStep, frozen=True, tag="calendar"):
         return (len(CALENDAR_PARTS) * len(self.columns),)
 
     def compile(self, threads: int) -> Kernel:
-        def run(x: Array) -> Array:
-            days = _gaps_beyond(take(x, self.columns) + self.offsets, _FURTHEST_DAY)
-            return np.concatenate(_calendar(days, np.floor), axis=1)
+        from milliner_models.native.features import bound, calendar
 
-        return run
+        width = len(CALENDAR_PARTS) * len(self.columns)
+        return bound(calendar, width, self.columns, self.offsets, _FURTHEST_DAY)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         days = graph.op("Add", take_in_onnx(graph, x, self.columns), self.offsets)
         days = _gaps_beyond_in_onnx(graph, days, _FURTHEST_DAY)
-        parts = _calendar(_Traced(graph, days), _Traced.floor)
+        parts = calendar_parts(_Traced(graph, days), _Traced.floor)
         return graph.op("Concat", *(part.value for part in parts), axis=1)
 
 
@@ -111,14 +111,10 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
         return self.left.shape
 
     def compile(self, threads: int) -> Kernel:
-        operate = OPERATIONS[self.operation][0]
+        from milliner_models.native.features import bound, pairs
 
-        def run(x: Array) -> Array:
-            with np.errstate(all="ignore"):
-                results = operate(take(x, self.left), take(x, self.right))
-            return _gaps_beyond(results, _LARGEST_FEATURE)
-
-        return run
+        operation = [*OPERATIONS].index(self.operation)
+        return bound(pairs, len(self.left), self.left, self.right, operation, _LARGEST_FEATURE)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         sides = (take_in_onnx(graph, x, columns) for columns in (self.left, self.right))
@@ -148,18 +144,10 @@ class Polynomial(StoredStep, frozen=True, tag="polynomial"):
         return (len(self.terms),)
 
     def compile(self, threads: int) -> Kernel:
-        first, *rest = self.terms.T.copy()
+        from milliner_models.native.features import bound, polynomial
 
-        def run(x: Array) -> Array:
-            factors = np.ones((len(x), len(self.columns) + 1))
-            standard = (take(x, self.columns) - self.centres) * self.scales
-            factors[:, :-1] = standard.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR)
-            products: Array = factors.take(first, axis=1)
-            for places in rest:
-                products *= factors.take(places, axis=1)
-            return products
-
-        return run
+        parts = self.columns, self.centres, self.scales, self.terms
+        return bound(polynomial, len(self.terms), *parts, _LARGEST_FACTOR)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         centred = graph.op("Sub", take_in_onnx(graph, x, self.columns), self.centres)
@@ -184,10 +172,6 @@ def check_numbers(numbers: Array, shape: Shape) -> None:
     require(fits and np.isfinite(numbers).all(), f"a feature needs {shape} finite float64 values")
 
 
-def take(x: Array, columns: Array) -> Array:
-    return x.take(columns, axis=1).astype(np.float64, copy=False)
-
-
 def take_in_onnx(graph: Graph, x: Value, columns: Array) -> Value:
     return graph.cast(graph.op("Gather", x, columns.astype(np.int64), axis=1), np.float64)
 
@@ -200,32 +184,9 @@ def clip_in_onnx(graph: Graph, x: Value, low: Array | float, high: Array | float
     return x
 
 
-def _gaps_beyond(values: Array, limit: float) -> Array:
-    return np.where(np.abs(values) < limit, values, np.nan)
-
-
 def _gaps_beyond_in_onnx(graph: Graph, values: Value, limit: float) -> Value:
     within = graph.op("Less", graph.op("Abs", values), limit, dtype=bool)
     return graph.op("Where", within, values, np.array(np.nan), dtype=np.float64)
-
-
-def _calendar(moment: Any, floor: Callable[[Any], Any]) -> list[Any]:
-    """Gregorian arithmetic on years that start in March, so that a leap day comes last."""
-    moment = moment + _ROUNDING_ALLOWANCE
-    days = floor(moment)
-    quarter_days = (days + 719468) * 4 + 3  # since 1 March of the year 0
-    of_century = floor((quarter_days - floor(quarter_days / 146097) * 146097) / 4) * 4 + 3
-    since_march = floor((of_century - floor(of_century / 1461) * 1461) / 4)
-    months = floor((since_march * 5 + 2) / 153)
-    new_year = floor(months / 10)
-    since_monday = days + 3
-    return [
-        months + 2 - new_year * 12,
-        since_monday - floor(since_monday / 7) * 7,
-        since_march - floor((months * 153 + 2) / 5),
-        since_march + 60 - new_year * 366,  # as in a leap year, so that a date keeps its number
-        floor((moment - days) * 24),
-    ]
 
 
 class _Traced:

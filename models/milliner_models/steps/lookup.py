@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
@@ -14,7 +14,6 @@ from milliner_models.steps.features import (
     check_columns,
     check_numbers,
     clip_in_onnx,
-    take,
     take_in_onnx,
 )
 
@@ -34,8 +33,9 @@ class Axes(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     sizes: Array
 
     def cells(self, x: Array) -> Array:
-        cells = np.floor((take(x, self.columns) - self.lows) * self.scales)
-        return np.asarray(np.fmin(np.minimum(np.maximum(cells, 0), self.sizes - 1), self.sizes))
+        from milliner_models.native.features import bound, cells
+
+        return bound(cells, len(self.columns), *structs.astuple(self))(x)
 
     def cells_in_onnx(self, graph: Graph, x: Value) -> Value:
         shifted = graph.op("Sub", take_in_onnx(graph, x, self.columns), self.lows)
@@ -74,16 +74,11 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
         return (grids * values.shape[1],)
 
     def compile(self, threads: int) -> Kernel:
-        known, values = np.append(self.keys, -1), self._values_then_zeros()
-        width = len(self.starts) * values.shape[1]
+        from milliner_models.native.features import bound, look_up
 
-        def run(x: Array) -> Array:
-            keys = (self.axes.cells(x) @ self.strides + self.starts).astype(np.int64)
-            rows = self.keys.searchsorted(keys)
-            rows[known[rows] != keys] = len(self.keys)
-            return np.asarray(values.take(rows, axis=0).reshape(len(x), width), np.float64)
-
-        return run
+        width = len(self.starts) * self.values.shape[1]
+        grids = self.strides, self.starts, self.keys, self.values
+        return bound(look_up, width, *structs.astuple(self.axes), *grids)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         keys = graph.op("MatMul", self.axes.cells_in_onnx(graph, x), self.strides)
@@ -95,8 +90,5 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
             values_tensor=np.arange(len(self.keys), dtype=np.int64),
             default_tensor=np.array([len(self.keys)], np.int64),
         )
-        found = graph.op("Gather", self._values_then_zeros(), rows, axis=0)
+        found = graph.op("Gather", np.pad(self.values, [(0, 1), (0, 0)]), rows, axis=0)
         return graph.cast(graph.op("Flatten", found, axis=1), np.float64)
-
-    def _values_then_zeros(self) -> Array:
-        return np.pad(self.values, [(0, 1), (0, 0)])

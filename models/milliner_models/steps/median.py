@@ -29,15 +29,9 @@ class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
         return (1,)
 
     def compile(self, threads: int) -> Kernel:
-        half = self._half()
+        from milliner_models.native.features import bound, weighted_median
 
-        def run(x: Array) -> Array:
-            order = x.argsort(axis=1)
-            place = (self.weights[order].cumsum(axis=1) < half).sum(axis=1)
-            rows = np.arange(len(x))
-            return np.asarray(x[rows, order[rows, place], None], np.float64)
-
-        return run
+        return bound(weighted_median, 1, self.weights, self._half())
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         operands = (graph.cast(x, np.float64), np.array([len(self.weights)]))

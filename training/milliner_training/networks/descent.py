@@ -10,6 +10,7 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import in_threads
+from milliner_models.vectors import CACHE_LINE, aligned_zeros
 from milliner_training.networks.layer import Backward, Layer, Pass, Weight
 from milliner_training.networks.losses import Loss
 from milliner_training.networks.optimizers import Optimizer, update
@@ -23,7 +24,6 @@ _LEAST_PIECE_ROWS = 16
 _MOST_PIECES = 8
 _WEIGHTS_WORTH_A_THREAD = 100_000
 _VALUES_AT_ONCE = 1 << 18
-_CACHE_LINE = 16
 # A loss this many times that of an untrained network will not come back to anything good.
 _HOPELESS = 100
 _LEAST_UNTRAINED_LOSS = 0.1
@@ -86,11 +86,11 @@ class Descent:
         products = sum(count * uses for count, uses in counts)
         needed = max(_PIECE_PRODUCTS, _PIECE_USES * sum(count for count, _ in counts))
         self._piece_rows = max(_LEAST_PIECE_ROWS, needed // products)
-        sizes = [-(-w.value.size // _CACHE_LINE) * _CACHE_LINE for w in self.weights]
+        sizes = [-(-w.value.size // CACHE_LINE) * CACHE_LINE for w in self.weights]
         ends = np.cumsum(sizes)
         self._spans = np.column_stack([ends - sizes, ends])
-        self._state = _aligned_zeros(4, ends[-1])
-        self._gradients = _aligned_zeros(_MOST_PIECES, ends[-1])
+        self._state = aligned_zeros(4, ends[-1])
+        self._gradients = aligned_zeros(_MOST_PIECES, ends[-1])
         self._passes = [
             Pass(own, self._views(self._gradients[piece]), layers[self._first], leads=piece == 0)
             for piece, own in enumerate(random.spawn(_MOST_PIECES))
@@ -184,7 +184,7 @@ class Descent:
         """The spans that each thread updates."""
         size = self._state.shape[1]
         count = max(1, min(threads, size // _WEIGHTS_WORTH_A_THREAD))
-        cuts = np.linspace(0, size // _CACHE_LINE, count + 1).astype(int) * _CACHE_LINE
+        cuts = np.linspace(0, size // CACHE_LINE, count + 1).astype(int) * CACHE_LINE
         return [self._spans.clip(*cuts[share : share + 2]) for share in range(count)]
 
     def _views(self, buffer: Array) -> dict[Weight, Array]:
@@ -221,9 +221,3 @@ class Descent:
             f"{self.steps:,} steps. Lower the learning rate from {rate:g} to {rate / 10:g} or "
             "less, and check that the inputs and targets are of moderate size."
         )
-
-
-def _aligned_zeros(rows: int, columns: int) -> Array:
-    space = np.zeros(rows * columns + _CACHE_LINE, np.float32)
-    start = -space.ctypes.data // 4 % _CACHE_LINE
-    return space[start : start + rows * columns].reshape(rows, columns)

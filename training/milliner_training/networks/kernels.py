@@ -4,7 +4,7 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.jit import kernel
-from milliner_training.networks.vectors import LANES, load, repeat, root, store, where_less, zeros
+from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
 
 
 @kernel()

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from milliner_models.arrays import Array
 from milliner_models.jit import kernel
+from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
 from milliner_training.networks.layer import within
-from milliner_training.networks.vectors import LANES, load, repeat, root, store, where_less, zeros
 
 # Moments and weights that decay past this become zero: denormal numbers are slow.
 _NEGLIGIBLE = 1e-17

@@ -12,8 +12,7 @@ import numpy as np
 
 from milliner_models.arrays import Array, Shape
 from milliner_models.jit import kernel
-from milliner_training.networks.sparse import RUN, density, has_runs, sparse_product
-from milliner_training.networks.vectors import (
+from milliner_models.vectors import (
     LANES,
     REGISTERS,
     element,
@@ -25,6 +24,7 @@ from milliner_training.networks.vectors import (
     width_of,
     zeros,
 )
+from milliner_training.networks.sparse import RUN, density, has_runs, sparse_product
 
 # `(values, rows, columns)` stands for the matrix `values.flat[rows[i] + columns[j]]`.
 Gathered: TypeAlias = tuple[Array, Array, Array]

@@ -1,7 +1,5 @@
 """A stored predictor -> layers that can be trained further."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from milliner_models.arrays import Array, Shape
@@ -50,7 +48,7 @@ class Fixed(Layer):
 def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
     """Built layers that compute the predictor, but with one sigmoid for two classes."""
     layers: list[Layer] = []
-    for step in _in_order(predictor):
+    for step in Chain([predictor]).in_order():
         last, activation = layers[-1] if layers else None, _ACTIVATION_NAMES.get(type(step))
         if activation and isinstance(last, Weighted) and last.activation == "linear":
             last.activate = Activation(activation)
@@ -67,14 +65,6 @@ def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
 
 def without_output(layers: list[Layer]) -> list[Layer]:
     return layers[: max(at for at, layer in enumerate(layers) if isinstance(layer, Dense))]
-
-
-def _in_order(step: Step) -> Iterator[Step]:
-    if isinstance(step, Chain):
-        for part in step.steps:
-            yield from _in_order(part)
-    else:
-        yield step
 
 
 def _layer_of(step: Step) -> Layer:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.links import softmax
+from milliner_models.native.links import softmax
 from milliner_models.steps.activations import Logistic, Softmax, sigmoid
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain

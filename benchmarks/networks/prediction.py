@@ -1,0 +1,74 @@
+"""Prediction by the native engine, against the same weights in other libraries."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import ROOT, environment, print_table
+from benchmarks.made_up import made_up_table
+from benchmarks.networks.predictors import ROWS
+from milliner_models.description import Description
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.dense import Dense
+from milliner_training.kinds import make_learner
+from milliner_training.learning import Context
+from milliner_training.networks.expansion import expanded
+from milliner_training.tabular import load_table
+
+# The kind of model and its settings; then the table's numbers, text columns and classes.
+_CASES: list[tuple[str, dict[str, object], tuple[int, int, int]]] = [
+    ("linear", {}, (20, 2, 2)),
+    ("linear", {}, (20, 2, 100)),
+    ("mlp", {}, (20, 2, 2)),
+    ("mlp", {"hidden_layer_sizes": (128, 64), "bins": 0}, (100, 0, 10)),
+]
+_LIBRARIES = "Milliner", "onnxruntime", "scikit-learn", "PyTorch"
+
+
+def report(peers: Path) -> None:
+    print(
+        "\nMicroseconds a call, on one thread. The peers are given rows that are already encoded:"
+    )
+    print_table(["table", "network", "rows", *_LIBRARIES, "ratio"], _rows(peers))
+
+
+def _rows(peers: Path) -> Iterator[list[object]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, str(number)) for number in range(len(_CASES))]
+        titles = [_prepare(folder, *case) for folder, case in zip(folders, _CASES, strict=True)]
+        pythons = (peers if name == "PyTorch" else sys.executable for name in _LIBRARIES)
+        times = [_run(*pair, folders) for pair in zip(pythons, _LIBRARIES, strict=True)]
+    for title, by_library in zip(titles, zip(*times, strict=True), strict=True):
+        for rows, (ours, *others) in zip(ROWS, zip(*by_library, strict=True), strict=True):
+            shown = (f"{time:,.1f}" if time < 100 else f"{time:,.0f}" for time in (ours, *others))
+            yield [*title, f"{rows:,}", *shown, f"{min(others) / ours:.1f}"]
+
+
+def _prepare(
+    folder: Path, kind: str, settings: dict[str, object], table: tuple[int, int, int]
+) -> list[str]:
+    data = load_table(made_up_table(*table, rows=2000), targets=["y"])
+    predictor = make_learner(kind, settings).fit(data.examples, Context()).predictor
+    assert isinstance(predictor, Chain)
+    layers = [step for step in predictor.steps if isinstance(step, Dense)]
+    folder.mkdir()
+    model = Description(input=data.input, output=data.output, predictor=predictor)
+    (folder / "model.json").write_bytes(model.to_json())
+    X = data.examples.X
+    np.savez(folder / "layers.npz", *(a for layer in layers for a in (layer.weights, layer.bias)))
+    answers = predictor.compile(1)(X)
+    np.savez(folder / "rows.npz", raw=X, encoded=expanded(predictor.steps[0], X), answers=answers)
+    sizes = [len(layers[0].weights), *(len(layer.bias) for layer in layers)]
+    return ["{} numbers, {} text, {} classes".format(*table), "-".join(map(str, sizes))]
+
+
+def _run(python: Path | str, library: str, folders: list[Path]) -> list[list[float]]:
+    command = [python, "-m", "benchmarks.networks.predictors", library, *folders]
+    env = environment() | {"OMP_NUM_THREADS": "1"}
+    times: list[list[float]] = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
+    return times

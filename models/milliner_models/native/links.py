@@ -1,0 +1,64 @@
+"""Logits -> probabilities, computed in float64 and given in the logits' precision."""
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.jit import kernel
+from milliner_models.vectors import (
+    double_zeros,
+    element,
+    exp,
+    greatest_of,
+    load,
+    repeat,
+    store,
+    sum_of,
+    where_less,
+)
+
+# The same on every processor, so that all add in one order.
+_WIDTH = 8
+
+
+def logistic(logits: Array) -> Array:
+    probabilities = np.empty((len(logits), 2), logits.dtype)
+    _logistic(np.ascontiguousarray(logits), probabilities)
+    return probabilities
+
+
+def softmax(logits: Array) -> Array:
+    probabilities = np.empty(logits.shape, logits.dtype)
+    _softmax(np.ascontiguousarray(logits), probabilities)
+    return probabilities
+
+
+@kernel(_nrt=False)
+def _logistic(logits: Array, out: Array) -> None:
+    zero, size = double_zeros(_WIDTH), out.size
+    one = repeat(1.0, zero)
+    for row in range(len(logits)):
+        out[row, 0], out[row, 1] = -element(logits, row), element(logits, row)
+    for at in range(0, size, _WIDTH):
+        z = load(out, at, size - at, zero)
+        odds = exp(where_less(z, zero, z, zero - z))
+        store(out, at, size - at, where_less(z, zero, odds, one) / (one + odds))
+
+
+@kernel(_nrt=False)
+def _softmax(logits: Array, out: Array) -> None:
+    zero, width = double_zeros(_WIDTH), out.shape[1]
+    nothing = repeat(-np.inf, zero)
+    for row in range(len(out)):
+        start, end = row * width, (row + 1) * width
+        top, total = nothing, zero
+        for at in range(start, end, _WIDTH):
+            z = load(logits, at, end - at, nothing)
+            top = where_less(top, z, z, top)
+        top = repeat(greatest_of(top), zero)
+        for at in range(start, end, _WIDTH):
+            odds = exp(load(logits, at, end - at, nothing) - top)
+            store(out, at, end - at, odds)
+            total = total + odds
+        total = repeat(sum_of(total), zero)
+        for at in range(start, end, _WIDTH):
+            store(out, at, end - at, load(out, at, end - at, zero) / total)
