@@ -12,6 +12,7 @@ SUITES = (
     "media_doors",
     "speech",
     "auto",
+    "commands",
     "files",
     "doors",
     "growth",

@@ -1,5 +1,3 @@
-import base64
-import re
 import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -152,10 +150,8 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path):
         "worst mistakes",
     ):
         assert heading in page.text
-    assert len(page.sources) >= 2
-    for source in page.sources:
-        svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
-        assert re.search(rb"<svg.*</svg>", svg, re.DOTALL)
+    assert "Learning curve" in page.text and "Cost against tree depth" in page.text
+    assert {"svg", "path", "circle"} <= page.tags and not page.sources
 
 
 def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistakes():

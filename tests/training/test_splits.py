@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics
+from scipy import stats
+from sklearn import metrics, model_selection
 
 from milliner_models.errors import InvalidInput
 from milliner_models.schema import Classification, Regression
 from milliner_training.learning import Examples
-from milliner_training.scoring import cost, mean_with_interval, score
-from milliner_training.splits import folds, hold_out
+from milliner_training.scoring import cost, mean_with_interval, score, students_t
+from milliner_training.splits import folds, hold_out, move_apart
 
 
 def classes(y):
@@ -40,6 +41,42 @@ def test_a_group_is_never_on_both_sides(count):
     examples = replace(classes(random.integers(2, size=2000)), groups=groups)
     for learn, held in [*folds(examples, 5, 0), hold_out(examples, 0.2, 0)]:
         assert not set(groups[learn]) & set(groups[held])
+
+
+@given(st.lists(st.integers(0, 4), min_size=5, max_size=60), st.integers(0, 9))
+def test_folds_differ_by_at_most_one_row_of_each_class(y, seed):
+    counts = [np.bincount(np.array(y)[held], minlength=5) for _, held in folds(classes(y), 5, seed)]
+    assert np.ptp(counts, axis=0).max() <= 1
+    assert np.ptp(np.sum(counts, axis=1)) <= 1
+
+
+def test_groups_are_balanced_as_well_as_scikit_learn_balances_them():
+    def imbalance(splits):
+        return np.std([np.bincount(y[held], minlength=3) / np.bincount(y) for _, held in splits])
+
+    random, ratios = np.random.default_rng(0), []
+    for seed in range(10):
+        groups = random.geometric(0.04, size=1000)
+        y = np.where(random.random(1000) < 0.7, groups % 7 // 3, 0)
+        theirs = model_selection.StratifiedGroupKFold(shuffle=True, random_state=seed)
+        ours = folds(replace(classes(y), groups=groups), 5, seed)
+        ratios.append(imbalance(ours) / imbalance(theirs.split(y, y, groups)))
+    assert np.mean(ratios) < 1.1
+
+
+def test_rows_that_are_moved_apart_stay_whole_and_are_taken_without_a_copy():
+    examples = replace(classes(np.arange(900) % 3), X=np.arange(900.0)[:, None])
+    split = hold_out(examples, 0.2, 0)
+    for before, after in zip(split, move_apart(examples, split), strict=True):
+        part = examples.take(after)
+        assert part.X[:, 0].tolist() == before.tolist()
+        assert part.y.tolist() == (before % 3).tolist()
+        assert np.shares_memory(part.X, examples.X)
+
+
+def test_students_t_is_scipys():
+    for freedom in [*range(1, 40), 10**6]:
+        assert students_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=2e-4)
 
 
 def test_by_time_every_scored_row_is_later_than_every_learned_one():

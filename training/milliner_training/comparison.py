@@ -27,7 +27,7 @@ FORMAT = 1
 _FEWEST_ROWS = 10
 # A rise in cost smaller than this share is not worth holding a model for.
 _SMALLEST_RISE = 0.02
-# The most that learning from a quarter more rows is taken to have lowered live's cost.
+# The most that learning from its held-out rows too is taken to have lowered live's cost.
 _LARGEST_HEAD_START = 1.25
 _VALUES_AT_ONCE = 1 << 20
 
@@ -45,7 +45,10 @@ def record_rows(X: Array, test_rows: Array, test_losses: Array) -> bytes:
     prints = fingerprints(X)
     tested, places = np.unique(prints[test_rows], return_inverse=True)
     losses = np.bincount(places, test_losses) / np.bincount(places)
-    record = SeenRows(seen=np.unique(prints), tested=tested, losses=losses)
+    # np.unique hashes before it sorts, which takes ten times as long.
+    prints.sort()
+    seen = prints[np.append(True, prints[1:] != prints[:-1])]
+    record = SeenRows(seen=seen, tested=tested, losses=losses)
     return msgspec.json.encode(record, enc_hook=encode_array)
 
 

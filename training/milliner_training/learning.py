@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from milliner_models.arrays import Array
@@ -41,8 +42,22 @@ class Examples:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Examples:
-        by_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
-        return replace(self, **{name: a[rows] for name, a in by_row.items() if a is not None})
+        """A run of consecutive rows is not copied."""
+        if not isinstance(rows, slice) and _is_a_run(rows):
+            rows = slice(rows[0], rows[-1] + 1)
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.by_row.items()}
+        return replace(self, **taken)
+
+    @property
+    def by_row(self) -> dict[str, Array]:
+        arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
+        return {name: values for name, values in arrays.items() if values is not None}
+
+
+def _is_a_run(rows: Array) -> bool:
+    if not len(rows) or np.asarray(rows).dtype.kind == "b":
+        return False
+    return bool(rows[0] >= 0 and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
 
 
 @dataclass(frozen=True)

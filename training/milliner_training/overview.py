@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from milliner_models.errors import listed
 from milliner_models.schema import (
     Classification,
     Column,
@@ -39,7 +40,7 @@ def _inputs(dataset: Dataset) -> list[str]:
 def _kind(column: Column, gaps: int) -> str:
     parts = [str(column.type)]
     if column.categories:
-        parts[0] += f" ({_some([text[:24] for text in column.categories])})"
+        parts[0] += f" ({listed([text[:24] for text in column.categories], _MOST_NAMES)})"
     if gaps:
         parts.append(f"{gaps:,} missing")
     if column.optional:
@@ -50,18 +51,13 @@ def _kind(column: Column, gaps: int) -> str:
 def _task(dataset: Dataset) -> str:
     output = dataset.output
     if isinstance(output, Multilabel):
-        return f"Task: multilabel, with the labels {_some(list(output.classes))}."
+        return f"Task: multilabel, with the labels {listed(output.classes, _MOST_NAMES)}."
     if not isinstance(output, Classification):
         return f"Task: regression of {output.target}."
     counts = np.bincount(dataset.examples.y, minlength=output.width).tolist()
-    classes = _some([f"{c} ({n:,})" for c, n in zip(output.classes, counts, strict=True)])
-    line = f"Task: classification of {output.target} into {classes}."
+    classes = [f"{c} ({n:,})" for c, n in zip(output.classes, counts, strict=True)]
+    line = f"Task: classification of {output.target} into {listed(classes, _MOST_NAMES)}."
     if output.threshold is not None and output.positive is not None:
         line += f" It says {output.classes[output.positive]} from a probability of "
         line += f"{output.threshold:g}."
     return line
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from milliner_models.description import Description
+from milliner_models.errors import InvalidInput
 from milliner_models.machine import usable_cores
 from milliner_models.publishing import add_description
 from milliner_models.schema import Input, Target, Task
@@ -17,17 +18,20 @@ from milliner_models.store import Store
 from milliner_models.store.rollout import Published, release
 from milliner_training import report
 from milliner_training.comparison import ROWS_FILE, objections_to, record_rows
-from milliner_training.learning import Context, Dataset, Learner
+from milliner_training.learning import Context, Dataset, Examples, Learner
 from milliner_training.options import DEFAULT_BUDGET, Options
 from milliner_training.overview import overview
 from milliner_training.planning import is_folder, plan
 from milliner_training.progress import Say, stage
 from milliner_training.provenance import data_record, library_versions
 from milliner_training.scoring import Scores, row_losses, score, scores_of
-from milliner_training.splits import hold_out
+from milliner_training.splits import ENOUGH_HELD_ROWS, Split, hold_out, move_apart
 
 TEST_SHARE = 0.2
 _PUBLISHING_SECONDS = 0.5
+# From so many training rows, and values for all the outputs, one fold is fitted and scored.
+_ROWS_FOR_ONE_FOLD = 1000
+_VALUES_FOR_ONE_FOLD = 100_000
 
 
 class TrainingResult(Published, frozen=True):
@@ -70,10 +74,16 @@ def train(
     context = Context(options.seed, threads, deadline=_deadline(data, options, started))
 
     learn_rows, test_rows = hold_out(examples, TEST_SHARE, options.seed)
+    if is_folder(data):
+        learn_rows, test_rows = move_apart(examples, (learn_rows, test_rows))
     test = examples.take(test_rows)
+    learn, validation = examples.take(learn_rows), None
+    if fold := _only_fold(learn, options):
+        learn, validation = learn.take(fold[0]), learn.take(fold[1])
     fit_started = time.monotonic()
-    with stage(f"Fitting {options.model} on {len(learn_rows):,} rows", say) as progress:
-        fitted = learner.fit(examples.take(learn_rows), replace(context, progress=progress))
+    with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
+        fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
+    del learn, validation
     fit_seconds = time.monotonic() - fit_started
     test_scores = scores_of(fitted.predictor, test.X, threads)
     scores, test_losses = score(test_scores, test, dataset.output), row_losses(test_scores, test)
@@ -96,6 +106,7 @@ def train(
             fit_seconds=fit_seconds,
             test_predictions=test_scores,
             test_scores=scores,
+            fold=fold,
         )
         study = _study(facts, context)
     tell(study.text)
@@ -135,6 +146,22 @@ def train(
         study=study.summary,
         seconds=round(time.monotonic() - started, 2),
     )
+
+
+def _only_fold(train: Examples, options: Options) -> Split | None:
+    """On a large table one fit stops early, gives the validation cost and is tested.
+
+    A small one has no rows to spare, and the report can afford to fit its folds.
+    """
+    values = train.X.size * max(train.outputs - 1, 1)
+    is_large = len(train) >= _ROWS_FOR_ONE_FOLD and values >= _VALUES_FOR_ONE_FOLD
+    holds_out_itself = options.model == "auto" or "validation_fraction" in options.settings
+    if not is_large or not train.levels or holds_out_itself:
+        return None
+    try:
+        return hold_out(train, min(max(ENOUGH_HELD_ROWS / len(train), 0.1), 0.2), options.seed)
+    except InvalidInput:  # one group, or one moment
+        return None
 
 
 class _Study(NamedTuple):

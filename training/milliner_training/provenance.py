@@ -8,7 +8,7 @@ from pathlib import Path
 
 from milliner_training.learning import Examples
 
-_LIBRARIES = ("milliner", "numpy", "numba", "onnx", "onnxruntime", "polars", "scikit-learn")
+_LIBRARIES = ("milliner", "numpy", "numba", "onnx", "onnxruntime", "polars")
 
 
 def library_versions() -> dict[str, str]:

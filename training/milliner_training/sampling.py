@@ -2,11 +2,16 @@
 
 import numpy as np
 
+from milliner_models.arrays import Array
 from milliner_training.learning import Examples
 
 
 def sample(examples: Examples, most: int) -> Examples:
-    """At most so many, always the same ones. A smaller sample is part of a larger one."""
     if len(examples) <= most:
         return examples
-    return examples.take(np.sort(np.random.default_rng(0).permutation(len(examples))[:most]))
+    return examples.take(some_of(np.arange(len(examples)), most))
+
+
+def some_of(rows: Array, most: int) -> Array:
+    """At most so many, in order and always the same. A smaller sample is part of a larger one."""
+    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]

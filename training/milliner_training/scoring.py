@@ -8,11 +8,13 @@ from msgspec import Struct
 from milliner_models.arrays import Array
 from milliner_models.engines import decide
 from milliner_models.schema import Classification, Regression, Target
-from milliner_models.steps.base import Step
+from milliner_models.steps.base import Kernel, Step
 from milliner_training.learning import Examples
 
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
-_Z_95 = 1.96
+_Z_95 = 1.959964
+# Student's t for 1 to 4 degrees of freedom, which are too few for its series.
+_T_95 = (12.7062, 4.3027, 3.1824, 2.7764)
 _VALUES_AT_ONCE = 1 << 22
 _PERCENTAGES = {"accuracy", "label_accuracy", "precision", "recall"}
 
@@ -37,8 +39,12 @@ class Scores(Struct, frozen=True):
 
 
 def scores_of(predictor: Step, X: Array, threads: int = 1) -> Array:
-    """Predict with the native engine, in pieces so that pictures are never all floats at once."""
-    run = predictor.compile(threads)
+    """Predict with the native engine."""
+    return in_pieces(predictor.compile(threads), X)
+
+
+def in_pieces(run: Kernel, X: Array) -> Array:
+    """So that pictures are never all floats at once."""
     piece = max(1, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
     return np.concatenate([run(X[start : start + piece]) for start in range(0, len(X), piece)])
 
@@ -80,16 +86,22 @@ def score(scores: Array, examples: Examples, output: Target) -> Scores:
 
 def mean_with_interval(values: Array, groups: Array | None = None) -> Estimate:
     """Rows of one group are not independent, so the interval counts groups where there are any."""
-    from scipy.special import stdtrit
-
     mean = float(values.mean())
     deviations: Array = values - mean
-    if groups is not None and len(np.unique(groups)) > 1:
+    if groups is not None and (groups != groups[0]).any():
         deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
     freedom = max(len(deviations) - 1, 1)
     error = math.sqrt(float((deviations**2).sum()) * len(deviations) / freedom) / len(values)
-    margin = float(stdtrit(freedom, 0.975)) * error
+    margin = students_t(freedom) * error
     return Estimate(mean, mean - margin, mean + margin)
+
+
+def students_t(freedom: int) -> float:
+    """The standard errors in half a 95% interval. SciPy has it too, but is slow to import."""
+    if freedom <= len(_T_95):
+        return _T_95[freedom - 1]
+    # The Cornish-Fisher series about the normal distribution.
+    return _Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.59 / freedom**4
 
 
 def _share(hits: Array, groups: Array | None) -> Estimate:

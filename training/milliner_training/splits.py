@@ -1,8 +1,7 @@
 """Dividing examples: by time or by group where they have one, else stratified."""
 
-import warnings
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,8 +12,12 @@ from milliner_training.learning import Examples
 # The row numbers to learn from, and those to score, each in ascending order.
 Split: TypeAlias = tuple[Array, Array]
 
+# Enough to stop early on, and to diagnose by.
+ENOUGH_HELD_ROWS = 600
+
 # Balancing classes across groups takes a Python loop over the groups; many balance themselves.
 _MOST_BALANCED_GROUPS = 500
+_ROWS_MOVED_AT_ONCE = 256
 
 
 def hold_out(examples: Examples, share: float, seed: int) -> Split:
@@ -24,8 +27,8 @@ def hold_out(examples: Examples, share: float, seed: int) -> Split:
     learn, held = next(_at_random(examples, max(2, round(1 / share)), seed))
     if examples.task == "classification" and examples.groups is None:
         # A class's only row is of more use learned from than scored.
-        alone = held[~np.isin(examples.y[held], examples.y[learn])]
-        if len(alone) < len(held):
+        alone = held[np.bincount(examples.y)[examples.y[held]] == 1]
+        if 0 < len(alone) < len(held):
             return np.union1d(learn, alone), np.setdiff1d(held, alone)
     return learn, held
 
@@ -35,6 +38,19 @@ def folds(examples: Examples, count: int, seed: int) -> list[Split]:
     if examples.times is not None:
         return _by_time(examples.times, np.linspace(0.5, 1, count, endpoint=False).tolist())
     return list(_at_random(examples, count, seed))
+
+
+def move_apart(examples: Examples, split: Split) -> Split:
+    """Move the held rows to the end, in place, so that taking either part copies nothing."""
+    learn, held = split
+    for values in examples.by_row.values():
+        last = values[held]
+        # Rows only move forward, so none is overwritten before it is read.
+        for start in range(0, len(learn), _ROWS_MOVED_AT_ONCE):
+            rows = learn[start : start + _ROWS_MOVED_AT_ONCE]
+            values[start : start + len(rows)] = values[rows]
+        values[len(learn) :] = last
+    return np.arange(len(learn)), np.arange(len(learn), len(examples))
 
 
 def _by_time(times: Array, shares: list[float]) -> list[Split]:
@@ -50,28 +66,45 @@ def _by_time(times: Array, shares: list[float]) -> list[Split]:
 
 
 def _at_random(examples: Examples, count: int, seed: int) -> Iterator[Split]:
-    from sklearn import model_selection
-
-    strata = _strata(examples)
-    groups = examples.groups
-    units = len(examples) if groups is None else len(np.unique(groups))
-    if units < 2:
-        what = "examples" if groups is None else "groups"
-        raise InvalidInput(f"Setting examples aside needs at least 2 {what}; there is {units}.")
-    count = min(count, units)
-    can_stratify = np.bincount(strata).max() >= count
-    splitter: Any
-    if groups is None:
-        splitter = model_selection.StratifiedKFold if can_stratify else model_selection.KFold
-    elif can_stratify and units <= _MOST_BALANCED_GROUPS:
-        splitter = model_selection.StratifiedGroupKFold
+    random, strata = np.random.default_rng(seed), _strata(examples)
+    if examples.groups is None:
+        fold = _dealt(strata, count, random)
     else:
-        splitter = model_selection.GroupKFold
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a class with fewer rows than folds is fine
-        shuffled = splitter(count, shuffle=True, random_state=seed % 2**32)
-        splits = list(shuffled.split(strata, strata, groups))
-    return (split for split in splits if len(split[0]) and len(split[1]))
+        names, group = np.unique(examples.groups, return_inverse=True)
+        if len(names) <= _MOST_BALANCED_GROUPS:
+            fold = _balanced(group, strata, min(count, len(names)), random)[group]
+        else:
+            fold = random.permutation(len(names))[group] % count
+    used = np.flatnonzero(np.bincount(fold))
+    if len(used) < 2:
+        what = "examples" if examples.groups is None else "groups"
+        raise InvalidInput(f"Setting examples aside needs at least 2 {what}; there is {len(used)}.")
+    return ((np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in used)
+
+
+def _dealt(strata: Array, count: int, random: np.random.Generator) -> Array:
+    """Each row's fold: one stratum after another is shuffled, and dealt round like cards."""
+    shuffled = random.permutation(len(strata))
+    # NumPy sorts integers of up to 16 bits by radix, which is several times as fast.
+    keys = strata.astype(np.min_scalar_type(strata.max(initial=0)))[shuffled]
+    fold = np.empty(len(strata), np.intp)
+    fold[shuffled[np.argsort(keys, kind="stable")]] = np.arange(len(strata)) % count
+    return fold
+
+
+def _balanced(group: Array, strata: Array, count: int, random: np.random.Generator) -> Array:
+    """Each group's fold: from the largest down, it joins the one with least of what it brings."""
+    shares = np.zeros((group.max() + 1, strata.max() + 1))
+    np.add.at(shares, (group, strata), 1 / np.bincount(strata)[strata])
+    # All the rows count as one more stratum, which keeps the folds' sizes alike.
+    shares = np.column_stack([shares, np.bincount(group) / len(group)])
+    shuffled = random.permutation(len(shares))
+    fold, filled = np.empty(len(shares), np.intp), np.zeros((count, shares.shape[1]))
+    for each in shuffled[np.argsort(-shares[shuffled, -1], kind="stable")]:
+        fold[each] = np.argmin(filled @ shares[each])
+        filled[fold[each]] += shares[each]
+    # Or else the largest group would always be in the first fold, which is the test set.
+    return random.permutation(count)[fold]
 
 
 def _strata(examples: Examples) -> Array:

@@ -7,17 +7,20 @@ from msgspec import Struct
 
 from milliner_models.arrays import Array
 from milliner_models.schema import TableInput
-from milliner_training.features.crosses import as_columns
 from milliner_training.learning import Examples
 from milliner_training.report.facts import Trained
 from milliner_training.sampling import sample
 from milliner_training.scoring import cost
 
 _GIVEAWAY = 0.95
-_GIVEAWAY_VALUES = 1 << 21
+_GIVEAWAY_VALUES = 1 << 20
 _FEWEST_ROWS = 30
-_SHUFFLING_SECONDS = 0.4
-_SHUFFLED_ROWS = (100, 5000)
+# Shuffling gets this share of the fit's time, and at least so long.
+_SHUFFLING_SHARE = 0.05
+_SHUFFLING_SECONDS = 0.04
+_LONGEST_SHUFFLING = 0.4
+_TIMED_ROWS = 100
+_MOST_SHUFFLED_ROWS = 3000
 
 
 class Share(Struct, frozen=True):
@@ -31,49 +34,51 @@ def giveaways(examples: Examples, table: TableInput) -> list[Share]:
     Sorted by such a column, neighbouring rows have the same target: that holds for a copy, a
     rescaling, a renaming, a threshold, and a column that is blank for one class.
     """
-    examples = sample(
-        examples, max(1000, _GIVEAWAY_VALUES // (len(table.columns) * examples.outputs))
-    )
-    shuffled = examples.take(np.random.default_rng(0).permutation(len(examples)))
-    targets = as_columns(shuffled).astype(np.float64)
-    spread = targets.var(axis=0)
-    if len(examples) < _FEWEST_ROWS or not spread.any():
+    # Shuffled, so that the file's own order does not decide among equal values.
+    most = max(1000, _GIVEAWAY_VALUES // len(table.columns))
+    examples = examples.take(np.random.default_rng(0).permutation(len(examples))[:most])
+    if len(examples) < _FEWEST_ROWS:
         return []
-    found = []
-    for column, values in zip(table.columns, shuffled.X.T, strict=True):
-        jumps = (np.diff(targets[np.argsort(values, kind="stable")], axis=0) ** 2).mean(axis=0) / 2
-        if examples.task == "multilabel":
-            unexplained = (jumps[spread > 0] / spread[spread > 0]).min()
+    # NumPy sorts several times as fast without NaN.
+    orders = np.argsort(np.fmin(examples.X.T, np.float32(np.inf), order="C"), axis=1)
+    explained = np.zeros(len(orders))
+    for y in examples.y.reshape(len(examples), -1).T:
+        if examples.task == "regression":
+            by_chance, steps = 2 * y.var(), (np.diff(y[orders]) ** 2).mean(axis=1)
         else:
-            unexplained = jumps.sum() / spread.sum()
-        if 1 - unexplained >= _GIVEAWAY:
-            found.append(Share(column.name, float(1 - unexplained)))
-    return found
+            by_chance = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
+            steps = (np.diff(y[orders]) != 0).mean(axis=1)
+        if by_chance > 0:
+            explained = np.maximum(explained, 1 - steps / by_chance)
+    leaks = np.flatnonzero(explained >= _GIVEAWAY)
+    return [Share(table.columns[place].name, float(explained[place])) for place in leaks]
 
 
-def importances(trained: Trained, table: TableInput, threads: int) -> tuple[list[Share], str]:
+def importances(trained: Trained, table: TableInput) -> tuple[list[Share], str]:
     """Each column's share, the largest first, and how that was measured."""
-    weights, method = _shuffling_harm(trained, threads), "the rise in test cost when it is shuffled"
+    weights, method = _shuffling_harm(trained), "the rise in test cost when it is shuffled"
     if weights is None:
         weights, method = trained.fitted.importances, "the gain in training"
     if weights is None or not weights.sum() > 0:
         return [], method
-    order = np.argsort(-weights, kind="stable")
-    return [Share(table.columns[i].name, float(weights[i] / weights.sum())) for i in order], method
+    shares, order = weights / weights.sum(), np.argsort(-weights, kind="stable")
+    return [Share(table.columns[place].name, float(shares[place])) for place in order], method
 
 
-def _shuffling_harm(trained: Trained, threads: int) -> Array | None:
+def _shuffling_harm(trained: Trained) -> Array | None:
     """None if the model is too slow for it, and the learner has a measure of its own."""
-    run, (fewest, most) = trained.fitted.predictor.compile(threads), _SHUFFLED_ROWS
-    few = trained.test.X[:fewest]
+    run, few = trained.fitted.predictor.compile(1), trained.test.X[:_TIMED_ROWS]
     run(few)
-    started = time.monotonic()
+    started = time.thread_time()
     run(few)
-    seconds = (time.monotonic() - started) * few.shape[1] + 1e-9
-    rows = int(len(few) * _SHUFFLING_SECONDS / seconds)
+    seconds = (time.thread_time() - started) * few.shape[1] + 1e-9
+    allowed = min(
+        max(_SHUFFLING_SECONDS, _SHUFFLING_SHARE * trained.fit_seconds), _LONGEST_SHUFFLING
+    )
+    rows = int(len(few) * allowed / seconds)
     if rows < len(few) and trained.fitted.importances is not None:
         return None
-    test = sample(trained.test, min(max(rows, _FEWEST_ROWS), most))
+    test = sample(trained.test, min(max(rows, _TIMED_ROWS), _MOST_SHUFFLED_ROWS))
     X, plain = test.X.copy(), cost(run(test.X), test)
     order, harm = np.random.default_rng(0).permutation(len(X)), np.zeros(X.shape[1])
     for column in range(X.shape[1]):

@@ -9,6 +9,8 @@ Verdict: TypeAlias = Literal["high bias", "high variance", "both", "neither"]
 # A gap counts when it is this share of the lower cost, and this share of a guess's cost.
 _WIDE_GAP = 0.15
 _NOTICEABLE_GAP = 0.01
+# A log loss under this, and under this share of a guess's, leaves little to gain.
+_SLIGHT_LOSS = 0.1
 
 
 class Costs(Struct, frozen=True, kw_only=True):
@@ -21,6 +23,13 @@ class Costs(Struct, frozen=True, kw_only=True):
     test: float
     # Half the width of the validation cost's 95% interval.
     margin: float
+    # Whether a slight cost is good enough: it is a log loss, and the user has set no other goal.
+    slight_will_do: bool = False
+
+    @property
+    def is_good_enough(self) -> bool:
+        slight = _SLIGHT_LOSS * min(1, self.constant)
+        return self.slight_will_do and self.validation <= min(slight, 2 * self.baseline)
 
 
 def diagnose(costs: Costs) -> Verdict:
@@ -31,12 +40,16 @@ def diagnose(costs: Costs) -> Verdict:
     relative_margin = costs.margin / costs.validation if costs.validation else 0.0
     bias = is_wide(costs.baseline, costs.train, min(relative_margin, 0.5) * costs.train)
     variance = is_wide(costs.train, costs.validation, min(relative_margin, 0.5) * costs.validation)
+    variance = variance and not costs.is_good_enough
     if bias:
         return "both" if variance else "high bias"
     return "high variance" if variance else "neither"
 
 
-def explain(verdict: Verdict) -> str:
+def explain(costs: Costs) -> str:
+    verdict = diagnose(costs)
+    if verdict == "neither" and costs.is_good_enough:
+        return "Its cost on new examples is under a tenth of a guess's, so there is little to gain."
     bias = "It fits even its own training examples worse than the baseline"
     variance = "does much better on the examples that it learned from than on new ones"
     return {

@@ -8,6 +8,7 @@ from milliner_models.schema import TableInput
 from milliner_training.learning import Dataset, Examples, Fitted, Learner
 from milliner_training.options import Options
 from milliner_training.scoring import Scores
+from milliner_training.splits import Split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,8 @@ class Trained:
     fit_seconds: float
     test_predictions: Array
     test_scores: Scores
+    # Where the fit was of one fold: the training rows that it learned from, and those held out.
+    fold: Split | None = None
 
     @cached_property
     def train(self) -> Examples:
@@ -31,6 +34,10 @@ class Trained:
     @cached_property
     def test(self) -> Examples:
         return self.dataset.examples.take(self.test_rows)
+
+    def examples_at(self, rows: Array) -> Examples:
+        """These of the training rows."""
+        return self.dataset.examples.take(self.train_rows[rows])
 
     @property
     def table(self) -> TableInput | None:

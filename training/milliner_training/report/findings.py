@@ -1,7 +1,7 @@
 """The study of a trained model, and its three forms: terminal text, a summary and a page."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.arrays import Array
 from milliner_models.schema import Classification
-from milliner_training.features.crosses import as_columns
 from milliner_training.learning import Context, Examples
 from milliner_training.report.columns import Share, giveaways, importances
+from milliner_training.report.curves import Curve, cost_curves
 from milliner_training.report.diagnosis import Costs, Verdict, diagnose, explain, headline
 from milliner_training.report.facts import Trained
-from milliner_training.report.refits import Curve, Refits, training_cost
+from milliner_training.report.refits import Refits, training_cost
 from milliner_training.report.remedies import Remedy, remedies
 from milliner_training.report.thresholds import Tradeoff, tradeoff
 from milliner_training.report.wording import label, number
@@ -66,7 +66,7 @@ class Study:
         costs = self.costs
         validation = f"validation {number(costs.validation)}, " if self.validated else ""
         lines = [
-            f"Diagnosis: {headline(self.verdict)}. {explain(self.verdict)}",
+            f"Diagnosis: {headline(self.verdict)}. {explain(costs)}",
             f"  Cost J: baseline {number(costs.baseline)}, training {number(costs.train)}, "
             f"{validation}test {number(costs.test)}",
             f"  The baseline is {self.baseline_source}.",
@@ -124,16 +124,16 @@ class Study:
 def study(trained: Trained, context: Context) -> Study:
     """Any fits that this takes end by `context.deadline`."""
     table, output, refits = trained.table, trained.dataset.output, Refits(trained, context)
-    shares, method = importances(trained, table, context.threads) if table else ([], "")
+    shares, method = importances(trained, table) if table else ([], "")
     leaks = giveaways(trained.train, table) if table else []
     with threadpool_limits(1):
         validation = refits.validation
         flexible = refits.stand_in_cost() if trained.options.baseline is None else None
-        learning_curve, setting_curve = refits.curves()
+        learning_curve, setting_curve = cost_curves(refits)
 
     held, held_scores = trained.test, trained.test_predictions
     if validation is not None:
-        held, held_scores = trained.train.take(validation.rows), validation.scores
+        held, held_scores = trained.examples_at(validation.rows), validation.scores
     estimate = mean_with_interval(row_losses(held_scores, held), held.groups)
     guesses = _guesses(trained.train, len(trained.test))
     baseline, source = _baseline(trained, estimate.value, flexible)
@@ -144,17 +144,18 @@ def study(trained: Trained, context: Context) -> Study:
         validation=estimate.value,
         test=trained.test_scores.cost.value,
         margin=estimate.high - estimate.value,
+        slight_will_do=held.task != "regression" and trained.options.baseline is None,
     )
     gains = row_losses(guesses, trained.test) - row_losses(trained.test_predictions, trained.test)
     verdict = diagnose(costs)
-    found = Study(
+    return Study(
         trained=trained,
         costs=costs,
         baseline_source=source,
         flexible_cost=flexible,
         validated=validation is not None,
         verdict=verdict,
-        remedies=remedies(verdict, trained, shares),
+        remedies=remedies(verdict, trained, shares, setting_curve),
         beats_guessing=len(gains) >= _FEWEST_EXAMPLES
         and mean_with_interval(gains, trained.test.groups).low > _SLIGHT_GAIN * costs.constant,
         giveaways=leaks,
@@ -162,16 +163,16 @@ def study(trained: Trained, context: Context) -> Study:
         importance_method=method,
         learning_curve=learning_curve,
         setting_curve=setting_curve,
-        tradeoff=None,
+        tradeoff=tradeoff(held_scores, held, output),
     )
-    if isinstance(output, Classification) and output.width == 2:
-        return replace(found, tradeoff=tradeoff(held_scores, held, output))
-    return found
 
 
 def _guesses(train: Examples, rows: int) -> Array:
     """The average target, with half an example added to each class so that none is ruled out."""
-    totals = as_columns(train).sum(axis=0, dtype=np.float64)
+    if train.task == "classification":
+        totals = np.bincount(train.y, minlength=train.outputs)
+    else:
+        totals = train.y.reshape(len(train), -1).sum(axis=0, dtype=np.float64)
     answers = {"regression": 0, "multilabel": 2, "classification": train.outputs}[train.task]
     average = (totals + 0.5 * bool(answers)) / (len(train) + answers / 2)
     return np.broadcast_to(average, (rows, len(average)))
@@ -185,5 +186,5 @@ def _baseline(trained: Trained, own: float, flexible: float | None) -> tuple[flo
     elif flexible is not None and flexible < own:
         value, source = flexible, "a quick boosted model's validation cost"
     else:
-        value, source = own, "this model's own held-out cost, as no model tried did better"
+        value, source = own, "this model's own held-out cost, the lowest that is known"
     return value, f"a stand-in: {source}. Give a real one with --baseline"

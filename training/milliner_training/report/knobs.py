@@ -14,19 +14,20 @@ class Knob(NamedTuple):
     """The learner at each value of its main setting."""
 
     title: str
+    setting: str
     learners: dict[float, Learner]
 
 
-_DEPTHS = (1, 2, 4, 8, 16)
+_DEPTHS = (2, 4, 8, 16)
 # By the learner's class name, so that no other kind has to be imported.
 _SWEEPS: dict[str, tuple[str, str, Iterable[Any]]] = {
-    "Linear": ("λ", "alpha", (0.01, 0.1, 1, 10, 100, 1000)),
-    "MLP": ("λ", "alpha", (0.01, 0.1, 1, 10, 100)),
+    "Linear": ("λ", "alpha", (0.1, 1, 10, 100, 1000)),
+    "MLP": ("λ", "alpha", (0.1, 1, 10, 100)),
     "CNN": ("λ", "alpha", (0.01, 1, 100)),
     "DecisionTree": ("tree depth", "max_depth", _DEPTHS),
     "RandomForest": ("tree depth", "max_depth", _DEPTHS),
-    "Boosting": ("tree depth", "max_depth", (1, 2, 4, 6, 9)),
-    "AdaBoost": ("number of trees", "n_estimators", (1, 4, 16, 64, 128)),
+    "Boosting": ("tree depth", "max_depth", (1, 3, 6, 9)),
+    "AdaBoost": ("number of trees", "n_estimators", (2, 10, 50, 100)),
     "Bagging": ("number of members", "n_estimators", (1, 3, 9, 27)),
 }
 
@@ -37,4 +38,4 @@ def knob_of(learner: Learner) -> Knob | None:
         return None
     title, setting, values = sweep
     changes = ((value, partial(structs.replace, **{setting: value})) for value in values)
-    return Knob(title, {value: with_innermost(learner, change) for value, change in changes})
+    return Knob(title, setting, {x: with_innermost(learner, change) for x, change in changes})

@@ -102,7 +102,7 @@ def _picture(pixels: Array) -> str:
 
     file = io.BytesIO()
     Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
-    return data_address("image/png", file.getvalue())
+    return _data_address("image/png", file.getvalue())
 
 
 def _recording(samples: Array, rate: int) -> str:
@@ -110,8 +110,8 @@ def _recording(samples: Array, rate: int) -> str:
     with wave.open(file, "wb") as recording:
         recording.setparams((1, 2, rate, 0, "NONE", ""))
         recording.writeframes((samples.clip(-1, 1) * 32767).astype(np.int16).tobytes())
-    return data_address("audio/wav", file.getvalue())
+    return _data_address("audio/wav", file.getvalue())
 
 
-def data_address(media_type: str, content: bytes) -> str:
+def _data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -26,7 +26,7 @@ _MOST_CONFUSED_CLASSES = 30
 
 class Chart(NamedTuple):
     title: str
-    address: str
+    plot: plots.Plot
     caption: str
 
 
@@ -38,8 +38,6 @@ def render(study: Study) -> str:
     has_matrix = isinstance(output, Classification) and len(classes) <= _MOST_CONFUSED_CLASSES
     leaderboard = trained.fitted.details.get("leaderboard", [])
     firsts = {row["model"].partition(",")[0]: row for row in reversed(leaderboard)}
-    with plots.style():
-        curves, charts = list(_curves(study)), list(_test_charts(study, classes))
     return _template().render(
         study=study,
         trained=trained,
@@ -47,12 +45,12 @@ def render(study: Study) -> str:
         input_kind=tag_of(trained.dataset.input),
         target=f"{len(classes)} labels" if isinstance(output, Multilabel) else output.target,
         headline=headline(study.verdict),
-        explanation=explain(study.verdict),
+        explanation=explain(study.costs),
         guess=_guess(study),
         leaderboard=leaderboard,
         leaders=[row for row in leaderboard if row["weight"] or row in firsts.values()],
-        curves=curves,
-        charts=charts,
+        curves=list(_curves(study)),
+        charts=list(_test_charts(study, classes)),
         classes=classes,
         confusion=mistakes.confusion(trained).tolist() if has_matrix else None,
         class_scores=mistakes.class_scores(trained, classes) if classes else [],

@@ -1,137 +1,173 @@
-"""The page's charts, as SVG. None holds a user's text: the page sets that beside them."""
+"""The page's charts, as SVG that its style sheet dresses. None holds a user's text."""
 
-import contextlib
-import io
-import threading
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
-import matplotlib.style
+import leather
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    EngFormatter,
-    FuncFormatter,
-    MaxNLocator,
-    NullLocator,
-    PercentFormatter,
-)
+from markupsafe import Markup
 
 from milliner_models.arrays import Array
-from milliner_training.report.mistakes import data_address
-from milliner_training.report.refits import Curve
+from milliner_training.report.curves import Curve
 from milliner_training.report.thresholds import Tradeoff
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea7317", "#6b7280"
 
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "milliner",
-    "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
-    "font.size": 9.5,
-    "text.color": "#374151",
-    "axes.labelcolor": "#374151",
-    "axes.edgecolor": "#d1d5db",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#eef0f3",
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "legend.frameon": False,
-    "lines.linewidth": 2,
-    "lines.markersize": 5,
-}
-_MOST_DOTS = 1000
-_BINS = 10
-# Matplotlib's settings are global.
-_drawing = threading.Lock()
+_WIDTH, _HEIGHT = 490, 300
+_MOST_DOTS = 500
+_CALIBRATION_BINS = 10
+_RESIDUAL_BINS = 40
+_MOST_TICKS = 6
 
 
-@contextlib.contextmanager
-def style() -> Iterator[None]:
-    with _drawing, matplotlib.style.context(["default", _STYLE]):
-        yield
+class Plot(NamedTuple):
+    svg: Markup
+    # Each line's name and colour.
+    legend: dict[str, str]
 
 
-def costs(curve: Curve, title: str, baseline: float) -> str:
-    axes = _axes(title, "cost J")
-    x = [point.x for point in curve.points]
-    axes.plot(x, [point.train for point in curve.points], "o-", color=BLUE, label="training")
-    validation = [point.validation for point in curve.points]
-    axes.plot(x, validation, "o-", color=ORANGE, label="validation")
-    axes.axhline(baseline, color=GREY, linestyle="--", linewidth=1, label="baseline")
-    if min(x) > 0:
-        axes.set_xscale("log")
-    axes.set_xticks(x, [f"{value:,.6g}" for value in x])
-    axes.xaxis.set_minor_locator(NullLocator())
+def costs(curve: Curve, title: str, baseline: float) -> Plot:
+    x, train, validation = np.array([(p.x, p.train, p.validation) for p in curve.points]).T
     # One wild fit must not flatten the rest.
-    top = min(axes.get_ylim()[1], 5 * max(float(np.median(validation)), baseline))
-    axes.set_ylim(0, top * 1.05 or 1)
-    return _finished(axes)
+    top = min(max(*train, *validation, baseline), 5 * max(np.median(validation), baseline))
+    across = _Axis(title, x.tolist(), "{:,.6g}".format, math.log)
+    plot = _Canvas(across, _numbers("cost J", 0, top))
+    plot.guide(x[[0, -1]], [baseline] * 2, "baseline")
+    for name, values, colour in (("training", train, BLUE), ("validation", validation, ORANGE)):
+        plot.line(x, values, colour, name)
+        plot.dots(x, values, colour, 3.5)
+    return plot.finished()
 
 
-def calibration(chances: Array, happened: Array) -> str:
-    axes = _axes("predicted probability", "how often it was so")
-    bins = np.minimum(chances * _BINS, _BINS - 1).astype(int)
+def calibration(chances: Array, happened: Array) -> Plot:
+    bins = np.minimum(chances * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     counts = np.bincount(bins)
-    said, seen = (
-        np.bincount(bins, v)[counts > 0] / counts[counts > 0] for v in (chances, happened)
-    )
-    axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, label="perfect")
-    axes.plot(said, seen, color=BLUE, linewidth=1.2, label="this model")
-    axes.scatter(said, seen, 12 + 130 * np.sqrt(counts[counts > 0] / counts.max()), color=BLUE)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finished(axes)
+    filled = counts > 0
+    said, seen = (np.bincount(bins, each)[filled] / counts[filled] for each in (chances, happened))
+    plot = _Canvas(_shares("predicted probability"), _shares("how often it was so"))
+    plot.guide([0, 1], [0, 1], "perfect")
+    plot.line(said, seen, BLUE, "this model")
+    plot.dots(said, seen, BLUE, 2.5 + 5.5 * np.sqrt(counts[filled] / counts.max()))
+    return plot.finished()
 
 
-def precision_and_recall(curve: Tradeoff, threshold: float) -> str:
-    axes = _axes("threshold", "")
-    axes.plot(curve.thresholds, curve.precision, color=BLUE, label="precision")
-    axes.plot(curve.thresholds, curve.recall, color=ORANGE, label="recall")
-    axes.axvline(threshold, color=GREY, linestyle="--", linewidth=1, label="in use")
-    axes.set(xlim=(0, 1), ylim=(0, 1.03))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finished(axes)
+def precision_and_recall(curve: Tradeoff, threshold: float) -> Plot:
+    plot, flags = _Canvas(_numbers("threshold", 0, 1), _shares(None)), ~np.isnan(curve.precision)
+    plot.guide([threshold] * 2, [0, 1], "in use")
+    if flags.any():
+        plot.line(curve.thresholds[flags], curve.precision[flags], BLUE, "precision")
+    plot.line(curve.thresholds, curve.recall, ORANGE, "recall")
+    return plot.finished()
 
 
-def predicted_and_actual(predicted: Array, actual: Array) -> str:
-    axes = _axes("predicted", "actual")
+def predicted_and_actual(predicted: Array, actual: Array) -> Plot:
     some = slice(None, None, 1 + len(actual) // _MOST_DOTS)
-    opacity = 0.3 if len(actual) > 200 else 0.7
-    axes.plot(predicted[some], actual[some], "o", color=BLUE, alpha=opacity, ms=4, mew=0)
-    ends = [predicted.min(), predicted.max()]
-    axes.plot(ends, ends, "--", color=GREY, linewidth=1, label="perfect")
-    return _finished(axes)
+    x, y = predicted[some], actual[some]
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    plot = _Canvas(_numbers("predicted", *ends), _numbers("actual", *ends))
+    plot.dots(x, y, BLUE + ("55" if len(x) > 200 else "b0"), 2.8)
+    plot.guide(ends, ends, "perfect")
+    return plot.finished()
 
 
-def residuals(errors: Array) -> str:
-    axes = _axes("actual less predicted", "test examples")
+def residuals(errors: Array) -> Plot:
     low, high = np.quantile(errors, [0.005, 0.995])
-    counts, edges = np.histogram(errors.clip(low, high).astype(np.float32).astype(float), 40)
-    axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.85)
-    axes.axvline(0, color=GREY, linestyle="--", linewidth=1, label="no error")
-    return _finished(axes)
+    across = _numbers("actual less predicted", min(low, 0), max(high, 0))
+    edges = np.linspace(across.ticks[0], across.ticks[-1], _RESIDUAL_BINS + 1)
+    counts, _ = np.histogram(errors.clip(low, high), edges)
+    plot = _Canvas(across, up := _numbers("test examples", 0, max(counts.max(), _MOST_TICKS)))
+    plot.line(edges.repeat(2), np.pad(counts.repeat(2), 1), BLUE, "errors")
+    plot.guide([0, 0], [0, up.ticks[-1]], "no error")
+    return plot.finished()
 
 
-def _axes(across: str, up: str) -> Axes:
-    axes = Figure((4.9, 3.2)).add_axes((0.13, 0.15, 0.83, 0.75), xlabel=across, ylabel=up)
-    short = EngFormatter(sep="")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(
-            FuncFormatter(lambda value, _: short(value) if abs(value) >= 1e4 else f"{value:,.6g}")
-        )
-    return axes
+class _Axis(leather.Scale):  # type: ignore[misc]
+    """Runs from its first tick to its last. leather's own scale has no logarithms."""
+
+    def __init__(
+        self,
+        title: str | None,
+        ticks: list[float],
+        label: Callable[[float], str],
+        spacing: Callable[[float], float] = float,
+    ) -> None:
+        self.ticks, self.spacing = ticks, spacing
+        self.marks = leather.Axis(ticks, lambda value, *_: label(value), title)
+        self.low, self.high = spacing(ticks[0]), spacing(ticks[-1])
+
+    def contains(self, value: float) -> bool:
+        return True
+
+    def project(self, value: float, start: float, end: float) -> float:
+        share = (self.spacing(value) - self.low) / (self.high - self.low)
+        return round(start + (end - start) * min(max(share, 0), 1), 1)
 
 
-def _finished(axes: Axes) -> str:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
-    file = io.BytesIO()
-    assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
-    return data_address("image/svg+xml", file.getvalue())
+def _shares(title: str | None) -> _Axis:
+    return _Axis(title, [0, 0.2, 0.4, 0.6, 0.8, 1], "{:.0%}".format)
+
+
+def _numbers(title: str, low: float, high: float) -> _Axis:
+    """With ticks at round numbers, from at most `low` to at least `high`."""
+    low, high = float(low), float(high)
+    least = max(high - low, 1e-9 * abs(high)) / _MOST_TICKS or 1.0
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least * 0.999)
+    first = math.floor(low / step)
+    last = max(math.ceil(high / step), first + 1)
+    return _Axis(title, [place * step for place in range(first, last + 1)], _short)
+
+
+def _short(value: float) -> str:
+    for least, unit, suffix in ((1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if least <= abs(value) < 1e12:
+            return f"{value / unit:.11g}{suffix}"
+    return f"{value:,.11g}"
+
+
+class _Canvas:
+    def __init__(self, across: _Axis, up: _Axis) -> None:
+        self.chart = leather.Chart()
+        self.legend: dict[str, str] = {}
+        self.chart.set_x_scale(across)
+        self.chart.set_x_axis(across.marks)
+        self.chart.set_y_scale(up)
+        self.chart.set_y_axis(up.marks)
+
+    def line(self, x: Array, y: Array, colour: str, name: str) -> None:
+        self.legend[name] = colour
+        self.chart.add_series(_series(x, y), _Line(colour, 2))
+
+    def guide(self, x: Array | Sequence[float], y: Sequence[float], name: str) -> None:
+        self.legend[name] = GREY
+        self.chart.add_series(_series(x, y), _Line(GREY, 1.2, "5 4"))
+
+    def dots(self, x: Array, y: Array, colour: str, radii: Array | float) -> None:
+        sizes = np.broadcast_to(radii, len(x)).round(1).tolist()
+        self.chart.add_series(_series(x, y), _Dots(colour, lambda dot: sizes[dot.i]))
+
+    def finished(self) -> Plot:
+        svg = ElementTree.Element("svg", viewBox=f"0 0 {_WIDTH} {_HEIGHT}")
+        svg.append(self.chart.to_svg_group(_WIDTH, _HEIGHT))
+        return Plot(Markup(ElementTree.tostring(svg, encoding="unicode")), self.legend)
+
+
+class _NoLegend:
+    """leather would list a line and its dots apart, so the page draws the legend."""
+
+    def legend_to_svg(self, *_: object) -> list[Any]:
+        return []
+
+
+class _Line(_NoLegend, leather.Line):  # type: ignore[misc]
+    pass
+
+
+class _Dots(_NoLegend, leather.Dots):  # type: ignore[misc]
+    pass
+
+
+def _series(x: Array | Sequence[float], y: Array | Sequence[float]) -> Any:
+    return leather.Series(np.column_stack([x, y]).astype(float).tolist())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.schema import Classification
+from milliner_models.schema import Classification, Target
 from milliner_training.learning import Examples
 
 
@@ -29,8 +29,10 @@ class Tradeoff(NamedTuple):
         return int(np.abs(self.thresholds - threshold).argmin())
 
 
-def tradeoff(scores: Array, examples: Examples, output: Classification) -> Tradeoff | None:
-    """For the model's positive class, or else the rarer one."""
+def tradeoff(scores: Array, examples: Examples, output: Target) -> Tradeoff | None:
+    """For a two-class model's positive class, or else the rarer one."""
+    if not isinstance(output, Classification) or output.width != 2:
+        return None
     counts = np.bincount(examples.y, minlength=2)
     positive = int(counts[1] <= counts[0]) if output.positive is None else output.positive
     if not counts.all():

@@ -26,7 +26,8 @@ from milliner_training.splits import Split, folds
 
 # The final fit also learns from the test rows.
 _ROWS_WITH_TEST = 1.25
-_PLOTTING_SECONDS = 1.2
+# For the rest of the report: importances, giveaways and the page.
+_REPORT_SECONDS = 0.5
 _STUDY_SHARE = 0.05
 _LONGEST_STUDY = 10.0
 
@@ -57,7 +58,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         """Leaves time before the deadline to fit `settled`, study the model and publish it."""
         started = time.monotonic()
         study_seconds = min(_STUDY_SHARE * self.budget, _LONGEST_STUDY)
-        end = (context.deadline or started + self.budget) - study_seconds - _PLOTTING_SECONDS
+        end = (context.deadline or started + self.budget) - study_seconds - _REPORT_SECONDS
         dates = dates_of(self.table) if self.table else ()
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             splits = _splits(examples, context.seed, self.budget * pool.slots)

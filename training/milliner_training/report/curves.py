@@ -1,0 +1,111 @@
+"""Cost against the number of training rows, and against λ or the model's size."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from milliner_models.errors import InvalidInput
+from milliner_training.learning import Learner
+from milliner_training.report.knobs import knob_of
+from milliner_training.report.refits import FEWEST_ROWS, Measured, Refits
+from milliner_training.search.outcome import Probe, Searched
+
+# The time that the curves are planned to take: this share of the fit's, or at least so long.
+_SHARE_OF_FIT = 0.15
+_SECONDS = 0.1
+_MEDIA_SECONDS = 1.5
+# Small fits cost more than their share of the rows. They are stopped this long past the plan.
+_GRACE_SECONDS = 3.0
+# The work of both curves on all the rows, in fits of one fold.
+_FITS = 5
+# A network takes as many steps on fewer pictures, so its curves cannot be made much cheaper.
+_LEAST_SHARE_OF_MEDIA = 0.75
+_FEWEST_SWEPT_ROWS = 200
+# Each of the learning curve's points has this many times the rows of the one before.
+_ROWS_STEP = 3
+_SMALLER_SIZES = 3
+
+
+class Point(Struct, frozen=True):
+    x: float
+    train: float
+    validation: float
+
+
+class Curve(Struct, frozen=True):
+    """Costs against `setting`, measured on `model` with up to `rows` training rows."""
+
+    setting: str
+    model: str
+    rows: int
+    points: list[Point]
+
+
+class _Task(NamedTuple):
+    x: float
+    learner: Learner
+    rows: int
+
+
+def cost_curves(refits: Refits) -> tuple[Curve | None, Curve | None]:
+    """The learning curve and the setting's curve, on as many rows as their time allows."""
+    probe, seconds = _probe(refits), min(_seconds(refits), refits.seconds_left())
+    if probe is None or seconds <= 0:
+        return None, None
+    affordable = seconds * refits.context.threads / (max(probe.seconds, 1e-3) * _FITS)
+    if affordable < _LEAST_SHARE_OF_MEDIA and refits.trained.table is None:
+        return None, None
+    splits = refits.splits[: max(1, int(affordable))]
+    whole = len(splits[0][0])
+    rows = min(whole, max(int(whole * affordable), _FEWEST_SWEPT_ROWS))
+    deadline = time.monotonic() + min(seconds + _GRACE_SECONDS, refits.seconds_left())
+
+    def measure(task: _Task) -> Point | None:
+        fits = []
+        try:
+            for split in splits:
+                if time.monotonic() < deadline:
+                    fits.append(refits.fit(task.learner, split, task.rows, deadline))
+        except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
+            return None
+        # A fit that the deadline cut short is not the model that it claims to be.
+        return _point(task.x, fits) if time.monotonic() < deadline else None
+
+    known = [_point(whole, refits.own_folds[: len(splits)])] if refits.own_folds else []
+    largest = min(2 * rows, whole // _ROWS_STEP) if known else rows
+    sizes = [largest // _ROWS_STEP**step for step in range(_SMALLER_SIZES + (not known))][::-1]
+    by_size = [_Task(size, probe.learner, size) for size in sizes if size >= FEWEST_ROWS]
+    knob = knob_of(probe.learner)
+    by_setting = [_Task(x, learner, rows) for x, learner in (knob.learners.items() if knob else ())]
+    points = refits.each(measure, [*by_size, *by_setting])
+    learning = [point for point in points[: len(by_size)] if point] + known
+    sweep = [point for point in points[len(by_size) :] if point]
+    return (
+        Curve("rows", probe.name, int(learning[-1].x), learning) if len(learning) > 1 else None,
+        Curve(knob.title, probe.name, rows, sweep) if knob and len(sweep) > 1 else None,
+    )
+
+
+def _probe(refits: Refits) -> Probe | None:
+    trained = refits.trained
+    if isinstance(trained.fitted, Searched):
+        return trained.fitted.probe if refits.splits else None
+    if not refits.own_folds:
+        return None
+    seconds = min(fold.seconds for fold in refits.own_folds)
+    return Probe(trained.options.model, trained.learner, seconds)
+
+
+def _seconds(refits: Refits) -> float:
+    trained = refits.trained
+    if isinstance(trained.fitted, Searched):
+        return trained.fitted.study_seconds
+    return max(_SECONDS if trained.table else _MEDIA_SECONDS, _SHARE_OF_FIT * trained.fit_seconds)
+
+
+def _point(x: float, fits: Sequence[Measured]) -> Point:
+    train, validation = np.mean([(fit.train, fit.validation) for fit in fits], axis=0).tolist()
+    return Point(x, train, validation)
