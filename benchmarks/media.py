@@ -1,23 +1,26 @@
 """Accuracy and memory of models trained from folders: `media [CASE ...]`."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import DATA, print_table, run_measured
+from benchmarks.harness import DATA, MILLINER, print_table, run_measured
 from benchmarks.networks import fashion
 from benchmarks.networks.accuracy import write_pictures
+from milliner_models.arrays import Array
 from milliner_models.machine import usable_cores
+from milliner_models.steps.base import Step
 from milliner_models.store import Store
-from milliner_training.learning import Context
+from milliner_training.learning import Context, Examples
 from milliner_training.media import load_labelled_folder, plan_folder
 from milliner_training.media.starting import DEFAULT_BACKBONE
 from milliner_training.scoring import scores_of
 
-_HELD_OUT_SPEAKERS = ("george", "jackson")
+_HELD_OUT_SPEAKERS = (("george", "theo"), ("jackson", "nicolas"), ("lucas", "yweweler"))
+_NOISE_DECIBELS = 15
 _TRANSFER_TEST_PICTURES = 2000
 _MEMORY_SIDE = 32
 
@@ -30,16 +33,27 @@ def main(argv: list[str]) -> None:
 
 
 def _spoken(scratch: Path) -> None:
-    _split_clips(scratch, lambda speaker, index: index < 5)
+    _split_clips(scratch, "*.wav", lambda speaker, index: index < 5)
     print_table(["spoken digits", "accuracy"], [["official test clips", _accuracy(scratch)]])
 
 
 def _speaker(scratch: Path) -> None:
-    def row(name: str) -> list[str]:
-        _split_clips(scratch / name, lambda speaker, index: speaker == name)
-        return [name, _accuracy(scratch / name), _accuracy(scratch / name, augment=False)]
+    """One speaker's score swings by several points with the seed, so all six take a turn."""
 
-    print_table(["held-out speaker", "augmented", "not augmented"], map(row, _HELD_OUT_SPEAKERS))
+    def accuracies(pair: tuple[str, str], augment: bool) -> list[float]:
+        folder = scratch / f"{pair[0]}-{augment}"
+        _split_clips(folder, "*[02468].wav", lambda speaker, index: speaker in pair)
+        predictor, test = _fit(folder, augment=augment)
+        hiss = np.random.default_rng(0).standard_normal(test.X.shape, np.float32)
+        hiss *= test.X.std(axis=1, keepdims=True) / 10 ** (_NOISE_DECIBELS / 20)
+        return [_share_right(predictor, X, test.y) for X in (test.X, test.X + hiss)]
+
+    def row(title: str, augment: bool) -> list[str]:
+        means = np.mean([accuracies(pair, augment) for pair in _HELD_OUT_SPEAKERS], axis=0)
+        return [title, *(f"{mean:.1%}" for mean in means)]
+
+    header = ["speakers held out two at a time", "as recorded", f"hiss {_NOISE_DECIBELS} dB down"]
+    print_table(header, starmap(row, [("augmented", True), ("not augmented", False)]))
 
 
 def _transfer(scratch: Path) -> None:
@@ -68,7 +82,7 @@ def _memory(scratch: Path) -> None:
         tints = np.random.default_rng(0).uniform(0.3, 1, (count, 3))
         tinted = ((X[row] * tint).astype(np.uint8) for row, tint in zip(chosen, tints, strict=True))
         write_pictures(folder, tinted, y[chosen])
-        command = [sys.executable, "-m", "milliner", "train", folder, "--name", f"p{count}"]
+        command = [*MILLINER, "train", folder, "--name", f"p{count}"]
         command += ["--store", scratch / "store", "--set", "max_iter=1"]
         peak, pixels = run_measured(scratch, *command)[1] * 2**20, count * _MEMORY_SIDE**2 * 3
         megabytes = [f"{size / 1e6:,.0f} MB" for size in (peak, pixels, 4 * pixels)]
@@ -78,10 +92,19 @@ def _memory(scratch: Path) -> None:
     print_table(header, map(row, (1000, 100_000)))
 
 
-def _accuracy(
+def _accuracy(folder: Path, kind: str = "auto", start_from: str | None = None) -> str:
+    predictor, test = _fit(folder, kind, start_from)
+    return f"{_share_right(predictor, test.X, test.y):.1%}"
+
+
+def _share_right(predictor: Step, X: Array, y: Array) -> float:
+    return float(np.mean(scores_of(predictor, X, usable_cores()).argmax(axis=1) == y))
+
+
+def _fit(
     folder: Path, kind: str = "auto", start_from: str | None = None, augment: bool = True
-) -> str:
-    """Learns from all of `train` with the default settings, and scores `test`."""
+) -> tuple[Step, Examples]:
+    """Learns from all of `train` with the default settings, and reads `test`."""
     dataset, learner = plan_folder(
         folder / "train",
         kind=kind,
@@ -93,13 +116,11 @@ def _accuracy(
         say=lambda _: None,
     )
     predictor = learner.fit(dataset.examples, Context(threads=usable_cores())).predictor
-    test = load_labelled_folder(folder / "test", dataset.input, dataset.output)
-    right = scores_of(predictor, test.X, usable_cores()).argmax(axis=1) == test.y
-    return f"{right.mean():.1%}"
+    return predictor, load_labelled_folder(folder / "test", dataset.input, dataset.output)
 
 
-def _split_clips(folder: Path, is_test: Callable[[str, int], bool]) -> None:
-    for clip in (DATA / "spoken-digits").glob("*/*.wav"):
+def _split_clips(folder: Path, pattern: str, is_test: Callable[[str, int], bool]) -> None:
+    for clip in (DATA / "spoken-digits").glob(f"*/{pattern}"):
         digit, speaker, index = clip.stem.split("_")
         link = folder / ("test" if is_test(speaker, int(index)) else "train") / digit / clip.name
         link.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import requests
 
 import milliner
-from benchmarks.harness import peer_python, print_table, run_measured
+from benchmarks.harness import MILLINER, peer_python, print_table, run_measured
 from benchmarks.media_doors import material
 from benchmarks.media_doors.doors import (
     DOORS,
@@ -26,8 +25,7 @@ from benchmarks.media_doors.transcribing import report_speech
 from benchmarks.speech import servers
 from milliner_models.machine import usable_cores
 from milliner_models.media.examples import media_batch
-from milliner_models.model import load_model
-from milliner_models.schema import TableInput
+from milliner_models.model import Model, load_model
 from milliner_models.store import Store
 from milliner_training.media import load_labelled_folder
 
@@ -44,7 +42,7 @@ _LIBRARIES = {
     ".m4a": ("pyav",),
 }
 # For the threads of the last contender to stop spinning.
-_PAUSE = 0.04
+_PAUSE = 0.1
 
 
 class Case(NamedTuple):
@@ -60,7 +58,6 @@ _REQUESTS = (
     Case("560 by 420 JPEG", "backbone", "web/*/*", 1),
     Case("12 MP JPEG", "backbone", "photos/*/*", 1),
     Case("12 MP HEIC", "backbone", "photo.heic"),
-    Case("4 JPEGs of 12 MP", "backbone", "photos/*/*", 4),
     Case("1 s WAV", "sound", "clips/speech/*", 1),
     Case("64 such WAVs", "sound", "clips/speech/*", 64),
     Case("5 s m4a", "sound", "memo.m4a"),
@@ -69,7 +66,7 @@ _REQUESTS = (
 )
 _FOLDERS = (
     Case("5,000 small PNGs", "cnn", "small/*/*"),
-    Case("16 JPEGs of 12 MP", "backbone", "photos/*/*"),
+    Case("12 JPEGs of 12 MP", "backbone", "photos/*/*"),
     Case("500 WAVs of 1 s", "sound", "clips/*/*"),
 )
 
@@ -133,10 +130,9 @@ def _report(bench: Bench, parts: list[str], only: str) -> None:
 
 
 def _doors(bench: Bench, case: Case) -> list[str]:
-    files, store = [path.read_bytes() for path in bench.paths(case)], Store(bench.store)
-    engine = load_model(store, store.manifest(case.model), threads=usable_cores())
-    assert not isinstance(engine.input, TableInput)
-    values, model = media_batch(files, engine.input).values, _loaded(bench.store, case.model)
+    files = [path.read_bytes() for path in bench.paths(case)]
+    engine, model = _loaded(bench.store, case.model)
+    values = media_batch(files, model.input).values
     expected = model.predict(files).predictions
 
     def seconds_of(ask: Ask) -> float:
@@ -167,12 +163,15 @@ def _reading(bench: Bench, case: Case) -> list[str]:
 def _predicting(bench: Bench, case: Case) -> list[str]:
     way, folder = bench.fastest_way(case, only_reading=True)[0], case.pattern.split("/")[0]
     script = (bench.peer_python, material.PEER, "predict", bench.store, case.model, way, folder)
-    command = (sys.executable, "-m", "milliner", "predict", case.model, folder, "--store", "store")
+    command = (*MILLINER, "predict", case.model, folder, "--store", "store")
     by_hand = min(run_measured(bench.folder, *script)[0] for _ in range(2))
     seconds = min(run_measured(bench.folder, *command)[0] for _ in range(2))
     return [case.title, way, against(seconds, by_hand)]
 
 
 @functools.cache
-def _loaded(store: Path, name: str) -> Any:
-    return milliner.load(name, store=store)
+def _loaded(location: Path, name: str) -> tuple[Model, Any]:
+    """The bare engine, and what `milliner.load` gives."""
+    store = Store(location)
+    engine = load_model(store, store.manifest(name), threads=usable_cores())
+    return engine, milliner.load(name, store=location)

@@ -35,7 +35,7 @@ def write_files(folder: Path, peer_python: Path) -> None:
     crops = ((n % 2, scenes[n % 2].crop((n, 0, n + 560, 420))) for n in range(16))
     _write(folder / "web", "jpg", ((label, _jpeg(crop)) for label, crop in crops))
     photos = [_phone_photo(scene, random) for scene in scenes]
-    _write(folder / "photos", "jpg", ((n % 2, photos[n % 2]) for n in range(16)))
+    _write(folder / "photos", "jpg", ((n % 2, photos[n % 2]) for n in range(12)))
     heic = [peer_python, PEER, "heic", folder / "photos/0/0.jpg", folder / "photo.heic"]
     subprocess.run(list(map(str, heic)), check=True)
 

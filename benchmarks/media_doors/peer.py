@@ -34,7 +34,7 @@ _library = functools.cache(import_module)
 Shape = list[int]
 
 
-def median_seconds(call: Callable[[], object], budget: float = 0.12) -> float:
+def median_seconds(call: Callable[[], object], budget: float = 0.1) -> float:
     """Of at least three calls, and as many more as fit."""
     times: list[float] = []
     while len(times) < 3 or sum(times) < budget:

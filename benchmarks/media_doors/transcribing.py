@@ -1,6 +1,5 @@
 """Speech: importing a model, loading it, each door, and the whole `milliner transcribe`."""
 
-import sys
 import tempfile
 import time
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import milliner
-from benchmarks.harness import print_table, run_measured
+from benchmarks.harness import MILLINER, print_table, run_measured
 from benchmarks.media_doors.doors import DOORS, Ask, against, milliner_doors, milliseconds
 from benchmarks.media_doors.peer import median_seconds
 from benchmarks.speech import servers
@@ -33,8 +32,7 @@ def report_speech(folder: Path) -> None:
 
 def _commands(folder: Path, store: str, name: str, by_hand: dict[str, float]) -> list[str]:
     def command(*arguments: str) -> float:
-        whole = (sys.executable, "-m", "milliner", *arguments, "--name", name, "--store", store)
-        return run_measured(folder, *whole)[0]
+        return run_measured(folder, *MILLINER, *arguments, "--name", name, "--store", store)[0]
 
     importing, start = command("import", f"hf:{_MODELS[name]}"), time.perf_counter()
     milliner.load(name, store=store)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from http.client import HTTPConnection
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from benchmarks.harness import ROOT, environment, peer_python
+from benchmarks.harness import MILLINER, ROOT, environment, peer_python
 from benchmarks.speech.peer import MOONSHINE, WHISPER
 
 # torch and transformers only convert Whisper's weights for faster-whisper.
@@ -23,7 +22,6 @@ _REQUIREMENTS = (
     "torch==2.13.0",
     "transformers",
 )
-_MILLINER = (sys.executable, "-m", "milliner")
 
 
 class Caller:
@@ -54,13 +52,13 @@ def fill_store(store: Path) -> None:
     }
     for name, command in commands.items():
         if not (store / name).exists():
-            whole = [*_MILLINER, *command, "--name", name, "--store", str(store)]
+            whole = [*MILLINER, *command, "--name", name, "--store", str(store)]
             subprocess.run(whole, check=True, stdout=subprocess.DEVNULL)
 
 
 def milliner(store: Path, workers: int) -> contextlib.AbstractContextManager[str]:
     options = ["--json", "--no-access-log", "--port", 0, "--workers", workers, "--store", store]
-    return running([*_MILLINER, "serve", *options])
+    return running([*MILLINER, "serve", *options])
 
 
 def peer(name: str, threads: int) -> contextlib.AbstractContextManager[str]:
