@@ -81,8 +81,9 @@ def evaluate(
     version: int | str | None = None,
     store: Location | None = None,
     encoding: str | None = None,
+    target: str | None = None,
 ) -> Evaluation | SpeechScore:
-    """Score a stored version on labelled data."""
+    """Score a stored version on labelled data. An imported ONNX file needs its `target` named."""
     found = Store(store)
     manifest = found.manifest(name, version)
     if manifest.runtime == "speech":
@@ -92,4 +93,4 @@ def evaluate(
         return evaluate_folder(load_speech(found, manifest, usable_cores()), Path(data), encoding)
     from milliner_training import evaluation
 
-    return evaluation.evaluate(found, manifest, data, encoding)
+    return evaluation.evaluate(found, manifest, data, encoding, target)

@@ -1,39 +1,49 @@
 """A file or a folder -> a model's answers, a piece at a time."""
 
 import contextlib
-import json
+import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
-import numpy as np
 import polars as pl
 from tqdm import tqdm
 
+from milliner.answers import Answers
 from milliner.predictors import Predictor
 from milliner_models.batch import Outputs
 from milliner_models.errors import InvalidInput
 from milliner_models.media.folders import media_files
-from milliner_models.schema import Classification, Features, Multilabel, Output, TableInput
+from milliner_models.schema import (
+    AudioInput,
+    ImageInput,
+    TableInput,
+    Tensors,
+)
 from milliner_models.tables import Encoder, Table, read_chunks
+from milliner_models.tables.empty_rows import EmptyRows
 from milliner_models.tables.encoding import Tallies, Tally
 from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.reader import opened
 from milliner_models.tables.table import counted
+from milliner_models.tables.tensors import instances
 
 _PIECE_CELLS = 4_000_000
-_PIECE_FILES = 16
+# An imported model's answers pass through Python objects, which are large.
+_IMPORTED_WIDTH = 400
+_PIECE_FILES = 256
+_PIECE_BYTES = 32 << 20
 
 
 class Piece(NamedTuple):
     """`carried` are the input's columns that go to the output."""
 
     carried: list[pl.Series]
-    outputs: Outputs
+    answers: Answers
 
 
 class Predicting:
@@ -49,42 +59,62 @@ class Predicting:
 
     def __iter__(self) -> Iterator[Piece]:
         input = self.predictor.input
-        for piece in self._table(input) if isinstance(input, TableInput) else self._files():
-            self.rows += len(piece.outputs.prediction)
-            yield piece
+        if isinstance(input, TableInput):
+            return self._by_schema(input)
+        return self._by_tensors(input) if isinstance(input, Tensors) else self._files(input)
 
-    def _table(self, input: TableInput) -> Iterator[Piece]:
+    def _by_schema(self, input: TableInput) -> Iterator[Piece]:
         encoder = Encoder(input)
         tallies: Tallies = {}
         # A carried column keeps its spelling, even if the model takes it as a number.
         carried = find_columns(self._keep, encoder.names)
         numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
-        most_rows = _PIECE_CELLS // (len(input.columns) + self.predictor.output.width) + 1
+        width = len(input.columns) + getattr(self.predictor.output, "width", 1)
+        for table in self._tables(encoder.names, numeric, encoder.empty_rows, width):
+            outputs = self.predictor.rows(encoder.encode(table, tallies).values)
+            yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
+        self.warnings = list(tallies.values())
+
+    def _by_tensors(self, input: Tensors) -> Iterator[Piece]:
+        names = [tensor.name for tensor in input.tensors]
+        for table in self._tables(names, (), "inner", _IMPORTED_WIDTH):
+            carried = pick_columns(table, self._keep, "--keep")
+            rows = instances(table, input, [column.name for column in carried])
+            # Only answers show which columns the output has, so an empty piece is no start.
+            if table.height:
+                yield Piece(carried, self.predictor.instances(rows))
+        if not self.rows:
+            yield Piece(carried, [])
+
+    def _tables(
+        self, names: list[str], numeric: Collection[str], empty_rows: EmptyRows, width: int
+    ) -> Iterator[Table]:
+        """The file in pieces, whose size allows for `width` values to each row."""
         with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
-            chunks = read_chunks(stream, encoder.names, numeric, encoder.empty_rows, self._encoding)
+            chunks = read_chunks(stream, names, numeric, empty_rows, self._encoding)
             # A thread that waits on a pipe could not be stopped.
             for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
-                for table in chunk.pieces(most_rows):
-                    outputs = self.predictor.rows(encoder.encode(table, tallies).values)
-                    yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
+                yield from chunk.pieces(_PIECE_CELLS // width + 1)
+                self.rows += chunk.height
                 if stream.seekable():
                     bar.update(stream.tell() - bar.n)
                 bar.set_postfix_str(f"{self.rows:,} rows")
-        self.warnings, self.notes = list(tallies.values()), chunk.habits.notes
+        self.notes = chunk.habits.notes
         if empty := chunk.habits.empty_rows:
             self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
 
-    def _files(self) -> Iterator[Piece]:
+    def _files(self, input: ImageInput | AudioInput) -> Iterator[Piece]:
         if self._keep:
             raise InvalidInput("--keep is for tables; each file's name is written anyway.")
         names = self._file_names()
+        most = min(_PIECE_FILES, _PIECE_BYTES // math.prod(input.shape) + 1)
         with _bar(len(names), " files") as bar:
-            for start in range(0, len(names), _PIECE_FILES):
-                some = names[start : start + _PIECE_FILES]
+            for group in _groups(names, most):
                 # A name need not be valid text.
-                shown = pl.Series("file", [os.fsencode(n).decode(errors="replace") for n in some])
-                yield Piece([shown], self._answer_files(some))
-                bar.update(len(some))
+                shown = [os.fsencode(name).decode(errors="replace") for name in group]
+                yield Piece([pl.Series("file", shown)], self._answer_files(group))
+                self.rows += len(group)
+                bar.update(len(group))
 
     def _file_names(self) -> list[str]:
         if not Path(self._data).is_dir():
@@ -94,36 +124,26 @@ class Predicting:
             raise InvalidInput(f"{self._data} holds no pictures or recordings.")
         return names
 
-    def _answer_files(self, names: list[str]) -> Outputs:
-        contents = []
-        for name in names:
-            with _opened(name) as stream:
-                contents.append(stream.read())
+    def _answer_files(self, files: dict[str, bytes]) -> Outputs:
         try:
-            return self.predictor.files(contents)
+            return self.predictor.files(list(files.values()))
         except Exception as error:
             if (row := getattr(error, "row", None)) is not None:
-                error.args = (f"{names[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
+                error.args = (f"{list(files)[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
             raise
 
 
-def answer_columns(outputs: Outputs, output: Output) -> list[pl.Series]:
-    """`prediction`, and `probability_<class>` for each class."""
-    if isinstance(output, Features):
-        vectors = outputs.prediction.reshape(-1, output.width)
-        return [pl.Series(f"feature_{n}", values) for n, values in enumerate(vectors.T)]
-    if outputs.probabilities is None:
-        return [pl.Series("prediction", outputs.prediction)]
-    assert isinstance(output, Classification | Multilabel)
-    labels = [label if isinstance(label, str) else json.dumps(label) for label in output.classes]
-    if isinstance(output, Classification):
-        prediction = pl.Series("prediction", labels).gather(outputs.prediction)
-    else:
-        sets, places = np.unique(outputs.prediction, axis=0, return_inverse=True)
-        lists = [json.dumps(list(compress(labels, row)), ensure_ascii=False) for row in sets]
-        prediction = pl.Series("prediction", lists, pl.String).gather(places.ravel())
-    by_class = zip(labels, outputs.probabilities.T, strict=True)
-    return [prediction, *(pl.Series(f"probability_{label}", p) for label, p in by_class)]
+def _groups(names: list[str], most: int) -> Iterator[dict[str, bytes]]:
+    """The files' contents by name, as many at a time as are worth holding."""
+    group: dict[str, bytes] = {}
+    size = 0
+    for name in names:
+        with _opened(name) as stream:
+            group[name] = stream.read()
+        size += len(group[name])
+        if len(group) == most or size >= _PIECE_BYTES or name == names[-1]:
+            yield group
+            group, size = {}, 0
 
 
 def _opened(name: str) -> contextlib.AbstractContextManager[IO[bytes]]:

@@ -9,18 +9,22 @@ from milliner_models.arrays import Array
 from milliner_models.batch import Outputs
 from milliner_models.engines import EngineName
 from milliner_models.errors import InvalidInput
+from milliner_models.imported import ImportedModel
 from milliner_models.machine import usable_cores
+from milliner_models.model import load_model
 from milliner_models.schema import (
     AnyInput,
     AnyOutput,
     Classification,
     Column,
-    Input,
     Multilabel,
     Output,
     SpeechInput,
     TableInput,
+    Tensors,
+    Transcription,
 )
+from milliner_models.store import Store
 
 
 class Predictor:
@@ -29,8 +33,7 @@ class Predictor:
     def __init__(self, name: str, version: int, input: AnyInput, output: AnyOutput) -> None:
         if isinstance(input, SpeechInput):
             raise InvalidInput(f"{name} is a speech model: use `milliner transcribe`.")
-        if not isinstance(input, Input) or not isinstance(output, Output):
-            raise InvalidInput(f"{name} takes tensors: serve it, and call it over /v2.")
+        assert not isinstance(output, Transcription)
         self.name, self.version, self.input, self.output = name, version, input, output
 
     def rows(self, values: Array) -> Outputs:
@@ -39,18 +42,24 @@ class Predictor:
     def files(self, contents: list[bytes]) -> Outputs:
         raise NotImplementedError
 
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        """For an imported ONNX model."""
+        raise NotImplementedError
+
 
 class StoredPredictor(Predictor):
     def __init__(
         self, location: str | None, name: str, version: str | None, engine: EngineName | None
     ) -> None:
-        from milliner_models.model import load_model
-        from milliner_models.store import Store
-
         store = Store(location)
         manifest = store.manifest(name, version)
         super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
-        self._run = load_model(store, manifest, engine, usable_cores()).run
+        if not isinstance(self.input, Tensors):
+            self._run = load_model(store, manifest, engine, usable_cores()).run
+        elif engine == "native":
+            raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
+        else:
+            self._imported = ImportedModel(store, manifest, usable_cores())
 
     def rows(self, values: Array) -> Outputs:
         return self._run(values)
@@ -58,8 +67,11 @@ class StoredPredictor(Predictor):
     def files(self, contents: list[bytes]) -> Outputs:
         from milliner_models.media.examples import media_batch
 
-        assert not isinstance(self.input, TableInput)
+        assert not isinstance(self.input, TableInput | Tensors)
         return self._run(media_batch(contents, self.input).values)
+
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        return self._imported.predict(rows).predictions
 
 
 class ServedPredictor(Predictor):
@@ -78,7 +90,11 @@ class ServedPredictor(Predictor):
     def files(self, contents: list[bytes]) -> Outputs:
         return self._ask(contents)
 
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        return self._client.predict(self.name, rows, version=self.version).predictions
+
     def _ask(self, examples: Any) -> Outputs:
+        assert isinstance(self.output, Output)
         answer = self._client.predict(self.name, examples, version=self.version)
         shape = (-1, self.output.width)
         probabilities = np.array(answer.probabilities or [], np.float32).reshape(shape)

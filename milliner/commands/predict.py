@@ -82,11 +82,11 @@ def _predictor(arguments: Namespace) -> "Predictor":
 
 
 def _csv(job: "Predicting") -> Iterator[bytes]:
-    from milliner.predicting import answer_columns
+    from milliner.answers import answer_columns
     from milliner.spreadsheets import csv_bytes
 
-    for number, (carried, outputs) in enumerate(job):
-        answers = answer_columns(outputs, job.predictor.output)
+    for number, (carried, answered) in enumerate(job):
+        answers = answer_columns(answered, job.predictor.output)
         if taken := {column.name for column in carried} & {column.name for column in answers}:
             raise InvalidInput(f"--keep {min(taken)!r}: the output has a column of that name.")
         yield csv_bytes([*carried, *answers], header=number == 0)
@@ -94,15 +94,10 @@ def _csv(job: "Predicting") -> Iterator[bytes]:
 
 def _answers(job: "Predicting") -> dict[str, object]:
     """In the form of a server's reply, with the carried columns."""
-    from milliner_models.batch import Outputs
-    from milliner_models.model import plain_predictions
+    from milliner.answers import as_reply
 
-    pieces, output = list(job), job.predictor.output
-    outputs = Outputs.join([piece.outputs for piece in pieces])
-    answers: dict[str, object] = {"predictions": plain_predictions(outputs, output)}
-    if outputs.probabilities is not None:
-        answers["classes"] = getattr(output, "classes", None)
-        answers["probabilities"] = outputs.probabilities.tolist()
+    pieces = list(job)
+    answers = as_reply([piece.answers for piece in pieces], job.predictor.output)
     if pieces[0].carried:
         answers["kept"] = {
             parts[0].name: [cell for part in parts for cell in part.to_list()]

@@ -20,14 +20,14 @@ class Evaluation(Struct, frozen=True):
     name: str
     version: int
     rows: int
-    cost: Estimate
+    cost: Estimate | None
     metrics: dict[str, Estimate]
     seen_rows: int
     unseen: Scores | None
     notes: list[str]
 
     def __str__(self) -> str:
-        whole = Scores(self.rows, self.cost, self.metrics)
+        whole = Scores(self.rows, self.cost or Estimate(0, 0, 0), self.metrics)
         lines = [f"{self.name} version {self.version} on {self.rows:,} rows: {whole}"]
         if self.seen_rows:
             lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
@@ -37,8 +37,19 @@ class Evaluation(Struct, frozen=True):
 
 
 def evaluate(
-    store: Store, manifest: Manifest, data: Any, encoding: str | None = None
+    store: Store,
+    manifest: Manifest,
+    data: Any,
+    encoding: str | None = None,
+    target: str | None = None,
 ) -> Evaluation:
+    """`target` is for an imported ONNX file, which names none."""
+    if manifest.runtime == "onnx":
+        return _evaluate_imported(store, manifest, data, encoding, target)
+    if target is not None:
+        raise InvalidInput(
+            f"{manifest.name} knows its target: --target is for imported ONNX files."
+        )
     description = load_description(store, manifest)
     output = description.output
     if not isinstance(output, Target):
@@ -59,3 +70,19 @@ def evaluate(
         score(predicted[~seen], examples.take(~seen), output) if mixed else None,
         notes,
     )
+
+
+def _evaluate_imported(
+    store: Store, manifest: Manifest, data: Any, encoding: str | None, target: str | None
+) -> Evaluation:
+    from milliner_models.imported import ImportedModel
+    from milliner_training.tabular.imported import score_imported
+
+    if target is None:
+        raise InvalidInput(
+            f"{manifest.name} is an imported ONNX file: name the column of answers with --target."
+        )
+    notes: list[str] = []
+    model = ImportedModel(store, manifest, usable_cores())
+    rows, cost, metrics = score_imported(model, data, target, encoding, notes)
+    return Evaluation(manifest.name, manifest.version, rows, cost, metrics, 0, None, notes)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from milliner_models.cells import claims
-from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.errors import InvalidInput, listed, suggestion
 from milliner_models.matching import Vocabulary
 from milliner_models.tables.table import Table, shown
 
@@ -14,8 +14,8 @@ def pick_columns(table: Table, names: Sequence[str], flag: str) -> list[pl.Serie
     picked = []
     for name, place in zip(names, find_columns(table.names, names), strict=True):
         if place is None:
-            listed = ", ".join(map(shown, table.names[:20])) + ", ..." * (len(table.names) > 20)
-            hint = suggestion(name, table.names) or f" Its columns are {listed}."
+            known = listed([shown(other) for other in table.names], 20)
+            hint = suggestion(name, table.names) or f" Its columns are {known}."
             raise InvalidInput(f"{flag} {name!r} is not a column of the table.{hint}", field=name)
         picked.append(table.columns[place])
     return picked

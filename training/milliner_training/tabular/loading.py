@@ -12,12 +12,12 @@ from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import is_file
 from milliner_models.matching import fold
-from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task, tag_of
+from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
 from milliner_models.tables import Encoder, Table, read_table
 from milliner_models.tables.categories import distinct, is_nested
 from milliner_models.tables.encoding import Tallies
 from milliner_models.tables.names import find_columns, pick_columns
-from milliner_models.tables.table import counted, shown
+from milliner_models.tables.table import shown
 from milliner_models.tables.values import check_flat, read_values
 from milliner_models.words import SURE_GAPS
 from milliner_training.learning import Dataset, Examples
@@ -77,7 +77,7 @@ def load_table(
     if task is None and len(targets) == 1 and target_cells[0].name in forced:
         task = "classification" if forced[target_cells[0].name] == "category" else "regression"
     answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
-    known = _known_rows(answers, notes)
+    known = answers.known_rows(notes)
     if not known.all():
         readings = [reading.filter(known) for reading in readings]
     features = _features(readings, {*forced, *live}, live, gap_words, _outcome(answers), notes)
@@ -87,7 +87,7 @@ def load_table(
     )
     input = TableInput(columns)
     examples = replace(
-        _examples(np.stack([values for _, values in features], axis=1), input, answers),
+        answers.examples(_matrix(features), input.levels),
         groups=None if group_cells is None else _groups(group_cells, table)[known],
         times=None if time_cells is None else _times(time_cells, table, known),
     )
@@ -109,11 +109,11 @@ def load_labelled(
         check_flat(cells, table)
     answers = read_target(target_cells, table, output)
     tallies: Tallies = {}
-    known = _known_rows(answers, table.habits.notes)
+    known = answers.known_rows(table.habits.notes)
     values = Encoder(input).encode(table, tallies).values[known]
     if notes is not None:
         notes += [*table.habits.notes, *map(str, tallies.values())]
-    return _examples(values, input, answers)
+    return answers.examples(values, input.levels)
 
 
 def infer_input(frame: Any) -> tuple[TableInput, Array]:
@@ -127,8 +127,12 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     features = [_describe(reading, (), None, None, []) for reading in readings]
     if not features:
         raise InvalidInput("The data frame has no columns.")
-    values = np.stack([values for _, values in features], axis=1)
-    return TableInput(tuple(column for column, _ in features)), values
+    return TableInput(tuple(column for column, _ in features)), _matrix(features)
+
+
+def _matrix(features: Sequence[tuple[Column, Array]]) -> Array:
+    # Several times as fast as filling the rows a column at a time.
+    return np.ascontiguousarray(np.stack([values for _, values in features]).T)
 
 
 def _target_names(output: Target) -> list[str]:
@@ -190,14 +194,6 @@ def _read(
     return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
 
 
-def _known_rows(answers: Answers, notes: list[str]) -> Array:
-    if not answers.known.any():
-        raise InvalidInput("No row has a value for the target.")
-    if unknown := int(np.count_nonzero(~answers.known)):
-        notes.append(f"Left out {counted(unknown, 'row')} with no value for the target.")
-    return answers.known
-
-
 def _outcome(answers: Answers) -> Array:
     """One number for each row's target, in standard deviations."""
     y = answers.y[answers.known]
@@ -250,11 +246,6 @@ def _describe(
         return describe_values(reading, live, notes)
     levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes, outcome)
     return describe_levels(reading.cells, levels, notes)
-
-
-def _examples(X: Array, input: TableInput, answers: Answers) -> Examples:
-    task: Any = tag_of(answers.output)
-    return Examples(X, answers.y[answers.known], task, answers.output.width, input.levels)
 
 
 def _groups(cells: pl.Series, table: Table) -> Array:

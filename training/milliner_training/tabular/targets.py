@@ -2,21 +2,30 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.cells import GAP, UNSEEN, CategoryCodes
-from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.errors import InvalidInput, TooLarge, listed
 from milliner_models.matching import as_category, fold
-from milliner_models.schema import Classification, Label, Multilabel, Regression, Target, Task
+from milliner_models.schema import (
+    Classification,
+    Label,
+    Multilabel,
+    Regression,
+    Target,
+    Task,
+    tag_of,
+)
 from milliner_models.tables import Table
 from milliner_models.tables.categories import distinct, matched_codes
 from milliner_models.tables.numbers import parse_numbers
-from milliner_models.tables.table import shown
+from milliner_models.tables.table import counted, shown
 from milliner_models.words import GAPS, TRUTHS
+from milliner_training.learning import Examples
 from milliner_training.tabular.columns import inheriting, read_column
 from milliner_training.tabular.spellings import find_levels
 
@@ -32,6 +41,18 @@ class Answers(NamedTuple):
     output: Target
     y: Array
     known: Array
+
+    def known_rows(self, notes: list[str]) -> Array:
+        if not self.known.any():
+            raise InvalidInput("No row has a value for the target.")
+        if unknown := int(np.count_nonzero(~self.known)):
+            notes.append(f"Left out {counted(unknown, 'row')} with no value for the target.")
+        return self.known
+
+    def examples(self, X: Array, levels: tuple[int, ...] = ()) -> Examples:
+        """`X` has just the known rows."""
+        task = cast(Task, tag_of(self.output))
+        return Examples(X, self.y[self.known], task, self.output.width, levels)
 
 
 def learn_target(
@@ -73,9 +94,9 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> A
         return Answers(output, *_amounts(targets[0], table))
     codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
     if (unseen := codes == UNSEEN).any():
-        listed = ", ".join(shown(label) for label in output.classes[:12])
+        classes = listed([shown(label) for label in output.classes], 12)
         raise table.bad_value(
-            targets[0], int(unseen.argmax()), f"is none of the classes: {listed}."
+            targets[0], int(unseen.argmax()), f"is none of the classes: {classes}."
         )
     return Answers(output, codes, codes != GAP)
 
@@ -145,7 +166,7 @@ def _classification(
             raise InvalidInput(
                 f"Every row has a different {shown(cells.name)}, so there are no classes to learn."
             )
-        notes.append(f"These classes have one row, too few to learn: {', '.join(lone[:12])}.")
+        notes.append(f"These classes have one row, too few to learn: {listed(lone, 12)}.")
     y = np.array([*numbers, UNSEEN, GAP], np.int32)[codes]
     return Answers(Classification(cells.name, tuple(classes)), y, codes >= 0)
 

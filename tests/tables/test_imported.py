@@ -1,0 +1,105 @@
+"""`predict` and `evaluate` on ONNX files made elsewhere."""
+
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+from onnx import TensorProto, helper
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import FloatTensorType
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from tests.support.commands import fail, run, succeed
+
+X = np.random.default_rng(0).normal(size=(50, 3)).round(2)
+KINDS = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 1])]
+AMOUNTS = X[:, 0] + X[:, 1] ** 2
+TABLE = pl.DataFrame(X, ["a", "b", "c"])
+CLASSIFIER, REGRESSOR = LogisticRegression().fit(X, KINDS), LinearRegression().fit(X, AMOUNTS)
+
+
+def graph(node, inputs, width):
+    def tensor(name, width):
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])
+
+    nodes = [helper.make_node(node, list(inputs), ["out"])]
+    made = helper.make_graph(nodes, "g", [tensor(n, width) for n in inputs], [tensor("out", width)])
+    return helper.make_model(made, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _store(tmp_path_factory):
+    types = {"initial_types": [("X", FloatTensorType([None, 3]))]}
+    models = {
+        "kind": to_onnx(CLASSIFIER, **types),
+        "bare": to_onnx(CLASSIFIER, **types, options={"zipmap": False}),
+        "amount": to_onnx(REGRESSOR, **types),
+        "logits": graph("Identity", "x", 3),
+        "named": graph("Sub", "ca", 1),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("imported"))
+        for name, model in models.items():
+            (folder / "model.onnx").write_bytes(model.SerializeToString())
+            succeed("import", "model.onnx", "--name", name)
+        yield
+
+
+def saved(table, **options):
+    table.write_csv("rows.csv", **options)
+    return "rows.csv"
+
+
+def predicted(*arguments):
+    finished = run("predict", *arguments)
+    assert finished.code == 0, finished.err
+    return pl.read_csv(io.StringIO(finished.out))
+
+
+def test_a_lone_input_takes_the_columns_in_order():
+    TABLE.with_row_index("id").write_parquet("rows.parquet")
+    answers = predicted("kind", "rows.parquet", "--keep", "id")
+    assert answers.columns == [
+        "id",
+        "prediction",
+        *(f"probability_{c}" for c in CLASSIFIER.classes_),
+    ]
+    assert answers["prediction"].to_list() == CLASSIFIER.predict(X).tolist()
+    np.testing.assert_allclose(answers[:, 2:], CLASSIFIER.predict_proba(X), atol=1e-5)
+    assert "in this order: 'a', 'b', 'c'" in run("predict", "kind", saved(TABLE)).err
+    assert predicted("logits", saved(TABLE)).columns == ["out_0", "out_1", "out_2"]
+    assert predicted("kind", saved(TABLE.clear())).shape == (0, 1)
+
+
+def test_inputs_find_their_columns_by_name():
+    answers = succeed("predict", "named", saved(TABLE))["predictions"]
+    np.testing.assert_allclose(np.ravel(answers), X[:, 2] - X[:, 0], atol=1e-6)
+
+
+def test_a_table_that_does_not_fit_is_refused():
+    assert "takes 3 values a row" in fail("predict", "kind", saved(TABLE.with_row_index()))
+    assert "column names" in fail("predict", "kind", saved(TABLE, include_header=False))
+    assert "'c', 'a'" in fail("predict", "named", saved(TABLE.drop("a")))
+    assert "--target" in fail("evaluate", "kind", saved(TABLE))
+    labelled = saved(TABLE.with_columns(y=KINDS))
+    assert "among the model's answers" in fail("evaluate", "logits", labelled, "--target", "y")
+
+
+ACCURACY = CLASSIFIER.score(X, KINDS)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "metric", "expected"),
+    [
+        ("kind", KINDS, "accuracy", ACCURACY),
+        ("kind", KINDS, "log_loss", log_loss(KINDS, CLASSIFIER.predict_proba(X))),
+        ("bare", KINDS, "accuracy", ACCURACY),
+        ("logits", np.arange(50) % 3, "accuracy", np.mean(X.argmax(1) == np.arange(50) % 3)),
+        ("amount", AMOUNTS, "rmse", root_mean_squared_error(AMOUNTS, REGRESSOR.predict(X))),
+    ],
+)
+def test_scores_are_scikit_learns(name, y, metric, expected):
+    result = succeed("evaluate", name, saved(TABLE.with_columns(y=y)), "--target", "y")
+    assert result["metrics"][metric]["value"] == pytest.approx(expected, rel=1e-5)
