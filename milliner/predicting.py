@@ -4,9 +4,8 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress
 from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
@@ -24,10 +23,10 @@ from milliner_models.schema import (
     TableInput,
     Tensors,
 )
-from milliner_models.tables import Encoder, Table, read_chunks
+from milliner_models.tables import Encoder, Table, Wanted, read_chunks
 from milliner_models.tables.empty_rows import EmptyRows
-from milliner_models.tables.encoding import Tallies, Tally
-from milliner_models.tables.names import find_columns, pick_columns
+from milliner_models.tables.encoding import Tallies, Tally, wanted_by
+from milliner_models.tables.names import pick_columns
 from milliner_models.tables.reader import opened
 from milliner_models.tables.table import counted
 from milliner_models.tables.tensors import instances
@@ -66,18 +65,16 @@ class Predicting:
     def _by_schema(self, input: TableInput) -> Iterator[Piece]:
         encoder = Encoder(input)
         tallies: Tallies = {}
-        # A carried column keeps its spelling, even if the model takes it as a number.
-        carried = find_columns(self._keep, encoder.names)
-        numeric = encoder.numeric - set(compress(encoder.names, (p is not None for p in carried)))
+        wanted = wanted_by(input.columns, self._keep)
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
-        for table in self._tables(encoder.names, numeric, encoder.empty_rows, width):
+        for table in self._tables(wanted, encoder.empty_rows, width):
             outputs = self.predictor.rows(encoder.encode(table, tallies).values)
             yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
         self.warnings = list(tallies.values())
 
     def _by_tensors(self, input: Tensors) -> Iterator[Piece]:
-        names = [tensor.name for tensor in input.tensors]
-        for table in self._tables(names, (), "inner", _IMPORTED_WIDTH):
+        wanted = Wanted([tensor.name for tensor in input.tensors])
+        for table in self._tables(wanted, "inner", _IMPORTED_WIDTH):
             carried = pick_columns(table, self._keep, "--keep")
             rows = instances(table, input, [column.name for column in carried])
             # Only answers show which columns the output has, so an empty piece is no start.
@@ -86,12 +83,10 @@ class Predicting:
         if not self.rows:
             yield Piece(carried, [])
 
-    def _tables(
-        self, names: list[str], numeric: Collection[str], empty_rows: EmptyRows, width: int
-    ) -> Iterator[Table]:
+    def _tables(self, wanted: Wanted, empty_rows: EmptyRows, width: int) -> Iterator[Table]:
         """The file in pieces, whose size allows for `width` values to each row."""
         with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
-            chunks = read_chunks(stream, names, numeric, empty_rows, self._encoding)
+            chunks = read_chunks(stream, wanted, empty_rows, self._encoding)
             # A thread that waits on a pipe could not be stopped.
             for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 yield from chunk.pieces(_PIECE_CELLS // width + 1)

@@ -68,7 +68,7 @@ class StoredPredictor(Predictor):
         from milliner_models.media.examples import media_batch
 
         assert not isinstance(self.input, TableInput | Tensors)
-        return self._run(media_batch(contents, self.input).values)
+        return self._run(media_batch(contents, self.input, usable_cores()).values)
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
         return self._imported.predict(rows).predictions

@@ -1,7 +1,8 @@
 """Predictions in this process, from the same inputs and in the same form as through a server."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from milliner_models.batch import Batch
 from milliner_models.description import Description
@@ -15,6 +16,9 @@ from milliner_models.rows import RowDecoder
 from milliner_models.schema import Classification, Multilabel, TableInput
 from milliner_models.store import Manifest, Store
 
+if TYPE_CHECKING:
+    from milliner_models.tables import Encoder
+
 
 class LocalModel:
     """What `milliner.load` returns. `input` and `output` are its schema."""
@@ -22,7 +26,6 @@ class LocalModel:
     def __init__(self, model: Model, name: str, version: int | None) -> None:
         self.name, self.version = name, version
         self.input, self.output, self._run = model.input, model.output, model.run
-        self._rows = RowDecoder(model.input) if isinstance(model.input, TableInput) else None
 
     @staticmethod
     def from_store(
@@ -38,7 +41,7 @@ class LocalModel:
 
     def predict(self, rows: Any) -> Predictions:
         """`rows` is dicts, lists, a NumPy array or a data frame; or paths, open files or bytes."""
-        batch = self._checked(as_examples(rows))
+        batch = self._batch(rows)
         outputs, output = self._run(batch.values), self.output
         return Predictions(
             model=self.name,
@@ -49,18 +52,26 @@ class LocalModel:
             warnings=batch.warnings,
         )
 
-    def _checked(self, examples: Any) -> Batch:
+    def _batch(self, rows: Any) -> Batch:
+        examples = as_examples(rows)
         if not isinstance(self.input, TableInput):
             from milliner_models.media.examples import media_batch
 
             if is_frame(examples) or not all(map(is_file, examples)):
                 raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
-            return media_batch([file_content(file) for file in examples], self.input)
+            return media_batch(list(map(file_content, examples)), self.input, usable_cores())
+        if not isinstance(examples, list):
+            return self._encoder.encode_frame(examples)
+        if len(examples) == 1 and is_file(examples[0]):
+            return self._encoder.encode_frame(examples[0])
+        return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
 
-        listed = isinstance(examples, list)
-        if listed and self._rows and not (len(examples) == 1 and is_file(examples[0])):
-            return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
+    @cached_property
+    def _rows(self) -> RowDecoder:
+        return RowDecoder(cast(TableInput, self.input))
 
-        from milliner_models import tables
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from milliner_models.tables import Encoder
 
-        return tables.encode_frame(examples[0] if listed else examples, self.input)
+        return Encoder(cast(TableInput, self.input))

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from milliner_models.errors import InvalidInput, MillinerError
 from milliner_models.matching import fold, fold_name
-from milliner_models.tables import encode_frame, read_chunks, read_table, text
+from milliner_models.tables import Wanted, encode_frame, read_chunks, read_table, text
 from milliner_training.tabular import load_table
 
 _draw = random.Random(0)
@@ -194,7 +194,7 @@ def test_any_quoted_text_survives_any_block_size(rows, block_bytes):
     csv.writer(file).writerows([("key", "text"), *rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_BYTES", block_bytes)
-        table = read_table(file.getvalue().encode(), ["key", "text"])
+        table = read_table(file.getvalue().encode(), Wanted(["key", "text"]))
     assert list(zip(*table.columns, strict=True)) == rows
     spans = [1 + cell.count("\n") for _, cell in rows]
     assert table.lines.tolist() == (2 + np.cumsum(spans) - spans).tolist()
@@ -211,6 +211,13 @@ def test_a_damaged_file_is_read_or_refused(form, draw):
         assert str(error).endswith((".", "?"))
     else:
         assert not np.isinf(dataset.examples.X).any()
+
+
+def test_numbers_that_turn_out_to_be_categories_keep_their_spelling(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    content = "app,y\n" + "1.10,a\n1.1,b\n" * 20 + "beta,a\n" * 20
+    column = load_table(content.encode(), targets=["y"]).input.columns[0]
+    assert column.categories == ("1.1", "1.10", "beta")
 
 
 def test_an_accent_late_in_a_long_file_decides_the_encoding(monkeypatch):
@@ -256,7 +263,7 @@ def test_the_older_excel_format():
 @pytest.mark.parametrize("block_bytes", [302, len(CLEAN.encode()) + 15])
 def test_totals_are_found_in_a_stream(form, block_bytes, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
-    chunks = list(read_chunks(io.BytesIO(FORMS[form].encode()), NAMES, ["visits"], "inner"))
+    chunks = list(read_chunks(io.BytesIO(FORMS[form].encode()), Wanted(NAMES, ["visits"]), "inner"))
     assert sum(chunk.height for chunk in chunks) == len(ROWS)
     assert "it holds totals" in chunks[0].habits.notes[0]
 

@@ -256,6 +256,14 @@ def test_a_frame_keeps_all_its_columns():
     np.testing.assert_array_equal(encode_frame(frame, input).values, X)
 
 
+def test_estimators_can_refuse_what_float32_cannot_hold():
+    good, bad = (pd.DataFrame({"kind": ["a", "b"], "x": [1, last]}) for last in (2, 1e39))
+    input, _ = infer_input(good)
+    for read in (infer_input, lambda frame: encode_frame(frame, input, refuse_huge=True)):
+        with pytest.raises(InvalidInput, match="Row 1: 'x' is infinite or too large"):
+            read(bad)
+
+
 def test_percentages_are_shares_and_the_user_is_told():
     _, values, notes = column(["12.5%", "50 %"])
     assert values[:2].tolist() == [0.125, 0.5] and "'12.5%' is read as 0.125" in notes

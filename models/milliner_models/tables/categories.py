@@ -19,20 +19,22 @@ def distinct(column: pl.Series) -> tuple[list[str], Array]:
         column = column.fill_nan(None)
     elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
         column = column.cast(pl.String)
-    values = column.unique().drop_nulls()
-    if values.is_empty():
-        return [""], np.zeros(len(column), np.uint32)
     if column.dtype == pl.String:
-        texts, places = values.to_list(), column.cast(pl.Enum(values)).to_physical()
+        levels = pl.Categories.random()
+        coded = column.cast(pl.Categorical(levels))
+        texts, places = levels.to_series().to_list(), coded.to_physical()
     else:
+        values = column.unique().drop_nulls()
         if column.dtype == pl.Float32:
             # By way of text, since float32's 0.1 widens to 0.10000000149.
             texts = [as_category(float(text)) for text in values.cast(pl.String)]
         else:
             texts = [as_category(value) for value in values.to_list()]
+        if not texts:
+            return [""], np.zeros(len(column), np.uint32)
         places = column.replace_strict(values, np.arange(len(values)), return_dtype=pl.UInt32)
     if column.has_nulls():
-        return [*texts, ""], places.cast(pl.UInt32).fill_null(len(texts)).to_numpy()
+        return [*texts, ""], places.fill_null(len(texts)).to_numpy()
     return texts, places.to_numpy()
 
 

@@ -1,12 +1,8 @@
 """CSV and its relatives. Polars parses well-formed blocks, and the csv module the untidy rest."""
 
-import csv
-import io
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import TYPE_CHECKING
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -14,34 +10,23 @@ import polars as pl
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.tables import limits
-from milliner_models.tables.header import SEARCHED_ROWS, find_header
-from milliner_models.tables.table import Habits, Table, counted
-from milliner_models.tables.text import ENCODING_ADVICE
+from milliner_models.tables.layout import find_layout, number_columns, records
+from milliner_models.tables.table import Habits, Table, Wanted, counted
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-# On a tie the first wins: commas are the likeliest to be part of a value.
-_SEPARATORS = "\t;|,"
-_EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
-_SAMPLE_BYTES = 1 << 16
-
-csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
+_NEAR_BYTES = 1 << 16
+_CACHED_BYTES = 1 << 18
 
 
-def delimited_chunks(
-    blocks: Iterator[bytes], expected: Collection[str], numeric: Collection[str]
-) -> Iterator[Table]:
-    """Columns are text, except that those named in `numeric` may arrive as float64.
-
-    A blank line is no row, unless there is just one column.
-    """
+def delimited_chunks(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Table]:
+    """Columns are text or float64. A blank line is no row, unless there is just one column."""
     first = next(blocks, b"")
-    separator, names, skipped = _layout(first, expected)
+    layout = find_layout(first, wanted.names)
+    names, habits, held = layout.names, Habits(layout.separator), b""
     limits.check(len(names), limits.COLUMNS, "columns")
-    habits, held = Habits(separator), b""
-    parser = _Parser(separator, names, numeric, habits, line=skipped + 1)
-    for block in chain([first.split(b"\n", skipped)[-1]], blocks):
+    parser = _Parser(
+        layout.separator, names, *number_columns(layout, wanted), habits, layout.lines + 1
+    )
+    for block in chain([first.split(b"\n", layout.lines)[-1]], blocks):
         frame, lines, held = parser.parse(held + block.replace(b"\0", b""))
         limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
         columns = [
@@ -52,41 +37,13 @@ def delimited_chunks(
         raise InvalidInput(f"Line {parser.line} opens a quotation mark that is never closed.")
 
 
-def _layout(block: bytes, expected: Collection[str]) -> tuple[str, list[str], int]:
-    """The separator, the headers, and how many lines come before the data."""
-    hint = _EXCEL_HINT.match(block)
-    start = hint.end() if hint else 0
-    end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
-    sample = block[start : end + 1 if end > _SAMPLE_BYTES else None].decode()
-    if "\0" in sample.partition("\n")[0]:
-        raise InvalidInput(
-            f"The file is not CSV, TSV, Excel, Parquet or JSON Lines. {ENCODING_ADVICE}",
-            code="unreadable_table",
-        )
-    readings = []
-    present = [separator for separator in _SEPARATORS if separator in sample]
-    for separator in hint[1].decode() if hint else present or ",":
-        reader = _records(sample, separator)
-        records = [(row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)]
-        if header := find_header([row for row, _ in records], expected):
-            names, line = records[header.row]
-            merit = (header.matches, header.evenness, -header.row)
-            readings.append((merit, separator, [name.strip() for name in names], line))
-    if not readings:
-        raise InvalidInput("The table is empty: it has no header row.", code="unreadable_table")
-    _, separator, names, line = max(readings, key=lambda reading: reading[0])
-    return separator, names, line + bool(hint)
-
-
-def _records(text: str, separator: str) -> "Reader":
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-
-
 @dataclass
 class _Parser:
     separator: str
     names: list[str]
-    numeric: Collection[str]
+    # The places of the columns to parse as float64, and of those that may be if no value is quoted.
+    decimal: Collection[int]
+    numeric: Collection[int]
     habits: Habits
     # The number of the next line.
     line: int
@@ -97,7 +54,7 @@ class _Parser:
         whole = block[: _outside_quotes(block)] if quoted else block
         line_count = _count(whole, "\n")
         # Polars would pad each of a great many blank lines to the full width.
-        dense = line_count * len(self.names) <= max(4 * len(whole), _SAMPLE_BYTES)
+        dense = line_count * len(self.names) <= max(4 * len(whole), _NEAR_BYTES)
         frame = self._tidy(whole, quoted) if dense else None
         if frame is None:
             return self._untidy(block)
@@ -123,17 +80,17 @@ class _Parser:
         if not block or (quoted and f'{self.separator} "'.encode() in block):
             return None
         # Where a value may hold a comma, a point may mark thousands.
-        plain = self.separator == "," and not quoted
-        frame = self._read(block, self.numeric) if plain and self.numeric else None
-        if frame is None:
-            self.numeric = ()
+        floats = {*self.decimal, *(self.numeric if self.separator == "," and not quoted else ())}
+        frame = self._read(block, floats)
+        if frame is None and floats:
+            self.decimal = self.numeric = ()
             frame = self._read(block, ())
         return frame
 
-    def _read(self, block: bytes, numeric: Collection[str]) -> pl.DataFrame | None:
+    def _read(self, block: bytes, floats: Collection[int]) -> pl.DataFrame | None:
         schema = {
-            str(place): pl.Float64 if name in numeric else pl.String
-            for place, name in enumerate(self.names)
+            str(place): pl.Float64 if place in floats else pl.String
+            for place in range(len(self.names))
         }
         try:
             return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
@@ -142,7 +99,7 @@ class _Parser:
 
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.
-        reader = _records(block.decode() + "end\n", self.separator)
+        reader = records(block.decode() + "end\n", self.separator)
         rows: list[Sequence[str | None]] = []
         lines, start, last = [], 0, block.count(b"\n")
         for row in reader:
@@ -179,7 +136,7 @@ class _Parser:
 def _outside_quotes(block: bytes) -> int:
     """The end of the last line that leaves no quotation mark open, or 0 if none is near."""
     end, open_quotes = len(block), _count(block, '"') % 2
-    while open_quotes and end > max(0, len(block) - _SAMPLE_BYTES):
+    while open_quotes and end > max(0, len(block) - _NEAR_BYTES):
         start = block.rfind(b"\n", 0, end - 1) + 1
         end, open_quotes = start, (open_quotes + block.count(b'"', start, end)) % 2
     return 0 if open_quotes else end
@@ -200,10 +157,16 @@ def _has_short_rows(
 
 def _count(block: bytes, character: str) -> int:
     """Several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+    codes, starts = np.frombuffer(block, np.uint8), range(0, len(block), _CACHED_BYTES)
+    return sum(
+        int(np.count_nonzero(codes[n : n + _CACHED_BYTES] == ord(character))) for n in starts
+    )
 
 
 def _occurrences(frame: pl.DataFrame, text: str) -> Array:
     """For each row, how often its cells hold this text."""
-    counts = pl.sum_horizontal(pl.all().str.count_matches(text, literal=True))
-    return frame.select(counts).to_series().to_numpy().astype(np.int64)
+    counts = pl.col(pl.String).str.count_matches(text, literal=True).fill_null(0)
+    in_texts = frame.select(counts)
+    return (
+        in_texts.to_numpy().sum(axis=1, dtype=np.int64) if in_texts.width else np.zeros(1, np.int64)
+    )

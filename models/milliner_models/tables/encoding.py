@@ -1,7 +1,7 @@
 """Reading a table by a model's schema, with no guess about what a column is."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -14,15 +14,16 @@ from milliner_models.batch import Batch, Notice
 from milliner_models.cells import MAX_WARNINGS, UNSEEN, CategoryCodes, check_absent
 from milliner_models.errors import TooLarge
 from milliner_models.inputs import is_file
+from milliner_models.matching import fold_name
 from milliner_models.rows import RowDecoder
-from milliner_models.schema import TableInput
+from milliner_models.schema import Column, TableInput
 from milliner_models.tables.categories import ExactCodes, matched_codes
 from milliner_models.tables.empty_rows import EmptyRows
 from milliner_models.tables.frames import frame_table, number_matrix
 from milliner_models.tables.names import find_columns
 from milliner_models.tables.reader import read_chunks, read_table
-from milliner_models.tables.table import Table, counted, nulls
-from milliner_models.tables.values import check_flat, read_values
+from milliner_models.tables.table import Table, Wanted, counted, nulls
+from milliner_models.tables.values import check_flat, huge_value, read_values
 
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
@@ -52,13 +53,26 @@ class Tally(Struct):
 Tallies: TypeAlias = dict[tuple[str, str], Tally]
 
 
-class Encoder:
-    """Any number of threads may use one encoder at once."""
+def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
+    """A model's columns, and some that keep their spelling even if it takes them as numbers."""
+    kept = set(map(fold_name, spelt))
+    numbers = (column.name for column in columns if column.type == "number" and not column.unit)
+    numeric = {name for name in numbers if not kept or fold_name(name) not in kept}
+    return Wanted([*spelt, *(column.name for column in columns)], numeric)
 
-    def __init__(self, table: TableInput) -> None:
+
+class Encoder:
+    """Any number of threads may use one encoder at once.
+
+    An infinite value, or one beyond float32, is a gap with a warning, unless `refuse_huge`.
+    """
+
+    def __init__(self, table: TableInput, refuse_huge: bool = False) -> None:
+        self._refuse_huge = refuse_huge
         self.columns = columns = table.columns
         self.names = [column.name for column in columns]
-        self.numeric = {c.name for c in columns if c.type == "number" and not c.unit}
+        self.wanted = wanted_by(columns)
+        self._only_numbers = len(self.wanted.numeric or ()) == len(columns)
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
         self._numbers = table.numbers
@@ -83,8 +97,8 @@ class Encoder:
     def encode_frame(self, frame: Any) -> Batch:
         """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
         if is_file(frame):
-            return self.encode(read_table(frame, self.names, empty_rows=self.empty_rows))
-        matrix = number_matrix(frame, self.names) if len(self.numeric) == len(self.names) else None
+            return self.encode(read_table(frame, self.wanted, empty_rows=self.empty_rows))
+        matrix = number_matrix(frame, self.names) if self._only_numbers else None
         if matrix is None:
             return self.encode(frame_table(frame, self.names))
         with np.errstate(over="ignore"):
@@ -144,7 +158,10 @@ class Encoder:
         if finite.all():
             return
         for place in np.flatnonzero(~finite.all(axis=1)).tolist():
-            odd = np.isinf(values[place]) if self.columns[place].had_gaps else ~finite[place]
+            huge = np.isinf(values[place])
+            if self._refuse_huge and huge.any():
+                raise huge_value(self.names[place], int(huge.argmax()))
+            odd = huge if self.columns[place].had_gaps else ~finite[place]
             if place in unseen:
                 yield place, "unseen_category", unseen[place]
                 odd[unseen[place]] = False
@@ -153,23 +170,23 @@ class Encoder:
 
 
 @lru_cache(maxsize=_REMEMBERED_ENCODERS)
-def _encoder_for(table: TableInput) -> Encoder:
+def _encoder_for(table: TableInput, refuse_huge: bool = False) -> Encoder:
     """Remembered, since indexing the categories would take most of a small request's time."""
-    return Encoder(table)
+    return Encoder(table, refuse_huge)
 
 
-def encode_frame(frame: Any, table: TableInput) -> Batch:
+def encode_frame(frame: Any, table: TableInput, refuse_huge: bool = False) -> Batch:
     """A list of rows, or whatever `Encoder.encode_frame` takes."""
     if isinstance(frame, list):
         return RowDecoder(table).decode(frame)
-    return _encoder_for(table).encode_frame(frame)
+    return _encoder_for(table, refuse_huge).encode_frame(frame)
 
 
 def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:
     """The rows of a request's CSV body."""
     encoder, batches = _encoder_for(table), []
     for chunk in read_chunks(
-        io.BytesIO(content), encoder.names, encoder.numeric, encoder.empty_rows, is_request=True
+        io.BytesIO(content), encoder.wanted, encoder.empty_rows, is_request=True
     ):
         if max_rows is not None and chunk.first_row + chunk.height > max_rows:
             raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")

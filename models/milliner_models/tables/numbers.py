@@ -61,7 +61,7 @@ def _only_gaps(texts: pl.Series) -> bool:
 def _may_hold_thousands(texts: pl.Series, values: Array, table: Table) -> bool:
     """Whether every point in a column of plain numbers could be a thousands separator."""
     first = np.abs(values[:_SAMPLED_ROWS])
-    if ((first < 1) & (first > 0)).any():
+    if ((first != np.floor(first)) & ((first < 1) | (first > 1000))).any():
         return False
     pointed = texts.filter(texts.str.contains(".", literal=True))
     return len(pointed) > 0 and all(
@@ -137,6 +137,8 @@ def _table_marks(table: Table) -> set[str]:
                 point, comma = _readings(texts)
                 if (is_gap(texts) | ~np.isnan(point) | ~np.isnan(comma)).all():
                     marks |= _marks_shown(point, comma)
+            elif table.habits.separator:
+                marks.add(".")  # by which the reader has parsed this column
     return marks
 
 

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -20,53 +20,73 @@ from milliner_models.tables.foot import without_foot
 from milliner_models.tables.frames import frame_table
 from milliner_models.tables.json_lines import json_chunks
 from milliner_models.tables.parquet import parquet_chunks
-from milliner_models.tables.table import Table
+from milliner_models.tables.table import Table, Wanted
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
 _UNCOUNTED_BYTES = 512 << 20
+_UNKNOWN = Wanted()
 
 
 def read_table(
     data: Any,
-    expected: Collection[str] = (),
+    wanted: Wanted = _UNKNOWN,
     encoding: str | None = None,
     empty_rows: EmptyRows = "none",
 ) -> Table:
-    """All of a file (a path, bytes or a binary stream), a data frame, an array or a list of rows.
-
-    The `expected` names help to find the header among titles, and the sheet in a workbook.
-    """
+    """All of a file (a path, bytes or a binary stream), or of what `frame_table` takes."""
     if not is_file(data):
         table = frame_table(data)
         limits.check(len(table.columns), limits.COLUMNS, "columns")
         return table
     with opened(data) as stream:
 
-        def read() -> Iterator[Table]:
-            chunks = _unpacked_chunks(stream, expected, (), encoding, only_csv=False)
+        def read(wanted: Wanted) -> Iterator[Table]:
+            chunks = _unpacked_chunks(stream, wanted, encoding, only_csv=False)
             return map(without_empty_rows, chunks) if empty_rows == "none" else chunks
 
-        start = stream.tell() if stream.seekable() else None
-        chunks = _kept_if_small(read(), start is not None)
-        if not chunks and start is not None:
-            stream.seek(start)
-            chunks = list(read())
+        spelt = Wanted(wanted.names)
+        if not stream.seekable():
+            chunks = [chunk for chunk, _ in _within_limits(read(spelt))]
+        else:
+            start = stream.tell()
+            chunks = _kept_if_small(read(wanted))
+            if not chunks:
+                stream.seek(start)
+                chunks += read(wanted)
+            if _changes_type(chunks):
+                stream.seek(start)
+                chunks.clear()
+                chunks += read(spelt)
     return next(without_foot([Table.join(chunks)], empty_rows))
 
 
-def _kept_if_small(chunks: Iterable[Table], can_reread: bool) -> list[Table]:
-    """Checks the limits. A large table is only counted, so that refusing one takes no memory."""
-    kept, cells, size = [], 0, 0
+def _within_limits(chunks: Iterable[Table]) -> Iterator[tuple[Table, int]]:
+    """Each chunk, and roughly the memory that they all take so far."""
+    cells, size = 0, 0
     for chunk in chunks:
-        kept.append(chunk)
         cells += chunk.height * len(chunk.columns)
         size += sum(int(column.estimated_size()) for column in chunk.columns)
         limits.check(cells, limits.CELLS, "cells")
         limits.check(size, limits.BYTES, "bytes")
-        if can_reread and 16 * cells + size > _UNCOUNTED_BYTES:
+        yield chunk, 16 * cells + size
+
+
+def _kept_if_small(chunks: Iterable[Table]) -> list[Table]:
+    """A large table is only counted, so that refusing one takes no memory."""
+    kept = []
+    for chunk, memory in _within_limits(chunks):
+        kept.append(chunk)
+        if memory > _UNCOUNTED_BYTES:
             kept.clear()
     return kept
+
+
+def _changes_type(chunks: list[Table]) -> bool:
+    """Whether a CSV column that began as numbers, whose spelling is lost, went on as text."""
+    types = ([column.dtype for column in chunk.columns] for chunk in chunks)
+    first = next(types)
+    return chunks[0].habits.separator is not None and any(other != first for other in types)
 
 
 @contextlib.contextmanager
@@ -84,26 +104,23 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
 
 def read_chunks(
     stream: IO[bytes],
-    expected: Collection[str],
-    numeric: Collection[str],
+    wanted: Wanted,
     empty_rows: EmptyRows,
     encoding: str | None = None,
     is_request: bool = False,
 ) -> Iterator[Table]:
     """At least one chunk, in order.
 
-    The spelling of the `numeric` columns need not be kept, which lets them be read faster.
     A request must be CSV, since in other formats a few bytes can stand for a great many cells,
     and none of its rows is taken for totals unless it says so.
     """
-    chunks = _unpacked_chunks(stream, expected, numeric, encoding, only_csv=is_request)
+    chunks = _unpacked_chunks(stream, wanted, encoding, only_csv=is_request)
     return without_foot(chunks, empty_rows, unlabelled_totals=not is_request)
 
 
 def _unpacked_chunks(
     stream: IO[bytes],
-    expected: Collection[str],
-    numeric: Collection[str],
+    wanted: Wanted,
     encoding: str | None,
     only_csv: bool,
 ) -> Iterator[Table]:
@@ -114,7 +131,7 @@ def _unpacked_chunks(
         if head.startswith(_GZIP):
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
             head = stream.read(text.BLOCK_BYTES)
-        yield from _chunks(head, stream, expected, numeric, encoding, only_csv)
+        yield from _chunks(head, stream, wanted, encoding, only_csv)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"The gzip file is damaged or cut short ({error}).", code="unreadable_table"
@@ -124,8 +141,7 @@ def _unpacked_chunks(
 def _chunks(
     head: bytes,
     stream: IO[bytes],
-    expected: Collection[str],
-    numeric: Collection[str],
+    wanted: Wanted,
     encoding: str | None,
     only_csv: bool,
 ) -> Iterable[Table]:
@@ -135,7 +151,7 @@ def _chunks(
     if head.startswith(_WORKBOOKS):
         from milliner_models.tables.excel import workbook_table
 
-        return [workbook_table(_whole(head, stream), expected)]
+        return [workbook_table(_whole(head, stream), wanted.names)]
     blocks = text.text_blocks(head, stream, encoding)
     first = next(blocks, b"")
     # A last line with no line end comes apart, and the header is found best with every row.
@@ -145,7 +161,7 @@ def _chunks(
     return (
         json_chunks(blocks)
         if _JSON.match(first) and not only_csv
-        else delimited_chunks(blocks, expected, numeric)
+        else delimited_chunks(blocks, wanted)
     )
 
 

@@ -1,13 +1,24 @@
 """Rows as they were saved, before any column is given a meaning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
+
+
+class Wanted(NamedTuple):
+    """What is known of a file's columns before it is read."""
+
+    # These help to find the header among titles, and the sheet in a workbook.
+    names: Collection[str] = ()
+    # Those of them whose spelling need not be kept, which lets numbers be read faster. The same
+    # then goes for every column that is not named. None keeps all spellings.
+    numeric: Collection[str] | None = None
 
 
 @dataclass

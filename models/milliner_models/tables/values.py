@@ -5,12 +5,13 @@ import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.cells import is_flag
+from milliner_models.errors import InvalidInput
 from milliner_models.matching import fold
 from milliner_models.schema import Column
 from milliner_models.tables.categories import distinct, is_nested
 from milliner_models.tables.dates import parse_dates
 from milliner_models.tables.numbers import parse_numbers
-from milliner_models.tables.table import Table
+from milliner_models.tables.table import Table, shown
 from milliner_models.tables.units import parse_in_unit
 from milliner_models.units import TIME_OF_DAY
 from milliner_models.words import GAPS, TRUTHS
@@ -42,6 +43,11 @@ def _wanted(column: Column) -> str:
     if column.unit == TIME_OF_DAY:
         return "a time of day such as 09:30"
     return f"a number in {column.unit}" if column.unit else "a number"
+
+
+def huge_value(name: str, row: int) -> InvalidInput:
+    message = f"Row {row}: {shown(name)} is infinite or too large for float32."
+    return InvalidInput(message, code="invalid_value", row=row, field=name)
 
 
 def check_flat(cells: pl.Series, table: Table) -> None:

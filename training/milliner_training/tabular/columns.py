@@ -1,6 +1,7 @@
 """What a column is: a number, a date or a category, with its values as engines take them."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -24,10 +25,13 @@ from milliner_models.words import GAPS
 _SAMPLED_ROWS = 2000
 # With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
 _MOSTLY = 0.8
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
-_WITH_UNIT = r"^\s*([+-]?[0-9][0-9.,]*\s?[\p{L}°][\p{L}/²³]{0,9}|[A-Z]{3} [+-]?[0-9][0-9.,]*)\s*$"
+_WITH_UNIT = re.compile(
+    r"[+-]?\d[\d.,]*\s?(?:[^\W\d_]|°)(?:[^\W\d_]|/){0,9}|[A-Z]{3} [+-]?\d[\d.,]*"
+)
+_DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{2}")
 # A column with no more different values than this may well be of levels.
 FEW_LEVELS = 12
 
@@ -85,27 +89,35 @@ def read_column(cells: pl.Series, table: Table, advice: str) -> Reading:
 
 def _apparent_type(cells: pl.Series) -> ColumnType:
     """A first look, which spares a column of words the cost of being parsed."""
-    present = cells.drop_nulls()
+    present = cells.drop_nulls() if cells.has_nulls() else cells
     if not present.slice(0, 50).cast(pl.Float64, strict=False).has_nulls():
         return "number"
-    sample = _spread(present, _SAMPLED_ROWS).unique(maintain_order=True)
-    if is_gap(sample).all():
-        sample = present.filter(~is_gap(present)).head(_SAMPLED_ROWS).unique(maintain_order=True)
-        if sample.is_empty():
-            # Words for gaps and nothing else may still be two answers: None and -.
-            return "category" if present.n_unique() > 1 else "number"
-    sample = sample.filter(~is_gap(sample))
-    if not sample.str.contains("[0-9]").any():
+    sample = _values_among(spread(present))
+    if not sample and not (sample := _values_among(present.filter(~is_gap(present)))):
+        # Words for gaps and nothing else may still be two answers: None and -.
+        return "category" if present.n_unique() > 1 else "number"
+    if not any(map(_DIGIT.search, sample)):
         return "category"
-    if 4 * could_be_numbers(sample).sum() >= len(sample) or sample.str.contains(_WITH_UNIT).all():
+    wordless = pl.Series([text for text in sample if not _WORD.search(text)], dtype=pl.String)
+    enough = len(sample) / 4
+    if len(wordless) >= enough and could_be_numbers(wordless).sum() >= enough:
         return "number"
-    some = _spread(sample, 50)
-    dates = sum(not np.isnan(date_readings(text)).all() for text in some)
+    if all(map(_WITH_UNIT.fullmatch, sample)):
+        return "number"
+    some = sample[:: len(sample) // 50 + 1]
+    dates = sum(not all(map(math.isnan, date_readings(text))) for text in some)
     return "date" if 4 * dates >= len(some) else "category"
 
 
-def _spread(cells: pl.Series, most: int) -> pl.Series:
-    return cells.gather_every(len(cells) // most + 1)
+def spread(cells: pl.Series) -> pl.Series:
+    """A sample from all along the column."""
+    return cells.gather_every(len(cells) // _SAMPLED_ROWS + 1)
+
+
+def _values_among(cells: pl.Series) -> list[str]:
+    """The different texts among the first cells, but for gaps."""
+    texts = map(str.strip, dict.fromkeys(cells.slice(0, _SAMPLED_ROWS).to_list()))
+    return [text for text in texts if text.lower() not in GAPS]
 
 
 def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
@@ -153,17 +165,19 @@ def describe_values(
     """The schema and the float32 values of a number or date column."""
     assert reading.values is not None
     name, values = reading.cells.name, reading.values
-    if beyond := np.count_nonzero(too_large := np.abs(values) > _LARGEST):
+    sizes = np.abs(values)
+    if beyond := np.count_nonzero(too_large := sizes > LARGEST):
         values = np.where(too_large, np.nan, values)
         notes.append(f"{shown(name)} has {beyond:,} infinite or huge values, taken as missing.")
-    present = values[~np.isnan(values)]
-    if lost := np.count_nonzero(np.abs(present) < _SMALLEST) - np.count_nonzero(present == 0):
+    if lost := np.count_nonzero(values[sizes < _SMALLEST]):
         notes.append(f"{shown(name)} has {lost:,} values too near 0 for float32, taken as 0.")
+    gaps = np.isnan(values)
+    present = values[~gaps] if gaps.any() else values
     had_gaps = len(present) < len(values)
     if not len(present):
         empty = Column(name, reading.type, had_gaps, had_gaps, unit=reading.unit)
         return empty, values.astype(np.float32)
-    first = reading.cells[int(np.isnan(values).argmin())]
+    first = reading.cells[int(gaps.argmin())]
     if reading.unit or (isinstance(first, str) and "%" in first):
         meaning = _iso(present[0]) if reading.type == "date" else f"{present[0]:g}"
         meaning += " seconds after midnight" * (reading.unit == TIME_OF_DAY)
@@ -178,7 +192,7 @@ def describe_values(
     # The live model's offset is kept where it serves, so that a row encodes alike in both.
     offset = _offset(present, sample, live.offset if live and live.type == reading.type else usual)
     column = Column(name, reading.type, had_gaps, had_gaps, (), offset, example, reading.unit)
-    return column, (values - offset).astype(np.float32)
+    return column, (values - offset if offset else values).astype(np.float32)
 
 
 def _offset(values: Array, sample: Array, usual: float) -> float:
@@ -188,10 +202,10 @@ def _offset(values: Array, sample: Array, usual: float) -> float:
     """
     middle = float(sample[len(sample) // 2])
     central = float(np.floor(middle))
-    if values.max() - central > _LARGEST or central - values.min() > _LARGEST:
+    if central == usual or values.max() - central > LARGEST or central - values.min() > LARGEST:
         return usual
-    spread = sample[len(sample) * 9 // 10] - sample[len(sample) // 10]
-    far = abs(middle - usual) > 16 * spread
+    span = sample[len(sample) * 9 // 10] - sample[len(sample) // 10]
+    far = abs(middle - usual) > 16 * span
     whole = far and abs(middle - usual) >= 2**24 and bool((sample % 1 == 0).all())
     exact = np.sort(values) if far else sample
     before, after = (

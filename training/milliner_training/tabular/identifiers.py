@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.arrays import Array
-from milliner_training.tabular.columns import Reading
+from milliner_training.tabular.columns import Reading, spread
 
 _FEWEST_ROWS = 20
 _NEARLY_ALL = 0.9
@@ -21,6 +21,11 @@ def is_identifier(reading: Reading) -> bool:
     cells, values = reading.cells, reading.values
     named = bool(_NAME.search(cells.name))
     if values is None:
+        # A sample that mostly repeats itself spares the count of all the values.
+        sample = spread(cells).drop_nulls().to_list()
+        sample = [cell for cell in sample if cell != ""]
+        if 2 * len(set(sample)) < len(sample) > _FEWEST_ROWS:
+            return False
         present = cells.drop_nulls()
         if cells.dtype == pl.String:
             present = present.filter(present != "")

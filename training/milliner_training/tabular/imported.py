@@ -10,7 +10,7 @@ from milliner_models.cells import GAP, CategoryCodes
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.imported import ImportedModel
 from milliner_models.schema import Classification, Regression
-from milliner_models.tables import Table, read_table
+from milliner_models.tables import Table, Wanted, read_table
 from milliner_models.tables.categories import distinct, matched_codes
 from milliner_models.tables.names import pick_columns
 from milliner_models.tables.table import shown
@@ -31,7 +31,9 @@ class ImportedScore(NamedTuple):
 def score_imported(
     model: ImportedModel, data: Any, target: str, encoding: str | None, notes: list[str]
 ) -> ImportedScore:
-    table = read_table(data, [target, *(tensor.name for tensor in model.input.tensors)], encoding)
+    table = read_table(
+        data, Wanted([target, *(tensor.name for tensor in model.input.tensors)]), encoding
+    )
     (truth,) = pick_columns(table, [target], "--target")
     check_flat(truth, table)
     if not table.height:

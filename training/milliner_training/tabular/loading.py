@@ -15,17 +15,25 @@ from milliner_models.matching import fold
 from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
 from milliner_models.tables import Encoder, Table, read_table
 from milliner_models.tables.categories import distinct, is_nested
-from milliner_models.tables.encoding import Tallies
+from milliner_models.tables.encoding import Tallies, wanted_by
 from milliner_models.tables.names import find_columns, pick_columns
 from milliner_models.tables.table import shown
-from milliner_models.tables.values import check_flat, read_values
+from milliner_models.tables.values import check_flat, huge_value, read_values
 from milliner_models.words import SURE_GAPS
 from milliner_training.learning import Dataset, Examples
-from milliner_training.tabular.columns import Reading, describe_values, inheriting, read_column
+from milliner_training.tabular.columns import (
+    LARGEST,
+    Reading,
+    describe_values,
+    inheriting,
+    read_column,
+)
 from milliner_training.tabular.identifiers import is_identifier, uselessness
 from milliner_training.tabular.spellings import describe_levels, find_levels
 from milliner_training.tabular.targets import Answers, learn_target, read_target
 from milliner_training.tabular.units import read_in_unit, with_unit
+
+_BAND_CELLS = 100_000
 
 
 def load_table(
@@ -49,7 +57,9 @@ def load_table(
         raise InvalidInput("Name the column to predict with --target.")
     live_input, live_output = inherit or (TableInput(()), None)
     live = {column.name: column for column in live_input.columns}
-    table = read_table(data, [*targets, *live], encoding)
+    table = read_table(
+        data, wanted_by(live_input.columns, [*targets, *types, *filter(None, [group])]), encoding
+    )
     notes = list(table.habits.notes)
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
     target_cells = pick_columns(table, targets, "--target")
@@ -103,7 +113,7 @@ def load_labelled(
 ) -> Examples:
     """The rows that have a target, read by a model's schema. What is odd goes in `notes`."""
     targets = _target_names(output)
-    table = read_table(data, [*targets, *(column.name for column in input.columns)], encoding)
+    table = read_table(data, wanted_by(input.columns, targets), encoding)
     target_cells = pick_columns(table, targets, "The model's target")
     for cells in target_cells:
         check_flat(cells, table)
@@ -124,6 +134,9 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     if len(set(table.names)) < len(table.columns):
         raise InvalidInput("The data frame has two columns of one name.")
     readings = [_read(cells, table, None, None) for cells in table.columns]
+    for reading in readings:
+        if reading.values is not None and (huge := np.abs(reading.values) > LARGEST).any():
+            raise huge_value(reading.cells.name, int(huge.argmax()))
     features = [_describe(reading, (), None, None, []) for reading in readings]
     if not features:
         raise InvalidInput("The data frame has no columns.")
@@ -131,8 +144,12 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
 
 
 def _matrix(features: Sequence[tuple[Column, Array]]) -> Array:
-    # Several times as fast as filling the rows a column at a time.
-    return np.ascontiguousarray(np.stack([values for _, values in features]).T)
+    """Filled a band of rows at a time, which the processor's cache can hold."""
+    X = np.empty((len(features[0][1]), len(features)), np.float32)
+    band = max(_BAND_CELLS // len(features), 1000)
+    for rows in (slice(start, start + band) for start in range(0, len(X), band)):
+        X[rows] = np.array([values[rows] for _, values in features]).T
+    return X
 
 
 def _target_names(output: Target) -> list[str]:

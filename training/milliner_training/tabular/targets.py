@@ -26,13 +26,12 @@ from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import counted, shown
 from milliner_models.words import GAPS, TRUTHS
 from milliner_training.learning import Examples
-from milliner_training.tabular.columns import inheriting, read_column
+from milliner_training.tabular.columns import LARGEST, inheriting, read_column
 from milliner_training.tabular.spellings import find_levels
 
 MOST_CLASSES = 1000
 # Whole numbers with more different values than this are amounts.
 _MOST_NUMBERED_CLASSES = 20
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Answers(NamedTuple):
@@ -119,7 +118,7 @@ def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:
     values, bad = parse_numbers(cells, table)
     if bad.any():
         raise table.bad_value(cells, int(bad.argmax()), "is not a number, as regression needs.")
-    if (huge := np.abs(values) > _LARGEST).any():
+    if (huge := np.abs(values) > LARGEST).any():
         raise table.bad_value(cells, int(huge.argmax()), "is too large. Correct it or empty it.")
     return np.array(values), ~np.isnan(values)
 
