@@ -33,6 +33,7 @@ class CategoryCodes:
 
     def __init__(self, categories: Sequence[str]) -> None:
         self._vocabulary = Vocabulary(categories)
+        self.exact = self._vocabulary.exact
         truths = [TRUTHS.get(fold(category)) for category in categories[:3]]
         two_sided = len(truths) == 2 and set(truths) == {False, True}
         self._truths = {truth: code for code, truth in enumerate(truths)} if two_sided else {}

@@ -2,33 +2,33 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
-from datetime import date, timedelta
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any
+from operator import itemgetter
+from types import NoneType
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from milliner_models.arrays import Array
 from milliner_models.batch import Batch, Notice
-from milliner_models.cells import (
-    GAP,
-    MAX_WARNINGS,
-    UNSEEN,
-    CategoryCodes,
-    check_absent,
-    claims,
-    is_flag,
-    iso_days,
-)
-from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.cells import GAP, MAX_WARNINGS, UNSEEN, CategoryCodes, is_flag, iso_days
+from milliner_models.errors import InvalidInput
+from milliner_models.fields import FieldMatcher
 from milliner_models.matching import Vocabulary, as_category, fold
 from milliner_models.schema import Column, TableInput
 from milliner_models.words import GAPS, TRUTHS
 
+# A row, a column's place, and the value that was given there.
+Cell: TypeAlias = tuple[int, int, Any]
+
 # The least number that float32 rounds to infinity.
-FLOAT32_LIMIT = 2.0**128 - 2.0**103
-# Comparing names for near misses is slow, so one request gets this many comparisons.
-_MAX_COMPARISONS = 200_000
+_FLOAT32_LIMIT = 2.0**128 - 2.0**103
+# Fewer rows are read quicker by cell than by column. More are read a cacheful at a time.
+_FEW_ROWS, _CHUNK_ROWS = 24, 512
+_NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
+_SCALARS = _NUMBERS | {str, bool}
 
 
 class RowDecoder:
@@ -37,19 +37,86 @@ class RowDecoder:
     def __init__(self, table: TableInput) -> None:
         self.columns = table.columns
         self._names = [column.name for column in table.columns]
-        self._vocabulary = Vocabulary(self._names, names=True)
+        self.names = Vocabulary(self._names, names=True)
         self._codes = [CategoryCodes(column.categories) for column in table.columns]
+        self._pick = itemgetter(*self._names) if len(self._names) > 1 else None
+
+    def matcher(self) -> FieldMatcher:
+        return FieldMatcher(self.columns, self.names)
 
     def decode(self, instances: Sequence[Any]) -> Batch:
-        values = np.empty((len(instances), len(self.columns)), np.float32)
-        warnings: list[Notice] = []
-        matcher, value_of = _Matcher(self.columns, self._vocabulary), self.value
-        for row, instance in enumerate(instances):
-            cells = enumerate(self._cells(instance, row, matcher))
-            values[row] = [value_of(cell, row, place, warnings) for place, cell in cells]
-        return Batch(values, warnings)
+        batch, matcher = self.blank(len(instances)), self.matcher()
+        for start in range(0, len(instances), _CHUNK_ROWS):
+            chunk = enumerate(instances[start : start + _CHUNK_ROWS], start)
+            rows = [self._cells(instance, row, matcher) for row, instance in chunk]
+            if len(rows) >= _FEW_ROWS:
+                self.settle(batch, self._fill(batch.values, start, [*zip(*rows, strict=True)]))
+                continue
+            for row, cells in enumerate(rows, start):
+                batch.values[row] = [
+                    self._value(cell, row, place, batch.warnings)
+                    for place, cell in enumerate(cells)
+                ]
+        return batch
 
-    def value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
+    def decode_columns(self, columns: Sequence[Array]) -> Batch:
+        """From an array for each of the schema's columns, in order."""
+        batch = self.blank(len(columns[0]))
+        for start in range(0, len(batch.values), _CHUNK_ROWS):
+            chunk = [column[start : start + _CHUNK_ROWS] for column in columns]
+            self.settle(batch, self._fill(batch.values, start, chunk))
+        return batch
+
+    def blank(self, rows: int) -> Batch:
+        return Batch(np.empty((rows, len(self.columns)), np.float32), [])
+
+    def settle(self, batch: Batch, cells: Iterable[Cell]) -> Batch:
+        """Put in the cells that a quicker reader has left. They come in order, row by row."""
+        values, warnings = batch
+        known: dict[tuple[int, type, Any], float] = {}
+        for row, place, cell in cells:
+            key = (place, type(cell), cell)
+            repeats = key[1] in _SCALARS
+            if not repeats or (value := known.get(key)) is None:
+                warned = len(warnings)
+                value = self._value(cell, row, place, warnings)
+                if repeats and len(warnings) == warned:
+                    known[key] = value
+            values[row, place] = value
+        return batch
+
+    def _fill(self, values: Array, start: int, columns: Sequence[Any]) -> Iterator[Cell]:
+        """Puts in ordinary numbers and exact categories from row `start` on. Gives the rest."""
+        filled = np.empty((len(columns), len(columns[0])), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for place, cells in enumerate(columns):
+                try:
+                    filled[place] = self._ordinary(cells, place)
+                except (TypeError, OverflowError):
+                    filled[place] = np.inf
+        values[start : start + filled.shape[1]] = filled.T
+        rows, places = np.nonzero(np.isinf(filled.T))
+        for row, place in zip(rows.tolist(), places.tolist(), strict=True):
+            yield start + row, place, columns[place][row]
+
+    def _ordinary(self, cells: Any, place: int) -> Array | float:
+        """A column's values, with infinity for those that need a closer look."""
+        column = self.columns[place]
+        if column.type == "category":
+            codes = np.fromiter(map(self._codes[place].exact.get, cells), float, len(cells))
+            return np.fmin(codes, np.inf)
+        if column.type != "number":
+            return np.inf
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
+            numbers = cells.astype(float)
+        elif _NUMBERS.issuperset(map(type, cells)):
+            numbers = np.fromiter(cells, float, len(cells))
+        else:
+            return np.inf
+        numbers -= column.offset
+        return numbers if column.had_gaps else np.fmin(numbers, np.inf)
+
+    def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
         column = self.columns[place]
         if column.type == "category":
@@ -60,15 +127,20 @@ class RowDecoder:
         else:
             plain = type(cell) is float and column.type == "number"
             number = (cell if plain else _number(cell, row, column)) - column.offset
-            if -FLOAT32_LIMIT < number < FLOAT32_LIMIT:
+            if -_FLOAT32_LIMIT < number < _FLOAT32_LIMIT:
                 return number
             warning = None if math.isnan(number) else "unexpected_missing"
         if (warning or not column.had_gaps) and len(warnings) < MAX_WARNINGS:
             warnings.append(Notice(row, column.name, warning or "unexpected_missing"))
         return math.nan
 
-    def _cells(self, instance: Any, row: int, matcher: "_Matcher") -> Sequence[Any]:
+    def _cells(self, instance: Any, row: int, matcher: FieldMatcher) -> Sequence[Any]:
         names = self._names
+        if type(instance) is dict and self._pick:
+            try:
+                return self._pick(instance)  # type: ignore[no-any-return]
+            except KeyError:
+                pass
         if isinstance(instance, Mapping):
             if all(map(instance.__contains__, names)):
                 return [instance[name] for name in names]
@@ -84,46 +156,6 @@ class RowDecoder:
         else:
             return instance
         raise InvalidInput(f"Row {row} {problem}.", code="invalid_row", row=row)
-
-
-class _Matcher:
-    """Finds the columns among keys that do not spell them all exactly, for one request."""
-
-    def __init__(self, columns: Sequence[Column], vocabulary: Vocabulary) -> None:
-        self._columns, self._vocabulary = columns, vocabulary
-        self._known: dict[tuple[Any, ...], list[int]] = {}
-        self._cleared: set[tuple[str, str]] = set()
-
-    def places(self, keys: tuple[Any, ...], row: int) -> list[int]:
-        """Each column's place among the keys, or -1 if it is rightly absent."""
-        if keys not in self._known:
-            self._known[keys] = self._match([str(key)[:1000] for key in keys], row)
-        return self._known[keys]
-
-    def _match(self, keys: list[str], row: int) -> list[int]:
-        found = claims(keys, self._vocabulary)
-        taken = {place for places in found for place in places}
-        spare = [key for place, key in enumerate(keys) if place not in taken]
-        for column, places in zip(self._columns, found, strict=True):
-            if len(places) > 1:
-                raise InvalidInput(
-                    f"Row {row} gives {column.name!r} twice, as {keys[places[0]]!r} and as "
-                    f"{keys[places[1]]!r}.",
-                    code="duplicate_field",
-                    row=row,
-                    field=column.name,
-                )
-            if not places:
-                self._check_absent(column, spare, row)
-        return [places[0] if places else -1 for places in found]
-
-    def _check_absent(self, column: Column, spare: list[str], row: int) -> None:
-        unchecked = [key for key in spare if (column.name, key) not in self._cleared]
-        if len(self._cleared) + len(unchecked) > _MAX_COMPARISONS:
-            raise TooLarge(f"By row {row} there are too many keys that the model does not know.")
-        if unchecked or not column.optional:
-            check_absent(column, unchecked, row)
-            self._cleared.update((column.name, key) for key in unchecked)
 
 
 def _text(cell: Any, row: int, column: Column) -> str:
@@ -178,7 +210,7 @@ def _plain(cell: Any) -> Any:
         return None if math.isnan(cell) else float(cell)
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    return cell.isoformat() if isinstance(cell, date) else cell
+    return cell.isoformat() if isinstance(cell, date | time) else cell
 
 
 def _refusal(cell: Any, row: int, column: Column, problem: str) -> InvalidInput:

@@ -43,6 +43,8 @@ def as_tensor(values: Any, datatype: str, name: str) -> Array:
             return converted
     except (FloatingPointError, OverflowError):
         raise bad_tensor(name, f"has a value outside the range of {datatype}") from None
+    except UnicodeError:
+        raise bad_tensor(name, "must hold UTF-8 text") from None
     except (TypeError, ValueError):
         pass
     raise bad_tensor(name, f"must be a rectangular array of {datatype} values")

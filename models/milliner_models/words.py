@@ -16,3 +16,6 @@ _PAIRS = [
     *(("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso")),
 ]
 TRUTHS = {word: word == pair[0] for pair in _PAIRS for word in pair}
+
+# The labels of a last row that adds up the others.
+TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal")

@@ -21,9 +21,10 @@ from milliner_models.arrays import decode_array, encode_array
 from milliner_models.description import Description
 from milliner_models.engines import native_engine
 from milliner_models.errors import MillinerError
-from milliner_models.rows import RowDecoder
 from milliner_models.schema import Column, TableInput
-from milliner_service.inference import wire
+from milliner_service.decoding.scanner import Scanner
+from milliner_service.inference.replies import encode
+from milliner_service.inference.requests import decode
 from milliner_service.inference.table import TensorReader
 from tests.support.stored import EXPECTED
 
@@ -109,7 +110,7 @@ def test_a_damaged_model_is_refused_or_runs():
 def test_a_damaged_binary_request_is_refused_or_read():
     columns = (Column("a", "number"), Column("b", "number", offset=5), Column("d", "date"))
     table = TableInput((*columns, Column("c", "category", categories=("x", "1"))))
-    reader, read = TensorReader(RowDecoder(table), 100), 0
+    reader, read = TensorReader(Scanner(table, 100)), 0
     tensors = [
         ("numbers", [2, 2], "FP32", np.float32([1, np.nan, 3, np.inf]).tobytes()),
         ("categories", [2, 1], "BYTES", b"\x01\0\0\0x\x02\0\0\0\xc3\xa9"),
@@ -129,13 +130,13 @@ def test_a_damaged_binary_request_is_refused_or_read():
         length = dice.choice([len(head)] * 200 + NUMBERS)
         with contextlib.suppress(MillinerError):
             body = scratched(body, dice) if dice.random() < 0.1 else body
-            arrays, wanted = wire.decode(body, str(length).encode())
-            values = reader.read(reader.blocks(arrays)).values
+            arrays, wanted = decode(body, str(length).encode())
+            values = reader.read(arrays).values
             assert (values.dtype, values.shape[1:], np.isinf(values).any()) == (
                 np.float32,
                 (4,),
                 False,
             )
-            assert wire.encode({}, {"y": values}, wanted, {}).status == 200
+            assert encode({}, {"y": values}, wanted, {}).status == 200
             read += 1
     assert read > 500

@@ -1,1 +1,1 @@
-"""JSON request bodies -> checked values."""
+"""Request bodies -> checked values."""

@@ -1,46 +1,21 @@
 """A JSON body -> its instances -> a table model's batch."""
 
-import json
+import contextlib
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from milliner_models.batch import Batch
+from milliner_models.cells import check_absent
+from milliner_models.errors import InvalidInput
+from milliner_service.decoding.json_cells import BODY_KEYS, ROW_KEYS
+from milliner_service.decoding.parsing import parse_json
+from milliner_service.decoding.scanner import QUICK_BYTES, Scanner, too_many_rows
+from milliner_service.decoding.spellings import lay_out
+from milliner_service.settings import MAX_VALUES
 
-from milliner_models.arrays import Array
-from milliner_models.batch import Batch, Notice
-from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.rows import RowDecoder
-from milliner_models.schema import TableInput
-from milliner_service.decoding.scanner import GAVE_UP, TOO_MANY_ROWS, Scanner
-from milliner_service.decoding.tokens import measure
-from milliner_service.settings import MAX_NESTING, MAX_VALUES
-
-# What the scanner gets through in about a millisecond.
-_QUICK_BYTES, _QUICK_ODD_CELLS = 512 * 1024, 512
-_MOST_ODD_CELLS = 200_000
-# The parser keeps the interpreter from other threads unless it has Python functions to call.
-_YIELDING: dict[str, Any] = {
-    "parse_float": lambda text: float(text),
-    "parse_int": lambda text: int(text),
-    "object_hook": lambda value: value,
-}
-
-
-def parse_json(body: bytes, most_values: int = MAX_VALUES) -> Any:
-    """Takes NaN and Infinity too, as TensorFlow Serving does."""
-    depth, values = measure(body) if len(body) > MAX_NESTING else (0, 0)
-    if depth > MAX_NESTING:
-        message = f"The JSON is nested {depth:,} deep; the limit is {MAX_NESTING}."
-        raise InvalidInput(message, code="invalid_json")
-    if values > most_values:
-        raise TooLarge(f"The JSON has {values:,} values; the limit is {most_values:,}.")
-    try:
-        return json.loads(body.decode("utf-8-sig"), **(_YIELDING if values > 10_000 else {}))
-    except ValueError as error:
-        raise InvalidInput(f"The body is not valid JSON: {error}.", code="invalid_json") from None
-
-
-def instances_of(body: bytes, most: int, most_values: int = MAX_VALUES) -> list[Any]:
-    return instances_in(parse_json(body, most_values), most)
+# How much is learned from one request: its first rows, keys this short, and this many comparisons.
+_SAMPLED_ROWS, _LONGEST_KEY, _MOST_COMPARISONS = 32, 200, 5000
+_SPARE_KEYS = 256
 
 
 def instances_in(content: Any, most: int) -> list[Any]:
@@ -51,51 +26,56 @@ def instances_in(content: Any, most: int) -> list[Any]:
             code="invalid_body",
         )
     if len(instances) > most:
-        raise _too_many(most)
+        raise too_many_rows(most)
     return instances
 
 
 class InstanceReader:
-    """`rows` holds the rules. The scanner is a faster way to the same batch or the same error."""
+    """An app spells its keys the same way every time, so the scanner is taught those it meets."""
 
-    def __init__(self, table: TableInput, max_rows: int) -> None:
-        self.rows, self._scanner, self._max_rows = RowDecoder(table), Scanner(table), max_rows
-        self._most_values = MAX_VALUES + max_rows * len(table.columns)
-        self._few_odd = np.empty((_QUICK_ODD_CELLS, 4), np.int64)
-        measure(b"compiled")
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner, self._rows = scanner, scanner.rows
+        self._optional = [column for column in self._rows.columns if column.optional]
+        self._most_values = MAX_VALUES + scanner.max_rows * len(self._rows.columns)
+        self._teach({})
 
     def read(self, body: bytes) -> Batch:
-        odd = np.empty((min(len(body), _MOST_ODD_CELLS), 4), np.int64)
-        return self.scan(body, odd) or self.parse(body)
+        return self.scan(body) or self.parse(body)
 
-    def read_quickly(self, body: bytes) -> Batch | None:
-        """For the event loop's thread alone. None if this body could hold it up."""
-        return self.scan(body, self._few_odd) if len(body) <= _QUICK_BYTES else None
+    def scan(self, body: bytes, quickly: bool = False) -> Batch | None:
+        """The batch or the error that `parse` would give, or None."""
+        if quickly and len(body) > QUICK_BYTES:
+            return None
+        return self._scanner.instances(body, self._keys, quickly)
 
     def parse(self, body: bytes) -> Batch:
-        return self.rows.decode(instances_of(body, self._max_rows, self._most_values))
+        instances = instances_in(parse_json(body, self._most_values), self._scanner.max_rows)
+        batch = self._rows.decode(instances)
+        self._learn(instances[:_SAMPLED_ROWS])
+        return batch
 
-    def scan(self, body: bytes, odd: Array) -> Batch | None:
-        rows, values, count = self._scanner.scan(body, self._max_rows, odd)
-        if rows == GAVE_UP:
-            return None
-        if rows == TOO_MANY_ROWS:
-            raise _too_many(self._max_rows)
-        return self._settle(body, values, odd[:count]) if count else Batch(values, [])
+    def _learn(self, instances: list[Any]) -> None:
+        names, width = self._rows.names, len(self._rows.columns)
+        keys = {key for row in instances if isinstance(row, dict) for key in row}
+        keys -= names.exact.keys() | self._learned.keys()
+        if len(keys) > width + _SPARE_KEYS:
+            return
+        found, comparisons = {}, 0
+        for key in keys:
+            if len(key) > _LONGEST_KEY or not key.isprintable():
+                continue
+            if (place := names.find(key)) is not None:
+                found[key] = place
+            elif (comparisons := comparisons + len(self._optional)) <= _MOST_COMPARISONS:
+                with contextlib.suppress(InvalidInput):
+                    for column in self._optional:
+                        check_absent(column, [key])
+                    found[key] = width
+        if found:
+            full = len(self._learned) > 2 * width + _SPARE_KEYS
+            self._teach(found if full else {**self._learned, **found})
 
-    def _settle(self, body: bytes, values: Array, odd: Array) -> Batch | None:
-        places = sorted(odd.tolist())
-        texts = b",".join([body[start:end] or b"null" for _, _, start, end in places])
-        try:
-            cells = json.loads(f"[{texts.decode()}]")
-        except ValueError:
-            return None
-        warnings: list[Notice] = []
-        for (row, column, _, _), cell in zip(places, cells, strict=True):
-            if column >= 0:
-                values[row, column] = self.rows.value(cell, row, column, warnings)
-        return Batch(values, warnings)
-
-
-def _too_many(most: int) -> TooLarge:
-    return TooLarge(f"The request has more than {most:,} instances, which is the limit.")
+    def _teach(self, learned: Mapping[str, int]) -> None:
+        keys = {**self._rows.names.exact, **learned}
+        owned = [(ROW_KEYS, key, place) for key, place in keys.items()]
+        self._learned, self._keys = learned, lay_out([(BODY_KEYS, "instances", 0), *owned])

@@ -14,7 +14,6 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy import uint64 as u64
 
-from milliner_models.arrays import Array
 from milliner_models.jit import kernel
 
 # In a kernel this gives a plain integer, and keeps a literal from compiling a callee again.
@@ -27,7 +26,6 @@ _EACH = 0x0101010101010101
 _ONES, _TOPS = u64(_EACH), u64(0x80 * _EACH)
 _QUOTES, _BACKSLASHES, _ZEROS = u64(QUOTE * _EACH), u64(BACKSLASH * _EACH), u64(ZERO * _EACH)
 _PAST_NINE = u64(0x76 * _EACH)
-_MIXER = u64(0x9E3779B97F4A7C15)
 
 _SCALES = np.array([10**count for count in range(9)], np.uint64)
 # Below these, that many more digits still fit in 63 bits.
@@ -76,36 +74,6 @@ def string_end(text: bytes, at: int) -> int:
         else:
             at += 8
     return -1
-
-
-@kernel(_nrt=False, forceinline=True)
-def text_hash(text: bytes, start: int, end: int, owner: int) -> int:
-    mixed = u64(owner) * _MIXER
-    while start < end:
-        mixed = (mixed ^ (mixed >> u64(32)) ^ word_at(text, start, end)) * _MIXER
-        start += 8
-    return i64(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
-
-
-@kernel(_nrt=False, forceinline=True)
-def look_up(text: bytes, start: int, end: int, owner: int, table: Array) -> int:
-    """The value that `table` has for this owner and these bytes, or -1.
-
-    `table` is a mask, that many places and one more, and the entries to which the places point:
-    each an owner, a length, a value and the bytes.
-    """
-    place = text_hash(text, start, end, owner)
-    while True:
-        entry = table[u64(1 + (place & table[0]))]
-        if entry == 0:
-            return -1
-        if table[u64(entry)] == owner and table[u64(entry + 1)] == end - start:
-            at, held = start, entry + 3
-            while at < end and word_at(text, at, end) == u64(table[u64(held)]):
-                at, held = at + 8, held + 1
-            if at >= end:
-                return table[u64(entry + 2)]  # type: ignore[no-any-return]
-        place += 1
 
 
 @kernel(_nrt=False, forceinline=True)

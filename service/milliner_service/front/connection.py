@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 from collections import deque
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -39,7 +40,7 @@ class Connection(asyncio.Protocol):
         self._url = self._replay = b""
         self._headers: dict[bytes, bytes] = {}
         self.arriving: Call | None = None
-        self._body: bytes | bytearray = b""
+        self._body = io.BytesIO()
         # Whole requests. The first is being answered, and may be waiting on a queue.
         self.calls: deque[Call] = deque()
         self.waiting: tuple[Queue, Job] | None = None
@@ -76,7 +77,7 @@ class Connection(asyncio.Protocol):
         if self._received > MAX_HEAD_BYTES:
             if self.arriving is None:
                 self.give_up(_head_too_large())
-            elif self._received > 8 * len(self._body) + _PIECE:
+            elif self._received > 8 * self._body.tell() + _PIECE:
                 self.give_up(_not_http("the body is nearly all framing"))
 
     def on_url(self, part: bytes) -> None:
@@ -119,23 +120,17 @@ class Connection(asyncio.Protocol):
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, part: bytes) -> None:
-        body = self._body
-        size = len(body) + len(part)
+        size = self._body.tell() + len(part)
         if size > self._limit:
             raise self._too_large()
         if size > SMALL_BODY and self.arriving:
             self._front.allowance.hold(self.arriving, size)
-        if not body:
-            self._body = part
-        elif isinstance(body, bytes):
-            self._body = bytearray().join((body, part))
-        else:
-            body += part
+        self._body.write(part)
 
     def on_message_complete(self) -> None:
         if (call := self.arriving) is not None:
-            call.body = bytes(self._body)
-            self.arriving, self._body, self._began, self._received = None, b"", None, 0
+            call.body, self._body = self._body.getvalue(), io.BytesIO()
+            self.arriving, self._began, self._received = None, None, 0
             self._headers.clear()  # of trailers, which count for nothing
             self._enqueue(call)
 
@@ -204,7 +199,7 @@ class Connection(asyncio.Protocol):
         elif self._deaf or not (self._received or self.arriving):
             if quiet > (1 if draining else patience) or tick - self._began > _LINGER_SECONDS:
                 self.transport.close()
-        elif max(quiet, tick - self._began - len(self._body) / _LEAST_BYTES_A_SECOND) > patience:
+        elif max(quiet, tick - self._began - self._body.tell() / _LEAST_BYTES_A_SECOND) > patience:
             self.give_up(BadHttp(408, "request_timeout", "The request stopped arriving."))
 
     def _enqueue(self, call: Call) -> None:
@@ -251,7 +246,8 @@ class Connection(asyncio.Protocol):
     def _stop_listening(self) -> None:
         if self.arriving:
             self._front.allowance.release(self.arriving)
-        self._deaf, self.arriving, self._body, self._began = True, None, b"", self._front.tick
+        self._deaf, self.arriving, self._began = True, None, self._front.tick
+        self._body = io.BytesIO()
 
     def _forget_calls(self, keep: int) -> None:
         while len(self.calls) > keep:

@@ -100,7 +100,7 @@ class Front:
         if not shortcut or not target.name or b"content-encoding" in headers:
             return False
         served = self._catalog.loaded(target.name, target.version, headers.get(b"x-device-id"))
-        if served is None or served.reader is None:
+        if served is None or served.readers is None:
             return False
         call.served = served
         try:

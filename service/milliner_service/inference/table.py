@@ -1,146 +1,142 @@
 """Tensors -> a table model's batch, by the same rules as rows of JSON."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Raw
 
 from milliner_models.arrays import Array
-from milliner_models.batch import Batch, Notice
-from milliner_models.cells import MAX_WARNINGS, check_absent, claims
+from milliner_models.batch import Batch
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.matching import Vocabulary
-from milliner_models.rows import RowDecoder
+from milliner_models.rows import Cell
 from milliner_models.schema import Column
-from milliner_models.tensors import bad_tensor
+from milliner_models.tensors import as_tensor, bad_tensor
+from milliner_service.decoding.scanner import QUICK_ODD_CELLS, Scanner
+from milliner_service.inference.requests import Sent
 
-BLOCKS = {"number": "numbers", "category": "categories", "date": "dates"}
+_BLOCKS = {"number": "numbers", "category": "categories", "date": "dates"}
 
 # Each is compared with the name of every absent column, which is slow.
 _MOST_SPARE_TENSORS = 100
 
-# A matrix, and for each of its columns the place in the schema.
-_Block: TypeAlias = tuple[Array, list[int]]
-# The row, the column's place and the value of cells that earn a warning.
-_Cells: TypeAlias = list[tuple[int, int, object]]
+# Matching this many names takes the event loop about a millisecond.
+_QUICK_TENSORS = 64
+
+
+class _Block(NamedTuple):
+    """The columns that one tensor holds."""
+
+    places: Array
+    all_numbers: bool
+    has_offsets: bool
 
 
 def blocks_of(columns: Sequence[Column]) -> dict[str, list[int]]:
     """The inputs that a table model declares, each with the places of its columns."""
-    blocks: dict[str, list[int]] = {name: [] for name in BLOCKS.values()}
+    blocks: dict[str, list[int]] = {name: [] for name in _BLOCKS.values()}
     for place, column in enumerate(columns):
-        blocks[BLOCKS[column.type]].append(place)
+        blocks[_BLOCKS[column.type]].append(place)
     return {name: places for name, places in blocks.items() if places}
 
 
 class TensorReader:
     """Takes the declared blocks, one tensor of all the columns, or a tensor for each column."""
 
-    def __init__(self, rows: RowDecoder, max_rows: int) -> None:
-        self._rows, self._max_rows, self._declared = rows, max_rows, blocks_of(rows.columns)
-        self._names = Vocabulary((column.name for column in rows.columns), names=True)
-        self._offsets = np.array([column.offset for column in rows.columns])
-        self._had_gaps = np.array([column.had_gaps for column in rows.columns])
-        self._number_places = set(self._declared.get("numbers", ()))
-        self._has_offsets = self._offsets.any()
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner, self._rows, self._columns = scanner, scanner.rows, scanner.rows.columns
+        self._declared = {name: self._block(at) for name, at in blocks_of(self._columns).items()}
+        self._whole = self._block(range(len(self._columns)))
+        self._single = [self._block([place]) for place in range(len(self._columns))]
 
-    def blocks(self, tensors: Mapping[str, Array]) -> list[_Block]:
-        matrices = {name: self._matrix(name, tensor) for name, tensor in tensors.items()}
-        if len({len(matrix) for matrix in matrices.values()}) != 1:
+    def read(self, tensors: Mapping[str, Sent]) -> Batch:
+        return self.scan(tensors) or self.parse(tensors)
+
+    def scan(self, tensors: Mapping[str, Sent], quickly: bool = False) -> Batch | None:
+        """The batch that `parse` would give, or None. `quickly` is as the scanner has it."""
+        if (parts := self._blocks(tensors)) is None:
+            exact = tensors.keys() <= self._rows.names.exact.keys()
+            if quickly and not (exact and len(tensors) <= _QUICK_TENSORS):
+                return None
+            parts = self._by_name(tensors)
+        batch, odd = self._rows.blank(parts[0][0].shape[0]), []
+        for tensor, block in parts:
+            left = self._scan(tensor, block, batch.values, quickly)
+            if left is None or (quickly and len(odd) + len(left) > QUICK_ODD_CELLS):
+                return self.parse(tensors) if batch.values.size <= QUICK_ODD_CELLS else None
+            odd += left
+        return self._rows.settle(batch, sorted(odd)) if odd else batch
+
+    def parse(self, tensors: Mapping[str, Sent]) -> Batch:
+        columns: dict[int, Array] = {}
+        for tensor, block in self._blocks(tensors) or self._by_name(tensors):
+            array = tensor.array().reshape(-1, len(block.places))
+            matrix = as_tensor(array, tensor.datatype, tensor.name)
+            columns |= zip(block.places.tolist(), matrix.T, strict=True)
+        return self._rows.decode_columns([columns[place] for place in sorted(columns)])
+
+    def _block(self, places: Sequence[int]) -> _Block:
+        columns = [self._columns[place] for place in places]
+        numbers = all(column.type == "number" for column in columns)
+        return _Block(np.array(places, np.int64), numbers, any(column.offset for column in columns))
+
+    def _height(self, tensor: Sent) -> int:
+        if len(tensor.shape) not in (1, 2):
+            raise bad_tensor(tensor.name, "must have the shape [rows] or [rows, columns]")
+        if (rows := tensor.shape[0]) > (most := self._scanner.max_rows):
+            raise TooLarge(f"The request has {rows:,} rows; the limit is {most:,}.")
+        return rows
+
+    def _blocks(self, tensors: Mapping[str, Sent]) -> list[tuple[Sent, _Block]] | None:
+        """None if there is to be a tensor for each column."""
+        if len({self._height(tensor) for tensor in tensors.values()}) != 1:
             raise InvalidInput("Send tensors with one number of rows.", code="invalid_tensor")
-        first, *others = matrices.values()
-        if matrices.keys() == self._declared.keys():
-            for name, places in self._declared.items():
-                if matrices[name].shape[1] != len(places):
-                    raise bad_tensor(name, f"must have the shape [rows, {len(places)}]")
-            return [(matrices[name], places) for name, places in self._declared.items()]
-        if not others and first.shape[1] == len(self._offsets):
-            return [(first, list(range(len(self._offsets))))]
-        return self._by_column(matrices)
+        if tensors.keys() == self._declared.keys():
+            for name, block in self._declared.items():
+                if _width(tensors[name]) != len(block.places):
+                    raise bad_tensor(name, f"must have the shape [rows, {len(block.places)}]")
+            return [(tensors[name], block) for name, block in self._declared.items()]
+        first, *others = tensors.values()
+        whole = not others and _width(first) == len(self._columns)
+        return [(first, self._whole)] if whole else None
 
-    def slow_cells(self, blocks: list[_Block]) -> int:
-        """A measure of how long `read` takes, since a block of numbers is read at once."""
-        return sum(block[0].size for block in blocks if not self._are_numbers(*block))
-
-    def read(self, blocks: list[_Block]) -> Batch:
-        values = np.empty((len(blocks[0][0]), len(self._offsets)), np.float32)
-        odd: _Cells = []
-        for block in blocks:
-            fill = self._fill_numbers if self._are_numbers(*block) else self._fill_cells
-            odd += fill(values, *block)
-        warnings: list[Notice] = []
-        for row, place, cell in sorted(odd, key=lambda entry: entry[:2])[:MAX_WARNINGS]:
-            self._rows.value(cell, row, place, warnings)
-        return Batch(values, warnings)
-
-    def _matrix(self, name: str, tensor: Array) -> Array:
-        if tensor.ndim not in (1, 2):
-            raise bad_tensor(name, "must have the shape [rows] or [rows, columns]")
-        if len(tensor) > self._max_rows:
-            raise TooLarge(
-                f"The request has {len(tensor):,} rows; the limit is {self._max_rows:,}."
-            )
-        return tensor[:, None] if tensor.ndim == 1 else tensor
-
-    def _by_column(self, matrices: dict[str, Array]) -> list[_Block]:
-        for name, matrix in matrices.items():
-            if matrix.shape[1] != 1:
-                declared = " and ".join(f"{n} [rows, {len(p)}]" for n, p in self._declared.items())
-                raise bad_tensor(name, f"is not one column, and the model takes {declared}")
-        names, given = [name[:1000] for name in matrices], list(matrices.values())
-        found = claims(names, self._names)
-        taken = {at for places in found for at in places}
-        spare = [name for at, name in enumerate(names) if at not in taken]
-        if len(spare) > _MOST_SPARE_TENSORS:
+    def _by_name(self, tensors: Mapping[str, Sent]) -> list[tuple[Sent, _Block]]:
+        given = list(tensors.values())
+        for tensor in given:
+            if _width(tensor) != 1:
+                declared = (f"{n} [rows, {len(b.places)}]" for n, b in self._declared.items())
+                problem = f"is not one column, and the model takes {' and '.join(declared)}"
+                raise bad_tensor(tensor.name, problem)
+        if len(given) > len(self._columns) + _MOST_SPARE_TENSORS:
             raise TooLarge(
                 f"Over {_MOST_SPARE_TENSORS} of the tensors are not the model's columns."
             )
-        for column, at in zip(self._rows.columns, found, strict=True):
-            if len(at) > 1:
-                raise bad_tensor(column.name, "is given twice")
-            if not at:
-                check_absent(column, spare)
-        gaps = np.full((len(given[0]), 1), np.nan)
-        return [(given[at[0]] if at else gaps, [place]) for place, at in enumerate(found)]
+        rows = given[0].shape[0]
+        gaps = Sent("", "FP32", [rows], np.full(rows, np.nan, np.float32))
+        found = zip(self._rows.matcher().places(tuple(tensors)), self._single, strict=True)
+        return [(given[at] if at >= 0 else gaps, block) for at, block in found]
 
-    def _are_numbers(self, matrix: Array, places: list[int]) -> bool:
-        return matrix.dtype.kind in "fiu" and self._number_places.issuperset(places)
+    def _scan(self, tensor: Sent, block: _Block, values: Array, quickly: bool) -> list[Cell] | None:
+        """Fills the block's columns, and gives the cells still to settle; or gives up."""
+        scanner, data, datatype = self._scanner, tensor.data, tensor.datatype
+        texts = datatype == "BYTES"
+        if not texts and (datatype == "BOOL" or not block.all_numbers):
+            return None
+        if texts and isinstance(data, memoryview):
+            return scanner.strings(bytes(data), block.places, values, quickly)
+        # FP32 is rounded before an offset is taken away, and the scanner rounds only after.
+        exact = texts or datatype == "FP64" or (datatype == "FP32" and not block.has_offsets)
+        if exact and isinstance(data, Raw):
+            cells = scanner.json_list(bytes(data), texts, block.places, values, quickly)
+            if cells:
+                checked = as_tensor([cell for _, _, cell in cells], datatype, tensor.name).tolist()
+                cells = [(row, at, new) for (row, at, _), new in zip(cells, checked, strict=True)]
+            if cells is not None:
+                return cells
+        if texts:
+            return None
+        return scanner.numbers(tensor.array().reshape(-1, len(block.places)), block.places, values)
 
-    def _fill_numbers(self, values: Array, matrix: Array, places: list[int]) -> _Cells:
-        at, numbers = slice(None) if len(places) == len(self._offsets) else places, matrix
-        if matrix.dtype != np.float32 or self._has_offsets:
-            with np.errstate(over="ignore", invalid="ignore"):
-                numbers = (matrix - self._offsets[at]).astype(np.float32)
-        finite = np.isfinite(numbers)
-        if finite.all():
-            values[:, at] = numbers
-            return []
-        values[:, at] = np.where(finite, numbers, np.float32(np.nan))
-        warned = np.argwhere(np.isinf(numbers) | ~(finite | self._had_gaps[at]))[:MAX_WARNINGS]
-        return [(row, places[n], matrix[row, n]) for row, n in warned.tolist()]
 
-    def _fill_cells(self, values: Array, matrix: Array, places: list[int]) -> _Cells:
-        """Each distinct value of a column is read once."""
-        odd: _Cells = []
-        for place, column in zip(places, matrix.T, strict=True):
-            cells = list(column)
-            first_rows = dict(zip(reversed(cells), range(len(cells) - 1, -1, -1), strict=True))
-            read: dict[Any, float] = {}
-            warned = {}
-            for cell, row in first_rows.items():
-                warnings: list[Notice] = []
-                text = self._decoded(cell, place) if type(cell) is bytes else cell
-                read[cell] = self._rows.value(text, row, place, warnings)
-                if warnings:
-                    warned[cell] = text
-            values[:, place] = np.fromiter(map(read.__getitem__, cells), np.float32, len(cells))
-            if warned:
-                rows = [row for row, cell in enumerate(cells) if cell in warned][:MAX_WARNINGS]
-                odd += [(row, place, warned[cells[row]]) for row in rows]
-        return odd
-
-    def _decoded(self, cell: bytes, place: int) -> str:
-        try:
-            return cell.decode()
-        except UnicodeDecodeError:
-            raise bad_tensor(self._rows.columns[place].name, "must hold UTF-8 text") from None
+def _width(tensor: Sent) -> int:
+    return tensor.shape[-1] if len(tensor.shape) == 2 else 1

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from milliner_models.imported import ImportedModel
 from milliner_models.model import Model, load_model
 from milliner_models.schema import ImageInput, TableInput
 from milliner_models.store import Manifest, Store
+from milliner_service.decoding.csv_body import CsvReader
 from milliner_service.decoding.instances import InstanceReader
+from milliner_service.decoding.scanner import Scanner
+from milliner_service.inference.table import TensorReader
 
 _TIMED_ROWS = 64
 
@@ -39,6 +42,14 @@ _LOADERS: dict[str, Callable[[Store, Manifest, int], Any]] = {
 }
 
 
+class Readers(NamedTuple):
+    """For each form of body that a table model takes."""
+
+    json: InstanceReader
+    csv: CsvReader
+    tensors: TensorReader
+
+
 class Served:
     """`manifest` is there from the start; `model` once `load` has returned."""
 
@@ -47,7 +58,7 @@ class Served:
         self.version_text, self.max_rows = str(manifest.version), max_rows
         self.model: Any = None
         # Set for a table model, once it is loaded.
-        self.reader: InstanceReader | None = None
+        self.readers: Readers | None = None
         self.call_seconds = self.row_seconds = math.inf
         self.last_asked = time.monotonic()
         self._store, self._threads, self._loading = store, threads, threading.Lock()
@@ -56,14 +67,19 @@ class Served:
         with self._loading:
             if self.model is None:
                 model = _LOADERS[self.manifest.runtime](self._store, self.manifest, self._threads)
+                readers = None
                 if isinstance(self.manifest.input, TableInput):
-                    reader = InstanceReader(self.manifest.input, self.max_rows)
+                    readers = _readers(Scanner(self.manifest.input, self.max_rows))
                     rows = np.random.default_rng(0).random((_TIMED_ROWS, *model.input.shape), "f")
                     self.call_seconds = _least_seconds(model, rows[:1])
                     self.row_seconds = _least_seconds(model, rows) / _TIMED_ROWS
-                    self.model, self.reader = model, reader
-                self.model = model
+                # The event loop takes readers as the sign that it may run the model.
+                self.model, self.readers = model, readers
         return self
+
+
+def _readers(scanner: Scanner) -> Readers:
+    return Readers(InstanceReader(scanner), CsvReader(scanner), TensorReader(scanner))
 
 
 def _least_seconds(model: Model, rows: Array) -> float:

@@ -11,7 +11,8 @@ from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.imported import plain
 from milliner_models.model import plain_predictions
 from milliner_models.schema import SpeechInput, Tensors
-from milliner_service.decoding.instances import instances_in, instances_of, parse_json
+from milliner_service.decoding.instances import instances_in
+from milliner_service.decoding.parsing import parse_json
 from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
 from milliner_service.settings import MAX_FILES
@@ -26,8 +27,13 @@ _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
 
 
 def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
-    assert served.reader
-    batch = served.reader.read_quickly(call.body) if _JSON_START.match(call.body) else None
+    assert served.readers
+    if _JSON_START.match(call.body):
+        batch = served.readers.json.scan(call.body, quickly=True)
+    elif b"json" in call.headers.get(b"content-type", b"").lower():
+        return None
+    else:
+        batch = served.readers.csv.scan(call.body, quickly=True)
     return batch and (batch, answer)
 
 
@@ -87,22 +93,20 @@ def _uploads(body: bytes) -> list[bytes]:
 
 
 def _batch(served: Served, files: list[bytes], body: bytes) -> Batch:
-    source = served.model.input
-    if served.reader is None:
+    if served.readers is None:
         from milliner_models.media.examples import media_batch
 
-        return media_batch(files or _encoded_files(body), source)
+        return media_batch(files or _encoded_files(body), served.model.input)
     if not files:
-        return served.reader.read(body)
+        return served.readers.json.read(body)
     if len(files) > 1:
         raise InvalidInput("Send one table file in a request.", code="invalid_body", field="file")
-    from milliner_models.tables import read_batch
-
-    return read_batch(files[0], source, served.max_rows)
+    return served.readers.csv.read(files[0])
 
 
 def _encoded_files(body: bytes) -> list[bytes]:
-    return [_decoded(instance, row) for row, instance in enumerate(instances_of(body, MAX_FILES))]
+    instances = instances_in(parse_json(body), MAX_FILES)
+    return [_decoded(instance, row) for row, instance in enumerate(instances)]
 
 
 def _decoded(instance: Any, row: int) -> bytes:

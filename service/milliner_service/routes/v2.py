@@ -1,10 +1,10 @@
 """The Open Inference Protocol's routes, as Triton's and KServe's clients call them."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from importlib import metadata
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import flask
 import msgspec
@@ -15,10 +15,11 @@ from milliner_models.batch import Batch, Outputs
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.schema import AudioInput, Classification, ImageInput, SpeechInput, Tensors
 from milliner_models.tensors import as_tensor, bad_tensor, labels_of
-from milliner_service.decoding.instances import parse_json
-from milliner_service.inference import wire
+from milliner_service.decoding.parsing import parse_json
+from milliner_service.decoding.scanner import QUICK_BYTES
+from milliner_service.inference.replies import encode
+from milliner_service.inference.requests import HEADER, Sent, Wanted, decode, json_length
 from milliner_service.inference.signature import as_parameter, inputs_of, outputs_of
-from milliner_service.inference.table import TensorReader
 from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
 from milliner_service.settings import MAX_FILES
@@ -33,13 +34,10 @@ from milliner_service.views import (
 
 blueprint = flask.Blueprint("v2", __name__)
 
-# What the event loop gets through in about a millisecond.
-_QUICK_JSON_BYTES, _QUICK_BINARY_BYTES = 128 * 1024, 512 * 1024
-_QUICK_CELLS, _QUICK_TENSORS = 512, 64
+# What the event loop parses in about a millisecond, should the scanner give up.
+_QUICK_JSON_BYTES = 128 * 1024
 _MOST_INDEX_VALUES = 100
-_HEADER = wire.HEADER.encode()
-
-_readers: WeakKeyDictionary[Served, TensorReader] = WeakKeyDictionary()
+_HEADER = HEADER.encode()
 
 
 @blueprint.get("/v2")
@@ -93,19 +91,13 @@ def model_ready(name: str, version: int | str | None = None) -> Reply | Queued:
 
 
 def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
-    body, header, reader = call.body, call.headers.get(_HEADER), _reader(served)
-    if len(body) > _QUICK_BINARY_BYTES or wire.json_length(body, header) > _QUICK_JSON_BYTES:
+    assert served.readers
+    body, header = call.body, call.headers.get(_HEADER)
+    if len(body) > QUICK_BYTES or json_length(body, header) > _QUICK_JSON_BYTES:
         return None
-    try:
-        tensors, wanted = wire.decode(body, header, _QUICK_CELLS)
-    except TooLarge:
-        return None
-    if (
-        len(tensors) > _QUICK_TENSORS
-        or reader.slow_cells(blocks := reader.blocks(tensors)) > _QUICK_CELLS
-    ):
-        return None
-    return reader.read(blocks), partial(_answer, wanted)
+    tensors, wanted = decode(body, header)
+    batch = served.readers.tensors.scan(tensors, quickly=True)
+    return batch and (batch, partial(_answer, wanted))
 
 
 @blueprint.post("/v2/models/<name>/infer")
@@ -117,39 +109,33 @@ def infer(name: str, version: int | str | None = None) -> Queued:
     source = served.manifest.input
 
     def work() -> Reply:
-        tensors, wanted = wire.decode(call.body, call.headers.get(_HEADER))
+        tensors, wanted = decode(call.body, call.headers.get(_HEADER))
         if isinstance(source, Tensors):
-            return _imported_answer(wanted, served, served.model.run(tensors))
+            arrays = {name: tensor.array() for name, tensor in tensors.items()}
+            return _imported_answer(wanted, served, served.model.run(arrays))
         if isinstance(source, SpeechInput):
             texts = served.model.predict(_files(*_only(tensors))).predictions
-            return wire.encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
+            return encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
         if isinstance(source, ImageInput | AudioInput):
             batch = _media_batch(*_only(tensors), source)
         else:
-            reader = _reader(served)
-            batch = reader.read(reader.blocks(tensors))
+            assert served.readers
+            batch = served.readers.tensors.read(tensors)
         call.warnings = batch.warnings
         return _answer(wanted, served, batch, served.model.run(batch.values))
 
     return on_queue(served, work)
 
 
-def _reader(served: Served) -> TensorReader:
-    if served not in _readers:
-        assert served.reader
-        _readers[served] = TensorReader(served.reader.rows, served.max_rows)
-    return _readers[served]
-
-
-def _only(tensors: dict[str, Array]) -> tuple[str, Array]:
+def _only(tensors: dict[str, Sent]) -> tuple[str, Array]:
     if len(tensors) != 1:
         raise InvalidInput("This model takes one input tensor.", code="invalid_tensor")
-    name, tensor = tensors.popitem()
-    if tensor.ndim == 0:
+    name, sent = tensors.popitem()
+    if not sent.shape:
         raise bad_tensor(name, "needs an axis for its rows")
-    if (count := tensor.size if tensor.dtype == object else len(tensor)) > MAX_FILES:
+    if (count := math.prod(sent.shape) if sent.datatype == "BYTES" else sent.shape[0]) > MAX_FILES:
         raise TooLarge(f"The request has {count:,} examples; the limit is {MAX_FILES}.")
-    return name, tensor
+    return name, sent.array()
 
 
 def _files(name: str, tensor: Array) -> list[bytes]:
@@ -172,7 +158,7 @@ def _media_batch(name: str, tensor: Array, source: ImageInput | AudioInput) -> B
     return Batch(values, [])
 
 
-def _answer(wanted: wire.Wanted, served: Served, batch: Batch, outputs: Outputs) -> Reply:
+def _answer(wanted: Wanted, served: Served, batch: Batch, outputs: Outputs) -> Reply:
     output, about = served.model.output, _about(served)
     results, parameters = {"prediction": outputs.prediction}, {}
     if isinstance(output, Classification):
@@ -182,10 +168,10 @@ def _answer(wanted: wire.Wanted, served: Served, batch: Batch, outputs: Outputs)
         parameters["probabilities"] = {"classes": as_parameter(output.classes)}
     if batch.warnings:
         about["parameters"] = {"warnings": msgspec.json.encode(batch.warnings).decode()}
-    return wire.encode(about, results, wanted, parameters)
+    return encode(about, results, wanted, parameters)
 
 
-def _imported_answer(wanted: wire.Wanted, served: Served, found: Mapping[str, Any]) -> Reply:
+def _imported_answer(wanted: Wanted, served: Served, found: Mapping[str, Any]) -> Reply:
     results, parameters = dict(found), {}
     for name, maps in found.items():
         if isinstance(maps, list):
@@ -193,7 +179,7 @@ def _imported_answer(wanted: wire.Wanted, served: Served, found: Mapping[str, An
             cells = [row[label] for row in maps for label in classes]
             results[name] = np.array(cells, np.float32).reshape(len(maps), len(classes))
             parameters[name] = {"classes": as_parameter(classes)}
-    return wire.encode(_about(served), results, wanted, parameters)
+    return encode(_about(served), results, wanted, parameters)
 
 
 def _about(served: Served) -> dict[str, Any]:
