@@ -18,6 +18,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.fields import FieldMatcher
 from milliner_models.matching import Vocabulary, as_category, fold
 from milliner_models.schema import Column, TableInput
+from milliner_models.units import in_unit
 from milliner_models.words import GAPS, TRUTHS
 
 # A row, a column's place, and the value that was given there.
@@ -26,7 +27,7 @@ Cell: TypeAlias = tuple[int, int, Any]
 # The least number that float32 rounds to infinity.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103
 # Fewer rows are read quicker by cell than by column. More are read a cacheful at a time.
-_FEW_ROWS, _CHUNK_ROWS = 24, 512
+_FEW_ROWS, _CHUNK_ROWS = 12, 512
 _NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
 _SCALARS = _NUMBERS | {str, bool}
 
@@ -104,7 +105,7 @@ class RowDecoder:
         column = self.columns[place]
         if column.type == "category":
             codes = np.fromiter(map(self._codes[place].exact.get, cells), float, len(cells))
-            return np.fmin(codes, np.inf)
+            return np.fmin(codes, np.inf, out=codes)
         if column.type != "number":
             return np.inf
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
@@ -177,6 +178,9 @@ def _number(cell: Any, row: int, column: Column) -> float:
     cell = _plain(cell)
     if cell is None:
         return math.nan
+    if column.unit and type(cell) in (str, int, float):
+        with contextlib.suppress(ValueError):
+            return in_unit(cell, column.unit)
     if isinstance(cell, str):
         with contextlib.suppress(ValueError):
             if column.type == "date":

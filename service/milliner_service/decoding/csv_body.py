@@ -65,6 +65,8 @@ class CsvReader:
 
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns
+        if any(column.unit for column in columns):
+            return None
         try:
             (names,) = csv.reader([header.decode("utf-8-sig")], skipinitialspace=True, strict=True)
             if len(names) > len(columns) + _SPARE_COLUMNS or not "".join(names).isprintable():

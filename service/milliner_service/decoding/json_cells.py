@@ -4,7 +4,8 @@ import numpy as np
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
 from milliner_service.decoding.spellings import BARE, NUMBER_BITS, look_up
 from milliner_service.decoding.tokens import (
     BACKSLASH,
@@ -15,7 +16,6 @@ from milliner_service.decoding.tokens import (
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
-    i64,
     number_at,
     skip_space,
     string_end,
@@ -39,26 +39,25 @@ _NULL, _TRUE, _FALSE = (
 _LETTER_F, _LETTER_N = b"fn"
 
 
-@kernel()
+@lean_kernel
 def scan_instances(
-    text: bytes, keys: Array, traits: Array, table: Array, values: Array, odd: Array
+    text: bytes, given: Array, keys: Array, traits: Array, table: Array, values: Array, odd: Array
 ) -> tuple[int, int]:
     """Reads `{"instances": [...]}`. Gives the number of rows, or why not, and of odd cells.
 
     In `keys`, the number after the last column's marks a key that nearly spells no column. A value
-    that is ignored has the column -1, and is odd if it has yet to be shown valid.
+    that is ignored has the column -1, and is odd if it has yet to be shown valid. `given` starts
+    as zeros, and holds for each column one more than the last row that gave it.
     """
-    # For each column, one more than the last row that gave it.
-    given = np.zeros(len(traits), np.int64)
-    at, opener, rows, count = skip_space(text, i64(0)), i64(OPEN_OBJECT), i64(GAVE_UP), i64(0)
+    at, opener, rows, count = skip_space(text, 0), OPEN_OBJECT, GAVE_UP, 0
     while text[u64(at)] == opener:
-        at, key = _key(text, skip_space(text, at + 1), i64(BODY_KEYS), keys)
+        at, key = _key(text, skip_space(text, at + 1), BODY_KEYS, keys)
         if at < 0 or count == len(odd) or (key >= 0 and (rows >= 0 or text[u64(at)] != OPEN_LIST)):
             return GAVE_UP, 0
         if key < 0:
             # Such as TensorFlow Serving's `signature_name`.
             start, at = at, string_end(text, at + 1) if text[u64(at)] == QUOTE else -1
-            count = note(odd, count, i64(0), key, start, at + 1)
+            count = note(odd, count, 0, key, start, at + 1)
         else:
             at, rows = skip_space(text, at + 1), 0
             while rows or text[u64(at)] != CLOSE_LIST:
@@ -76,7 +75,7 @@ def scan_instances(
     return rows if whole else GAVE_UP, count
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def scan_list(
     text: bytes, quoted: bool, places: Array, traits: Array, table: Array, values: Array, odd: Array
 ) -> int:
@@ -84,7 +83,7 @@ def scan_list(
 
     `text` is valid JSON, and what is not null in it must be strings if `quoted`, or else not.
     """
-    at, count = skip_space(text, i64(1)), i64(0)
+    at, count = skip_space(text, 1), 0
     by_row = text[u64(at)] == OPEN_LIST
     for row in range(len(values) if text[0] == OPEN_LIST else 0):
         if by_row and text[u64(at)] != OPEN_LIST:
@@ -111,7 +110,7 @@ def scan_list(
     return GAVE_UP
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _key(text: bytes, at: int, owner: int, keys: Array) -> tuple[int, int]:
     """Where a key's value starts, or -1; and the key's number, or -1 if it is surely another."""
     end = string_end(text, at + 1) if text[u64(at)] == QUOTE else -1
@@ -127,7 +126,7 @@ def _key(text: bytes, at: int, owner: int, keys: Array) -> tuple[int, int]:
     return value_at, found & NUMBER_BITS if found >= 0 else -1
 
 
-@kernel(_nrt=False)
+@routine()
 def _row(
     text: bytes,
     at: int,
@@ -149,7 +148,7 @@ def _row(
     while filled + others or text[u64(at)] != closer:
         column = filled
         if opener == OPEN_OBJECT:
-            at, column = _key(text, at, i64(ROW_KEYS), keys)
+            at, column = _key(text, at, ROW_KEYS, keys)
             doubtful |= column < 0
             column = -1 if column == width else column
         if at < 0 or column >= width or (column >= 0 and given[u64(column)] > row):
@@ -173,7 +172,7 @@ def _row(
         return -1, 0
     for column in range(width if filled < width else 0):
         if given[u64(column)] <= row:
-            flags = i64(traits[u64(column), 0])
+            flags = int(traits[u64(column), 0])
             if not flags & OPTIONAL or count == len(odd):
                 return -1, 0
             values[u64(row), u64(column)] = np.nan
@@ -182,12 +181,12 @@ def _row(
     return skip_space(text, at + 1), count
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _value(
     text: bytes, at: int, column: int, traits: Array, table: Array
 ) -> tuple[int, np.float32, bool]:
     """Where a single value ends, or -1; what an engine sees for it; and whether that is settled."""
-    flags, byte = i64(traits[u64(max(column, 0)), 0]), text[u64(at)]
+    flags, byte = int(traits[u64(max(column, 0)), 0]), text[u64(at)]
     quoted = byte == QUOTE
     if quoted:
         end = string_end(text, at + 1)
@@ -200,7 +199,7 @@ def _value(
     else:
         end = at + 4 + (byte == _LETTER_F)
         word = word_at(text, at, end)
-        end = end if word == _TRUE or word == _FALSE else -1
+        end = end if (word == _TRUE) | (word == _FALSE) else -1
     if end < 0:
         return -1, np.float32(np.nan), False
     if column < 0:

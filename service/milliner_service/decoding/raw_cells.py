@@ -4,15 +4,16 @@ import numpy as np
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
 from milliner_service.decoding.spellings import ESCAPED, NUMBER_BITS, look_up
-from milliner_service.decoding.tokens import COMMA, QUOTE, i64, number_at, word_at
+from milliner_service.decoding.tokens import COMMA, QUOTE, number_at, word_at
 from milliner_service.decoding.traits import GAVE_UP, HAD_GAPS, NUMBER, note
 
 _RETURN, _NEW_LINE = b"\r\n"
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def scan_csv(
     text: bytes, at: int, places: Array, traits: Array, table: Array, values: Array, odd: Array
 ) -> tuple[int, int]:
@@ -21,7 +22,7 @@ def scan_csv(
     `places` has each cell's column, or -1. Quotation marks may only surround a cell that needs
     none, and a line with fewer than two values may be a note or spacing, so both are given up.
     """
-    row, count = i64(0), i64(0)
+    row, count = 0, 0
     while at < len(text):
         filled = 0
         for number in range(len(places)):
@@ -50,16 +51,16 @@ def scan_csv(
     return row, count
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def scan_strings(
     text: bytes, size: int, places: Array, traits: Array, table: Array, values: Array, odd: Array
 ) -> int:
     """Reads `size` bytes of strings, each after its length, into the columns at `places`."""
-    end, count = i64(0), i64(0)
+    end, count = 0, 0
     for row in range(len(values)):
-        for column in places:
-            start = end + 4
-            end = start + i64(word_at(text, end, start))
+        for number in range(len(places)):
+            column, start = places[number], end + 4
+            end = start + int(word_at(text, end, start))
             if end > size or count == len(odd):
                 return GAVE_UP
             number_end, value = _number(text, start, column, traits)
@@ -70,18 +71,18 @@ def scan_strings(
     return count if end == size else GAVE_UP
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def scan_numbers(matrix: Array, places: Array, traits: Array, values: Array, odd: Array) -> int:
     """Reads a matrix into the columns at `places`. Its odd cells are only gaps that earn a
     warning, so those that `odd` has no room for are passed over. Each starts at its flat index.
     """
-    count = i64(0)
+    count = 0
     for row in range(len(values)):
         for number in range(len(places)):
             column = u64(places[number])
             value = np.float32(matrix[row, number] - traits[column, 1])
             if not abs(value) < np.inf:
-                if count < len(odd) and (value == value or not i64(traits[column, 0]) & HAD_GAPS):
+                if count < len(odd) and (value == value or not int(traits[column, 0]) & HAD_GAPS):
                     at = row * len(places) + number
                     count = note(odd, count, row, places[number], at, at)
                 value = np.float32(np.nan)
@@ -89,14 +90,14 @@ def scan_numbers(matrix: Array, places: Array, traits: Array, values: Array, odd
     return count
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _number(text: bytes, at: int, column: int, traits: Array) -> tuple[int, np.float32]:
-    if column >= 0 and i64(traits[u64(column), 0]) & NUMBER:
+    if column >= 0 and int(traits[u64(column), 0]) & NUMBER:
         return number_at(text, at, traits[u64(column), 1])
     return -1, np.float32(np.nan)
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _text(
     text: bytes, start: int, end: int, column: int, traits: Array, table: Array
 ) -> tuple[np.float32, bool]:
@@ -104,4 +105,4 @@ def _text(
     found = look_up(text, start, end, column, table)
     if found >= 0 and not found & ESCAPED:
         return np.float32(found & NUMBER_BITS), True
-    return np.float32(np.nan), start == end and i64(traits[u64(column), 0]) & HAD_GAPS != 0
+    return np.float32(np.nan), start == end and int(traits[u64(column), 0]) & HAD_GAPS != 0

@@ -48,7 +48,7 @@ class Scanner:
         self._least_row_bytes = 2 * max(1, sum(not column.optional for column in table.columns))
         self._few_odd = np.empty((QUICK_ODD_CELLS, 4), np.int64)
         known = (_INDICES, _TRAITS, _INDICES, *_OUT)
-        self._instances = _compiled(json_cells.scan_instances, _TEXT, *known)
+        self._instances = _compiled(json_cells.scan_instances, _TEXT, _INDICES, *known)
         self._list = _compiled(json_cells.scan_list, _TEXT, types.boolean, *known)
         self._csv = _compiled(raw_cells.scan_csv, _TEXT, types.int64, *known)
         self._strings = _compiled(raw_cells.scan_strings, _TEXT, types.int64, *known)
@@ -64,7 +64,8 @@ class Scanner:
             return None
         room, odd = len(body) // self._least_row_bytes, self._odd(quickly)
         values = np.empty((min(room, self.max_rows), self._width), np.float32)
-        rows, count = self._instances(body, keys, self._traits, self._table, values, odd)
+        given = np.zeros(self._width, np.int64)
+        rows, count = self._instances(body, given, keys, self._traits, self._table, values, odd)
         if rows == TOO_MANY_ROWS and room >= self.max_rows:
             raise too_many_rows(self.max_rows)
         if rows < 0:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
-from milliner_service.decoding.tokens import i64, word_at
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
+from milliner_service.decoding.tokens import word_at
 
 # Beside its number, an entry says whether only a JSON string spells it so, and whether JSON may
 # also give it without quotation marks.
@@ -27,7 +28,7 @@ def lay_out(texts: Iterable[tuple[int, str, int]]) -> Array:
     table = [size - 1] + [0] * size
     for owner, text, value in entries:
         padded = text + bytes(8 - len(text) % 8)
-        place = _hash(padded, 0, len(text), owner)
+        place = _hash_of(padded, len(text), owner)
         while table[1 + place % size]:
             place += 1
         table[1 + place % size] = len(table)
@@ -42,16 +43,21 @@ def _spelt(text: str, number: int) -> Iterator[tuple[bytes, int]]:
         yield spelling.encode(), number | ESCAPED * (spelling != text)
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _hash(text: bytes, start: int, end: int, owner: int) -> int:
     mixed = u64(owner) * _MIXER
     while start < end:
         mixed = (mixed ^ (mixed >> u64(32)) ^ word_at(text, start, end)) * _MIXER
         start += 8
-    return i64(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
+    return int(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
 
 
-@kernel(_nrt=False, forceinline=True)
+@lean_kernel
+def _hash_of(text: bytes, end: int, owner: int) -> int:
+    return _hash(text, 0, end, owner)
+
+
+@routine()
 def look_up(text: bytes, start: int, end: int, owner: int, table: Array) -> int:
     """The value that `table` has for this owner and these bytes, or -1.
 

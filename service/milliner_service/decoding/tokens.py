@@ -4,20 +4,14 @@ Python ends every `bytes` with a zero, which no token contains, so a walk by sin
 there with no check of its own.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy import uint64 as u64
 
-from milliner_models.jit import kernel
-
-# In a kernel this gives a plain integer, and keeps a literal from compiling a callee again.
-i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+from milliner_models.compiling import I64, intrinsic, routine
+from milliner_models.jit import lean_kernel
 
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LETTER_E = b'"\\-+.0e'
 COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b",:[]{}"
@@ -34,17 +28,25 @@ _MOST_POWER = 64
 _POWERS = np.array([float(f"1e{power}") for power in range(-_MOST_POWER, _MOST_POWER + 1)])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _load(_: Any, text: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), I64.as_pointer())
         return builder.load(pointer, align=1)
 
     return types.uint64(text, types.intp), generate
 
 
-@kernel(_nrt=False, forceinline=True)
+@intrinsic
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), generate
+
+
+@routine()
 def word_at(text: bytes, at: int, end: int) -> Any:
     """Eight bytes, the first lowest, with zeros from `end` on. `text` has at least eight."""
     last = len(text) - 8
@@ -52,14 +54,14 @@ def word_at(text: bytes, at: int, end: int) -> Any:
     return word if end - at >= 8 else word & ((u64(1) << u64(8 * (end - at))) - u64(1))
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def skip_space(text: bytes, at: int) -> int:
     while text[u64(at)] <= 32 and (0x100002600 >> text[u64(at)]) & 1:
         at += 1
     return at
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def string_end(text: bytes, at: int) -> int:
     """The place of the quote that closes a string whose content starts at `at`, or -1."""
     while at < len(text):
@@ -67,7 +69,7 @@ def string_end(text: bytes, at: int) -> int:
         quotes, slashes = word ^ _QUOTES, word ^ _BACKSLASHES
         marks = (((quotes - _ONES) & ~quotes) | ((slashes - _ONES) & ~slashes)) & _TOPS
         if marks:
-            at += i64(trailing_zeros(marks)) >> 3
+            at += _trailing_zeros(marks) >> 3
             if text[u64(at)] == QUOTE:
                 return at
             at += 2
@@ -76,13 +78,13 @@ def string_end(text: bytes, at: int) -> int:
     return -1
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
     """Append a run of digits to `whole`, which sticks at 2 ** 63 if they are too many."""
     while True:
         word = word_at(text, at, len(text)) ^ _ZEROS
         others = ((word + _PAST_NINE) | word) & _TOPS
-        count = i64(trailing_zeros(others)) >> 3
+        count = _trailing_zeros(others) >> 3
         if count == 0:
             return at, whole
         word <<= u64(64 - 8 * count)
@@ -95,7 +97,7 @@ def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
         at += 8
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def number_at(text: bytes, at: int, offset: float) -> tuple[int, Any]:
     """Where a number ends, or -1 if there is none, and its value less `offset` as a float32.
 
@@ -119,19 +121,19 @@ def number_at(text: bytes, at: int, offset: float) -> tuple[int, Any]:
         sign = text[u64(at + 1)]
         first = at + 1 + (sign == MINUS) + (sign == PLUS)
         at, exponent = _digits(text, first, u64(0))
-        power += i64(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
+        power += int(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
     if at == first:
         return -1, np.float32(np.nan)
     if abs(power) > _MOST_POWER or whole >> u64(63):
         return at, np.float32(np.nan)
-    value = np.float64(i64(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
+    value = np.float64(int(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
     # With a power of ten, three roundings have moved the value by less than this.
     doubt = value * (2.0**-50 if power else 0.0)
     low, high = np.float32(value - doubt - offset), np.float32(value + doubt - offset)
     return at, low if low == high and abs(low) < 3e38 else np.float32(np.nan)
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def measure(text: bytes) -> tuple[int, int]:
     """How deeply JSON nests, and about how many values it has, without building any."""
     at = depth = deepest = values = 0

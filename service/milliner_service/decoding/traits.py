@@ -13,7 +13,7 @@ gaps. At anything but a single value, or if `odd` is full, it gives up.
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
 from milliner_models.schema import Column
 
 GAVE_UP, TOO_MANY_ROWS = -1, -2
@@ -25,7 +25,7 @@ def traits_of(column: Column) -> tuple[float, float]:
     return flags + OPTIONAL * column.optional, column.offset
 
 
-@kernel(_nrt=False, forceinline=True)
+@routine()
 def note(odd: Array, count: int, row: int, column: int, start: int, end: int) -> int:
     odd[u64(count), 0], odd[u64(count), 1] = row, column
     odd[u64(count), 2], odd[u64(count), 3] = start, end

@@ -59,7 +59,8 @@ class TensorReader:
             if quickly and not (exact and len(tensors) <= _QUICK_TENSORS):
                 return None
             parts = self._by_name(tensors)
-        batch, odd = self._rows.blank(parts[0][0].shape[0]), []
+        batch = self._rows.blank(parts[0][0].shape[0])
+        odd: list[Cell] = []
         for tensor, block in parts:
             left = self._scan(tensor, block, batch.values, quickly)
             if left is None or (quickly and len(odd) + len(left) > QUICK_ODD_CELLS):
