@@ -1,13 +1,16 @@
 """Examples -> request bodies that fit the server's limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import orjson
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import file_content, is_array, is_file, is_frame
+from milliner_models.inputs import file_content, is_array, is_file, is_frame, plain_cell
+
+# Polars would write these in a form of its own, or not at all.
+_NOT_JSON = {"Binary", "Duration", "Object"}
 
 
 class Limits(Struct, frozen=True):
@@ -16,57 +19,80 @@ class Limits(Struct, frozen=True):
 
 
 class Body(NamedTuple):
-    first_row: int
     content: bytes
     content_type: str = "application/json"
-
-
-def file_bodies(files: list[Any]) -> Iterator[Body]:
-    """A request for each file, raw, which is a quarter smaller than base64."""
-    for row, file in enumerate(files):
-        yield Body(row, file_content(file), "application/octet-stream")
+    # For a request by the Open Inference Protocol, the length of the JSON that starts it.
+    json_length: int | None = None
 
 
 def are_files(examples: Any) -> bool:
     return isinstance(examples, list) and bool(examples) and all(map(is_file, examples))
 
 
-def row_bodies(examples: Any, limits: Limits) -> Iterator[Body]:
-    """Consecutive pieces. A single row over the limit is sent for the server to refuse."""
-    start, count = 0, limits.rows
+def has_names(frame: Any) -> bool:
+    """pandas numbers the columns of a frame that was made from an array."""
+    return list(frame.columns) != list(range(len(frame.columns)))
+
+
+def pieces(
+    examples: Any, limits: Limits, encode: Callable[[Any], Body]
+) -> Iterator[tuple[int, Body]]:
+    """Each with its first row. A single row over the limit is sent for the server to refuse."""
+    start, count = 0, min(limits.rows, len(examples))
     while True:
-        content = encode_rows(getattr(examples, "iloc", examples)[start : start + count])
-        if len(content) > limits.body_bytes and count > 1:
+        whole = count == len(examples)
+        rows = examples if whole else getattr(examples, "iloc", examples)[start : start + count]
+        body = encode(rows)
+        if len(body.content) > limits.body_bytes and count > 1:
             count = min(count, len(examples) - start)
-            count = max(1, int(0.9 * count * limits.body_bytes / len(content)))
+            count = max(1, int(0.9 * count * limits.body_bytes / len(body.content)))
             continue
-        yield Body(start, content)
+        yield start, body
         start += count
         if start >= len(examples):
             return
 
 
-def encode_rows(rows: Any) -> bytes:
-    if hasattr(rows, "write_json"):
-        return b'{"instances":%b}' % rows.write_json().encode()
+def file_body(file: Any) -> Body:
+    """Raw, which is a quarter smaller than base64."""
+    return Body(file_content(file), "application/octet-stream")
+
+
+def json_body(rows: Any) -> Body:
     if is_frame(rows):
-        names = [str(name) for name in rows.columns]
-        if len(set(names)) < len(names):
-            raise InvalidInput("The data frame has two columns of one name.")
-        columns = [column.tolist() for _, column in rows.items()]
-        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        if hasattr(rows, "iloc"):
+            rows = _records([str(name) for name in rows.columns], rows.to_numpy(object).tolist())
+        elif _NOT_JSON.isdisjoint(type(dtype).__name__ for dtype in rows.dtypes):
+            return Body(b'{"instances":%b}' % rows.write_json().encode())
+        else:
+            rows = rows.to_dicts()
+    return Body(as_json({"instances": rows}))
+
+
+def rows_of(columns: Mapping[Any, Any]) -> list[dict[str, Any]]:
+    if len(set(map(len, columns.values()))) > 1:
+        raise InvalidInput("The columns are not all of one length.")
+    return _records([str(name) for name in columns], zip(*columns.values(), strict=True))
+
+
+def as_json(content: object) -> bytes:
     try:
-        return orjson.dumps({"instances": rows}, _plain, orjson.OPT_SERIALIZE_NUMPY)
+        return orjson.dumps(content, _plain, orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError as error:
         raise InvalidInput(f"The rows cannot be sent as JSON: {error}.") from error
 
 
+def _records(names: list[str], rows: Any) -> list[dict[str, Any]]:
+    if len(set(names)) < len(names):
+        raise InvalidInput("The table has two columns of one name.")
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
 def _plain(value: Any) -> object:
     """For what orjson does not know: pandas' gaps and times, named tuples, strided arrays."""
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
     if isinstance(value, tuple | Mapping):
         return list(value) if isinstance(value, tuple) else dict(value)
-    if is_array(value):
+    if is_array(value) and value.ndim:
         return value.tolist()
-    return value.isoformat() if hasattr(value, "isoformat") else float(value)
+    plain = plain_cell(value)
+    return float(value) if plain is value else plain

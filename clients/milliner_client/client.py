@@ -1,26 +1,40 @@
 """`milliner.Client`."""
 
+import math
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode
 
 from msgspec import Struct
 
-from milliner_client.bodies import Body, Limits, are_files, encode_rows, file_bodies, row_bodies
+from milliner_client.bodies import (
+    Body,
+    Limits,
+    are_files,
+    file_body,
+    has_names,
+    json_body,
+    pieces,
+    rows_of,
+)
 from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.transport import Transport, decoded
 from milliner_models.errors import InvalidInput, NotFound
-from milliner_models.inputs import as_examples, file_content, is_array
+from milliner_models.inputs import as_examples, file_content, is_array, is_columns, is_frame
 from milliner_models.names import check_name
 from milliner_models.predictions import Predictions
-from milliner_models.schema import AnyInput, AnyOutput, Tensors
+from milliner_models.schema import AnyInput, AnyOutput, AudioInput, ImageInput, TableInput, Tensors
 
 # A request this small is sent without first asking for the server's limits.
 _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
+# Past this many values, asking for the schema costs less than spelling the numbers out.
+_FEW_VALUES = 4000
+_JSON_LENGTH = "Inference-Header-Content-Length"
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
 _OUT_OF_REACH = {502, 503, 504}
 
@@ -77,13 +91,13 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._transport.session.close()
+        self._transport.close()
 
     def models(self) -> list[ModelInfo]:
-        return decoded(self._transport.call("/v1/models"), _Listing).models
+        return decoded(self._transport.call("/v1/models").data, _Listing).models
 
     def model(self, name: str, version: int | str | None = None) -> ModelInfo:
-        return decoded(self._transport.call(_path(name, version)), ModelInfo)
+        return decoded(self._transport.call(_path(name, version)).data, ModelInfo)
 
     def predict(
         self, name: str, rows: Any, *, version: int | str | None = None, language: str | None = None
@@ -99,6 +113,8 @@ class Client:
             # An open file can be read once, and a downloaded copy may need it too.
             examples = [file_content(file) if hasattr(file, "read") else file for file in examples]
         try:
+            if is_columns(rows) and isinstance(self.model(name, version).input, TableInput):
+                examples = rows_of(rows)
             return self._ask(name, version, examples, language)
         except (ServerUnreachable, ServerError) as error:
             gone = not isinstance(error, ServerError) or error.status in _OUT_OF_REACH
@@ -119,45 +135,53 @@ class Client:
             f"{_path(name, model.version)}/{file}{format}",
             headers={"If-None-Match": held.etag} if held else None,
         )
-        content = copy.path(held).read_bytes() if held and reply.status_code == 304 else None
+        content = copy.path(held).read_bytes() if held and reply.status == 304 else None
         receipt = Receipt(model.version, reply.headers.get("ETag", ""), listed.sha256)
-        return copy.path(held) if receipt == held else copy.keep(receipt, content or reply.content)
+        return copy.path(held) if receipt == held else copy.keep(receipt, content or reply.data)
 
     def _ask(
         self, name: str, version: int | str | None, examples: Any, language: str | None
     ) -> Predictions:
         query = f"?{urlencode({'language': language})}" if language else ""
-        if are_files(examples) and not self._are_texts(name, version, examples):
-            return self._send(name, version, file_bodies(examples), query)
-        if len(examples) <= _USUALLY_FITS.rows:
-            content = encode_rows(examples)
+        send = partial(self._send, name, query)
+        if (body := _small_body(examples)) is not None:
             try:
-                if len(content) <= _USUALLY_FITS.body_bytes:
-                    return self._send(name, version, [Body(0, content)], query)
+                return send(version, [(0, body)])
             except ServerError as error:
-                if error.code != "too_large":
+                # The model's own limits may be lower, and a frame may be its one matrix.
+                is_matrix = error.code == "missing_field" and is_frame(examples)
+                if not is_matrix and (error.code != "too_large" or are_files(examples)):
                     raise
-        bodies = row_bodies(examples, self.model(name, version).limits)
-        return self._send(name, version, bodies, query)
-
-    def _are_texts(self, name: str, version: int | str | None, examples: list[Any]) -> bool:
-        """Whether strings are the model's input itself, which must never be opened as a path."""
-        has_strings = any(isinstance(example, str) for example in examples)
-        return has_strings and isinstance(self.model(name, version).input, Tensors)
+        model = self.model(name, version)
+        return send(model.version, _bodies(model, examples), model.output)
 
     def _send(
-        self, name: str, version: int | str | None, bodies: Iterable[Body], query: str
+        self,
+        name: str,
+        query: str,
+        version: int | str | None,
+        bodies: Iterable[tuple[int, Body]],
+        output: AnyOutput | None = None,
     ) -> Predictions:
-        parts: list[Predictions] = []
-        for body in bodies:
-            path = f"{_path(name, parts[0].version if parts else version)}:predict{query}"
+        parts = []
+        for first_row, body in bodies:
+            path = f"{_path(name, version)}:predict{query}"
             headers = {"Content-Type": body.content_type}
+            if body.json_length:
+                path = f"/v2/models/{name}/versions/{version}/infer"
+                headers[_JSON_LENGTH] = str(body.json_length)
             try:
                 reply = self._transport.call(path, body.content, headers)
             except ServerError as error:
-                _renumber(error, body.first_row)
+                _renumber(error, first_row)
                 raise
-            parts.append(decoded(reply, Predictions))
+            if body.json_length and output:
+                from milliner_client.tensors import predictions_in
+
+                length = int(reply.headers.get(_JSON_LENGTH, len(reply.data)))
+                parts.append(predictions_in(reply.data, length, output))
+            else:
+                parts.append(decoded(reply.data, Predictions))
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
 
     def _copy(self, name: str, version: int | str | None, format: str) -> Copy:
@@ -166,6 +190,49 @@ class Client:
         folder = self._folder / check_name(name) / check_name(str(version or "live"), "label")
         folder_and_format = folder / check_name(format, "format")
         return self._copies.setdefault(folder_and_format, Copy(folder, name, format))
+
+
+def _small_body(examples: Any) -> Body | None:
+    """One request, if it can be made with no knowledge of the model."""
+    if are_files(examples):
+        # A string may be the model's input itself, which must never be opened as a path.
+        lone = len(examples) == 1 and not isinstance(examples[0], str)
+        return file_body(examples[0]) if lone else None
+    if (
+        len(examples) > _USUALLY_FITS.rows
+        or math.prod(getattr(examples, "shape", ())) > _FEW_VALUES
+    ):
+        return None
+    if is_frame(examples) and not has_names(examples):
+        return None
+    body = json_body(examples)
+    return body if len(body.content) <= _USUALLY_FITS.body_bytes else None
+
+
+def _bodies(model: ModelInfo, examples: Any) -> Iterable[tuple[int, Body]]:
+    from milliner_client import tensors
+
+    source, limits = model.input, model.limits
+    if are_files(examples):
+        if isinstance(source, ImageInput | AudioInput):
+            return tensors.file_bodies(examples, model.output, limits)
+        if not (isinstance(source, Tensors) and any(isinstance(text, str) for text in examples)):
+            return enumerate(map(file_body, examples))
+    if is_frame(examples) and _is_matrix(examples, source):
+        examples = examples.to_numpy()
+    if isinstance(examples, list) or not isinstance(source, TableInput):
+        return pieces(examples, limits, json_body)
+    texts = sum(column.type != "number" for column in source.columns)
+    limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // (texts + 1)))
+    return pieces(examples, limits, partial(tensors.table_body, source.columns, model.output))
+
+
+def _is_matrix(frame: Any, source: AnyInput) -> bool:
+    """Whether a frame's columns count by their order, and not by their names."""
+    if isinstance(source, Tensors):
+        return len(source.tensors) == 1 and source.tensors[0].name not in frame.columns
+    named_by_number = isinstance(source, TableInput) and any(c.name == "0" for c in source.columns)
+    return not has_names(frame) and not named_by_number
 
 
 def _path(name: str, version: int | str | None) -> str:

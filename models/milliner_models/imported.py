@@ -1,5 +1,6 @@
 """An ONNX file made elsewhere, which takes and gives named tensors."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -16,6 +17,16 @@ from milliner_models.tensors import as_tensor, bad_tensor
 
 # scikit-learn's classifiers give their probabilities as a map for each row.
 Result: TypeAlias = Array | list[dict[Any, float]]
+
+_NODE = re.compile(r"while running (\w+) node")
+_NOISE = re.compile(
+    r"""\[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ :
+    # A file and line, then the function, then perhaps the condition that failed.
+    | \S+\.(?:cc|cpp|h):\d+\ (?:.*?\ was\ false\.
+                                |.*?::\S*\(.*?\)(?:\ const)?(?:\ \[with\ .*?\])?|\w+)
+    """,
+    re.VERBOSE,
+)
 
 
 class ImportedModel:
@@ -36,8 +47,7 @@ class ImportedModel:
         try:
             return dict(zip(self._output_names, self._session.run(None, feed), strict=True))
         except Exception as error:  # onnxruntime's errors share no narrower base class
-            cause = " ".join(str(error).split())[-400:]
-            message = f"The model cannot take these inputs: {cause}"
+            message = f"The model cannot take these inputs: {_cause(error)}."
             raise InvalidInput(message, code="invalid_tensor") from error
 
     def predict(self, rows: Any) -> Predictions:
@@ -78,7 +88,23 @@ class ImportedModel:
         declared = self._inputs[name]
         tensor = as_tensor(values, declared.datatype, name)
         is_a_column = len(declared.shape) == 2 and declared.shape[1] == 1
-        return tensor[:, None] if is_a_column and tensor.ndim == 1 else tensor
+        tensor = tensor[:, None] if is_a_column and tensor.ndim == 1 else tensor
+        sizes = zip(declared.shape, tensor.shape, strict=False)
+        # A file lists no axes both for a scalar and for a tensor of any shape.
+        if declared.shape and (
+            tensor.ndim != len(declared.shape) or any(size not in (-1, got) for size, got in sizes)
+        ):
+            wanted = ", ".join("any" if size < 0 else str(size) for size in declared.shape)
+            raise bad_tensor(name, f"has the shape {[*tensor.shape]}, where [{wanted}] is needed")
+        return tensor
+
+
+def _cause(error: Exception) -> str:
+    """onnxruntime's message, without its status codes and its places in the C++ source."""
+    text = " ".join(str(error)[:4000].split())
+    reason = _NOISE.sub("", text.rpartition("Status Message: ")[2]).strip(" .")[:400]
+    node = _NODE.search(text)
+    return f"in its {node[1]} node, {reason}" if node else reason
 
 
 def plain(result: Result) -> Any:

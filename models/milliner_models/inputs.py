@@ -1,8 +1,11 @@
 """The forms in which Python callers give examples, told apart without importing their libraries."""
 
 import io
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +24,72 @@ def is_file(example: object) -> bool:
     return isinstance(example, bytes | str | os.PathLike) or hasattr(example, "read")
 
 
+def is_columns(data: object) -> bool:
+    """Whether this is a dict of columns, as against one row."""
+    if not isinstance(data, Mapping) or not data:
+        return False
+    return all(
+        isinstance(values, list | tuple | range)
+        or (hasattr(values, "dtype") and getattr(values, "ndim", 1))
+        for values in data.values()
+    )
+
+
 def as_examples(rows: Any) -> Any:
-    """A frame, an array or a list, with an entry for each example. A lone one is put in a list."""
-    if is_frame(rows) or (is_array(rows) and rows.ndim):
+    """A pandas or Polars frame, an array or a list, with an entry for each example.
+
+    A lone example is put in a list.
+    """
+    if type(rows) is list:
         return rows
     if isinstance(rows, bytearray | memoryview):
         return [bytes(rows)]
-    if isinstance(rows, Mapping) or is_file(rows):
+    # The class is asked, since a pandas frame has an attribute for each of its columns.
+    kind = type(rows)
+    if isinstance(rows, Mapping) or (is_file(rows) and not hasattr(kind, "columns")):
         return [rows]
-    try:
+    if hasattr(kind, "to_pylist"):  # Arrow
+        return rows.to_pylist()
+    if hasattr(kind, "columns"):
+        if hasattr(kind, "to_numpy"):
+            return rows
+        if hasattr(kind, "sink_csv"):  # a Polars LazyFrame
+            return _collected(rows)
+    elif is_array(rows):
+        if rows.ndim and hasattr(kind, "tolist"):
+            return rows
+    elif isinstance(rows, Iterable):
         return list(rows)
-    except TypeError:
-        raise InvalidInput(
-            f"Give rows as dicts, lists, an array or a data frame, or give files; not {rows!r}."
-        ) from None
+    raise InvalidInput(
+        "Give rows as dicts, lists, a NumPy array or a pandas or Polars frame, or give files; "
+        f"not {kind.__module__.partition('.')[0]}'s {kind.__name__}."
+    )
+
+
+def _collected(query: Any) -> Any:
+    from polars.exceptions import PolarsError
+
+    try:
+        return query.collect()
+    except (PolarsError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInput(f"The LazyFrame cannot be collected: {cause}.") from error
+
+
+def plain_cell(cell: Any) -> Any:
+    """A single value as JSON would give it, with None for every kind of gap."""
+    if cell is None or type(cell) in (str, int, bool):
+        return cell
+    if is_array(cell) and not cell.ndim:
+        kind = getattr(cell.dtype, "kind", "")
+        cell = (cell.astype(f"{kind}8[us]") if kind in ("m", "M") else cell).item()
+    if type(cell).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(cell, float | Decimal):
+        return None if math.isnan(cell) else float(cell)
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return cell.isoformat() if isinstance(cell, date | time) else cell
 
 
 def file_content(file: Any) -> bytes:

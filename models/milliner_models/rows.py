@@ -3,8 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date, time, timedelta
-from decimal import Decimal
+from itertools import repeat
 from operator import itemgetter
 from types import NoneType
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from milliner_models.batch import Batch, Notice
 from milliner_models.cells import GAP, MAX_WARNINGS, UNSEEN, CategoryCodes, is_flag, iso_days
 from milliner_models.errors import InvalidInput
 from milliner_models.fields import FieldMatcher
+from milliner_models.inputs import plain_cell
 from milliner_models.matching import Vocabulary, as_category, fold
 from milliner_models.schema import Column, TableInput
 from milliner_models.units import in_unit
@@ -104,8 +104,8 @@ class RowDecoder:
         """A column's values, with infinity for those that need a closer look."""
         column = self.columns[place]
         if column.type == "category":
-            codes = np.fromiter(map(self._codes[place].exact.get, cells), float, len(cells))
-            return np.fmin(codes, np.inf, out=codes)
+            codes = map(self._codes[place].exact.get, cells, repeat(np.inf))
+            return np.fromiter(codes, float, len(cells))
         if column.type != "number":
             return np.inf
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
@@ -165,7 +165,7 @@ def _text(cell: Any, row: int, column: Column) -> str:
     if isinstance(cell, np.floating):
         # By way of text, since float32's 0.1 widens to 0.10000000149.
         cell = float(str(cell))
-    cell = _plain(cell)
+    cell = plain_cell(cell)
     if cell is None:
         return ""
     if isinstance(cell, str | int | float):
@@ -175,7 +175,7 @@ def _text(cell: Any, row: int, column: Column) -> str:
 
 def _number(cell: Any, row: int, column: Column) -> float:
     """A number or a date, before its offset."""
-    cell = _plain(cell)
+    cell = plain_cell(cell)
     if cell is None:
         return math.nan
     if column.unit and type(cell) in (str, int, float):
@@ -198,23 +198,6 @@ def _number(cell: Any, row: int, column: Column) -> float:
         return float(cell)
     except OverflowError:
         return math.inf
-
-
-def _plain(cell: Any) -> Any:
-    """What JSON would have made of a value from Python, with None for every kind of gap."""
-    if cell is None or type(cell) in (str, int, bool):
-        return cell
-    if isinstance(cell, np.timedelta64):
-        cell = cell / np.timedelta64(1, "s")
-    if isinstance(cell, np.generic):
-        cell = str(cell) if isinstance(cell, np.datetime64) else cell.item()
-    if type(cell).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(cell, float | Decimal):
-        return None if math.isnan(cell) else float(cell)
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
-    return cell.isoformat() if isinstance(cell, date | time) else cell
 
 
 def _refusal(cell: Any, row: int, column: Column, problem: str) -> InvalidInput:

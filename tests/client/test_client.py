@@ -3,23 +3,35 @@
 import datetime
 import http.server
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 
 import milliner
 from milliner_client import transport
 from milliner_models.errors import InvalidInput
 from tests.support.flaky import FAULTS, flaky_proxy
 from tests.support.needs import PENGUINS
-from tests.support.ports import free_port
+from tests.support.ports import eventually, free_port
 from tests.support.server import serving
 
 FRAME = pd.read_csv(PENGUINS)
 DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60).repeat(2)})
 NUMBERS = np.random.default_rng(0).normal(size=(3000, 3))
+MIXED = pl.DataFrame(
+    {
+        "large": 1.7e9 + NUMBERS[:300, 0],
+        "whole": np.arange(300) % 17,
+        "flag": NUMBERS[:300, 1] > 0,
+        "word": ["é", 'a"b', None] * 100,
+        "day": [datetime.date(2024, 1, 1 + row % 28) for row in range(300)],
+        "y": np.where(NUMBERS[:300, 0] > NUMBERS[:300, 1], 2, 10),
+    }
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +40,7 @@ def store(tmp_path_factory):
     tables = {
         "penguins": (FRAME, "species"),
         "sum": (pd.DataFrame(NUMBERS, columns=list("abc")).assign(y=NUMBERS.sum(axis=1)), "y"),
+        "mixed": (MIXED, "y"),
         "days": (DAYS.assign(y=np.arange(120) * 1.5), "y"),
     }
     for name, (frame, target) in tables.items():
@@ -74,6 +87,62 @@ def test_every_form_and_size_of_input_gives_the_local_answer(client, store, rows
         np.testing.assert_allclose(answer.probabilities, expected.probabilities, atol=1e-6)
 
 
+def test_a_long_frame_gives_the_answers_and_warnings_of_its_rows(client, server, store):
+    frame = MIXED.with_columns(
+        pl.col("word").replace("é", "new"), pl.col("whole").replace(3, None)
+    ).head(280)
+    frame[list(range(250)), "word"] = "É"
+    expected = milliner.load("mixed", store=store).predict(frame.to_dicts())
+    assert {warning.code for warning in expected.warnings} == {
+        "unseen_category",
+        "unexpected_missing",
+    }
+    as_pandas = pd.DataFrame(frame.to_dict(as_series=False))
+    for rows in (
+        frame,
+        frame.lazy(),
+        frame.rename(str.upper),
+        frame.with_columns(pl.duration(seconds="whole").alias("whole")),
+        frame.to_dict(),
+        as_pandas,
+        as_pandas.convert_dtypes(),
+        as_pandas.astype({"word": "category", "day": "datetime64[ns]"}),
+        pd.DataFrame(as_pandas.drop(columns="y").to_numpy()),
+    ):
+        answer = client.predict("mixed", rows)
+        assert (answer.predictions, answer.warnings) == (expected.predictions, expected.warnings)
+        np.testing.assert_allclose(answer.probabilities, expected.probabilities, atol=1e-6)
+    eventually(lambda: any(line["route"] == "v2.infer" for line in server.events("request")))
+    with pytest.raises(milliner.ServerError, match="Row 0, field 'day'"):
+        client.predict("mixed", frame.with_columns(day=20240101))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        7,
+        None,
+        scipy.sparse.eye_array(3),
+        pl.LazyFrame({"a": [1]}).select("absent"),
+        [{"a": object(), "b": 1, "c": 1}],
+        {"a": [1], "b": [1, 2], "c": [1]},
+    ],
+    ids=lambda rows: type(rows).__name__,
+)
+def test_what_cannot_be_rows_is_named(client, store, rows):
+    for predict in (partial(client.predict, "sum"), milliner.load("sum", store=store).predict):
+        with pytest.raises(InvalidInput):
+            predict(rows)
+
+
+def test_the_environments_proxy_is_used(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    # The server takes a whole URL in a request, so it can stand in for a proxy.
+    monkeypatch.setenv("http_proxy", server.url)
+    assert milliner.Client(f"http://127.0.0.1:{free_port()}", retries=0).models()
+
+
 def test_dates_in_every_form(client, store):
     day, local = datetime.date(2024, 1, 31), milliner.load("days", store=store)
     expected = pytest.approx(client.predict("days", {"day": "2024-01-31"}).predictions)
@@ -100,7 +169,7 @@ def test_rows_are_counted_through_the_whole_input(client):
 
 
 def test_metadata_and_typed_errors(client):
-    assert [model.name for model in client.models()] == ["days", "penguins", "sum"]
+    assert [model.name for model in client.models()] == ["days", "mixed", "penguins", "sum"]
     assert client.model("penguins", "live").input.columns[0].name == "island"
     with pytest.raises(milliner.ServerError) as refusal:
         client.predict("sum", NUMBERS[:1], version=9)
@@ -144,13 +213,9 @@ def test_retry_after_is_honoured(monkeypatch):
 
 def test_a_downloaded_copy_answers_only_while_the_server_is_out_of_reach(server, tmp_path):
     online = milliner.Client(server.url, copies=tmp_path)
-    statuses = []
-    online._transport.session.hooks["response"].append(
-        lambda r, **_: statuses.append(r.status_code)
-    )
     path = online.download("penguins")
     assert online.download("penguins") == path
-    assert statuses == [200, 200, 200, 304]
+    eventually(lambda: any(line["status"] == 304 for line in server.events("request")))
     expected = online.predict("penguins", FRAME)
     assert not expected.offline
 

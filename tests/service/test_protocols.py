@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
 import pytest
 import tritonclient.http as triton
 from onnx import parser
@@ -40,6 +42,9 @@ GRAPHS = {
     "echo": START + "echo (string[rows] x) => (string[rows] y) { y = Identity(x) }",
     "single": START + "single (float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }",
     "scaled": START + "scaled (float[rows] x, float by) => (float[rows] y) { y = Mul(x, by) }",
+    "pairs": START
+    + "pairs (float[n] x) => (float[m, 2] y) <int64[2] s = {-1, 2}> { y = Reshape(x, s) }",
+    "pick": START + "pick (int64[n] x) => (float[n] y) <float[2] v = {1, 2}> { y = Gather(v, x) }",
     "large": START + "large (float[rows, 2000] x) => (float[rows, 2000] y) { y = Neg(x) }",
 }
 
@@ -181,6 +186,9 @@ def test_a_scikit_learn_model_with_map_outputs(server, client):
     assert [row["output_label"] for row in answer.predictions] == SKLEARN.predict(X).tolist()
     assert answer.predictions[0]["output_probability"]["é"] == pytest.approx(found[0, 2])
     assert milliner.load("sklearn", store=server.store).predict(X) == answer
+    for frame in (pd.DataFrame(X), pd.DataFrame(X[:2], columns=[*"abc"]), pl.DataFrame(X[:2])):
+        found = milliner.Client(server.url).predict("sklearn", frame).predictions
+        assert found == answer.predictions[: len(frame)]
 
 
 def test_several_inputs_with_strings_and_variable_axes(server, client):
@@ -197,7 +205,21 @@ def test_several_inputs_with_strings_and_variable_axes(server, client):
 
     refusal = server.predict("mixed", [rows[0], {"ids": [1, 2], "word": "b"}]).json()
     assert (refusal["row"], refusal["field"]) == (1, "scale")
-    assert server.predict("sklearn", [[1, 2]]).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("model", "tensors", "ending"),
+    [
+        ("sklearn", [[1, 2]], "has the shape [1, 2], where [any, 3] is needed."),
+        ("mixed", {"ids": [[1]] * 2, "word": ["a"], "scale": [1, 2, 3]}, "2 by 3."),
+        ("pairs", [1, 2, 3], "requested shape:{-1,2}."),
+        ("pick", [5], "inclusive range [-2,1]."),
+    ],
+)
+def test_an_imported_models_refusal_is_a_plain_sentence(server, model, tensors, ending):
+    refusal = server.post(f"/v1/models/{model}:predict", json={"inputs": tensors}).json()
+    assert refusal["code"] == "invalid_tensor" and refusal["error"].endswith(ending)
+    assert not re.search(r"::|\.(h|cc):|ONNXRuntime|Status|was false", refusal["error"])
 
 
 def test_text_for_an_imported_model_is_never_opened_as_a_path(server):
@@ -232,8 +254,11 @@ def test_every_example_in_the_openapi_document_works(server):
     bodies = {p: v["post"]["requestBody"]["content"] for p, v in paths.items() if "post" in v}
     examples = {p: b.get("application/json", {}).get("example") for p, b in bodies.items()}
     replies = {path: server.post(path, json=body) for path, body in examples.items() if body}
-    assert len(replies) == 16
-    assert {path: reply.text for path, reply in replies.items() if not reply.ok} == {}
+    assert len(replies) == 20
+    assert {path: reply.text for path, reply in replies.items() if not reply.ok}.keys() == {
+        "/v1/models/pairs:predict",
+        "/v2/models/pairs/infer",
+    }
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):

@@ -69,7 +69,7 @@ def string_end(text: bytes, at: int) -> int:
         quotes, slashes = word ^ _QUOTES, word ^ _BACKSLASHES
         marks = (((quotes - _ONES) & ~quotes) | ((slashes - _ONES) & ~slashes)) & _TOPS
         if marks:
-            at += _trailing_zeros(marks) >> 3
+            at += int(_trailing_zeros(marks)) >> 3
             if text[u64(at)] == QUOTE:
                 return at
             at += 2
