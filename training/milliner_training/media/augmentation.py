@@ -81,10 +81,8 @@ def draw_recordings(X: Array) -> Draw:
     def draw(rows: Array, random: np.random.Generator) -> Array:
         changed, count = np.empty((len(rows), X.shape[1]), np.float32), len(rows)
         _rerecord(X, rows.astype(np.int64), random.uniform(-1, 1, (count, 3)), changed)
-        decibels = random.uniform(*_NOISE_DECIBELS, count)
-        levels = np.sqrt(np.einsum("ij,ij->i", changed, changed) / X.shape[1]) / 10 ** (
-            decibels / 20
-        )
+        powers = np.vecdot(changed, changed) / X.shape[1]
+        levels = np.sqrt(powers) / 10 ** (random.uniform(*_NOISE_DECIBELS, count) / 20)
         colours = random.integers(len(noises), size=count)
         starts = random.integers(_NOISE_SAMPLES, size=count)
         for clip, level, colour, start in zip(changed, levels, colours, starts, strict=True):
