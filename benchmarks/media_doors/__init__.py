@@ -29,7 +29,7 @@ from milliner_models.model import Model, load_model
 from milliner_models.store import Store
 from milliner_training.media import load_labelled_folder
 
-PARTS = ("doors", "reading", "predict", "speech")
+PARTS = ("doors", "folders", "speech")
 _REQUIREMENTS = (
     *("fastapi", "uvicorn[standard]", "python-multipart", "orjson", "onnxruntime"),
     *("pillow", "pillow-heif", "opencv-python-headless", "soundfile", "soxr", "av"),
@@ -43,6 +43,7 @@ _LIBRARIES = {
 }
 # For the threads of the last contender to stop spinning.
 _PAUSE = 0.1
+_UNITS = "ms, and times the peer's speed"
 
 
 class Case(NamedTuple):
@@ -120,13 +121,11 @@ def _report(bench: Bench, parts: list[str], only: str) -> None:
         for cases in (_REQUESTS, _FOLDERS)
     )
     if "doors" in parts:
-        header = ["ms, and times the peer's speed", "model", "peer", "engine alone", "Python"]
+        header = [_UNITS, "model", "peer", "engine alone", "Python"]
         print_table([*header, *DOORS], (_doors(bench, case) for case in requested))
-    rows = {"reading": _reading, "predict": _predicting}
-    titles = {"reading": "reading for training", "predict": "`milliner predict`"}
-    for part in (part for part in rows if part in parts):
-        header = [titles[part], "peer", "ms, and times the peer's speed"]
-        print_table(header, (rows[part](bench, case) for case in folders))
+    if "folders" in parts:
+        header = [_UNITS, "peer", "reading for training", "`milliner predict`"]
+        print_table(header, (_folder(bench, case) for case in folders))
 
 
 def _doors(bench: Bench, case: Case) -> list[str]:
@@ -152,21 +151,14 @@ def _doors(bench: Bench, case: Case) -> list[str]:
     ]
 
 
-def _reading(bench: Bench, case: Case) -> list[str]:
+def _folder(bench: Bench, case: Case) -> list[str]:
     way, by_hand = bench.fastest_way(case, only_reading=True)
-    manifest, folder = Store(bench.store).manifest(case.model), case.pattern.split("/")[0]
-    schema: Any = manifest.input, manifest.output
-    seconds = median_seconds(lambda: load_labelled_folder(bench.folder / folder, *schema))
-    return [case.title, way, against(seconds, by_hand)]
-
-
-def _predicting(bench: Bench, case: Case) -> list[str]:
-    way, folder = bench.fastest_way(case, only_reading=True)[0], case.pattern.split("/")[0]
+    model, folder = _loaded(bench.store, case.model)[1], bench.folder / case.pattern.split("/")[0]
+    reading = median_seconds(lambda: load_labelled_folder(folder, model.input, model.output))
+    command = (*MILLINER, "predict", case.model, folder, "--store", bench.store)
     script = (bench.peer_python, material.PEER, "predict", bench.store, case.model, way, folder)
-    command = (*MILLINER, "predict", case.model, folder, "--store", "store")
-    by_hand = min(run_measured(bench.folder, *script)[0] for _ in range(2))
-    seconds = min(run_measured(bench.folder, *command)[0] for _ in range(2))
-    return [case.title, way, against(seconds, by_hand)]
+    ours, theirs = (run_measured(bench.folder, *whole)[0] for whole in (command, script))
+    return [case.title, way, against(reading, by_hand), against(ours, theirs)]
 
 
 @functools.cache

@@ -117,13 +117,15 @@ class Model:
         labels, probabilities = self._session.run(None, {self._input: self.read(files)})
         return {"predictions": labels.tolist(), "probabilities": probabilities.tolist()}
 
-    def choose_way(self, ways: list[str], call: Callable[[], object]) -> tuple[str, float]:
-        """Keeps the fastest for the requests that follow."""
-        seconds = {}
-        for self.way in ways:
-            seconds[self.way] = median_seconds(call)
+    def choose_way(
+        self, ways: list[str], work: Callable[[list[Any]], object], files: list[Any]
+    ) -> tuple[str, float]:
+        """Keeps the way that is fastest on a few of the files, and times it on them all."""
+        seconds, few = dict.fromkeys(ways, 0.0), files[: len(files) // 25 + 2]
+        for self.way in ways if len(ways) > 1 else ():
+            seconds[self.way] = median_seconds(lambda: work(few), 0.03)
         self.way = min(seconds, key=seconds.__getitem__)
-        return self.way, seconds[self.way]
+        return self.way, median_seconds(lambda: work(files))
 
 
 def serve(store: str) -> None:
@@ -153,10 +155,10 @@ def serve(store: str) -> None:
         asked, chosen = await request.json(), model(request.path_params["name"])
         paths = [Path(file) for file in asked["files"]]
         if asked["only_reading"]:
-            call = functools.partial(chosen.read, paths)
+            found = chosen.choose_way(asked["ways"], chosen.read, paths)
         else:
-            call = functools.partial(chosen.predict, [path.read_bytes() for path in paths])
-        return fastapi.responses.JSONResponse(chosen.choose_way(asked["ways"], call))
+            found = chosen.choose_way(asked["ways"], chosen.predict, [*map(Path.read_bytes, paths)])
+        return fastapi.responses.JSONResponse(found)
 
     app.add_route("/{name}/choose", choose_way, ["POST"])
     app.add_route("/{name}/{door}", predict, ["POST"])

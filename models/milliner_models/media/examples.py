@@ -33,7 +33,8 @@ def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch
         except InvalidInput as error:
             raise type(error)(f"Row {row}: {error}", code=error.code, row=row) from error
 
-    for_each_row(prepare_row, len(files), threads if worth_threads(files, input) else 1)
+    threads = threads if worth_threads([*map(len, files)], input) else 1
+    for_each_row(prepare_row, len(files), threads)
     return Batch(values, [])
 
 
@@ -64,8 +65,8 @@ def quick_example(content: bytes, input: Media) -> Array | None:
     return plain_png(content, input) if math.prod(input.shape[:2]) <= _QUICK_PIXELS else None
 
 
-def worth_threads(files: Sequence[bytes], input: Media) -> bool:
-    return sum(map(len, files)) > len(files) * _THREADED_BYTES[type(input)]
+def worth_threads(file_sizes: Sequence[int], input: Media) -> bool:
+    return sum(file_sizes) > len(file_sizes) * _THREADED_BYTES[type(input)]
 
 
 def for_each_row(work: Callable[[int], T], rows: int, threads: int) -> list[T]:

@@ -23,6 +23,8 @@ MAX_PIXELS = 70_000_000
 MAX_CAMERA_PIXELS = 250_000_000
 FORMATS = "JPEG, PNG, WebP or HEIC"
 
+# Between blocks of bytes a decoder waits for the GIL.
+_DECODED_AT_ONCE = 1 << 20
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # The header chunk's size and layout, then the next chunk's length and name.
 _PNG_START = struct.Struct(">16xII5s4xI4s")
@@ -125,6 +127,7 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
     try:
         with decoder(io.BytesIO(content)) as image:
             _check_size(image)
+            image.decodermaxblock = _DECODED_AT_ONCE
             yield image
     except MillinerError:
         raise

@@ -41,14 +41,13 @@ class LabelledFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         found, loose = files_by_class(folder)
-        self.by_class = {
-            name: [file for file in files if not is_document(file)] for name, files in found.items()
-        }
+        self.by_class: dict[str, list[str]] = {name: [] for name in found}
         self._unread: dict[str, list[str]] = defaultdict(list)
         self._unread["It is in no class's sub-folder."] = loose
-        self._unread["It is a document."] = [
-            file for files in found.values() for file in files if is_document(file)
-        ]
+        documents = self._unread["It is a document."]
+        for name, files in found.items():
+            for file in files:
+                (documents if is_document(file) else self.by_class[name]).append(file)
         if not any(self.by_class.values()):
             raise InvalidInput(
                 f"{folder} has no sub-folders of pictures or recordings. Make one for each class, "
@@ -94,7 +93,8 @@ class LabelledFiles:
                 return str(error)
             return None
 
-        threads = usable_cores() if worth_threads(self.sample(8), input) else 1
+        sizes = [_size(file) for file, _ in files[:: len(files) // 32 + 1]]
+        threads = usable_cores() if worth_threads(sizes, input) else 1
         problems = for_each_row(read_row, len(files), threads)
         names: list[str] = []
         for row, ((file, name), problem) in enumerate(zip(files, problems, strict=True)):
@@ -184,6 +184,12 @@ def _copies(X: Array, y: Array, notes: list[str]) -> Array | None:
         notes.append("Too few differ to keep copies apart, so the test score is flattered.")
         return None
     return np.asarray(groups)
+
+
+def _size(file: str) -> int:
+    with contextlib.suppress(OSError):
+        return Path(file).stat().st_size
+    return 0
 
 
 def _content(file: str) -> bytes:
