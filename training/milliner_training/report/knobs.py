@@ -26,7 +26,7 @@ _SWEEPS: dict[str, tuple[str, str, Iterable[Any]]] = {
     "CNN": ("λ", "alpha", (0.01, 1, 100)),
     "DecisionTree": ("tree depth", "max_depth", _DEPTHS),
     "RandomForest": ("tree depth", "max_depth", _DEPTHS),
-    "Boosting": ("tree depth", "max_depth", (1, 3, 6, 9)),
+    "Boosting": ("tree depth", "max_depth", (2, 4, 6, 8)),
     "AdaBoost": ("number of trees", "n_estimators", (2, 10, 50, 100)),
     "Bagging": ("number of members", "n_estimators", (1, 3, 9, 27)),
 }
