@@ -1,19 +1,22 @@
 import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from milliner_models.schema import Classification, ImageInput
 from milliner_training.kinds import make_learner
 from milliner_training.learning import Context, Dataset, Examples
 from milliner_training.options import Options
-from milliner_training.report import Trained, study
+from milliner_training.report import Trained, curves, plots, study
 from milliner_training.report.columns import giveaways
 from milliner_training.report.diagnosis import Costs, diagnose
 from milliner_training.report.thresholds import tradeoff
 from milliner_training.scoring import score, scores_of
+from milliner_training.trees.boosting import Boosting
 from tests.support.made_up import columns_of, examples_of, train
 from tests.support.trees import table_of
 
@@ -72,6 +75,67 @@ def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path):
     assert after["diagnosis"] == "neither"
     assert after["J_test"] == pytest.approx(NOISE_COST, rel=0.25)
     assert [each["column"] for each in after["importances"]] == ["x1", "x0", "x2"]
+
+
+def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_better():
+    costs = Costs(constant=1.05, baseline=0.06, train=0.001, validation=0.06, test=0.1, margin=0.02)
+    assert diagnose(costs) == "high variance"
+    assert diagnose(structs.replace(costs, slight_will_do=True)) == "neither"
+    for changed in ({"baseline": 0.01}, {"constant": 0.1}):
+        assert diagnose(structs.replace(costs, slight_will_do=True, **changed)) == "high variance"
+
+
+def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path):
+    columns, forest = table(300, 3, curved=True), ("--model=forest", "--set=n_estimators=8")
+    chosen = train(tmp_path, columns, *forest)[0]["study"]
+    given = train(tmp_path, columns, *forest, "--set=min_samples_leaf=1")[0]["study"]
+    assert chosen["diagnosis"] == given["diagnosis"] == "high variance"
+    assert "min_samples_leaf" not in str(chosen["remedies"])
+    assert "--set min_samples_leaf=10" in flags_of(given["remedies"])
+
+
+def test_a_change_that_its_curve_has_ruled_out_is_not_advised(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(300, 6))
+    columns = columns_of(X) | {"y": X @ np.arange(1, 7) + 0.5 * random.normal(size=300)}
+    found = train(tmp_path, columns, "--model=tree", "--set=max_depth=8")[0]["study"]
+    assert found["diagnosis"] == "high variance"
+    assert "max_depth" not in str(found["remedies"])
+
+
+def test_a_tree_that_is_too_sure_is_not_called_a_guess(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=500)
+    found = train(tmp_path, {"x": x, "y": x + random.normal(size=500) / 3 > 0}, "--model=tree")[0]
+    (warning,) = found["study"]["warnings"]
+    assert found["study"]["beats_guessing"] and "probabilities do not" in warning["advice"]
+
+
+def test_a_large_table_is_fitted_twice_and_its_report_only_on_samples(tmp_path, monkeypatch):
+    fit, fits = Boosting.fit, []
+
+    def recorded(learner, examples, context):
+        fits.append((len(examples), len(context.validation or ())))
+        return fit(learner, examples, context)
+
+    monkeypatch.setattr(Boosting, "fit", recorded)
+    monkeypatch.setattr(curves, "_seconds", lambda _: 1e-6)
+    result, _ = train(tmp_path, table(10_000, 15, curved=False), "--model=boosting")
+    assert sorted(fit for fit in fits if fit[0] > 400) == [(7200, 800), (10_000, 0)]
+    assert result["test"]["rows"] == 2000
+    assert result["study"]["J_cv"] == pytest.approx(NOISE_COST, rel=0.25)
+    assert result["study"]["learning_curve"]["points"][-1]["x"] == 7200
+
+
+@pytest.mark.parametrize("scale", [0, 1e-20, 1, 1e30])
+@pytest.mark.parametrize("centre", [0, -1e9])
+def test_a_charts_ticks_can_be_told_apart_at_any_scale(scale, centre):
+    values = centre + scale * np.random.default_rng(0).normal(size=50)
+    for plot in (plots.predicted_and_actual(values, values), plots.residuals(values)):
+        axis = ElementTree.fromstring(plot.svg).find(".//g[@class='axis bottom']")
+        labels = [text.text for text in axis.iter("text")]
+        assert len(set(labels)) == len(labels) >= 3
+        assert "nan" not in plot.svg
 
 
 def test_a_column_that_gives_the_target_away_is_found():

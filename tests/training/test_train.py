@@ -1,6 +1,8 @@
 """`milliner train`, as a user calls it."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -188,6 +190,13 @@ def test_options_may_be_numpys_and_a_lone_column_needs_no_list():
         ("use", False),
         ("plan", True),
     ]
+
+
+def test_the_command_spends_no_time_on_importing_scikit_learn():
+    command = [sys.executable, "-X", "importtime", "-m", "milliner", "train", *SPECIES]
+    finished = subprocess.run([*command, "--model=tree"], capture_output=True, text=True)
+    assert "m version 1 is live." in finished.stdout
+    assert "leather" in finished.stderr and "sklearn" not in finished.stderr
 
 
 def test_a_fault_in_the_report_does_not_lose_the_model(monkeypatch):

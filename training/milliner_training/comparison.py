@@ -28,7 +28,7 @@ _FEWEST_ROWS = 10
 # A rise in cost smaller than this share is not worth holding a model for.
 _SMALLEST_RISE = 0.02
 # The most that learning from its held-out rows too is taken to have lowered live's cost.
-_LARGEST_HEAD_START = 1.25
+_LARGEST_HEAD_START = 1.5
 _VALUES_AT_ONCE = 1 << 20
 
 

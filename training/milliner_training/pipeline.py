@@ -3,35 +3,35 @@
 import os
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from threadpoolctl import threadpool_limits
 
 from milliner_models.description import Description
-from milliner_models.errors import InvalidInput
 from milliner_models.machine import usable_cores
 from milliner_models.publishing import add_description
-from milliner_models.schema import Input, Target, Task
+from milliner_models.schema import Input, TableInput, Target, Task
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published, release
 from milliner_training import report
 from milliner_training.comparison import ROWS_FILE, objections_to, record_rows
-from milliner_training.learning import Context, Dataset, Examples, Learner
+from milliner_training.first_fit import fit_and_test
+from milliner_training.learning import Context, Dataset, Fitted, Learner
 from milliner_training.options import DEFAULT_BUDGET, Options
 from milliner_training.overview import overview
-from milliner_training.planning import is_folder, plan
+from milliner_training.planning import plan
 from milliner_training.progress import Say, stage
 from milliner_training.provenance import data_record, library_versions
-from milliner_training.scoring import Scores, row_losses, score, scores_of
-from milliner_training.splits import ENOUGH_HELD_ROWS, Split, hold_out, move_apart
+from milliner_training.scoring import Scores, row_losses
 
-TEST_SHARE = 0.2
-_PUBLISHING_SECONDS = 0.5
-# From so many training rows, and values for all the outputs, one fold is fitted and scored.
-_ROWS_FOR_ONE_FOLD = 1000
-_VALUES_FOR_ONE_FOLD = 100_000
+_PUBLISHING_SECONDS = 0.3
+# Of a budget, for the first fit. Costly picture and sound models are not fitted again.
+_TABLE_FIT_SHARE = 0.4
+_MEDIA_FIT_SHARE = 0.85
 
 
 class TrainingResult(Published, frozen=True):
@@ -71,51 +71,35 @@ def train(
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
     tell(overview(dataset))
     examples, threads = dataset.examples, usable_cores()
-    context = Context(options.seed, threads, deadline=_deadline(data, options, started))
+    is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
+    budget = options.budget or (DEFAULT_BUDGET if is_search else None)
+    whole = Context(
+        options.seed, threads, deadline=budget and started + budget - _PUBLISHING_SECONDS
+    )
+    # A search plans its own refit. Any other learner stops early enough to repeat its fit.
+    share = _TABLE_FIT_SHARE if isinstance(dataset.input, TableInput) else _MEDIA_FIT_SHARE
+    first = whole if is_search else replace(whole, deadline=budget and started + share * budget)
+    trained = fit_and_test(dataset, learner, options, first, say)
 
-    learn_rows, test_rows = hold_out(examples, TEST_SHARE, options.seed)
-    if is_folder(data):
-        learn_rows, test_rows = move_apart(examples, (learn_rows, test_rows))
-    test = examples.take(test_rows)
-    learn, validation = examples.take(learn_rows), None
-    if fold := _only_fold(learn, options):
-        learn, validation = learn.take(fold[0]), learn.take(fold[1])
-    fit_started = time.monotonic()
-    with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
-        fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
-    del learn, validation
-    fit_seconds = time.monotonic() - fit_started
-    test_scores = scores_of(fitted.predictor, test.X, threads)
-    scores, test_losses = score(test_scores, test, dataset.output), row_losses(test_scores, test)
-
-    final = fitted
-    if fitted.settled is not None:
-        # The published model must be the recipe that was scored, so no deadline cuts it short.
-        refit = context if options.model == "auto" else replace(context, deadline=None)
-        with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
-            final = fitted.settled.fit(examples, replace(refit, progress=progress))
-
-    with stage("Diagnosing and writing the report", say):
-        facts = report.Trained(
-            options=options,
-            dataset=dataset,
-            train_rows=learn_rows,
-            test_rows=test_rows,
-            learner=learner,
-            fitted=fitted,
-            fit_seconds=fit_seconds,
-            test_predictions=test_scores,
-            test_scores=scores,
-            fold=fold,
-        )
-        study = _study(facts, context)
+    # The published model must be the recipe that was scored, so no deadline cuts it short.
+    refit = whole if is_search else replace(whole, deadline=None)
+    # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
+    with threadpool_limits(None), ThreadPoolExecutor(1) as beside:
+        # A search has planned on every core for its refit, and so has a network of pictures.
+        overlaps = trained.table is not None and not is_search
+        studying = beside.submit(_study, trained, whole) if overlaps else None
+        predictor = _final_fit(trained, refit, say).predictor
+        with stage("Diagnosing and writing the report", say):
+            study = studying.result() if studying else _study(trained, whole)
     tell(study.text)
-    files = study.files | {ROWS_FILE: record_rows(examples.X, test_rows, test_losses)}
 
+    test, scores, details = trained.test, trained.test_scores, trained.fitted.details
+    test_losses = row_losses(trained.test_predictions, test)
+    files = study.files | {ROWS_FILE: record_rows(examples.X, trained.test_rows, test_losses)}
     manifest = add_description(
         store,
         options.name,
-        Description(input=dataset.input, output=dataset.output, predictor=final.predictor),
+        Description(input=dataset.input, output=dataset.output, predictor=predictor),
         examples.X,
         extra_files=files,
         rows=len(examples),
@@ -126,7 +110,7 @@ def train(
             "options": msgspec.to_builtins(options),
             "versions": library_versions(),
             "test": msgspec.to_builtins(scores),
-            "details": fitted.details,
+            "details": details,
             "study": study.summary,
             **(origin or {}),
         },
@@ -142,26 +126,18 @@ def train(
         output=dataset.output,
         test=scores,
         notes=dataset.notes if study.files else [*dataset.notes, study.text],
-        details=fitted.details,
+        details=details,
         study=study.summary,
         seconds=round(time.monotonic() - started, 2),
     )
 
 
-def _only_fold(train: Examples, options: Options) -> Split | None:
-    """On a large table one fit stops early, gives the validation cost and is tested.
-
-    A small one has no rows to spare, and the report can afford to fit its folds.
-    """
-    values = train.X.size * max(train.outputs - 1, 1)
-    is_large = len(train) >= _ROWS_FOR_ONE_FOLD and values >= _VALUES_FOR_ONE_FOLD
-    holds_out_itself = options.model == "auto" or "validation_fraction" in options.settings
-    if not is_large or not train.levels or holds_out_itself:
-        return None
-    try:
-        return hold_out(train, min(max(ENOUGH_HELD_ROWS / len(train), 0.1), 0.2), options.seed)
-    except InvalidInput:  # one group, or one moment
-        return None
+def _final_fit(trained: report.Trained, context: Context, say: Say | None) -> Fitted:
+    examples, settled = trained.dataset.examples, trained.fitted.settled
+    if settled is None:
+        return trained.fitted
+    with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
+        return settled.fit(examples, replace(context, progress=progress))
 
 
 class _Study(NamedTuple):
@@ -170,19 +146,12 @@ class _Study(NamedTuple):
     files: dict[str, bytes]
 
 
-def _study(facts: report.Trained, context: Context) -> _Study:
+def _study(trained: report.Trained, context: Context) -> _Study:
     try:
-        study = report.study(facts, context)
+        study = report.study(trained, context)
         return _Study(study.text(), study.summary(), {"report.html": study.html()})
     except Exception as error:  # a trained model must not be lost to a fault in its report
         if os.environ.get("MILLINER_DEBUG"):
             raise
         fault = f"{type(error).__name__}: {error}"
         return _Study(f"This version has no report, since making it failed ({fault}).", {}, {})
-
-
-def _deadline(data: Any, options: Options, started: float) -> float | None:
-    if options.model == "auto" and not is_folder(data):
-        return started + (options.budget or DEFAULT_BUDGET) - _PUBLISHING_SECONDS
-    # Any other learner stops early enough to repeat its fit on all the rows.
-    return options.budget and started + options.budget * (0.85 if is_folder(data) else 0.4)

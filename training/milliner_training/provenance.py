@@ -6,6 +6,8 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from milliner_training.learning import Examples
 
 _LIBRARIES = ("milliner", "numpy", "numba", "onnx", "onnxruntime", "polars")
@@ -19,7 +21,8 @@ def data_record(data: object, examples: Examples) -> dict[str, str | None]:
     """A file's name without its path, and its hash. A frame or a pipe is hashed as it was read."""
     if isinstance(data, str | os.PathLike) and (Path(data).is_file() or Path(data).is_dir()):
         return {"name": Path(data).resolve().name, "sha256": content_hash(Path(data))}
-    digest = hashlib.sha256(examples.X.tobytes() + examples.y.tobytes())
+    digest = hashlib.sha256(np.ascontiguousarray(examples.X).data)
+    digest.update(examples.y.tobytes())
     return {"name": None, "sha256": digest.hexdigest()}
 
 

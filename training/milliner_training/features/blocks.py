@@ -142,10 +142,8 @@ def polynomial(examples: Examples, degree: int) -> list[Block]:
     columns = [column for column, levels in enumerate(levels_of(examples)) if not levels]
     if not columns:
         return []
-    count, most = (
-        count_terms(len(columns), degree),
-        min(MOST_TERMS, MOST_TERM_VALUES // len(examples)),
-    )
+    count = count_terms(len(columns), degree)
+    most = min(MOST_TERMS, MOST_TERM_VALUES // len(examples))
     if count > most:
         raise TooLarge(
             f"--degree {degree} makes {count:,} features of {len(columns)} number columns; "

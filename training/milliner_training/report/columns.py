@@ -13,7 +13,7 @@ from milliner_training.sampling import sample
 from milliner_training.scoring import cost
 
 _GIVEAWAY = 0.95
-_GIVEAWAY_VALUES = 1 << 20
+_GIVEAWAY_VALUES = 1 << 19
 _FEWEST_ROWS = 30
 # Shuffling gets this share of the fit's time, and at least so long.
 _SHUFFLING_SHARE = 0.05

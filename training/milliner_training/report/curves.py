@@ -12,11 +12,13 @@ from milliner_training.learning import Learner
 from milliner_training.report.knobs import knob_of
 from milliner_training.report.refits import FEWEST_ROWS, Measured, Refits
 from milliner_training.search.outcome import Probe, Searched
+from milliner_training.wrappers import innermost
 
 # The time that the curves are planned to take: this share of the fit's, or at least so long.
 _SHARE_OF_FIT = 0.15
 _SECONDS = 0.1
 _MEDIA_SECONDS = 1.5
+_MOST_SECONDS = 10.0
 # Small fits cost more than their share of the rows. They are stopped this long past the plan.
 _GRACE_SECONDS = 3.0
 # The work of both curves on all the rows, in fits of one fold.
@@ -96,14 +98,18 @@ def _probe(refits: Refits) -> Probe | None:
     if not refits.own_folds:
         return None
     seconds = min(fold.seconds for fold in refits.own_folds)
-    return Probe(trained.options.model, trained.learner, seconds)
+    # Rounds and epochs must suit each size and setting. Other choices are not made again.
+    stops_early = hasattr(innermost(trained.learner), "n_iter_no_change")
+    learner = trained.learner if stops_early else trained.fitted.settled or trained.learner
+    return Probe(trained.options.model, learner, seconds)
 
 
 def _seconds(refits: Refits) -> float:
     trained = refits.trained
     if isinstance(trained.fitted, Searched):
         return trained.fitted.study_seconds
-    return max(_SECONDS if trained.table else _MEDIA_SECONDS, _SHARE_OF_FIT * trained.fit_seconds)
+    least = _SECONDS if trained.table else _MEDIA_SECONDS
+    return min(max(_SHARE_OF_FIT * trained.fit_seconds, least), _MOST_SECONDS)
 
 
 def _point(x: float, fits: Sequence[Measured]) -> Point:

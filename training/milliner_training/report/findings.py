@@ -41,6 +41,8 @@ class Study:
     verdict: Verdict
     remedies: list[Remedy]
     beats_guessing: bool
+    # Its labels beat a guess and its probabilities do not, as with a tree's pure leaves.
+    is_too_sure: bool
     giveaways: list[Share]
     importances: list[Share]
     importance_method: str
@@ -60,6 +62,9 @@ class Study:
         if not self.beats_guessing:
             advice = "On the test set it is not measurably better than a guess of the average"
             found.append(Remedy(f"{advice}: look for other inputs, or more examples"))
+        if self.is_too_sure:
+            advice = "Its answers beat a guess, but its probabilities do not: do not rely on them"
+            found.append(Remedy(advice))
         return found + self._threshold_warning()
 
     def text(self) -> str:
@@ -147,6 +152,8 @@ def study(trained: Trained, context: Context) -> Study:
         slight_will_do=held.task != "regression" and trained.options.baseline is None,
     )
     gains = row_losses(guesses, trained.test) - row_losses(trained.test_predictions, trained.test)
+    beats_guessing = _is_sure(gains, trained.test, _SLIGHT_GAIN * costs.constant)
+    is_too_sure = not beats_guessing and _labels_beat(guesses, trained)
     verdict = diagnose(costs)
     return Study(
         trained=trained,
@@ -156,8 +163,8 @@ def study(trained: Trained, context: Context) -> Study:
         validated=validation is not None,
         verdict=verdict,
         remedies=remedies(verdict, trained, shares, setting_curve),
-        beats_guessing=len(gains) >= _FEWEST_EXAMPLES
-        and mean_with_interval(gains, trained.test.groups).low > _SLIGHT_GAIN * costs.constant,
+        beats_guessing=beats_guessing or is_too_sure,
+        is_too_sure=is_too_sure,
         giveaways=leaks,
         importances=shares,
         importance_method=method,
@@ -178,6 +185,18 @@ def _guesses(train: Examples, rows: int) -> Array:
     return np.broadcast_to(average, (rows, len(average)))
 
 
+def _is_sure(gains: Array, test: Examples, least: float) -> bool:
+    return len(gains) >= _FEWEST_EXAMPLES and mean_with_interval(gains, test.groups).low > least
+
+
+def _labels_beat(guesses: Array, trained: Trained) -> bool:
+    test = trained.test
+    if test.task != "classification":
+        return False
+    own, guessed = (each.argmax(axis=1) == test.y for each in (trained.test_predictions, guesses))
+    return _is_sure(own.astype(np.float64) - guessed, test, _SLIGHT_GAIN)
+
+
 def _baseline(trained: Trained, own: float, flexible: float | None) -> tuple[float, str]:
     if trained.options.baseline is not None:
         return trained.options.baseline, "the cost given by --baseline"
@@ -186,5 +205,5 @@ def _baseline(trained: Trained, own: float, flexible: float | None) -> tuple[flo
     elif flexible is not None and flexible < own:
         value, source = flexible, "a quick boosted model's validation cost"
     else:
-        value, source = own, "this model's own held-out cost, the lowest that is known"
+        value, source = own, "this model's own held-out cost"
     return value, f"a stand-in: {source}. Give a real one with --baseline"

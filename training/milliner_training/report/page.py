@@ -12,7 +12,6 @@ import jinja2
 import numpy as np
 
 from milliner_models.schema import Classification, Multilabel, Regression, tag_of
-from milliner_training.features.crosses import as_columns
 from milliner_training.report import mistakes, plots
 from milliner_training.report.diagnosis import explain, headline
 from milliner_training.report.wording import label, number
@@ -101,11 +100,8 @@ def _curves(study: Study) -> Iterator[Chart]:
 
 
 def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
-    test, scores, output = (
-        study.trained.test,
-        study.trained.test_predictions,
-        study.trained.dataset.output,
-    )
+    trained = study.trained
+    test, scores, output = trained.test, trained.test_predictions, trained.dataset.output
     if isinstance(output, Regression):
         yield Chart(
             "Predicted and actual",
@@ -118,12 +114,12 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
         yield Chart("Residuals", plots.residuals(errors), caption)
         return
 
-    happened, curve = as_columns(test), study.tradeoff
+    curve = study.tradeoff
     if curve is not None:
         subject = f"“{classes[curve.positive]}”"
-        pair = scores[:, curve.positive], happened[:, curve.positive]
+        pair = scores[:, curve.positive], test.y == curve.positive
     elif isinstance(output, Multilabel):
-        subject, pair = "each label", (scores.ravel(), happened.ravel())
+        subject, pair = "each label", (scores.ravel(), test.y.ravel())
     else:
         subject, pair = "the predicted class", (scores.max(axis=1), scores.argmax(axis=1) == test.y)
     yield Chart(

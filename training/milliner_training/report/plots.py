@@ -15,10 +15,10 @@ from milliner_training.report.thresholds import Tradeoff
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea7317", "#6b7280"
 
-_WIDTH, _HEIGHT = 490, 300
+_WIDTH, _HEIGHT = 490, 320
 _MOST_DOTS = 500
 _CALIBRATION_BINS = 10
-_RESIDUAL_BINS = 40
+_MOST_RESIDUAL_BINS = 40
 _MOST_TICKS = 6
 
 
@@ -75,7 +75,8 @@ def predicted_and_actual(predicted: Array, actual: Array) -> Plot:
 def residuals(errors: Array) -> Plot:
     low, high = np.quantile(errors, [0.005, 0.995])
     across = _numbers("actual less predicted", min(low, 0), max(high, 0))
-    edges = np.linspace(across.ticks[0], across.ticks[-1], _RESIDUAL_BINS + 1)
+    bins = min(2 * math.isqrt(len(errors)), _MOST_RESIDUAL_BINS)
+    edges = np.linspace(across.ticks[0], across.ticks[-1], bins + 1)
     counts, _ = np.histogram(errors.clip(low, high), edges)
     plot = _Canvas(across, up := _numbers("test examples", 0, max(counts.max(), _MOST_TICKS)))
     plot.line(edges.repeat(2), np.pad(counts.repeat(2), 1), BLUE, "errors")

@@ -81,7 +81,9 @@ class Refits:
             seen = trained.examples_at(some_of(learn, _SCORED_ROWS))
             seconds = trained.fit_seconds * threads
             return [_measure(trained.fitted.predictor, seen, trained.examples_at(held), seconds)]
-        longest = min(math.inf if trained.table else _LONGEST_MEDIA_FIT, self.seconds_left())
+        # A backbone remembers its pictures' features, so only its first fit is slow.
+        is_cheap = trained.table or hasattr(trained.learner, "backbone")
+        longest = min(math.inf if is_cheap else _LONGEST_MEDIA_FIT, self.seconds_left())
         if isinstance(trained.fitted, Searched) or trained.fit_seconds > longest:
             return []
         # What the fit chose, such as its rounds or its leaves' size, need not be chosen again.

@@ -27,9 +27,10 @@ from milliner_training.splits import Split, folds
 # The final fit also learns from the test rows.
 _ROWS_WITH_TEST = 1.25
 # For the rest of the report: importances, giveaways and the page.
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 0.4
+# The report's curves get this share of the budget, or of a search that ends sooner.
 _STUDY_SHARE = 0.05
-_LONGEST_STUDY = 10.0
+_SHORTEST_STUDY, _LONGEST_STUDY = 0.1, 10.0
 
 _FOLDS = 5
 _ROWS_FOR_TEN_FOLDS = 60_000
@@ -57,8 +58,8 @@ class Auto(Learner, frozen=True, kw_only=True):
     def fit(self, examples: Examples, context: Context) -> Searched:
         """Leaves time before the deadline to fit `settled`, study the model and publish it."""
         started = time.monotonic()
-        study_seconds = min(_STUDY_SHARE * self.budget, _LONGEST_STUDY)
-        end = (context.deadline or started + self.budget) - study_seconds - _REPORT_SECONDS
+        end = context.deadline or started + self.budget
+        end -= _study_seconds(self.budget) + _REPORT_SECONDS
         dates = dates_of(self.table) if self.table else ()
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             splits = _splits(examples, context.seed, self.budget * pool.slots)
@@ -81,6 +82,7 @@ class Auto(Learner, frozen=True, kw_only=True):
                 f"max_megabytes={self.max_megabytes:g}. Raise them with --set."
             )
 
+        seconds = time.monotonic() - started
         chosen = [(board.entries[number], weight) for number, weight in board.weights.items()]
         # By time, only the first fold has learned from the latest rows.
         used = slice(None if examples.times is None else 1)
@@ -99,18 +101,19 @@ class Auto(Learner, frozen=True, kw_only=True):
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             ),
-            details={
-                "folds": len(splits),
-                "leaderboard": board.leaderboard(time.monotonic() - started),
-            },
+            details={"folds": len(splits), "leaderboard": board.leaderboard(seconds)},
             validation=Validation(
                 held_rows,
                 np.asarray(held_scores),
                 cost(np.asarray(seen_scores), seen_by(examples.take(splits[0][0]))),
             ),
-            probe=_probe(board, search.preparation, study_seconds * context.threads),
-            study_seconds=study_seconds,
+            probe=_probe(board, search.preparation, _study_seconds(seconds) * context.threads),
+            study_seconds=_study_seconds(seconds),
         )
+
+
+def _study_seconds(search_seconds: float) -> float:
+    return min(max(_STUDY_SHARE * search_seconds, _SHORTEST_STUDY), _LONGEST_STUDY)
 
 
 def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]:

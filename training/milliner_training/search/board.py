@@ -60,15 +60,16 @@ class Board:
 
     def choose(self, seconds: float) -> None:
         """The best blend that can be refitted and published in this time, or else the quickest."""
-        outcomes, is_error = (
-            [entry.outcome for entry in self.entries],
-            self.held.task == "regression",
-        )
-        alone = (self.finishing_seconds([n]) for n in range(len(outcomes)) if self._fits([n]))
+        alone = (self.finishing_seconds([n]) for n in range(len(self.entries)) if self._fits([n]))
         seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
         self.weights, self.cost = choose_weights(
-            outcomes, is_error, lambda chosen: self._allows(chosen, seconds)
+            [entry.outcome for entry in self.entries],
+            is_error=self.held.task == "regression",
+            allowed=lambda chosen: self._allows(chosen, seconds),
         )
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.candidate.kind == kind]
 
     def members(self, seconds: float) -> tuple[Member, ...]:
         """The blend's members. Spare time goes on more copies, whose mean is steadier."""

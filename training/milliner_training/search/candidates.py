@@ -46,10 +46,8 @@ class Candidate:
 
     @property
     def title(self) -> str:
-        extras = [f"with {self.features}"] * (self.features != "plain") + [
-            "log target"
-        ] * self.logged
-        return ", ".join([self.kind, *extras])
+        features = "" if self.features == "plain" else f", with {self.features}"
+        return self.kind + features + (", log target" if self.logged else "")
 
     @property
     def description(self) -> str:

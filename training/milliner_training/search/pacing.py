@@ -14,13 +14,13 @@ _HASTY_SHARE = 0.3
 _ROOM_SHARE = 0.3
 _FEWEST_EPOCHS = 12
 _TYPICAL_INPUTS = 100
-# A forest's and a linear model's time, in openings.
+# The time of each kind's first trial, in trials of the opening boosted model.
 _OPENINGS = {"forest": 3.0, "linear": 0.3, "mlp": 1.0}
 
 
 def paced(candidate: Candidate, board: Board, seconds: float) -> Candidate | None:
     """None if it would not get far enough in `seconds`."""
-    family = [entry for entry in board.entries if entry.candidate.kind == candidate.kind]
+    family = board.of_kind(candidate.kind)
     if not family:
         return candidate if board.entries[0].seconds * _OPENINGS[candidate.kind] < seconds else None
     alike = [entry for entry in family if entry.candidate.features == candidate.features] or family

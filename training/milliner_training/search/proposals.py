@@ -66,10 +66,12 @@ _LADDERS: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 
 _MOST_CANDIDATES = 60
-# The search ends after this many candidates that bring no gain beyond chance.
-_PATIENCE = 12
+# The search ends after so many candidates that bring no gain beyond chance. With few rows to
+# choose by it ends sooner, since the winner among many would be the luckiest and not the best.
+_LEAST_PATIENCE, _MOST_PATIENCE = 4, 12
 _EVERY_FAMILY_SHARE = 0.3
 _SWITCH_CHANCE = 0.15
+_TRIES_FOR_A_NEW_ONE = 20
 
 
 def opening() -> Candidate:
@@ -105,10 +107,11 @@ def proposals(preparation: Preparation, board: Board, seed: int) -> Iterator[Can
     worthwhile, lowest, stale = max(1e-3, 0.15 / math.sqrt(len(board.held))), board.cost, 0
     # A log loss near zero can keep falling by large shares that come to less than one row's.
     one_row = 0 if board.held.task == "regression" else 1 / board.held.y.size
-    while stale < _PATIENCE and turns.total() < _MOST_CANDIDATES:
+    patience = min(max(math.isqrt(len(board.held)) // 4, _LEAST_PATIENCE), _MOST_PATIENCE)
+    while stale < patience and turns.total() < _MOST_CANDIDATES:
         kind = max(_LADDERS, key=lambda kind: _promise(kind, board) / (1 + turns[kind]))
         turns[kind] += 1
-        candidate = _slowed(kind, board, tried) if turns[kind] % 3 == 2 else None
+        candidate = _slowed(board, tried) if kind == "boosting" and turns[kind] % 3 == 2 else None
         if candidate is None and waiting[kind]:
             candidate = waiting[kind].pop(0)
         candidate = candidate or _changed(kind, preparation, board, tried, dice)
@@ -130,11 +133,9 @@ def _best(entries: list[Entry]) -> Entry:
     return min(entries, key=lambda entry: entry.cost)
 
 
-def _slowed(kind: str, board: Board, tried: list[Candidate]) -> Candidate | None:
+def _slowed(board: Board, tried: list[Candidate]) -> Candidate | None:
     """The best boosting so far, given the time for smaller steps."""
-    hasty = [
-        e for e in board.entries if e.candidate.kind == kind == "boosting" and not e.candidate.slow
-    ]
+    hasty = [entry for entry in board.of_kind("boosting") if not entry.candidate.slow]
     if not hasty:
         return None
     slow = replace(_best(hasty).candidate, slow=True)
@@ -144,16 +145,15 @@ def _slowed(kind: str, board: Board, tried: list[Candidate]) -> Candidate | None
 def _changed(
     kind: str, preparation: Preparation, board: Board, tried: list[Candidate], dice: random.Random
 ) -> Candidate | None:
-    family = sorted((e for e in board.entries if e.candidate.kind == kind), key=lambda e: e.cost)
-    for _ in range(20 if family else 0):
+    family = sorted(board.of_kind(kind), key=lambda entry: entry.cost)
+    for _ in range(_TRIES_FOR_A_NEW_ONE if family else 0):
         parent = family[min(int(dice.expovariate(1.2)), len(family) - 1)].candidate
         settings = dict(parent.settings)
         for name in dice.sample(sorted(_LADDERS[kind]), 2):
             ladder = _LADDERS[kind][name]
             place = ladder.index(settings[name])
-            settings[name] = ladder[
-                dice.choice([p for p in (place - 1, place + 1) if 0 <= p < len(ladder)])
-            ]
+            neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(ladder)]
+            settings[name] = ladder[dice.choice(neighbours)]
         child = Candidate(kind, settings, parent.features, parent.logged)
         if dice.random() < _SWITCH_CHANCE:
             child = replace(child, features=dice.choice(preparation.feature_choices))

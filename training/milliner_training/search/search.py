@@ -98,10 +98,8 @@ class Search:
         return left / (self.turns + board.refit_seconds(1) / board.threads)
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
-        learner, seed = (
-            self.preparation.learner(candidate),
-            self.context.seed + len(self.board.entries),
-        )
+        learner = self.preparation.learner(candidate)
+        seed = self.context.seed + len(self.board.entries)
         trials = [
             self.pool.submit(
                 run_trial, learner, candidate.kind, self.examples, split, seed, seconds * _OVERRUN
