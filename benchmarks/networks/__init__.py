@@ -16,7 +16,7 @@ _HEADER = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks networks")
-    parser.add_argument("part", nargs="?", choices=["speed", "predict", "cnn", "mlp"])
+    parser.add_argument("part", nargs="?", choices=["speed", "predict", "fit", "cnn", "mlp"])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
     options = parser.parse_args(argv)
@@ -24,10 +24,12 @@ def main(argv: list[str]) -> None:
         print("Training examples a second:")
         print_table(_HEADER, (row for t in options.threads for row in _compare(options.cases, t)))
     # Imported late because the peers' environment, which lacks Milliner, imports this package.
-    from benchmarks.networks import accuracy, prediction
+    from benchmarks.networks import accuracy, fitting, prediction
 
     if options.part in (None, "predict"):
         prediction.report(_peers())
+    if options.part in (None, "fit"):
+        fitting.report()
     if options.part in (None, "cnn", "mlp"):
         accuracy.report([options.part] if options.part else ["cnn", "mlp"])
 

@@ -14,6 +14,7 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution
 from milliner_training.kinds import make_learner
 from milliner_training.learning import Context, Examples
+from milliner_training.networks.expansion import learn_expansion
 from milliner_training.networks.learners import CNN, MLP, Linear
 from milliner_training.scoring import cost, scores_of
 from tests.support.commands import fail, succeed
@@ -68,6 +69,29 @@ def test_linear_reaches_the_optimum_of_its_lambda(task, outputs):
         expected = peer.fit(standard, y, weights).predict_proba(standard)
     found = predicted(Linear(alpha=8), table(X, y, task, outputs, weights=weights))
     np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("numbers", [3, 400])
+def test_linear_reaches_the_optimum_with_flags_on_any_number_of_threads(numbers):
+    random = np.random.default_rng(0)
+    codes = random.integers(40, size=(3000, 3)).astype(float)
+    codes[::7, 1] = np.nan
+    X = np.hstack([random.normal(size=(3000, numbers)), codes])
+    y = np.int32(np.digitize(X[:, 0] + codes[:, 0] % 3 + random.normal(size=3000), [0, 2]))
+    weights = random.uniform(0.5, 3, 3000)
+    examples = table(X, y, "classification", 3, (0,) * numbers + (40,) * 3, weights=weights)
+    matrix = learn_expansion(examples, 0).matrix().astype(float)
+    peer = LogisticRegression(C=1 / 8, tol=1e-8, max_iter=999).fit(matrix, y, weights)
+    found = predicted(Linear(alpha=8), examples)
+    np.testing.assert_allclose(found, peer.predict_proba(matrix), atol=3e-3)
+    assert np.array_equal(found, predicted(Linear(alpha=8), examples, context=Context(threads=3)))
+
+
+def test_a_column_that_is_nearly_always_empty_or_the_same_still_counts():
+    X, y = np.tile([0, np.nan], (200_000, 1)), np.zeros(200_000)
+    X[5, 0], X[6:8, 1], y[5:8] = 1, [1, 2], [3, 1, 2]
+    found = predicted(Linear(alpha=0), table(X, y), X[4:8])
+    assert found[:, 0] == pytest.approx([0, 3, 1, 2], abs=0.02)
 
 
 def test_linear_regression_by_default_recovers_a_line_and_extends_it():

@@ -48,7 +48,7 @@ def test_an_expansion_clips_fills_flags_and_looks_up():
 def test_both_engines_expand_a_table_alike(levels):
     random = np.random.default_rng(0)
     X, y = random_rows(random, levels, 900), random.integers(3, size=900)
-    step, _ = learn_expansion(Examples(X, y, "classification", 3, levels), 0, bins=8)
+    step = learn_expansion(Examples(X, y, "classification", 3, levels), 0, bins=8).step
     dense = Dense(random.standard_normal((step.width, 4), np.float32), ones(4))
     assert_engines_agree(table_of(levels), [step, dense, Relu(), Tanh()], X)
 
@@ -57,7 +57,7 @@ def test_both_engines_expand_a_table_alike(levels):
 def expansion_of(levels):
     random = np.random.default_rng(0)
     X, y = random_rows(random, levels, 3000), random.integers(3, size=3000)
-    return learn_expansion(Examples(X, y, "classification", 3, levels), 0, bins=40)[0], X
+    return learn_expansion(Examples(X, y, "classification", 3, levels), 0, bins=40).step, X
 
 
 @given(

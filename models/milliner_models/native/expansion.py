@@ -34,7 +34,8 @@ class Expansion(NamedTuple):
     flags: Array  # int32: for each code, one more than its flag's number, or 0 for none
 
     @staticmethod
-    def of(step: Expand, taken_off: Array) -> "Expansion":
+    def of(step: Expand, from_fill: bool = False) -> "Expansion":
+        """With `from_fill`, each ramp gives its value less its fill."""
         tables, lookups, start = [np.empty(0, np.float32)], [], 0
         for lookup in step.lookups:
             lookups.append((lookup.column, start, len(lookup.table) - 1, lookup.table.shape[1]))
@@ -48,7 +49,7 @@ class Expansion(NamedTuple):
         flags[starts[owners] + step.flags.codes] = np.arange(len(owners)) + 1
         return Expansion(
             step.ramps.columns.copy(),
-            np.array([*step.ramps.numbers, taken_off]),
+            np.array([*step.ramps.numbers, step.ramps.fill * from_fill]),
             np.array(lookups, np.int64).reshape(-1, 4),
             np.concatenate(tables),
             np.column_stack([columns, starts, counts]),
@@ -57,12 +58,11 @@ class Expansion(NamedTuple):
 
 
 def compile_expansion(step: Expand) -> Kernel:
-    expansion = Expansion.of(step, np.zeros_like(step.ramps.fill))
-    return bound(_expand, step.width, *expansion, len(step.flags.codes))
+    return bound(expand, step.width, *Expansion.of(step), len(step.flags.codes))
 
 
 @kernel(_nrt=False)
-def _expand(
+def expand(
     x: Array,
     out: Array,
     columns: Array,

@@ -72,5 +72,5 @@ def fold(step: Expand, first: Layer) -> tuple[Expansion, Array, Layer]:
     distinct, owners = np.unique(np.vstack(pairs), axis=0, return_inverse=True)
     of_flags = np.zeros((len(distinct), len(bias)))
     np.add.at(of_flags, owners.ravel(), np.vstack(of_pairs))
-    expansion = Expansion.of(Expand(step.ramps, Flags(*distinct.T), lookups), step.ramps.fill)
+    expansion = Expansion.of(Expand(step.ramps, Flags(*distinct.T), lookups), from_fill=True)
     return expansion, of_flags, Layer(np.vstack(of_numbers), bias, first.rectified)

@@ -1,22 +1,18 @@
 """Learns, from the training rows alone, how to turn a table into a network's inputs."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
+from numpy.typing import ArrayLike
 
 from milliner_models.arrays import Array
-from milliner_models.steps.base import Step
+from milliner_models.native.expansion import Expansion, expand
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
 from milliner_training.learning import Examples
-from milliner_training.networks.samples import chunks
+from milliner_training.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
+from milliner_training.networks.samples import as_floats, chunks
 
-# One ramp: its column, low, high, centre, factor and fill.
-_Ramp = tuple[float, float, float, float, float, float]
-
-# A value is wild if it lies this many times the range of the others beyond them.
-_WILD = 10
-_ROWS_FOR_QUANTILES = 50_000
 _FLAGS_IN_ALL = 512
 _FLAGS_A_COLUMN = (16, 128)
 _MOST_AVERAGED_TARGETS = 32
@@ -25,94 +21,109 @@ _FOLDS = 5
 _PRIOR_ROWS = 10
 
 
-def learn_expansion(
-    examples: Examples, seed: int, bins: int = 0, reach: float = _WILD
-) -> tuple[Expand, Array]:
-    """The step, and the float32 matrix to train on.
+@dataclass(frozen=True)
+class Learned:
+    """The step, and how the rows that it was learned from differ from what it gives for them."""
 
-    A number is standardised, and with `bins` also cut into that many ramps between its quantiles.
+    step: Expand
+    X: Array
+    # For each ramp that met wild values, their rows. They count as gaps.
+    wild_rows: dict[int, Array]
+    # For each lookup, each row's mean targets from other rows alone, so that none leaks.
+    unseen_means: list[Array]
+
+    def matrix(self, with_flags: bool = True) -> Array:
+        """The float32 matrix to train on."""
+        step = self.step if with_flags else structs.replace(self.step, flags=_flags([]))
+        matrix = expanded(step, self.X)
+        for ramp, rows in self.wild_rows.items():
+            matrix[rows, ramp] = step.ramps.fill[ramp]
+        if self.unseen_means:
+            means = np.hstack(self.unseen_means)
+            matrix[:, -means.shape[1] :] = means
+        return matrix
+
+    def set_flags(self) -> tuple[Array, Array]:
+        """The row and the number of each flag that is set, row by row."""
+        parts = Expansion.of(self.step)
+        columns, starts, counts = parts.flagged.T
+        codes = self.X.take(columns, axis=1)
+        numbers = parts.flags.take(np.fmin(codes, counts).astype(np.intp) + starts, mode="clip")
+        found = np.flatnonzero((codes < counts) & (numbers > 0))
+        return (found // max(len(columns), 1)).astype(np.int32), numbers.take(found) - 1
+
+
+def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float = WILD) -> Learned:
+    """A number is standardised, and with `bins` also cut into that many ramps between quantiles.
+
     It counts as no further beyond its usual range than `reach` times that range.
     A category gets a flag for each of its commonest levels and, if it has more, their mean targets.
     """
-    X = examples.X
-    levels = examples.levels or (0,) * X.shape[1]
-    most_flags = int(np.clip(_FLAGS_IN_ALL // max(sum(map(bool, levels)), 1), *_FLAGS_A_COLUMN))
-    ramps: list[_Ramp] = []
-    flags: list[tuple[int, int]] = []
-    lookups, unseen_means, wild_cells = [], [], []
-    for column, count in enumerate(levels):
-        values = np.ascontiguousarray(X[:, column])
-        gaps = np.isnan(values)
-        if gaps.all():
-            continue
-        if gaps.any():
-            ramps.append((column, 0, 0, 0, 0, 1))
-        if not count:
-            low, high = _fences(values[~gaps], _WILD)
-            wild = (values < low) | (values > high)
-            wild_cells.append((np.flatnonzero(wild), len(ramps)))
-            ramps += _number_ramps(column, values[~(gaps | wild)], bins, reach)
-            continue
-        codes = np.where(gaps, count, values).astype(np.intp)
-        counts = np.bincount(codes[~gaps])
-        seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        flags += [(column, code) for code in np.sort(seen[:most_flags])]
-        if len(seen) > most_flags:
-            table, unseen = _mean_targets(codes, count + 1, examples, seed)
-            lookups.append(Lookup(column, table))
-            unseen_means.append(unseen)
+    X, levels = examples.X, np.array(examples.levels or (0,) * examples.X.shape[1])
+    numbers = np.flatnonzero(levels == 0)
+    values = X.take(numbers, axis=1) if levels.any() else X
+    ranges, ordered = ranges_of(values, reach)
+    moments = moments_of(values, ranges)
+    # Places among the numbers. A column of nothing but gaps is left out.
+    used = np.flatnonzero(moments.present).tolist()
 
-    columns, *parts = np.array(ramps or [(0,) * 6], float).T.copy()
-    step = Expand(
-        Ramps(columns.astype(np.int32), *parts),
-        Flags(*np.array(flags, np.int32).reshape(-1, 2).T.copy()),
-        lookups,
-    )
-    matrix = expanded(step, X)
-    for rows, ramp in wild_cells:
-        matrix[rows, ramp] = step.ramps.fill[ramp]
-    if lookups:
-        means = np.hstack(unseen_means)
-        matrix[:, -means.shape[1] :] = means
-    return step, matrix
+    gaps = np.zeros(len(levels))
+    gaps[numbers] = len(X) - moments.present
+    gaps[levels > 0] = [np.count_nonzero(np.isnan(X[:, at])) for at in np.flatnonzero(levels)]
+    gappy = np.flatnonzero((gaps > 0) & (gaps < len(X)))
+    blocks = [_standardising(numbers, ranges, moments)[:, used], _ramps(gappy, 0, 0, 0, 0, 1)]
+    if bins > 1:
+        blocks += [_bins(numbers[at], ordered[at], ranges.of(at), bins) for at in used]
+    if not len(used) + len(gappy):  # a step must give something
+        blocks.append(_ramps([0], 0, 0, 0, 0, 0))
+    columns, *parts = np.hstack(blocks)
+
+    wild_rows = {
+        int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_wild(values[:, used[ramp]]))
+        for ramp in np.flatnonzero((moments.tame < moments.present)[used])
+    }
+    flags, lookups, unseen_means = _categories(examples, levels, seed)
+    step = Expand(Ramps(columns.astype(np.int32), *parts), flags, lookups)
+    return Learned(step, X, wild_rows, unseen_means)
 
 
-def expanded(step: Step, X: Array) -> Array:
-    run, matrix = step.compile(1), np.empty((len(X), *step.check(X.shape[1:])), np.float32)
+def expanded(step: Expand, X: Array) -> Array:
+    """What the step gives, as float32."""
+    parts, matrix = Expansion.of(step), np.empty((len(X), step.width), np.float32)
     for rows in chunks(matrix):
-        matrix[rows] = run(X[rows])
+        expand(as_floats(X[rows]), matrix[rows], *parts, len(step.flags.codes))
     return matrix
 
 
-def _fences(values: Array, reach: float) -> tuple[float, float]:
-    """The range of all but the most extreme values, widened by `reach` times itself each way."""
-    trim = 1 + len(values) // 1000
-    ordered = np.sort(values)
-    if len(ordered) < 10 or ordered[trim] == ordered[-1 - trim]:
-        trim = 0
-    low, high = float(ordered[trim]), float(ordered[-1 - trim])
-    return low - reach * (high - low), high + reach * (high - low)
+def _ramps(*parts: ArrayLike) -> Array:
+    """Rows of columns, lows, highs, centres, factors and fills."""
+    return np.array(np.broadcast_arrays(*parts), float)
 
 
-def _number_ramps(column: int, values: Array, bins: int, reach: float) -> Iterator[_Ramp]:
-    low, high = _fences(values, reach)
-    values = values.astype(float).clip(low, high)
-    sample = np.sort(values[:: 1 + len(values) // _ROWS_FOR_QUANTILES])
-    median = sample[len(sample) // 2]
-    mean, spread = values.mean(), values.std()
-    factor = 1 / spread if low < high and spread else 0.0
-    yield column, low, high, mean, factor, (median - mean) * factor
+def _flags(pairs: list[Array]) -> Flags:
+    return Flags(*np.hstack([np.empty((2, 0), int), *pairs]).astype(np.int32))
 
-    edges = _edges(sample, bins)
-    for start, end in pairwise(edges) if len(edges) > 2 else ():
-        centre, factor = sample.clip(start, end).mean(), 1 / (end - start)
-        yield column, start, end, centre, factor, (median.clip(start, end) - centre) * factor
+
+def _standardising(columns: Array, ranges: Ranges, moments: Moments) -> Array:
+    factor = 1 / np.where(moments.spread > 0, moments.spread, np.inf)
+    fill = (ranges.median - moments.mean) * factor
+    return _ramps(columns, ranges.low, ranges.high, moments.mean, factor, fill)
+
+
+def _bins(column: int, ordered: Array, ranges: Ranges, bins: int) -> Array:
+    tame = ordered[~(np.isnan(ordered) | ranges.is_wild(ordered))]
+    tame = tame.astype(float).clip(ranges.low, ranges.high)
+    edges = _edges(tame, bins)
+    if len(edges) < 3:
+        return np.empty((6, 0))
+    starts, ends = edges[:-1], edges[1:]
+    centres, factors = tame.clip(starts[:, None], ends[:, None]).mean(axis=1), 1 / (ends - starts)
+    fills = (np.clip(ranges.median, starts, ends) - centres) * factors
+    return _ramps(column, starts, ends, centres, factors, fills)
 
 
 def _edges(ordered: Array, bins: int) -> Array:
     """Quantiles, in which a value that fills many bins counts as filling only one."""
-    if bins < 2:
-        return ordered[:0]
     distinct, counts = np.unique(ordered, return_counts=True)
     if len(distinct) <= bins + 1:
         return distinct
@@ -123,21 +134,46 @@ def _edges(ordered: Array, bins: int) -> Array:
     return np.unique(distinct[np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))])
 
 
-def _mean_targets(codes: Array, size: int, examples: Examples, seed: int) -> tuple[Array, Array]:
-    """Each level's mean targets, and each row's from other rows alone, so that none leaks."""
-    y = examples.y
-    if examples.task == "classification":
-        kept = 1 if examples.outputs == 2 else _MOST_AVERAGED_TARGETS
-        y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:kept]
-    y = y.reshape(len(y), -1)[:, :_MOST_AVERAGED_TARGETS].astype(float)
-    y = (y - y.mean(0)) / np.where(y.std(0) > 0, y.std(0), 1)
+def _categories(
+    examples: Examples, levels: Array, seed: int
+) -> tuple[Flags, list[Lookup], list[Array]]:
+    columns = np.flatnonzero(levels)
+    most_flags = int(np.clip(_FLAGS_IN_ALL // max(len(columns), 1), *_FLAGS_A_COLUMN))
+    flags, lookups, unseen_means, averager = [], [], [], None
+    for column in columns:
+        count = levels[column]
+        codes = np.fmin(examples.X[:, column], np.float32(count)).astype(np.intp)
+        counts = np.bincount(codes)[:count]
+        seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        commonest = np.sort(seen[:most_flags])
+        flags.append(np.array([np.full_like(commonest, column), commonest]))
+        if len(seen) > most_flags:
+            averager = averager or _Averager(examples, seed)
+            table, unseen = averager.means(codes, count + 1)
+            lookups.append(Lookup(int(column), table))
+            unseen_means.append(unseen)
+    return _flags(flags), lookups, unseen_means
 
-    folds = np.random.default_rng(seed).integers(_FOLDS, size=len(codes))
-    cells = folds * size + codes
-    totals = [np.bincount(cells, target, _FOLDS * size) for target in (np.ones(len(y)), *y.T)]
-    by_fold = np.stack(totals, axis=1).reshape(_FOLDS, size, -1)
-    whole = by_fold.sum(axis=0)
-    table, unseen = (
-        sums[..., 1:] / (sums[..., :1] + _PRIOR_ROWS) for sums in (whole, whole - by_fold)
-    )
-    return table.astype(np.float32), unseen[folds, codes]
+
+class _Averager:
+    def __init__(self, examples: Examples, seed: int) -> None:
+        y = examples.y
+        if examples.task == "classification":
+            kept = 1 if examples.outputs == 2 else _MOST_AVERAGED_TARGETS
+            y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:kept]
+        y = y.reshape(len(y), -1)[:, :_MOST_AVERAGED_TARGETS].T.astype(float, "C")
+        spreads = y.std(axis=1, keepdims=True)
+        self._targets = (y - y.mean(axis=1, keepdims=True)) / np.where(spreads > 0, spreads, 1)
+        self._folds = np.random.default_rng(seed).integers(_FOLDS, size=len(examples))
+
+    def means(self, codes: Array, size: int) -> tuple[Array, Array]:
+        """Each level's mean targets, and each row's from the other folds."""
+        cells = self._folds * size + codes
+        totals = [np.bincount(cells, target, _FOLDS * size) for target in (None, *self._targets)]
+        by_fold = np.stack(totals, axis=1).reshape(_FOLDS, size, -1)
+        whole = by_fold.sum(axis=0)
+        table, unseen = (
+            as_floats(sums[..., 1:] / (sums[..., :1] + _PRIOR_ROWS))
+            for sums in (whole, whole - by_fold)
+        )
+        return table, unseen.reshape(_FOLDS * size, -1).take(cells, axis=0)

@@ -13,6 +13,7 @@ from msgspec import Meta, structs
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import InvalidInput
 from milliner_models.steps.base import Step
+from milliner_models.steps.expansion import Expand
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.networks import convolution as sliding
 from milliner_training.networks.descent import Descent, mean_loss, outputs
@@ -87,7 +88,8 @@ class _Network(Learner, frozen=True, kw_only=True):
             for layer in body:
                 layer.trainable = not head_only
         elif is_table(examples):
-            expansion, X = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
+            learned = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
+            expansion, X = learned.step, learned.matrix()
             front, body = [expansion], chosen._body(X.shape[1:])
             validation = validation and replace(validation, X=expanded(expansion, validation.X))
             draw = draw and _through(draw, expansion)
@@ -312,6 +314,5 @@ def _among(draw: Draw, kept: Array) -> Draw:
     return lambda rows, random: draw(kept[rows], random)
 
 
-def _through(draw: Draw, step: Step) -> Draw:
-    run = step.compile(1)
-    return lambda rows, random: run(draw(rows, random))
+def _through(draw: Draw, step: Expand) -> Draw:
+    return lambda rows, random: expanded(step, draw(rows, random))

@@ -1,28 +1,32 @@
 """Linear, logistic and softmax regression, solved to convergence."""
 
+import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
-from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Dense, Reshape, Widen
 from milliner_training.learning import Context, Examples, Fitted, Learner
+from milliner_training.networks.design import Design
 from milliner_training.networks.expansion import learn_expansion
+from milliner_training.networks.lbfgs import Position, descend
 from milliner_training.networks.problem import Goal, counted, is_table, standardising
-from milliner_training.networks.samples import Draw, Samples, as_floats
+from milliner_training.networks.samples import Draw, as_floats
 
 _MOST_WHITENED_INPUTS = 2048
-_VALUES_AT_ONCE = 1 << 19
+_FEWEST_PLAIN_STEPS = 15
+_STEP_OVERHEAD = 4_000_000
+# A fit ends when the cost is expected to fall by less than this, or cannot fall by the second.
+_EXPECTED_FALL, _POSSIBLE_FALL = 1e-8, 1e-6
 # Augmented copies are added to a small set of examples until it has about this many.
 _ENOUGH_EXAMPLES = 4000
 _MOST_COPIES = 8
@@ -37,131 +41,126 @@ class Linear(Learner, frozen=True):
         examples = examples if draw else counted(examples)
         examples = _with_copies(examples, draw, context.seed) if draw else examples
         goal = Goal.of(examples)
-        front: list[Step]
-        if is_table(examples):
-            expansion, X = learn_expansion(examples, context.seed)
-            front, prepare = [expansion], Chain([]).compile(1)
-        else:
-            X = examples.X
-            front = [standardising(X), Reshape((X[0].size,))]
-            front, prepare = [*front, Widen()], Chain(front).compile(1)
-
-        with threadpool_limits(1, "blas"):
-            design = _Design(goal.samples(X, examples), prepare, context.threads)
-            curvatures, axes = design.principal_axes()
+        with _libraries().limit(limits=1, user_api="blas"):
+            front, design, order = _posed(examples, goal, context)
             alpha = self.alpha
-            if alpha is None and examples.task == "regression" and axes is not None:
-                alpha = design.best_ridge(curvatures, axes) / goal.l2(1.0, examples)
+            is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
+            if alpha is None and examples.task == "regression" and is_narrow:
+                alpha = _best_ridge(design) / goal.l2(1.0, examples)
             alpha = 1.0 if alpha is None else alpha
-            l2 = goal.l2(alpha, examples)
-            W, b, iterations = self._solve(design, goal, l2, curvatures, axes, context)
+            cost = _Cost(design, goal, goal.l2(alpha, examples))
+            for done, position in enumerate(cost.falling()):
+                point = position.point
+                late = done and context.deadline and time.monotonic() > context.deadline
+                if late or done == self.max_iter:
+                    break
+                context.progress(done + 1, self.max_iter)
+        W, b = cost.weights(point)
         return Fitted(
-            goal.predictor([*front, Dense(as_floats(W), as_floats(b))]),
+            goal.predictor([*front, Dense(as_floats(W[order]), as_floats(b))]),
             settled=self,
-            details={"alpha": alpha, "iterations": iterations},
+            details={"alpha": alpha, "iterations": done},
         )
 
-    def _solve(
-        self,
-        design: "_Design",
-        goal: Goal,
-        l2: float,
-        curvatures: Array,
-        axes: Array | None,
-        context: Context,
-    ) -> tuple[Array, Array, int]:
-        """L-BFGS in whitened coordinates, where it needs few steps: one or two for regression."""
-        bend = 2.0 if goal.loss.link is None else 0.2 / goal.width
-        scales = (bend * curvatures + 2 * l2)[:, None] ** -0.5
-        scales[_is_flat(curvatures)] = 0
-        done = 0
 
-        def weights(point: Array) -> tuple[Array, Array]:
-            point = point.reshape(-1, goal.width)
-            W = point[1:] * scales if axes is None else axes @ (point[1:] * scales)
-            return W, point[0] / math.sqrt(bend) - design.means @ W
-
-        def objective(point: Array) -> tuple[float, Array]:
-            W, b = weights(point)
-            loss, dW, db = design.slopes(goal, W, b)
-            dW += 2 * l2 * W - np.outer(design.means, db)
-            dW = dW if axes is None else axes.T @ dW
-            return loss + l2 * np.sum(W * W), np.vstack([db / math.sqrt(bend), dW * scales]).ravel()
-
-        def after_step(_: Array) -> None:
-            nonlocal done
-            done += 1
-            context.progress(done, self.max_iter)
-            if context.deadline and time.monotonic() > context.deadline:
-                raise StopIteration
-
-        start = np.zeros((len(scales) + 1) * goal.width)
-        options = {"maxiter": self.max_iter, "maxcor": 30, "ftol": 1e-8, "gtol": 1e-6, "maxls": 10}
-        found = minimize(
-            objective, start, jac=True, method="L-BFGS-B", callback=after_step, options=options
-        )
-        return *weights(found.x), done
+def _posed(examples: Examples, goal: Goal, context: Context) -> tuple[list[Step], Design, Array]:
+    """The steps before the weights, the design, and its column for each of their outputs."""
+    if not is_table(examples):
+        X = examples.X
+        front: list[Step] = [standardising(X), Reshape((X[0].size,))]
+        design = Design(goal.samples(X, examples), context.threads, Chain(front).compile(1))
+        return [*front, Widen()], design, np.arange(design.inputs)
+    learned = learn_expansion(examples, context.seed)
+    samples, step = goal.samples(learned.matrix(with_flags=False), examples), learned.step
+    design = Design(
+        samples, context.threads, np.asarray, len(step.flags.codes), learned.set_flags()
+    )
+    cuts = len(step.ramps.columns), design.numbers
+    ramps, lookups, flags = np.split(np.arange(design.inputs), cuts)
+    return [step], design, np.concatenate([ramps, flags, lookups])
 
 
-class _Design:
-    """The matrix of inputs, a run of rows at a time, so that pictures are never all floats."""
+class _Cost:
+    """The penalised loss at a point: a row of biases for centred inputs, then the weights."""
 
-    def __init__(self, samples: Samples, prepare: Callable[[Array], Array], threads: int) -> None:
-        self._samples, self._prepare, self._threads = samples, prepare, threads
-        size = max(256, _VALUES_AT_ONCE // samples.X[0].size)
-        self._runs = [slice(start, start + size) for start in range(0, len(samples), size)]
-        self.means: Array = self._mean(lambda X, rows: samples.weights[rows] @ X)
+    def __init__(self, design: Design, goal: Goal, l2: float) -> None:
+        self._design, self._goal, self._l2 = design, goal, l2
+        # About the loss's second derivative. For regression it is exact, so one step is enough.
+        self._bend = 2.0 if goal.loss.link is None else 0.2 / goal.width
 
-    def principal_axes(self) -> tuple[Array, Array | None]:
-        """The variance along each axis, and the axes. Too many inputs are left as they are."""
-        if len(self.means) > _MOST_WHITENED_INPUTS:
-            return np.ones_like(self.means), None
+    def weights(self, point: Array) -> tuple[Array, Array]:
+        return point[1:], point[0] - self._design.means @ point[1:]
 
-        def scatter(X: Array, rows: slice) -> Array:
-            X = (X - as_floats(self.means)) * np.sqrt(self._samples.weights[rows, None])
-            return np.asarray(X.T @ X)
+    def at(self, point: Array) -> Position:
+        W, b = self.weights(point)
+        loss, dW, db = self._design.slopes(self._goal.loss, W, b)
+        dW += 2 * self._l2 * W - self._design.means[:, None] * db
+        return Position(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
 
-        curvatures, axes = np.linalg.eigh(self._mean(scatter))
-        return np.maximum(curvatures, 1e-30), axes
+    def falling(self) -> Iterator[Position]:
+        """Whitening saves steps, and is done once going without has taken as long as it would."""
+        start = self.at(np.zeros((self._design.inputs + 1, self._goal.width)))
+        patience = self._steps_worth_whitening()
+        for steps, (here, fall) in enumerate(descend(self.at, start, self._plain())):
+            if steps >= patience:
+                break
+            yield here
+            # Unwhitened, the expected fall may be far too small, but the penalty bounds it.
+            if np.vdot(here.gradient, here.gradient) < 4 * self._l2 * _POSSIBLE_FALL:
+                return
+            if patience == math.inf and fall < _EXPECTED_FALL:
+                return
+        if patience < math.inf:
+            for there, fall in descend(self.at, here, self._whitened()):
+                yield there
+                if fall < _EXPECTED_FALL:
+                    return
 
-    def best_ridge(self, curvatures: Array, axes: Array) -> float:
-        """The L2 coefficient with the least generalised cross-validation error."""
-        y, weights, count = self._samples.y[:, 0], self._samples.weights, len(self._samples)
-        along = (self._mean(lambda X, rows: (y * weights)[rows] @ X) @ axes) ** 2 / curvatures
-        along[_is_flat(curvatures)] = 0
-        choices = np.logspace(-7, 2, 37)
-        kept = curvatures / (curvatures + choices[:, None])
-        errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 0) + 1e-7
-        freedom = np.maximum(count - 1 - kept.sum(axis=1), 1e-9)
-        return float(choices[np.argmin(errors * np.where(freedom < 1, 1e12, 1) / freedom**2)])
+    def _steps_worth_whitening(self) -> float:
+        design = self._design
+        if design.inputs > _MOST_WHITENED_INPUTS:
+            return math.inf
+        # In multiplications. With few outputs, a step takes as long as reading the inputs does.
+        values = len(design.samples) * design.numbers
+        whitening = 5 * design.inputs**3 + values * design.numbers / 2
+        steps = whitening / (2 * values * max(self._goal.width, 6) + _STEP_OVERHEAD)
+        return steps if steps >= _FEWEST_PLAIN_STEPS else 0
 
-    def slopes(self, goal: Goal, W: Array, b: Array) -> tuple[float, Array, Array]:
-        """The mean loss and its gradients."""
-        samples, W, b = self._samples, as_floats(W), as_floats(b)
+    def _plain(self) -> Callable[[Array], Array]:
+        """Numbers are standardised, and a flag's variance follows from its mean."""
+        design, variances = self._design, np.ones(self._design.inputs + 1)
+        shares = design.means[design.numbers :]
+        variances[1 + design.numbers :] = np.maximum(shares * (1 - shares), 1e-6)
+        scales = 1 / (self._bend * variances[:, None] + 2 * self._l2)
+        scales[0] = 1 / self._bend
+        return lambda gradient: gradient * scales
 
-        def summed(X: Array, rows: slice) -> Array:
-            loss, dZ = goal.loss.measure(X @ W + b, samples.y[rows], samples.weights[rows], 1.0)
-            return np.concatenate([[loss], dZ.sum(axis=0, dtype=float), (dZ.T @ X).T.ravel()])
-
-        means = self._mean(summed)
-        return means[0], means[1 + len(b) :].reshape(W.shape), means[1 : 1 + len(b)]
-
-    def _mean(self, summed: Callable[[Array, slice], Array]) -> Array:
-        X = self._samples.X
-
-        def work(rows: slice) -> Array:
-            return summed(self._prepare(X[rows]), rows).astype(float)
-
-        groups = (
-            self._runs[at : at + self._threads] for at in range(0, len(self._runs), self._threads)
-        )
-        total = sum(part for group in groups for part in in_threads(work, group))
-        return np.asarray(total / len(X))
+    def _whitened(self) -> Callable[[Array], Array]:
+        hessian = self._bend * self._design.covariance
+        # The covariance was summed in float32, whose rounding must not make a direction look flat.
+        least = 1e-6 * np.abs(hessian).sum(axis=1).max() + 1e-9
+        inverse = np.linalg.inv(hessian + max(2 * self._l2, least) * np.eye(len(hessian)))
+        return lambda gradient: np.vstack([gradient[0] / self._bend, inverse @ gradient[1:]])
 
 
-def _is_flat(curvatures: Array) -> Array:
-    """The axes along which the inputs vary by no more than rounding."""
-    return np.asarray(curvatures < max(1e-7 * curvatures.max(), 1e-12))
+def _best_ridge(design: Design) -> float:
+    """The L2 coefficient with the least generalised cross-validation error."""
+    y, weights, count = design.samples.y[:, 0], design.samples.weights, len(design.samples)
+    variances, axes = np.linalg.eigh(design.covariance)
+    variances = np.maximum(variances, 1e-30)
+    along = (design.mean_times(y * weights) @ axes) ** 2 / variances
+    along[variances < max(1e-7 * variances.max(), 1e-12)] = 0  # no more than rounding
+    choices = np.logspace(-7, 2, 37)
+    kept = variances / (variances + choices[:, None])
+    errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 0) + 1e-7
+    freedom = np.maximum(count - 1 - kept.sum(axis=1), 1e-9)
+    return float(choices[np.argmin(errors * np.where(freedom < 1, 1e12, 1) / freedom**2)])
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than a small fit."""
+    return ThreadpoolController()
 
 
 def _with_copies(examples: Examples, draw: Draw, seed: int) -> Examples:

@@ -3,13 +3,27 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import kernel
+from milliner_models.vectors import (
+    LANES,
+    double_zeros,
+    element,
+    exp,
+    greatest_of,
+    load,
+    put,
+    repeat,
+    store,
+    sum_of,
+    where_less,
+    zeros,
+)
 from milliner_training.networks.samples import as_floats
 
 # A measure of logits against targets.
@@ -112,30 +126,60 @@ def _squared(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, A
 
 @kernel()
 def _binary(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-    total, dZ, width = 0.0, np.empty_like(Z), Z.shape[1]
-    for i in range(len(Z)):
-        for j in range(width):
-            z = np.float64(Z[i, j])
-            odds = math.exp(max(-abs(z), _LEAST_LOG_ODDS))
-            total += weights[i] * (max(z, 0.0) - z * y[i, j] + math.log(1 + odds))
-            probability = (1.0 if z > 0 else odds) / (1 + odds)
-            dZ[i, j] = (probability - y[i, j]) * weights[i] * (scale / width)
-    return total / width, dZ
+    dZ, width, zero = np.empty_like(Z), Z.shape[1], double_zeros(LANES)
+    total, one, least = zero, repeat(1.0, zero), repeat(_LEAST_LOG_ODDS, zero)
+    for j in range(width):
+        for i in range(len(Z)):
+            put(dZ, i * width + j, element(weights, i))
+    for at in range(0, Z.size, LANES):
+        left = Z.size - at
+        z, target, weight = (
+            load(Z, at, left, zero),
+            load(y, at, left, zero),
+            load(dZ, at, left, zero),
+        )
+        below = where_less(z, zero, z, zero - z)
+        odds = exp(where_less(below, least, least, below))
+        total = total + weight * (where_less(z, zero, zero, z) - z * target + _log1p(odds))
+        probability = where_less(zero, z, one, odds) / (one + odds)
+        store(dZ, at, left, (probability - target) * weight * repeat(scale / width, zero))
+    return sum_of(total) / width, dZ
+
+
+@kernel()
+def _log1p(x: Any) -> Any:
+    """To 1e-10 for x from 0 to 1, as twice the series of atanh."""
+    ratio, series = x / (x + repeat(2.0, x)), repeat(0.0, x)
+    for term in range(9):
+        series = series * ratio * ratio + repeat(2 / (17 - 2 * term), x)
+    return series * ratio
 
 
 @kernel()
 def _categorical(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-    total, dZ = 0.0, np.empty_like(Z)
+    total, dZ, width, zero = 0.0, np.empty_like(Z), Z.shape[1], zeros(LANES)
+    nothing, least = repeat(-np.inf, zero), repeat(_LEAST_LOG_ODDS, zero)
+    wholes = np.empty_like(weights)
+    # In two loops, so that the second never waits for what the first has stored.
     for i in range(len(Z)):
-        top, whole = Z[i, 0], 0.0
-        for j in range(Z.shape[1]):
-            top = max(top, Z[i, j])
-        for j in range(Z.shape[1]):
-            dZ[i, j] = math.exp(max(Z[i, j] - top, np.float32(_LEAST_LOG_ODDS)))
-            whole += dZ[i, j]
-        total += weights[i] * (math.log(whole) + top - Z[i, y[i]])
-        dZ[i, y[i]] -= whole
-        factor = np.float32(weights[i] * scale / whole)
-        for j in range(Z.shape[1]):
-            dZ[i, j] *= factor
+        end, tops, sums = (i + 1) * width, nothing, zero
+        for at in range(i * width, end, LANES):
+            z = load(Z, at, end - at, nothing)
+            tops = where_less(tops, z, z, tops)
+        top = greatest_of(tops)
+        for at in range(i * width, end, LANES):
+            z = load(Z, at, end - at, nothing) - repeat(top, zero)
+            odds = exp(where_less(z, least, least, z))
+            store(dZ, at, end - at, odds)
+            sums = sums + odds
+        wholes[i] = sum_of(sums)
+        total += weights[i] * (np.float64(top) - Z[i, y[i]])
+    for i in range(len(Z)):
+        end, share = (i + 1) * width, weights[i] * scale
+        right = (dZ[i, y[i]] / wholes[i] - 1) * share
+        for at in range(i * width, end, LANES):
+            odds = load(dZ, at, end - at, zero)
+            store(dZ, at, end - at, odds * repeat(share / wholes[i], zero))
+        dZ[i, y[i]] = right
+        total += weights[i] * math.log(wholes[i])
     return total, dZ

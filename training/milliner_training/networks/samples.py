@@ -60,7 +60,7 @@ def as_floats(X: Any) -> Array:
 
 def chunks(X: Array) -> list[slice]:
     """Runs of rows that are small enough to work on in the cache."""
-    size = max(16, _VALUES_AT_ONCE // math.prod(X.shape[1:]))
+    size = max(16, _VALUES_AT_ONCE // max(math.prod(X.shape[1:]), 1))
     return [slice(start, start + size) for start in range(0, len(X), size)]
 
 
