@@ -76,7 +76,7 @@ def _ranges(X: Array, reach: float) -> tuple[Ranges, Array]:
     counts[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
 
     def at(places: Array) -> Array:
-        return ordered[columns, places.clip(0, len(X) - 1)].astype(float)
+        return np.asarray(ordered[columns, places.clip(0, len(X) - 1)], float)
 
     def fences(first: Array, end: Array, reach: float) -> tuple[Array, Array, Array]:
         trim = 1 + (end - first) // 1000
