@@ -26,24 +26,24 @@ class Shape(NamedTuple):
 TABLES = {
     "small": Shape(20, 2, 2, 2000),
     "long": Shape(20, 2, 2, 100_000),
-    "wide": Shape(1000, 0, 2, 2000),
+    "wide": Shape(500, 0, 2, 2000),
     "text": Shape(2, 30, 2, 10_000),
     "classes": Shape(20, 2, 30, 5000),
 }
 # Kernels are loaded, and libraries imported, on this one before a warm run.
-_WARMING = Shape(4, 2, 3, 300)
+_WARMING = Shape(4, 1, 3, 100)
 # Boosting stops early on both sides. boosting-100 has LightGBM's default of 100 rounds on both.
 KINDS = {"boosting-100": ("boosting", {"n_estimators": 100})} | {
     kind: (kind, {})
     for kind in ("boosting", "linear", "forest", "mlp", "tree", "adaboost", "bagging", "stacking")
 }
-# The other pairs are left to `--all`: most take the peer from ten seconds to minutes.
+# The other pairs are left to `--all`, to keep a run within two minutes.
 _USUAL = {
-    "small": KINDS,
+    "small": tuple(KINDS)[1:],
     "long": ("boosting", "boosting-100", "linear"),
-    "wide": ("boosting", "linear", "forest"),
-    "text": ("boosting", "linear", "forest"),
-    "classes": ("boosting", "linear", "forest"),
+    "wide": ("boosting", "linear"),
+    "text": ("boosting",),
+    "classes": ("boosting",),
 }
 
 
@@ -80,12 +80,15 @@ def main(argv: list[str]) -> None:
 class _Race:
     def __init__(self, folder: Path, python: Path, peer: subprocess.Popen[str]) -> None:
         self.folder, self.python, self.peer = folder, python, peer
+        self.warmed: set[str] = set()
         self.cold_ratios: list[float] = []
         self.warm_ratios: list[float] = []
 
     def row(self, kind: str, table: str) -> list[str]:
-        self._warm(kind, "warming")
-        self._warm_peer(kind, "warming")
+        if kind not in self.warmed:
+            self.warmed.add(kind)
+            self._warm(kind, "warming")
+            self._warm_peer(kind, "warming")
         warm, loss = self._warm(kind, table)
         warm_peer, peer_loss = self._warm_peer(kind, table)
         model, settings = KINDS[kind]

@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 
 def train(kind: str, table: str) -> float:
     X = pd.read_csv(table, engine="pyarrow")
-    y = X.pop("y")
+    y, classes = X.pop("y").factorize()
     texts = list(X.select_dtypes(exclude="number"))
     X = X.astype(dict.fromkeys(texts, "category")) if texts else X
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
@@ -26,11 +26,11 @@ def train(kind: str, table: str) -> float:
     else:
         model = _model(kind, texts).fit(X_train, y_train)
     loss = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
-    Path("peer.pickle").write_bytes(pickle.dumps(model))
+    Path("peer.pickle").write_bytes(pickle.dumps((model, classes)))
     return float(loss)
 
 
-def _stopped_early(X: pd.DataFrame, y: pd.Series) -> Any:
+def _stopped_early(X: pd.DataFrame, y: Any) -> Any:
     """By Milliner's rule, but with no second fit on all the rows."""
     from lightgbm import LGBMClassifier, early_stopping
 
