@@ -1,5 +1,6 @@
 """Fitting trees, binning included: boosting against XGBoost and LightGBM, and the forest and
-AdaBoost against scikit-learn. Memory is read from /proc, so this needs Linux."""
+AdaBoost against scikit-learn; then every kind through its estimator, and the first fit of all.
+Memory is read from /proc, so this needs Linux."""
 
 import argparse
 import json
@@ -11,10 +12,10 @@ from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import DATA, environment, peer_python, print_table
+from benchmarks.harness import DATA, ROOT, environment, peer_python, print_table, run_measured
 from benchmarks.tree_fit import tables
 
-_PEERS = ("xgboost-cpu", "lightgbm", "scikit-learn")
+_PEERS = ("xgboost-cpu", "lightgbm", "scikit-learn", "pandas")
 _REAL = ("penguins", "credit", "california-housing", "adult", "letter", "diamonds", "flights")
 # Each part's tables with their rounds. A made-up table is ROWSxCOLUMNSxCLASSES, 0 for regression.
 _PARTS = {
@@ -35,9 +36,25 @@ _PARTS = {
     "adaboost": dict.fromkeys(_REAL[:-1], 50)
     | {"flights": 20, "10000x100x5": 10, "100000x30x2": 5},
 }
+_KINDS = ("tree", "forest", "adaboost", "boosting", "bagging", "stacking")
+_CALLS = ("fit", "1 row", "100 rows", "all rows")
+_ESTIMATOR_TABLES = ["penguins", "california-housing", "adult"]
+_FIRST_FIT = """
+import sys, numpy as np
+from milliner_training import kinds, learning, scoring
+X = np.random.default_rng(0).random((100, 4), np.float32)
+examples = learning.Examples(X, (X[:, 0] > 0.5).astype(np.int32), "classification", 2)
+learner = kinds.make_learner(sys.argv[1], {"n_estimators": 10})
+scoring.scores_of(learner.fit(examples, learning.Context()).predictor, X)
+"""
 
 Result = dict[str, float]
 Rows = Iterator[list[object]]
+
+
+def _command(script: str, who: str) -> list[str]:
+    python = sys.executable if who == "milliner" else peer_python("tree_fit", *_PEERS)
+    return [str(python), str(Path(__file__).with_name(script)), who]
 
 
 class _Contenders(ExitStack):
@@ -45,17 +62,16 @@ class _Contenders(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = Path(self.enter_context(TemporaryDirectory())) / "table.npz"
+        self.table = Path(self.enter_context(TemporaryDirectory())) / "table.npz"
         self._processes: dict[str, subprocess.Popen[str]] = {}
 
     def load(self, name: str) -> None:
         table = tables.real(name) if name in _REAL else tables.made_up(*map(int, name.split("x")))
-        table.save(self._table)
+        table.save(self.table)
 
     def fit(self, who: str, model: str, trees: int, threads: int) -> Result:
         if who not in self._processes:
-            python = sys.executable if who == "milliner" else peer_python("tree_fit", *_PEERS)
-            command = [str(python), str(Path(__file__).with_name("contenders.py")), who]
+            command = _command("contenders.py", who)
             pipe = subprocess.PIPE
             started = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, text=True, env=environment()
@@ -63,7 +79,7 @@ class _Contenders(ExitStack):
             self._processes[who] = self.enter_context(started)
         process = self._processes[who]
         assert process.stdin and process.stdout
-        job = {"path": str(self._table), "model": model, "trees": trees, "threads": threads}
+        job = {"path": str(self.table), "model": model, "trees": trees, "threads": threads}
         print(json.dumps(job), file=process.stdin, flush=True)
         result: Result = json.loads(process.stdout.readline())
         return result
@@ -140,12 +156,57 @@ def _run(part: str, names: list[str], threads: list[int]) -> None:
         print(f"Threads {count}: {geometric_mean(found):.2f}x (geometric), least {min(found):.2f}x")
 
 
+def _estimators(names: list[str]) -> None:
+    def rows(contenders: _Contenders) -> Rows:
+        for name in names:
+            contenders.load(name)
+            results = {}
+            for who in ("milliner", "sklearn", "lightgbm", "xgboost"):
+                kinds = _KINDS if who in ("milliner", "sklearn") else ["boosting"]
+                command = [*_command("estimators.py", who), str(contenders.table), *kinds]
+                results[who] = json.loads(subprocess.check_output(command, env=environment()))
+            for case, ours in results.pop("milliner").items():
+                peers = [found[case] for found in results.values() if case in found]
+                times = [
+                    f"{ours[call] * 1000:.3g} ({min(p[call] for p in peers) / ours[call]:.1f}x)"
+                    for call in _CALLS
+                ]
+                scores = f"{ours['score']:.3f} / {max(peer['score'] for peer in peers):.3f}"
+                yield [name, *case.split(), *times, scores]
+
+    print("\nestimators: milliseconds, and the speed against the fastest peer's estimator.")
+    with _Contenders() as contenders:
+        header = ["table", "kind", "X", *_CALLS, "accuracy or R²: Milliner / best peer"]
+        print_table(header, rows(contenders))
+
+
+def _first_fits() -> None:
+    def rows() -> Rows:
+        for kind in ("boosting", "forest"):
+            with TemporaryDirectory() as empty:
+                command = [sys.executable, "-c", _FIRST_FIT, kind]
+                times = [
+                    run_measured(ROOT, *command, NUMBA_CACHE_DIR=empty)[0] for _ in range(2)
+                ]
+            yield [kind, *(f"{seconds:.1f}" for seconds in times)]
+
+    print("\nfirst: the seconds of a process that fits 100 rows and predicts them.")
+    print_table(["kind", "nothing compiled", "the next time"], rows())
+
+
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks tree_fit", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=list(_PARTS))
+    parts = [*_PARTS, "estimators", "first"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tables", nargs="+", help="a real table's name, or ROWSxCOLUMNSxCLASSES")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     options = parser.parse_args(argv)
     for part in options.parts:
-        usual = [name for name in _PARTS[part] if name not in _REAL or DATA.exists()]
-        _run(part, options.tables or usual, options.threads)
+        listed = _PARTS.get(part, _ESTIMATOR_TABLES)
+        names = options.tables or [name for name in listed if name not in _REAL or DATA.exists()]
+        if part == "first":
+            _first_fits()
+        elif part == "estimators":
+            _estimators(names)
+        else:
+            _run(part, names, options.threads)
