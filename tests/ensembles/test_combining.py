@@ -30,12 +30,13 @@ X = random_rows(np.random.default_rng(0), LEVELS, 600, gaps=0.05)
 SIGNAL = np.nan_to_num(X[:, 0]) + (X[:, 3] == 2) + np.random.default_rng(1).normal(size=600) / 2
 THREE = Examples(X, np.digitize(SIGNAL, [-0.5, 1]).astype(np.int32), "classification", 3, LEVELS)
 LEARN, TEST = THREE.take(slice(400)), THREE.take(slice(400, None))
+WHOLE_TREE = "tree,min_samples_leaf=1,smoothing=0"
 
 
 class Spy(Learner, frozen=True):
     """Fits as the kind does, and keeps what it was given and what it made."""
 
-    kind: str = "tree"
+    kind: str = WHOLE_TREE
     seen: list = field(default_factory=list)
 
     def fit(self, examples, context):
@@ -72,10 +73,19 @@ def test_a_majority_vote_counts_whole_votes(kind):
 
 
 def test_bagging_beats_its_base_and_knows_its_error():
-    tree, bag = (make_learner(kind).fit(LEARN, Context()) for kind in ("tree", "bagging"))
+    tree, bag = (each.fit(LEARN, Context()) for each in learners_of(f"{WHOLE_TREE},bagging", ""))
     one, many = ((scores_of(f.predictor, TEST.X).argmax(1) != TEST.y).mean() for f in (tree, bag))
     assert many < one
     assert bag.details["oob_error"] == pytest.approx(many, abs=0.07)
+
+
+def test_bagged_trees_are_a_forest_that_sees_every_column():
+    bag = Bagging(base="tree,max_depth=4", n_estimators=5, max_samples=0.5).fit(LEARN, Context())
+    settings = {"max_depth": 4, "min_samples_leaf": 1, "max_features": None, "max_samples": 0.5}
+    forest = make_learner("forest", settings | {"n_estimators": 5}).fit(LEARN, Context())
+    again = bag.settled.fit(LEARN, Context(threads=2))
+    for same in (forest, again):
+        assert np.array_equal(scores_of(bag.predictor, X), scores_of(same.predictor, X))
 
 
 def test_bagging_stops_at_its_deadline():

@@ -47,7 +47,10 @@ def test_check_estimator(name):
 )
 def test_the_defaults_are_the_learners(family):
     estimator = getattr(milliner, f"{family}Classifier")()
-    differing = {"n_estimators": 100} if family == "GradientBoosting" else {}
+    differing = {
+        "GradientBoosting": {"n_estimators": 100},
+        "DecisionTree": {"min_samples_leaf": 1, "smoothing": 0},
+    }.get(family, {})
     assert estimator.learner(100) == make_learner(estimator._kind, differing)
 
 

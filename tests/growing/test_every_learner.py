@@ -18,7 +18,7 @@ from tests.support.made_up import examples_of
 from tests.support.trees import described
 
 LEARNERS = {
-    "tree": ("tree", {}),
+    "tree": ("tree", {"min_samples_leaf": 1, "smoothing": 0}),
     "forest": ("forest", {"n_estimators": 20}),
     "boosting": ("boosting", {"n_estimators": 20, "learning_rate": 0.3}),
     "sampled": (

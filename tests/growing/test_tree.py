@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from milliner_models.errors import InvalidInput
+from milliner_training.scoring import cost
 from milliner_training.trees.binning import LAST_BIN, bin_table
 from milliner_training.trees.planting import Limits, Planter
 from tests.support.growing import (
@@ -20,6 +21,8 @@ from tests.support.growing import (
     visit,
 )
 from tests.support.made_up import examples_of
+
+PLAIN = {"min_samples_leaf": 1, "smoothing": 0}
 
 
 def plant(examples, criterion, weights=None, **limits):
@@ -93,13 +96,13 @@ def test_rows_without_weight_reach_the_leaf_that_prediction_gives():
 
 def test_a_split_that_gains_nothing_yet_is_still_made():
     examples = examples_of([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
-    assert predict(fit("tree", examples), examples.X)[:, 1].tolist() == [0, 1, 1, 0]
+    assert predict(fit("tree", examples, **PLAIN), examples.X)[:, 1].tolist() == [0, 1, 1, 0]
 
 
 def test_an_outlier_does_not_blur_the_other_rows():
     y = np.append(np.arange(100.0) % 7, 1e15)
     examples = examples_of(np.arange(101)[:, None], y)
-    np.testing.assert_array_equal(predict(fit("tree", examples), examples.X)[:, 0], y)
+    np.testing.assert_array_equal(predict(fit("tree", examples, **PLAIN), examples.X)[:, 0], y)
 
 
 def test_limits_hold():
@@ -132,8 +135,31 @@ def test_what_training_never_saw_goes_with_most_rows():
     for levels, unseen in ((0, np.nan), (3, np.nan), (3, 2)):
         for usual in (0, 1):
             y = np.array([usual] * 9 + [1 - usual])
-            fitted = fit("tree", examples_of(y[:, None], y, (levels,)))
+            fitted = fit("tree", examples_of(y[:, None], y, (levels,)), **PLAIN)
             assert predict(fitted, [[unseen]])[0, usual] == 1
+
+
+def test_by_default_a_tree_is_no_surer_than_its_rows_allow():
+    random = np.random.default_rng(0)
+    X = random.random((4000, 5))
+    clean = (X[:, 0] > 0.5) ^ (X[:, 1] > 0.3)
+    for flipped, least_cost, sizes in ((0.25, 0.5623, range(16, 300)), (0, 0, range(1, 64))):
+        examples = examples_of(X, (clean ^ (random.random(4000) < flipped)).astype(int))
+        learn, test = examples.take(slice(2000)), examples.take(slice(2000, None))
+        fitted = fit("tree", learn)
+        found = predict(fitted, test.X)
+        assert cost(found, test) < least_cost + 0.04
+        assert found.min() > 0
+        np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-6)
+        assert fitted.settled.min_samples_leaf in sizes
+        assert fit("tree", learn, max_depth=9).details["min_samples_leaf"] == 1
+
+
+def test_smoothing_adds_rows_to_the_mean_leaf():
+    examples = examples_of(np.arange(8)[:, None], [0] * 6 + [1] * 2)
+    # Two added rows among ten, shared 7 to 3.
+    expected = [[0.8 + 0.14, 0.06], [0.14, 0.8 + 0.06]]
+    np.testing.assert_allclose(predict(fit("tree", examples), [[0], [7]]), expected, rtol=1e-6)
 
 
 def test_a_criterion_must_suit_the_task():

@@ -1,7 +1,7 @@
 """Bagging: models of any one kind, each fitted to a bootstrap sample."""
 
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, structs
@@ -17,7 +17,9 @@ from milliner_training.ensembles.members import learner_of, mean_importances, me
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.scoring import scores_of
 from milliner_training.trees.bootstrap import Bootstrap
+from milliner_training.trees.forest import RandomForest
 from milliner_training.trees.settings import is_late, row_weights
+from milliner_training.trees.tree import DecisionTree
 
 
 class Bagging(Learner, frozen=True, kw_only=True):
@@ -37,6 +39,8 @@ class Bagging(Learner, frozen=True, kw_only=True):
         if self.voting == "majority" and examples.task != "classification":
             raise InvalidInput("A majority vote needs classes. Leave voting as average.")
         base = learner_of(self.base, "base")
+        if isinstance(base, DecisionTree) and self.voting == "average":
+            return self._fit_as_forest(base, examples, context)
         weights = row_weights(examples, None)
         bootstrap = Bootstrap(examples, weights)
         members: list[Fitted] = []
@@ -61,6 +65,21 @@ class Bagging(Learner, frozen=True, kw_only=True):
         settled = structs.replace(self, base=members[0].settled or base, n_estimators=len(steps))
         details = {"members": len(steps), "oob_error": _error(sums, votes, examples, weights)}
         return Fitted(_average(steps), mean_importances(members), settled, details)
+
+    def _fit_as_forest(self, tree: DecisionTree, examples: Examples, context: Context) -> Fitted:
+        """A forest bins once and grows trees side by side. Their mean needs no smoothing."""
+        shared: dict[str, Any] = structs.asdict(tree) | {"min_samples_leaf": tree.leaf_size()}
+        del shared["smoothing"]
+        forest = RandomForest(
+            **shared, n_estimators=self.n_estimators, max_samples=self.max_samples
+        ).fit(examples, context)
+        found = forest.details
+        base = structs.replace(tree, min_samples_leaf=found["min_samples_leaf"])
+        return replace(
+            forest,
+            settled=structs.replace(self, base=base, n_estimators=found["trees"]),
+            details={"members": found["trees"], "oob_error": found["oob_error"]},
+        )
 
 
 def _voting(step: Step, classes: int) -> Step:

@@ -23,6 +23,8 @@ from milliner_training.kinds import make_learner
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.splits import folds
 
+_WHOLE_TREE = "tree,min_samples_leaf=1,smoothing=0"
+
 
 @parameters
 class _Bagging(Estimator):
@@ -37,7 +39,7 @@ class _Bagging(Estimator):
     def learner(self, rows: int) -> Learner:
         settings = self._settings(rows)
         given = settings.pop("estimator")
-        base = _member("tree" if given is None else given, "estimator", rows)
+        base = _member(_WHOLE_TREE if given is None else given, "estimator", rows)
         return structs.replace(make_learner(self._kind, settings), base=base)
 
 

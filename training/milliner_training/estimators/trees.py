@@ -35,6 +35,10 @@ class _DecisionTree(_Grown):
     min_samples_leaf: int | float = 1
     max_features: str | int | float | None = None
 
+    def _settings(self, rows: int) -> dict[str, Any]:
+        # As in scikit-learn, a leaf's probabilities are its classes' shares.
+        return super()._settings(rows) | {"smoothing": 0}
+
     def draw(self, max_depth: int | None = None) -> str:
         """The fitted tree as text, with the names of its columns and categories."""
         from milliner_models.drawing import draw_tree

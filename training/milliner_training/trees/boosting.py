@@ -25,8 +25,6 @@ _MOST_ROUNDS = 1000
 _PATIENCE = 30
 _WORTH_A_ROUND = 0.9999
 _HELD_SHARE = 0.2
-# Fewer rows than this cannot say when to stop.
-_ROWS_TO_HOLD_OUT = 100
 _ROUNDS_FOR_FEW_ROWS = 100
 
 
@@ -55,7 +53,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
         most = self.n_estimators or _MOST_ROUNDS
         if context.validation is not None and len(context.validation):
             return _Booster(self, examples, context.validation, context).fit(most)
-        if not _can_hold_out(examples):
+        if not settings.can_hold_out(examples):
             return _Booster(self, examples, None, context).fit(min(most, _ROUNDS_FOR_FEW_ROWS))
         return self._fit_twice(examples, context, most)
 
@@ -72,12 +70,6 @@ class Boosting(Learner, frozen=True, kw_only=True):
         )
         final = _Booster(self, examples, None, second).fit(rounds)
         return final if final.details["rounds"] == rounds else trial
-
-
-def _can_hold_out(examples: Examples) -> bool:
-    rows = len(examples) if examples.weights is None else np.count_nonzero(examples.weights)
-    apart = [column for column in (examples.groups, examples.times) if column is not None]
-    return int(rows) >= _ROWS_TO_HOLD_OUT and all((column != column[0]).any() for column in apart)
 
 
 class _Booster:

@@ -25,7 +25,6 @@ _MOST_NODES_A_TREE = 19_000
 _LEAF_STEP = 3
 # Smaller leaves make a larger model, so they must save this share of the error, beyond doubt.
 _WORTH_SMALLER_LEAVES = 0.005
-_ROWS_TO_CHOOSE = 100
 _TRIAL_ROWS, _FEWEST_TRIAL_TREES = 100_000, 4
 
 
@@ -80,11 +79,10 @@ class _Ground:
         self.bootstrap = Bootstrap(examples, self.weights) if learner.bootstrap else None
 
     def planter(self, leaf_size: int) -> Planter:
-        learner, usual = self.learner, 0.7 if self.examples.task == "regression" else "sqrt"
-        given = {name: getattr(learner, name) for name in Limits._fields}
-        if learner.max_features == "auto":
-            given["max_features"] = usual
-        limits = Limits(**given | {"min_samples_leaf": leaf_size})
+        learner = self.learner
+        usual: MaxFeatures = 0.7 if self.examples.task == "regression" else "sqrt"
+        features = usual if learner.max_features == "auto" else learner.max_features
+        limits = Limits.of(learner, leaf_size, features)
         return Planter(self.binned, self.examples, learner.criterion, limits, shuffles=True)
 
 
@@ -139,7 +137,7 @@ def _best_stand(ground: _Ground) -> _Stand:
     """Try a few trees with smaller leaves, or else larger, while the error out of bag falls."""
     learner, weight = ground.learner, float(ground.weights.sum())
     if (
-        weight < _ROWS_TO_CHOOSE
+        weight < settings.ROWS_TO_CHOOSE
         or not learner.bootstrap
         or learner.n_estimators < _FEWEST_TRIAL_TREES
     ):

@@ -13,7 +13,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit import lean_kernel
 from milliner_models.pointers import Pinned, pointer
 from milliner_models.steps.trees import Leaves, Trees
-from milliner_training.learning import Examples
+from milliner_training.learning import Examples, Learner
 from milliner_training.trees import settings
 from milliner_training.trees.binning import Binned
 from milliner_training.trees.crew import EVALUATE, PERFORM, serve, with_helpers
@@ -36,6 +36,12 @@ class Limits(NamedTuple):
     min_samples_leaf: int = 1
     min_weight_fraction_leaf: float = 0.0
     max_features: MaxFeatures = None
+
+    @staticmethod
+    def of(learner: Learner, leaf_size: int, max_features: MaxFeatures) -> "Limits":
+        """A learner's settings of these names, but for the two that it may have chosen."""
+        given = Limits._make(getattr(learner, name) for name in Limits._fields)
+        return given._replace(min_samples_leaf=leaf_size, max_features=max_features)
 
 
 class Planted(NamedTuple):

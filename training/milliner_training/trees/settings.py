@@ -13,6 +13,8 @@ from milliner_training.trees.binning import LAST_BIN
 
 MOST_ROWS = 1 << 28
 MOST_TREES = 100_000
+# Fewer rows than this cannot say which setting is best.
+ROWS_TO_CHOOSE = 100
 # With less of a table, moving rows between cores costs more than another thread saves.
 CELLS_FOR_A_THREAD = 250_000
 
@@ -58,6 +60,12 @@ def row_weights(examples: Examples, class_weight: ClassWeight) -> Array:
         weights = weights / np.where(weights, np.bincount(examples.y, weights)[examples.y], 1)
     weights = weights / weights.max()
     return np.asarray(weights * (total / weights.sum()), np.float32)
+
+
+def can_hold_out(examples: Examples) -> bool:
+    rows = len(examples) if examples.weights is None else np.count_nonzero(examples.weights)
+    apart = [column for column in (examples.groups, examples.times) if column is not None]
+    return int(rows) >= ROWS_TO_CHOOSE and all((column != column[0]).any() for column in apart)
 
 
 def is_late(context: Context) -> bool:
