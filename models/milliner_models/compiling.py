@@ -121,7 +121,7 @@ class Lean(compiler.CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
 
-def routine(fastmath: set[str] | bool = False) -> Callable[[F], F]:
+def routine(fastmath: set[str] | bool = False, inline: bool = False) -> Callable[[F], F]:
     """A function that only kernels call, compiled by `Lean`. What is annotated `int` is int64."""
 
     def decorate(function: F) -> F:
@@ -129,7 +129,7 @@ def routine(fastmath: set[str] | bool = False) -> Callable[[F], F]:
 
         @functools.cache
         def translated(kinds: tuple[Any, ...]) -> Any:
-            return _translate(function, kinds, fastmath)
+            return _translate(function, kinds, fastmath, inline)
 
         class Typing(templates.AbstractTemplate):  # type: ignore[misc]
             key = function
@@ -152,10 +152,13 @@ def routine(fastmath: set[str] | bool = False) -> Callable[[F], F]:
     return decorate
 
 
-def _translate(function: Any, kinds: tuple[Any, ...], fastmath: set[str] | bool) -> Any:
+def _translate(
+    function: Any, kinds: tuple[Any, ...], fastmath: set[str] | bool, inline: bool
+) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.fastmath = False, "numpy", fastmath
+    flags.forceinline = inline
     library = _RoutineLibrary(target.codegen(), function.__qualname__)
     return compiler.compile_extra(
         cpu_target.typing_context, target, function, kinds, None, flags, {}, library, Lean

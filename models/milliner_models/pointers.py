@@ -21,6 +21,7 @@ from milliner_models.compiling import I32, I64, call, intrinsic
 T = TypeVar("T", bound=tuple[Any, ...])
 
 LINE = 64
+_INTEGER, _FLOAT = range(2)
 
 
 class Pointer(types.CPointer):  # type: ignore[misc]
@@ -98,7 +99,7 @@ class Pinned(Generic[T]):
     def __init__(self, fields: T) -> None:
         self.fields = fields
         words: list[int] = []
-        self._numba_type_ = _flatten(fields, words)
+        self._numba_type_ = _type_of(_flatten(fields, words))
         self._words = np.array(words, np.int64)
         self.address = self._words.ctypes.data
 
@@ -112,34 +113,38 @@ class _Fields(types.Type):  # type: ignore[misc]
         super().__init__(f"{name}{zlib.crc32(str(places).encode()):x}")
 
 
-def _flatten(fields: Any, words: list[int]) -> _Fields:
+def _flatten(fields: Any, words: list[int]) -> tuple[Any, ...]:
+    """Add the fields to `words`, and return their class, then each one's offset and kind."""
     first = len(words)
-    places: list[tuple[int, Any]] = []
+    form: list[Any] = [type(fields)]
     for value in fields:
         offset = len(words) - first
-        if isinstance(value, tuple):
-            places.append((offset, _flatten(value, words)))
-        elif isinstance(value, np.ndarray):
+        kind: Any
+        if isinstance(value, np.ndarray):
             assert value.flags.c_contiguous
             words.append(value.ctypes.data)
-            places.append((offset, _pointer_to(value.dtype)))
+            kind = value.dtype
+        elif isinstance(value, tuple):
+            kind = _flatten(value, words)
         elif isinstance(value, float):
             words.append(int(np.float64(value).view(np.int64)))
-            places.append((offset, types.float64))
+            kind = _FLOAT
         else:
             words.append(operator.index(value))
-            places.append((offset, types.int64))
-    return _fields_type(type(fields).__name__, fields._fields, tuple(places))
+            kind = _INTEGER
+        form.append((offset, kind))
+    return tuple(form)
 
 
 @functools.cache
-def _pointer_to(dtype: np.dtype[Any]) -> Pointer:
-    return Pointer(numba.from_dtype(dtype))
-
-
-@functools.cache
-def _fields_type(name: str, names: tuple[str, ...], places: tuple[Any, ...]) -> _Fields:
-    return _Fields(name, dict(zip(names, places, strict=True)))
+def _type_of(kind: Any) -> Any:
+    if isinstance(kind, tuple):
+        named, *fields = kind
+        places = [(offset, _type_of(inner)) for offset, inner in fields]
+        return _Fields(named.__name__, dict(zip(named._fields, places, strict=True)))
+    if isinstance(kind, np.dtype):
+        return Pointer(numba.from_dtype(kind))
+    return types.float64 if kind == _FLOAT else types.int64
 
 
 extending.register_model(_Fields)(extending.models.OpaqueModel)

@@ -30,9 +30,9 @@ class Layout(NamedTuple):
     numbers: Array
     # (feature, how many codes its sets know) for each column of categories.
     categories: Array
-    # (threshold or offset in `bits`, the column's offset in a tile, left, right) for each split.
+    # (threshold or ~offset in `bits`, the column's offset in a tile, left, right) for each split.
     splits: Array
-    # For each set, a bit for each key of its column, set if it goes left.
+    # A word of ones, then for each set a bit for each key of its column, set if it goes right.
     bits: Array
     # As in `Tops`.
     blocks: Array
@@ -119,16 +119,16 @@ def _keys(thresholds: Array) -> Array:
 
 
 def _bits(trees: Trees, sizes: Array) -> tuple[Array, Array]:
-    """Each set's offset, and the words that hold them all."""
+    """Each set's ~offset, which every key exceeds, and the words that hold them all."""
     sets = trees.sets
     words = (sizes + 31) // 32
-    offsets = (np.cumsum(words) - words).astype(np.int32)
-    bits = np.zeros(words.sum(), np.int32)
+    offsets = (1 + np.cumsum(words) - words).astype(np.int32)
+    bits = np.zeros(1 + words.sum(), np.int32)
     bits[offsets] = trees.gaps_left[sets.nodes]
     keys = sets.codes + 2
     # Codes are distinct within a set, and adding is much faster than `bitwise_or.at`.
     np.add.at(bits, np.repeat(offsets, np.diff(sets.starts)) + (keys >> 5), 1 << (keys & 31))
-    return offsets, bits
+    return ~offsets, ~bits
 
 
 def _leaves(trees: Trees) -> tuple[Array, Array, Array, Array, int]:

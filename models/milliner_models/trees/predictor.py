@@ -162,7 +162,7 @@ def _start(
 @routine()
 def _walk(model: Any, tile: Array, lanes: int, at: Array, waiting: Array, left: int) -> None:
     splits, bits = model.splits, model.bits
-    first_set, has_sets = model.number_columns * LANES, model.category_columns > 0
+    last_number, has_sets = model.number_columns * LANES - 1, model.category_columns > 0
     while left:
         kept = 0
         for index in range(left):
@@ -170,11 +170,11 @@ def _walk(model: Any, tile: Array, lanes: int, at: Array, waiting: Array, left: 
             split = splits + at[slot]
             threshold, column = split[0], split[1]
             key = tile[column + (slot & (lanes - 1))]
-            right = key > threshold
+            right = int(key > threshold)
             if has_sets:
-                by_set = -int(column >= first_set)
-                word = bits[(threshold + (key >> 5)) & by_set]
-                right = ((~word >> (key & 31)) & by_set | right & ~by_set) & 1 != 0
+                # A number reads the word of ones.
+                place = ((key >> 5) + ~threshold) & ((last_number - column) >> 63)
+                right &= bits[place] >> (key & 31)
             at[slot] = split[2 + right]
         for index in range(left):
             slot = waiting[kept] = waiting[index]

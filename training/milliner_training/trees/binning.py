@@ -36,6 +36,7 @@ class Bins(NamedTuple):
     tiles: Array  # uint8 [tiles, rows, width]
     # The same bins in tiles of `stride` columns: 1 if a second copy is worth it, else `width`.
     by_column: Array
+    places: Array  # int64 [narrow, 2]: where a column starts in `by_column` and in `tiles`
     wide: Array  # int32 [columns - narrow, rows]
     sizes: Array  # int32 [columns]: how many bins, counting the gaps'
     is_category: Array  # uint8 [columns]
@@ -59,23 +60,29 @@ def bin_table(
     weights: Array,
     max_bins: int,
     threads: int,
-    tile: int = 1,
+    tile: int | None = None,
 ) -> Binned:
     """The rows of all `tables`, one after another, with edges from the first's weighted rows.
 
-    `tile` is the most columns that may lie side by side.
+    With `tile`, each thread gets tiles of up to that many columns. Without, a narrow table is one.
     """
     X = tables[0]
     counts = np.array(levels or [0] * X.shape[1], np.int32)
     features = np.argsort(counts > LAST_BIN, kind="stable").astype(np.int32)
     counts = counts[features]
     narrow, rows = int((counts <= LAST_BIN).sum()), sum(map(len, tables))
-    width = max(1, math.ceil(narrow / (threads * max(1, math.ceil(narrow / (tile * threads))))))
+    is_copied = narrow <= _MOST_COPIED
+    width = max(1, narrow) if is_copied else 1
+    if tile and narrow:
+        width = math.ceil(narrow / (threads * math.ceil(narrow / (tile * threads))))
     tiles = np.zeros((math.ceil(narrow / width), rows, width), np.uint8)
-    stride = 1 if narrow <= _MOST_COPIED else width
+    stride = 1 if is_copied else width
+    column = np.arange(narrow)[:, None]
+    inside = column % [stride, width]
     bins = Bins(
         tiles=tiles,
         by_column=tiles if stride == width else np.empty((narrow, rows, 1), np.uint8),
+        places=(column - inside) * rows + inside,
         wide=np.empty((len(counts) - narrow, rows), np.int32),
         sizes=counts + 1,
         is_category=(counts > 0).astype(np.uint8),
@@ -103,11 +110,13 @@ def bin_table(
                     ordered, min(int(max_bins), LAST_BIN), edges[column]
                 )
 
+    pinned = Pinned(bins)
+
     def assign(share: int) -> None:
         first = 0
         for table in tables:
             start, stop = len(table) * share // threads, len(table) * (share + 1) // threads
-            _assign(table[start:stop], first + start, features, edges, Pinned(bins))
+            _assign(table[start:stop], first + start, features, edges, pinned)
             first += len(table)
 
     in_threads(find_edges, np.array_split(numbers, threads))

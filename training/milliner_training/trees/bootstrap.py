@@ -8,13 +8,15 @@ from milliner_training.learning import Examples
 
 
 def content_order(examples: Examples) -> Array:
-    """The row numbers, sorted by what the rows hold."""
-    order = np.arange(len(examples))
+    """The row numbers, sorted by a hash of what the rows hold."""
+    hashes, random = np.zeros(len(examples), np.uint64), np.random.default_rng(0)
     for array in (examples.y, examples.X):
-        flat = np.ascontiguousarray(array).reshape(len(array), -1)
-        records = flat.view(f"V{flat.shape[1] * flat.itemsize}")[:, 0]
-        order = order[np.argsort(records[order], kind="stable")]
-    return order
+        words = (
+            np.ascontiguousarray(array).reshape(len(array), -1).view(f"u{min(array.itemsize, 4)}")
+        )
+        factors = random.integers(2**64, size=words.shape[1], dtype=np.uint64)
+        hashes += np.einsum("ij,j->i", words, factors)
+    return hashes.argsort(kind="stable")
 
 
 class Bootstrap:

@@ -28,6 +28,7 @@ class Listed(NamedTuple):
     sums: Array  # int64: each one's packed sum
     keys: Array  # float32
     ranking: Array  # int32: places in `bins`, in order
+    ranked: Array  # int32: `bins`, in that order
     running: Array  # int64: sums, added up in that order
 
 

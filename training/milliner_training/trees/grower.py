@@ -47,6 +47,8 @@ LOOK_AHEAD = 24
 
 _ROWS_WORTH_SHARING = 2048
 _MEMBERS_FOR_A_ROW = 32
+# A node with fewer than one row in this many has few of them on any cache line.
+_SCATTERED = 16
 
 
 class Growth(NamedTuple):
@@ -100,7 +102,7 @@ def make_growth(
     nodes = 2 * most_leaves(bins.rows, max_depth, max_leaves)
     room = max(int(bins.sizes.max()), LAST_BIN + 1, BUCKETS + 1) // FLAGS * FLAGS + 2 * FLAGS
     members = trees * min(nodes * room, _MEMBERS_FOR_A_ROW * bins.rows + room)
-    kinds = (np.int32, np.int64, np.float32, np.int32, np.int64)
+    kinds = (np.int32, np.int64, np.float32, np.int32, np.int32, np.int64)
     return Growth(
         max_depth=int(max_depth or bins.rows),
         max_leaves=int(max_leaves or 0),
@@ -174,7 +176,7 @@ def spans_of(growth: Growth, node: int, part: int) -> Array:
 def listed_for(growth: Growth, share: int) -> Listed:
     every, skip = growth.listed, share * growth.room
     bins, sums, keys = every.bins + skip, every.sums + skip, every.keys + skip
-    return Listed(bins, sums, keys, every.ranking + skip, every.running + skip)
+    return Listed(bins, sums, keys, every.ranking + skip, every.ranked + skip, every.running + skip)
 
 
 @routine()
@@ -260,15 +262,22 @@ def partition(bins: Bins, growth: Growth, part: int, parent: int) -> None:
         start, stop = own[span], own[span + 1]
         rows, spare = growth.order + start, growth.spare + part * growth.part_rows
         if node.column < bins.narrow:
-            place = node.column % bins.stride
-            values = bins.by_column + ((node.column - place) * bins.rows + place)
-            kept = _divide(rows, stop - start, values, bins.stride, goes_left, spare)
+            values, stride = narrow_column(bins, node.column, node.rows)
+            kept = _divide(rows, stop - start, values, stride, goes_left, spare)
         else:
             kept = _divide(rows, stop - start, wide_column(bins, node.column), 1, goes_left, spare)
         left[span], left[span + 1] = start, start + kept
         right[span], right[span + 1] = start + kept, stop
     for i in range(node.members):
         goes_left[members[i]] = False
+
+
+@routine()
+def narrow_column(bins: Bins, column: int, rows: int) -> tuple[Array, int]:
+    """Its start and stride. A few scattered rows are read from tiles, where columns share lines."""
+    is_scattered = rows * _SCATTERED < bins.rows
+    table, stride = (bins.tiles, bins.width) if is_scattered else (bins.by_column, bins.stride)
+    return table + bins.places[2 * column + is_scattered], stride
 
 
 @routine()

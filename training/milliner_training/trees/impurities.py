@@ -18,6 +18,7 @@ from milliner_training.trees.grower import (
     adopt,
     draw_column,
     listed_for,
+    narrow_column,
     partition,
     spans_of,
     wide_column,
@@ -52,6 +53,8 @@ AT_HAND = np.dtype(
 _BATCH = 4
 _FEW_ROWS = 6
 _LINE = 16
+# With fewer than one bin in this many occupied, they are cleared one by one.
+_SPARSE = 8
 _ROWS_WORTH_SHARING = 1024
 
 
@@ -243,15 +246,9 @@ def _search(bins: Bins, growth: Growth, state: Impurity, share: int, index: int)
             elif count > 1:
                 offer_cut(best, column, tally, listed, count, rule)
                 tried += 1
-            elif is_small and column < 64:
+            elif (is_small or growth.shares == 1) and column < 64:
                 node.constant |= 1 << column
-            if channels == 1:
-                for i in range(count):
-                    own[listed.bins[i]] = 0
-            else:
-                for i in range(count):
-                    for channel in range(channels):
-                        own[listed.bins[i] * channels + channel] = 0
+            _clear(own, channels, bins.sizes[column], listed.bins, count)
         if is_small and best.gain >= at_hand.perfect:
             return
 
@@ -277,10 +274,14 @@ def _tally(
             value = size * room + wide[rows[i]]
             seen[value] = True
             cells[value * channels + state.channel_of[i] * (channels > 1)] += state.amounts[i]
-    first, second = bins.by_column + batch[0] * bins.rows, bins.by_column + batch[1] * bins.rows
-    third, fourth = bins.by_column + batch[2] * bins.rows, bins.by_column + batch[3] * bins.rows
-    for i in range(count if size else 0):
-        row, amount = rows[i], state.amounts[i]
+    if not size:
+        return
+    first, stride = narrow_column(bins, batch[0], count)
+    second = narrow_column(bins, batch[min(1, size - 1)], count)[0]
+    third = narrow_column(bins, batch[min(2, size - 1)], count)[0]
+    fourth = narrow_column(bins, batch[size - 1], count)[0]
+    for i in range(count):
+        row, amount = rows[i] * stride, state.amounts[i]
         own = cells + state.channel_of[i] if channels > 1 else cells
         _count(own, seen, int(first[row]), channels, amount)
         if size > 1:
@@ -289,6 +290,20 @@ def _tally(
             _count(own, seen, 2 * room + int(third[row]), channels, amount)
         if size > 3:
             _count(own, seen, 3 * room + int(fourth[row]), channels, amount)
+
+
+@routine()
+def _clear(cells: Array, channels: int, size: int, occupied: Array, count: int) -> None:
+    if channels == 1:
+        for i in range(count):
+            cells[occupied[i]] = 0
+    elif size <= _SPARSE * count:
+        for i in range(size * channels):
+            cells[i] = 0
+    else:
+        for i in range(count):
+            for channel in range(channels):
+                cells[occupied[i] * channels + channel] = 0
 
 
 @routine()

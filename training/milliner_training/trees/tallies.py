@@ -77,8 +77,8 @@ def offer_set(
         score, place = best_cut(listed.running, count, 0, rule)
     else:
         for i in range(count):
-            listed.sums[i] = listed.bins[listed.ranking[i]]
-        score, place = _best_class_cut(tally, listed.sums, listed.running, count, 0, rule)
+            listed.ranked[i] = listed.bins[listed.ranking[i]]
+        score, place = _best_class_cut(tally, listed.ranked, listed.running, count, 0, rule)
     if score >= 0 and score * trust > best.gain:
         best.gain, best.column = score * trust, column
         record_set(best, members, listed, count, place, ordering.total)
