@@ -1,4 +1,8 @@
-"""A bounded queue of jobs that run in threads. Only the event loop's thread calls it."""
+"""A bounded queue of jobs that run in threads. Only the event loop's thread calls it.
+
+A job may wait `max_wait`, which lets a burst through. Under lasting overload so long a queue only
+makes every answer late, so it is kept short for as long as more work is refused than could be done.
+"""
 
 import asyncio
 import time
@@ -12,6 +16,8 @@ from msgspec import Struct
 from milliner_service.errors import Unavailable
 
 MAX_WAITING = 1024
+# Of `max_wait`, under lasting overload.
+_SHORT_SHARE = 1 / 30
 
 
 class Job(Struct, eq=False):
@@ -32,6 +38,8 @@ class Queue:
         self._running = 0
         self._recent: deque[float] = deque(maxlen=16)
         self._job_seconds = 0.0
+        # When the refused work would all be done, had a second queue like this one taken it.
+        self._refused_until = 0.0
 
     def submit(self, job: Job) -> None:
         if refusal := self.refusal():
@@ -41,11 +49,16 @@ class Queue:
             self._advance()
 
     def refusal(self) -> Unavailable | None:
-        """What a job would get now, if it would not be let in."""
+        """The refusal for a job that arrives now, if it is not to be let in."""
         now = time.monotonic()
         wait = max(self._expected_wait(), now - next(iter(self._waiting.values()), now))
-        full = len(self._waiting) >= MAX_WAITING or wait > self._max_wait
-        return self._overloaded() if full else None
+        swamped = self._refused_until - now > self._max_wait
+        limit = self._max_wait * (_SHORT_SHARE if swamped else 1)
+        if len(self._waiting) < MAX_WAITING and wait <= limit:
+            return None
+        until = max(self._refused_until, now) + self._job_seconds / self._width
+        self._refused_until = min(until, now + 1.5 * self._max_wait)
+        return self._overloaded()
 
     def withdraw(self, job: Job) -> bool:
         """Drop a job that has not started, and say whether it had not."""
@@ -57,7 +70,8 @@ class Queue:
         return len(self._waiting) * self._job_seconds / self._width
 
     def _overloaded(self) -> Unavailable:
-        wait = min(self._expected_wait(), 60)
+        # Callers who would all fit in the long queue cannot keep it short by retrying at this pace.
+        wait = min(max(self._expected_wait(), self._max_wait), 60)
         return Unavailable("The server has too much of this work waiting. Try again shortly.", wait)
 
     def _advance(self) -> None:
