@@ -36,7 +36,8 @@ class Queued(Struct):
 
 
 Encode: TypeAlias = Callable[[Served, Batch, Outputs], Reply]
-Shortcut: TypeAlias = Callable[["Call", Served], tuple[Batch, Encode] | None]
+Decoded: TypeAlias = tuple[Batch, Encode]
+Shortcut: TypeAlias = Callable[["Call", Served], Decoded | Queued]
 
 
 class Traits(Struct, frozen=True):
@@ -46,8 +47,8 @@ class Traits(Struct, frozen=True):
     scopes: tuple[str, ...] = ("predict",)
     # Whether a keyless server answers under any host name, as probes need.
     any_host: bool = False
-    # Decodes a request for a loaded table model on the event loop, in a millisecond at most, and
-    # says how to encode its answer; or gives None, and the view is called.
+    # Stands in for the view once the model is loaded, on the event loop. It decodes the request in
+    # a millisecond at most and says how to encode the answer, or else leaves it all to a queue.
     shortcut: Shortcut | None = None
     # The JSON for an error and its status, if the protocol has a shape of its own.
     error_body: Callable[[MillinerError, int], object] | None = None

@@ -32,6 +32,8 @@ from milliner_service.plane.catalog import POLL_SECONDS, Catalog
 from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
 from milliner_service.views import Service
 
+_LOOK_SECONDS = 0.05
+
 
 class Shared(NamedTuple):
     """What the master makes for its workers."""
@@ -97,21 +99,26 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         """Read the store once, and then go on reading it in threads."""
         keys = functools.partial(catalog.guarded, "keys", read_keys)
         first = asyncio.gather(asyncio.to_thread(keys), asyncio.to_thread(catalog.refresh, True))
-        await self._while(lambda: self._is_wanted() and not first.done())
+        while self._is_wanted() and not first.done():
+            await asyncio.wait([first], timeout=_LOOK_SECONDS)
+            self._keep_time()
         if not first.done():
             self._exit()
         for refresh in (keys, catalog.refresh):
             threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
 
     async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
-        """Wait, keeping the front's time and gunicorn's heartbeat."""
         last_tick = self._front.tick + most_seconds
         while condition() and self._front.tick < last_tick:
-            await asyncio.sleep(0.05)
-            if (now := time.monotonic()) >= self._next_second:
-                self._next_second = max(self._next_second + 1, now + 0.5)
-                self.notify()
-                self._front.next_second()
+            await asyncio.sleep(_LOOK_SECONDS)
+            self._keep_time()
+
+    def _keep_time(self) -> None:
+        """The front's, and gunicorn's heartbeat."""
+        if (now := time.monotonic()) >= self._next_second:
+            self._next_second = max(self._next_second + 1, now + 0.5)
+            self.notify()
+            self._front.next_second()
 
     def _is_wanted(self) -> bool:
         return bool(self.alive) and self._has_master()

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+import milliner
 from milliner_models.description import Description
 from milliner_models.publishing import publish
 from milliner_models.schema import Classification, ImageInput
@@ -67,9 +68,31 @@ def test_a_bad_file_names_its_row(server, instance, code):
     assert (error["code"], error["row"]) == (code, 1)
 
 
+def test_a_plain_file_gets_one_answer_on_the_queue_and_on_the_loop(server):
+    plain = saved(np.full((2, 2, 3), (0, 200, 0), np.uint8))
+    first = server.post(PREDICT, files={"file": plain}).json()
+    assert first["predictions"] == ["green"]
+    for _ in range(2):
+        assert server.post(PREDICT, data=plain).json() == first
+        assert server.predict("colour", [{"b64": base64.b64encode(plain).decode()}]).json() == first
+
+
+def test_the_client_sends_many_files_together_and_counts_their_rows(server):
+    client, files = milliner.Client(server.url), [RED, GREEN, BLUE] * 43
+    answer = client.predict("colour", files)
+    assert answer.predictions == ["red", "green", "blue"] * 43
+    assert answer.probabilities[-1] == pytest.approx(
+        client.predict("colour", BLUE).probabilities[0]
+    )
+    with pytest.raises(milliner.ServerError, match="Row 70") as refusal:
+        client.predict("colour", [*files[:70], b"text", RED])
+    assert refusal.value.row == 70
+
+
 def test_forms_are_checked(server):
     assert server.post(PREDICT, files={"picture": RED}).json()["field"] == "file"
     assert server.post(PREDICT, files=[("file", RED)] * 65).status_code == 413
+    assert server.post(PREDICT, files=[("other", RED)] * 300).status_code == 413
     cut = server.post(PREDICT, data=b"--x\r\n", headers={"Content-Type": "multipart/form-data"})
     assert cut.status_code == 400
 

@@ -100,7 +100,7 @@ class Front:
         if not shortcut or not target.name or b"content-encoding" in headers:
             return False
         served = self._catalog.loaded(target.name, target.version, headers.get(b"x-device-id"))
-        if served is None or served.readers is None:
+        if served is None or served.model is None:
             return False
         call.served = served
         try:
@@ -108,8 +108,9 @@ class Front:
         except Exception as error:
             self._finish(connection, call, error)
             return True
-        if decoded is None:
-            return False
+        if isinstance(decoded, Queued):
+            self._wait(connection, call, decoded, len(call.body))
+            return True
         batch, encode = decoded
         call.warnings, call.body = batch.warnings, b""
         if not self._turn.join(served, batch.values, (connection, call, served, batch, encode)):

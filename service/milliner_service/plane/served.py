@@ -14,18 +14,17 @@ from milliner_models.model import Model, load_model
 from milliner_models.schema import ImageInput, TableInput
 from milliner_models.store import Manifest, Store
 from milliner_service.decoding.csv_body import CsvReader
+from milliner_service.decoding.files import FileReader
 from milliner_service.decoding.instances import InstanceReader
 from milliner_service.decoding.scanner import Scanner
 from milliner_service.inference.table import TensorReader
 
-_TIMED_ROWS = 64
+# A model that takes longer than this for one row never runs on the event loop.
+_SLOW_SECONDS = 0.01
 
 
 def _load_described(store: Store, manifest: Manifest, threads: int) -> Model:
-    model = load_model(store, manifest, threads=threads)
-    dtype = np.uint8 if isinstance(model.input, ImageInput) else np.float32
-    model.run(np.zeros((1, *model.input.shape), dtype))
-    return model
+    return load_model(store, manifest, threads=threads)
 
 
 def _load_speech(store: Store, manifest: Manifest, threads: int) -> object:
@@ -34,7 +33,7 @@ def _load_speech(store: Store, manifest: Manifest, threads: int) -> object:
     return load_speech(store, manifest, threads)
 
 
-# For each runtime, what reads, verifies and warms up a version.
+# For each runtime, what reads and verifies a version.
 _LOADERS: dict[str, Callable[[Store, Manifest, int], Any]] = {
     "described": _load_described,
     "speech": _load_speech,
@@ -57,8 +56,9 @@ class Served:
         self.manifest, self.name, self.version = manifest, manifest.name, manifest.version
         self.version_text, self.max_rows = str(manifest.version), max_rows
         self.model: Any = None
-        # Set for a table model, once it is loaded.
+        # For a table model, and for one of pictures or sounds.
         self.readers: Readers | None = None
+        self.files: FileReader | None = None
         self.call_seconds = self.row_seconds = math.inf
         self.last_asked = time.monotonic()
         self._store, self._threads, self._loading = store, threads, threading.Lock()
@@ -67,24 +67,33 @@ class Served:
         with self._loading:
             if self.model is None:
                 model = _LOADERS[self.manifest.runtime](self._store, self.manifest, self._threads)
-                readers = None
-                if isinstance(self.manifest.input, TableInput):
-                    readers = _readers(Scanner(self.manifest.input, self.max_rows))
-                    rows = np.random.default_rng(0).random((_TIMED_ROWS, *model.input.shape), "f")
-                    self.call_seconds = _least_seconds(model, rows[:1])
-                    self.row_seconds = _least_seconds(model, rows) / _TIMED_ROWS
-                # The event loop takes readers as the sign that it may run the model.
-                self.model, self.readers = model, readers
+                if isinstance(model, Model):
+                    self._prepare(model)
+                # Last, since the event loop takes it as the sign that all is ready.
+                self.model = model
         return self
 
-
-def _readers(scanner: Scanner) -> Readers:
-    return Readers(InstanceReader(scanner), CsvReader(scanner), TensorReader(scanner))
+    def _prepare(self, model: Model) -> None:
+        """Warms the model up, and learns what it costs."""
+        source = model.input
+        if isinstance(source, TableInput):
+            scanner, count = Scanner(source, self.max_rows), 64
+            self.readers = Readers(
+                InstanceReader(scanner), CsvReader(scanner), TensorReader(scanner)
+            )
+        else:
+            self.files, count = FileReader(source, self._threads), 2
+        rows = np.random.default_rng(0).random((count, *source.shape), np.float32)
+        rows = (256 * rows).astype(np.uint8) if isinstance(source, ImageInput) else rows
+        self.call_seconds = _least_seconds(model, rows[:1])
+        if self.call_seconds < _SLOW_SECONDS:
+            self.row_seconds = _least_seconds(model, rows) / count
 
 
 def _least_seconds(model: Model, rows: Array) -> float:
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    # The first run may have had to load or compile something.
+    while len(times) < 2 or (len(times) < 4 and min(times) < _SLOW_SECONDS):
         start = time.perf_counter()
         model.run(rows)
         times.append(time.perf_counter() - start)

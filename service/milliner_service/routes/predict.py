@@ -1,40 +1,44 @@
 """`:predict`, in the shape that TensorFlow Serving and KServe clients speak."""
 
-import base64
 import re
-from typing import Any
+from functools import partial
+from urllib.parse import parse_qs
 
 import flask
 
 from milliner_models.batch import Batch, Outputs
-from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.errors import InvalidInput
 from milliner_models.imported import plain
 from milliner_models.model import plain_predictions
 from milliner_models.schema import SpeechInput, Tensors
+from milliner_service.decoding.files import encoded_files, read_form
 from milliner_service.decoding.instances import instances_in
 from milliner_service.decoding.parsing import parse_json
-from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
+from milliner_service.messages import Call, Decoded, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
-from milliner_service.settings import MAX_FILES
 from milliner_service.views import current_call, find_model, on_queue, traits
 
 blueprint = flask.Blueprint("v1", __name__)
 
 # Clients and curl often send no content type or a wrong one, so the bytes decide.
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,4096}(?:\{|\[\s{0,4096}[\[{\]\d-])")
-# What browsers put before the base64.
-_DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
+_JSON_TYPE = re.compile(rb"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
+_FORM_TYPE = re.compile(rb"\s*multipart/form-data", re.IGNORECASE)
+# What the event loop parses and decodes in well under a millisecond.
+_QUICK_BASE64_BYTES = 64 * 1024
 
 
-def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
-    assert served.readers
-    if _JSON_START.match(call.body):
-        batch = served.readers.json.scan(call.body, quickly=True)
-    elif b"json" in call.headers.get(b"content-type", b"").lower():
-        return None
-    else:
-        batch = served.readers.csv.scan(call.body, quickly=True)
-    return batch and (batch, answer)
+def shortcut(call: Call, served: Served) -> Decoded | Queued:
+    body, batch = call.body, None
+    if served.readers:
+        reader = served.readers.json if _is_json(call) else served.readers.csv
+        batch = reader.scan(body, quickly=True)
+    elif served.files and served.files.is_warm:
+        if not _is_json(call):
+            batch = served.files.scan([body])
+        elif len(body) <= _QUICK_BASE64_BYTES:
+            batch = served.files.scan(encoded_files(body))
+    return (batch, _answer) if batch else on_queue(served, partial(_predict, call, served))
 
 
 @blueprint.post("/v1/models/<name>:predict")
@@ -42,24 +46,25 @@ def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
 @blueprint.post("/v1/models/<name>/labels/<version>:predict")
 @traits(shortcut=shortcut)
 def predict(name: str, version: int | str | None = None) -> Queued:
-    served, call, request = find_model(name, version), current_call(), flask.request
-    files, language = _uploads(call.body), request.args.get("language")
-    if files and isinstance(served.manifest.input, SpeechInput):
-        language = language or request.form.get("language")
-
-    def work() -> Reply:
-        if isinstance(served.manifest.input, SpeechInput):
-            return _transcribe(served, files or _encoded_files(call.body), language)
-        if isinstance(served.manifest.input, Tensors):
-            return _run_imported(served, call.body)
-        batch = _batch(served, files, call.body)
-        call.warnings = batch.warnings
-        return answer(served, batch, served.model.run(batch.values))
-
-    return on_queue(served, work)
+    served = find_model(name, version)
+    return on_queue(served, partial(_predict, current_call(), served))
 
 
-def answer(served: Served, batch: Batch, outputs: Outputs) -> Reply:
+def _predict(call: Call, served: Served) -> Reply:
+    if not call.body:
+        raise InvalidInput("The request has no body.", code="invalid_body")
+    if isinstance(served.manifest.input, Tensors):
+        return _run_imported(served, call.body)
+    files, language = _uploads(call)
+    if isinstance(served.manifest.input, SpeechInput):
+        language = parse_qs(call.target.query).get("language", [language])[0]
+        return _transcribe(served, files or encoded_files(call.body), language)
+    batch = _batch(served, files, call.body)
+    call.warnings = batch.warnings
+    return _answer(served, batch, served.model.run(batch.values))
+
+
+def _answer(served: Served, batch: Batch, outputs: Outputs) -> Reply:
     output = served.model.output
     content = {
         "model": served.name,
@@ -75,54 +80,31 @@ def answer(served: Served, batch: Batch, outputs: Outputs) -> Reply:
     return json_reply(content)
 
 
-def _uploads(body: bytes) -> list[bytes]:
-    """The files that a body is or holds; none if it is JSON."""
-    if not body:
-        raise InvalidInput("The request has no body.", code="invalid_body")
-    if _JSON_START.match(body):
-        return []
-    if flask.request.mimetype != "multipart/form-data":
-        return [] if flask.request.is_json else [body]
-    files = [file.read() for file in flask.request.files.getlist("file")]
+def _is_json(call: Call) -> bool:
+    content_type = call.headers.get(b"content-type", b"")
+    return bool(_JSON_START.match(call.body) or _JSON_TYPE.match(content_type))
+
+
+def _uploads(call: Call) -> tuple[list[bytes], str | None]:
+    """The files that a body is or holds, none if it is JSON; and the language that a form names."""
+    if _is_json(call):
+        return [], None
+    if not _FORM_TYPE.match(content_type := call.headers.get(b"content-type", b"")):
+        return [call.body], None
+    fields, files = read_form(call.body, content_type.decode("latin-1"))
     if not files:
         message = "The form has no file in a field called 'file'."
         raise InvalidInput(message, code="invalid_body", field="file")
-    if len(files) > MAX_FILES:
-        raise TooLarge(f"The request has {len(files):,} files; the limit is {MAX_FILES}.")
-    return files
+    return files, fields.get("language")
 
 
 def _batch(served: Served, files: list[bytes], body: bytes) -> Batch:
-    if served.readers is None:
-        from milliner_models.media.examples import media_batch
-
-        return media_batch(files or _encoded_files(body), served.model.input)
-    if not files:
-        return served.readers.json.read(body)
+    if served.files:
+        return served.files.read(files or encoded_files(body))
+    assert served.readers
     if len(files) > 1:
         raise InvalidInput("Send one table file in a request.", code="invalid_body", field="file")
-    return served.readers.csv.read(files[0])
-
-
-def _encoded_files(body: bytes) -> list[bytes]:
-    instances = instances_in(parse_json(body), MAX_FILES)
-    return [_decoded(instance, row) for row, instance in enumerate(instances)]
-
-
-def _decoded(instance: Any, row: int) -> bytes:
-    """`{"b64": ...}`, or that under any one key, as TensorFlow Serving's examples have it."""
-    if isinstance(instance, dict) and len(instance) == 1 and "b64" not in instance:
-        (instance,) = instance.values()
-    text = instance.get("b64") if isinstance(instance, dict) else None
-    if not isinstance(text, str):
-        message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
-        raise InvalidInput(message, code="invalid_row", row=row)
-    digits = "".join(_DATA_URL.sub("", text).split()).rstrip("=")
-    try:
-        return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
-    except ValueError:
-        message = f"Row {row}, field 'b64': the text is not base64."
-        raise InvalidInput(message, code="invalid_value", row=row, field="b64") from None
+    return served.readers.csv.read(files[0]) if files else served.readers.json.read(body)
 
 
 def _run_imported(served: Served, body: bytes) -> Reply:

@@ -13,14 +13,14 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch, Outputs
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.schema import AudioInput, Classification, ImageInput, SpeechInput, Tensors
+from milliner_models.schema import AudioInput, Classification, SpeechInput, Tensors
 from milliner_models.tensors import as_tensor, bad_tensor, labels_of
 from milliner_service.decoding.parsing import parse_json
 from milliner_service.decoding.scanner import QUICK_BYTES
 from milliner_service.inference.replies import encode
 from milliner_service.inference.requests import HEADER, Sent, Wanted, decode, json_length
 from milliner_service.inference.signature import as_parameter, inputs_of, outputs_of
-from milliner_service.messages import Call, Encode, Queued, Reply, json_reply
+from milliner_service.messages import Call, Decoded, Queued, Reply, json_reply
 from milliner_service.plane.served import Served
 from milliner_service.settings import MAX_FILES
 from milliner_service.views import (
@@ -90,14 +90,18 @@ def model_ready(name: str, version: int | str | None = None) -> Reply | Queued:
     return ready if served.model else on_queue(served, lambda: ready)
 
 
-def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
-    assert served.readers
-    body, header = call.body, call.headers.get(_HEADER)
-    if len(body) > QUICK_BYTES or json_length(body, header) > _QUICK_JSON_BYTES:
-        return None
-    tensors, wanted = decode(body, header)
-    batch = served.readers.tensors.scan(tensors, quickly=True)
-    return batch and (batch, partial(_answer, wanted))
+def shortcut(call: Call, served: Served) -> Decoded | Queued:
+    body, header, batch = call.body, call.headers.get(_HEADER), None
+    small = len(body) <= QUICK_BYTES and json_length(body, header) <= _QUICK_JSON_BYTES
+    if small and (served.readers or served.files):
+        tensors, wanted = decode(body, header)
+        if served.readers:
+            batch = served.readers.tensors.scan(tensors, quickly=True)
+        elif header:
+            batch = _media_batch(served, tensors, quickly=True)
+        if batch:
+            return batch, partial(_answer, wanted)
+    return on_queue(served, partial(_infer, call, served))
 
 
 @blueprint.post("/v2/models/<name>/infer")
@@ -105,26 +109,24 @@ def shortcut(call: Call, served: Served) -> tuple[Batch, Encode] | None:
 @blueprint.post("/v2/models/<name>/versions/<version>/infer")
 @traits(shortcut=shortcut)
 def infer(name: str, version: int | str | None = None) -> Queued:
-    served, call = find_model(name, version), current_call()
-    source = served.manifest.input
+    served = find_model(name, version)
+    return on_queue(served, partial(_infer, current_call(), served))
 
-    def work() -> Reply:
-        tensors, wanted = decode(call.body, call.headers.get(_HEADER))
-        if isinstance(source, Tensors):
-            arrays = {name: tensor.array() for name, tensor in tensors.items()}
-            return _imported_answer(wanted, served, served.model.run(arrays))
-        if isinstance(source, SpeechInput):
-            texts = served.model.predict(_files(*_only(tensors))).predictions
-            return encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
-        if isinstance(source, ImageInput | AudioInput):
-            batch = _media_batch(*_only(tensors), source)
-        else:
-            assert served.readers
-            batch = served.readers.tensors.read(tensors)
-        call.warnings = batch.warnings
-        return _answer(wanted, served, batch, served.model.run(batch.values))
 
-    return on_queue(served, work)
+def _infer(call: Call, served: Served) -> Reply:
+    tensors, wanted = decode(call.body, call.headers.get(_HEADER))
+    if isinstance(served.manifest.input, Tensors):
+        arrays = {name: tensor.array() for name, tensor in tensors.items()}
+        return _imported_answer(wanted, served, served.model.run(arrays))
+    if isinstance(served.manifest.input, SpeechInput):
+        texts = served.model.predict(_files(*_only(tensors))).predictions
+        return encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
+    batch = (
+        served.readers.tensors.read(tensors) if served.readers else _media_batch(served, tensors)
+    )
+    assert batch
+    call.warnings = batch.warnings
+    return _answer(wanted, served, batch, served.model.run(batch.values))
 
 
 def _only(tensors: dict[str, Sent]) -> tuple[str, Array]:
@@ -145,11 +147,14 @@ def _files(name: str, tensor: Array) -> list[bytes]:
     return files
 
 
-def _media_batch(name: str, tensor: Array, source: ImageInput | AudioInput) -> Batch:
-    from milliner_models.media.examples import media_batch
-
+def _media_batch(served: Served, tensors: dict[str, Sent], quickly: bool = False) -> Batch | None:
+    assert served.files
+    (name, tensor), source = _only(tensors), served.model.input
     if tensor.dtype == object:
-        return media_batch(_files(name, tensor), source)
+        files = _files(name, tensor)
+        if not quickly:
+            return served.files.read(files)
+        return served.files.scan(files) if served.files.is_warm else None
     if tensor.shape[1:] != source.shape:
         raise bad_tensor(name, f"must hold files, or have the shape {[-1, *source.shape]}")
     values = as_tensor(tensor, inputs_of(source)[0]["datatype"], name)
