@@ -223,7 +223,7 @@ def _bodies(model: ModelInfo, examples: Any) -> Iterable[tuple[int, Body]]:
     if isinstance(examples, list) or not isinstance(source, TableInput):
         return pieces(examples, limits, json_body)
     texts = sum(column.type != "number" for column in source.columns)
-    limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // (texts + 1)))
+    limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // max(texts, 1)))
     return pieces(examples, limits, partial(tensors.table_body, source.columns, model.output))
 
 

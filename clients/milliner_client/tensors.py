@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
-from types import NoneType
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from milliner_client.bodies import Body, Limits, as_json, file_body, json_body
+from milliner_client.frames import numbers_of, texts_of
 from milliner_client.transport import decoded
-from milliner_models.inputs import file_content, is_frame, plain_cell
-from milliner_models.matching import as_category
+from milliner_models.inputs import file_content, is_frame
 from milliner_models.predictions import Notice, Predictions
 from milliner_models.schema import AnyOutput, Classification, Column, Features, Multilabel
+from milliner_models.tensors import BLOCKS
 
 # Every server's limit, and a size past which a request's own cost counts for nothing.
 _MOST_FILES, _ENOUGH_BYTES = 64, 4 << 20
 # More than the JSON before the files can take.
 _JSON_BYTES = 512
-# A tenth of the most values that a server takes as JSON tensors.
-MOST_TEXTS = 200_000
+# Every server's limit.
+MOST_TEXTS = 2_000_000
 
 
 class _Output(Struct):
@@ -41,34 +41,32 @@ class _Reply(Struct):
 
 def table_body(columns: Sequence[Column], output: AnyOutput, rows: Any) -> Body:
     """A frame or an array. It goes as JSON if its names or its types leave the server work."""
-    places: dict[str, list[Any]] = {"number": [], "category": [], "date": []}
+    places: dict[str, list[Any]] = {}
     framed = is_frame(rows)
     for place, column in enumerate(columns):
-        places[column.type].append(column.name if framed else place)
+        places.setdefault(column.type, []).append(column.name if framed else place)
     if framed:
         names = set(rows.columns)
         fits = len(names) == len(rows.columns) and all(column.name in names for column in columns)
     else:
         fits = type(rows) is np.ndarray and rows.shape[1:] == (len(columns),)
+        fits = fits and rows.dtype.kind in "fiuUO"
     if not fits:
         return json_body(rows)
-    inputs, data = [], b""
-    if places["number"]:
-        # float32 would merge the values of a column that has an offset.
-        wide = any(column.offset for column in columns if column.type == "number")
-        if (numbers := _numbers(rows, places["number"])) is None:
+    # float32 would merge the values of a column that has an offset.
+    wide = any(column.offset for column in columns if column.type == "number")
+    inputs, parts = [], []
+    for kind, at in places.items():
+        if kind == "number":
+            datatype = "FP64" if wide else "FP32"
+            data = numbers_of(rows, at, "<f8" if wide else "<f4")
+        else:
+            datatype, data = "BYTES", texts_of(rows, at, kind == "date")
+        if data is None:
             return json_body(rows)
-        with np.errstate(over="ignore"):
-            data = numbers.astype("<f8" if wide else "<f4", "C", copy=False).tobytes()
-        inputs.append(_binary("numbers", "FP64" if wide else "FP32", numbers.shape, len(data)))
-    for kind, name in (("category", "categories"), ("date", "dates")):
-        texts = [_texts(rows[at] if framed else rows[:, at], kind) for at in places[kind]]
-        if None in texts:
-            return json_body(rows)
-        if texts:
-            tensor = {"name": name, "datatype": "BYTES", "shape": [len(rows), len(texts)]}
-            inputs.append(tensor | {"data": list(zip(*texts, strict=True))})
-    return _body(inputs, output, [data])
+        inputs.append(_binary(BLOCKS[kind], datatype, [len(rows), len(at)], len(data)))
+        parts.append(data)
+    return _body(inputs, output, parts)
 
 
 def file_bodies(
@@ -107,34 +105,6 @@ def predictions_in(content: bytes, json_length: int, output: AnyOutput) -> Predi
     )
 
 
-def _numbers(rows: Any, at: list[Any]) -> Any:
-    """These columns as a matrix with NaN for gaps, if they are all typed as numbers."""
-    if not is_frame(rows):
-        chosen = rows if len(at) == rows.shape[1] else rows[:, at]
-        return chosen if rows.dtype.kind in "fiu" else None
-    chosen = rows if list(rows.columns) == at else rows[at]
-    if hasattr(rows, "iloc"):
-        typed = all(dtype.kind in "fiu" for dtype in set(chosen.dtypes))
-        return chosen.to_numpy(float, na_value=np.nan) if typed else None
-    kinds = {type(dtype) for dtype in chosen.dtypes}
-    return chosen.to_numpy() if all(k.is_float() or k.is_integer() for k in kinds) else None
-
-
-def _texts(column: Any, kind: str) -> list[Any] | None:
-    """A column as text and gaps, if it holds only what its kind can be spelled from."""
-    cells: list[Any] = column.tolist() if hasattr(column, "tolist") else column.to_list()
-    if {str, NoneType}.issuperset(map(type, cells)):
-        return cells
-    cells = list(map(plain_cell, cells))
-    others = set(map(type, cells)) - {str, NoneType}
-    if others and (kind == "date" or not others <= {bool, int, float}):
-        return None
-    # How a fraction is spelled depends on whether it was a float32.
-    if float in others and any(type(cell) is float and not cell.is_integer() for cell in cells):
-        return None
-    return [None if cell is None else as_category(cell) for cell in cells] if others else cells
-
-
 def _files_body(files: list[bytes], output: AnyOutput) -> Body:
     if len(files) == 1:
         return file_body(files[0])
@@ -147,7 +117,7 @@ def _binary(name: str, datatype: str, shape: Sequence[int], size: int) -> dict[s
     return {"name": name, "datatype": datatype, "shape": shape, "parameters": parameters}
 
 
-def _body(inputs: list[dict[str, Any]], output: AnyOutput, data: list[bytes]) -> Body:
+def _body(inputs: list[dict[str, Any]], output: AnyOutput, data: Sequence[Any]) -> Body:
     outputs: list[object] = [{"name": "prediction"}]
     if isinstance(output, Classification | Multilabel):
         outputs.append({"name": "probabilities", "parameters": {"binary_data": True}})

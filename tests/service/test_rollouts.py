@@ -11,7 +11,7 @@ import pytest
 from milliner_models.store import rollout
 from milliner_service.plane.catalog import Catalog
 from tests.support.ports import eventually
-from tests.support.served import add_constant, post, steady_calls
+from tests.support.served import ROW, add_constant, post, steady_calls
 from tests.support.server import serving
 
 
@@ -137,7 +137,7 @@ def test_a_store_filled_again_is_read_again(store, catalog):
     add_constant(store, "one", 7)
     catalog.refresh(patient=True)
     served = catalog.find("one", None, None)
-    assert served.model.run(served.readers.json.read(b'{"instances":[[1]]}').values).prediction == [7]
+    assert served.model.run(served.readers.json.read(ROW).values).prediction == [7]
 
 
 def test_readiness_needs_a_model_only_if_one_is_wanted(store, catalog):

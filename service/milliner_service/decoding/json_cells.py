@@ -110,7 +110,7 @@ def scan_list(
     return GAVE_UP
 
 
-@routine()
+@routine(inline=True)
 def _key(text: bytes, at: int, owner: int, keys: Array) -> tuple[int, int]:
     """Where a key's value starts, or -1; and the key's number, or -1 if it is surely another."""
     end = string_end(text, at + 1) if text[u64(at)] == QUOTE else -1
@@ -181,7 +181,7 @@ def _row(
     return skip_space(text, at + 1), count
 
 
-@routine()
+@routine(inline=True)
 def _value(
     text: bytes, at: int, column: int, traits: Array, table: Array
 ) -> tuple[int, np.float32, bool]:

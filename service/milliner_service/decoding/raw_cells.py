@@ -90,14 +90,14 @@ def scan_numbers(matrix: Array, places: Array, traits: Array, values: Array, odd
     return count
 
 
-@routine()
+@routine(inline=True)
 def _number(text: bytes, at: int, column: int, traits: Array) -> tuple[int, np.float32]:
     if column >= 0 and int(traits[u64(column), 0]) & NUMBER:
         return number_at(text, at, traits[u64(column), 1])
     return -1, np.float32(np.nan)
 
 
-@routine()
+@routine(inline=True)
 def _text(
     text: bytes, start: int, end: int, column: int, traits: Array, table: Array
 ) -> tuple[np.float32, bool]:

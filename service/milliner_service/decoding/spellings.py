@@ -43,7 +43,7 @@ def _spelt(text: str, number: int) -> Iterator[tuple[bytes, int]]:
         yield spelling.encode(), number | ESCAPED * (spelling != text)
 
 
-@routine()
+@routine(inline=True)
 def _hash(text: bytes, start: int, end: int, owner: int) -> int:
     mixed = u64(owner) * _MIXER
     while start < end:
@@ -57,7 +57,7 @@ def _hash_of(text: bytes, end: int, owner: int) -> int:
     return _hash(text, 0, end, owner)
 
 
-@routine()
+@routine(inline=True)
 def look_up(text: bytes, start: int, end: int, owner: int, table: Array) -> int:
     """The value that `table` has for this owner and these bytes, or -1.
 

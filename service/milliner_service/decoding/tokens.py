@@ -46,7 +46,7 @@ def _trailing_zeros(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-@routine()
+@routine(inline=True)
 def word_at(text: bytes, at: int, end: int) -> Any:
     """Eight bytes, the first lowest, with zeros from `end` on. `text` has at least eight."""
     last = len(text) - 8
@@ -54,14 +54,14 @@ def word_at(text: bytes, at: int, end: int) -> Any:
     return word if end - at >= 8 else word & ((u64(1) << u64(8 * (end - at))) - u64(1))
 
 
-@routine()
+@routine(inline=True)
 def skip_space(text: bytes, at: int) -> int:
     while text[u64(at)] <= 32 and (0x100002600 >> text[u64(at)]) & 1:
         at += 1
     return at
 
 
-@routine()
+@routine(inline=True)
 def string_end(text: bytes, at: int) -> int:
     """The place of the quote that closes a string whose content starts at `at`, or -1."""
     while at < len(text):
@@ -78,7 +78,7 @@ def string_end(text: bytes, at: int) -> int:
     return -1
 
 
-@routine()
+@routine(inline=True)
 def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
     """Append a run of digits to `whole`, which sticks at 2 ** 63 if they are too many."""
     while True:
@@ -97,7 +97,7 @@ def _digits(text: bytes, at: int, whole: Any) -> tuple[int, Any]:
         at += 8
 
 
-@routine()
+@routine(inline=True)
 def number_at(text: bytes, at: int, offset: float) -> tuple[int, Any]:
     """Where a number ends, or -1 if there is none, and its value less `offset` as a float32.
 

@@ -25,7 +25,7 @@ def traits_of(column: Column) -> tuple[float, float]:
     return flags + OPTIONAL * column.optional, column.offset
 
 
-@routine()
+@routine(inline=True)
 def note(odd: Array, count: int, row: int, column: int, start: int, end: int) -> int:
     odd[u64(count), 0], odd[u64(count), 1] = row, column
     odd[u64(count), 2], odd[u64(count), 3] = start, end

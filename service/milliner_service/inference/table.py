@@ -11,11 +11,9 @@ from milliner_models.batch import Batch
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.rows import Cell
 from milliner_models.schema import Column
-from milliner_models.tensors import as_tensor, bad_tensor
+from milliner_models.tensors import BLOCKS, as_tensor, bad_tensor
 from milliner_service.decoding.scanner import QUICK_ODD_CELLS, Scanner
 from milliner_service.inference.requests import Sent
-
-_BLOCKS = {"number": "numbers", "category": "categories", "date": "dates"}
 
 # Each is compared with the name of every absent column, which is slow.
 _MOST_SPARE_TENSORS = 100
@@ -34,9 +32,9 @@ class _Block(NamedTuple):
 
 def blocks_of(columns: Sequence[Column]) -> dict[str, list[int]]:
     """The inputs that a table model declares, each with the places of its columns."""
-    blocks: dict[str, list[int]] = {name: [] for name in _BLOCKS.values()}
+    blocks: dict[str, list[int]] = {name: [] for name in BLOCKS.values()}
     for place, column in enumerate(columns):
-        blocks[_BLOCKS[column.type]].append(place)
+        blocks[BLOCKS[column.type]].append(place)
     return {name: places for name, places in blocks.items() if places}
 
 

@@ -1,0 +1,88 @@
+"""Columns of a pandas or Polars frame, or of an array, as the bytes of a binary tensor.
+
+Each function takes the columns' names or places, and gives None if their types do not suit it.
+"""
+
+import contextlib
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from milliner_models.arrays import Array
+from milliner_models.inputs import is_frame, plain_cell
+from milliner_models.matching import as_category
+
+# Texts are joined by the room for their lengths, which are then filled in all at once.
+_NO_LENGTH = "\0\0\0\0"
+_POLARS_TEXTS = {"String", "Categorical", "Enum", "Date", "Datetime", "Null"}
+
+
+def numbers_of(rows: Any, at: list[Any], dtype: str) -> Array | None:
+    """With NaN for gaps."""
+    if not is_frame(rows):
+        matrix = rows if len(at) == rows.shape[1] else rows[:, at]
+        if rows.dtype.kind not in "fiu":
+            return None
+    elif hasattr(rows, "iloc"):
+        chosen = rows if rows.columns.tolist() == at else rows[at]
+        kinds = set(chosen.dtypes.tolist())
+        if not all(kind.kind in "fiu" for kind in kinds):
+            return None
+        plain = all(isinstance(kind, np.dtype) for kind in kinds)
+        matrix = chosen.to_numpy() if plain else chosen.to_numpy(float, na_value=np.nan)
+    else:
+        chosen = rows[at]
+        if not all(kind.is_float() or kind.is_integer() for kind in _kinds(chosen)):
+            return None
+        matrix = chosen.to_numpy()
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(matrix, dtype).reshape(-1).view(np.uint8)
+
+
+def texts_of(rows: Any, at: list[Any], are_dates: bool) -> Array | None:
+    """With "" for gaps."""
+    is_polars = is_frame(rows) and not hasattr(rows, "iloc")
+    joined = (_joined_by_polars if is_polars else _joined)(rows, at, are_dates)
+    if joined is None:
+        return None
+    try:
+        data = np.frombuffer(bytearray(_NO_LENGTH + joined, "utf-8"), np.uint8)
+    except UnicodeEncodeError:
+        return None
+    zeros = np.flatnonzero(data == 0)
+    if len(zeros) != 4 * len(rows) * len(at):  # some text has a zero of its own
+        return None
+    lengths = np.diff(zeros[::4], append=len(data)) - 4
+    data[zeros] = lengths.astype("<u4").view(np.uint8)
+    return data
+
+
+def _kinds(polars_frame: Any) -> set[Any]:
+    return set(map(type, polars_frame.dtypes))
+
+
+def _joined_by_polars(rows: Any, at: list[str], are_dates: bool) -> str | None:
+    import polars as pl
+
+    chosen = rows[at]
+    others = [kind for kind in _kinds(chosen) if kind.__name__ not in _POLARS_TEXTS]
+    if others and (are_dates or not all(k.is_integer() or k is pl.Boolean for k in others)):
+        return None
+    lines = pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator=_NO_LENGTH)
+    return str(chosen.select(lines.str.join(_NO_LENGTH)).item())
+
+
+def _joined(rows: Any, at: list[Any], are_dates: bool) -> str | None:
+    cells = (rows[at].to_numpy(object) if is_frame(rows) else rows[:, at]).ravel().tolist()
+    with contextlib.suppress(TypeError):
+        return _NO_LENGTH.join(cells)
+    cells = [cell if type(cell) is str else plain_cell(cell) for cell in cells]
+    others = set(map(type, cells)) - {str, NoneType}
+    if others and (are_dates or not others <= {bool, int, float}):
+        return None
+    # How a fraction is spelled depends on whether it was a float32.
+    if float in others and any(type(cell) is float and not cell.is_integer() for cell in cells):
+        return None
+    spelled = (c if type(c) is str else "" if c is None else as_category(c) for c in cells)
+    return _NO_LENGTH.join(spelled)
