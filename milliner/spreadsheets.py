@@ -15,10 +15,11 @@ _NUMBER = r"^\s*[+-]?([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)?%?\s*$"
 def csv_bytes(columns: Sequence[pl.Series], header: bool) -> bytes:
     """Text that a spreadsheet would run as a formula is written after an apostrophe."""
     file = io.BytesIO()
-    names = [pl.Series([column.name]) for column in columns] if header else []
-    for part in filter(None, (names, columns)):
-        frame = pl.DataFrame([_inert(cells).alias(str(place)) for place, cells in enumerate(part)])
-        frame.write_csv(file, include_header=False)
+    if header:
+        names = _inert(pl.Series([column.name for column in columns]))
+        names.to_frame().transpose().write_csv(file, include_header=False)
+    frame = pl.DataFrame([_inert(cells).alias(str(place)) for place, cells in enumerate(columns)])
+    frame.write_csv(file, include_header=False)
     return file.getvalue()
 
 
@@ -28,6 +29,8 @@ def _inert(column: pl.Series) -> pl.Series:
         column = pl.Series(texts, dtype=pl.String)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
+    if isinstance(levels := column.dtype, pl.Enum):
+        return _inert(levels.categories).gather(column.to_physical())
     column = column.cast(pl.String)
     risky = column.str.contains(_FORMULA)
     if not risky.any():

@@ -5,10 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from milliner_models.batch import Batch
+from milliner_models.collector import collector_paused
 from milliner_models.description import Description
 from milliner_models.engines import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import as_examples, file_content, is_array, is_file, is_frame
+from milliner_models.inputs import (
+    as_examples,
+    file_content,
+    is_array,
+    is_columns,
+    is_file,
+    is_frame,
+)
 from milliner_models.machine import usable_cores
 from milliner_models.model import Model, load_model, model_of, plain_predictions
 from milliner_models.predictions import Predictions
@@ -40,15 +48,18 @@ class LocalModel:
         return LocalModel(model_of(description, engine, usable_cores()), path.stem, None)
 
     def predict(self, rows: Any) -> Predictions:
-        """`rows` is dicts, lists, a NumPy array or a data frame; or paths, open files or bytes."""
+        """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes."""
         batch = self._batch(rows)
         outputs, output = self._run(batch.values), self.output
+        with collector_paused():
+            predictions = plain_predictions(outputs, output)
+            chances = None if outputs.probabilities is None else outputs.probabilities.tolist()
         return Predictions(
             model=self.name,
             version=self.version,
-            predictions=plain_predictions(outputs, output),
+            predictions=predictions,
             classes=[*output.classes] if isinstance(output, Classification | Multilabel) else None,
-            probabilities=None if outputs.probabilities is None else outputs.probabilities.tolist(),
+            probabilities=chances,
             warnings=batch.warnings,
         )
 
@@ -60,6 +71,8 @@ class LocalModel:
             if is_frame(examples) or not all(map(is_file, examples)):
                 raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
             return media_batch(list(map(file_content, examples)), self.input, usable_cores())
+        if is_columns(rows):
+            return self._encoder.encode_frame(rows)
         if not isinstance(examples, list):
             return self._encoder.encode_frame(examples)
         if len(examples) == 1 and is_file(examples[0]):

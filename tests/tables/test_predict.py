@@ -1,6 +1,7 @@
 """`milliner predict`."""
 
 import csv
+import gc
 import gzip
 import io
 import json
@@ -10,6 +11,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -73,6 +75,14 @@ def test_every_row_is_answered_in_order_whatever_the_chunks(tmp_path, monkeypatc
     assert [row[1].removeprefix("'") for row in rows] == expected.predictions
     assert {row[1] for row in rows} == {"'=big()", "small"}
     np.testing.assert_allclose(np.array(rows)[:, 2:].astype(float), expected.probabilities, 0, 1e-6)
+
+
+def test_python_takes_a_table_in_any_form():
+    predict, columns = milliner.load("label").predict, TABLE.to_dict(as_series=False)
+    expected = predict(TABLE.to_dicts())
+    for form in (TABLE, TABLE.lazy(), columns, pd.DataFrame(columns), "rows.csv"):
+        assert predict(form) == expected
+    assert gc.isenabled()
 
 
 def test_regression_multilabel_and_the_other_engine():

@@ -58,6 +58,8 @@ def test_a_column_in_one_unit_is_of_numbers(cells, unit, values):
     assert (
         first_values(csv(cells), dataset) == [in_unit(cell, unit) for cell in cells[:2]] == values
     )
+    as_json = encode_frame([[cell, 0] for cell in cells[:2]], dataset.input)
+    assert as_json.values[:, 0].tolist() == values
     assert f"{cells[0]!r} is read as {values[0]}" in dataset.notes[0]
 
 
@@ -97,6 +99,8 @@ def test_a_model_trained_on_a_spreadsheets_days_takes_both_spellings(name, types
     assert dataset.input.columns[0].type == "date" and "read as 2023-07-16" in dataset.notes[0]
     for cells in (SERIALS, DATES, [SERIALS[0], DATES[1]]):
         assert first_values(csv(cells, name), dataset) == [19_554, 19_631.5]
+    as_json = encode_frame([[SERIALS[0], 0], [DATES[1], 0]], dataset.input)
+    np.testing.assert_array_equal(as_json.values[:, 0], dataset.examples.X[:2, 0])
     again = trained(csv(DATES, name), inherit=(dataset.input, dataset.output))
     assert again.input.columns[0].unit == "spreadsheet days"
 

@@ -93,9 +93,10 @@ class _Parser:
             for place in range(len(self.names))
         }
         try:
-            return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
+            frame = pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
+        return frame.rechunk()
 
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.

@@ -4,9 +4,8 @@ import io
 import logging
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import IO
 
 import fastexcel
 import numpy as np
@@ -19,6 +18,8 @@ from milliner_models.tables.table import Table
 
 # A cell's place, unless it is empty and so closes its own tag.
 _CELL = r"""\sr=["']([A-Za-z]+)([0-9]+)["'][^<>/]*>"""
+# A sheet with no cell past column Z or row 999,999 is within the limit.
+_FAR = r"""r=["']([A-Za-z]{2}|[A-Za-z][0-9]{7})"""
 _ROUNDED = r"^-?0$|^-?[0-9]+\.[0-9]{7,9}$"
 
 # It warns of every empty column.
@@ -76,16 +77,24 @@ def _check_size(archive: zipfile.ZipFile) -> None:
     unpacked = sum(member.file_size for member in archive.infolist())
     limits.check(unpacked, limits.WORKBOOK_BYTES, "bytes when unpacked")
     for name in archive.namelist():
-        if "sheet" in name.lower():
-            with archive.open(name) as sheet:
-                limits.check(_area(sheet), limits.PADDED_CELLS, "cells up to a sheet's last one")
+        if "sheet" in name.lower() and any(t.str.contains(_FAR)[0] for t in _texts(archive, name)):
+            area = _area(_texts(archive, name))
+            limits.check(area, limits.PADDED_CELLS, "cells up to a sheet's last one")
 
 
-def _area(sheet: IO[bytes]) -> int:
+def _texts(archive: zipfile.ZipFile, name: str) -> Iterator[pl.Series]:
+    """A member in pieces that overlap, each as one cell for Polars to search."""
+    with archive.open(name) as member:
+        tail = b""
+        while block := member.read(1 << 22):
+            yield pl.Series([(tail + block).decode("latin-1")])
+            tail = block[-200:]
+
+
+def _area(texts: Iterator[pl.Series]) -> int:
     """A sheet is loaded as a full rectangle, so one stray cell in a far corner can fill memory."""
-    rows, columns, tail = 0, 0, b""
-    while block := sheet.read(1 << 22):
-        text, tail = pl.Series([(tail + block).decode("latin-1")]), block[-200:]
+    rows, columns = 0, 0
+    for text in texts:
         places = text.str.extract_all(_CELL)[0].str.extract_groups(_CELL).struct
         rows = max([rows, *places[1].cast(pl.Float64).clip(0, 2**32).cast(pl.Int64).top_k(1)])
         columns = max([columns, *map(_column_number, places[0].str.head(8).unique())])

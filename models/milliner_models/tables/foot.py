@@ -14,8 +14,8 @@ from milliner_models.matching import fold
 from milliner_models.tables.empty_rows import EmptyRows, filled_height, is_filled
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import Table
+from milliner_models.words import TOTALS
 
-_LABELS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal")
 _AMOUNT = re.compile(r"\W*\d[\d\WeE]*")
 _FOOT_ROWS = 12
 _MOST_WAITING_CHUNKS = 3
@@ -72,8 +72,10 @@ class _Sums:
         if np.isnan(passed[0]) or (column.dtype == pl.String and _is_text(column, table)):
             return np.full(2, np.nan)
         values = _amounts(column, table)
+        # Addends are counted only until there are enough.
+        addends = np.count_nonzero(values != 0) if passed[1] < _FEWEST_ADDENDS else 0
         with np.errstate(over="ignore", invalid="ignore"):
-            return passed + np.array([values.sum(), np.count_nonzero(values != 0)])
+            return passed + np.array([values.sum(), addends])
 
 
 def _amounts(column: pl.Series, table: Table) -> Array:
@@ -134,7 +136,7 @@ def _holds_totals(
 
 
 def _is_label(column: pl.Series, row: int) -> bool:
-    if column.dtype != pl.String or fold(column[row] or "").rstrip(":") not in _LABELS:
+    if column.dtype != pl.String or fold(column[row] or "").rstrip(":") not in TOTALS:
         return False
     return bool((column == column[row]).sum() == 1)
 

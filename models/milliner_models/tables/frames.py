@@ -1,8 +1,8 @@
 """Frames, arrays, dicts of columns and lists of rows -> a `Table`, without importing pandas."""
 
 import contextlib
-import datetime
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import as_examples, is_array, is_frame
+from milliner_models.inputs import as_examples, is_array, is_columns, is_frame, plain_cell
 from milliner_models.matching import as_category
 from milliner_models.tables import limits
 from milliner_models.tables.table import Habits, Table, counted, nulls, shown
@@ -25,21 +25,11 @@ _TYPES: dict[frozenset[type], type[pl.DataType]] = {
 _POLARS_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
 
 
-def is_columns(data: object) -> bool:
-    """Whether this is a dict of columns, as against one row."""
-    if not isinstance(data, Mapping) or not data:
-        return False
-    return all(
-        isinstance(values, list | tuple | range | pl.Series) or getattr(values, "ndim", 0)
-        for values in data.values()
-    )
-
-
 def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """Columns with no names of their own take `names`, in order, or else x0, x1 and so on."""
     if is_columns(data):
         return _columns_table(data)
-    rows = data.collect() if isinstance(data, pl.LazyFrame) else as_examples(data)
+    rows = as_examples(data)
     if isinstance(rows, pl.DataFrame):
         return Table(rows.get_columns(), rows.height)
     if isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows):
@@ -96,10 +86,8 @@ def _columns_table(data: Any) -> Table:
 def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = ()) -> Table:
     """A column for each key, after the `known` ones. An absent key is a gap."""
     keys: dict[Any, None] = dict.fromkeys(known)
-    for record in records:
-        if not record.keys() <= keys.keys():
-            keys.update(dict.fromkeys(record))
-            limits.check(len(keys), limits.COLUMNS, "columns")
+    keys |= dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
+    limits.check(len(keys), limits.COLUMNS, "columns")
     gaps = len(keys) * len(records) - sum(map(len, records))
     limits.check(gaps, limits.PADDED_CELLS, "absent keys")
     columns = [_from_values([row.get(key) for row in records]).alias(str(key)) for key in keys]
@@ -133,10 +121,9 @@ def _from_pandas(column: Any) -> pl.Series:
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(column.array.__arrow_array__())
     if hasattr(dtype, "categories"):
-        # A gap has the code -1, which picks the last.
-        levels = _from_values([*dtype.categories.tolist(), None])
+        levels = _from_values([None, *dtype.categories.tolist()])
         levels = levels.cast(pl.Categorical) if levels.dtype == pl.String else levels
-        return levels.gather(column.array.codes.astype(np.int64) % len(levels))
+        return levels[pl.Series(column.array.codes.astype(np.uint32) + 1)]  # a gap's code is -1
     if hasattr(dtype, "tz"):
         return _from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if dtype.name in ("str", "string"):
@@ -175,16 +162,7 @@ def _from_values(values: list[Any]) -> pl.Series:
 
 
 def _plain(value: Any) -> Any:
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if type(value) in (bool, int, float) or value is None:
+    value = plain_cell(value)
+    if value is None or type(value) in (bool, int, float):
         return value
     return value if isinstance(value, Mapping | list | tuple | np.ndarray) else str(value)

@@ -7,9 +7,10 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs import is_file
@@ -27,6 +28,8 @@ _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
 _UNCOUNTED_BYTES = 512 << 20
 _UNKNOWN = Wanted()
 
+T = TypeVar("T")
+
 
 def read_table(
     data: Any,
@@ -42,7 +45,7 @@ def read_table(
     with opened(data) as stream:
 
         def read(wanted: Wanted) -> Iterator[Table]:
-            chunks = _unpacked_chunks(stream, wanted, encoding, only_csv=False)
+            chunks = _chunks(stream, wanted, encoding, only_csv=False)
             return map(without_empty_rows, chunks) if empty_rows == "none" else chunks
 
         spelt = Wanted(wanted.names)
@@ -102,6 +105,18 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
         yield io.BytesIO(file) if isinstance(file, bytes) else file
 
 
+def read_ahead(items: Iterator[T], source: IO[bytes]) -> Iterator[T]:
+    """Each item is made on another thread while the one before it is in use."""
+    if not source.seekable():  # a thread that waits on a pipe could not be stopped
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
+
+
 def read_chunks(
     stream: IO[bytes],
     wanted: Wanted,
@@ -114,55 +129,46 @@ def read_chunks(
     A request must be CSV, since in other formats a few bytes can stand for a great many cells,
     and none of its rows is taken for totals unless it says so.
     """
-    chunks = _unpacked_chunks(stream, wanted, encoding, only_csv=is_request)
+    chunks = _chunks(stream, wanted, encoding, only_csv=is_request)
     return without_foot(chunks, empty_rows, unlabelled_totals=not is_request)
 
 
-def _unpacked_chunks(
-    stream: IO[bytes],
-    wanted: Wanted,
-    encoding: str | None,
-    only_csv: bool,
+def _chunks(
+    stream: IO[bytes], wanted: Wanted, encoding: str | None, only_csv: bool
 ) -> Iterator[Table]:
     head = stream.read(text.BLOCK_BYTES)
     if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
         raise InvalidInput("The body is not CSV text.", code="unreadable_table")
     try:
+        source = stream
         if head.startswith(_GZIP):
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, source)))
             head = stream.read(text.BLOCK_BYTES)
-        yield from _chunks(head, stream, wanted, encoding, only_csv)
+        if head.startswith(_PARQUET):
+            on_disk = isinstance(stream, io.BufferedReader) and stream.seekable()
+            yield from parquet_chunks(stream if on_disk else _whole(head, stream))
+        elif head.startswith(_WORKBOOKS):
+            from milliner_models.tables.excel import workbook_table
+
+            yield workbook_table(_whole(head, stream), wanted.names)
+        elif len(head) < text.BLOCK_BYTES:
+            # A last line with no line end comes apart, and the header is found best with every row.
+            whole = b"".join(text.text_blocks(head, stream, encoding))
+            yield from _text_chunks(iter([whole]), wanted, only_csv)
+        else:
+            blocks = read_ahead(text.text_blocks(head, stream, encoding), source)
+            yield from _text_chunks(blocks, wanted, only_csv)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"The gzip file is damaged or cut short ({error}).", code="unreadable_table"
         ) from error
 
 
-def _chunks(
-    head: bytes,
-    stream: IO[bytes],
-    wanted: Wanted,
-    encoding: str | None,
-    only_csv: bool,
-) -> Iterable[Table]:
-    if head.startswith(_PARQUET):
-        on_disk = isinstance(stream, io.BufferedReader) and stream.seekable()
-        return parquet_chunks(stream if on_disk else _whole(head, stream))
-    if head.startswith(_WORKBOOKS):
-        from milliner_models.tables.excel import workbook_table
-
-        return [workbook_table(_whole(head, stream), wanted.names)]
-    blocks = text.text_blocks(head, stream, encoding)
+def _text_chunks(blocks: Iterator[bytes], wanted: Wanted, only_csv: bool) -> Iterator[Table]:
     first = next(blocks, b"")
-    # A last line with no line end comes apart, and the header is found best with every row.
-    if len(head) < text.BLOCK_BYTES:
-        first += b"".join(blocks)
     blocks = chain([first], blocks)
-    return (
-        json_chunks(blocks)
-        if _JSON.match(first) and not only_csv
-        else delimited_chunks(blocks, wanted)
-    )
+    is_json = _JSON.match(first) and not only_csv
+    return json_chunks(blocks) if is_json else delimited_chunks(blocks, wanted)
 
 
 class _Resumed(io.BytesIO):
