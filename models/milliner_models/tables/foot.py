@@ -75,7 +75,7 @@ class _Sums:
         # Addends are counted only until there are enough.
         addends = np.count_nonzero(values != 0) if passed[1] < _FEWEST_ADDENDS else 0
         with np.errstate(over="ignore", invalid="ignore"):
-            return passed + np.array([values.sum(), addends])
+            return np.asarray(passed + np.array([values.sum(), addends]))
 
 
 def _amounts(column: pl.Series, table: Table) -> Array:
