@@ -29,9 +29,15 @@ def are_files(examples: Any) -> bool:
     return isinstance(examples, list) and bool(examples) and all(map(is_file, examples))
 
 
+def names_of(frame: Any) -> list[Any]:
+    names = frame.columns
+    return names if isinstance(names, list) else names.tolist()
+
+
 def has_names(frame: Any) -> bool:
     """pandas numbers the columns of a frame that was made from an array."""
-    return list(frame.columns) != list(range(len(frame.columns)))
+    names = names_of(frame)
+    return names != list(range(len(names)))
 
 
 def pieces(
@@ -61,7 +67,7 @@ def file_body(file: Any) -> Body:
 def json_body(rows: Any) -> Body:
     if is_frame(rows):
         if hasattr(rows, "iloc"):
-            rows = _records([str(name) for name in rows.columns], rows.to_numpy(object).tolist())
+            rows = _records([str(name) for name in names_of(rows)], rows.to_numpy(object).tolist())
         elif _NOT_JSON.isdisjoint(type(dtype).__name__ for dtype in rows.dtypes):
             return Body(b'{"instances":%b}' % rows.write_json().encode())
         else:

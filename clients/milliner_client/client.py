@@ -231,8 +231,9 @@ def _is_matrix(frame: Any, source: AnyInput) -> bool:
     """Whether a frame's columns count by their order, and not by their names."""
     if isinstance(source, Tensors):
         return len(source.tensors) == 1 and source.tensors[0].name not in frame.columns
-    named_by_number = isinstance(source, TableInput) and any(c.name == "0" for c in source.columns)
-    return not has_names(frame) and not named_by_number
+    if has_names(frame):
+        return False
+    return not (isinstance(source, TableInput) and any(c.name == "0" for c in source.columns))
 
 
 def _path(name: str, version: int | str | None) -> str:

@@ -1,9 +1,10 @@
 """Columns of a pandas or Polars frame, or of an array, as the bytes of a binary tensor.
 
-Each function takes the columns' names or places, and gives None if their types do not suit it.
+Where the columns' types do not suit the tensor, the answer is None.
 """
 
 import contextlib
+import math
 from types import NoneType
 from typing import Any
 
@@ -18,32 +19,33 @@ _NO_LENGTH = "\0\0\0\0"
 _POLARS_TEXTS = {"String", "Categorical", "Enum", "Date", "Datetime", "Null"}
 
 
-def numbers_of(rows: Any, at: list[Any], dtype: str) -> Array | None:
+def columns_at(rows: Any, places: list[int]) -> Any:
+    if places == list(range(rows.shape[1])):
+        return rows
+    return rows.take(places, axis=1) if hasattr(rows, "iloc") else rows[:, places]
+
+
+def numbers_of(chosen: Any, dtype: str) -> Array | None:
     """With NaN for gaps."""
-    if not is_frame(rows):
-        matrix = rows if len(at) == rows.shape[1] else rows[:, at]
-        if rows.dtype.kind not in "fiu":
-            return None
-    elif hasattr(rows, "iloc"):
-        chosen = rows if rows.columns.tolist() == at else rows[at]
-        kinds = set(chosen.dtypes.tolist())
-        if not all(kind.kind in "fiu" for kind in kinds):
-            return None
-        plain = all(isinstance(kind, np.dtype) for kind in kinds)
-        matrix = chosen.to_numpy() if plain else chosen.to_numpy(float, na_value=np.nan)
-    else:
-        chosen = rows[at]
-        if not all(kind.is_float() or kind.is_integer() for kind in _kinds(chosen)):
-            return None
-        matrix = chosen.to_numpy()
+    if not is_frame(chosen):
+        matrix = chosen if chosen.dtype.kind in "fiu" else None
+    elif not hasattr(chosen, "iloc"):
+        typed = all(kind.is_float() or kind.is_integer() for kind in _kinds(chosen))
+        matrix = chosen.to_numpy() if typed else None
+    elif (matrix := chosen.to_numpy()).dtype.kind not in "fiu":
+        # Such as pandas' own whole numbers with gaps.
+        typed = all(kind.kind in "fiu" for kind in chosen.dtypes)
+        matrix = chosen.to_numpy(float, na_value=np.nan) if typed else None
+    if matrix is None:
+        return None
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(matrix, dtype).reshape(-1).view(np.uint8)
 
 
-def texts_of(rows: Any, at: list[Any], are_dates: bool) -> Array | None:
+def texts_of(chosen: Any, are_dates: bool) -> Array | None:
     """With "" for gaps."""
-    is_polars = is_frame(rows) and not hasattr(rows, "iloc")
-    joined = (_joined_by_polars if is_polars else _joined)(rows, at, are_dates)
+    is_polars = is_frame(chosen) and not hasattr(chosen, "iloc")
+    joined = (_joined_by_polars if is_polars else _joined)(chosen, are_dates)
     if joined is None:
         return None
     try:
@@ -51,7 +53,7 @@ def texts_of(rows: Any, at: list[Any], are_dates: bool) -> Array | None:
     except UnicodeEncodeError:
         return None
     zeros = np.flatnonzero(data == 0)
-    if len(zeros) != 4 * len(rows) * len(at):  # some text has a zero of its own
+    if len(zeros) != 4 * math.prod(chosen.shape):  # some text has a zero of its own
         return None
     lengths = np.diff(zeros[::4], append=len(data)) - 4
     data[zeros] = lengths.astype("<u4").view(np.uint8)
@@ -62,10 +64,9 @@ def _kinds(polars_frame: Any) -> set[Any]:
     return set(map(type, polars_frame.dtypes))
 
 
-def _joined_by_polars(rows: Any, at: list[str], are_dates: bool) -> str | None:
+def _joined_by_polars(chosen: Any, are_dates: bool) -> str | None:
     import polars as pl
 
-    chosen = rows[at]
     others = [kind for kind in _kinds(chosen) if kind.__name__ not in _POLARS_TEXTS]
     if others and (are_dates or not all(k.is_integer() or k is pl.Boolean for k in others)):
         return None
@@ -73,8 +74,8 @@ def _joined_by_polars(rows: Any, at: list[str], are_dates: bool) -> str | None:
     return str(chosen.select(lines.str.join(_NO_LENGTH)).item())
 
 
-def _joined(rows: Any, at: list[Any], are_dates: bool) -> str | None:
-    cells = (rows[at].to_numpy(object) if is_frame(rows) else rows[:, at]).ravel().tolist()
+def _joined(chosen: Any, are_dates: bool) -> str | None:
+    cells = (chosen.to_numpy(object) if is_frame(chosen) else chosen).ravel().tolist()
     with contextlib.suppress(TypeError):
         return _NO_LENGTH.join(cells)
     cells = [cell if type(cell) is str else plain_cell(cell) for cell in cells]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from milliner_client.bodies import Body, Limits, as_json, file_body, json_body
-from milliner_client.frames import numbers_of, texts_of
+from milliner_client.bodies import Body, Limits, as_json, file_body, json_body, names_of
+from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
 from milliner_models.inputs import file_content, is_frame
 from milliner_models.predictions import Notice, Predictions
@@ -41,27 +41,20 @@ class _Reply(Struct):
 
 def table_body(columns: Sequence[Column], output: AnyOutput, rows: Any) -> Body:
     """A frame or an array. It goes as JSON if its names or its types leave the server work."""
-    places: dict[str, list[Any]] = {}
-    framed = is_frame(rows)
-    for place, column in enumerate(columns):
-        places.setdefault(column.type, []).append(column.name if framed else place)
-    if framed:
-        names = set(rows.columns)
-        fits = len(names) == len(rows.columns) and all(column.name in names for column in columns)
-    else:
-        fits = type(rows) is np.ndarray and rows.shape[1:] == (len(columns),)
-        fits = fits and rows.dtype.kind in "fiuUO"
-    if not fits:
+    if (found := _places(columns, rows)) is None:
         return json_body(rows)
+    places: dict[str, list[int]] = {}
+    for column, place in zip(columns, found, strict=True):
+        places.setdefault(column.type, []).append(place)
     # float32 would merge the values of a column that has an offset.
     wide = any(column.offset for column in columns if column.type == "number")
     inputs, parts = [], []
     for kind, at in places.items():
         if kind == "number":
             datatype = "FP64" if wide else "FP32"
-            data = numbers_of(rows, at, "<f8" if wide else "<f4")
+            data = numbers_of(columns_at(rows, at), "<f8" if wide else "<f4")
         else:
-            datatype, data = "BYTES", texts_of(rows, at, kind == "date")
+            datatype, data = "BYTES", texts_of(columns_at(rows, at), kind == "date")
         if data is None:
             return json_body(rows)
         inputs.append(_binary(BLOCKS[kind], datatype, [len(rows), len(at)], len(data)))
@@ -103,6 +96,16 @@ def predictions_in(content: bytes, json_length: int, output: AnyOutput) -> Predi
         probabilities=probabilities,
         warnings=decoded(reply.parameters.warnings.encode(), list[Notice]),
     )
+
+
+def _places(columns: Sequence[Column], rows: Any) -> Sequence[int] | None:
+    """Where each of the model's columns is, if that is plain."""
+    if not is_frame(rows):
+        fits = type(rows) is np.ndarray and rows.shape[1:] == (len(columns),)
+        return range(len(columns)) if fits and rows.dtype.kind in "fiuUO" else None
+    places = {name: place for place, name in enumerate(names_of(rows))}
+    found = [places.get(column.name, -1) for column in columns]
+    return found if len(places) == rows.shape[1] and -1 not in found else None
 
 
 def _files_body(files: list[bytes], output: AnyOutput) -> Body:

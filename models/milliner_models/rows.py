@@ -1,10 +1,12 @@
 """Rows of plain values, as objects or as lists, checked against a table's schema."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
-from operator import itemgetter
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, cycle, islice, repeat
+from operator import iconcat, itemgetter
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -26,8 +28,8 @@ Cell: TypeAlias = tuple[int, int, Any]
 
 # The least number that float32 rounds to infinity.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103
-# Fewer rows are read quicker by cell than by column. More are read a cacheful at a time.
-_FEW_ROWS, _CHUNK_ROWS = 12, 512
+# Fewer cells are read quicker one by one. More are read a cacheful at a time.
+_FEW_CELLS, _CHUNK_CELLS = 64, 8192
 _NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
 _SCALARS = _NUMBERS | {str, bool}
 
@@ -40,32 +42,35 @@ class RowDecoder:
         self._names = [column.name for column in table.columns]
         self.names = Vocabulary(self._names, names=True)
         self._codes = [CategoryCodes(column.categories) for column in table.columns]
-        self._pick = itemgetter(*self._names) if len(self._names) > 1 else None
+        self._pick = _picker(self._names)
+        self._numbers = [place for place, c in enumerate(table.columns) if c.type == "number"]
+        self._categories = table.categories
+        self._pick_numbers, self._pick_categories = (
+            _picker(self._numbers),
+            _picker(self._categories),
+        )
+        self._exact_codes = [self._codes[place].exact for place in self._categories]
+        self._offsets = np.array([column.offset for column in table.columns])
+        self._had_gaps = np.array([column.had_gaps for column in table.columns])
 
     def matcher(self) -> FieldMatcher:
         return FieldMatcher(self.columns, self.names)
 
     def decode(self, instances: Sequence[Any]) -> Batch:
-        batch, matcher = self.blank(len(instances)), self.matcher()
-        for start in range(0, len(instances), _CHUNK_ROWS):
-            chunk = enumerate(instances[start : start + _CHUNK_ROWS], start)
-            rows = [self._cells(instance, row, matcher) for row, instance in chunk]
-            if len(rows) >= _FEW_ROWS:
-                self.settle(batch, self._fill(batch.values, start, [*zip(*rows, strict=True)]))
-                continue
-            for row, cells in enumerate(rows, start):
-                batch.values[row] = [
-                    self._value(cell, row, place, batch.warnings)
-                    for place, cell in enumerate(cells)
-                ]
-        return batch
+        return self.decode_each(instances, len(instances))
 
-    def decode_columns(self, columns: Sequence[Array]) -> Batch:
-        """From an array for each of the schema's columns, in order."""
-        batch = self.blank(len(columns[0]))
-        for start in range(0, len(batch.values), _CHUNK_ROWS):
-            chunk = [column[start : start + _CHUNK_ROWS] for column in columns]
-            self.settle(batch, self._fill(batch.values, start, chunk))
+    def decode_each(self, instances: Iterable[Any], count: int) -> Batch:
+        batch = self.blank(count)
+        values, matcher, rest = batch.values, self.matcher(), enumerate(instances)
+        if values.size < _FEW_CELLS:
+            for row, instance in rest:
+                cells = enumerate(self._cells(instance, row, matcher))
+                values[row] = [self._value(cell, row, at, batch.warnings) for at, cell in cells]
+            return batch
+        step = 1 + _CHUNK_CELLS // len(self.columns)
+        for start in range(0, len(values), step):
+            rows = [self._cells(instance, row, matcher) for row, instance in islice(rest, step)]
+            self.settle(batch, self._fill(values, start, rows))
         return batch
 
     def blank(self, rows: int) -> Batch:
@@ -86,36 +91,25 @@ class RowDecoder:
             values[row, place] = value
         return batch
 
-    def _fill(self, values: Array, start: int, columns: Sequence[Any]) -> Iterator[Cell]:
+    def _fill(self, values: Array, start: int, rows: list[Sequence[Any]]) -> Iterator[Cell]:
         """Puts in ordinary numbers and exact categories from row `start` on. Gives the rest."""
-        filled = np.empty((len(columns), len(columns[0])), np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for place, cells in enumerate(columns):
-                try:
-                    filled[place] = self._ordinary(cells, place)
-                except (TypeError, OverflowError):
-                    filled[place] = np.inf
-        values[start : start + filled.shape[1]] = filled.T
-        rows, places = np.nonzero(np.isinf(filled.T))
-        for row, place in zip(rows.tolist(), places.tolist(), strict=True):
-            yield start + row, place, columns[place][row]
-
-    def _ordinary(self, cells: Any, place: int) -> Array | float:
-        """A column's values, with infinity for those that need a closer look."""
-        column = self.columns[place]
-        if column.type == "category":
-            codes = map(self._codes[place].exact.get, cells, repeat(np.inf))
-            return np.fromiter(codes, float, len(cells))
-        if column.type != "number":
-            return np.inf
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
-            numbers = cells.astype(float)
-        elif _NUMBERS.issuperset(map(type, cells)):
-            numbers = np.fromiter(cells, float, len(cells))
+        # Infinity marks a cell that needs a closer look.
+        if len(self._numbers) == len(self.columns):
+            given = _as_floats(_flat(rows)).reshape(len(rows), -1)
         else:
-            return np.inf
-        numbers -= column.offset
-        return numbers if column.had_gaps else np.fmin(numbers, np.inf)
+            given = np.full((len(rows), len(self.columns)), np.inf)
+            numbers = _as_floats(_flat(map(self._pick_numbers, rows)))
+            given[:, self._numbers] = numbers.reshape(len(rows), -1)
+            texts = chain.from_iterable(map(self._pick_categories, rows))
+            codes = map(dict.get, cycle(self._exact_codes), texts, repeat(math.inf))
+            with contextlib.suppress(TypeError):  # a list, say, which cannot be looked up
+                given[:, self._categories] = np.fromiter(codes, float).reshape(len(rows), -1)
+        filled = values[start : start + len(rows)]
+        with np.errstate(over="ignore"):
+            np.subtract(given, self._offsets, out=filled, casting="same_kind")
+        if not (finite := np.isfinite(filled)).all():
+            odd = np.argwhere(np.isinf(filled) | ~(finite | self._had_gaps))
+            yield from ((start + row, place, rows[row][place]) for row, place in odd.tolist())
 
     def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
@@ -137,9 +131,9 @@ class RowDecoder:
 
     def _cells(self, instance: Any, row: int, matcher: FieldMatcher) -> Sequence[Any]:
         names = self._names
-        if type(instance) is dict and self._pick:
+        if type(instance) is dict:
             try:
-                return self._pick(instance)  # type: ignore[no-any-return]
+                return self._pick(instance)
             except KeyError:
                 pass
         if isinstance(instance, Mapping):
@@ -157,6 +151,27 @@ class RowDecoder:
         else:
             return instance
         raise InvalidInput(f"Row {row} {problem}.", code="invalid_row", row=row)
+
+
+def _picker(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    """`itemgetter`, but for one key or none it gives a sequence too."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+
+
+def _flat(rows: Iterable[Sequence[Any]]) -> list[Any]:
+    return functools.reduce(iconcat, rows, [])
+
+
+def _as_floats(cells: list[Any]) -> Array:
+    """With NaN for None, and infinity for anything else that is not plainly a number."""
+    if not _NUMBERS.issuperset(map(type, cells)):
+        cells = [cell if type(cell) in _NUMBERS else math.inf for cell in cells]
+    with contextlib.suppress(struct.error):  # twice as quick as NumPy, but None is refused
+        return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+    try:
+        return np.fromiter(cells, float, len(cells))
+    except OverflowError:
+        return np.full(len(cells), np.inf)
 
 
 def _text(cell: Any, row: int, column: Column) -> str:

@@ -72,7 +72,8 @@ class TensorReader:
             array = tensor.array().reshape(-1, len(block.places))
             matrix = as_tensor(array, tensor.datatype, tensor.name)
             columns |= zip(block.places.tolist(), matrix.T, strict=True)
-        return self._rows.decode_columns([columns[place] for place in sorted(columns)])
+        rows = zip(*(columns[place] for place in sorted(columns)), strict=True)
+        return self._rows.decode_each(rows, len(columns[0]))
 
     def _block(self, places: Sequence[int]) -> _Block:
         columns = [self._columns[place] for place in places]
