@@ -17,7 +17,7 @@ from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_service import routes
 from milliner_service.messages import BadHttp, Call, Queued, Reply, Target, Traits, error_reply
-from milliner_service.settings import MAX_FILES, MAX_URL_BYTES
+from milliner_service.settings import MAX_URL_BYTES
 from milliner_service.views import Service
 
 _FRONT_HEADERS = {"content-type", "content-length", "date"}
@@ -42,7 +42,6 @@ class Application:
         self._settings = service.settings
         self.app = flask.Flask(__name__, static_folder=None)
         self.app.extensions["milliner"] = service
-        self.app.config["MAX_FORM_PARTS"] = 4 * MAX_FILES
         self.app.url_map.merge_slashes = False
         self.app.url_map.converters["default"] = _Name
         for blueprint in blueprints():

@@ -13,9 +13,10 @@ from milliner_models.speech.default import default_speech_model
 from milliner_models.speech.languages import ENGLISH_NAMES
 from milliner_models.speech.subtitles import to_srt, to_vtt
 from milliner_models.speech.transcript import Segment, Transcript
+from milliner_service.decoding.files import read_form
 from milliner_service.messages import Queued, Reply, json_reply
 from milliner_service.plane.served import Served
-from milliner_service.views import find_model, on_queue, traits, visible_models
+from milliner_service.views import current_call, find_model, on_queue, traits, visible_models
 
 blueprint = flask.Blueprint("openai", __name__)
 
@@ -33,7 +34,7 @@ def _error_body(error: MillinerError, status: int) -> object:
 @blueprint.post("/v1/audio/transcriptions")
 @traits(error_body=_error_body)
 def transcriptions() -> Queued:
-    form, files = flask.request.form, flask.request.files.getlist("file")
+    form, files = read_form(current_call().body, flask.request.content_type or "")
     if len(files) != 1:
         message = "Send a multipart form with one recording in a field called 'file'."
         raise InvalidInput(message, code="invalid_body", field="file")
@@ -41,7 +42,7 @@ def transcriptions() -> Queued:
         message = "Times are given for segments, not for words."
         raise InvalidInput(message, field="timestamp_granularities")
     write = _writer(form.get("response_format") or "json", form.get("stream", "").lower() == "true")
-    served, clip, language = _model(form.get("model")), files[0].read(), form.get("language")
+    served, clip, language = _model(form.get("model")), files[0], form.get("language")
     return on_queue(served, lambda: write(served.model.transcribe(clip, language)))
 
 
