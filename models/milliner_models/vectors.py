@@ -1,7 +1,7 @@
 """Vectors of floats for kernels, which numba cannot keep in registers on its own.
 
 They are LLVM's generic vectors, so they compile for any processor. Positions count elements from
-the start of a C-ordered array of any shape.
+the start of a C-ordered array of any shape, or from a pointer.
 """
 
 import math
@@ -17,15 +17,17 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import I32, call
+from milliner_models.pointers import LINE, Pointer
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 # How many float32 values one register holds, and how many registers there are.
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+DOUBLES = LANES // 2
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+sse2" not in _FEATURES else 16
-CACHE_LINE = 16
+CACHE_LINE = LINE // 4
 
-_INT = ir.IntType(32)
 # In two parts, the first so short that its whole multiples are exact.
 _LN_2 = 0.693359375, -2.1219444005469057e-4
 
@@ -57,13 +59,8 @@ def _primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _repeated(builder: Any, value: Any, width: int) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INT(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(_INT, width)(None))
-
-
-def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    one = builder.insert_element(ir.VectorType(value.type, width)(None), value, I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(I32, width)(None))
 
 
 def _suffix(kind: Any) -> str:
@@ -78,13 +75,15 @@ def _converted(builder: Any, vector: Any, kind: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.as_pointer())
+    start = arguments[0]
+    if isinstance(signature.args[0], types.Array):
+        start = context.make_array(signature.args[0])(context, builder, start).data
+    return builder.bitcast(builder.gep(start, [arguments[1]]), kind.as_pointer())
 
 
 def _first(builder: Any, count: Any, width: int) -> Any:
-    places = ir.VectorType(_INT, width)(list(range(width)))
-    return builder.icmp_signed("<", places, _repeated(builder, builder.trunc(count, _INT), width))
+    places = ir.VectorType(I32, width)(list(range(width)))
+    return builder.icmp_signed("<", places, _repeated(builder, builder.trunc(count, I32), width))
 
 
 def _zeros_of(dtype: Any) -> Callable[..., Any]:
@@ -117,21 +116,15 @@ def repeat(_: Any, value: Any, like: Any) -> Any:
 
 
 @_primitive
-def element(_: Any, array: Any, at: Any) -> Any:
+def on_stack(_: Any, count: Any) -> Any:
+    """Room for a fixed number of float32, from the start of a cache line."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.get_value_type(array.dtype)
-        return builder.load(_address(context, builder, signature, arguments, kind))
+        room = cgutils.alloca_once(builder, ir.FloatType(), count.literal_value)
+        room.align = LINE
+        return room
 
-    return array.dtype(array, types.intp), build
-
-
-@_primitive
-def put(_: Any, array: Any, at: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        value = arguments[2]
-        builder.store(value, _address(context, builder, signature, arguments, value.type))
-
-    return types.void(array, types.intp, array.dtype), build
+    return Pointer(types.float32)(count), build
 
 
 @_primitive
@@ -150,8 +143,8 @@ def load(_: Any, array: Any, at: Any, count: Any, rest: Any) -> Any:
                 builder.store(_converted(builder, whole, others.type), result)
             with branches[1]:
                 mask = _first(builder, count, width)
-                operands = [address, _INT(4), mask, _converted(builder, others, kind)]
-                some = _call(builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, operands)
+                operands = [address, I32(4), mask, _converted(builder, others, kind)]
+                some = call(builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, *operands)
                 builder.store(_converted(builder, some, others.type), result)
         return builder.load(result)
 
@@ -171,8 +164,8 @@ def store(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
             with branches[0]:
                 builder.store(value, address, align=4)
             with branches[1]:
-                operands = [value, address, _INT(4), _first(builder, count, width)]
-                _call(builder, f"llvm.masked.store.{_suffix(kind)}.p0", ir.VoidType(), operands)
+                operands = [value, address, I32(4), _first(builder, count, width)]
+                call(builder, f"llvm.masked.store.{_suffix(kind)}.p0", ir.VoidType(), *operands)
 
     return types.void(array, types.intp, types.intp, vector), build
 
@@ -189,7 +182,7 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 def root(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = arguments[0].type
-        return _call(builder, f"llvm.sqrt.{_suffix(kind)}", kind, list(arguments))
+        return call(builder, f"llvm.sqrt.{_suffix(kind)}", kind, *arguments)
 
     return vector(vector), build
 
@@ -208,7 +201,7 @@ def exp(_: Any, vector: Any) -> Any:
             return of([value] * vector.width)
 
         def times_plus(a: Any, b: Any, c: Any) -> Any:
-            return _call(builder, f"llvm.fmuladd.{_suffix(kind)}", kind, [a, b, c])
+            return call(builder, f"llvm.fmuladd.{_suffix(kind)}", kind, a, b, c)
 
         vanishes = builder.fcmp_ordered("<", x, each((2 - bias) * math.log(2)))
         # x = n ln 2 + r. Adding this rounds n, and leaves the exponent of 2^n in the low bits.
@@ -232,9 +225,9 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             value = arguments[0]
             while half := value.type.count // 2:
-                orders = (ir.VectorType(_INT, half)([*range(at, at + half)]) for at in (0, half))
+                orders = (ir.VectorType(I32, half)([*range(at, at + half)]) for at in (0, half))
                 value = combine(builder, *(builder.shuffle_vector(value, value, o) for o in orders))
-            return builder.extract_element(value, _INT(0))
+            return builder.extract_element(value, I32(0))
 
         return vector.dtype(vector), build
 
@@ -282,7 +275,7 @@ def flip_square(_: Any, source: Any, at: Any, step: Any, target: Any, to: Any, s
         # Each perfect shuffle moves one bit of the row number into the column number.
         for _ in range(half.bit_length()):
             rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(_INT, LANES)(order))
+                builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(I32, LANES)(order))
                 for i in range(half)
                 for order in zips
             ]

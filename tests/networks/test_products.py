@@ -43,7 +43,9 @@ def test_products_are_right_with_narrow_vectors_and_no_masked_moves():
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    first, second = (drop(np.ones(100_000, np.float32), 0.3, seed) for seed in (1, 2**32 - 5))
+    ones, first, second = np.ones((3, 100_000), np.float32)
+    drop(ones, 0.3, 1, first)
+    drop(ones, 0.3, 2**32 - 5, second)
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.01)
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.02

@@ -1,31 +1,23 @@
 """The `expand` step as arrays, and the loops that apply them to rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
-from milliner_models.native.features import bound
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
+from milliner_models.pointers import Pinned, pointer
 from milliner_models.steps.base import Kernel
 from milliner_models.steps.expansion import Expand
-from milliner_models.vectors import (
-    LANES,
-    double_zeros,
-    element,
-    load,
-    put,
-    repeat,
-    store,
-    where_less,
-)
-
-DOUBLES = LANES // 2
-# For kernels that only kernels call: these options shorten the time to compile.
-inner = kernel(_nrt=False, no_cpython_wrapper=True)
+from milliner_models.vectors import DOUBLES, double_zeros, load, repeat, store, where_less
 
 
 class Expansion(NamedTuple):
+    ramp_count: int
+    flag_count: int
+    lookup_count: int
+    flagged_count: int
     columns: Array  # int32 [ramps]
     ramps: Array  # float64 [6, ramps]: low, high, centre, factor, fill, and what to take off
     lookups: Array  # int64 [lookups, 4]: the column, the start in `tables`, the last row, the width
@@ -48,92 +40,87 @@ class Expansion(NamedTuple):
         starts, flags = counts.cumsum() - counts, np.zeros(counts.sum(), np.int32)
         flags[starts[owners] + step.flags.codes] = np.arange(len(owners)) + 1
         return Expansion(
-            step.ramps.columns.copy(),
-            np.array([*step.ramps.numbers, step.ramps.fill * from_fill]),
-            np.array(lookups, np.int64).reshape(-1, 4),
-            np.concatenate(tables),
-            np.column_stack([columns, starts, counts]),
-            flags,
+            ramp_count=len(step.ramps.columns),
+            flag_count=len(owners),
+            lookup_count=len(lookups),
+            flagged_count=len(columns),
+            columns=step.ramps.columns.copy(),
+            ramps=np.array([*step.ramps.numbers, step.ramps.fill * from_fill]),
+            lookups=np.array(lookups, np.int64),
+            tables=np.concatenate(tables),
+            flagged=np.column_stack([columns, starts, counts]),
+            flags=flags,
         )
 
 
-def compile_expansion(step: Expand) -> Kernel:
-    return bound(expand, step.width, *Expansion.of(step), len(step.flags.codes))
+def compile_expansion(step: Expand, dtype: type = np.float64) -> Kernel:
+    parts, width = Pinned(Expansion.of(step)), step.width
+
+    def run(x: Array) -> Array:
+        out = np.empty((len(x), width), dtype)
+        _expand(np.require(x, dtype, "CW"), out, parts)
+        return out
+
+    return run
 
 
-@kernel(_nrt=False)
-def expand(
-    x: Array,
-    out: Array,
-    columns: Array,
-    ramps: Array,
-    lookups: Array,
-    tables: Array,
-    flagged: Array,
-    flags: Array,
-    flag_count: int,
-) -> None:
-    (rows, width), first = out.shape, len(columns)
-    for row in range(rows):
-        for place in range(first, first + flag_count):
-            out[row, np.uint64(place)] = 0.0
-        for column in range(len(flagged)):
-            value = x[row, flagged[column, 0]]
-            flag = flag_of(value, flags, flagged[column, 1], flagged[column, 2])
-            if flag:
-                out[row, first + flag - 1] = 1.0
-    after_flags = first + flag_count
-    put_numbers(x, rows, x.shape[1], out, width, after_flags, columns, ramps, lookups, tables)
+@lean_kernel
+def _expand(x: Array, out: Array, parts: Any) -> None:
+    given, width, after_flags = x.shape[1], out.shape[1], parts.ramp_count + parts.flag_count
+    # So few rows at a time that they stay in the cache.
+    for first in range(0, len(x), 16):
+        rows = min(16, len(x) - first)
+        source, target = pointer(x) + first * given, pointer(out) + first * width
+        put_numbers(parts, source, given, rows, target, width, after_flags)
+        for row in range(rows):
+            flags = target + (row * width + parts.ramp_count)
+            for flag in range(parts.flag_count):
+                flags[flag] = 0
+            for index in range(parts.flagged_count):
+                flag = flag_of(parts, index, source + row * given)
+                if flag >= 0:
+                    flags[flag] = 1
 
 
-@inner
-def flag_of(value: float, flags: Array, start: int, codes: int) -> int:
-    code = np.float32(value)
-    if (code >= 0) & (code < codes) & (code == np.float32(np.int64(code))):
-        return np.int64(element(flags, start + np.int64(code)))  # type: ignore[return-value]
-    return 0
+@routine()
+def flag_of(parts: Any, index: int, row: Array) -> int:
+    """The number of the flag that this row sets among those of one column, or -1."""
+    flagged = parts.flagged + 3 * index
+    code = np.float32(row[flagged[0]])
+    if code >= 0 and code < flagged[2] and code == np.float32(int(code)):
+        return int(parts.flags[flagged[1] + int(code)]) - 1
+    return -1
 
 
-@inner
+@routine()
 def put_numbers(
-    x: Array,
-    rows: int,
-    given: int,
-    out: Array,
-    stride: int,
-    place: int,
-    columns: Array,
-    ramps: Array,
-    lookups: Array,
-    tables: Array,
+    parts: Any, x: Array, given: int, rows: int, out: Array, stride: int, place: int
 ) -> None:
     """Starts each row of `out` with the ramps' outputs, and puts the lookups' from `place` on."""
-    count, zero = len(columns), double_zeros(DOUBLES)
-    for row in range(rows):
-        for ramp in range(count):
-            put(out, row * stride + ramp, element(x, row * given + element(columns, ramp)))
+    count, ramps, zero = parts.ramp_count, parts.ramps, double_zeros(DOUBLES)
+    for ramp in range(count):
+        column = x + parts.columns[ramp]
+        for row in range(rows):
+            out[row * stride + ramp] = column[row * given]
     for at in range(0, count, DOUBLES):
         left = count - at
         low, high = load(ramps, at, left, zero), load(ramps, count + at, left, zero)
         centre = load(ramps, 2 * count + at, left, zero)
         factor = load(ramps, 3 * count + at, left, zero)
-        fill, less = (
-            load(ramps, 4 * count + at, left, zero),
-            load(ramps, 5 * count + at, left, zero),
-        )
+        fill = load(ramps, 4 * count + at, left, zero)
+        taken_off = load(ramps, 5 * count + at, left, zero)
         for row in range(rows):
             value = load(out, row * stride + at, left, zero)
             value = where_less(value, low, low, value)
             value = where_less(high, value, high, value)
             value = where_less(value, repeat(np.inf, zero), (value - centre) * factor, fill)
-            store(out, row * stride + at, left, value - less)
-    for lookup in range(len(lookups)):
-        column, start = lookups[lookup, 0], lookups[lookup, 1]
-        last, width = lookups[lookup, 2], lookups[lookup, 3]
+            store(out, row * stride + at, left, value - taken_off)
+    for index in range(parts.lookup_count):
+        lookup = parts.lookups + 4 * index
+        table, last, width = parts.tables + lookup[1], lookup[2], lookup[3]
         for row in range(rows):
-            code = np.float32(element(x, row * given + column))
-            found = start + width * (last if not code < last else np.int64(code) if code > 0 else 0)
+            code = np.float32(x[row * given + lookup[0]])
+            found = table + width * (int(max(code, 0.0)) if code < last else last)
             for at in range(0, width, DOUBLES):
-                values = load(tables, found + at, width - at, zero)
-                store(out, row * stride + place + at, width - at, values)
-        place += width
+                store(out, row * stride + place + at, width - at, load(found, at, width - at, zero))
+        place = place + width

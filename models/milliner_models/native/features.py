@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
 from milliner_models.native.dates import calendar_parts
 from milliner_models.steps.base import Kernel
 
-_calendar_parts = kernel()(calendar_parts)
+_calendar_parts = routine()(calendar_parts)
 
 
 def bound(fill: Callable[..., None], width: int, *constants: Array | float) -> Kernel:
@@ -24,14 +25,14 @@ def bound(fill: Callable[..., None], width: int, *constants: Array | float) -> K
     return run
 
 
-@kernel()
+@lean_kernel
 def clip(x: Array, out: Array, lows: Array, highs: Array) -> None:
     for row in range(len(x)):
         for place in range(len(lows)):
             out[row, place] = _held(x[row, place], lows[place], highs[place])
 
 
-@kernel()
+@lean_kernel
 def calendar(x: Array, out: Array, columns: Array, offsets: Array, furthest: float) -> None:
     for row in range(len(x)):
         for date in range(len(columns)):
@@ -41,7 +42,7 @@ def calendar(x: Array, out: Array, columns: Array, offsets: Array, furthest: flo
                 out[row, part * len(columns) + date] = parts[part]
 
 
-@kernel()
+@lean_kernel
 def pairs(x: Array, out: Array, left: Array, right: Array, operation: int, largest: float) -> None:
     for row in range(len(x)):
         for pair in range(len(left)):
@@ -50,31 +51,29 @@ def pairs(x: Array, out: Array, left: Array, right: Array, operation: int, large
             out[row, pair] = result if abs(result) < largest else np.nan
 
 
-@kernel()
+@lean_kernel
 def polynomial(
     x: Array, out: Array, columns: Array, centres: Array, scales: Array, terms: Array, limit: float
 ) -> None:
-    factors = np.empty(len(columns) + 1)
-    factors[len(columns)] = 1.0
     for row in range(len(x)):
-        for place in range(len(columns)):
-            standard = (x[row, columns[place]] - centres[place]) * scales[place]
-            factors[place] = _held(standard, -limit, limit)
         for term in range(len(terms)):
             product = 1.0
             for factor in range(terms.shape[1]):
-                product *= factors[terms[term, factor]]
+                place = terms[term, factor]
+                if place < len(columns):
+                    standard = (x[row, columns[place]] - centres[place]) * scales[place]
+                    product *= _held(standard, -limit, limit)
             out[row, term] = product
 
 
-@kernel()
+@lean_kernel
 def cells(x: Array, out: Array, columns: Array, lows: Array, scales: Array, sizes: Array) -> None:
     for row in range(len(x)):
         for axis in range(len(columns)):
             out[row, axis] = _cell(x[row, columns[axis]], lows[axis], scales[axis], sizes[axis])
 
 
-@kernel()
+@lean_kernel
 def look_up(
     x: Array,
     out: Array,
@@ -105,7 +104,7 @@ def look_up(
                 out[row, grid * width + place] = values[at, place] if keys[at] == wanted else 0.0
 
 
-@kernel()
+@lean_kernel
 def weighted_median(x: Array, out: Array, weights: Array, half: int) -> None:
     """Weighs only the values that are still in question, which is few of them."""
     for row in range(len(x)):
@@ -120,13 +119,13 @@ def weighted_median(x: Array, out: Array, weights: Array, half: int) -> None:
         out[row, 0] = enough
 
 
-@kernel(inline="always")
+@routine()
 def _cell(value: float, low: float, scale: float, size: float) -> float:
     cell = _held(np.floor((value - low) * scale), 0.0, size - 1)
     return cell if cell == cell else size
 
 
-@kernel(inline="always")
+@routine()
 def _held(value: float, low: float, high: float) -> float:
     """Keeps NaN."""
     value = low if value < low else value

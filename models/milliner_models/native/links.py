@@ -3,10 +3,9 @@
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_models.vectors import (
     double_zeros,
-    element,
     exp,
     greatest_of,
     load,
@@ -32,19 +31,19 @@ def softmax(logits: Array) -> Array:
     return probabilities
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _logistic(logits: Array, out: Array) -> None:
     zero, size = double_zeros(_WIDTH), out.size
     one = repeat(1.0, zero)
     for row in range(len(logits)):
-        out[row, 0], out[row, 1] = -element(logits, row), element(logits, row)
+        out[row, 0], out[row, 1] = -logits[row, 0], logits[row, 0]
     for at in range(0, size, _WIDTH):
         z = load(out, at, size - at, zero)
         odds = exp(where_less(z, zero, z, zero - z))
         store(out, at, size - at, where_less(z, zero, odds, one) / (one + odds))
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _softmax(logits: Array, out: Array) -> None:
     zero, width = double_zeros(_WIDTH), out.shape[1]
     nothing = repeat(-np.inf, zero)

@@ -48,15 +48,15 @@ class Convolution(Weighted):
         sides, befores = X.shape[1:-1], [before for before, _ in self._margins]
         padded = [side + sum(zeros) for side, zeros in zip(sides, self._margins, strict=True)]
         spread = _spread(X, padded, befores, (1,) * self.sides)
-        values, *places = _windows(spread, self.window, self.strides)
-        Y, to_dZ = self.weigh((values, places[0], places[1]), run)
+        values, corners, window = _windows(spread, self.window, self.strides)
+        Y, to_dZ = self.weigh((values, corners, window), run)
 
         def backward(dY: Array) -> Array:
             dZ, W = to_dZ(dY.reshape(Y.shape)), self.weights[0].value
             if run.first is self:
                 return dZ
             dX = np.zeros(values.shape, np.float32)
-            if scatter(dZ, W.reshape(-1, self.units), (dX, places[0], places[1])):
+            if scatter(dZ, W.reshape(-1, self.units), (dX, corners, window)):
                 inside = _places(befores, sides, (1,) * self.sides)
                 return np.ascontiguousarray(dX.reshape(spread.shape)[inside])
             return self._convolve_back(dZ.reshape(len(X), *self.output_shape), sides, befores)
@@ -99,19 +99,16 @@ class Pooling(Layer):
 
     def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
         values, corners, window = _windows(X, self.window, self.strides)
-        channels = X.shape[-1]
-        how = (
-            values.reshape(-1),
-            corners,
-            window[::channels].copy(),
-            channels,
-            self.summary == "max",
-        )
-        Y = pool(*how)
-        return (
-            Y.reshape(len(X), *self.output_shape),
-            lambda dY: pool_back(dY.reshape(-1), Y, *how).reshape(X.shape),
-        )
+        channels, Y = X.shape[-1], np.empty((len(X), *self.output_shape), np.float32)
+        how = values, corners, window[::channels].copy(), channels, self.summary == "max"
+        pool(*how, Y.reshape(-1))
+
+        def backward(dY: Array) -> Array:
+            dX = np.zeros_like(X)
+            pool_back(dY.reshape(-1), Y.reshape(-1), *how, dX.reshape(-1))
+            return dX
+
+        return Y, backward
 
     def steps(self) -> list[Step]:
         return [convolution.Pool(self.summary, self.window, self.strides)]

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads, kernel
-from milliner_models.vectors import double_zeros, element, load, put, store
+from milliner_models.jit import in_threads, lean_kernel
+from milliner_models.pointers import pointer
+from milliner_models.vectors import double_zeros, load, store
 from milliner_training.networks.losses import Loss
 from milliner_training.networks.samples import Samples, as_floats
 
@@ -109,14 +110,14 @@ class Design:
         )
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _add_rows(source: Array, taken: Array, target: Array, given: Array) -> None:
     """`target[given] += source[taken]`, where a row may be given several."""
     zero, width = double_zeros(_WIDTH), source.shape[1]
     for entry in range(len(taken)):
         start, to = taken[entry] * width, given[entry] * width
         if width == 1:
-            put(target, to, element(target, to) + element(source, start))
+            pointer(target)[to] += pointer(source)[start]
             continue
         for at in range(0, width, _WIDTH):
             left = width - at
@@ -124,7 +125,7 @@ def _add_rows(source: Array, taken: Array, target: Array, given: Array) -> None:
             store(target, to + at, left, total)
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _count_pairs(rows: Array, flags: Array, weights: Array, together: Array) -> None:
     first = 0
     for entry in range(len(rows)):

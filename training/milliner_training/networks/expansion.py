@@ -7,11 +7,11 @@ from msgspec import structs
 from numpy.typing import ArrayLike
 
 from milliner_models.arrays import Array
-from milliner_models.native.expansion import Expansion, expand
+from milliner_models.native.expansion import Expansion, compile_expansion
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
 from milliner_training.learning import Examples
 from milliner_training.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
-from milliner_training.networks.samples import as_floats, chunks
+from milliner_training.networks.samples import as_floats
 
 _FLAGS_IN_ALL = 512
 _FLAGS_A_COLUMN = (16, 128)
@@ -88,11 +88,7 @@ def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float =
 
 
 def expanded(step: Expand, X: Array) -> Array:
-    """What the step gives, as float32."""
-    parts, matrix = Expansion.of(step), np.empty((len(X), step.width), np.float32)
-    for rows in chunks(matrix):
-        expand(as_floats(X[rows]), matrix[rows], *parts, len(step.flags.codes))
-    return matrix
+    return compile_expansion(step, np.float32)(X)
 
 
 def _ramps(*parts: ArrayLike) -> Array:

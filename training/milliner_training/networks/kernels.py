@@ -1,33 +1,36 @@
-"""The layers' loops, other than matrix products. Arrays are C-ordered float32."""
+"""The layers' loops, other than matrix products. Arrays are C-ordered float32.
+
+Each writes its result to its last argument, unless it says otherwise.
+"""
 
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
 
 
-@kernel()
+@lean_kernel
 def gate(dY: Array, Y: Array) -> None:
-    """Takes a flat gradient back through a ReLU, in place."""
-    for i in range(len(dY)):
-        dY[i] = dY[i] if Y[i] > 0 else np.float32(0)
+    """Takes a gradient back through a ReLU, in place."""
+    zero, size = zeros(LANES), dY.size
+    for at in range(0, size, LANES):
+        y, slope = load(Y, at, size - at, zero), load(dY, at, size - at, zero)
+        store(dY, at, size - at, where_less(zero, y, slope, zero))
 
 
-@kernel()
-def drop(X: Array, rate: float, seed: int) -> Array:
+@lean_kernel
+def drop(X: Array, rate: float, seed: int, Y: Array) -> None:
     """Zeroes this share of a flat array and scales up the rest. A seed fixes the choice."""
-    Y = np.empty_like(X)
     limit, factor = np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate))
     for i in range(len(X)):
         bits = np.uint32(np.uint32(i + seed) * np.uint32(0x9E3779B1))
         bits = np.uint32((bits ^ bits >> np.uint32(16)) * np.uint32(0x85EBCA6B))
         bits = np.uint32((bits ^ bits >> np.uint32(13)) * np.uint32(0xC2B2AE35))
         Y[i] = X[i] * (factor if bits >= limit else np.float32(0))
-    return Y
 
 
-@kernel()
+@lean_kernel
 def sum_rows(A: Array, out: Array) -> None:
     zero, width = zeros(LANES), A.shape[1]
     for j in range(0, width, LANES):
@@ -37,10 +40,12 @@ def sum_rows(A: Array, out: Array) -> None:
         store(out, j, width - j, total)
 
 
-@kernel()
-def normalise(X: Array, gamma: Array, beta: Array, epsilon: float, moments: Array) -> Array:
+@lean_kernel
+def normalise(
+    X: Array, gamma: Array, beta: Array, epsilon: float, moments: Array, Y: Array
+) -> None:
     """Standardises each column, scales and shifts it. `moments` gets the means and variances."""
-    Y, zero, width = np.empty_like(X), zeros(LANES), X.shape[1]
+    zero, width = zeros(LANES), X.shape[1]
     share = repeat(1 / len(X), zero)
     for j in range(0, width, LANES):
         left, mean, variance = width - j, zero, zero
@@ -58,10 +63,9 @@ def normalise(X: Array, gamma: Array, beta: Array, epsilon: float, moments: Arra
         for i in range(len(X)):
             centred = load(X, i * width + j, left, zero) - mean
             store(Y, i * width + j, left, centred * factor + shift)
-    return Y
 
 
-@kernel()
+@lean_kernel
 def normalise_back(
     dY: Array, X: Array, gamma: Array, epsilon: float, moments: Array, dgamma: Array, dbeta: Array
 ) -> None:
@@ -86,10 +90,10 @@ def normalise_back(
             store(dY, i * width + j, left, slope * factor)
 
 
-@kernel()
-def pool(X: Array, corners: Array, window: Array, channels: int, largest: bool) -> Array:
+@lean_kernel
+def pool(X: Array, corners: Array, window: Array, channels: int, largest: bool, Y: Array) -> None:
     """Summarises the channels that start at `X[corner + place]`, over the places in a window."""
-    Y, zero = np.empty(len(corners) * channels, np.float32), zeros(LANES)
+    zero = zeros(LANES)
     share = repeat(1 if largest else 1 / len(window), zero)
     for i in range(len(corners)):
         for j in range(0, channels, LANES):
@@ -98,14 +102,21 @@ def pool(X: Array, corners: Array, window: Array, channels: int, largest: bool) 
                 x = load(X, corners[i] + window[k] + j, channels - j, zero)
                 y = where_less(y, x, x, y) if largest else y + x
             store(Y, i * channels + j, channels - j, y * share)
-    return Y
 
 
-@kernel()
+@lean_kernel
 def pool_back(
-    dY: Array, Y: Array, X: Array, corners: Array, window: Array, channels: int, largest: bool
-) -> Array:
-    dX, zero = np.zeros_like(X), zeros(LANES)
+    dY: Array,
+    Y: Array,
+    X: Array,
+    corners: Array,
+    window: Array,
+    channels: int,
+    largest: bool,
+    dX: Array,
+) -> None:
+    """Adds to `dX`."""
+    zero = zeros(LANES)
     share = repeat(1 if largest else 1 / len(window), zero)
     for i in range(len(corners)):
         for j in range(0, channels, LANES):
@@ -118,4 +129,3 @@ def pool_back(
                     given = where_less(load(X, at, left, zero), y, zero, unclaimed)
                     unclaimed = unclaimed - given
                 store(dX, at, left, load(dX, at, left, zero) + given)
-    return dX

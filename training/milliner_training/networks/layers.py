@@ -163,7 +163,9 @@ class Dropout(Layer):
         seed = int(run.random.random() * 2**32)
 
         def thin(values: Array) -> Array:
-            return drop(values.reshape(-1), self.rate, seed).reshape(X.shape)
+            thinned = np.empty_like(X)
+            drop(values.reshape(-1), self.rate, seed, thinned.reshape(-1))
+            return thinned
 
         return thin(X), thin
 

@@ -8,16 +8,17 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from milliner_models.arrays import Array
+from milliner_models.compiling import routine
 from milliner_models.errors import InvalidInput
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
+from milliner_models.pointers import pointer
 from milliner_models.vectors import (
     LANES,
     double_zeros,
-    element,
     exp,
     greatest_of,
     load,
-    put,
+    on_stack,
     repeat,
     store,
     sum_of,
@@ -31,6 +32,7 @@ Metric: TypeAlias = Callable[[Array, Array], float]
 
 # Smaller odds change nothing, and would pass on as denormal numbers, which are slow.
 _LEAST_LOG_ODDS = -40.0
+_ROWS_AT_ONCE = 32
 
 
 class Loss:
@@ -46,6 +48,10 @@ class Loss:
 
     def measure(self, Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
         """The weighted sum of the rows' losses, and `scale` times its gradient."""
+        dZ = np.empty_like(Z)
+        return self.fill(Z, y, weights, scale, dZ), dZ
+
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
         raise NotImplementedError
 
     def metrics(self) -> dict[str, Metric]:
@@ -54,8 +60,8 @@ class Loss:
 
 @dataclass(frozen=True)
 class MeanSquaredError(Loss):
-    def measure(self, Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-        return _squared(Z, y, weights, scale)
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        return _squared(Z, y, weights, scale, dZ)
 
     def metrics(self) -> dict[str, Metric]:
         return {
@@ -78,8 +84,8 @@ class BinaryCrossentropy(_CrossEntropy):
             raise InvalidInput(f"y must lie between 0 and 1, not from {y.min()} to {y.max()}.")
         return super().targets(y, outputs)
 
-    def measure(self, Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-        return _binary(Z, y, weights, scale)
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        return _binary(Z, y, weights, scale, dZ)
 
     def metrics(self) -> dict[str, Metric]:
         return {"accuracy": lambda Z, y: np.mean((Z > 0) == (y > 0.5))}
@@ -98,8 +104,8 @@ class SparseCategoricalCrossentropy(_CrossEntropy):
             )
         return y.ravel().astype(np.int32)
 
-    def measure(self, Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-        return _categorical(Z, y, weights, scale)
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        return _categorical(Z, y, weights, scale, dZ)
 
     def metrics(self) -> dict[str, Metric]:
         return {"accuracy": lambda Z, y: np.mean(Z.argmax(axis=1) == y)}
@@ -113,24 +119,24 @@ LOSSES: dict[str, Loss] = {
 }
 
 
-@kernel()
-def _squared(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-    total, dZ, width = 0.0, np.empty_like(Z), Z.shape[1]
+@lean_kernel
+def _squared(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+    total, width = 0.0, Z.shape[1]
     for i in range(len(Z)):
         for j in range(width):
             error = np.float64(Z[i, j]) - y[i, j]
             total += weights[i] * error * error
             dZ[i, j] = error * weights[i] * (2 * scale / width)
-    return total / width, dZ
+    return total / width
 
 
-@kernel()
-def _binary(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-    dZ, width, zero = np.empty_like(Z), Z.shape[1], double_zeros(LANES)
+@lean_kernel
+def _binary(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+    width, zero = Z.shape[1], double_zeros(LANES)
     total, one, least = zero, repeat(1.0, zero), repeat(_LEAST_LOG_ODDS, zero)
     for j in range(width):
         for i in range(len(Z)):
-            put(dZ, i * width + j, element(weights, i))
+            pointer(dZ)[i * width + j] = pointer(weights)[i]
     for at in range(0, Z.size, LANES):
         left = Z.size - at
         z, target, weight = (
@@ -143,10 +149,10 @@ def _binary(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Ar
         total = total + weight * (where_less(z, zero, zero, z) - z * target + _log1p(odds))
         probability = where_less(zero, z, one, odds) / (one + odds)
         store(dZ, at, left, (probability - target) * weight * repeat(scale / width, zero))
-    return sum_of(total) / width, dZ
+    return sum_of(total) / width
 
 
-@kernel()
+@routine()
 def _log1p(x: Any) -> Any:
     """To 1e-10 for x from 0 to 1, as twice the series of atanh."""
     ratio, series = x / (x + repeat(2.0, x)), repeat(0.0, x)
@@ -155,31 +161,32 @@ def _log1p(x: Any) -> Any:
     return series * ratio
 
 
-@kernel()
-def _categorical(Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
-    total, dZ, width, zero = 0.0, np.empty_like(Z), Z.shape[1], zeros(LANES)
+@lean_kernel
+def _categorical(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+    total, width, zero = 0.0, Z.shape[1], zeros(LANES)
     nothing, least = repeat(-np.inf, zero), repeat(_LEAST_LOG_ODDS, zero)
-    wholes = np.empty_like(weights)
-    # In two loops, so that the second never waits for what the first has stored.
-    for i in range(len(Z)):
-        end, tops, sums = (i + 1) * width, nothing, zero
-        for at in range(i * width, end, LANES):
-            z = load(Z, at, end - at, nothing)
-            tops = where_less(tops, z, z, tops)
-        top = greatest_of(tops)
-        for at in range(i * width, end, LANES):
-            z = load(Z, at, end - at, nothing) - repeat(top, zero)
-            odds = exp(where_less(z, least, least, z))
-            store(dZ, at, end - at, odds)
-            sums = sums + odds
-        wholes[i] = sum_of(sums)
-        total += weights[i] * (np.float64(top) - Z[i, y[i]])
-    for i in range(len(Z)):
-        end, share = (i + 1) * width, weights[i] * scale
-        right = (dZ[i, y[i]] / wholes[i] - 1) * share
-        for at in range(i * width, end, LANES):
-            odds = load(dZ, at, end - at, zero)
-            store(dZ, at, end - at, odds * repeat(share / wholes[i], zero))
-        dZ[i, y[i]] = right
-        total += weights[i] * math.log(wholes[i])
-    return total, dZ
+    wholes = on_stack(_ROWS_AT_ONCE)
+    for first in range(0, len(Z), _ROWS_AT_ONCE):
+        last = min(first + _ROWS_AT_ONCE, len(Z))
+        # In two loops, so that the second never waits for what the first has stored.
+        for i in range(first, last):
+            end, tops, sums = (i + 1) * width, nothing, zero
+            for at in range(i * width, end, LANES):
+                z = load(Z, at, end - at, nothing)
+                tops = where_less(tops, z, z, tops)
+            top = greatest_of(tops)
+            for at in range(i * width, end, LANES):
+                z = load(Z, at, end - at, nothing) - repeat(top, zero)
+                odds = exp(where_less(z, least, least, z))
+                store(dZ, at, end - at, odds)
+                sums = sums + odds
+            wholes[i - first] = sum_of(sums)
+            total += weights[i] * (np.float64(top) - Z[i, y[i]])
+        for i in range(first, last):
+            end, share, whole = (i + 1) * width, weights[i] * scale, wholes[i - first]
+            right = (dZ[i, y[i]] / whole - 1) * share
+            for at in range(i * width, end, LANES):
+                store(dZ, at, end - at, load(dZ, at, end - at, zero) * repeat(share / whole, zero))
+            dZ[i, y[i]] = right
+            total += weights[i] * math.log(whole)
+    return total

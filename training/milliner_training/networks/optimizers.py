@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
 from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
 from milliner_training.networks.layer import within
 
@@ -59,7 +60,7 @@ Optimizer = SGD | Adam
 OPTIMIZERS: dict[str, Optimizer] = {"sgd": SGD(), "adam": Adam()}
 
 
-@kernel()
+@lean_kernel
 def update(
     state: Array,
     gradients: Array,
@@ -100,6 +101,6 @@ def update(
                 store(state, 3 * size + at, LANES, mean + repeat(averaging, zero) * (w - mean))
 
 
-@kernel(inline="always")
+@routine()
 def _flushed(x: Any) -> Any:
     return where_less(x * x, repeat(_NEGLIGIBLE**2, x), zeros(LANES), x)

@@ -11,13 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.arrays import Array, Shape
-from milliner_models.jit import kernel
+from milliner_models.compiling import routine
+from milliner_models.jit import lean_kernel
+from milliner_models.pointers import pointer
 from milliner_models.vectors import (
     LANES,
     REGISTERS,
-    element,
     flip_square,
     load,
+    on_stack,
     repeat,
     store,
     where_less,
@@ -114,7 +116,7 @@ def _is_plain(A: Gathered) -> bool:
     return A[0].shape == (len(A[1]), len(A[2]))
 
 
-@kernel()
+@lean_kernel
 def _transpose(A: Array, out: Array) -> None:
     height, width = A.shape
     if min(height, width) < LANES:
@@ -129,7 +131,7 @@ def _transpose(A: Array, out: Array) -> None:
             flip_square(A, i * width + j, width, out, j * height + i, height)
 
 
-@kernel()
+@lean_kernel
 def _multiply(
     A: Array,
     rows: Array,
@@ -139,9 +141,7 @@ def _multiply(
     floor: float,
     out: Array,
 ) -> None:
-    space = np.empty(_BLOCK + 16, np.float32)
-    block = space[-np.int64(space.ctypes.data) // 4 % 16 :]
-    start: Any = np.int64(0)
+    block, start = on_stack(_BLOCK), 0
     while start < out.shape[1]:
         left = out.shape[1] - start
         if left > _HALF:
@@ -152,7 +152,7 @@ def _multiply(
             start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(LANES))
 
 
-@kernel()
+@routine()
 def _panel(
     A: Array,
     rows: Array,
@@ -178,8 +178,8 @@ def _panel(
         for i0 in range(0, len(rows), 4):
             # Past the last row a tile repeats it, and so stores the same values again.
             i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            a0, a1 = element(rows, i0), element(rows, i1)
-            a2, a3 = element(rows, i2), element(rows, i3)
+            a0, a1 = pointer(rows)[i0], pointer(rows)[i1]
+            a2, a3 = pointer(rows)[i2], pointer(rows)[i3]
             c0 = c1 = c2 = c3 = first
             if top:
                 c0 = load(out, i0 * stride + start, count, zero)
@@ -187,11 +187,11 @@ def _panel(
                 c2 = load(out, i2 * stride + start, count, zero)
                 c3 = load(out, i3 * stride + start, count, zero)
             for k in range(depth):
-                at, b = element(columns, top + k), load(block, k * width, width, zero)
-                c0 = c0 + repeat(element(A, a0 + at), zero) * b
-                c1 = c1 + repeat(element(A, a1 + at), zero) * b
-                c2 = c2 + repeat(element(A, a2 + at), zero) * b
-                c3 = c3 + repeat(element(A, a3 + at), zero) * b
+                at, b = pointer(columns)[top + k], load(block, k * width, width, zero)
+                c0 = c0 + repeat(pointer(A)[a0 + at], zero) * b
+                c1 = c1 + repeat(pointer(A)[a1 + at], zero) * b
+                c2 = c2 + repeat(pointer(A)[a2 + at], zero) * b
+                c3 = c3 + repeat(pointer(A)[a3 + at], zero) * b
             store(out, i0 * stride + start, count, where_less(c0, least, least, c0))
             store(out, i1 * stride + start, count, where_less(c1, least, least, c1))
             store(out, i2 * stride + start, count, where_less(c2, least, least, c2))

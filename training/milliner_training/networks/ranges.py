@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
 from milliner_models.vectors import double_zeros, load, repeat, store, where_less
 from milliner_training.networks.samples import as_floats, chunks
 
@@ -94,7 +94,7 @@ def _ranges(X: Array, reach: float) -> tuple[Ranges, Array]:
     return Ranges(tame_from, tame_to, scant, low, high, at((first + counts) // 2)), ordered
 
 
-@kernel(_nrt=False)
+@lean_kernel
 def _add_up(X: Array, bounds: Array, sums: Array) -> None:
     """Counts values and tame ones, and sums those and their squares, measured from the median."""
     zero, width = double_zeros(_WIDTH), X.shape[1]

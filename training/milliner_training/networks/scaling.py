@@ -77,7 +77,8 @@ class BatchNormalization(Layer):
             return X * factor + offset, lambda dY: dY * factor
 
         flat, moments = X.reshape(-1, X.shape[-1]), np.empty((2, X.shape[-1]), np.float32)
-        Y = normalise(flat, gamma.value, beta.value, self.epsilon, moments)
+        Y = np.empty_like(flat)
+        normalise(flat, gamma.value, beta.value, self.epsilon, moments, Y)
         if run.leads and len(flat) > 1:
             # A plain mean at first, so that a short run is not left with the starting values.
             self._batches += 1

@@ -3,13 +3,14 @@
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.jit import lean_kernel
+from milliner_models.pointers import pointer
 from milliner_models.vectors import (
     LANES,
-    element,
     load,
     lowest_bit,
     nonzero_bits,
+    on_stack,
     repeat,
     store,
     where_less,
@@ -20,19 +21,20 @@ from milliner_models.vectors import (
 RUN = 2 * LANES
 _DEPTH = 64
 _WIDTH = 4 * RUN
+_BLOCK = _DEPTH * _WIDTH
 _SAMPLE = 256
 
 
-@kernel()
+@lean_kernel
 def density(X: Array) -> float:
     """About what share of a flat array is not zero."""
     count = 0
     for i in range(_SAMPLE):
-        count += element(X, (i * 2654435761 & 0xFFFFFFFF) * len(X) >> 32) != 0
+        count += pointer(X)[(i * 2654435761 & 0xFFFFFFFF) * len(X) >> 32] != 0
     return count / _SAMPLE
 
 
-@kernel()
+@lean_kernel
 def has_runs(columns: Array) -> bool:
     breaks = 0
     for j in range(1, len(columns)):
@@ -40,7 +42,7 @@ def has_runs(columns: Array) -> bool:
     return breaks == 0
 
 
-@kernel()
+@lean_kernel
 def sparse_product(
     S: Array,
     B: Array,
@@ -54,8 +56,7 @@ def sparse_product(
     adding: bool,
 ) -> None:
     """Writes `max(S B + bias, floor)` to `out`, or adds `S B` to it. Both are gathered."""
-    space = np.empty(_DEPTH * _WIDTH + 16, np.float32)
-    block, zero = space[-np.int64(space.ctypes.data) // 4 % 16 :], zeros(RUN)
+    block, zero = on_stack(_BLOCK), zeros(RUN)
     inner, last = S.shape[1], len(B_columns) - 1
     even = -(-inner // -(-inner // _DEPTH))
     for top in range(0, inner, even):
@@ -64,7 +65,7 @@ def sparse_product(
         for start in range(0, last + 1, _WIDTH):
             for k in range(depth):
                 for j in range(start, start + _WIDTH, RUN):
-                    at = element(B_rows, top + k) + element(B_columns, min(j, last))
+                    at = pointer(B_rows)[top + k] + pointer(B_columns)[min(j, last)]
                     taken = load(B, at, last + 1 - j, zero)
                     store(block, k * _WIDTH + j - start, RUN, taken)
 
@@ -77,14 +78,14 @@ def sparse_product(
                 while places:
                     k = lowest_bit(places)
                     places &= places - 1
-                    s = repeat(element(S, row + k), zero)
+                    s = repeat(pointer(S)[row + k], zero)
                     c0 = c0 + s * load(block, k * _WIDTH, RUN, zero)
                     c1 = c1 + s * load(block, k * _WIDTH + RUN, RUN, zero)
                     c2 = c2 + s * load(block, k * _WIDTH + 2 * RUN, RUN, zero)
                     c3 = c3 + s * load(block, k * _WIDTH + 3 * RUN, RUN, zero)
-                onto, to = adding or top > 0, element(out_rows, i)
+                onto, to = adding or top > 0, pointer(out_rows)[i]
                 for j in range(start, min(start + _WIDTH, last + 1), RUN):
-                    at, count = to + element(out_columns, j), last + 1 - j
+                    at, count = to + pointer(out_columns)[j], last + 1 - j
                     if onto:
                         c0 = c0 + load(out, at, count, zero)
                     elif len(bias):
