@@ -29,8 +29,10 @@ from milliner_training.networks.layers import (
 )
 from milliner_training.networks.losses import (
     BinaryCrossentropy,
+    CategoricalCrossentropy,
     MeanSquaredError,
     SparseCategoricalCrossentropy,
+    to_categorical,
 )
 from milliner_training.networks.optimizers import SGD, Adam
 from milliner_training.networks.scaling import BatchNormalization, Normalization, Rescaling
@@ -46,6 +48,7 @@ __all__ = [
     "AveragePooling2D",
     "BatchNormalization",
     "BinaryCrossentropy",
+    "CategoricalCrossentropy",
     "Conv1D",
     "Conv2D",
     "Dense",
@@ -67,6 +70,7 @@ __all__ = [
     "Sequential",
     "SparseCategoricalCrossentropy",
     "load_model",
+    "to_categorical",
 ]
 
 

@@ -100,7 +100,8 @@ def test_of_equal_values_in_a_window_only_one_gets_the_gradient():
 def test_a_losss_gradient_matches_finite_differences(name):
     loss, random = LOSSES[name], np.random.default_rng(0)
     Z, weights = random.standard_normal((5, 3), np.float32), random.random(5, np.float32)
-    y = loss.targets(random.integers(3, size=5) if "sparse" in name else random.random((5, 3)), 3)
+    y = random.integers(3, size=5) if "sparse" in name else random.dirichlet([1, 1, 1], 5)
+    y = loss.targets(y, 3)
     gradient = loss.measure(Z, y, weights, 10.0)[1]
     assert_slopes(lambda: 10 * loss.measure(Z, y, weights, 1.0)[0], Z, gradient)
 

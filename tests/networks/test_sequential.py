@@ -183,6 +183,49 @@ def test_rows_of_no_weight_teach_nothing():
     assert (model.predict(X).argmax(axis=1) == y).mean() > 0.95
 
 
+def test_one_hot_targets_train_as_class_numbers_do():
+    X, y = blobs()
+    sparse = compiled(nn.Dense(3, "softmax"), metrics=["accuracy"])
+    one_hot = compiled(
+        nn.Dense(3, "softmax"), loss="categorical_crossentropy", metrics=["accuracy"]
+    )
+    options = {"epochs": 2, "verbose": 0, "class_weight": {2: 3}, "validation_split": 0.2}
+    assert sparse.fit(X, y, **options) == one_hot.fit(X, nn.to_categorical(y), **options)
+
+
+def test_soft_targets_are_learned_as_probabilities():
+    model, shares = (
+        compiled(nn.Dense(3, "softmax"), loss="categorical_crossentropy"),
+        [0.2, 0.5, 0.3],
+    )
+    X, y = np.zeros((320, 1)), np.tile(shares, (320, 1))
+    model.fit(X, y, epochs=20, verbose=0)
+    assert model.predict(X[:1])[0] == pytest.approx(shares, abs=0.01)
+    assert model.evaluate(X, y) == pytest.approx(-np.log(shares) @ shares, abs=1e-3)
+
+
+@pytest.mark.parametrize(("loss", "width"), [(CATEGORICAL, 2), ("binary_crossentropy", 1)])
+def test_class_weights_count_in_training_and_not_in_validation(loss, width):
+    X, y = np.zeros((400, 1)), np.arange(400) % 2
+    model = compiled(nn.Dense(width, "softmax" if width > 1 else "sigmoid"), loss=loss, rate=0.03)
+    history = model.fit(X, y, 100, 60, 0, validation_split=0.25, class_weight={1: 4}).history
+    assert model.predict(X[:1])[0, -1] == pytest.approx(0.8, abs=0.02)
+    assert history["val_loss"][-1] == pytest.approx(model.evaluate(X[300:], y[300:]))
+
+
+@pytest.mark.parametrize(
+    ("first", "weights"),
+    [
+        (nn.Dense(4, input_shape=(5,)), 24),
+        (nn.Dense(4, input_dim=5), 24),
+        (nn.Conv2D(2, 3, input_shape=(8, 8, 1)), 20),
+        (nn.Flatten(input_shape=(3, 3)), 0),
+    ],
+)
+def test_a_first_layer_may_give_the_inputs_shape(first, weights):
+    assert nn.Sequential([first]).count_params() == weights
+
+
 def test_an_exported_picture_network_runs_on_stock_onnxruntime_and_can_be_taught_again(tmp_path):
     X, y = bars()
     model = small_cnn()
@@ -242,8 +285,8 @@ def test_a_stored_table_network_trains_on_and_keeps_its_schema(tmp_path):
     assert (second.version, second.input, second.output) == (2, first.input, first.output)
 
 
-def fit(*layers, X=((1, 2), (3, 4)), y=(0, 1), **options):
-    compiled(*(layers or [nn.Dense(2)])).fit(X, y, verbose=0, **options)
+def fit(*layers, X=((1, 2), (3, 4)), y=(0, 1), loss=CATEGORICAL, **options):
+    compiled(*(layers or [nn.Dense(2)]), loss=loss).fit(X, y, verbose=0, **options)
 
 
 @pytest.mark.parametrize(
@@ -271,6 +314,14 @@ def fit(*layers, X=((1, 2), (3, 4)), y=(0, 1), **options):
         (lambda: fit(nn.Dense(10**9)), "the limit is"),
         (lambda: fit(nn.Normalization(), nn.Dense(2)), "adapt"),
         (lambda: fit(sample_weight=[1, -1]), "none negative"),
+        (lambda: fit(sample_weight=[1, 0], validation_split=0.5), "weight of 0"),
+        (lambda: fit(class_weight={2: 1}), "from 0 to 1"),
+        (lambda: fit(class_weight={1: -1}), "at least 0"),
+        (lambda: fit(loss="mse", y=np.eye(2), class_weight={1: 2}), "needs a cross-entropy"),
+        (lambda: fit(y=np.eye(2)), "'categorical_crossentropy'"),
+        (lambda: fit(loss="categorical_crossentropy"), "'sparse_categorical_crossentropy'"),
+        (lambda: fit(loss="categorical_crossentropy", y=np.ones((2, 2))), "sum to 1"),
+        (lambda: fit(nn.Dense(2, input_shape=(3,))), r"shape \(3,\)"),
         (lambda: fit(augment=lambda batch, _: batch[:1]), "Augmenting"),
         (lambda: fit(callbacks=[nn.EarlyStopping()]), "val_loss"),
     ],

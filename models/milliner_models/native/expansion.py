@@ -57,8 +57,8 @@ def compile_expansion(step: Expand, dtype: type = np.float64) -> Kernel:
     parts, width = Pinned(Expansion.of(step)), step.width
 
     def run(x: Array) -> Array:
-        out = np.empty((len(x), width), dtype)
-        _expand(np.require(x, dtype, "CW"), out, parts)
+        out: Array = np.empty((len(x), width), dtype)
+        _expand(np.require(x, dtype, ["C", "W"]), out, parts)
         return out
 
     return run
@@ -120,7 +120,7 @@ def put_numbers(
         table, last, width = parts.tables + lookup[1], lookup[2], lookup[3]
         for row in range(rows):
             code = np.float32(x[row * given + lookup[0]])
-            found = table + width * (int(max(code, 0.0)) if code < last else last)
+            found = table + width * (int(code if code > 0 else 0.0) if code < last else last)
             for at in range(0, width, DOUBLES):
                 store(out, row * stride + place + at, width - at, load(found, at, width - at, zero))
         place = place + width

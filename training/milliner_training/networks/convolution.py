@@ -30,8 +30,9 @@ class Convolution(Weighted):
         activation: str | None = None,
         kernel_regularizer: L2 | None = None,
         name: str | None = None,
+        input_shape: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(filters, activation, kernel_regularizer, name)
+        super().__init__(filters, activation, kernel_regularizer, name, input_shape)
         self.window = _for_each_side(self, kernel_size, self.sides)
         self.strides = _for_each_side(self, strides, self.sides)
         self.expect(padding in ("valid", "same"), f"pads 'valid' or 'same', not {padding!r}")
@@ -88,9 +89,14 @@ class Pooling(Layer):
     summary: ClassVar[Summary]
 
     def __init__(
-        self, pool_size: Size = 2, strides: Size | None = None, name: str | None = None
+        self,
+        pool_size: Size = 2,
+        strides: Size | None = None,
+        name: str | None = None,
+        *,
+        input_shape: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, input_shape)
         self.window = _for_each_side(self, pool_size, self.sides)
         self.strides = _for_each_side(self, pool_size if strides is None else strides, self.sides)
 
@@ -133,8 +139,10 @@ class AveragePooling2D(Pooling):
 class _GlobalPooling(Pooling):
     """One window that covers everything."""
 
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__(1, name=name)
+    def __init__(
+        self, name: str | None = None, *, input_shape: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(1, name=name, input_shape=input_shape)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         super().initialise(shape, random)

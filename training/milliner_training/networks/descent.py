@@ -27,6 +27,7 @@ _VALUES_AT_ONCE = 1 << 18
 # A loss this many times that of an untrained network will not come back to anything good.
 _HOPELESS = 100
 _LEAST_UNTRAINED_LOSS = 0.1
+_PREDICTING = Pass()
 
 
 class Diverged(InvalidInput):
@@ -46,11 +47,14 @@ def outputs(layers: Sequence[Layer], X: Array, threads: int) -> Array:
     widest = max(math.prod(shape) for shape in (X.shape[1:], *(a.output_shape for a in layers)))
     size = max(1, _VALUES_AT_ONCE // widest)
 
-    def work(starts: Array) -> list[Array]:
-        return [run_layers(layers, as_floats(X[at : at + size]), Pass())[0] for at in starts]
+    def work(starts: range) -> list[Array]:
+        return [run_layers(layers, as_floats(X[at : at + size]), _PREDICTING)[0] for at in starts]
 
-    starts = np.arange(0, len(X), size)
-    shares = in_threads(work, np.array_split(starts, min(threads, len(starts))))
+    starts = range(0, len(X), size)
+    if len(starts) == 1:
+        return work(starts)[0].copy()  # layers that only reshape give a view of X
+    each = math.ceil(len(starts) / threads)
+    shares = in_threads(work, [starts[at : at + each] for at in range(0, len(starts), each)])
     return np.concatenate([part for share in shares for part in share])
 
 

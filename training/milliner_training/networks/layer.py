@@ -42,10 +42,12 @@ class Pass:
 class Layer:
     """Takes and gives C-ordered float32 `[rows, ...]`, and leaves its input unchanged."""
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, input_shape: Sequence[int] | None = None) -> None:
         self.name = name or type(self).__name__.lower()
         self.trainable = True
         self.weights: list[Weight] = []
+        # What a network that starts with this layer takes.
+        self.declared_shape = input_shape
         self.input_shape: Shape | None = None
         self.output_shape: Shape = ()
 

@@ -49,12 +49,14 @@ class L2:
 class Input:
     """The shape of one example. It may stand first in a list of layers."""
 
-    shape: Shape
+    shape: Sequence[int]
 
 
 class Activation(Layer):
-    def __init__(self, activation: str, name: str | None = None) -> None:
-        super().__init__(name)
+    def __init__(
+        self, activation: str, name: str | None = None, *, input_shape: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(name, input_shape)
         self.activation = _known(activation)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
@@ -76,9 +78,14 @@ class Weighted(Layer):
     """`g(A W + b)`, where each row of A is an example, or one window of an example."""
 
     def __init__(
-        self, units: int, activation: str | None, kernel_regularizer: L2 | None, name: str | None
+        self,
+        units: int,
+        activation: str | None,
+        kernel_regularizer: L2 | None,
+        name: str | None,
+        input_shape: Sequence[int] | None,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, input_shape)
         self.units = whole(units, f"The size of the layer {self.name}")
         self.kernel_regularizer = kernel_regularizer
         self.activate = Activation(activation or "linear")
@@ -134,8 +141,11 @@ class Dense(Weighted):
         *,
         kernel_regularizer: L2 | None = None,
         name: str | None = None,
+        input_shape: Sequence[int] | None = None,
+        input_dim: int | None = None,
     ) -> None:
-        super().__init__(units, activation, kernel_regularizer, name)
+        shape = input_shape if input_dim is None else (input_dim,)
+        super().__init__(units, activation, kernel_regularizer, name, shape)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         self.expect(len(shape) == 1, f"takes vectors, not {shape}: put Flatten() before it")
@@ -153,8 +163,10 @@ class Dense(Weighted):
 
 
 class Dropout(Layer):
-    def __init__(self, rate: float, name: str | None = None) -> None:
-        super().__init__(name)
+    def __init__(
+        self, rate: float, name: str | None = None, *, input_shape: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(name, input_shape)
         self.rate = within(rate, "A dropout rate", below=1)
 
     def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
@@ -174,8 +186,14 @@ class Dropout(Layer):
 
 
 class Reshape(Layer):
-    def __init__(self, target_shape: Sequence[int], name: str | None = None) -> None:
-        super().__init__(name)
+    def __init__(
+        self,
+        target_shape: Sequence[int],
+        name: str | None = None,
+        *,
+        input_shape: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(name, input_shape)
         self.target_shape = tuple(target_shape)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
@@ -192,8 +210,10 @@ class Reshape(Layer):
 
 
 class Flatten(Reshape):
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__((-1,), name)
+    def __init__(
+        self, name: str | None = None, *, input_shape: Sequence[int] | None = None
+    ) -> None:
+        super().__init__((-1,), name, input_shape=input_shape)
 
 
 def collapses(stages: Sequence[Layer]) -> bool:

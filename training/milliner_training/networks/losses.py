@@ -25,7 +25,8 @@ from milliner_models.vectors import (
     where_less,
     zeros,
 )
-from milliner_training.networks.samples import as_floats
+from milliner_training.networks.layer import whole
+from milliner_training.networks.samples import as_floats, numbers
 
 # A measure of logits against targets.
 Metric: TypeAlias = Callable[[Array, Array], float]
@@ -53,6 +54,10 @@ class Loss:
 
     def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
         raise NotImplementedError
+
+    def classes(self, y: Array, outputs: int) -> tuple[Array, int]:
+        """The class of each of these targets, and how many classes there are."""
+        raise InvalidInput("class_weight needs a cross-entropy loss and one class an example.")
 
     def metrics(self) -> dict[str, Metric]:
         raise NotImplementedError
@@ -87,6 +92,9 @@ class BinaryCrossentropy(_CrossEntropy):
     def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
         return _binary(Z, y, weights, scale, dZ)
 
+    def classes(self, y: Array, outputs: int) -> tuple[Array, int]:
+        return super().classes(y, outputs) if outputs > 1 else (np.rint(y[:, 0]).astype(int), 2)
+
     def metrics(self) -> dict[str, Metric]:
         return {"accuracy": lambda Z, y: np.mean((Z > 0) == (y > 0.5))}
 
@@ -96,10 +104,13 @@ class SparseCategoricalCrossentropy(_CrossEntropy):
 
     def targets(self, y: Array, outputs: int) -> Array:
         if y.size != len(y):
-            raise InvalidInput(f"y must hold one class number a row, not the shape {y.shape}.")
+            raise InvalidInput(
+                f"y must hold one class number a row, not the shape {y.shape}. "
+                "For one-hot rows, use the loss 'categorical_crossentropy'."
+            )
         if not (known := np.isin(y, range(outputs))).all():
             raise InvalidInput(
-                f"The network has {outputs} outputs, so y must hold class numbers from 0 to "
+                f"There are {outputs} outputs, so y must hold class numbers from 0 to "
                 f"{outputs - 1}, not {y[~known][0]}."
             )
         return y.ravel().astype(np.int32)
@@ -107,14 +118,57 @@ class SparseCategoricalCrossentropy(_CrossEntropy):
     def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
         return _categorical(Z, y, weights, scale, dZ)
 
+    def classes(self, y: Array, outputs: int) -> tuple[Array, int]:
+        return _likeliest(y), outputs
+
     def metrics(self) -> dict[str, Metric]:
-        return {"accuracy": lambda Z, y: np.mean(Z.argmax(axis=1) == y)}
+        return {"accuracy": lambda Z, y: np.mean(Z.argmax(axis=1) == _likeliest(y))}
+
+
+class CategoricalCrossentropy(SparseCategoricalCrossentropy):
+    """Takes a row of probabilities for each example. One-hot rows are kept as class numbers."""
+
+    def targets(self, y: Array, outputs: int) -> Array:
+        if y.shape[1:] != (outputs,):
+            raise InvalidInput(
+                f"The network has {outputs} outputs, but y has the shape {y.shape}. "
+                "For class numbers, use the loss 'sparse_categorical_crossentropy'."
+            )
+        y = as_floats(y)
+        sums = y.sum(axis=1)
+        if len(amiss := np.flatnonzero((np.abs(sums - 1) > 0.01) | (y < 0).any(axis=1))):
+            row = int(amiss[0])
+            raise InvalidInput(f"Row {row} of y must be probabilities that sum to 1.", row=row)
+        return _likeliest(y) if np.count_nonzero(y) == len(y) else y / sums[:, None]
+
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        classes = _likeliest(y)
+        total = super().fill(Z, classes, weights, scale, dZ)
+        if y.ndim == 1:
+            return total
+        # The loss is linear in its targets.
+        surplus = ((classes[:, None] == np.arange(y.shape[1])) - y) * weights[:, None]
+        dZ += scale * surplus
+        return total + float(np.sum(surplus * Z, dtype=float))
+
+
+def to_categorical(y: Any, num_classes: int | None = None) -> Array:
+    """Class numbers as one-hot rows."""
+    y = numbers(y, "y")
+    count = whole(int(y.max()) + 1 if num_classes is None else num_classes, "The number of classes")
+    classes = SparseCategoricalCrossentropy().targets(y, count)
+    return as_floats(classes[:, None] == np.arange(count))
+
+
+def _likeliest(y: Array) -> Array:
+    return y if y.ndim == 1 else y.argmax(axis=1).astype(np.int32)
 
 
 LOSSES: dict[str, Loss] = {
     "mse": MeanSquaredError(),
     "mean_squared_error": MeanSquaredError(),
     "binary_crossentropy": BinaryCrossentropy(),
+    "categorical_crossentropy": CategoricalCrossentropy(),
     "sparse_categorical_crossentropy": SparseCategoricalCrossentropy(),
 }
 
@@ -127,7 +181,7 @@ def _squared(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> flo
             error = np.float64(Z[i, j]) - y[i, j]
             total += weights[i] * error * error
             dZ[i, j] = error * weights[i] * (2 * scale / width)
-    return total / width
+    return float(total / width)
 
 
 @lean_kernel
@@ -149,7 +203,7 @@ def _binary(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> floa
         total = total + weight * (where_less(z, zero, zero, z) - z * target + _log1p(odds))
         probability = where_less(zero, z, one, odds) / (one + odds)
         store(dZ, at, left, (probability - target) * weight * repeat(scale / width, zero))
-    return sum_of(total) / width
+    return float(sum_of(total) / width)
 
 
 @routine()
@@ -165,7 +219,7 @@ def _log1p(x: Any) -> Any:
 def _categorical(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
     total, width, zero = 0.0, Z.shape[1], zeros(LANES)
     nothing, least = repeat(-np.inf, zero), repeat(_LEAST_LOG_ODDS, zero)
-    wholes = on_stack(_ROWS_AT_ONCE)
+    sums_of_odds = on_stack(_ROWS_AT_ONCE)
     for first in range(0, len(Z), _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, len(Z))
         # In two loops, so that the second never waits for what the first has stored.
@@ -180,13 +234,13 @@ def _categorical(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) ->
                 odds = exp(where_less(z, least, least, z))
                 store(dZ, at, end - at, odds)
                 sums = sums + odds
-            wholes[i - first] = sum_of(sums)
+            sums_of_odds[i - first] = sum_of(sums)
             total += weights[i] * (np.float64(top) - Z[i, y[i]])
         for i in range(first, last):
-            end, share, whole = (i + 1) * width, weights[i] * scale, wholes[i - first]
-            right = (dZ[i, y[i]] / whole - 1) * share
+            end, share, of_all = (i + 1) * width, weights[i] * scale, sums_of_odds[i - first]
+            right = (dZ[i, y[i]] / of_all - 1) * share
             for at in range(i * width, end, LANES):
-                store(dZ, at, end - at, load(dZ, at, end - at, zero) * repeat(share / whole, zero))
+                store(dZ, at, end - at, load(dZ, at, end - at, zero) * repeat(share / of_all, zero))
             dZ[i, y[i]] = right
-            total += weights[i] * math.log(whole)
+            total += weights[i] * math.log(of_all)
     return total

@@ -14,6 +14,7 @@ from milliner_models.errors import InvalidInput
 Draw: TypeAlias = Callable[[Array, np.random.Generator], Array]
 
 _VALUES_AT_ONCE = 1 << 17
+_LARGEST = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Samples:
             for rows in (slice(cut), slice(cut, None))
         )
         return learn, held
+
+    def weighted(self, factors: Array) -> "Samples":
+        return replace(self, weights=relative(self.weights * factors, len(self)))
 
     def drawn(self, augment: Draw) -> "Samples":
         """`augment` is given the examples themselves, not their row numbers."""
@@ -66,7 +70,13 @@ def chunks(X: Array) -> list[slice]:
 
 def relative(weights: Array | None, count: int) -> Array:
     """Sample weights as float32 with a mean of 1."""
-    return np.ones(count, np.float32) if weights is None else as_floats(weights / weights.mean())
+    if weights is None:
+        return np.ones(count, np.float32)
+    if not weights.any():
+        raise InvalidInput(
+            "The examples to learn from, or those set aside, all have a weight of 0."
+        )
+    return as_floats(weights / weights.mean())
 
 
 def numbers(given: Any, what: str, gaps: bool = False) -> Array:
@@ -79,10 +89,9 @@ def numbers(given: Any, what: str, gaps: bool = False) -> Array:
     if not array.ndim or not array.size:
         raise InvalidInput(f"{what} must hold at least one example; its shape is {array.shape}.")
     for rows in chunks(array) if array.dtype.kind == "f" else ():
-        limit = np.finfo(np.float32).max
-        if -limit <= array[rows].min() and array[rows].max() <= limit:
+        if array[rows].min() >= -_LARGEST and array[rows].max() <= _LARGEST:
             continue
-        bad = np.abs(array[rows]) > limit if gaps else ~(np.abs(array[rows]) <= limit)
+        bad = np.abs(array[rows]) > _LARGEST if gaps else ~(np.abs(array[rows]) <= _LARGEST)
         if bad.any():
             row = rows.start + int(np.argwhere(bad)[0, 0])
             raise InvalidInput(f"Row {row} of {what} has a missing or infinite value.", row=row)

@@ -1,5 +1,6 @@
 """Layers that bring values to a scale that suits learning. Each is stored as a `Scale` step."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,15 @@ from milliner_training.networks.samples import chunks, numbers
 class Rescaling(Layer):
     """`x * scale + offset`, with one pair for all or for each channel."""
 
-    def __init__(self, scale: Any, offset: Any = 0.0, name: str | None = None) -> None:
-        super().__init__(name)
+    def __init__(
+        self,
+        scale: Any,
+        offset: Any = 0.0,
+        name: str | None = None,
+        *,
+        input_shape: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(name, input_shape)
         self.scale, self.offset = np.ravel(scale).astype(float), np.ravel(offset).astype(float)
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
@@ -37,8 +45,10 @@ class Rescaling(Layer):
 class Normalization(Rescaling):
     """Gives each column or channel mean 0 and variance 1 on the examples shown to `adapt`."""
 
-    def __init__(self, name: str | None = None) -> None:
-        super().__init__([], [], name)
+    def __init__(
+        self, name: str | None = None, *, input_shape: Sequence[int] | None = None
+    ) -> None:
+        super().__init__([], [], name, input_shape=input_shape)
 
     def adapt(self, X: Any) -> None:
         X = numbers(X, "X")
@@ -57,9 +67,14 @@ class BatchNormalization(Layer):
     """Standardises by the batch while it is being trained, and by running averages otherwise."""
 
     def __init__(
-        self, momentum: float = 0.99, epsilon: float = 1e-3, name: str | None = None
+        self,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        name: str | None = None,
+        *,
+        input_shape: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, input_shape)
         self.momentum = within(momentum, "A momentum", below=1)
         self.epsilon = within(epsilon, "An epsilon")
         self._batches = 0

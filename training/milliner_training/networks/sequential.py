@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -80,10 +80,12 @@ class Sequential:
 
     def add(self, layer: Layer | Input) -> None:
         if isinstance(layer, Input):
-            self.build((None, *layer.shape))
+            self.build((None, *np.atleast_1d(layer.shape).tolist()))
         elif not isinstance(layer, Layer) or layer in self.layers:
             raise InvalidInput(f"{layer!r} is not a layer, or is in the network already.")
         else:
+            if layer.declared_shape is not None and not self.layers and self.input_shape is None:
+                self.add(Input(layer.declared_shape))
             self.layers.append(layer)
 
     def pop(self) -> Layer:
@@ -119,6 +121,7 @@ class Sequential:
         shuffle: bool = True,
         sample_weight: Any = None,
         augment: Augment | None = None,
+        class_weight: Mapping[int, float] | None = None,
     ) -> History:
         """`X` may be uint8 or a memmap. `augment(batch, random)` varies each training batch."""
         samples, held = self._samples(X, y, sample_weight), None
@@ -126,6 +129,8 @@ class Sequential:
             held = self._samples(*validation_data)
         elif within(validation_split, "validation_split", below=1):
             samples, held = samples.split(validation_split)
+        if class_weight:
+            samples = samples.weighted(self._class_weights(class_weight, samples.y))
         if augment:
             samples = samples.drawn(augment)
         layers, loss = self._to_logits()
@@ -300,6 +305,17 @@ class Sequential:
             if weights.shape != (len(X),) or weights.min() < 0 or not weights.any():
                 raise InvalidInput("sample_weight needs a weight a row: none negative, not all 0.")
         return Samples(X, loss.targets(y, *self.layers[-1].output_shape), relative(weights, len(X)))
+
+    def _class_weights(self, given: Mapping[int, float], y: Array) -> Array:
+        classes, count = self._to_logits()[1].classes(y, *self.layers[-1].output_shape)
+        weights = np.ones(count)
+        for label, weight in given.items():
+            if label not in range(count):
+                raise InvalidInput(
+                    f"class_weight has {label!r}, but classes are numbers from 0 to {count - 1}."
+                )
+            weights[int(label)] = within(weight, "A class's weight")
+        return np.asarray(weights[classes])
 
     def _measured(self, samples: Samples) -> dict[str, float]:
         layers, loss = self._to_logits()
