@@ -4,7 +4,6 @@ import argparse
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import DATA, environment, print_table
+from benchmarks.harness import DATA, MILLINER, environment, print_table
 from milliner_models.description import Description
 from milliner_models.engines import native_engine
 from milliner_models.schema import TableInput, Target
@@ -60,20 +59,10 @@ def _measure(task: dict[str, Any], metric: str, budget: float, folder: Path) -> 
     table[order[:cut]].write_csv(train)
     table[order[cut:]].write_csv(test)
 
-    dropped = [f"--drop={column}" for column in task["drop"]]
+    flags = [f"--target={task['target']}", f"--budget={budget}"]
+    flags += [f"--drop={column}" for column in task["drop"]]
     started = time.monotonic()
-    _milliner(
-        "train",
-        train,
-        "--target",
-        task["target"],
-        "--name=m",
-        "--budget",
-        budget,
-        "--store",
-        store,
-        *dropped,
-    )
+    _milliner("train", train, "--name=m", "--store", store, *flags)
     seconds = time.monotonic() - started
     scores = _milliner("evaluate", "m", test, "--store", store)
 
@@ -83,7 +72,7 @@ def _measure(task: dict[str, Any], metric: str, budget: float, folder: Path) -> 
 
 
 def _milliner(*arguments: object) -> Any:
-    command = [sys.executable, "-m", "milliner", *map(str, arguments), "--json"]
+    command = [*MILLINER, *map(str, arguments), "--json"]
     return json.loads(subprocess.check_output(command, env=environment()))
 
 

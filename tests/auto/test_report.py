@@ -86,7 +86,7 @@ def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_bett
 
 
 def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path):
-    columns, forest = table(300, 3, curved=True), ("--model=forest", "--set=n_estimators=8")
+    columns, forest = table(300, 12, curved=True), ("--model=forest", "--set=n_estimators=20")
     chosen = train(tmp_path, columns, *forest)[0]["study"]
     given = train(tmp_path, columns, *forest, "--set=min_samples_leaf=1")[0]["study"]
     assert chosen["diagnosis"] == given["diagnosis"] == "high variance"
@@ -106,7 +106,10 @@ def test_a_change_that_its_curve_has_ruled_out_is_not_advised(tmp_path):
 def test_a_tree_that_is_too_sure_is_not_called_a_guess(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=500)
-    found = train(tmp_path, {"x": x, "y": x + random.normal(size=500) / 3 > 0}, "--model=tree")[0]
+    columns = {"x": x, "y": x + random.normal(size=500) / 3 > 0}
+    found = train(tmp_path, columns, "--model=tree", "--set", "min_samples_leaf=1", "smoothing=0")[
+        0
+    ]
     (warning,) = found["study"]["warnings"]
     assert found["study"]["beats_guessing"] and "probabilities do not" in warning["advice"]
 

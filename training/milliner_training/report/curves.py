@@ -20,7 +20,7 @@ _SECONDS = 0.1
 _MEDIA_SECONDS = 1.5
 _MOST_SECONDS = 10.0
 # Small fits cost more than their share of the rows. They are stopped this long past the plan.
-_GRACE_SECONDS = 3.0
+_GRACE_SECONDS = 10.0
 # The work of both curves on all the rows, in fits of one fold.
 _FITS = 5
 # A network takes as many steps on fewer pictures, so its curves cannot be made much cheaper.
