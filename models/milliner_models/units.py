@@ -11,6 +11,7 @@ TIME_OF_DAY = "time of day"
 SPREADSHEET_DAYS = "spreadsheet days"
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 
+SERIAL = re.compile(r"\d{1,5}([.,]\d+)?")
 CLOCK = re.compile(
     r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE
 )

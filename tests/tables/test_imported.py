@@ -1,6 +1,7 @@
 """`predict` and `evaluate` on ONNX files made elsewhere."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from tests.support.commands import fail, run, succeed
+from tests.support.server import serving
 
 X = np.random.default_rng(0).normal(size=(50, 3)).round(2)
 KINDS = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 1])]
@@ -76,6 +78,14 @@ def test_a_lone_input_takes_the_columns_in_order():
 def test_inputs_find_their_columns_by_name():
     answers = succeed("predict", "named", saved(TABLE))["predictions"]
     np.testing.assert_allclose(np.ravel(answers), X[:, 2] - X[:, 0], atol=1e-6)
+
+
+def test_a_server_gives_the_same_answers():
+    with serving(Path("model-store").resolve()) as server:
+        for name in ("kind", "named"):
+            assert predicted(name, saved(TABLE), "--url", server.url).equals(
+                predicted(name, "rows.csv")
+            )
 
 
 def test_a_table_that_does_not_fit_is_refused():

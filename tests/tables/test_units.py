@@ -19,8 +19,9 @@ def csv(cells, name="x"):
     return "\n".join([f"{name},n,y", *rows]).encode()
 
 
-def sheet(cells, style):
-    with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": style}) as book:
+def sheet(cells, style, **options):
+    options["default_date_format"] = style
+    with xlsxwriter.Workbook(file := io.BytesIO(), options) as book:
         page = book.add_worksheet()
         page.write_row(0, 0, ["x", "n", "y"])
         for n in range(60):
@@ -82,7 +83,8 @@ def test_mixed_units_and_codes_stay_text(cells):
 def test_typed_times_are_times_of_day():
     times = [dt.time(9, 30), dt.time(17, 0, 5)]
     frame = pl.DataFrame({"x": times * 30, "n": np.arange(60) % 7, "y": [0, 1] * 30})
-    for data in (frame, frame.to_dicts(), sheet(times, "hh:mm:ss")):
+    sheets = [sheet(times, "hh:mm:ss", date_1904=old) for old in (False, True)]
+    for data in (frame, frame.to_dicts(), *sheets):
         dataset = load_table(data, targets=["y"])
         assert dataset.input.columns[0].unit == "time of day"
         assert (

@@ -33,10 +33,10 @@ def parse_in_unit(cells: pl.Series, unit: str, table: Table) -> Parsed:
 
 
 def is_clock(cells: pl.Series) -> bool:
-    """Whether the cells are typed as times of day. A sheet puts those on a day before 1900."""
+    """Whether the cells are typed as times of day. A sheet puts those on its day zero."""
     if cells.dtype == pl.Datetime:
         days = cells.dt.date()
-        return days.min() == days.max() == date(1899, 12, 31)
+        return days.min() == days.max() in (date(1899, 12, 31), date(1904, 1, 1))
     return cells.dtype == pl.Time
 
 

@@ -13,7 +13,7 @@ from milliner_models.tables.dates import parse_dates
 from milliner_models.tables.numbers import parse_numbers
 from milliner_models.tables.table import Table, shown
 from milliner_models.tables.units import parse_in_unit
-from milliner_models.units import TIME_OF_DAY
+from milliner_models.units import SERIAL, TIME_OF_DAY
 from milliner_models.words import GAPS, TRUTHS
 
 
@@ -34,7 +34,10 @@ def read_values(column: Column, cells: pl.Series, table: Table) -> Array:
         texts, places = distinct(cells)
         if all(fold(text) in TRUTHS or fold(text) in GAPS for text in texts):
             return np.array([TRUTHS.get(fold(text), np.nan) for text in texts], float)[places]
-    raise table.bad_value(cells, int(bad.argmax()), f"is not {_wanted(column)}.")
+    problem = f"is not {_wanted(column)}."
+    if column.type == "date" and SERIAL.fullmatch(str(cells[int(bad.argmax())])):
+        problem += " If it is a spreadsheet's count of days, format the column as dates there."
+    raise table.bad_value(cells, int(bad.argmax()), problem)
 
 
 def _wanted(column: Column) -> str:

@@ -28,9 +28,7 @@ _MOSTLY = 0.8
 LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
-_WITH_UNIT = re.compile(
-    r"[+-]?\d[\d.,]*\s?(?:[^\W\d_]|°)(?:[^\W\d_]|/){0,9}|[A-Z]{3} [+-]?\d[\d.,]*"
-)
+WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?((?:[^\W\d_]|°)(?:[^\W\d_]|/){0,9})")
 _DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{2}")
 # A column with no more different values than this may well be of levels.
 FEW_LEVELS = 12
@@ -92,8 +90,8 @@ def _apparent_type(cells: pl.Series) -> ColumnType:
     present = cells.drop_nulls() if cells.has_nulls() else cells
     if not present.slice(0, 50).cast(pl.Float64, strict=False).has_nulls():
         return "number"
-    sample = _values_among(spread(present))
-    if not sample and not (sample := _values_among(present.filter(~is_gap(present)))):
+    sample = values_among(spread(present))
+    if not sample and not (sample := values_among(present.filter(~is_gap(present)))):
         # Words for gaps and nothing else may still be two answers: None and -.
         return "category" if present.n_unique() > 1 else "number"
     if not any(map(_DIGIT.search, sample)):
@@ -102,7 +100,7 @@ def _apparent_type(cells: pl.Series) -> ColumnType:
     enough = len(sample) / 4
     if len(wordless) >= enough and could_be_numbers(wordless).sum() >= enough:
         return "number"
-    if all(map(_WITH_UNIT.fullmatch, sample)):
+    if all(map(WITH_UNIT.fullmatch, sample)):
         return "number"
     some = sample[:: len(sample) // 50 + 1]
     dates = sum(not all(map(math.isnan, date_readings(text))) for text in some)
@@ -114,7 +112,7 @@ def spread(cells: pl.Series) -> pl.Series:
     return cells.gather_every(len(cells) // _SAMPLED_ROWS + 1)
 
 
-def _values_among(cells: pl.Series) -> list[str]:
+def values_among(cells: pl.Series) -> list[str]:
     """The different texts among the first cells, but for gaps."""
     texts = map(str.strip, dict.fromkeys(cells.slice(0, _SAMPLED_ROWS).to_list()))
     return [text for text in texts if text.lower() not in GAPS]

@@ -9,14 +9,17 @@ from milliner_models.schema import ColumnType
 from milliner_models.tables import Table
 from milliner_models.tables.numbers import could_be_numbers
 from milliner_models.tables.units import is_clock, parse_in_unit
-from milliner_models.units import CLOCK, SPREADSHEET_DAYS, TIME_OF_DAY
-from milliner_models.words import GAPS
-from milliner_training.tabular.columns import FEW_LEVELS, Reading, has_padded_codes
-
-_AMOUNT = re.compile(
-    r"[+-]?\d[\d.,]*\s?(?P<after>(?:[^\W\d_]|°)(?:[^\W\d_]|/){0,9})"
-    r"|(?P<before>USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN) ?[+-]?\d[\d.,]*"
+from milliner_models.units import CLOCK, SERIAL, SPREADSHEET_DAYS, TIME_OF_DAY
+from milliner_training.tabular.columns import (
+    FEW_LEVELS,
+    WITH_UNIT,
+    Reading,
+    has_padded_codes,
+    values_among,
 )
+
+_CURRENCIES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN"
+_PRICE = re.compile(rf"({_CURRENCIES}) ?[+-]?\d[\d.,]*")
 # Were these units, a later 12000 would be taken for a thousand times 12k.
 _MULTIPLIERS = {"k", "K", "M", "B", "bn", "mn", "Mio", "thousand", "million", "billion"}
 _DATE_NAME = re.compile(r"(?<!to )\b(date|dob|born|datum|fecha)\b|(birthda(te|y)|ed (at|on))$")
@@ -56,18 +59,13 @@ def _unit(cells: pl.Series, type: ColumnType) -> str | None:
         return TIME_OF_DAY
     if cells.dtype != pl.String and not (type == "date" and cells.dtype.is_numeric()):
         return None
-    first = _first_value(cells)
+    first = next(iter(values_among(cells.drop_nulls().slice(0, 200).cast(pl.String))), "")
     if type == "date":
-        return SPREADSHEET_DAYS if re.fullmatch(r"\d{1,5}([.,]\d+)?", first) else None
+        return SPREADSHEET_DAYS if SERIAL.fullmatch(first) else None
     if CLOCK.fullmatch(first):
         return TIME_OF_DAY
-    unit = (parts := _AMOUNT.fullmatch(first)) and (parts["after"] or parts["before"])
-    return unit if unit and unit not in _MULTIPLIERS else None
-
-
-def _first_value(cells: pl.Series) -> str:
-    texts = (str(cell).strip() for cell in cells.drop_nulls().slice(0, 1000).to_list())
-    return next((text for text in texts if text.lower() not in GAPS), "")
+    parts = WITH_UNIT.fullmatch(first) or _PRICE.fullmatch(first)
+    return parts[1] if parts and parts[1] not in _MULTIPLIERS else None
 
 
 def _looks_like_days(reading: Reading) -> bool:
