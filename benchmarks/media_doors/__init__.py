@@ -2,8 +2,10 @@
 
 import argparse
 import functools
+import math
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +45,8 @@ _LIBRARIES = {
 }
 # For the threads of the last contender to stop spinning.
 _PAUSE = 0.1
+# The contenders take turns and each keeps its best, so that a slow spell spoils no ratio.
+_TURNS = 2
 _UNITS = "ms, and times the peer's speed"
 
 
@@ -82,14 +86,13 @@ class Bench(NamedTuple):
     def paths(self, case: Case) -> list[Path]:
         return sorted(self.folder.glob(case.pattern))[: case.most]
 
-    def fastest_way(self, case: Case, only_reading: bool = False) -> tuple[str, float]:
-        """The peer tries each of its ways in its own process, and keeps the fastest."""
+    def by_hand(self, case: Case, choose: bool, only_reading: bool = False) -> tuple[str, float]:
+        """The peer's way and its seconds. To choose, it tries each way and keeps the fastest."""
         paths = self.paths(case)
-        ways = [*_LIBRARIES[paths[0].suffix]]
+        ways = [*_LIBRARIES[paths[0].suffix]] if choose else []
         ways += [f"{library}+threads" for library in ways if len(paths) > 1]
         asked = {"files": list(map(str, paths)), "ways": ways, "only_reading": only_reading}
-        way, seconds = requests.post(f"{self.peer_url}/{case.model}/choose", json=asked).json()
-        time.sleep(_PAUSE)
+        way, seconds = requests.post(f"{self.peer_url}/{case.model}/measure", json=asked).json()
         return way, seconds
 
 
@@ -133,26 +136,34 @@ def _doors(bench: Bench, case: Case) -> list[str]:
     engine, model = _loaded(bench.store, case.model)
     values = media_batch(files, model.input).values
     expected = model.predict(files).predictions
-
-    def seconds_of(ask: Ask) -> float:
-        assert ask() == expected, f"the answers for {case.title} differ"
-        return median_seconds(ask)
-
-    way, by_hand = bench.fastest_way(case)
-    cells = [case.title, case.model, way, milliseconds(median_seconds(lambda: engine.run(values)))]
-    cells.append(against(seconds_of(lambda: model.predict(files).predictions), by_hand))
     ours = milliner_doors(bench.url, case.model, files)
+    ours["Python"] = lambda: model.predict(files).predictions
     theirs = peer_doors(bench.peer_url, case.model, files)
-    peers = {ask: seconds_of(ask) for ask in dict.fromkeys(theirs.values())}
-    time.sleep(_PAUSE)
-    return cells + [
-        against(seconds_of(ours[door]), peers[theirs[door]]) if door in ours else ""
-        for door in DOORS
-    ]
+    best: dict[object, float] = defaultdict(lambda: math.inf)
+
+    def measure(ask: Ask) -> None:
+        answers = []
+        best[ask] = min(best[ask], median_seconds(lambda: answers.append(ask())))
+        assert all(answer == expected for answer in answers), f"{case.title}: the answers differ"
+
+    for turn in range(_TURNS):
+        way, seconds = bench.by_hand(case, choose=turn == 0)
+        best["by hand"] = min(best["by hand"], seconds)
+        for ask in dict.fromkeys(theirs.values()):
+            measure(ask)
+        time.sleep(_PAUSE)
+        best["engine"] = min(best["engine"], median_seconds(lambda: engine.run(values)))
+        for ask in ours.values():
+            measure(ask)
+    cells = (
+        against(best[ours[door]], best[theirs.get(door, "by hand")]) if door in ours else ""
+        for door in ("Python", *DOORS)
+    )
+    return [case.title, case.model, way, milliseconds(best["engine"]), *cells]
 
 
 def _folder(bench: Bench, case: Case) -> list[str]:
-    way, by_hand = bench.fastest_way(case, only_reading=True)
+    way, by_hand = bench.by_hand(case, choose=True, only_reading=True)
     model, folder = _loaded(bench.store, case.model)[1], bench.folder / case.pattern.split("/")[0]
     reading = median_seconds(lambda: load_labelled_folder(folder, model.input, model.output))
     command = (*MILLINER, "predict", case.model, folder, "--store", bench.store)

@@ -16,6 +16,7 @@ import io
 import json
 import os
 import socket
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -34,14 +35,14 @@ _library = functools.cache(import_module)
 Shape = list[int]
 
 
-def median_seconds(call: Callable[[], object], budget: float = 0.1) -> float:
-    """Of at least three calls, and as many more as fit."""
+def median_seconds(call: Callable[[], object], budget: float = 0.04) -> float:
+    """Of at least two calls, and as many more as fit."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < budget:
+    while len(times) < 2 or sum(times) < budget:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    return statistics.median_low(times)
 
 
 def with_pillow(content: bytes, shape: Shape) -> Any:
@@ -117,15 +118,12 @@ class Model:
         labels, probabilities = self._session.run(None, {self._input: self.read(files)})
         return {"predictions": labels.tolist(), "probabilities": probabilities.tolist()}
 
-    def choose_way(
-        self, ways: list[str], work: Callable[[list[Any]], object], files: list[Any]
-    ) -> tuple[str, float]:
-        """Keeps the way that is fastest on a few of the files, and times it on them all."""
-        seconds, few = dict.fromkeys(ways, 0.0), files[: len(files) // 25 + 2]
-        for self.way in ways if len(ways) > 1 else ():
-            seconds[self.way] = median_seconds(lambda: work(few), 0.03)
+    def choose_way(self, ways: list[str], files: list[Any]) -> None:
+        """Keeps the way that is fastest on a few of the files."""
+        seconds, few = {}, files[: len(files) // 25 + 2]
+        for self.way in ways:
+            seconds[self.way] = median_seconds(lambda: self.read(few))
         self.way = min(seconds, key=seconds.__getitem__)
-        return self.way, median_seconds(lambda: work(files))
 
 
 def serve(store: str) -> None:
@@ -151,16 +149,17 @@ def serve(store: str) -> None:
         answer = model(request.path_params["name"]).predict(files)
         return fastapi.Response(orjson.dumps(answer), media_type="application/json")
 
-    async def choose_way(request: Any) -> Any:
+    async def measure(request: Any) -> Any:
+        """Times reading files, or predicting from their bytes, with no HTTP."""
         asked, chosen = await request.json(), model(request.path_params["name"])
         paths = [Path(file) for file in asked["files"]]
-        if asked["only_reading"]:
-            found = chosen.choose_way(asked["ways"], chosen.read, paths)
-        else:
-            found = chosen.choose_way(asked["ways"], chosen.predict, [*map(Path.read_bytes, paths)])
-        return fastapi.responses.JSONResponse(found)
+        files = paths if asked["only_reading"] else [path.read_bytes() for path in paths]
+        work = chosen.read if asked["only_reading"] else chosen.predict
+        if asked["ways"]:
+            chosen.choose_way(asked["ways"], files)
+        return fastapi.responses.JSONResponse([chosen.way, median_seconds(lambda: work(files))])
 
-    app.add_route("/{name}/choose", choose_way, ["POST"])
+    app.add_route("/{name}/measure", measure, ["POST"])
     app.add_route("/{name}/{door}", predict, ["POST"])
     listener = socket.create_server(("127.0.0.1", 0))
     print(json.dumps({"url": f"http://127.0.0.1:{listener.getsockname()[1]}"}), flush=True)

@@ -49,4 +49,4 @@ def _doors(url: str, store: str, name: str, clip: bytes) -> list[str]:
     doors, expected = milliner_doors(url, name, [clip]), model.predict([clip]).predictions
     assert all(ask() == expected for ask in doors.values()), "the transcripts differ"
     asks: list[Ask] = [partial(model.predict, [clip]), *(doors[door] for door in DOORS)]
-    return [name, *(milliseconds(median_seconds(ask)) for ask in asks)]
+    return [name, *(milliseconds(median_seconds(ask, budget=0.3)) for ask in asks)]
