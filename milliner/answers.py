@@ -34,7 +34,7 @@ def answer_columns(answers: Answers, output: Output | TensorOutputs) -> list[pl.
     else:
         sets, places = np.unique(answers.prediction, axis=0, return_inverse=True)
         texts = [json.dumps(list(compress(labels, row)), ensure_ascii=False) for row in sets]
-    prediction = pl.Series("prediction", texts, pl.Enum(texts)).gather(places.ravel())
+    prediction = pl.Series("prediction", texts, pl.String).gather(places.ravel())
     by_class = zip(labels, answers.probabilities.T, strict=True)
     return [prediction, *(pl.Series(PROBABILITY + label, chances) for label, chances in by_class)]
 

@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
@@ -26,7 +27,7 @@ from milliner_models.tables import Encoder, Table, Wanted, read_chunks
 from milliner_models.tables.empty_rows import EmptyRows
 from milliner_models.tables.encoding import Tallies, Tally, wanted_by
 from milliner_models.tables.names import pick_columns
-from milliner_models.tables.reader import opened, read_ahead
+from milliner_models.tables.reader import opened
 from milliner_models.tables.table import counted
 from milliner_models.tables.tensors import instances
 
@@ -86,7 +87,8 @@ class Predicting:
         """The file in pieces, whose size allows for `width` values to each row."""
         with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
             chunks = read_chunks(stream, wanted, empty_rows, self._encoding)
-            for chunk in read_ahead(chunks, stream):
+            # A thread that waits on a pipe could not be stopped.
+            for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
                 yield from chunk.pieces(_PIECE_CELLS // width + 1)
                 self.rows += chunk.height
                 if stream.seekable():
@@ -141,6 +143,15 @@ def _groups(names: list[str], most: int) -> Iterator[dict[str, bytes]]:
 
 def _opened(name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     return opened(sys.stdin.buffer if name == "-" else name)
+
+
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """The next chunk is parsed while this one is predicted and written."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
 
 
 def _size(stream: IO[bytes]) -> int | None:

@@ -29,8 +29,6 @@ def _inert(column: pl.Series) -> pl.Series:
         column = pl.Series(texts, dtype=pl.String)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
-    if isinstance(levels := column.dtype, pl.Enum):
-        return _inert(levels.categories).gather(column.to_physical())
     column = column.cast(pl.String)
     risky = column.str.contains(_FORMULA)
     if not risky.any():

@@ -34,6 +34,7 @@ class LocalModel:
     def __init__(self, model: Model, name: str, version: int | None) -> None:
         self.name, self.version = name, version
         self.input, self.output, self._run = model.input, model.output, model.run
+        self._threads = usable_cores()
 
     @staticmethod
     def from_store(
@@ -70,7 +71,7 @@ class LocalModel:
 
             if is_frame(examples) or not all(map(is_file, examples)):
                 raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
-            return media_batch(list(map(file_content, examples)), self.input, usable_cores())
+            return media_batch(list(map(file_content, examples)), self.input, self._threads)
         if is_columns(rows):
             return self._encoder.encode_frame(rows)
         if not isinstance(examples, list):

@@ -241,6 +241,7 @@ def test_another_encoding_can_be_named():
 def test_a_quotation_mark_inside_a_value_is_text():
     table = read_table(b'size,n\n5" wide,1\nsmall,2\n7" wide,3\n9",4\n')
     assert table.columns[0].to_list() == ['5" wide', "small", '7" wide', '9"']
+    assert read_table(b'size,n\nsmall,1\n5" wide,2\nbig,3\n').columns[0][1] == '5" wide'
 
 
 def test_a_small_number_beside_text_in_a_sheet_keeps_its_digits():

@@ -15,7 +15,10 @@ from milliner_training.scoring import Estimate, Scores, score, scores_of
 
 
 class Evaluation(Struct, frozen=True):
-    """`seen_rows` counts the rows whose features the model learned from, which flatter it."""
+    """`seen_rows` counts the rows whose features the model learned from, which flatter it.
+
+    There is no `cost` for an imported file that gives classes with no probabilities.
+    """
 
     name: str
     version: int

@@ -14,25 +14,24 @@ from milliner_models.tables.layout import find_layout, number_columns, records
 from milliner_models.tables.table import Habits, Table, Wanted, counted
 
 _NEAR_BYTES = 1 << 16
-_CACHED_BYTES = 1 << 18
 
 
-def delimited_chunks(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Table]:
+def delimited_chunks(first: bytes, rest: Iterator[bytes], wanted: Wanted) -> Iterator[Table]:
     """Columns are text or float64. A blank line is no row, unless there is just one column."""
-    first = next(blocks, b"")
     layout = find_layout(first, wanted.names)
     names, habits, held = layout.names, Habits(layout.separator), b""
     limits.check(len(names), limits.COLUMNS, "columns")
     parser = _Parser(
         layout.separator, names, *number_columns(layout, wanted), habits, layout.lines + 1
     )
-    for block in chain([first.split(b"\n", layout.lines)[-1]], blocks):
-        frame, lines, held = parser.parse(held + block.replace(b"\0", b""))
+    for block in chain([first.split(b"\n", layout.lines)[-1]], rest, [None]):
+        # What is held at the end may have only a mark for inches, which opens nothing.
+        if block is None and not held:
+            break
+        frame, lines, held = parser.parse(held + (block or b"").replace(b"\0", b""))
         limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
-        columns = [
-            column.alias(name) for column, name in zip(frame.get_columns(), names, strict=True)
-        ]
-        yield Table(columns, frame.height, habits, lines=lines)
+        columns = map(pl.Series.alias, frame.get_columns(), names)
+        yield Table(list(columns), frame.height, habits, lines=lines)
     if held:
         raise InvalidInput(f"Line {parser.line} opens a quotation mark that is never closed.")
 
@@ -93,10 +92,9 @@ class _Parser:
             for place in range(len(self.names))
         }
         try:
-            frame = pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
+            return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        return frame.rechunk()
 
     def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
         # The added line is a record of its own unless a quotation mark is still open.
@@ -158,16 +156,13 @@ def _has_short_rows(
 
 def _count(block: bytes, character: str) -> int:
     """Several times as fast as `bytes.count`."""
-    codes, starts = np.frombuffer(block, np.uint8), range(0, len(block), _CACHED_BYTES)
-    return sum(
-        int(np.count_nonzero(codes[n : n + _CACHED_BYTES] == ord(character))) for n in starts
-    )
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
 
 
 def _occurrences(frame: pl.DataFrame, text: str) -> Array:
     """For each row, how often its cells hold this text."""
-    counts = pl.col(pl.String).str.count_matches(text, literal=True).fill_null(0)
-    in_texts = frame.select(counts)
-    return (
-        in_texts.to_numpy().sum(axis=1, dtype=np.int64) if in_texts.width else np.zeros(1, np.int64)
-    )
+    texts = [column.name for column in frame if column.dtype == pl.String]
+    if not texts:
+        return np.zeros(frame.height, np.int64)
+    counts = pl.sum_horizontal(pl.col(texts).str.count_matches(text, literal=True))
+    return frame.select(counts).to_series().to_numpy().astype(np.int64)

@@ -7,10 +7,9 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs import is_file
@@ -28,8 +27,6 @@ _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
 _UNCOUNTED_BYTES = 512 << 20
 _UNKNOWN = Wanted()
 
-T = TypeVar("T")
-
 
 def read_table(
     data: Any,
@@ -43,44 +40,34 @@ def read_table(
         limits.check(len(table.columns), limits.COLUMNS, "columns")
         return table
     with opened(data) as stream:
-
-        def read(wanted: Wanted) -> Iterator[Table]:
-            chunks = _chunks(stream, wanted, encoding, only_csv=False)
-            return map(without_empty_rows, chunks) if empty_rows == "none" else chunks
-
+        start = stream.tell() if stream.seekable() else None
         spelt = Wanted(wanted.names)
-        if not stream.seekable():
-            chunks = [chunk for chunk, _ in _within_limits(read(spelt))]
-        else:
-            start = stream.tell()
-            chunks = _kept_if_small(read(wanted))
-            if not chunks:
+
+        def read(wanted: Wanted, counting: bool = False) -> list[Table]:
+            if start is not None:
                 stream.seek(start)
-                chunks += read(wanted)
-            if _changes_type(chunks):
-                stream.seek(start)
-                chunks.clear()
-                chunks += read(spelt)
+            chunks = _chunks(stream, wanted, encoding, only_csv=False)
+            return _kept(
+                map(without_empty_rows, chunks) if empty_rows == "none" else chunks, counting
+            )
+
+        chunks = read(spelt) if start is None else read(wanted, counting=True) or read(wanted)
+        if _changes_type(chunks):
+            chunks.clear()
+            chunks = read(spelt)
     return next(without_foot([Table.join(chunks)], empty_rows))
 
 
-def _within_limits(chunks: Iterable[Table]) -> Iterator[tuple[Table, int]]:
-    """Each chunk, and roughly the memory that they all take so far."""
-    cells, size = 0, 0
+def _kept(chunks: Iterable[Table], counting: bool) -> list[Table]:
+    """Checks the limits. If `counting`, none of a large table is kept, so refusing it is cheap."""
+    kept, cells, size = [], 0, 0
     for chunk in chunks:
+        kept.append(chunk)
         cells += chunk.height * len(chunk.columns)
         size += sum(int(column.estimated_size()) for column in chunk.columns)
         limits.check(cells, limits.CELLS, "cells")
         limits.check(size, limits.BYTES, "bytes")
-        yield chunk, 16 * cells + size
-
-
-def _kept_if_small(chunks: Iterable[Table]) -> list[Table]:
-    """A large table is only counted, so that refusing one takes no memory."""
-    kept = []
-    for chunk, memory in _within_limits(chunks):
-        kept.append(chunk)
-        if memory > _UNCOUNTED_BYTES:
+        if counting and 16 * cells + size > _UNCOUNTED_BYTES:
             kept.clear()
     return kept
 
@@ -103,18 +90,6 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
         yield io.BytesIO(file.read().encode())
     else:
         yield io.BytesIO(file) if isinstance(file, bytes) else file
-
-
-def read_ahead(items: Iterator[T], source: IO[bytes]) -> Iterator[T]:
-    """Each item is made on another thread while the one before it is in use."""
-    if not source.seekable():  # a thread that waits on a pipe could not be stopped
-        yield from items
-        return
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = reader.submit(next, items, None)
-            yield item
 
 
 def read_chunks(
@@ -140,9 +115,8 @@ def _chunks(
     if only_csv and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
         raise InvalidInput("The body is not CSV text.", code="unreadable_table")
     try:
-        source = stream
         if head.startswith(_GZIP):
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, source)))
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=_Resumed(head, stream)))
             head = stream.read(text.BLOCK_BYTES)
         if head.startswith(_PARQUET):
             on_disk = isinstance(stream, io.BufferedReader) and stream.seekable()
@@ -151,24 +125,18 @@ def _chunks(
             from milliner_models.tables.excel import workbook_table
 
             yield workbook_table(_whole(head, stream), wanted.names)
-        elif len(head) < text.BLOCK_BYTES:
-            # A last line with no line end comes apart, and the header is found best with every row.
-            whole = b"".join(text.text_blocks(head, stream, encoding))
-            yield from _text_chunks(iter([whole]), wanted, only_csv)
         else:
-            blocks = read_ahead(text.text_blocks(head, stream, encoding), source)
-            yield from _text_chunks(blocks, wanted, only_csv)
+            blocks = text.text_blocks(head, stream, encoding)
+            # A last line with no line end comes apart, and the header is found best with every row.
+            first = b"".join(blocks) if len(head) < text.BLOCK_BYTES else next(blocks, b"")
+            if _JSON.match(first) and not only_csv:
+                yield from json_chunks(chain([first], blocks))
+            else:
+                yield from delimited_chunks(first, blocks, wanted)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"The gzip file is damaged or cut short ({error}).", code="unreadable_table"
         ) from error
-
-
-def _text_chunks(blocks: Iterator[bytes], wanted: Wanted, only_csv: bool) -> Iterator[Table]:
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
-    is_json = _JSON.match(first) and not only_csv
-    return json_chunks(blocks) if is_json else delimited_chunks(blocks, wanted)
 
 
 class _Resumed(io.BytesIO):
