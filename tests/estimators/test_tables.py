@@ -71,14 +71,25 @@ def test_timestamps_that_float32_would_merge():
     assert model.predict(seconds.tolist()).sum() == 63
 
 
-def test_values_too_large_are_gaps_and_the_caller_keeps_them():
-    numbers = X.select_dtypes("number").to_numpy(np.float32, copy=True)
-    model, rows = boosted(numbers), numbers[:3].copy()
-    rows[:, 0] = np.nan
-    expected = model.predict_proba(rows)
-    rows[:, 0] = np.inf
-    assert np.array_equal(model.predict_proba(rows), expected)
-    assert np.isinf(rows[:, 0]).all()
+FORMS = {
+    "array": lambda frame: frame.select_dtypes("number").to_numpy(),
+    "lists": lambda frame: frame.select_dtypes("number").to_numpy().tolist(),
+    "numbers": lambda frame: frame.select_dtypes("number"),
+    "frame": lambda frame: frame,
+    "polars": lambda frame: pl.DataFrame(frame.to_dict("list"), strict=False),
+    "dicts": lambda frame: frame.to_dict("records"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("value", [np.inf, -1e39])
+def test_a_value_too_large_is_refused_by_its_column(form, value):
+    bad = X.copy()
+    bad.loc[7, "bill_depth_mm"] = value
+    name = "x1" if form in ("array", "lists") else "bill_depth_mm"
+    for attempt in (boosted, boosted(FORMS[form](X)).predict):
+        with pytest.raises(InvalidInput, match=f"{name}.*too large"):
+            attempt(FORMS[form](bad))
 
 
 def test_publishing(tmp_path):

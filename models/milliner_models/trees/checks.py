@@ -84,7 +84,7 @@ def _check_starts(starts: Array, name: str, total: int) -> None:
 
 
 def _vector(array: Array, name: str, *dtypes: str) -> None:
-    fits = array.ndim == 1 and array.dtype.name in dtypes
+    fits = array.ndim == 1 and array.dtype in dtypes
     require(fits, f"the trees' {name} must be a vector of {' or '.join(dtypes)}")
 
 

@@ -2,8 +2,8 @@
 
 import math
 import os
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cache, cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
@@ -60,8 +60,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise InvalidInput("This estimator requires y to be passed, but the target y is None.")
         table, rows = learn_rows(self, X)
         name = getattr(y, "name", None)
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(rows, y)
+        if not (type(y) is np.ndarray and y.shape == (len(rows),) and y.dtype.kind != "c"):
+            y = column_or_1d(y, warn=True)
+            check_consistent_length(rows, y)
         output, examples = self._target(str(name or "y"), y, rows)
         examples = replace(examples, levels=table.levels, weights=self._weights(sample_weight, y))
 
@@ -113,8 +114,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return make_learner(self._kind, self._settings(rows))
 
     def _settings(self, rows: int) -> dict[str, Any]:
-        given = self.get_params(deep=False).items()
-        return {key: _setting(key, value, rows) for key, value in given if key not in _NOT_SETTINGS}
+        keys = (field.name for field in fields(self) if field.name not in _NOT_SETTINGS)  # type: ignore[arg-type]
+        return {key: _setting(key, getattr(self, key), rows) for key in keys}
 
     def _fit(self, examples: Examples, context: Context) -> Fitted:
         return self.learner(len(examples)).fit(in_one_order(examples)[0], context)
@@ -136,17 +137,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return weights
 
     def _seed(self) -> int:
-        random = check_random_state(self.random_state)
-        given = isinstance(self.random_state, Integral)
-        return int(self.random_state if given else random.randint(2**31))
+        if isinstance(seed := self.random_state, Integral) and 0 <= int(seed) < 2**32:
+            return int(seed)
+        return int(check_random_state(seed).randint(2**31))
 
     def _threads(self) -> int:
         jobs = -1 if self.n_jobs is None else self.n_jobs
         if not isinstance(jobs, Integral) or jobs == 0:
             raise InvalidInput(f"n_jobs must be None or a whole number other than 0, not {jobs!r}.")
-        return (
-            min(int(jobs), usable_cores()) if jobs > 0 else max(usable_cores() + 1 + int(jobs), 1)
-        )
+        cores = _cores(os.getpid())
+        return min(int(jobs), cores) if jobs > 0 else max(cores + 1 + int(jobs), 1)
 
     def _answer(self, X: Any) -> Outputs:
         if not self.__sklearn_is_fitted__():
@@ -177,7 +177,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _target(self, name: str, y: Array, rows: Array) -> tuple[Target, Examples]:
         if y.dtype == object and not all(isinstance(label, str) for label in y):
             _refuse_gaps(y)
-        check_classification_targets(y)
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InvalidInput("A classifier needs two classes or more, and y has only one class.")
@@ -218,6 +219,12 @@ class _Runner:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Runner, (self._description, self._named)
+
+
+@cache
+def _cores(process: int) -> int:
+    """Reading the machine's limits would take a tenth of a small fit."""
+    return usable_cores()
 
 
 def in_one_order(examples: Examples) -> tuple[Examples, Array]:

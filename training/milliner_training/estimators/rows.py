@@ -5,7 +5,8 @@ a shorter way, and scikit-learn's own checks.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,8 +16,13 @@ from milliner_models.arrays import Array
 from milliner_models.inputs import is_frame
 from milliner_models.schema import Column, TableInput
 
+if TYPE_CHECKING:
+    from milliner_models.rows import RowDecoder
+    from milliner_models.tables.encoding import Encoder
+
 _FLOATS = (np.float64, np.float32)
 _SAMPLED_ROWS = 2000
+_WHOLE_IN_FLOAT32 = 2**24
 
 
 def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
@@ -28,18 +34,20 @@ def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
         table, rows = infer_input(X)
         validate_data(estimator, X if is_frame(X) else rows, skip_check_array=True)
         return table, rows
-    numbers = validate_data(estimator, X, dtype=_FLOATS, ensure_all_finite="allow-nan")
+    checks = {"dtype": _FLOATS, "ensure_all_finite": False, "skip_check_array": _is_plain(X)}
+    numbers = validate_data(estimator, X, **checks)
     offsets = _offsets(numbers)
-    rows = np.require(_as_float32(numbers, offsets), requirements="W")
+    rows = np.require(_as_float32(numbers, offsets if offsets.any() else None), requirements="W")
     sample = np.nan_to_num(numbers[len(numbers) // 2]).tolist()
     has_gaps = np.asarray(np.isnan(rows).any(axis=0))
     columns = zip(has_gaps.tolist(), offsets.tolist(), sample, strict=True)
-    return TableInput(
+    table = TableInput(
         tuple(
             Column(f"x{place}", "number", gaps, gaps, offset=offset, example=example)
             for place, (gaps, offset, example) in enumerate(columns)
         )
-    ), rows
+    )
+    return table, _finite(rows, table)
 
 
 def has_names(table: TableInput) -> bool:
@@ -56,18 +64,39 @@ class RowReader:
         self._offsets, self._width = offsets if offsets.any() else None, table.shape
 
     def read(self, estimator: BaseEstimator, X: Any) -> Array:
-        ready = type(X) is np.ndarray and X.dtype in _FLOATS and X.shape[1:] == self._width
-        if ready and self._all_numbers and len(X):
-            return _as_float32(X, self._offsets)
-        X = _collected(X)
-        if is_frame(X) and not self._named:
-            X = X.to_numpy()
-        if is_frame(X) or _has_text(X) or not self._all_numbers:
-            from milliner_models.tables import encode_frame
+        if not (self._all_numbers and _is_plain(X) and X.shape[1:] == self._width):
+            X = _collected(X)
+            if is_frame(X) and not self._named:
+                X = X.to_numpy()
+            if is_frame(X) or _has_text(X) or not self._all_numbers:
+                return self._encode(X)
+            X = validate_data(estimator, X, reset=False, dtype=_FLOATS, ensure_all_finite=False)
+        return _finite(_as_float32(X, self._offsets), self._table)
 
-            return encode_frame(X, self._table).values
-        numbers = validate_data(estimator, X, reset=False, dtype=_FLOATS, ensure_all_finite=False)
-        return _as_float32(numbers, self._offsets)
+    def _encode(self, X: Any) -> Array:
+        # The decoder is quicker on a list, but only warns of a value that is too large.
+        if isinstance(X, list):
+            batch = self._decoder.decode(X)
+            if not batch.warnings:
+                return batch.values
+        return self._encoder.encode_frame(X).values
+
+    @cached_property
+    def _decoder(self) -> "RowDecoder":
+        from milliner_models.rows import RowDecoder
+
+        return RowDecoder(self._table)
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from milliner_models.tables.encoding import Encoder
+
+        return Encoder(self._table, refuse_huge=True)
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether scikit-learn's checks, which are slow, would have nothing to say or to do."""
+    return type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size > 0
 
 
 def _collected(X: Any) -> Any:
@@ -87,21 +116,34 @@ def _has_text(X: Any) -> bool:
 def _offsets(numbers: Array) -> Array:
     """What to subtract from each column, such as a timestamp, whose values float32 would merge."""
     offsets = np.zeros(numbers.shape[1])
-    if numbers.dtype == np.float64:
+    if numbers.dtype == np.float32:
+        return offsets
+    sample = numbers[:: len(numbers) // _SAMPLED_ROWS + 1]
+    exact = np.sort(sample.T)
+    rounded = _as_float32(exact, None)
+    kinds, kept = ((values[:, 1:] > values[:, :-1]).sum(axis=1) for values in (exact, rounded))
+    # Asking the table reader is slow, so only columns that lose more than by chance go to it.
+    is_large = (np.abs(exact) >= _WHOLE_IN_FLOAT32).any(axis=1)
+    doubtful = (kinds > kept * np.where(is_large, 1, 1.05)) & ~np.isinf(rounded).any(axis=1)
+    if doubtful.any():
         from milliner_training.tabular import infer_input
 
-        table, _ = infer_input(numbers[:: len(numbers) // _SAMPLED_ROWS + 1])
-        offsets[:] = [column.offset for column in table.columns]
+        table, _ = infer_input(sample[:, doubtful])
+        offsets[doubtful] = [column.offset for column in table.columns]
     return offsets
 
 
 def _as_float32(numbers: Array, offsets: Array | None) -> Array:
-    """As in a server, a value too large for float32 is a gap."""
-    if offsets is not None and offsets.any():
-        numbers = numbers - offsets
-    if numbers.dtype != np.float32:
-        with np.errstate(over="ignore"):
-            numbers = numbers.astype(np.float32, order="C")
-    rows = np.ascontiguousarray(numbers)
-    huge = np.isinf(rows)
-    return np.where(huge, np.float32(np.nan), rows) if np.count_nonzero(huge) else rows
+    if offsets is None and numbers.dtype == np.float32:
+        return np.ascontiguousarray(numbers)
+    with np.errstate(over="ignore"):
+        return (numbers if offsets is None else numbers - offsets).astype(np.float32, order="C")
+
+
+def _finite(rows: Array, table: TableInput) -> Array:
+    if np.count_nonzero(huge := np.isinf(rows)):
+        from milliner_models.tables.values import huge_value
+
+        row, place = divmod(int(huge.argmax()), rows.shape[1])
+        raise huge_value(table.columns[place].name, row)
+    return rows
