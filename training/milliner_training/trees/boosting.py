@@ -151,9 +151,8 @@ class _Booster:
     def _lead(self, most: int) -> list[Grown]:
         rounds: list[Grown] = []
         kept, lowest, held = 1, np.inf, slice(self.rows, None)
-        while len(rounds) < most and len(rounds) - kept < (
-            self.learner.n_iter_no_change or _PATIENCE
-        ):
+        patience = self.learner.n_iter_no_change or _PATIENCE
+        while len(rounds) < most and len(rounds) - kept < patience:
             rounds.append(self._round())
             if self.held_weights is None:
                 kept = len(rounds)

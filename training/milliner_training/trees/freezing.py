@@ -59,11 +59,8 @@ def _freeze(
             feature[index], left[index] = LEAF, leaves
             leaves += 1
             continue
-        feature[index], left[index], gaps_left[index] = (
-            features[node.column],
-            node.left,
-            node.gaps_left,
-        )
+        feature[index], left[index] = features[node.column], node.left
+        gaps_left[index] = node.gaps_left
         gains[feature[index]] += node.gain
         if not node.members:
             threshold[index] = edges[node.column, node.cut]

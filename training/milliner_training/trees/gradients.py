@@ -108,7 +108,7 @@ def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     for side in range(1 if parent < 0 else 2):
         node = nodes[large if side else small]
         score = adopt(growth, node, side) if goes_on else NO_SCORE
-        squared, hessian = float(gradient_of(node.sums)) ** 2, hessian_of(node.sums) + scales.ridge
+        squared, hessian = _squared_gradient(node.sums), hessian_of(node.sums) + scales.ridge
         both = hessian + scales.ridge
         gain = (score * both + (squared / both - squared / hessian)) * scales.unit
         if score > 0 and gain > gradients.least_gain:
@@ -119,6 +119,12 @@ def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
 
 
 @routine()
+def _squared_gradient(sums: int) -> float:
+    gradient = float(gradient_of(sums))
+    return gradient * gradient
+
+
+@routine()
 def _draw_columns(growth: Growth, gradients: Gradients, columns: int, is_root: bool) -> None:
     for place in range(gradients.tree_columns if is_root else 0):
         draw_column(growth, place, columns)
@@ -126,9 +132,8 @@ def _draw_columns(growth: Growth, gradients: Gradients, columns: int, is_root: b
         gradients.active[i] = False
     for side in range(2):
         for place in range(gradients.node_columns):
-            gradients.active[
-                side * columns + draw_column(growth, place, gradients.tree_columns)
-            ] = True
+            column = draw_column(growth, place, gradients.tree_columns)
+            gradients.active[side * columns + column] = True
 
 
 @routine()
@@ -151,9 +156,7 @@ def search(
                 continue
             if side:
                 cells[0] -= built[0]
-            noise = (cells[0] - float(gradient_of(node.sums)) ** 2 / node.rows) / hessian_of(
-                node.sums
-            )
+            noise = (cells[0] - _squared_gradient(node.sums) / node.rows) / hessian_of(node.sums)
             for column in range(first, stop):
                 skip, count = 8 + (column - first) * _STRIDE, int(bins.sizes[column])
                 if side:

@@ -254,10 +254,7 @@ def partition(bins: Bins, growth: Growth, part: int, parent: int) -> None:
         goes_left[members[i]] = True
 
     own = spans_of(growth, parent, part)
-    left, right = (
-        spans_of(growth, node.left, part),
-        spans_of(growth, node.left + 1, part),
-    )
+    left, right = spans_of(growth, node.left, part), spans_of(growth, node.left + 1, part)
     for span in range(0, 4, 2):
         start, stop = own[span], own[span + 1]
         rows, spare = growth.order + start, growth.spare + part * growth.part_rows

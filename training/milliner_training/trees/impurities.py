@@ -152,12 +152,8 @@ def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
         return False
     low = high = scale_for(weight)
     mean, at_hand.perfect = weighted / weight, np.inf
-    at_hand.batch = _BATCH
-    at_hand.least, at_hand.channels, at_hand.unit = (
-        max(1, int(at_hand.least_weight * low)),
-        1,
-        1 / low,
-    )
+    at_hand.least = max(1, int(at_hand.least_weight * low))
+    at_hand.batch, at_hand.channels, at_hand.unit = _BATCH, 1, 1 / low
     if state.criterion != VARIANCE and (state.criterion == ENTROPY or state.classes > 2):
         at_hand.channels = _take_classes(state, count, low)
         if state.criterion == ENTROPY or at_hand.channels > 2:
@@ -215,11 +211,11 @@ def _search(bins: Bins, growth: Growth, state: Impurity, share: int, index: int)
     node, at_hand, best = growth.nodes[index], state.at_hand[0], growth.found[2 * share]
     listed, batch = listed_for(growth, share), state.batches + share * _LINE
     cells = state.cells + share * _BATCH * growth.room * state.classes
-    seen, members = (
-        state.seen + share * _BATCH * growth.room,
-        growth.found_members + 2 * share * growth.room,
-    )
+    seen = state.seen + share * _BATCH * growth.room
+    members = growth.found_members + 2 * share * growth.room
+    left = state.left + share * state.classes
     rule, channels = Rule(at_hand.total, 0.0, at_hand.least), at_hand.channels
+    rows = growth.order + spans_of(growth, index, 0)[0]
     is_small = node.rows <= _ROWS_WORTH_SHARING
     place, step = (share * bins.columns, 1) if is_small else (share, growth.shares)
     best.gain, tried = NO_SCORE, 0
@@ -232,14 +228,11 @@ def _search(bins: Bins, growth: Growth, state: Impurity, share: int, index: int)
             if drawn >= 64 or not node.constant >> drawn & 1:
                 column = batch[size] = drawn
                 size += 1
-        rows = growth.order + spans_of(growth, index, 0)[0]
         _tally(bins, state, rows, node.rows, batch, size, cells, seen, growth.room)
 
         for j in range(size):
             column, own = batch[j], cells + j * growth.room * channels
-            tally = Tally(
-                own, state.totals, state.left + share * state.classes, channels, state.criterion
-            )
+            tally = Tally(own, state.totals, left, channels, state.criterion)
             count = _occupied(seen + j * growth.room, bins.sizes[column], listed.bins)
             if count > 1 and bins.is_category[column]:
                 tried += offer_set(best, members, column, tally, listed, count, rule, at_hand.noise)
@@ -283,13 +276,13 @@ def _tally(
     for i in range(count):
         row, amount = rows[i] * stride, state.amounts[i]
         own = cells + state.channel_of[i] if channels > 1 else cells
-        _count(own, seen, int(first[row]), channels, amount)
+        _mark(own, seen, int(first[row]), channels, amount)
         if size > 1:
-            _count(own, seen, room + int(second[row]), channels, amount)
+            _mark(own, seen, room + int(second[row]), channels, amount)
         if size > 2:
-            _count(own, seen, 2 * room + int(third[row]), channels, amount)
+            _mark(own, seen, 2 * room + int(third[row]), channels, amount)
         if size > 3:
-            _count(own, seen, 3 * room + int(fourth[row]), channels, amount)
+            _mark(own, seen, 3 * room + int(fourth[row]), channels, amount)
 
 
 @routine()
@@ -307,7 +300,7 @@ def _clear(cells: Array, channels: int, size: int, occupied: Array, count: int) 
 
 
 @routine()
-def _count(cells: Array, seen: Array, value: int, channels: int, amount: int) -> None:
+def _mark(cells: Array, seen: Array, value: int, channels: int, amount: int) -> None:
     seen[value] = True
     cells[value * channels] += amount
 

@@ -183,10 +183,8 @@ def _fill_leaves(growth: Growth, impurity: Impurity, harvest: _Harvest) -> None:
             harvest.leaf_of[growth.order[i]] = leaf
         for label in range(impurity.classes):
             if sums[label] or impurity.criterion == VARIANCE:
-                harvest.outputs[filled], harvest.values[filled] = (
-                    label,
-                    centre + sums[label] / weight,
-                )
+                harvest.values[filled] = centre + sums[label] / weight
+                harvest.outputs[filled] = label
                 filled += 1
         leaf += 1
         harvest.starts[leaf] = filled

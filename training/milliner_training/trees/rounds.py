@@ -14,6 +14,7 @@ from milliner_training.trees.grower import (
     OWN_JOBS,
     PARTITION,
     SEARCH,
+    Growth,
     admit,
     grow,
     partition,
@@ -106,28 +107,24 @@ def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
             count = min(BLOCK, stop - row)
             if state.subsample < 1:
                 _draw(state.weights, state.drawn, row, count, first, state.subsample)
-            _predict(
-                state.loss,
-                state.scores + row,
-                state.predicted + row,
-                state.outputs,
-                bins.rows,
-                count,
-            )
+            _predict(state, bins.rows, row, count)
             for output in range(state.outputs):
                 _measure(state, output, bins.rows, row, count)
     elif job == _PACK:
         state.totals[share] = _pack(state, first, bins.rows, start, stop)
         admit(growth, share, start, stop, state.drawn)
     else:
-        steps = state.steps + second * bins.rows
-        for index in range(first, growth.used[0]):
-            if not growth.nodes[index].left:
-                spans = spans_of(growth, index, share)
-                value = np.float32(growth.nodes[index].value)
-                for span in range(0, 4, 2):
-                    for i in range(spans[span], spans[span + 1]):
-                        steps[growth.order[i]] += value
+        _add_tree(growth, share, first, state.steps + second * bins.rows)
+
+
+@routine()
+def _add_tree(growth: Growth, part: int, root: int, steps: Array) -> None:
+    for index in range(root, growth.used[0]):
+        if not growth.nodes[index].left:
+            spans, value = spans_of(growth, index, part), np.float32(growth.nodes[index].value)
+            for span in range(0, 4, 2):
+                for i in range(spans[span], spans[span + 1]):
+                    steps[growth.order[i]] += value
 
 
 @routine()
@@ -142,14 +139,13 @@ def _draw(weights: Array, drawn: Array, start: int, count: int, seed: int, share
 
 
 @routine()
-def _predict(
-    loss: int, scores: Array, predicted: Array, outputs: int, rows: int, count: int
-) -> None:
+def _predict(state: Round, rows: int, start: int, count: int) -> None:
     """For squared error, `predicted` is `scores` itself."""
-    if loss == LOGISTIC:
+    scores, predicted, outputs = state.scores + start, state.predicted + start, state.outputs
+    if state.loss == LOGISTIC:
         for i in range(count):
             predicted[i] = _ONE / (_ONE + exponential(-scores[i]))
-    elif loss == SOFTMAX:
+    elif state.loss == SOFTMAX:
         # One more row of `predicted` holds each example's largest score, and then its total.
         spare = predicted + outputs * rows
         for i in range(count):
@@ -183,9 +179,9 @@ def exponential(x: Any) -> Any:
 
 
 @routine()
-def _derivatives(loss: int, output: int, p: Any, y: Any, curvature: float, flatness: float) -> Any:
-    target = np.float32(y == np.float32(output)) if loss == SOFTMAX else y
-    return p - target, np.float32(curvature) * p * (_ONE - p) + np.float32(flatness)
+def _derivatives(state: Round, output: int, p: Any, y: Any) -> Any:
+    target = np.float32(y == np.float32(output)) if state.loss == SOFTMAX else y
+    return p - target, np.float32(state.curvature) * p * (_ONE - p) + np.float32(state.flatness)
 
 
 @routine(fastmath={"reassoc", "nsz"})
@@ -193,9 +189,7 @@ def _measure(state: Round, output: int, rows: int, start: int, count: int) -> No
     predicted, y, drawn = state.predicted + output * rows, state.y, state.drawn
     magnitude = total = np.float32(0)
     for row in range(start, start + count):
-        gradient, hessian = _derivatives(
-            state.loss, output, predicted[row], y[row], state.curvature, state.flatness
-        )
+        gradient, hessian = _derivatives(state, output, predicted[row], y[row])
         magnitude += abs(gradient) * drawn[row]
         total += hessian * drawn[row]
     sums = state.magnitudes + 2 * (start // BLOCK * state.outputs + output)
@@ -207,9 +201,7 @@ def _pack(state: Round, output: int, rows: int, start: int, stop: int) -> int:
     predicted, y, drawn = state.predicted + output * rows, state.y, state.drawn
     high, low, total = np.float32(state.scales[0]), np.float32(state.scales[1]), 0
     for row in range(start, stop):
-        gradient, hessian = _derivatives(
-            state.loss, output, predicted[row], y[row], state.curvature, state.flatness
-        )
+        gradient, hessian = _derivatives(state, output, predicted[row], y[row])
         amount = pack(gradient * high, hessian * low, drawn[row]) if drawn[row] else 0
         state.gradients.packed[row] = amount
         total += amount

@@ -63,10 +63,8 @@ def offer_set(
             spread, _ = spread_of(listed.sums, count, _follow(tally, channel, listed, count, rule))
             if spread > widest:
                 widest, chosen = spread, channel
-        ordering, share = (
-            _follow(tally, chosen, listed, count, rule),
-            tally.totals[chosen] / rule.total,
-        )
+        ordering = _follow(tally, chosen, listed, count, rule)
+        share = tally.totals[chosen] / rule.total
         noise *= share * (1 - share)
     spread, freedom = spread_of(listed.sums, count, ordering)
     trust = trust_in(spread, freedom, noise)
@@ -109,11 +107,13 @@ def _best_class_cut(
     tally: Tally, values: Array, running: Array, count: int, gaps: int, rule: Rule
 ) -> tuple[float, int]:
     """As `best_cut`. The score is the fall in impurity."""
-    cells, totals, left, channels, criterion = tally
+    cells, totals, left = tally.cells, tally.totals, tally.left
+    channels, criterion = tally.channels, tally.criterion
     whole = 0.0
     for channel in range(channels):
         left[channel] = cells[GAP * channels + channel] if gaps else 0
-        whole += _bits(totals[channel]) if criterion == ENTROPY else totals[channel] ** 2
+        total = totals[channel]
+        whole += _bits(total) if criterion == ENTROPY else total * total
     whole = whole - _bits(rule.total) if criterion == ENTROPY else whole / rule.total
     best, place = NO_SCORE, 0
     for i in range(count):
