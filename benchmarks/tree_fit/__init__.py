@@ -27,7 +27,6 @@ _PARTS = {
         "100000x30x2": 100,
         "100000x500x2": 10,
         "400000x30x5": 8,
-        "500000x100x0": 15,
         "2000000x10x0": 20,
         "2000000x30x2": 15,
     },
@@ -38,7 +37,7 @@ _PARTS = {
 }
 _KINDS = ("tree", "forest", "adaboost", "boosting", "bagging", "stacking")
 _CALLS = ("fit", "1 row", "100 rows", "all rows")
-_ESTIMATOR_TABLES = ["penguins", "california-housing", "adult"]
+_ESTIMATOR_TABLES = ["penguins", "1000x10x0", "adult"]
 _FIRST_FIT = """
 import sys, numpy as np
 from milliner_training import kinds, learning, scoring
@@ -60,16 +59,23 @@ def _command(script: str, who: str) -> list[str]:
 class _Contenders(ExitStack):
     """A process for each contender, and the table that they are to fit."""
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int = 0) -> None:
         super().__init__()
+        self._seed = seed
+        self._results: dict[tuple[str, str, int], Result] = {}
         self.table = Path(self.enter_context(TemporaryDirectory())) / "table.npz"
         self._processes: dict[str, subprocess.Popen[str]] = {}
 
     def load(self, name: str) -> None:
-        table = tables.real(name) if name in _REAL else tables.made_up(*map(int, name.split("x")))
-        table.save(self.table)
+        self._results.clear()
+        if name in _REAL:
+            tables.real(name, self._seed).save(self.table)
+        else:
+            tables.made_up(*map(int, name.split("x"))).save(self.table)
 
     def fit(self, who: str, model: str, trees: int, threads: int) -> Result:
+        if (key := (who, model, threads)) in self._results:
+            return self._results[key]
         if who not in self._processes:
             command = _command("contenders.py", who)
             pipe = subprocess.PIPE
@@ -81,8 +87,8 @@ class _Contenders(ExitStack):
         assert process.stdin and process.stdout
         job = {"path": str(self.table), "model": model, "trees": trees, "threads": threads}
         print(json.dumps(job), file=process.stdin, flush=True)
-        result: Result = json.loads(process.stdout.readline())
-        return result
+        self._results[key] = json.loads(process.stdout.readline())
+        return self._results[key]
 
 
 def _boosting(contenders: _Contenders, trees: int, threads: int) -> tuple[list[object], float]:
@@ -106,7 +112,9 @@ def _forest(contenders: _Contenders, trees: int, threads: int) -> tuple[list[obj
 
 
 def _adaboost(contenders: _Contenders, trees: int, threads: int) -> tuple[list[object], float]:
-    results = [contenders.fit(who, "adaboost", trees, threads) for who in ("milliner", "sklearn")]
+    # scikit-learn's uses one thread whatever it is given, so it is timed once.
+    entries = (("milliner", threads), ("sklearn", 1))
+    results = [contenders.fit(who, "adaboost", trees, count) for who, count in entries]
     return _quality(results), results[1]["seconds"] / results[0]["seconds"]
 
 
@@ -134,7 +142,7 @@ _RACES: dict[str, tuple[Callable[..., tuple[list[object], float]], str, list[str
 }
 
 
-def _run(part: str, names: list[str], threads: list[int]) -> None:
+def _run(part: str, names: list[str], threads: list[int], seed: int) -> None:
     race, legend, columns = _RACES[part]
     ratios: dict[int, list[float]] = {count: [] for count in threads}
 
@@ -148,7 +156,7 @@ def _run(part: str, names: list[str], threads: list[int]) -> None:
                 yield [name, trees, count, *cells, f"{ratio:.1f}x"]
 
     print(f"\n{part}: {legend}. The loss is the log loss or the RMSE on held-out rows.")
-    with _Contenders() as contenders:
+    with _Contenders(seed) as contenders:
         header = ["table", "rounds", "threads", "seconds", "loss", *columns, "speed"]
         print_table(header, rows(contenders))
     print()
@@ -185,9 +193,7 @@ def _first_fits() -> None:
         for kind in ("boosting", "forest"):
             with TemporaryDirectory() as empty:
                 command = [sys.executable, "-c", _FIRST_FIT, kind]
-                times = [
-                    run_measured(ROOT, *command, NUMBA_CACHE_DIR=empty)[0] for _ in range(2)
-                ]
+                times = [run_measured(ROOT, *command, NUMBA_CACHE_DIR=empty)[0] for _ in range(2)]
             yield [kind, *(f"{seconds:.1f}" for seconds in times)]
 
     print("\nfirst: the seconds of a process that fits 100 rows and predicts them.")
@@ -200,6 +206,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tables", nargs="+", help="a real table's name, or ROWSxCOLUMNSxCLASSES")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seed", type=int, default=0, help="how a real table is split")
     options = parser.parse_args(argv)
     for part in options.parts:
         listed = _PARTS.get(part, _ESTIMATOR_TABLES)
@@ -209,4 +216,4 @@ def main(argv: list[str]) -> None:
         elif part == "estimators":
             _estimators(names)
         else:
-            _run(part, names, options.threads)
+            _run(part, names, options.threads, options.seed)

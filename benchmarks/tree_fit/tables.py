@@ -24,13 +24,13 @@ class Table(NamedTuple):
         np.savez(path, **self._asdict())
 
 
-def real(name: str) -> Table:
-    """Split as peers.json says."""
+def real(name: str, seed: int = 0) -> Table:
+    """With seed 0, split as peers.json says."""
     tasks = json.loads((DATA / "tasks.json").read_text())
     task = next(task for task in tasks if task["file"].startswith(name))
     frame = pl.read_csv(DATA / task["file"], null_values=["", "NA"], infer_schema_length=None)
     frame = frame.drop(task["drop"]).drop_nulls(task["target"])
-    frame = frame[np.random.default_rng(0).permutation(len(frame))]
+    frame = frame[np.random.default_rng(seed).permutation(len(frame))]
     levels = {text.name: text.drop_nulls().n_unique() for text in frame.select(pl.col(pl.String))}
     frame = frame.with_columns(pl.col(pl.String).rank("dense") - 1)
     y = frame.drop_in_place(task["target"]).to_numpy()

@@ -114,7 +114,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return make_learner(self._kind, self._settings(rows))
 
     def _settings(self, rows: int) -> dict[str, Any]:
-        keys = (field.name for field in fields(self) if field.name not in _NOT_SETTINGS)  # type: ignore[arg-type]
+        keys = (field.name for field in fields(self) if field.name not in _NOT_SETTINGS)
         return {key: _setting(key, getattr(self, key), rows) for key in keys}
 
     def _fit(self, examples: Examples, context: Context) -> Fitted:
