@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.harness import ROOT, environment, print_table
 from benchmarks.made_up import made_up_table
-from benchmarks.networks.predictors import ROWS
+from benchmarks.networks.predictors import LIBRARIES, ROWS
 from milliner_models.description import Description
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Dense
@@ -27,26 +27,24 @@ _CASES: list[tuple[str, dict[str, object], tuple[int, int, int]]] = [
     ("mlp", {}, (20, 2, 2)),
     ("mlp", {"hidden_layer_sizes": (128, 64), "bins": 0}, (100, 0, 10)),
 ]
-_LIBRARIES = "Milliner", "onnxruntime", "scikit-learn", "PyTorch"
 
 
 def report(peers: Path) -> None:
-    print(
-        "\nMicroseconds a call, on one thread. The peers are given rows that are already encoded:"
-    )
-    print_table(["table", "network", "rows", *_LIBRARIES, "ratio"], _rows(peers))
+    print("\nMicroseconds a call, on one thread. All but the first get rows already encoded:")
+    print_table(["table", "network", "rows", *LIBRARIES, "ratio"], _rows(peers))
 
 
 def _rows(peers: Path) -> Iterator[list[object]]:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, str(number)) for number in range(len(_CASES))]
         titles = [_prepare(folder, *case) for folder, case in zip(folders, _CASES, strict=True)]
-        pythons = (peers if name == "PyTorch" else sys.executable for name in _LIBRARIES)
-        times = [_run(*pair, folders) for pair in zip(pythons, _LIBRARIES, strict=True)]
+        pythons = (peers if name == "PyTorch" else sys.executable for name in LIBRARIES)
+        times = [_run(*pair, folders) for pair in zip(pythons, LIBRARIES, strict=True)]
     for title, by_library in zip(titles, zip(*times, strict=True), strict=True):
-        for rows, (ours, *others) in zip(ROWS, zip(*by_library, strict=True), strict=True):
-            shown = (f"{time:,.1f}" if time < 100 else f"{time:,.0f}" for time in (ours, *others))
-            yield [*title, f"{rows:,}", *shown, f"{min(others) / ours:.1f}"]
+        for rows, found in zip(ROWS, zip(*by_library, strict=True), strict=True):
+            shown = (f"{time:,.1f}" if time < 100 else f"{time:,.0f}" for time in found)
+            engine, _, *others = found
+            yield [*title, f"{rows:,}", *shown, f"{min(others) / engine:.1f}"]
 
 
 def _prepare(

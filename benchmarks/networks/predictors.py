@@ -27,6 +27,18 @@ def milliner(folder: Path, layers: Layers) -> Predict:
     return native_engine(Description.from_json((folder / "model.json").read_bytes()))
 
 
+def sequential(folder: Path, layers: Layers) -> Predict:
+    from milliner import nn
+
+    model = nn.Sequential([nn.Input(layers[0][0].shape[:1])], threads=1)
+    for _, bias in layers[:-1]:
+        model.add(nn.Dense(len(bias), "relu"))
+    width = len(layers[-1][1])
+    model.add(nn.Dense(width, "softmax" if width > 1 else "sigmoid"))
+    model.set_weights([part for layer in layers for part in layer])
+    return lambda X: _labelled(model.predict(X))
+
+
 def onnxruntime(folder: Path, layers: Layers) -> Predict:
     from milliner_models.graph import Graph
     from milliner_models.sessions import open_session
@@ -77,6 +89,7 @@ def _labelled(probabilities: Any) -> tuple[Any, Any]:
 
 LIBRARIES = {
     "Milliner": milliner,
+    "nn.Sequential": sequential,
     "onnxruntime": onnxruntime,
     "scikit-learn": scikit_learn,
     "PyTorch": pytorch,

@@ -87,6 +87,13 @@ def test_linear_reaches_the_optimum_with_flags_on_any_number_of_threads(numbers)
     assert np.array_equal(found, predicted(Linear(alpha=8), examples, context=Context(threads=3)))
 
 
+def test_linear_learns_from_many_pixels_that_all_move_together():
+    random, y = np.random.default_rng(0), np.arange(40, dtype=np.int32) % 4
+    X = np.uint8(y[:, None, None, None] * 60 + random.integers(9, size=(40, 96, 96, 3)))
+    found = predicted(Linear(max_iter=30), Examples(X, y, "classification", 4))
+    assert found[np.arange(40), y].min() > 0.9
+
+
 def test_a_column_that_is_nearly_always_empty_or_the_same_still_counts():
     X, y = np.tile([0, np.nan], (200_000, 1)), np.zeros(200_000)
     X[5, 0], X[6:8, 1], y[5:8] = 1, [1, 2], [3, 1, 2]

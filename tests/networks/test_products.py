@@ -35,10 +35,13 @@ def test_products_agree_with_numpy(rows, inputs, units, share_of_X, share_of_dZ)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
-def test_products_are_right_with_narrow_vectors_and_no_masked_moves():
+def test_kernels_are_right_with_narrow_vectors_and_no_masked_moves():
     narrow = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
-    code = f"import runpy; runpy.run_path({__file__!r})['test_products_agree_with_numpy']()"
-    code = f"import tests.conftest; {code}"
+    code = (
+        "import tests.conftest; from tests.networks import test_products, test_steps;"
+        "test_products.test_products_agree_with_numpy();"
+        "test_steps.test_a_network_in_one_kernel_equals_its_steps_one_by_one()"
+    )
     subprocess.run([sys.executable, "-c", code], env=os.environ | narrow, check=True)
 
 

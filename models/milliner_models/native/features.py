@@ -67,10 +67,10 @@ def polynomial(
 
 
 @lean_kernel
-def cells(x: Array, out: Array, columns: Array, lows: Array, scales: Array, sizes: Array) -> None:
+def cells(x: Array, out: Array, lows: Array, scales: Array, sizes: Array) -> None:
     for row in range(len(x)):
-        for axis in range(len(columns)):
-            out[row, axis] = _cell(x[row, columns[axis]], lows[axis], scales[axis], sizes[axis])
+        for axis in range(len(sizes)):
+            out[row, axis] = _cell(x[row, axis], lows[axis], scales[axis], sizes[axis])
 
 
 @lean_kernel

@@ -1,4 +1,8 @@
-"""Runs a table's expansion and the dense layers after it as one kernel, in float64."""
+"""Runs a table's expansion and the dense layers after it as one kernel, in float64.
+
+`folding` first rewrites the layers to need less arithmetic. A tile of rows then goes through all of
+them while it is in the cache.
+"""
 
 import sys
 from collections.abc import Sequence

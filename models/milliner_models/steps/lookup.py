@@ -35,7 +35,8 @@ class Axes(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     def cells(self, x: Array) -> Array:
         from milliner_models.native.features import bound, cells
 
-        return bound(cells, len(self.columns), *structs.astuple(self))(x)
+        run = bound(cells, len(self.columns), self.lows, self.scales, self.sizes)
+        return run(x.take(self.columns, axis=1))
 
     def cells_in_onnx(self, graph: Graph, x: Value) -> Value:
         shifted = graph.op("Sub", take_in_onnx(graph, x, self.columns), self.lows)

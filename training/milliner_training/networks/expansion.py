@@ -88,6 +88,7 @@ def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float =
 
 
 def expanded(step: Expand, X: Array) -> Array:
+    """What the step gives, as float32."""
     return compile_expansion(step, np.float32)(X)
 
 

@@ -55,7 +55,10 @@ class Layer:
         """Make the weights for this shape of one row, unless that has been done already."""
         if self.input_shape is None:
             self.output_shape, self.input_shape = self.initialise(shape, random), shape
-        self.expect(self.input_shape == shape, f"was built for {self.input_shape}, not {shape}")
+        if self.input_shape != shape:
+            raise InvalidInput(
+                f"The layer {self.name} was built for {self.input_shape}, not {shape}."
+            )
         return self.output_shape
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:

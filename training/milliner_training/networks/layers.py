@@ -1,5 +1,6 @@
 """Dense layers, activations, and layers that only rearrange or drop values."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 from milliner_models.arrays import Array, Shape
 from milliner_models.errors import InvalidInput, TooLarge, suggestion
 from milliner_models.steps import activations, dense
-from milliner_models.steps.base import Step
+from milliner_models.steps.base import Kernel, Step
 from milliner_training.networks.kernels import drop, gate, sum_rows
 from milliner_training.networks.layer import Backward, Layer, Pass, Weight, whole, within
 from milliner_training.networks.products import Gathered, correlate, matrix, multiply, multiply_back
@@ -66,9 +67,8 @@ class Activation(Layer):
     def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
         if self.activation == "linear":
             return X, lambda dY: dY
-        step, slope = ACTIVATIONS[self.activation]
-        Y = step.compile(1)(X)
-        return Y, lambda dY: slope(dY, Y)
+        Y = _function(self.activation)(X)
+        return Y, lambda dY: ACTIVATIONS[self.activation][1](dY, Y)
 
     def steps(self) -> list[Step]:
         return [] if self.activation == "linear" else [ACTIVATIONS[self.activation][0]]
@@ -227,6 +227,11 @@ def collapses(stages: Sequence[Layer]) -> bool:
         elif isinstance(stage, Dense):
             straight = True
     return False
+
+
+@functools.cache
+def _function(activation: str) -> Kernel:
+    return ACTIVATIONS[activation][0].compile(1)
 
 
 def _known(activation: str) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 from milliner_models.arrays import Array
 
 _MEMORY = 20
-_HALVINGS = 12
+# A smaller fall would be lost in the rounding of float32 logits.
+_LEAST_FALL = 1e-10
 # The share of the promised fall that a step must deliver.
 _ENOUGH = 1e-4
 
@@ -36,11 +37,12 @@ def descend(
         direction = _direction(here.gradient, history, precondition)
         fall = float(np.vdot(direction, here.gradient))
         yield here, fall / 2
-        for halvings in range(_HALVINGS):
-            length = 0.5**halvings
+        length = 1.0
+        while length * fall > _LEAST_FALL:
             there = evaluate(here.point - length * direction)
             if there.value < here.value - _ENOUGH * length * fall:
                 break
+            length /= 3
         else:
             return
         step, change = there.point - here.point, there.gradient - here.gradient

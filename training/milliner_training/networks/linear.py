@@ -23,7 +23,9 @@ from milliner_training.networks.problem import Goal, counted, is_table, standard
 from milliner_training.networks.samples import Draw, as_floats
 
 _MOST_WHITENED_INPUTS = 2048
+# Hardly any fit ends in fewer steps without whitening.
 _FEWEST_PLAIN_STEPS = 15
+# What a step costs in Python, as so many multiplications.
 _STEP_OVERHEAD = 4_000_000
 # A fit ends when the cost is expected to fall by less than this, or cannot fall by the second.
 _EXPECTED_FALL, _POSSIBLE_FALL = 1e-8, 1e-6
@@ -38,8 +40,7 @@ class Linear(Learner, frozen=True):
     max_iter: Annotated[int, Meta(ge=1)] = 500
 
     def fit(self, examples: Examples, context: Context, draw: Draw | None = None) -> Fitted:
-        examples = examples if draw else counted(examples)
-        examples = _with_copies(examples, draw, context.seed) if draw else examples
+        examples = _with_copies(examples, draw, context.seed) if draw else counted(examples)
         goal = Goal.of(examples)
         with _libraries().limit(limits=1, user_api="blas"):
             front, design, order = _posed(examples, goal, context)
@@ -98,7 +99,9 @@ class _Cost:
         return Position(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
 
     def falling(self) -> Iterator[Position]:
-        """Whitening saves steps, and is done once going without has taken as long as it would."""
+        """Positions of ever lower cost. Whitening saves steps but is dear for many inputs, so it
+        is done only once the steps without it have taken as long as it would.
+        """
         start = self.at(np.zeros((self._design.inputs + 1, self._goal.width)))
         patience = self._steps_worth_whitening()
         for steps, (here, fall) in enumerate(descend(self.at, start, self._plain())):
