@@ -107,8 +107,12 @@ class Refits:
     def stand_in_cost(self) -> float | None:
         """The validation cost of a flexible model, unless this one is such a model or a search."""
         options, table, examples = self.trained.options, self.trained.table, self.trained.test
-        is_flexible = options.model == "boosting" and not options.settings and not options.select
-        if table is None or is_flexible or not self.own_folds:
+        is_held_back = options.settings or options.select or options.budget
+        if (
+            table is None
+            or not self.own_folds
+            or (options.model == "boosting" and not is_held_back)
+        ):
             return None
         trees = examples.outputs if examples.outputs > 2 else 1
         rows = max(_STAND_IN_VALUES // (len(table.columns) * trees), _FEWEST_STAND_IN_ROWS)
