@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.media.examples import media_batch, prepare, quick_example
+from milliner_models.media.examples import is_quick, media_batch
 from milliner_models.media.loudest import loudest_part
-from milliner_models.media.pictures import decode_picture, picture_size, plain_png
+from milliner_models.media.pictures import decode_picture, picture_size
 from milliner_models.schema import AudioInput, ImageInput
 from tests.support.pictures import drawn, quarters, saved, turned
 from tests.support.recordings import encode
@@ -180,31 +180,22 @@ def test_the_loudest_part_is_the_one_that_trying_every_window_finds(count, lengt
     np.testing.assert_allclose(loudest_part(samples, length), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("mode", ["L", "RGB"])
-def test_a_plain_png_needs_no_preparing(mode):
-    image = quarters(12, 8).convert(mode)
-    input = ImageInput(8, 12, len(mode))
-    assert np.array_equal(quick_example(saved(image), input).squeeze(), image)
-    others = turned(image, 3, "PNG"), saved(image, transparency=image.getpixel((0, 0)))
-    for content in (*others, saved(image.convert("P")), saved(image.resize((8, 12)))):
-        assert plain_png(content, input) is None
-    with pytest.raises(InvalidInput, match="damaged"):
-        prepare(saved(image)[:43] + b"\xff" + saved(image)[44:], input)
+def test_only_a_png_of_few_bytes_and_few_pixels_counts_as_quick():
+    input = ImageInput(8, 12, 3)
+    assert is_quick(saved(quarters(12, 8)), input)
+    assert not is_quick(saved(Image.new("1", (3000, 3000))), input)
+    assert not is_quick(saved(quarters(12, 8)) + bytes(10_000), input)
+    assert not is_quick(saved(quarters(12, 8)), ImageInput(224, 224, 3))
 
 
-def test_a_heic_s_thumbnail_is_read_if_it_is_large_enough(monkeypatch):
-    content = io.BytesIO()
-    pillow_heif.from_pillow(quarters(192, 128)).save(content, thumbnails=[96])
-    resize, sizes = Image.Image.resize, []
-    monkeypatch.setattr(
-        Image.Image,
-        "resize",
-        lambda image, *a, **k: sizes.append(image.size) or resize(image, *a, **k),
-    )
-    for side in (64, 80):
-        pixels = decode_picture(content.getvalue(), ImageInput(side, side, 3, "crop"))
-        assert np.allclose(pixels[[8, -8], [8, -8]], [[200, 40, 40], [255, 255, 255]], atol=12)
-    assert sizes == [(96, 64), (192, 128)]
+def test_a_heic_is_judged_by_its_picture_and_never_by_its_thumbnail():
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(128, 192, 3), dtype="u1"))
+    found = []
+    for thumbnails in ([], [96]):
+        content = io.BytesIO()
+        pillow_heif.from_pillow(noise).save(content, thumbnails=thumbnails)
+        found.append(decode_picture(content.getvalue(), ImageInput(32, 32, 3, "crop")))
+    assert np.array_equal(*found)
 
 
 def test_files_decoded_side_by_side_keep_their_order_and_their_errors():

@@ -1,6 +1,5 @@
 """Files -> a model's examples: the one preparation behind training, the server and `predict`."""
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
@@ -21,7 +20,7 @@ MAX_RECORDING_SECONDS = 600.0
 
 # Smaller files take so little decoding that threads would only queue for the GIL.
 _THREADED_BYTES = {ImageInput: 20_000, AudioInput: 200_000}
-_QUICK_BYTES, _QUICK_PIXELS = 1 << 17, 64 * 64
+_QUICK_SAMPLES = 1 << 16
 
 
 def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch:
@@ -52,17 +51,14 @@ def prepare(content: bytes, input: Media) -> Array:
     return decode_picture(content, input)
 
 
-def quick_example(content: bytes, input: Media) -> Array | None:
-    """What `prepare` gives, for a file so small and plain that it cannot take long."""
-    if len(content) > _QUICK_BYTES:
-        return None
+def is_quick(content: bytes, input: Media) -> bool:
+    """Whether a file is so small and plain that preparing it cannot take long."""
     if isinstance(input, AudioInput):
-        samples = plain_wav(content, input.sample_rate, _QUICK_BYTES)
-        return None if samples is None else loudest_part(samples, input.samples)
+        return plain_wav(content, input.sample_rate, _QUICK_SAMPLES) is not None
 
-    from milliner_models.media.pictures import plain_png
+    from milliner_models.media.pictures import TINY_PIXELS, is_tiny_png
 
-    return plain_png(content, input) if math.prod(input.shape[:2]) <= _QUICK_PIXELS else None
+    return input.fit != "ink" and input.height * input.width <= TINY_PIXELS and is_tiny_png(content)
 
 
 def worth_threads(file_sizes: Sequence[int], input: Media) -> bool:

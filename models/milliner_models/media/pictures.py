@@ -4,7 +4,6 @@ import contextlib
 import functools
 import io
 import math
-import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,16 +21,11 @@ MAX_PIXELS = 70_000_000
 # A camera's JPEG is shrunk as it is decoded, so its full size is never in memory.
 MAX_CAMERA_PIXELS = 250_000_000
 FORMATS = "JPEG, PNG, WebP or HEIC"
+TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
 
 # Between blocks of bytes a decoder waits for the GIL.
 _DECODED_AT_ONCE = 1 << 20
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-# The header chunk's size and layout, then the next chunk's length and name.
-_PNG_START = struct.Struct(">16xII5s4xI4s")
-# By the number of channels: Pillow's mode, and PNG's layout for 8 bits with no interlacing.
-_PLAIN = {1: ("L", b"\x08\0\0\0\0"), 3: ("RGB", b"\x08\x02\0\0\0")}
-# The pixels' checksum and the closing chunk.
-_PNG_END_BYTES = 16
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -59,8 +53,6 @@ def picture_size(content: bytes) -> tuple[int, int]:
 
 def decode_picture(content: bytes, input: ImageInput) -> Array:
     """Pixels of `input.shape`, in sRGB or grey. What is transparent comes out white."""
-    if (pixels := plain_png(content, input)) is not None:
-        return pixels
     with _opened(content) as image:
         orientation = _orientation(image)
         size = (input.width, input.height)
@@ -77,22 +69,17 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
         return np.repeat(ink[:, :, None], input.channels, axis=2)
     if small.mode == "RGBA":
         small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small)
-    return np.asarray(small.convert(_PLAIN[input.channels][0])).reshape(input.shape)
+    mode = "L" if input.channels == 1 else "RGB"
+    pixels = (small if small.mode == mode else small.convert(mode)).tobytes()
+    return np.ndarray(input.shape, np.uint8, pixels)
 
 
-def plain_png(content: bytes, input: ImageInput) -> Array | None:
-    """The pixels of a PNG that holds just what the model takes, as a data set's small files do."""
-    packed, (mode, layout) = len(content) - _PNG_START.size - _PNG_END_BYTES, _PLAIN[input.channels]
-    if packed < 0 or input.fit == "ink" or not content.startswith(_PNG_SIGNATURE):
-        return None
-    size = input.width, input.height
-    if _PNG_START.unpack_from(content) != (*size, layout, packed, b"IDAT"):
-        return None
-    try:
-        image = Image.frombytes(mode, size, content[_PNG_START.size :], "zip", mode)
-    except ValueError:
-        return None
-    return np.ndarray(input.shape, np.uint8, image.tobytes())
+def is_tiny_png(content: bytes) -> bool:
+    """Whether decoding is sure to take no time to speak of."""
+    if len(content) > _TINY_BYTES or not content.startswith(_PNG_SIGNATURE):
+        return False
+    with _opened(content) as image:
+        return image.width * image.height <= TINY_PIXELS
 
 
 def _decoder(content: bytes) -> Any:
@@ -148,16 +135,18 @@ def _check_size(image: Image.Image) -> None:
 def _orientation(image: Image.Image) -> object:
     if image.format == "PNG":
         image.load()  # its EXIF may follow the pixels, whose damage must not pass unseen below
+        if not image.info:
+            return None
     with contextlib.suppress(Exception):  # viewers show a picture whose EXIF is damaged
         return image.getexif().get(ExifTags.Base.Orientation)
     return None
 
 
 def _resized(image: Image.Image, size: tuple[int, int], crop: bool) -> Image.Image:
-    # A JPEG is shrunk roughly as it is decoded, so it needs pixels to spare. A HEIC gives its
-    # thumbnail, if that is large enough.
-    spare = 1.5 if image.format == "JPEG" else 1
-    drafted = image.draft(None, (int(size[0] * spare), int(size[1] * spare)))
+    # A JPEG is shrunk roughly as it is decoded, so it needs pixels to spare. The draft of a HEIC
+    # is its thumbnail, which need not show the picture that people see.
+    spare = (int(size[0] * 1.5), int(size[1] * 1.5))
+    drafted = image.draft(None, spare) if image.format == "JPEG" else None
     image = _with_plain_channels(image)
     width, height = drafted[1][2:] if drafted else image.size
     scale = min(width / size[0], height / size[1])

@@ -41,9 +41,8 @@ class FileReader:
     def scan(self, files: Sequence[bytes]) -> Batch | None:
         """For one file so small and plain that it cannot take long."""
         with contextlib.suppress(InvalidInput):
-            if len(files) == 1:
-                example = self._examples.quick_example(files[0], self._source)
-                return None if example is None else Batch(example[None].copy(), [])
+            if len(files) == 1 and self._examples.is_quick(files[0], self._source):
+                return self._examples.media_batch(files, self._source)
         return None
 
 
