@@ -19,7 +19,7 @@ from milliner_models.tables.table import Table
 # A cell's place, unless it is empty and so closes its own tag.
 _CELL = r"""\sr=["']([A-Za-z]+)([0-9]+)["'][^<>/]*>"""
 # A sheet with no cell past column Z or row 999,999 is within the limit.
-_FAR = r"""r=["']([A-Za-z]{2}|[A-Za-z][0-9]{7})"""
+_FAR = r"""\sr=["']([A-Za-z]{2}|[A-Za-z][0-9]{7})"""
 _ROUNDED = r"^-?0$|^-?[0-9]+\.[0-9]{7,9}$"
 
 # It warns of every empty column.

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from milliner_models.collector import collector_paused
 from milliner_models.errors import InvalidInput
 from milliner_models.tables.frames import records_table
 from milliner_models.tables.table import Habits, Table
@@ -23,8 +22,7 @@ def json_chunks(blocks: Iterator[bytes]) -> Iterator[Table]:
     for block in blocks:
         lines = block.split(b"\n")
         numbers = [number for number, line in enumerate(lines, first_line) if line.strip()]
-        with collector_paused():
-            table = records_table([_record(lines[n - first_line], n) for n in numbers], names)
+        table = records_table([_record(lines[n - first_line], n) for n in numbers], names)
         names, first_line = table.names, first_line + len(lines) - 1
         yield replace(table, habits=habits, lines=np.array(numbers, np.int64))
 
