@@ -24,7 +24,7 @@ from milliner_training.scoring import cost, scores_of
 from milliner_training.tabular import load_table
 
 # Numbers, text columns, classes (0 for regression) and training rows.
-LINEAR_TABLES = [
+_LINEAR_TABLES = [
     (8, 0, 2, 300),
     (20, 0, 2, 100_000),
     (500, 0, 2, 2000),
@@ -53,13 +53,14 @@ def report() -> None:
 
 
 def _rows() -> Iterator[list[object]]:
-    yield from map(linear, LINEAR_TABLES)
-    yield from (linear(table, alpha=None) for table in LINEAR_TABLES if not table[2])
+    yield from map(_linear, _LINEAR_TABLES)
+    # With text, RidgeCV takes too long to wait for.
+    yield from (_linear(table, alpha=None) for table in _LINEAR_TABLES if table[1:3] == (0, 0))
     for table in _MLP_TABLES:
         yield from _mlp(table)
 
 
-def linear(table: tuple[int, int, int, int], alpha: float | None = 1.0) -> list[object]:
+def _linear(table: tuple[int, int, int, int], alpha: float | None = 1.0) -> list[object]:
     """With no `alpha`, both sides choose it by cross-validation."""
     learn, held = _examples(*table)
     ours, fitted = _least_ms(lambda: Linear(alpha=alpha).fit(learn, Context()))
@@ -123,7 +124,7 @@ def _row(
     task: str, table: tuple[int, ...], ours: float, theirs: float, held: Examples, *scores: Any
 ) -> list[object]:
     numbers, texts, classes, rows = table
-    title = f"{rows:,} rows, {numbers} numbers, {texts} text, "
+    title = f"{rows:,} row{'s' * (rows > 1)}, {numbers} numbers, {texts} text, "
     title += f"{classes} classes" if classes else "regression"
     costs = " / ".join(f"{cost(each, held):.3f}" for each in scores)
     return [task, title, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}", costs]
