@@ -16,9 +16,10 @@ from milliner_models.arrays import Array, encode_array
 from milliner_models.description import decode_versioned
 from milliner_models.matching import Vocabulary
 from milliner_models.model import load_description
-from milliner_models.schema import Input, TableInput
+from milliner_models.schema import TableInput
 from milliner_models.store import Manifest, Store
 from milliner_training.learning import Examples
+from milliner_training.report import Trained
 from milliner_training.scoring import Scores, mean_with_interval, row_losses, scores_of
 
 ROWS_FILE = "rows.json"
@@ -27,8 +28,6 @@ FORMAT = 1
 _FEWEST_ROWS = 10
 # A rise in cost smaller than this share is not worth holding a model for.
 _SMALLEST_RISE = 0.02
-# The most that learning from its held-out rows too is taken to have lowered live's cost.
-_LARGEST_HEAD_START = 1.5
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -79,17 +78,15 @@ def _read_record(store: Store, manifest: Manifest) -> SeenRows:
     return decode_versioned(store.read(manifest, ROWS_FILE), SeenRows, FORMAT, ROWS_FILE)
 
 
-def objections_to(
-    new_losses: Array, test: Examples, source: Input, store: Store, threads: int, live: Manifest
-) -> list[str]:
-    """`new_losses` are the new model's on `test`, which follows `source`."""
+def objections_to(trained: Trained, store: Store, threads: int, live: Manifest) -> list[str]:
+    new_losses, test, source = trained.test_losses, trained.test, trained.dataset.input
     if ROWS_FILE not in live.files:
         return []
     if isinstance(source, TableInput) and isinstance(live.input, TableInput):
         test = replace(test, X=_recoded(test.X, source, live.input))
     elif source != live.input:
         return []
-    old_losses = _fair_losses(test, live, store, threads)
+    old_losses = _fair_losses(test, trained.learned_share, live, store, threads)
     judged = ~np.isnan(old_losses)
     if judged.sum() < _FEWEST_ROWS:
         return _objections_by_own_tests(new_losses, test, live)
@@ -129,7 +126,9 @@ def _recoded(X: Array, new: TableInput, old: TableInput) -> Array:
     return X
 
 
-def _fair_losses(test: Examples, live: Manifest, store: Store, threads: int) -> Array:
+def _fair_losses(
+    test: Examples, learned_share: float, live: Manifest, store: Store, threads: int
+) -> Array:
     """Live's loss on each row, or NaN where it has none that was measured unseen."""
     losses = np.full(len(test), np.nan)
     record = _read_record(store, live)
@@ -142,7 +141,8 @@ def _fair_losses(test: Examples, live: Manifest, store: Store, threads: int) -> 
         unseen = test.take(fresh)
         predictor = load_description(store, live).predictor
         measured = row_losses(scores_of(predictor, unseen.X, threads), unseen)
-        # Live went on to learn from its test rows and the new model has not yet: allow for that.
+        # Live went on to learn from all its rows and the new model has not yet. Allow for that, up
+        # to a cost that falls as fast as the rows grow.
         head_start = record.losses.mean() / max(measured.mean(), 1e-300)
-        losses[fresh] = measured * np.clip(head_start, 1, _LARGEST_HEAD_START)
+        losses[fresh] = measured * np.clip(head_start, 1, 1 / learned_share)
     return losses

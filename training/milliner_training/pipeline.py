@@ -26,7 +26,7 @@ from milliner_training.overview import overview
 from milliner_training.planning import plan
 from milliner_training.progress import Say, stage
 from milliner_training.provenance import data_record, library_versions
-from milliner_training.scoring import Scores, row_losses
+from milliner_training.scoring import Scores
 
 _PUBLISHING_SECONDS = 0.3
 # Of a budget, for the first fit. Costly picture and sound models are not fitted again.
@@ -93,15 +93,14 @@ def train(
             study = studying.result() if studying else _study(trained, whole)
     tell(study.text)
 
-    test, scores, details = trained.test, trained.test_scores, trained.fitted.details
-    test_losses = row_losses(trained.test_predictions, test)
-    files = study.files | {ROWS_FILE: record_rows(examples.X, trained.test_rows, test_losses)}
+    scores, details = trained.test_scores, trained.fitted.details
+    record = record_rows(examples.X, trained.test_rows, trained.test_losses)
     manifest = add_description(
         store,
         options.name,
         Description(input=dataset.input, output=dataset.output, predictor=predictor),
         examples.X,
-        extra_files=files,
+        extra_files=study.files | {ROWS_FILE: record},
         rows=len(examples),
         origin={
             "data": data_record(data, examples),
@@ -115,7 +114,7 @@ def train(
             **(origin or {}),
         },
     )
-    objections = partial(objections_to, test_losses, test, dataset.input, store, threads)
+    objections = partial(objections_to, trained, store, threads)
     published = release(store, manifest, promote=options.promote, objections=objections)
     return TrainingResult(
         **msgspec.structs.asdict(published),

@@ -7,7 +7,7 @@ from milliner_models.arrays import Array
 from milliner_models.schema import TableInput
 from milliner_training.learning import Dataset, Examples, Fitted, Learner
 from milliner_training.options import Options
-from milliner_training.scoring import Scores
+from milliner_training.scoring import Scores, row_losses
 from milliner_training.splits import Split
 
 
@@ -34,6 +34,15 @@ class Trained:
     @cached_property
     def test(self) -> Examples:
         return self.dataset.examples.take(self.test_rows)
+
+    @cached_property
+    def test_losses(self) -> Array:
+        return row_losses(self.test_predictions, self.test)
+
+    @property
+    def learned_share(self) -> float:
+        """Of all the examples, the share that the scored fit learned from."""
+        return len(self.fold[0] if self.fold else self.train_rows) / len(self.dataset.examples)
 
     def examples_at(self, rows: Array) -> Examples:
         """These of the training rows."""

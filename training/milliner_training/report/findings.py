@@ -151,7 +151,7 @@ def study(trained: Trained, context: Context) -> Study:
         margin=estimate.high - estimate.value,
         slight_will_do=held.task != "regression" and trained.options.baseline is None,
     )
-    gains = row_losses(guesses, trained.test) - row_losses(trained.test_predictions, trained.test)
+    gains = row_losses(guesses, trained.test) - trained.test_losses
     beats_guessing = _is_sure(gains, trained.test, _SLIGHT_GAIN * costs.constant)
     is_too_sure = not beats_guessing and _labels_beat(guesses, trained)
     verdict = diagnose(costs)
