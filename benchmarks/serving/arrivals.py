@@ -24,13 +24,15 @@ class Arrivals:
     def send_for_a_second(self, rate: float) -> None:
         self._runner.run(self._send(round(rate)))
 
-    def summary(self) -> str:
-        statuses, seconds = np.array([call.result() for call in self._calls]).T
+    def summary(self, start: float, end: float) -> str:
+        """Of the calls between these shares of the whole run."""
+        calls = self._calls[int(start * len(self._calls)) : int(end * len(self._calls))]
+        statuses, seconds = np.array([call.result() for call in calls]).T
         assert set(statuses) == {200, 503}, set(statuses)
         accepted, refused = seconds[statuses == 200], seconds[statuses == 503]
         return (
-            f"{len(accepted)} accepted (median {np.median(accepted):.1f} s, slowest "
-            f"{accepted.max():.1f} s), {len(refused):,} refused (median "
+            f"{len(accepted)} accepted (median {np.median(accepted):.2f} s, slowest "
+            f"{accepted.max():.2f} s), {len(refused):,} refused (median "
             f"{np.median(refused) * 1000:.0f} ms), none reset"
         )
 

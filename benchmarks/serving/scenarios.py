@@ -104,7 +104,9 @@ def overload(workload: Workload) -> Findings:
             for _ in range(12):
                 arrivals.send_for_a_second(10 * capacity)
                 memory.append(_megabytes(_workers(workload)[0]))
-    yield f"10x a slow model's {capacity:.0f} a second", arrivals.summary()
+    yield f"10x a slow model's {capacity:.0f} a second, for 12 s", arrivals.summary(0, 1)
+    yield "its first 4 s, which begin as a burst would", arrivals.summary(0, 1 / 3)
+    yield "its last 8 s", arrivals.summary(1 / 3, 1)
     yield (
         "memory after 4, 8 and 12 s of that",
         ", ".join(f"{mb:.0f}" for mb in memory[3::4]) + " MB",

@@ -22,6 +22,7 @@ from milliner_models.arrays import Array
 from milliner_models.model import model_of
 
 PREDICT = f"/v1/models/{NAME}:predict"
+INFER = f"/v2/models/{NAME}/infer"
 CONNECTIONS = 32
 
 _FOLDER = Path(__file__).with_name("peers")
@@ -81,7 +82,8 @@ def install() -> dict[str, Path]:
 def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
     with milliner(workload) as server:
         ours = [_measure(workload, server, PREDICT, case, seconds) for case in CASES.values()]
-        binary = _measure_binary(workload, server, seconds)
+        as_json = {n: _measure(workload, server, INFER, Case(n, as_tensor), 1) for n in (1, 256)}
+        binary = {rows: _measure_binary(workload, server, rows) for rows in as_json}
     theirs: dict[str, list[Measured]] = {}
 
     def rows() -> Iterator[list[str]]:
@@ -101,9 +103,18 @@ def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
         server.wait_for("/", body)
         ceiling = measure(server, "/", [body], CONNECTIONS, seconds).rate
     print(f"\nBare ASGI on gunicorn and uvicorn, answering {{}}: {ceiling:,.0f} a second.")
-    best = [measured[2].rate for name, measured in theirs.items() if name.startswith("MLServer")]
-    ratio = f", {binary.rate / max(best):.1f}x MLServer's best" if best else ""
-    print(f"v2 with binary tensors, 256 rows: {binary.rate:,.0f} a second{ratio}.")
+    mlserver = [measured for name, measured in theirs.items() if name.startswith("MLServer")]
+
+    def against_mlserver(ours: Measured, rows: int) -> str:
+        place = [case.rows for case in CASES.values()].index(rows)
+        best = max((measured[place].rate for measured in mlserver), default=0)
+        return f"{ours.rate:,.0f}" + (f" {ours.rate / best:.1f}x" if best else "")
+
+    print("\nMilliner's v2 requests a second, and their ratio to MLServer's best.")
+    print_table(
+        ["rows", "JSON", "binary"],
+        ([n, against_mlserver(as_json[n], n), against_mlserver(binary[n], n)] for n in as_json),
+    )
 
 
 @contextlib.contextmanager
@@ -137,17 +148,18 @@ def _measure(workload: Workload, server: Server, path: str, case: Case, seconds:
     return measure(server, path, bodies, CONNECTIONS, seconds)
 
 
-def _measure_binary(workload: Workload, server: Server, seconds: int) -> Measured:
-    batches = [rows.astype("<f4") for rows in Case(256, as_tensor).batches()]
+def _measure_binary(workload: Workload, server: Server, count: int) -> Measured:
+    batches = [rows.astype("<f4") for rows in Case(count, as_tensor).batches()]
     tensor = {"name": "numbers", "shape": batches[0].shape, "datatype": "FP32"}
     inputs = [tensor | {"parameters": {"binary_data_size": batches[0].nbytes}}]
     head = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()
-    path, bodies = f"/v2/models/{NAME}/infer", [head + rows.tobytes() for rows in batches]
+    bodies = [head + rows.tobytes() for rows in batches]
     length = "Inference-Header-Content-Length"
     server = server._replace(headers={**server.headers, length: str(len(head))})
     # The probabilities are the last output.
-    _check(workload, batches[0], np.frombuffer(server.post(path, bodies[0]).content[-2048:], "<f4"))
-    return measure(server, path, bodies, CONNECTIONS, seconds)
+    reply = server.post(INFER, bodies[0]).content
+    _check(workload, batches[0], np.frombuffer(reply[-8 * count :], "<f4"))
+    return measure(server, INFER, bodies, CONNECTIONS, 1)
 
 
 def _probabilities(reply: Any) -> Any:

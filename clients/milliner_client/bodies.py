@@ -9,6 +9,8 @@ from msgspec import Struct
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import file_content, is_array, is_file, is_frame, plain_cell
 
+JSON_LENGTH = "Inference-Header-Content-Length"
+
 # Polars would write these in a form of its own, or not at all.
 _NOT_JSON = {"Binary", "Duration", "Object"}
 
@@ -23,6 +25,10 @@ class Body(NamedTuple):
     content_type: str = "application/json"
     # For a request by the Open Inference Protocol, the length of the JSON that starts it.
     json_length: int | None = None
+
+    def headers(self) -> dict[str, str]:
+        length = {JSON_LENGTH: str(self.json_length)} if self.json_length else {}
+        return {"Content-Type": self.content_type, **length}
 
 
 def are_files(examples: Any) -> bool:

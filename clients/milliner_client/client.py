@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode
@@ -12,6 +13,7 @@ from urllib.parse import quote, urlencode
 from msgspec import Struct
 
 from milliner_client.bodies import (
+    JSON_LENGTH,
     Body,
     Limits,
     are_files,
@@ -34,7 +36,6 @@ from milliner_models.schema import AnyInput, AnyOutput, AudioInput, ImageInput, 
 _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
 # Past this many values, asking for the schema costs less than spelling the numbers out.
 _FEW_VALUES = 4000
-_JSON_LENGTH = "Inference-Header-Content-Length"
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
 _OUT_OF_REACH = {502, 503, 504}
 
@@ -51,6 +52,7 @@ class ModelInfo(Struct, frozen=True):
     labels: dict[str, int]
     files: dict[str, _File]
     limits: Limits
+    canaries: dict[str, dict[str, float]] = {}
 
 
 class _Listing(Struct):
@@ -83,6 +85,7 @@ class Client:
         self._transport = Transport(url, present, timeout, retries)
         self._folder = None if copies is None else Path(copies)
         self._copies: dict[Path, Copy] = {}
+        self._last_seen: dict[tuple[str, int | str | None], ModelInfo] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -152,8 +155,28 @@ class Client:
                 is_matrix = error.code == "missing_field" and is_frame(examples)
                 if not is_matrix and (error.code != "too_large" or are_files(examples)):
                     raise
-        model = self.model(name, version)
-        return send(model.version, _bodies(model, examples), model.output)
+        if (answer := self._ask_as_before(name, version, examples)) is not None:
+            return answer
+        model = self._last_seen[name, version] = self.model(name, version)
+        return send(model.version, _bodies(model, examples), model)
+
+    def _ask_as_before(
+        self, name: str, version: int | str | None, examples: Any
+    ) -> Predictions | None:
+        """Saves asking for the schema. The answer counts only if it is from the very same model."""
+        model = self._last_seen.get((name, version))
+        if model is None or model.canaries or not isinstance(model.input, TableInput):
+            return None
+        if isinstance(examples, list) or len(examples) > model.limits.rows:
+            return None
+        (_, body), *others = islice(_bodies(model, examples), 2)
+        try:
+            if body.json_length and not others:
+                return self._send(name, "", version, [(0, body)], model)
+        except ServerError as error:
+            if error.status not in (200, 400, 413):
+                raise
+        return None
 
     def _send(
         self,
@@ -161,28 +184,35 @@ class Client:
         query: str,
         version: int | str | None,
         bodies: Iterable[tuple[int, Body]],
-        output: AnyOutput | None = None,
+        model: ModelInfo | None = None,
     ) -> Predictions:
         parts = []
         for first_row, body in bodies:
-            path = f"{_path(name, version)}:predict{query}"
-            headers = {"Content-Type": body.content_type}
-            if body.json_length:
-                path = f"/v2/models/{name}/versions/{version}/infer"
-                headers[_JSON_LENGTH] = str(body.json_length)
             try:
-                reply = self._transport.call(path, body.content, headers)
+                if body.json_length and model:
+                    parts.append(self._infer(model, version, body))
+                else:
+                    path = f"{_path(name, version)}:predict{query}"
+                    reply = self._transport.call(path, body.content, body.headers())
+                    parts.append(decoded(reply.data, Predictions))
             except ServerError as error:
                 _renumber(error, first_row)
                 raise
-            if body.json_length and output:
-                from milliner_client.tensors import predictions_in
-
-                length = int(reply.headers.get(_JSON_LENGTH, len(reply.data)))
-                parts.append(predictions_in(reply.data, length, output))
-            else:
-                parts.append(decoded(reply.data, Predictions))
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
+
+    def _infer(self, model: ModelInfo, version: int | str | None, body: Body) -> Predictions:
+        from milliner_client.tensors import predictions_in
+
+        path = f"/v2/models/{model.name}/versions/{quote(str(version or 'live'), '')}/infer"
+        reply = self._transport.call(path, body.content, body.headers())
+        # Tensors name no columns, so they suit only the model that they were made for.
+        checksum = model.files["model.json"].sha256
+        # An older server sends none, and there the version's number has to do.
+        unsaid = checksum if version == model.version else None
+        if reply.headers.get("X-Model-Sha256", unsaid) != checksum:
+            raise ServerError(f"{model.name} changed during the call.", 200, code="model_changed")
+        length = int(reply.headers.get(JSON_LENGTH, len(reply.data)))
+        return predictions_in(reply.data, length, model.output)
 
     def _copy(self, name: str, version: int | str | None, format: str) -> Copy:
         if self._folder is None:

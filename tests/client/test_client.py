@@ -2,6 +2,7 @@
 
 import datetime
 import http.server
+import shutil
 import threading
 from functools import partial
 
@@ -136,6 +137,28 @@ def test_what_cannot_be_rows_is_named(client, store, rows):
     for predict in (partial(client.predict, "sum"), milliner.load("sum", store=store).predict):
         with pytest.raises(InvalidInput):
             predict(rows)
+
+
+def test_a_remembered_schema_is_never_used_for_another_model(tmp_path):
+    frame = pd.DataFrame(NUMBERS[:300], columns=list("abc"))
+
+    def train(order):
+        table = frame[list(order)].assign(y=frame["a"])
+        shutil.rmtree(tmp_path / "m", ignore_errors=True)
+        milliner.train(table, "y", name="m", model="linear", store=tmp_path, quiet=True)
+
+    def first_column():
+        reply = server.get("/v1/models/m")
+        return reply.ok and reply.json()["input"]["columns"][0]["name"]
+
+    train("abc")
+    with serving(tmp_path) as server, milliner.Client(server.url) as client:
+        answers = [client.predict("m", frame) for _ in range(2)]
+        train("cba")
+        eventually(lambda: first_column() == "c")
+        answers.append(client.predict("m", frame))
+    for answer in answers:
+        np.testing.assert_allclose(answer.predictions, frame["a"], atol=0.05)
 
 
 def test_the_environments_proxy_is_used(server, monkeypatch):

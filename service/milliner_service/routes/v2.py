@@ -173,7 +173,9 @@ def _answer(wanted: Wanted, served: Served, batch: Batch, outputs: Outputs) -> R
         parameters["probabilities"] = {"classes": as_parameter(output.classes)}
     if batch.warnings:
         about["parameters"] = {"warnings": msgspec.json.encode(batch.warnings).decode()}
-    return encode(about, results, wanted, parameters)
+    reply = encode(about, results, wanted, parameters)
+    reply.headers = [*reply.headers, ("x-model-sha256", served.manifest.files["model.json"].sha256)]
+    return reply
 
 
 def _imported_answer(wanted: Wanted, served: Served, found: Mapping[str, Any]) -> Reply:
