@@ -1,7 +1,8 @@
 """The Python client."""
 
-from milliner_client.client import Client, ModelInfo
+from milliner_client.client import Client
 from milliner_client.errors import ClientError, ServerError, ServerUnreachable
+from milliner_client.metadata import ModelInfo
 from milliner_models.predictions import Predictions
 
 __all__ = ["Client", "ClientError", "ModelInfo", "Predictions", "ServerError", "ServerUnreachable"]

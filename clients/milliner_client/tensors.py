@@ -10,6 +10,7 @@ from msgspec import Struct
 from milliner_client.bodies import Body, Limits, as_json, file_body, json_body, names_of
 from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
+from milliner_models.collector import collector_paused
 from milliner_models.inputs import file_content, is_frame
 from milliner_models.predictions import Notice, Predictions
 from milliner_models.schema import AnyOutput, Classification, Column, Features, Multilabel
@@ -87,7 +88,8 @@ def predictions_in(content: bytes, json_length: int, output: AnyOutput) -> Predi
         predictions = [list(compress(output.classes, row)) for row in predictions]
     if isinstance(output, Classification | Multilabel):
         classes, matrix = [*output.classes], np.frombuffer(content, "<f4", offset=json_length)
-        probabilities = matrix.reshape(-1, output.width).tolist()
+        with collector_paused():
+            probabilities = matrix.reshape(-1, output.width).tolist()
     return Predictions(
         model=reply.model_name,
         version=int(reply.model_version),

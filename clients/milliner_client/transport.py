@@ -14,6 +14,7 @@ from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3.exceptions import HTTPError, InvalidHeader, SSLError
 
 from milliner_client.errors import ServerError, ServerUnreachable
+from milliner_models.collector import collector_paused
 from milliner_models.errors import InvalidInput
 
 T = TypeVar("T")
@@ -113,7 +114,8 @@ class Transport:
 
 def decoded(content: bytes, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(content, type=kind)
+        with collector_paused():
+            return msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError as error:
         message = f"The reply is not a Milliner server's: {error}."
         raise ServerError(message, 200, code="unexpected_reply") from error

@@ -11,7 +11,8 @@ export function form(model, { ask }) {
     ask(Object.fromEntries(columns.map((column, n) => [column.name, valueOf(column, fields[n])])));
   };
   const labelled = columns.map((column, n) => {
-    const title = column.optional ? `${column.name} (optional)` : column.name;
+    const notes = [unitOf(column), column.optional && "optional"].filter(Boolean).join(", ");
+    const title = notes ? `${column.name} (${notes})` : column.name;
     const label = element("label", { for: fields[n].id }, title);
     return element("div", {}, label, fields[n], ...suggestions(column, fields[n]));
   });
@@ -41,6 +42,10 @@ export function jsonForm(model, { ask, complain }) {
     element("div", {}, element("label", { for: "json" }, `One example as JSON: ${inputs}`), text),
     element("button", {}, "Predict"),
   );
+}
+
+function unitOf({ type, unit }) {
+  return type === "number" && (unit === "time of day" ? "seconds since midnight" : unit);
 }
 
 function field(column, number) {

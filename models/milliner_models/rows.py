@@ -15,7 +15,7 @@ import numpy as np
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch, Notice
 from milliner_models.cells import GAP, MAX_WARNINGS, UNSEEN, CategoryCodes, is_flag, iso_days
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, listed
 from milliner_models.fields import FieldMatcher
 from milliner_models.inputs import plain_cell
 from milliner_models.matching import Vocabulary, as_category, fold
@@ -146,8 +146,8 @@ class RowDecoder:
                 return [instance]
             problem = f"is {_shown(instance)}, where an object or a list of values is needed"
         elif len(instance) != len(names):
-            listed = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-            problem = f"is a list of {len(instance)}, and the model takes {len(names)}: {listed}"
+            takes = f"{len(names)}: {listed(names, 12)}"
+            problem = f"is a list of {len(instance)}, and the model takes {takes}"
         else:
             return instance
         raise InvalidInput(f"Row {row} {problem}.", code="invalid_row", row=row)

@@ -99,6 +99,8 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
 
 
 def _field(column: Column) -> Json:
+    if column.type == "number" and column.unit:
+        return {"type": ["number", "string", "null"], "description": f"Unit: {column.unit}."}
     if column.type == "number":
         return {"type": ["number", "null"]}
     if column.type == "date":

@@ -1,4 +1,4 @@
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -111,6 +111,18 @@ def test_a_wrong_value_names_its_row_and_field(field, value):
 @pytest.mark.parametrize("row", [[1, "7"], "text", None, 3])
 def test_a_row_of_another_shape_is_refused(row):
     assert refusal(row).code == "invalid_row"
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_a_column_with_a_unit_takes_it_and_bare_numbers(count):
+    columns = (
+        Column("length", "number", unit="mm"),
+        Column("at", "number", unit="time of day"),
+        Column("day", "date", unit="spreadsheet days"),
+    )
+    rows = [["39.5 mm", "09:30", 25571], [39.5, time(9, 30), "1970-01-03"], [39.5, 34200, 25571.0]]
+    batch = RowDecoder(TableInput(columns)).decode(rows * count)
+    assert batch.values.tolist() == [[39.5, 34200, 2]] * 3 * count
 
 
 def test_warnings_are_capped_and_no_rows_is_no_error():

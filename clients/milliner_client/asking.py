@@ -1,0 +1,158 @@
+"""Chooses the requests that carry some examples, and joins their answers."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from milliner_client.bodies import (
+    JSON_LENGTH,
+    Body,
+    Limits,
+    are_files,
+    file_body,
+    has_names,
+    json_body,
+    pieces,
+)
+from milliner_client.errors import ServerError
+from milliner_client.metadata import ModelInfo, describe_model, model_path
+from milliner_client.transport import Transport, decoded
+from milliner_models.inputs import is_frame
+from milliner_models.predictions import Predictions
+from milliner_models.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
+
+# A request this small is sent without first asking for the server's limits.
+_USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
+# Past this many values, asking for the schema costs less than spelling the numbers out.
+_FEW_VALUES = 4000
+
+
+class Asker:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._last_seen: dict[tuple[str, int | str | None], ModelInfo] = {}
+
+    def ask(
+        self, name: str, version: int | str | None, examples: Any, language: str | None
+    ) -> Predictions:
+        query = f"?{urlencode({'language': language})}" if language else ""
+        send = partial(self._send, name, query)
+        if (body := _small_body(examples)) is not None:
+            try:
+                return send(version, [(0, body)])
+            except ServerError as error:
+                # The model's own limits may be lower, and a frame may be its one matrix.
+                is_matrix = error.code == "missing_field" and is_frame(examples)
+                if not is_matrix and (error.code != "too_large" or are_files(examples)):
+                    raise
+        if (answer := self._ask_as_before(name, version, examples)) is not None:
+            return answer
+        model = self._last_seen[name, version] = describe_model(self._transport, name, version)
+        return send(model.version, _bodies(model, examples), model)
+
+    def _ask_as_before(
+        self, name: str, version: int | str | None, examples: Any
+    ) -> Predictions | None:
+        """Saves asking for the schema. The answer counts only if it is from the very same model."""
+        model = self._last_seen.get((name, version))
+        if model is None or model.canaries or not isinstance(model.input, TableInput):
+            return None
+        if isinstance(examples, list) or len(examples) > model.limits.rows:
+            return None
+        (_, body), *others = islice(_bodies(model, examples), 2)
+        try:
+            if body.json_length and not others:
+                return self._send(name, "", version, [(0, body)], model)
+        except ServerError as error:
+            if error.status not in (200, 400, 413):
+                raise
+        return None
+
+    def _send(
+        self,
+        name: str,
+        query: str,
+        version: int | str | None,
+        bodies: Iterable[tuple[int, Body]],
+        model: ModelInfo | None = None,
+    ) -> Predictions:
+        parts = []
+        for first_row, body in bodies:
+            try:
+                if body.json_length and model:
+                    parts.append(self._infer(model, version, body))
+                else:
+                    path = f"{model_path(name, version)}:predict{query}"
+                    reply = self._transport.call(path, body.content, body.headers())
+                    parts.append(decoded(reply.data, Predictions))
+            except ServerError as error:
+                _renumber(error, first_row)
+                raise
+        return parts[0] if len(parts) == 1 else Predictions.join(parts)
+
+    def _infer(self, model: ModelInfo, version: int | str | None, body: Body) -> Predictions:
+        from milliner_client.tensors import predictions_in
+
+        path = f"/v2/models/{model.name}/versions/{quote(str(version or 'live'), '')}/infer"
+        reply = self._transport.call(path, body.content, body.headers())
+        # Tensors name no columns, so they suit only the model that they were made for.
+        checksum = model.files["model.json"].sha256
+        # An older server sends none, and there the version's number has to do.
+        unsaid = checksum if version == model.version else None
+        if reply.headers.get("X-Model-Sha256", unsaid) != checksum:
+            raise ServerError(f"{model.name} changed during the call.", 200, code="model_changed")
+        length = int(reply.headers.get(JSON_LENGTH, len(reply.data)))
+        return predictions_in(reply.data, length, model.output)
+
+
+def _small_body(examples: Any) -> Body | None:
+    """One request, if it can be made with no knowledge of the model."""
+    if are_files(examples):
+        # A string may be the model's input itself, which must never be opened as a path.
+        lone = len(examples) == 1 and not isinstance(examples[0], str)
+        return file_body(examples[0]) if lone else None
+    values = math.prod(getattr(examples, "shape", ()))
+    if len(examples) > _USUALLY_FITS.rows or values > _FEW_VALUES:
+        return None
+    if is_frame(examples) and not has_names(examples):
+        return None
+    body = json_body(examples)
+    return body if len(body.content) <= _USUALLY_FITS.body_bytes else None
+
+
+def _bodies(model: ModelInfo, examples: Any) -> Iterable[tuple[int, Body]]:
+    from milliner_client import tensors
+
+    source, limits = model.input, model.limits
+    if are_files(examples):
+        if isinstance(source, ImageInput | AudioInput):
+            return tensors.file_bodies(examples, model.output, limits)
+        if not (isinstance(source, Tensors) and any(isinstance(text, str) for text in examples)):
+            return enumerate(map(file_body, examples))
+    if is_frame(examples) and _is_matrix(examples, source):
+        examples = examples.to_numpy()
+    if isinstance(examples, list) or not isinstance(source, TableInput):
+        return pieces(examples, limits, json_body)
+    texts = sum(column.type != "number" for column in source.columns)
+    limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // max(texts, 1)))
+    return pieces(examples, limits, partial(tensors.table_body, source.columns, model.output))
+
+
+def _is_matrix(frame: Any, source: AnyInput) -> bool:
+    """Whether a frame's columns count by their order, and not by their names."""
+    if isinstance(source, Tensors):
+        return len(source.tensors) == 1 and source.tensors[0].name not in frame.columns
+    if has_names(frame):
+        return False
+    return not (isinstance(source, TableInput) and any(c.name == "0" for c in source.columns))
+
+
+def _renumber(error: ServerError, first_row: int) -> None:
+    """The server counts rows within one request; the caller counts them in the whole input."""
+    if error.row is not None and first_row:
+        within, error.row = error.row, error.row + first_row
+        error.args = (re.sub(rf"\b([Rr]ow) {within}\b", rf"\1 {error.row}", str(error), count=1),)
