@@ -15,6 +15,8 @@ from milliner_models.steps.features import CALENDAR_PARTS, Calendar, Select
 from milliner_models.steps.trees import LEAF, Trees
 
 _NAMED_CATEGORIES = 8
+# No-break spaces and joiners, which `isprintable` rejects.
+_HARMLESS = dict.fromkeys(map(ord, "\xa0\u202f\u200c\u200d"))
 # The right side first, since a stack turns them round.
 _SIDES = ((False, "└─ ", "   "), (True, "├─ ", "│  "))
 
@@ -125,4 +127,4 @@ def _answer(tree: Trees, node: int, output: Output) -> str:
 
 
 def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
+    return text if text.translate(_HARMLESS).isprintable() else repr(text)

@@ -50,6 +50,11 @@ def test_a_name_cannot_start_a_line_or_steer_the_terminal():
     assert "\x1b" not in drawing
 
 
+def test_a_no_break_space_is_drawn_as_it_is():
+    places = pd.DataFrame({"place": ["Le\xa0Mans", "Oslo"] * 2})
+    assert "is Le\xa0Mans" in milliner.DecisionTreeClassifier().fit(places, [0, 1] * 2).draw()
+
+
 def test_the_export_command_names_calendar_features(tmp_path):
     days = pd.date_range("2024-01-01", periods=140)
     pd.DataFrame({"day": days, "open": days.day_of_week < 5}).to_csv(

@@ -142,8 +142,11 @@ def _take(state: Impurity, rows: Array, count: int, is_root: bool) -> bool:
     weight = weighted = 0.0
     lowest = highest = state.pairs[2 * rows[0]]
     for i in range(count):
-        target, own = state.pairs[2 * rows[i]], state.pairs[2 * rows[i] + 1]
-        y[i], weights[i] = target, own
+        pair = state.pairs + 2 * rows[i]
+        y[i], weights[i] = pair[0], pair[1]
+    # Apart from the scattered reads above, this loop vectorises.
+    for i in range(count):
+        target, own = y[i], weights[i]
         weight, weighted = weight + own, weighted + target * own
         lowest, highest = min(lowest, target), max(highest, target)
     if is_root:
