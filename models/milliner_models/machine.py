@@ -1,9 +1,15 @@
-"""How much of this machine the process may use."""
+"""How many cores the process may use, and sharing work among them."""
 
 import contextlib
 import math
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -12,6 +18,14 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
     """The cores that this process may run on, or its container's CPU quota if that is smaller."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _quota(cgroup) or cores or 1)
+
+
+def map_in_threads(work: Callable[[T], R], parts: Sequence[T], threads: int) -> list[R]:
+    """Results, or the first failure, in the order of the parts."""
+    if min(len(parts), threads) <= 1:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, parts))
 
 
 def _quota(cgroup: Path) -> int | None:

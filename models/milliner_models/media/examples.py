@@ -1,20 +1,19 @@
 """Files -> a model's examples: the one preparation behind training, the server and `predict`."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch
 from milliner_models.errors import InvalidInput
+from milliner_models.machine import map_in_threads
 from milliner_models.media.audio import decode_audio, plain_wav
 from milliner_models.media.loudest import loudest_part
 from milliner_models.schema import AudioInput, ImageInput
 
 Media: TypeAlias = ImageInput | AudioInput
-T = TypeVar("T")
 
 MAX_RECORDING_SECONDS = 600.0
 
@@ -33,7 +32,7 @@ def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch
             raise type(error)(f"Row {row}: {error}", code=error.code, row=row) from error
 
     threads = threads if worth_threads([*map(len, files)], input) else 1
-    for_each_row(prepare_row, len(files), threads)
+    map_in_threads(prepare_row, range(len(files)), threads)
     return Batch(values, [])
 
 
@@ -63,10 +62,3 @@ def is_quick(content: bytes, input: Media) -> bool:
 
 def worth_threads(file_sizes: Sequence[int], input: Media) -> bool:
     return sum(file_sizes) > len(file_sizes) * _THREADED_BYTES[type(input)]
-
-
-def for_each_row(work: Callable[[int], T], rows: int, threads: int) -> list[T]:
-    if min(rows, threads) <= 1:
-        return list(map(work, range(rows)))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, range(rows)))

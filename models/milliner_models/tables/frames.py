@@ -86,11 +86,18 @@ def _columns_table(data: Any) -> Table:
 def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = ()) -> Table:
     """A column for each key, after the `known` ones. An absent key is a gap."""
     keys: dict[Any, None] = dict.fromkeys(known)
-    keys |= dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
+    layouts = dict.fromkeys(map(tuple, records))
+    keys |= dict.fromkeys(chain.from_iterable(layouts))
     limits.check(len(keys), limits.COLUMNS, "columns")
     gaps = len(keys) * len(records) - sum(map(len, records))
     limits.check(gaps, limits.PADDED_CELLS, "absent keys")
-    columns = [_from_values([row.get(key) for row in records]).alias(str(key)) for key in keys]
+    alike = list(layouts) == [tuple(keys)]
+    cells = list(
+        chain.from_iterable(row.values() if alike else map(row.get, keys) for row in records)
+    )
+    columns = [
+        _from_values(cells[place :: len(keys)]).alias(str(key)) for place, key in enumerate(keys)
+    ]
     return Table(columns, len(records))
 
 

@@ -14,13 +14,12 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput, TooLarge, listed
-from milliner_models.machine import usable_cores
+from milliner_models.machine import map_in_threads, usable_cores
 from milliner_models.matching import Vocabulary, as_category
 from milliner_models.media import audio
 from milliner_models.media.examples import (
     Media,
     empty_examples,
-    for_each_row,
     prepare,
     worth_threads,
 )
@@ -95,7 +94,7 @@ class LabelledFiles:
 
         sizes = [_size(file) for file, _ in files[:: len(files) // 32 + 1]]
         threads = usable_cores() if worth_threads(sizes, input) else 1
-        problems = for_each_row(read_row, len(files), threads)
+        problems = map_in_threads(read_row, range(len(files)), threads)
         names: list[str] = []
         for row, ((file, name), problem) in enumerate(zip(files, problems, strict=True)):
             if problem:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -12,6 +11,7 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
+from milliner_models.machine import map_in_threads
 from milliner_models.steps.base import Step
 from milliner_training.features import with_features
 from milliner_training.learning import Context, Examples, Learner
@@ -141,8 +141,7 @@ class Refits:
         return _measure(predictor, sample(learn, _SCORED_ROWS), held, seconds)
 
     def each(self, work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
-        with ThreadPoolExecutor(self.context.threads) as pool:
-            return list(pool.map(work, tasks))
+        return map_in_threads(work, tasks, self.context.threads)
 
     def seconds_left(self) -> float:
         return (self.context.deadline or math.inf) - time.monotonic()

@@ -11,6 +11,7 @@ from msgspec import structs
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import is_file
+from milliner_models.machine import map_in_threads, usable_cores
 from milliner_models.matching import fold
 from milliner_models.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
 from milliner_models.tables import Encoder, Table, read_table
@@ -34,6 +35,8 @@ from milliner_training.tabular.targets import Answers, learn_target, read_target
 from milliner_training.tabular.units import read_in_unit, with_unit
 
 _BAND_CELLS = 100_000
+# On fewer rows, threads would only queue for the GIL.
+_THREADED_ROWS = 30_000
 
 
 def load_table(
@@ -228,11 +231,11 @@ def _features(
 ) -> list[tuple[Column, Array]]:
     """The columns worth learning from, and the `wanted` ones whatever they hold."""
     find_columns(names := [reading.cells.name for reading in readings], names)  # no name twice
-    features = []
-    for reading in readings:
-        name = reading.cells.name
+
+    def examine(reading: Reading) -> tuple[tuple[Column, Array] | None, list[str]]:
+        name, said = reading.cells.name, []
         if reading.obstacle is not None:
-            notes.append(
+            said.append(
                 f"Took {shown(name)} for text, not numbers or dates, because of values such as "
                 f"{shown(reading.obstacle)}."
             )
@@ -240,13 +243,17 @@ def _features(
         alone = len(readings) == 1 and reading.type == "number"
         if name not in wanted and not alone and is_identifier(reading):
             keep = shown(f"{name}={reading.type}")
-            notes.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
-            continue
-        column, values = _describe(reading, gap_words, live.get(name), outcome, notes)
+            said.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
+            return None, said
+        column, values = _describe(reading, gap_words, live.get(name), outcome, said)
         if name not in wanted and (reason := uselessness(values)):
-            notes.append(f"Left out {shown(name)}: {reason}.")
-        else:
-            features.append((column, values))
+            return None, [*said, f"Left out {shown(name)}: {reason}."]
+        return (column, values), said
+
+    threads = usable_cores() if len(outcome) >= _THREADED_ROWS else 1
+    examined = map_in_threads(examine, readings, threads)
+    notes += (note for _, said in examined for note in said)
+    features = [feature for feature, _ in examined if feature]
     if not features:
         raise InvalidInput(" ".join(["The table has no column to learn from.", *notes[:10]]))
     return features
