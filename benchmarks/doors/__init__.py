@@ -18,7 +18,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks doors", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--models", nargs="+", choices=models.CASES, default=list(models.CASES))
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 50, 5000])
+    parser.add_argument("--rows", nargs="+", type=int, default=[1, 50, 2500])
     parser.add_argument("--folder", type=Path, help="keeps the trained models for another run")
     arguments = parser.parse_args(argv)
     with tempfile.TemporaryDirectory() as scratch:

@@ -72,5 +72,12 @@ def _reply(outputs: dict[str, Any]) -> Response:
     return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
-port = int(os.environ["PEER_PORT"])
-uvicorn.run(app, port=port, loop="uvloop", http="httptools", access_log=False, proxy_headers=False)
+uvicorn.run(
+    app,
+    port=int(os.environ["PEER_PORT"]),
+    loop="uvloop",
+    http="httptools",
+    access_log=False,
+    proxy_headers=False,
+    timeout_keep_alive=600,
+)
