@@ -41,7 +41,7 @@ class RowDecoder:
         self.columns = table.columns
         self._names = [column.name for column in table.columns]
         self.names = Vocabulary(self._names, names=True)
-        self._codes = [CategoryCodes(column.categories) for column in table.columns]
+        self.codes = [CategoryCodes(column.categories) for column in table.columns]
         self._pick = _picker(self._names)
         self._numbers = [place for place, c in enumerate(table.columns) if c.type == "number"]
         self._categories = table.categories
@@ -49,7 +49,7 @@ class RowDecoder:
             _picker(self._numbers),
             _picker(self._categories),
         )
-        self._exact_codes = [self._codes[place].exact for place in self._categories]
+        self._exact_codes = [self.codes[place].exact for place in self._categories]
         self._offsets = np.array([column.offset for column in table.columns])
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
 
@@ -72,6 +72,11 @@ class RowDecoder:
             rows = [self._cells(instance, row, matcher) for row, instance in islice(rest, step)]
             self.settle(batch, self._fill(values, start, rows))
         return batch
+
+    def plain(self, rows: list[Sequence[Any]]) -> Batch | None:
+        """None unless these hold only ordinary numbers and exactly spelled categories."""
+        batch = self.blank(len(rows))
+        return None if any(self._fill(batch.values, 0, rows)) else batch
 
     def blank(self, rows: int) -> Batch:
         return Batch(np.empty((rows, len(self.columns)), np.float32), [])
@@ -115,7 +120,7 @@ class RowDecoder:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
         column = self.columns[place]
         if column.type == "category":
-            code = self._codes[place].code(_text(cell, row, column))
+            code = self.codes[place].code(_text(cell, row, column))
             if code not in (GAP, UNSEEN):
                 return code
             warning = "unseen_category" if code == UNSEEN else None

@@ -191,3 +191,21 @@ def test_plain_numbers_give_the_bits_and_the_warnings_of_json(form):
 def test_gaps_that_are_spelt_out_are_always_a_row(content):
     schema = TableInput((Column("a", "number"), Column("b", "number")))
     np.testing.assert_array_equal(encode_frame(content, schema).values[:, 0], [1, np.nan])
+
+
+@given(
+    st.lists(
+        st.tuples(st.floats(width=32), st.integers(0, 2**60), st.sampled_from("ab1c")), min_size=1
+    ),
+    st.sampled_from([pd.DataFrame, pl.DataFrame]),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_a_short_frame_is_read_as_the_start_of_a_long_one(rows, make, kind):
+    columns = Column("x", "number", had_gaps=True), Column("n", "number", offset=2.0**59)
+    schema = TableInput((*columns, Column("c", "category", categories=("1", "a", "b"))))
+    batches = []
+    for x, n, c in (zip(*rows * times, strict=True) for times in (1, 101)):
+        batches.append(encode_frame(make({"x": kind(x), "n": list(n), "c": list(c)}), schema))
+    short, long = batches
+    np.testing.assert_array_equal(short.values, long.values[: len(rows)], strict=True)
+    assert short.warnings == [warning for warning in long.warnings if warning.row < len(rows)]

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from milliner_models.arrays import Array
 from milliner_models.batch import Batch, Notice
-from milliner_models.cells import MAX_WARNINGS, UNSEEN, CategoryCodes, check_absent
+from milliner_models.cells import MAX_WARNINGS, UNSEEN, check_absent
 from milliner_models.errors import TooLarge
 from milliner_models.inputs import is_file
 from milliner_models.matching import fold_name
@@ -19,7 +19,7 @@ from milliner_models.rows import RowDecoder
 from milliner_models.schema import Column, TableInput
 from milliner_models.tables.categories import ExactCodes, matched_codes
 from milliner_models.tables.empty_rows import EmptyRows
-from milliner_models.tables.frames import frame_table, number_matrix
+from milliner_models.tables.frames import few_rows, frame_table, number_matrix
 from milliner_models.tables.names import find_columns
 from milliner_models.tables.reader import read_chunks, read_table
 from milliner_models.tables.table import Table, Wanted, counted, nulls
@@ -71,14 +71,14 @@ class Encoder:
         self._refuse_huge = refuse_huge
         self.columns = columns = table.columns
         self.names = [column.name for column in columns]
-        self.wanted = wanted_by(columns)
+        self.wanted, self.rows = wanted_by(columns), RowDecoder(table)
         self._only_numbers = len(self.wanted.numeric or ()) == len(columns)
+        self._is_plain = not any(column.type == "date" or column.unit for column in columns)
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
         self._numbers = table.numbers
         categories = {place: columns[place].categories for place in table.categories}
         self._exact = ExactCodes(categories)
-        self._codes = {place: CategoryCodes(texts) for place, texts in categories.items()}
         offsets = np.array([column.offset for column in columns])
         self._offsets = offsets if offsets.any() else None
 
@@ -100,7 +100,8 @@ class Encoder:
             return self.encode(read_table(frame, self.wanted, empty_rows=self.empty_rows))
         matrix = number_matrix(frame, self.names) if self._only_numbers else None
         if matrix is None:
-            return self.encode(frame_table(frame, self.names))
+            rows = few_rows(frame, self.names) if self._is_plain else []
+            return (rows and self.rows.plain(rows)) or self.encode(frame_table(frame, self.names))
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
             values = matrix.astype(np.float32, "C")
@@ -132,7 +133,7 @@ class Encoder:
             if codes.null_count() > cells[place].null_count():
                 check_flat(cells[place], table)
                 rows = np.flatnonzero(np.isnan(values[place]))
-                matched = matched_codes(cells[place].gather(rows), self._codes[place])
+                matched = matched_codes(cells[place].gather(rows), self.rows.codes[place])
                 values[place, rows] = np.where(matched < 0, np.nan, matched)
                 unseen[place] = rows[matched == UNSEEN]
         return unseen
@@ -177,9 +178,8 @@ def _encoder_for(table: TableInput, refuse_huge: bool = False) -> Encoder:
 
 def encode_frame(frame: Any, table: TableInput, refuse_huge: bool = False) -> Batch:
     """A list of rows, or whatever `Encoder.encode_frame` takes."""
-    if isinstance(frame, list):
-        return RowDecoder(table).decode(frame)
-    return _encoder_for(table, refuse_huge).encode_frame(frame)
+    encoder = _encoder_for(table, refuse_huge)
+    return encoder.rows.decode(frame) if isinstance(frame, list) else encoder.encode_frame(frame)
 
 
 def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:

@@ -22,6 +22,7 @@ _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({float}): pl.Float64,
     frozenset({int, float}): pl.Float64,
 }
+_FEW_ROWS = 100
 _POLARS_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
 
 
@@ -64,6 +65,16 @@ def number_matrix(data: Any, names: list[str]) -> Array | None:
         plain = all(isinstance(t, np.dtype) and t.kind in "fiu" for t in set(data.dtypes.tolist()))
         return data.to_numpy() if plain else None
     return None
+
+
+def few_rows(data: Any, names: list[str]) -> list[Sequence[Any]]:
+    """A frame's rows, if it has just these columns and so few cells that columns cost more."""
+    is_polars = isinstance(data, pl.DataFrame)
+    if not (is_polars or (_is_pandas(data) and data.ndim == 2)) or len(data) > _FEW_ROWS:
+        return []
+    if (data.columns if is_polars else data.columns.tolist()) != names:
+        return []
+    return list(data.rows() if is_polars else data.to_numpy(object).tolist())
 
 
 def _columns_table(data: Any) -> Table:
