@@ -65,3 +65,13 @@ def test_a_model_for_onnxruntime_is_loaded_without_its_description(tmp_path):
     (tmp_path / "m" / "1" / "model.json").unlink()
     outputs = load_model(store, store.manifest("m")).run(values)
     np.testing.assert_allclose(outputs.prediction, prediction, rtol=1e-5)
+
+
+def test_a_stored_schema_keeps_its_units():
+    model = milliner.load("units", store=STORED / "0.2.0")
+    units = {column.name: column.unit for column in model.input.columns if column.unit}
+    assert units == {"bill_length_mm": "mm", "hour": "time of day", "seen_date": "spreadsheet days"}
+    row = {column.name: column.example for column in model.input.columns}
+    spelt = row | {"bill_length_mm": "39.1 mm", "hour": "9:30", "seen_date": 39_448}
+    plain = row | {"bill_length_mm": 39.1, "hour": 34_200, "seen_date": "2008-01-01"}
+    assert model.predict(spelt) == model.predict(plain)

@@ -93,6 +93,14 @@ def _make(store, scratch):
     for name, (target, learner) in _table_learners(dates).items():
         add(name, load_table(frame, targets=np.atleast_1d(target).tolist()), learner)
 
+    spelt = frame.assign(
+        bill_length_mm=frame["bill_length_mm"].map("{} mm".format, na_action="ignore"),
+        hour=[f"{row % 24}:{row % 60:02}" for row in frame.index],
+        seen=None,
+        seen_date=39_448 + frame.index % 90,
+    )
+    add("units", load_table(spelt, targets=["species"]), make_learner("linear"))
+
     write_stripes(scratch / "pictures", each=6, side=12)
     for pitch, number in itertools.product((300, 900), range(6)):
         path = scratch / "sounds" / str(pitch) / f"{number}.wav"
