@@ -29,12 +29,15 @@ from milliner_models.schema import AnyInput, AudioInput, ImageInput, TableInput,
 _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
 # Past this many values, asking for the schema costs less than spelling the numbers out.
 _FEW_VALUES = 4000
+# What a proxy that passes on only /v1 answers for /v2.
+_BARRED = {401, 403, 404, 405}
 
 
 class Asker:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._last_seen: dict[tuple[str, int | str | None], ModelInfo] = {}
+        self._reaches_v2 = True
 
     def ask(
         self, name: str, version: int | str | None, examples: Any, language: str | None
@@ -52,7 +55,16 @@ class Asker:
         if (answer := self._ask_as_before(name, version, examples)) is not None:
             return answer
         model = self._last_seen[name, version] = describe_model(self._transport, name, version)
-        return send(model.version, _bodies(model, examples), model)
+        if self._reaches_v2:
+            try:
+                return send(model.version, _bodies(model, examples, as_tensors=True), model)
+            except ServerError as error:
+                if error.status not in _BARRED:
+                    raise
+        # If the refusal was the server's own, this meets it again, and nothing is remembered.
+        answer = send(model.version, _bodies(model, examples, as_tensors=False))
+        self._reaches_v2 = False
+        return answer
 
     def _ask_as_before(
         self, name: str, version: int | str | None, examples: Any
@@ -61,14 +73,14 @@ class Asker:
         model = self._last_seen.get((name, version))
         if model is None or model.canaries or not isinstance(model.input, TableInput):
             return None
-        if isinstance(examples, list) or len(examples) > model.limits.rows:
+        if not self._reaches_v2 or isinstance(examples, list) or len(examples) > model.limits.rows:
             return None
-        (_, body), *others = islice(_bodies(model, examples), 2)
+        (_, body), *others = islice(_bodies(model, examples, as_tensors=True), 2)
         try:
             if body.json_length and not others:
                 return self._send(name, "", version, [(0, body)], model)
         except ServerError as error:
-            if error.status not in (200, 400, 413):
+            if error.status not in (200, 400, 413, *_BARRED):
                 raise
         return None
 
@@ -124,18 +136,18 @@ def _small_body(examples: Any) -> Body | None:
     return body if len(body.content) <= _USUALLY_FITS.body_bytes else None
 
 
-def _bodies(model: ModelInfo, examples: Any) -> Iterable[tuple[int, Body]]:
+def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple[int, Body]]:
     from milliner_client import tensors
 
     source, limits = model.input, model.limits
     if are_files(examples):
-        if isinstance(source, ImageInput | AudioInput):
+        if as_tensors and isinstance(source, ImageInput | AudioInput):
             return tensors.file_bodies(examples, model.output, limits)
         if not (isinstance(source, Tensors) and any(isinstance(text, str) for text in examples)):
             return enumerate(map(file_body, examples))
     if is_frame(examples) and _is_matrix(examples, source):
         examples = examples.to_numpy()
-    if isinstance(examples, list) or not isinstance(source, TableInput):
+    if not as_tensors or isinstance(examples, list) or not isinstance(source, TableInput):
         return pieces(examples, limits, json_body)
     texts = sum(column.type != "number" for column in source.columns)
     limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // max(texts, 1)))

@@ -219,6 +219,33 @@ def test_through_a_flaky_proxy_every_row_comes_back_once_and_in_order(server, cl
     np.testing.assert_allclose(answer.predictions, NUMBERS.sum(axis=1), atol=0.02)
 
 
+@pytest.mark.parametrize("status", [403, 404, 405])
+def test_a_proxy_that_passes_on_only_v1_is_enough(server, client, status):
+    refused = []
+
+    class OnlyV1(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if not self.path.startswith("/v1/"):
+                refused.append(self.path)
+                return self.send_error(status)
+            reply = server.session.request(self.command, server.url + self.path, data=body)
+            self.send_response(reply.status_code)
+            self.end_headers()
+            return self.wfile.write(reply.content)
+
+        do_GET = do_POST
+
+    expected = client.predict("penguins", FRAME).predictions
+    with http.server.HTTPServer(("127.0.0.1", 0), OnlyV1) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        with milliner.Client(f"http://127.0.0.1:{proxy.server_port}") as behind:
+            answers = [behind.predict("penguins", FRAME).predictions for _ in range(2)]
+        proxy.shutdown()
+    assert answers == [expected, expected]
+    assert len(refused) == 1
+
+
 def test_retry_after_is_honoured(monkeypatch):
     class Busy(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
