@@ -16,6 +16,7 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution, Pool
 from milliner_models.steps.dense import Dense, Reshape, Scale, Widen
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
+from milliner_models.steps.features import Clip
 from milliner_training.learning import Examples
 from milliner_training.networks.expansion import learn_expansion
 from tests.support.trees import random_rows, table_of
@@ -91,6 +92,19 @@ def test_a_networks_answer_depends_on_neither_its_batch_nor_the_threads():
     assert np.array_equal(together[77:78], network.compile(1)(X[77:78]))
 
 
+def test_a_linear_model_of_categories_alone_runs_on_several_threads():
+    expansion, X = expansion_of((3,))
+    dense = Dense(np.arange(expansion.width, dtype=np.float32)[:, None], ones(1))
+    expected = dense.compile(1)(expansion.compile(1)(X))
+    np.testing.assert_allclose(Chain([expansion, dense]).compile(2)(X), expected)
+
+
+def test_links_take_pixels():
+    pixels = np.uint8([[3, 3]])
+    assert Softmax().compile(1)(pixels).tolist() == [[0.5, 0.5]]
+    assert Logistic().compile(1)(pixels[:, :1])[0, 1] == pytest.approx(special.expit(3))
+
+
 @pytest.mark.parametrize("width", [1, 3, 8, 21])
 def test_links_are_exact_even_for_extreme_logits(width):
     random = np.random.default_rng(0)
@@ -122,6 +136,7 @@ def test_both_engines_slide_windows_alike(window, strides, padding, summary):
         (Dense(ones(3, 2), ones(3)), (3,)),
         (Dense(ones(3, 2) * np.nan, ones(2)), (3,)),
         (Scale(ones(2), ones(1)), (3,)),
+        (Clip(np.zeros((2, 2)), np.ones((2, 2))), (2, 2)),
         (Reshape((-2, -2)), (4,)),
         (Convolution(ones(3, 1, 2), ones(2), (0,), "same"), (5, 1)),
         (Convolution(ones(3, 3, 1, 2), ones(2), (1, 1), "valid"), (2, 5, 1)),

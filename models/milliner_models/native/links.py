@@ -20,15 +20,22 @@ _WIDTH = 8
 
 
 def logistic(logits: Array) -> Array:
+    logits = _as_floats(logits)
     probabilities = np.empty((len(logits), 2), logits.dtype)
-    _logistic(np.ascontiguousarray(logits), probabilities)
+    _logistic(logits, probabilities)
     return probabilities
 
 
 def softmax(logits: Array) -> Array:
+    logits = _as_floats(logits)
     probabilities = np.empty(logits.shape, logits.dtype)
-    _softmax(np.ascontiguousarray(logits), probabilities)
+    _softmax(logits, probabilities)
     return probabilities
+
+
+def _as_floats(logits: Array) -> Array:
+    """The kernels read float32 or float64, and a model may hand them pixels."""
+    return np.ascontiguousarray(logits, np.promote_types(logits.dtype, np.float32))
 
 
 @lean_kernel

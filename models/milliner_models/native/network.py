@@ -95,7 +95,8 @@ def _padded(matrix: Array, multiple: int) -> Array:
 
 
 def _runner(network: _Network, layers: list[Layer], threads: int) -> Kernel:
-    width, products = len(layers[-1].bias), sum(layer.weights.size for layer in layers)
+    # A linear model of categories alone has been folded down to its bias and its flags.
+    width, products = len(layers[-1].bias), sum(w.size + bias.size for w, bias, _ in layers)
     shared_from = 2 * max(_TILE, _THREAD_PRODUCTS // products) if threads > 1 else sys.maxsize
     # Room for two layers' values, and for looking a row ahead of them.
     model, room = Pinned(network), (2 * _TILE + 1) * network.stride + 2 * _DEPTH

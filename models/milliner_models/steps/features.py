@@ -60,6 +60,7 @@ class Clip(StoredStep, frozen=True, tag="clip"):
     highs: Array
 
     def check(self, shape: Shape) -> Shape:
+        require(len(shape) == 1, "a clip step takes a vector")
         check_numbers(self.lows, shape)
         check_numbers(self.highs, shape)
         return shape
