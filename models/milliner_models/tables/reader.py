@@ -21,6 +21,7 @@ from milliner_models.tables.frames import frame_table
 from milliner_models.tables.json_lines import json_chunks
 from milliner_models.tables.parquet import parquet_chunks
 from milliner_models.tables.table import Table, Wanted
+from milliner_models.tables.units_row import without_units_row
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')
@@ -124,7 +125,7 @@ def _chunks(
         elif head.startswith(_WORKBOOKS):
             from milliner_models.tables.excel import workbook_table
 
-            yield workbook_table(_whole(head, stream), wanted.names)
+            yield without_units_row(workbook_table(_whole(head, stream), wanted.names))
         else:
             blocks = text.text_blocks(head, stream, encoding)
             # A last line with no line end comes apart, and the header is found best with every row.
@@ -132,7 +133,9 @@ def _chunks(
             if _JSON.match(first) and not only_csv:
                 yield from json_chunks(chain([first], blocks))
             else:
-                yield from delimited_chunks(first, blocks, wanted)
+                chunks = delimited_chunks(first, blocks, wanted)
+                yield without_units_row(next(chunks))
+                yield from chunks
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInput(
             f"The gzip file is damaged or cut short ({error}).", code="unreadable_table"
