@@ -244,3 +244,10 @@ def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistak
     assert "--set max_iter=3" in flags_of(found.summary()["remedies"])
     sources = Page(found.html().decode()).sources
     assert any(source.startswith("data:image/png") for source in sources)
+
+
+def test_of_thresholds_that_do_as_well_the_one_nearest_to_a_half_is_advised():
+    chances = np.array([0.0001, 0.0001, 0.3, 0.9])
+    examples = Examples(np.zeros((4, 1)), np.array([0, 0, 1, 1]), "classification", 2)
+    curve = tradeoff(np.stack([1 - chances, chances], 1), examples, Classification("y", ("a", "b")))
+    assert curve.thresholds[curve.best] == 0.3

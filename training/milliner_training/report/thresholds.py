@@ -20,10 +20,10 @@ class Tradeoff(NamedTuple):
 
     @property
     def best(self) -> int:
-        """The place of the threshold with the highest F1."""
+        """The place of the threshold with the highest F1; of several, the nearest to a half."""
         with np.errstate(invalid="ignore"):
-            f1 = self.precision * self.recall / (self.precision + self.recall)
-        return int(np.nan_to_num(f1).argmax())
+            f1 = np.nan_to_num(self.precision * self.recall / (self.precision + self.recall))
+        return int(np.lexsort((np.abs(self.thresholds - 0.5), -f1))[0])
 
     def place_of(self, threshold: float) -> int:
         return int(np.abs(self.thresholds - threshold).argmin())
