@@ -9,12 +9,13 @@ from msgspec import structs
 
 import milliner
 from milliner.digits import digit_demo
-from milliner_models.description import Description
+from milliner_models.description import Description, decode_versioned
 from milliner_models.engines import native_engine
 from milliner_models.media.examples import media_batch
 from milliner_models.sessions import open_session
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.convolution import Convolution
+from milliner_training.comparison import FORMAT, ROWS_FILE, SeenRows
 from milliner_training.learning import Context
 from milliner_training.wrappers import with_innermost
 from tests.support.backbones import extractor, resnet
@@ -118,6 +119,22 @@ def test_a_network_starts_from_another(home, name, part):
     before, after = (steps_of(model, Convolution)[0].weights for model in (first, tuned))
     assert np.array_equal(before, after) == (part == "head")
     assert np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.9
+
+
+def test_what_the_starting_network_learned_from_is_not_tested_on(home):
+    def tuned(name, each):
+        folder, store = write_stripes(home / name, each), home / "store"
+        options = {"start_from": "stripes", "settings": {"max_iter": 1, "train": "head"}}
+        return milliner.train(folder, name=name, store=store, **options).notes[-1]
+
+    def record(name):
+        content = (home / "store" / name / "1" / ROWS_FILE).read_bytes()
+        return decode_versioned(content, SeenRows, FORMAT, ROWS_FILE)
+
+    assert "from 24 of these examples, which flatters the scores" in tuned("same", each=12)
+    assert "the test set is drawn from the other 16" in tuned("grown", each=20)
+    tested = record("grown").tested
+    assert len(tested) == 8 and not np.isin(tested, record("stripes").seen).any()
 
 
 def test_a_head_is_trained_on_an_imported_onnx_extractor(home, server):

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from milliner_models.errors import InvalidInput
 from milliner_training.learning import Context, Dataset, Examples, Learner
 from milliner_training.options import Options
@@ -23,7 +25,7 @@ def fit_and_test(
     dataset: Dataset, learner: Learner, options: Options, context: Context, say: Say | None
 ) -> Trained:
     examples = dataset.examples
-    train_rows, test_rows = hold_out(examples, TEST_SHARE, options.seed)
+    train_rows, test_rows = _test_split(dataset, options.seed)
     if not examples.levels:  # pictures or recordings, too large to hold twice
         train_rows, test_rows = move_apart(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
@@ -47,6 +49,17 @@ def fit_and_test(
         test_scores=score(predictions, test, dataset.output),
         fold=fold,
     )
+
+
+def _test_split(dataset: Dataset, seed: int) -> Split:
+    examples, testable = dataset.examples, dataset.testable
+    if testable is None:
+        return hold_out(examples, TEST_SHARE, seed)
+    rows = np.arange(len(examples))
+    # Row numbers stand in for the pictures, which are then not copied.
+    some = replace(examples, X=rows).take(testable)
+    held = testable[hold_out(some, TEST_SHARE * len(rows) / len(testable), seed)[1]]
+    return np.setdiff1d(rows, held), held
 
 
 def _only_fold(train: Examples, options: Options) -> Split | None:

@@ -69,6 +69,8 @@ class Dataset:
     examples: Examples
     # What the user should be told: columns left out, rows dropped, files not read.
     notes: list[str] = field(default_factory=list)
+    # The only rows that may be in the test set, if not all may.
+    testable: Array | None = None
 
 
 def _ignore(*_: object) -> None:

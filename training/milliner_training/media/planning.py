@@ -24,7 +24,12 @@ from milliner_training.media.head import HeadLearner, RememberingBackbone
 from milliner_training.media.learners import NetworkLearner
 from milliner_training.media.reading import LabelledFiles, read_dataset
 from milliner_training.media.sizing import NETWORK_SIDE, Pictures, survey
-from milliner_training.media.starting import DEFAULT_BACKBONE_SIZE, named_start, usual_backbone
+from milliner_training.media.starting import (
+    DEFAULT_BACKBONE_SIZE,
+    named_start,
+    tested_afresh,
+    usual_backbone,
+)
 from milliner_training.networks.learners import CNN, MLP, Linear
 
 _KINDS = ("auto", "cnn", "mlp", "linear")
@@ -91,7 +96,10 @@ def plan_folder(
         learner = _network_learner(network, input, start, own, augment)
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
     say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
-    return read_dataset(files, input, live_output), learner
+    dataset = read_dataset(files, input, live_output)
+    if start_from and not backbone:
+        dataset = tested_afresh(dataset, start_from, store)
+    return dataset, learner
 
 
 def _divided(settings: Mapping[str, object]) -> tuple[FolderSettings, dict[str, object]]:

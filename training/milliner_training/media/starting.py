@@ -2,7 +2,10 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from milliner_models.description import Description
 from milliner_models.errors import InvalidInput, MillinerError, NotFound
@@ -10,10 +13,14 @@ from milliner_models.importers.backbone import Pixels, backbone_from_onnx, read_
 from milliner_models.importers.source import HUB_PREFIX, ModelSource, Unreachable
 from milliner_models.model import load_description
 from milliner_models.schema import Features, ImageInput
-from milliner_models.store import Store
+from milliner_models.store import Manifest, Store
+from milliner_training.comparison import seen_by
+from milliner_training.learning import Dataset
 
 DEFAULT_BACKBONE = "hf:timm/resnet18.a1_in1k"
 DEFAULT_BACKBONE_SIZE = (224, 224)
+
+_FEWEST_FRESH = 10
 
 
 def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], None]) -> Description:
@@ -28,8 +35,7 @@ def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], No
     elif path.name != name or path.suffix in (".json", ".onnx"):
         raise NotFound(f"There is no model file {name}.")
     else:
-        model, _, version = name.partition(":")
-        manifest = store.manifest(model, version or None)
+        manifest = _stored(name, store)
         if manifest.runtime != "onnx":
             return load_description(store, manifest)
         content = store.read(manifest, "model.onnx")
@@ -42,6 +48,27 @@ def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], No
         f"given as {pixels!r}. To change that: --set pixels=imagenet|0..1|-1..1|0..255."
     )
     return description
+
+
+def tested_afresh(dataset: Dataset, name: str, store: Store) -> Dataset:
+    """Keeps what the starting network learned from out of the test set, if enough else is there."""
+    if Path(name).is_file():  # which has no record of its examples
+        return dataset
+    y = dataset.examples.y
+    fresh = np.flatnonzero(~seen_by(store, _stored(name, store), dataset.examples.X))
+    if len(fresh) == len(y):
+        return dataset
+    known = f"{name} has already learned from {len(y) - len(fresh):,} of these examples"
+    if len(fresh) < _FEWEST_FRESH or len(np.unique(y[fresh])) < len(np.unique(y)):
+        note = f"{known}, which flatters the scores. For a fair test, add new ones to every class."
+        return replace(dataset, notes=[*dataset.notes, note])
+    note = f"{known}, so the test set is drawn from the other {len(fresh):,}."
+    return replace(dataset, notes=[*dataset.notes, note], testable=fresh)
+
+
+def _stored(name: str, store: Store) -> Manifest:
+    model, _, version = name.partition(":")
+    return store.manifest(model, version or None)
 
 
 def usual_backbone(store: Store, say: Callable[[str], None]) -> Description | None:
