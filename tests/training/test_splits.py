@@ -125,3 +125,9 @@ def test_a_perfect_score_on_few_rows_keeps_its_doubt():
         "accuracy"
     ]
     assert (accuracy.value, round(accuracy.low, 2)) == (1, 0.84)
+
+
+def test_one_row_is_shown_with_no_interval():
+    one = Examples(np.zeros((1, 1)), np.array([5.0]), "regression", 1)
+    scores = score(np.array([[2.0]]), one, Regression("y", 1.0))
+    assert str(scores) == "RMSE 3 (no interval), MAE 3 (no interval)"

@@ -35,7 +35,7 @@ class Scores(Struct, frozen=True):
     metrics: dict[str, Estimate]
 
     def __str__(self) -> str:
-        return ", ".join(_shown(name, estimate) for name, estimate in self.metrics.items())
+        return ", ".join(_shown(name, metric, self.rows) for name, metric in self.metrics.items())
 
 
 def scores_of(predictor: Step, X: Array, threads: int = 1) -> Array:
@@ -120,7 +120,9 @@ def _at_least_zero(estimate: Estimate) -> Estimate:
     return Estimate(estimate.value, max(estimate.low, 0.0), estimate.high)
 
 
-def _shown(name: str, estimate: Estimate) -> str:
+def _shown(name: str, estimate: Estimate, rows: int) -> str:
     style = ".1%" if name in _PERCENTAGES else ",.0f" if estimate.value >= 1000 else ".4g"
     title = name.upper() if name in ("rmse", "mae") else name.replace("_", " ")
-    return f"{title} {estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
+    # One row shows no spread, and a width of nothing would pass for certainty.
+    interval = f"{estimate.low:{style}} to {estimate.high:{style}}"
+    return f"{title} {estimate.value:{style}} ({interval if rows > 1 else 'no interval'})"
