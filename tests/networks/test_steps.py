@@ -92,11 +92,10 @@ def test_a_networks_answer_depends_on_neither_its_batch_nor_the_threads():
     assert np.array_equal(together[77:78], network.compile(1)(X[77:78]))
 
 
-def test_a_linear_model_of_categories_alone_runs_on_several_threads():
-    expansion, X = expansion_of((3,))
-    dense = Dense(np.arange(expansion.width, dtype=np.float32)[:, None], ones(1))
-    expected = dense.compile(1)(expansion.compile(1)(X))
-    np.testing.assert_allclose(Chain([expansion, dense]).compile(2)(X), expected)
+def test_a_linear_model_with_no_ramps_runs_on_several_threads():
+    expansion = structs.replace(EXPAND, ramps=Ramps(np.int32([]), *np.empty((5, 0))))
+    run = Chain([expansion, Dense(ones(2, 1), ones(1))]).compile(2)
+    assert run(np.float32([[0, 0], [0, 1]])).tolist() == [[8], [10]]
 
 
 def test_links_take_pixels():
