@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from milliner_models.pointers import pointer
+from milliner_models.kernels.pointers import pointer
 from milliner_training.trees.binning import GAP, LAST_BIN, bin_table
 from milliner_training.trees.rounds import exponential
 from milliner_training.trees.sums import LANES, NO_SCORE, Rule, best_cut

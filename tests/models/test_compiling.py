@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from milliner_models.compiling import Lean, routine
-from milliner_models.pointers import Pinned
+from milliner_models.kernels.compiling import Lean, routine
+from milliner_models.kernels.pointers import Pinned
 
 
 class Inner(NamedTuple):

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-KERNEL = "from milliner_models.jit import kernel\n{}\n@kernel()\ndef {}():\n    return {}\n"
+KERNEL = "from milliner_models.kernels.jit import kernel\n{}\n@kernel()\ndef {}():\n    return {}\n"
 
 
 def test_a_kernel_is_cached_until_what_it_calls_changes(tmp_path):

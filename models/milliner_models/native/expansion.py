@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
-from milliner_models.pointers import Pinned, pointer
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.pointers import Pinned, pointer
+from milliner_models.kernels.vectors import DOUBLES, double_zeros, load, repeat, store, where_less
 from milliner_models.steps.base import Kernel
 from milliner_models.steps.expansion import Expand
-from milliner_models.vectors import DOUBLES, double_zeros, load, repeat, store, where_less
 
 
 class Expansion(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
 from milliner_models.native.dates import calendar_parts
 from milliner_models.steps.base import Kernel
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
-from milliner_models.vectors import (
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.vectors import (
     double_zeros,
     exp,
     greatest_of,

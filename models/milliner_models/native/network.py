@@ -12,14 +12,10 @@ import numpy as np
 from numba import types
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import in_threads, lean_kernel
-from milliner_models.native.expansion import Expansion, flag_of, put_numbers
-from milliner_models.native.folding import Layer, dense_layers, fold
-from milliner_models.pointers import Pinned, aligned, pointer
-from milliner_models.steps.base import Kernel, Step
-from milliner_models.steps.expansion import Expand
-from milliner_models.vectors import (
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.pointers import Pinned, aligned, pointer
+from milliner_models.kernels.vectors import (
     DOUBLES,
     aligned_zeros,
     double_zeros,
@@ -32,6 +28,10 @@ from milliner_models.vectors import (
     where_less,
     width_of,
 )
+from milliner_models.native.expansion import Expansion, flag_of, put_numbers
+from milliner_models.native.folding import Layer, dense_layers, fold
+from milliner_models.steps.base import Kernel, Step
+from milliner_models.steps.expansion import Expand
 
 # The rows that go through the layers together, so that they share each read of the weights.
 _TILE = 32

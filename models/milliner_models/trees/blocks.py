@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from milliner_models.compiling import I32
+from milliner_models.kernels.compiling import I32
 from milliner_models.trees.tops import BLOCK_SIZE, BLOCK_SPLITS, LANES
 
 _VECTOR = ir.VectorType(I32, LANES)

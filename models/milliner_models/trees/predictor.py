@@ -12,9 +12,9 @@ import numpy as np
 from numba import types
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import in_threads, lean_kernel
-from milliner_models.pointers import LINE, Pinned, aligned, allocate, free, pointer
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.steps.base import Kernel
 from milliner_models.steps.trees import Trees
 from milliner_models.trees.blocks import descend

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
 from milliner_service.decoding.spellings import ESCAPED, NUMBER_BITS, look_up
 from milliner_service.decoding.tokens import COMMA, QUOTE, number_at, word_at
 from milliner_service.decoding.traits import GAVE_UP, HAD_GAPS, NUMBER, note

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
 from milliner_service.decoding.tokens import word_at
 
 # Beside its number, an entry says whether only a JSON string spells it so, and whether JSON may

@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numpy import uint64 as u64
 
-from milliner_models.compiling import I64, intrinsic, routine
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.compiling import I64, intrinsic, routine
+from milliner_models.kernels.jit import lean_kernel
 
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LETTER_E = b'"\\-+.0e'
 COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b",:[]{}"

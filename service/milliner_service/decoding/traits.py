@@ -13,7 +13,7 @@ gaps. At anything but a single value, or if `odd` is full, it gives up.
 from numpy import uint64 as u64
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
+from milliner_models.kernels.compiling import routine
 from milliner_models.schema import Column
 
 GAVE_UP, TOO_MANY_ROWS = -1, -2

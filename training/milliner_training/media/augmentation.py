@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import kernel
+from milliner_models.kernels.jit import kernel
 from milliner_training.networks.samples import Draw
 
 # The most that a picture changes. Lengths are shares of its side.

@@ -9,8 +9,8 @@ import numpy as np
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
-from milliner_models.jit import in_threads
-from milliner_models.vectors import CACHE_LINE, aligned_zeros
+from milliner_models.kernels.jit import in_threads
+from milliner_models.kernels.vectors import CACHE_LINE, aligned_zeros
 from milliner_training.networks.layer import Backward, Layer, Pass, Weight
 from milliner_training.networks.losses import Loss
 from milliner_training.networks.optimizers import Optimizer, update

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads, lean_kernel
-from milliner_models.pointers import pointer
-from milliner_models.vectors import double_zeros, load, store
+from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.pointers import pointer
+from milliner_models.kernels.vectors import double_zeros, load, store
 from milliner_training.networks.losses import Loss
 from milliner_training.networks.samples import Samples, as_floats
 

@@ -6,8 +6,8 @@ Each writes its result to its last argument, unless it says otherwise.
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
-from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.vectors import LANES, load, repeat, root, store, where_less, zeros
 
 
 @lean_kernel

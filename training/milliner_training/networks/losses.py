@@ -8,11 +8,11 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
 from milliner_models.errors import InvalidInput
-from milliner_models.jit import lean_kernel
-from milliner_models.pointers import pointer
-from milliner_models.vectors import (
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.pointers import pointer
+from milliner_models.kernels.vectors import (
     LANES,
     double_zeros,
     exp,

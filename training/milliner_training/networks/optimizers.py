@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
-from milliner_models.vectors import LANES, load, repeat, root, store, where_less, zeros
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.vectors import LANES, load, repeat, root, store, where_less, zeros
 from milliner_training.networks.layer import within
 
 # Moments and weights that decay past this become zero: denormal numbers are slow.

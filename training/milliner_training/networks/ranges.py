@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
-from milliner_models.vectors import double_zeros, load, repeat, store, where_less
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.vectors import double_zeros, load, repeat, store, where_less
 from milliner_training.networks.samples import as_floats, chunks
 
 # A value is wild if it lies this many times the range of the others beyond them.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
-from milliner_models.pointers import pointer
-from milliner_models.vectors import (
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.pointers import pointer
+from milliner_models.kernels.vectors import (
     LANES,
     load,
     lowest_bit,

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads, lean_kernel
-from milliner_models.pointers import Pinned, pointer
+from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.pointers import Pinned, pointer
 
 GAP = 0
 LAST_BIN = 255

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from milliner_models.arrays import Array
-from milliner_models.pointers import Pinned
+from milliner_models.kernels.pointers import Pinned
 from milliner_models.steps.trees import Leaves
 from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.splits import hold_out

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
+from milliner_models.kernels.compiling import routine
 from milliner_training.trees.binning import GAP
 from milliner_training.trees.sums import Rule, gradient_of, hessian_of
 

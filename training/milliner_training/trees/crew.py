@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import in_threads
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import in_threads
 from milliner_training.trees.native import acquire, call_hook, exchange, release, yield_core
 
 R = TypeVar("R")

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import in_threads
+from milliner_models.kernels.jit import in_threads
 from milliner_models.steps.trees import Trees
 from milliner_models.trees.joining import join_trees
 from milliner_training.learning import Context, Examples, Fitted, Learner

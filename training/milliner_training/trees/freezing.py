@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.jit import lean_kernel
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 from milliner_training.trees.binning import Binned
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import I64, intrinsic, routine
+from milliner_models.kernels.compiling import I64, intrinsic, routine
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
 from milliner_training.trees.crew import run

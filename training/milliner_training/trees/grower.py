@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
+from milliner_models.kernels.compiling import routine
 from milliner_training.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.trees.categories import BUCKETS, Listed
 from milliner_training.trees.crew import EVALUATE, make_board, run

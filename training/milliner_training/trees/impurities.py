@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
+from milliner_models.kernels.compiling import routine
 from milliner_training.trees.binning import Bins
 from milliner_training.trees.crew import run
 from milliner_training.trees.grower import (

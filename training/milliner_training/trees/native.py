@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from milliner_models.compiling import I8, I32, I64, call, intrinsic
+from milliner_models.kernels.compiling import I8, I32, I64, call, intrinsic
 
 FLAGS = 64
 

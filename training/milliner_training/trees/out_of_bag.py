@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.jit import lean_kernel
 from milliner_training.learning import Examples
 from milliner_training.trees.planting import Planted
 

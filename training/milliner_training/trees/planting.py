@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Meta
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
 from milliner_models.errors import InvalidInput
-from milliner_models.jit import lean_kernel
-from milliner_models.pointers import Pinned, pointer
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
+from milliner_models.kernels.pointers import Pinned, pointer
 from milliner_models.steps.trees import Leaves, Trees
 from milliner_training.learning import Examples, Learner
 from milliner_training.trees import settings

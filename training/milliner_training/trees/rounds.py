@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
-from milliner_models.jit import lean_kernel
+from milliner_models.kernels.compiling import routine
+from milliner_models.kernels.jit import lean_kernel
 from milliner_training.trees.crew import EVALUATE, PERFORM, run, serve
 from milliner_training.trees.gradients import Gradients, evaluate, search
 from milliner_training.trees.grower import (

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from milliner_models.compiling import I32, I64, call, intrinsic, routine
+from milliner_models.kernels.compiling import I32, I64, call, intrinsic, routine
 
 # `best_cut` may read this far past its last sum.
 LANES = 16

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import routine
+from milliner_models.kernels.compiling import routine
 from milliner_training.trees.binning import GAP
 from milliner_training.trees.categories import Listed, rank, record_set, spread_of, trust_in
 from milliner_training.trees.grower import record_cut

@@ -4,13 +4,11 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching, runtime
-
-# Kernels of any folder may hold code from these.
-_SHARED = ("compiling.py", "pointers.py", "vectors.py")
 
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
@@ -49,8 +47,8 @@ class _FilePerSignature:
 
 @functools.cache
 def _state_of(folder: Path) -> str:
-    shared = [path for name in _SHARED for path in Path(__file__).parent.glob(name)]
-    return _digest(b"".join(path.read_bytes() for path in shared + sorted(folder.glob("*.py"))))
+    paths = (sorted(each.glob("*.py")) for each in (Path(__file__).parent, folder))
+    return _digest(b"".join(path.read_bytes() for path in chain.from_iterable(paths)))
 
 
 def _digest(content: bytes) -> str:

@@ -16,7 +16,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
 
-from milliner_models.compiling import I32, I64, call, intrinsic
+from milliner_models.kernels.compiling import I32, I64, call, intrinsic
 
 T = TypeVar("T", bound=tuple[Any, ...])
 

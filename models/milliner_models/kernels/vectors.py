@@ -17,8 +17,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from milliner_models.arrays import Array
-from milliner_models.compiling import I32, call
-from milliner_models.pointers import LINE, Pointer
+from milliner_models.kernels.compiling import I32, call
+from milliner_models.kernels.pointers import LINE, Pointer
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from milliner_models.compiling import Lean
-from milliner_models.kernel_cache import KernelCache
+from milliner_models.kernels.cache import KernelCache
+from milliner_models.kernels.compiling import Lean
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
