@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import speech
 from tests.support.needs import PENGUINS, ROOT, program
 from tests.support.ports import free_port
+from tests.support.recordings import encode
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -48,11 +50,22 @@ def in_shell(code, port):
     return [*SHELL, SERVE.sub(f"milliner serve --port {port} &\n{ready}", code)]
 
 
+def add_recordings(folder):
+    samples, said = speech.clip("ls-1688-142285-0004")
+    (folder / "recordings").mkdir()
+    for path in (folder / "memo.m4a", folder / "recordings" / "memo.m4a"):
+        path.write_bytes(encode(samples, "m4a"))
+    (folder / "recordings" / "transcripts.tsv").write_text(f"memo.m4a\t{said}\n")
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=name_of)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, tmp_path_factory):
     script = script_of(page, free_port())
     if "curl" in script:
         program("curl")
+    if "memo.m4a" in script:
+        speech.store_with(tmp_path_factory, "moonshine")  # skips without the download
+        add_recordings(tmp_path)
     for folder in (tmp_path, tmp_path / PENGUINS.parent.relative_to(ROOT)):
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(PENGUINS, folder)
