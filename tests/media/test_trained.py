@@ -132,6 +132,7 @@ def test_what_the_starting_network_learned_from_is_not_tested_on(home):
         return decode_versioned(content, SeenRows, FORMAT, ROWS_FILE)
 
     assert "from 24 of these examples, which flatters the scores" in tuned("same", each=12)
+    assert "had learned some" in (home / "store" / "same" / "1" / "report.html").read_text()
     assert "the test set is drawn from the other 16" in tuned("grown", each=20)
     tested = record("grown").tested
     assert len(tested) == 8 and not np.isin(tested, record("stripes").seen).any()

@@ -71,6 +71,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     # The only rows that may be in the test set, if not all may.
     testable: Array | None = None
+    # Whether a model that training starts from has learned from rows of the test set.
+    flattered: bool = False
 
 
 def _ignore(*_: object) -> None:

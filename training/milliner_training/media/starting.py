@@ -61,7 +61,7 @@ def tested_afresh(dataset: Dataset, name: str, store: Store) -> Dataset:
     known = f"{name} has already learned from {len(y) - len(fresh):,} of these examples"
     if len(fresh) < _FEWEST_FRESH or len(np.unique(y[fresh])) < len(np.unique(y)):
         note = f"{known}, which flatters the scores. For a fair test, add new ones to every class."
-        return replace(dataset, notes=[*dataset.notes, note])
+        return replace(dataset, notes=[*dataset.notes, note], flattered=True)
     note = f"{known}, so the test set is drawn from the other {len(fresh):,}."
     return replace(dataset, notes=[*dataset.notes, note], testable=fresh)
 
