@@ -60,9 +60,11 @@ def as_examples(rows: Any) -> Any:
             return rows
     elif isinstance(rows, Iterable):
         return list(rows)
+    library = kind.__module__.partition(".")[0]
+    owner = "" if library == "builtins" else f"{library}'s "
     raise InvalidInput(
         "Give rows as dicts, lists, a NumPy array or a pandas or Polars frame, or give files; "
-        f"not {kind.__module__.partition('.')[0]}'s {kind.__name__}."
+        f"not {owner}{kind.__name__}."
     )
 
 
