@@ -8,7 +8,7 @@ from milliner.cli import COMMANDS
 from milliner.commands import printable
 from tests.support.needs import ROOT
 
-HEAVY = {"numpy", "numba", "onnx", "onnxruntime", "polars", "sklearn", "flask", "matplotlib"}
+HEAVY = {"numpy", "numba", "onnx", "onnxruntime", "polars", "sklearn", "flask", "leather"}
 
 
 def loaded_by(code):

@@ -40,7 +40,7 @@ def test_one_usable_core_means_one_lean_worker_and_nothing_under_home(store, tmp
         assert server.predict("one", [[1]]).ok
         (worker,) = server.workers()
         libraries = Path(f"/proc/{worker}/maps").read_text()
-        for heavy in ("sklearn", "matplotlib", "polars", "onnx", "PIL", "av"):
+        for heavy in ("sklearn", "leather", "polars", "onnx", "PIL", "av"):
             assert f"site-packages/{heavy}/" not in libraries
     assert not list(home.iterdir())
 
