@@ -7,7 +7,7 @@ import orjson
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import file_content, is_array, is_file, is_frame, plain_cell
+from milliner_models.inputs import file_content, is_array, is_file, is_frame, is_pandas, plain_cell
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 
@@ -72,7 +72,7 @@ def file_body(file: Any) -> Body:
 
 def json_body(rows: Any) -> Body:
     if is_frame(rows):
-        if hasattr(rows, "iloc"):
+        if is_pandas(rows):
             rows = _records([str(name) for name in names_of(rows)], rows.to_numpy(object).tolist())
         elif _NOT_JSON.isdisjoint(type(dtype).__name__ for dtype in rows.dtypes):
             return Body(b'{"instances":%b}' % rows.write_json().encode())

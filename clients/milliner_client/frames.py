@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from milliner_models.arrays import Array
-from milliner_models.inputs import is_frame, plain_cell
+from milliner_models.inputs import is_frame, is_pandas, plain_cell
 from milliner_models.matching import as_category
 
 # Texts are joined by the room for their lengths, which are then filled in all at once.
@@ -22,14 +22,14 @@ _POLARS_TEXTS = {"String", "Categorical", "Enum", "Date", "Datetime", "Null"}
 def columns_at(rows: Any, places: list[int]) -> Any:
     if places == list(range(rows.shape[1])):
         return rows
-    return rows.take(places, axis=1) if hasattr(rows, "iloc") else rows[:, places]
+    return rows.take(places, axis=1) if is_pandas(rows) else rows[:, places]
 
 
 def numbers_of(chosen: Any, dtype: str) -> Array | None:
     """With NaN for gaps."""
     if not is_frame(chosen):
         matrix = chosen if chosen.dtype.kind in "fiu" else None
-    elif not hasattr(chosen, "iloc"):
+    elif not is_pandas(chosen):
         typed = all(kind.is_float() or kind.is_integer() for kind in _kinds(chosen))
         matrix = chosen.to_numpy() if typed else None
     elif (matrix := chosen.to_numpy()).dtype.kind not in "fiu":
@@ -44,7 +44,7 @@ def numbers_of(chosen: Any, dtype: str) -> Array | None:
 
 def texts_of(chosen: Any, are_dates: bool) -> Array | None:
     """With "" for gaps."""
-    is_polars = is_frame(chosen) and not hasattr(chosen, "iloc")
+    is_polars = is_frame(chosen) and not is_pandas(chosen)
     joined = (_joined_by_polars if is_polars else _joined)(chosen, are_dates)
     if joined is None:
         return None

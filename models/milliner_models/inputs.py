@@ -16,6 +16,11 @@ def is_frame(rows: object) -> bool:
     return hasattr(rows, "columns")
 
 
+def is_pandas(data: object) -> bool:
+    """A frame or a series."""
+    return hasattr(type(data), "iloc")
+
+
 def is_array(rows: object) -> bool:
     return hasattr(rows, "dtype") and hasattr(rows, "ndim")
 

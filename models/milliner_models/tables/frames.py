@@ -10,7 +10,14 @@ import polars as pl
 
 from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import as_examples, is_array, is_columns, is_frame, plain_cell
+from milliner_models.inputs import (
+    as_examples,
+    is_array,
+    is_columns,
+    is_frame,
+    is_pandas,
+    plain_cell,
+)
 from milliner_models.matching import as_category
 from milliner_models.tables import limits
 from milliner_models.tables.table import Habits, Table, counted, nulls, shown
@@ -61,7 +68,7 @@ def number_matrix(data: Any, names: list[str]) -> Array | None:
     if isinstance(data, pl.DataFrame):
         plain = data.columns == names and set(map(type, data.dtypes)) <= _POLARS_NUMBERS
         return data.to_numpy() if plain else None
-    if _is_pandas(data) and data.ndim == 2 and data.columns.tolist() == names:
+    if is_pandas(data) and data.ndim == 2 and data.columns.tolist() == names:
         plain = all(isinstance(t, np.dtype) and t.kind in "fiu" for t in set(data.dtypes.tolist()))
         return data.to_numpy() if plain else None
     return None
@@ -70,7 +77,7 @@ def number_matrix(data: Any, names: list[str]) -> Array | None:
 def few_rows(data: Any, names: list[str]) -> list[Sequence[Any]]:
     """A frame's rows, if it has just these columns and so few cells that columns cost more."""
     is_polars = isinstance(data, pl.DataFrame)
-    if not (is_polars or (_is_pandas(data) and data.ndim == 2)) or len(data) > _FEW_ROWS:
+    if not (is_polars or (is_pandas(data) and data.ndim == 2)) or len(data) > _FEW_ROWS:
         return []
     if (data.columns if is_polars else data.columns.tolist()) != names:
         return []
@@ -83,7 +90,7 @@ def _columns_table(data: Any) -> Table:
     for key, values in data.items():
         name = str(key).strip()
         columns.append(_from_column(values).alias(name))
-        if _is_pandas(values) and _is_coded(values.dtype):
+        if is_pandas(values) and _is_coded(values.dtype):
             habits.categorical.add(name)
         if len(columns[-1]) != len(columns[0]):
             raise InvalidInput(
@@ -112,10 +119,6 @@ def records_table(records: Sequence[Mapping[Any, Any]], known: Sequence[str] = (
     return Table(columns, len(records))
 
 
-def _is_pandas(data: object) -> bool:
-    return hasattr(type(data), "iloc")
-
-
 def _is_coded(dtype: Any) -> bool:
     """Whether pandas holds whole numbers as categories in no order."""
     return (
@@ -126,7 +129,7 @@ def _is_coded(dtype: Any) -> bool:
 def _from_column(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
-    if _is_pandas(values):
+    if is_pandas(values):
         return _from_pandas(values)
     return _from_array(np.asarray(values)) if is_array(values) else _from_values(list(values))
 
