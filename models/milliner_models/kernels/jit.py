@@ -1,16 +1,17 @@
 """The one way to compile a kernel, and to run kernels on several threads."""
 
 import functools
-import gc
 import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from milliner_models.collector import collector_paused
 from milliner_models.kernels.cache import KernelCache
 from milliner_models.kernels.compiling import Lean
 
@@ -29,7 +30,7 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self._explained = False
-        self._was_collecting: list[bool] = []  # a kernel's callees are compiled inside it
+        self._pauses: list[ExitStack] = []  # a kernel's callees are compiled inside it
 
     def on_start(self, _: object) -> None:
         if not self._explained:
@@ -37,12 +38,11 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
             logging.getLogger("milliner").warning(
                 "Compiling kernels for this machine. They are cached, so later runs skip this."
             )
-        self._was_collecting.append(gc.isenabled())
-        gc.disable()
+        self._pauses.append(ExitStack())
+        self._pauses[-1].enter_context(collector_paused())
 
     def on_end(self, _: object) -> None:
-        if self._was_collecting.pop():
-            gc.enable()
+        self._pauses.pop().close()
 
 
 event.register("numba:compile", _WhileCompiling())
@@ -76,6 +76,12 @@ def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
     finally:
         wait(others)
     return first + [future.result() for future in others]
+
+
+def row_shares(rows: int, threads: int, least: int, multiple: int = 1) -> list[slice]:
+    """For up to `threads` threads, each of which is worth waking for `least` rows."""
+    size = -(-rows // (min(threads, rows // least) * multiple)) * multiple
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 @functools.cache

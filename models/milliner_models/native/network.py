@@ -13,7 +13,7 @@ from numba import types
 
 from milliner_models.arrays import Array
 from milliner_models.kernels.compiling import routine
-from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.jit import in_threads, lean_kernel, row_shares
 from milliner_models.kernels.pointers import Pinned, aligned, pointer
 from milliner_models.kernels.vectors import (
     DOUBLES,
@@ -97,7 +97,8 @@ def _padded(matrix: Array, multiple: int) -> Array:
 def _runner(network: _Network, layers: list[Layer], threads: int) -> Kernel:
     # A linear model of categories alone has been folded down to its bias and its flags.
     width, products = len(layers[-1].bias), sum(w.size + bias.size for w, bias, _ in layers)
-    shared_from = 2 * max(_TILE, _THREAD_PRODUCTS // products) if threads > 1 else sys.maxsize
+    least = max(_TILE, _THREAD_PRODUCTS // products)
+    shared_from = 2 * least if threads > 1 else sys.maxsize
     # Room for two layers' values, and for looking a row ahead of them.
     model, room = Pinned(network), (2 * _TILE + 1) * network.stride + 2 * _DEPTH
     # Called directly, which saves numba's look at the arguments' types.
@@ -116,9 +117,7 @@ def _runner(network: _Network, layers: list[Layer], threads: int) -> Kernel:
         if rows < shared_from:
             fill(x, out)
         else:
-            share = -(-rows // min(threads, 2 * rows // shared_from))
-            parts = [slice(first, first + share) for first in range(0, rows, share)]
-            in_threads(lambda part: fill(x[part], out[part]), parts)
+            in_threads(lambda part: fill(x[part], out[part]), row_shares(rows, threads, least))
         return out
 
     return run

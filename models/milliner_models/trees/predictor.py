@@ -13,7 +13,7 @@ from numba import types
 
 from milliner_models.arrays import Array
 from milliner_models.kernels.compiling import routine
-from milliner_models.kernels.jit import in_threads, lean_kernel
+from milliner_models.kernels.jit import in_threads, lean_kernel, row_shares
 from milliner_models.kernels.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.steps.base import Kernel
 from milliner_models.steps.trees import Trees
@@ -40,7 +40,8 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
     features = int(trees.feature.max()) + 1
     # Called directly, which saves numba's look at the arguments' types.
     predict = _predict.compile((_ROWS, model._numba_type_, _SUMS))  # type: ignore[attr-defined]
-    shared_from = 2 * max(LANES, _THREAD_PAIRS // len(trees.roots)) if threads > 1 else sys.maxsize
+    least = max(LANES, _THREAD_PAIRS // len(trees.roots))
+    shared_from = 2 * least if threads > 1 else sys.maxsize
 
     def run(x: Array) -> Array:
         rows, columns = x.shape
@@ -50,8 +51,7 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
         if rows < shared_from:
             had_room = predict(x, model, sums)
         else:
-            share = -(-rows // (min(threads, 2 * rows // shared_from) * LANES)) * LANES
-            parts = [slice(first, first + share) for first in range(0, rows, share)]
+            parts = row_shares(rows, threads, least, LANES)
             had_room = all(in_threads(lambda part: predict(x[part], model, sums[part]), parts))
         if not had_room:
             raise MemoryError
