@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, structs
 
-from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
 from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Average, Chain
@@ -18,6 +17,7 @@ from milliner_training.learning import Context, Examples, Fitted, Learner
 from milliner_training.scoring import scores_of
 from milliner_training.trees.bootstrap import Bootstrap
 from milliner_training.trees.forest import RandomForest
+from milliner_training.trees.out_of_bag import mean_error
 from milliner_training.trees.settings import is_late, row_weights
 from milliner_training.trees.tree import DecisionTree
 
@@ -63,7 +63,8 @@ class Bagging(Learner, frozen=True, kw_only=True):
             if is_late(context):
                 break
         settled = structs.replace(self, base=members[0].settled or base, n_estimators=len(steps))
-        details = {"members": len(steps), "oob_error": _error(sums, votes, examples, weights)}
+        error = mean_error(sums, votes, examples.y, weights, examples.task == "regression")
+        details = {"members": len(steps), "oob_error": error}
         return Fitted(_average(steps), mean_importances(members), settled, details)
 
     def _fit_as_forest(self, tree: DecisionTree, examples: Examples, context: Context) -> Fitted:
@@ -98,13 +99,3 @@ def _average(steps: list[Step]) -> Step:
         return Average(steps, [1.0] * len(steps))
     base = np.mean([part.base for part in trees], axis=0)
     return join_trees(trees, base, trees[0].divisor * len(trees))
-
-
-def _error(sums: Array, votes: Array, examples: Examples, weights: Array) -> float | None:
-    """The share misclassified or the mean squared error, by the members that did not see a row."""
-    rows = np.flatnonzero(votes * weights)
-    if not len(rows):
-        return None
-    means, y = sums[rows] / votes[rows, None], examples.y[rows]
-    errors = (means[:, 0] - y) ** 2 if examples.task == "regression" else means.argmax(axis=1) != y
-    return float(np.average(errors, weights=weights[rows]))

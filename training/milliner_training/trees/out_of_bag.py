@@ -13,6 +13,23 @@ from milliner_training.trees.planting import Planted
 _GRAIN = 2.0**-18
 
 
+def mean_error(
+    sums: Array, counts: Array, y: Array, weights: Array, is_regression: bool
+) -> float | None:
+    """The share misclassified, or the mean squared error. None if no row was left out.
+
+    Each row has the sum of the answers of the `counts` members that did not see it.
+    """
+    rows = np.flatnonzero(counts * weights)
+    if not len(rows):
+        return None
+    if is_regression:
+        errors = (sums[rows, 0] / counts[rows] - y[rows]) ** 2
+    else:
+        errors = sums.argmax(axis=1)[rows] != y[rows]
+    return float(np.average(errors, weights=weights[rows]))
+
+
 class OutOfBag:
     def __init__(self, examples: Examples, weights: Array) -> None:
         self._weights, self._is_regression = weights, examples.task == "regression"
@@ -33,16 +50,9 @@ class OutOfBag:
             _add(np.flatnonzero(drawn == 0), planted.leaf_of, *table, self._sums, self._moments)
 
     def error(self) -> float | None:
-        """The share misclassified, or the mean squared error. None if no row was left out."""
-        rows = np.flatnonzero(self._moments[:, 0] * self._weights)
-        if not len(rows):
-            return None
-        if self._is_regression:
-            means = self._sums[rows, 0] / self._moments[rows, 0]
-            errors = ((means - self._y[rows]) * self._scale) ** 2
-        else:
-            errors = self._sums.argmax(axis=1)[rows] != self._y[rows]
-        return float(np.average(errors, weights=self._weights[rows]))
+        counts, y = self._moments[:, 0], self._y
+        error = mean_error(self._sums, counts, y, self._weights, self._is_regression)
+        return None if error is None else error * self._scale**2
 
     def compare(self, other: "OutOfBag", trees: int) -> tuple[float, float]:
         """The share of the other's squared error that this saves, and its standard error."""
