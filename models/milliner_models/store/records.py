@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from milliner_models.engines import EngineName
 from milliner_models.schema import AnyInput, AnyOutput
 
 FORMAT = 1
@@ -24,7 +25,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     created: str
     runtime: Literal["described", "speech", "onnx"]
     # The faster engine. Where it is onnxruntime, loading need not read model.json to find out.
-    engine: Literal["native", "onnx"] | None = None
+    engine: EngineName | None = None
     input: AnyInput
     output: AnyOutput
     files: dict[str, File]

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from milliner_models.description import decode_versioned
+from milliner_models.engines import EngineName
 from milliner_models.errors import (
     DamagedModel,
     NotFound,
@@ -106,7 +107,7 @@ class Store:
         runtime: Literal["described", "speech", "onnx"],
         input: AnyInput,
         output: AnyOutput,
-        engine: Literal["native", "onnx"] | None = None,
+        engine: EngineName | None = None,
         rows: int | None = None,
         origin: Mapping[str, Any] | None = None,
     ) -> Manifest:

@@ -12,7 +12,6 @@ from milliner_models.engines import decide
 from milliner_models.schema import AudioInput, Column, ImageInput, Multilabel, Regression, Target
 from milliner_training.report.facts import Trained
 from milliner_training.report.wording import label, number
-from milliner_training.scoring import row_losses
 
 _WORST = 10
 _SECONDS_A_DAY = 86_400
@@ -36,7 +35,7 @@ def worst_mistakes(trained: Trained, columns: list[int]) -> list[Mistake]:
     test, scores, output = trained.test, trained.test_predictions, trained.dataset.output
     predicted = decide(scores, output).prediction
     wrong = np.flatnonzero((predicted != test.y).reshape(len(test), -1).any(axis=1))
-    worst = wrong[np.argsort(-row_losses(scores, test)[wrong], kind="stable")[:_WORST]]
+    worst = wrong[np.argsort(-trained.test_losses[wrong], kind="stable")[:_WORST]]
     return [
         Mistake(
             _answer(test.y[row], output),
