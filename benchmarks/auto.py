@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import DATA, MILLINER, environment, print_table
-from milliner_models.description import Description
-from milliner_models.engines import native_engine
-from milliner_models.schema import TableInput, Target
-from milliner_training.tabular import load_labelled
+from milliner_models.engines.engine import native_engine
+from milliner_models.spec.schema import TableInput, Target
+from milliner_models.steps.registry import read_description
+from milliner_training.data.tables import load_labelled
 
 # Its test set is too small to tell models apart.
 _UNCOUNTED = "penguins.csv"
@@ -77,7 +77,7 @@ def _milliner(*arguments: object) -> Any:
 
 
 def _milliseconds(model: Path, test: Path) -> float:
-    description = Description.from_json(model.read_bytes())
+    description = read_description(model.read_bytes())
     assert isinstance(description.input, TableInput) and isinstance(description.output, Target)
     rows = load_labelled(test, description.input, description.output).X[:200]
     run, timings = native_engine(description), []

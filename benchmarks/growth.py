@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.harness import DATA, MILLINER, print_table, run_measured
 from benchmarks.made_up import made_up_table
-from milliner.examples import SPEECH
-from milliner_models.media.audio import decode_audio
+from milliner.demo.models import SPEECH
+from milliner_models.inputs.media.audio import decode_audio
 
 _TRAIN = "--target y --name m --new-schema --model boosting --set n_estimators=100"
 

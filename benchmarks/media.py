@@ -10,14 +10,16 @@ import numpy as np
 from benchmarks.harness import DATA, MILLINER, print_table, run_measured
 from benchmarks.networks import fashion
 from benchmarks.networks.accuracy import write_pictures
-from milliner_models.arrays import Array
-from milliner_models.machine import usable_cores
-from milliner_models.steps.base import Step
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
 from milliner_models.store import Store
-from milliner_training.learning import Context, Examples
-from milliner_training.media import load_labelled_folder, plan_folder
-from milliner_training.media.starting import DEFAULT_BACKBONE
-from milliner_training.scoring import scores_of
+from milliner_models.system.cores import usable_cores
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context
+from milliner_training.core.metrics import scores_of
+from milliner_training.data.media.reading import load_labelled_folder
+from milliner_training.pipeline.media_planning import plan_folder
+from milliner_training.pipeline.warm_start import DEFAULT_BACKBONE
 
 _HELD_OUT_SPEAKERS = (("george", "theo"), ("jackson", "nicolas"), ("lucas", "yweweler"))
 _NOISE_DECIBELS = 15

@@ -13,9 +13,9 @@ from pathlib import Path
 import polars as pl
 
 import milliner
-from milliner.examples import PENGUINS, train_digits
+from milliner.demo.models import PENGUINS, train_digits
 from milliner_models.store import Store
-from milliner_training.kinds import KINDS
+from milliner_training.core.registry import KINDS
 
 
 def main(kinds: list[str], store: Path) -> None:

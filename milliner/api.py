@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from milliner.commands import say
-from milliner_models.engines import EngineName
+from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.machine import usable_cores
 from milliner_models.store import Store
+from milliner_models.system.cores import usable_cores
 
 if TYPE_CHECKING:
-    from milliner_models.imported import ImportedModel
-    from milliner_models.local import LocalModel
-    from milliner_models.speech import SpeechModel
-    from milliner_models.speech.evaluation import SpeechScore
-    from milliner_training.evaluation import Evaluation
-    from milliner_training.pipeline import TrainingResult
+    from milliner_models.runtimes.imported import ImportedModel
+    from milliner_models.runtimes.local import LocalModel
+    from milliner_models.runtimes.speech import SpeechModel
+    from milliner_models.runtimes.speech.evaluation import SpeechScore
+    from milliner_training.pipeline.evaluation import Evaluation
+    from milliner_training.pipeline.train import TrainingResult
 
 Location: TypeAlias = str | os.PathLike[str]
 
@@ -38,15 +38,13 @@ def train(
     The options are those of `milliner train`, as docs/training.md lists them:
     `train("penguins.csv", "species", name="penguins", model="forest", drop=["year"])`.
     """
-    from milliner_training import pipeline
-    from milliner_training.options import make_options
+    from milliner_training.core.options import make_options
+    from milliner_training.pipeline.train import train as run_pipeline
 
     if not isinstance(target, str | list | tuple | None):
         raise InvalidInput("`target` names a column of `data`. To fit X and y, use an estimator.")
     chosen = make_options({"name": name, "target": target or [], **options})
-    return pipeline.train(
-        data, chosen, Store(store), say=None if quiet else say, scheduler=scheduler
-    )
+    return run_pipeline(data, chosen, Store(store), say=None if quiet else say, scheduler=scheduler)
 
 
 def load(
@@ -57,18 +55,18 @@ def load(
     engine: EngineName | None = None,
 ) -> LocalModel | SpeechModel | ImportedModel:
     """A stored model by name (live, or a version's number or label), or an exported model.json."""
-    from milliner_models.local import LocalModel
+    from milliner_models.runtimes.local import LocalModel
 
     if not isinstance(model, str) or (model.endswith(".json") and Path(model).is_file()):
         return LocalModel.from_file(Path(model), engine)
     found = Store(store)
     manifest = found.manifest(model, version)
     if manifest.runtime == "speech":
-        from milliner_models.speech import load_speech
+        from milliner_models.runtimes.speech import load_speech
 
         return load_speech(found, manifest, usable_cores())
     if manifest.runtime == "onnx":
-        from milliner_models.imported import ImportedModel
+        from milliner_models.runtimes.imported import ImportedModel
 
         return ImportedModel(found, manifest, usable_cores())
     return LocalModel.from_store(found, manifest, engine)
@@ -87,10 +85,10 @@ def evaluate(
     found = Store(store)
     manifest = found.manifest(name, version)
     if manifest.runtime == "speech":
-        from milliner_models.speech import load_speech
-        from milliner_models.speech.evaluation import evaluate_folder
+        from milliner_models.runtimes.speech import load_speech
+        from milliner_models.runtimes.speech.evaluation import evaluate_folder
 
         return evaluate_folder(load_speech(found, manifest, usable_cores()), Path(data), encoding)
-    from milliner_training import evaluation
+    from milliner_training.pipeline import evaluation
 
     return evaluation.evaluate(found, manifest, data, encoding, target)

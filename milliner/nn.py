@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from milliner_models.description import Description
-from milliner_models.model import load_description
+from milliner_models.runtimes.described import load_description
+from milliner_models.steps.registry import read_description
 from milliner_models.store import Store
-from milliner_training.networks.convolution import (
+from milliner_training.nn.convolution import (
     AveragePooling1D,
     AveragePooling2D,
     Conv1D,
@@ -17,27 +17,19 @@ from milliner_training.networks.convolution import (
     MaxPooling1D,
     MaxPooling2D,
 )
-from milliner_training.networks.descent import Diverged
-from milliner_training.networks.layers import (
-    L2,
-    Activation,
-    Dense,
-    Dropout,
-    Flatten,
-    Input,
-    Reshape,
-)
-from milliner_training.networks.losses import (
+from milliner_training.nn.descent import Diverged
+from milliner_training.nn.layers import L2, Activation, Dense, Dropout, Flatten, Input, Reshape
+from milliner_training.nn.losses import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
     MeanSquaredError,
     SparseCategoricalCrossentropy,
     to_categorical,
 )
-from milliner_training.networks.optimizers import SGD, Adam
-from milliner_training.networks.scaling import BatchNormalization, Normalization, Rescaling
-from milliner_training.networks.sequential import Location, Sequential
-from milliner_training.networks.stopping import EarlyStopping
+from milliner_training.nn.optimizers import SGD, Adam
+from milliner_training.nn.scaling import BatchNormalization, Normalization, Rescaling
+from milliner_training.nn.sequential import Location, Sequential
+from milliner_training.nn.stopping import EarlyStopping
 
 __all__ = [
     "L2",
@@ -79,6 +71,6 @@ def load_model(
 ) -> Sequential:
     """The layers of a stored network, by its name, or of an exported .json file."""
     if not isinstance(model, str) or (model.endswith(".json") and Path(model).is_file()):
-        return Sequential.from_description(Description.from_json(Path(model).read_bytes()))
+        return Sequential.from_description(read_description(Path(model).read_bytes()))
     found = Store(store)
     return Sequential.from_description(load_description(found, found.manifest(model, version)))

@@ -16,7 +16,7 @@ import tritonclient.http as triton
 import milliner
 from benchmarks.doors.by_hand import ByHand
 from benchmarks.serving.load import Server
-from milliner_models.machine import usable_cores
+from milliner_models.system.cores import usable_cores
 
 _HEAD = "Inference-Header-Content-Length"
 

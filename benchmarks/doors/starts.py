@@ -16,10 +16,10 @@ from benchmarks.doors.by_hand import ByHand
 from benchmarks.doors.models import CASES
 from benchmarks.harness import MILLINER, median_ms, print_table, run_measured
 from benchmarks.serving.load import Server
-from milliner_models.agreement import made_up_examples
-from milliner_models.model import load_description
-from milliner_models.publishing import publish
+from milliner_models.engines.agreement import made_up_examples
+from milliner_models.runtimes.described import load_description
 from milliner_models.store import Store
+from milliner_models.store.publishing import publish
 
 _PEER_COMMANDS = Path(__file__).with_name("peer_commands.py")
 _ONE_ANSWER = """

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.files.models import PEER
 from benchmarks.harness import median_ms, print_table, run_measured
 from benchmarks.made_up import made_up_table
-from milliner_training.tabular import load_table
+from milliner_training.data.tables import load_table
 
 # Numbers, text columns and rows.
 _FILES = {

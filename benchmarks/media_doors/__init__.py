@@ -25,11 +25,11 @@ from benchmarks.media_doors.doors import (
 from benchmarks.media_doors.peer import median_seconds
 from benchmarks.media_doors.transcribing import report_speech
 from benchmarks.speech import servers
-from milliner_models.machine import usable_cores
-from milliner_models.media.examples import media_batch
-from milliner_models.model import Model, load_model
+from milliner_models.inputs.media.batches import media_batch
+from milliner_models.runtimes.described import Model, load_model
 from milliner_models.store import Store
-from milliner_training.media import load_labelled_folder
+from milliner_models.system.cores import usable_cores
+from milliner_training.data.media.reading import load_labelled_folder
 
 PARTS = ("doors", "folders", "speech")
 _REQUIREMENTS = (

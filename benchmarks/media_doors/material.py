@@ -13,14 +13,14 @@ from sklearn.datasets import load_sample_images
 from benchmarks.harness import DATA
 from benchmarks.media_doors.peer import SAMPLE_RATE
 from benchmarks.networks import fashion
-from milliner_models.arrays import Array
-from milliner_models.description import Description
-from milliner_models.media.audio import decode_audio
-from milliner_models.publishing import publish
-from milliner_models.speech.evaluation import read_transcripts
+from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.speech.evaluation import read_transcripts
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.description import Description
 from milliner_models.store import Store
-from milliner_training.learning import Context
-from milliner_training.media import plan_folder
+from milliner_models.store.publishing import publish
+from milliner_training.core.learner import Context
+from milliner_training.pipeline.media_planning import plan_folder
 
 PEER = Path(__file__).with_name("peer.py")
 

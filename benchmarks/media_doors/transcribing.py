@@ -12,7 +12,7 @@ from benchmarks.media_doors.doors import DOORS, Ask, against, milliner_doors, mi
 from benchmarks.media_doors.peer import median_seconds
 from benchmarks.speech import servers
 from benchmarks.speech.peer import MOONSHINE, WHISPER
-from milliner_models.machine import usable_cores
+from milliner_models.system.cores import usable_cores
 
 _MODELS = {"moonshine": MOONSHINE, "whisper": WHISPER}
 _RECORDINGS = {"5 s m4a": "memo.m4a", "60 s m4a": "minute.m4a"}

@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.harness import environment, print_table
 from benchmarks.networks import fashion
-from milliner_models.arrays import Array
+from milliner_models.spec.arrays import Array
 
 
 def report(kinds: list[str]) -> None:

@@ -18,10 +18,11 @@ from threadpoolctl import threadpool_limits
 import milliner
 from benchmarks.harness import print_table
 from benchmarks.made_up import made_up_table
-from milliner_training.learning import Context, Examples
-from milliner_training.networks.linear import Linear
-from milliner_training.scoring import cost, scores_of
-from milliner_training.tabular import load_table
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context
+from milliner_training.core.metrics import cost, scores_of
+from milliner_training.data.tables import load_table
+from milliner_training.learners.linear.linear import Linear
 
 # Numbers, text columns, classes (0 for regression) and training rows.
 _LINEAR_TABLES = [

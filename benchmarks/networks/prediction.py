@@ -12,13 +12,13 @@ import numpy as np
 from benchmarks.harness import ROOT, environment, print_table
 from benchmarks.made_up import made_up_table
 from benchmarks.networks.predictors import LIBRARIES, ROWS
-from milliner_models.description import Description
+from milliner_models.spec.description import Description
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Dense
-from milliner_training.kinds import make_learner
-from milliner_training.learning import Context
-from milliner_training.networks.expansion import expanded
-from milliner_training.tabular import load_table
+from milliner_training.core.learner import Context
+from milliner_training.core.registry import make_learner
+from milliner_training.data.tables import load_table
+from milliner_training.learners.networks.expansion import expanded
 
 # The kind of model and its settings; then the table's numbers, text columns and classes.
 _CASES: list[tuple[str, dict[str, object], tuple[int, int, int]]] = [

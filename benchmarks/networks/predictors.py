@@ -21,10 +21,10 @@ Layers = list[tuple[Any, Any]]
 
 def milliner(folder: Path, layers: Layers) -> Predict:
     """Unlike the others, this also encodes the rows."""
-    from milliner_models.description import Description
-    from milliner_models.engines import native_engine
+    from milliner_models.engines.engine import native_engine
+    from milliner_models.steps.registry import read_description
 
-    return native_engine(Description.from_json((folder / "model.json").read_bytes()))
+    return native_engine(read_description((folder / "model.json").read_bytes()))
 
 
 def sequential(folder: Path, layers: Layers) -> Predict:
@@ -40,8 +40,8 @@ def sequential(folder: Path, layers: Layers) -> Predict:
 
 
 def onnxruntime(folder: Path, layers: Layers) -> Predict:
-    from milliner_models.graph import Graph
-    from milliner_models.sessions import open_session
+    from milliner_models.engines.onnx.sessions import open_session
+    from milliner_models.spec.onnx_graph import Graph
 
     graph = Graph()
     x = graph.op("Gemm", graph.input("x", np.float32, ["rows", len(layers[0][0])]), *layers[0])

@@ -16,10 +16,11 @@ from benchmarks.serving.arrivals import Arrivals
 from benchmarks.serving.load import Measured, Server, loading, measure, milliner
 from benchmarks.serving.throughput import CASES, CONNECTIONS, PREDICT
 from benchmarks.serving.workload import NAME, Workload, as_lists, random_rows
-from milliner_models.description import Description
+from milliner_models.spec.description import Description
 from milliner_models.store import Store, rollout
-from milliner_training.learning import Context, Examples
-from milliner_training.trees.boosting import Boosting
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context
+from milliner_training.learners.trees.boosting import Boosting
 
 ONE_ROW = [as_lists(rows) for rows in CASES["1 row, list"].batches()]
 

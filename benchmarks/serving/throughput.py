@@ -18,8 +18,8 @@ from benchmarks.serving.workload import (
     as_tensor,
     random_rows,
 )
-from milliner_models.arrays import Array
-from milliner_models.model import model_of
+from milliner_models.runtimes.described import model_of
+from milliner_models.spec.arrays import Array
 
 PREDICT = f"/v1/models/{NAME}:predict"
 INFER = f"/v2/models/{NAME}/infer"

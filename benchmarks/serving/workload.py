@@ -8,15 +8,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from milliner_models.arrays import Array
-from milliner_models.description import Description
-from milliner_models.publishing import publish
-from milliner_models.schema import Classification, Column, TableInput
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Classification, Column, TableInput
 from milliner_models.steps.trees import Trees
 from milliner_models.store import Store
-from milliner_service.keys import SCOPES, create_key
-from milliner_training.learning import Context, Examples
-from milliner_training.trees.boosting import Boosting
+from milliner_models.store.publishing import publish
+from milliner_service.core.keys import SCOPES, create_key
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context
+from milliner_training.learners.trees.boosting import Boosting
 
 NAME = "trees"
 NAMES = [f"x{index}" for index in range(30)]

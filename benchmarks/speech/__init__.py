@@ -18,10 +18,10 @@ import numpy as np
 from benchmarks.harness import DATA, print_table
 from benchmarks.speech import servers
 from benchmarks.speech.servers import Caller
-from milliner_models.machine import usable_cores
-from milliner_models.media.audio import decode_audio
-from milliner_models.speech.evaluation import read_transcripts, word_errors
-from milliner_models.speech.settings import SAMPLE_RATE
+from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.speech.evaluation import read_transcripts, word_errors
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE
+from milliner_models.system.cores import usable_cores
 
 PARTS = ("clean", "room-tone", "tables")
 RUNNERS = ("moonshine-onnx-int8", "moonshine-onnx-float", "sherpa-onnx")

@@ -40,11 +40,12 @@ _CALLS = ("fit", "1 row", "100 rows", "all rows")
 _ESTIMATOR_TABLES = ["penguins", "1000x10x0", "adult"]
 _FIRST_FIT = """
 import sys, numpy as np
-from milliner_training import kinds, learning, scoring
+from milliner_training.core import learner, metrics, registry
+from milliner_training.core.examples import Examples
 X = np.random.default_rng(0).random((100, 4), np.float32)
-examples = learning.Examples(X, (X[:, 0] > 0.5).astype(np.int32), "classification", 2)
-learner = kinds.make_learner(sys.argv[1], {"n_estimators": 10})
-scoring.scores_of(learner.fit(examples, learning.Context()).predictor, X)
+examples = Examples(X, (X[:, 0] > 0.5).astype(np.int32), "classification", 2)
+model = registry.make_learner(sys.argv[1], {"n_estimators": 10})
+metrics.scores_of(model.fit(examples, learner.Context()).predictor, X)
 """
 
 Result = dict[str, float]

@@ -36,9 +36,10 @@ Predict = Callable[[Any], Any]
 
 
 def milliner(job: Job) -> Predict:
-    from milliner_training.kinds import make_learner
-    from milliner_training.learning import Context, Examples
-    from milliner_training.scoring import scores_of
+    from milliner_training.core.examples import Examples
+    from milliner_training.core.learner import Context
+    from milliner_training.core.metrics import scores_of
+    from milliner_training.core.registry import make_learner
 
     settings: dict[str, dict[str, object]] = {
         "boosting": {

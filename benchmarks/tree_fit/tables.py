@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import DATA
-from milliner_models.arrays import Array
+from milliner_models.spec.arrays import Array
 
 _MOST_TEST_ROWS = 50_000
 

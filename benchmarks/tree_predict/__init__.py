@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.harness import ROOT, environment, peer_python, print_table
 from benchmarks.tree_predict.cases import CASES, SIZES, seconds_per_call
-from milliner_models.engines import native_engine
+from milliner_models.engines.engine import native_engine
 from milliner_models.importers.xgboost import read_xgboost
 from milliner_models.steps.trees import Trees
 

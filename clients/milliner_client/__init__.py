@@ -3,6 +3,6 @@
 from milliner_client.client import Client
 from milliner_client.errors import ClientError, ServerError, ServerUnreachable
 from milliner_client.metadata import ModelInfo
-from milliner_models.predictions import Predictions
+from milliner_models.spec.predictions import Predictions
 
 __all__ = ["Client", "ClientError", "ModelInfo", "Predictions", "ServerError", "ServerUnreachable"]

@@ -21,9 +21,9 @@ from milliner_client.bodies import (
 from milliner_client.errors import ServerError
 from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
-from milliner_models.inputs import is_frame
-from milliner_models.predictions import Predictions
-from milliner_models.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
+from milliner_models.inputs.forms import is_frame
+from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
 
 # A request this small is sent without first asking for the server's limits.
 _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)

@@ -7,7 +7,14 @@ import orjson
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs import file_content, is_array, is_file, is_frame, is_pandas, plain_cell
+from milliner_models.inputs.forms import (
+    file_content,
+    is_array,
+    is_file,
+    is_frame,
+    is_pandas,
+    plain_cell,
+)
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 

@@ -11,10 +11,10 @@ from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
 from milliner_client.transport import Transport
 from milliner_models.errors import InvalidInput, NotFound
-from milliner_models.inputs import as_examples, file_content, is_array, is_columns
-from milliner_models.names import check_name
-from milliner_models.predictions import Predictions
-from milliner_models.schema import TableInput
+from milliner_models.inputs.forms import as_examples, file_content, is_array, is_columns
+from milliner_models.spec.names import check_name
+from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.schema import TableInput
 
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
 _OUT_OF_REACH = {502, 503, 504}

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, json, structs
 
 from milliner_models.errors import DamagedModel
-from milliner_models.files import written_whole
-from milliner_models.predictions import Predictions
+from milliner_models.spec.predictions import Predictions
+from milliner_models.system.atomic_write import written_whole
 
 if TYPE_CHECKING:
-    from milliner_models.local import LocalModel
+    from milliner_models.runtimes.local import LocalModel
 
 
 class Receipt(Struct, frozen=True):
@@ -52,7 +52,7 @@ class Copy:
         return self.path(receipt)
 
     def predict(self, examples: Any) -> Predictions | None:
-        from milliner_models.local import LocalModel
+        from milliner_models.runtimes.local import LocalModel
 
         if self._loaded is None:
             if (receipt := self.intact()) is None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from milliner_models.arrays import Array
-from milliner_models.inputs import is_frame, is_pandas, plain_cell
-from milliner_models.matching import as_category
+from milliner_models.columns.matching import as_category
+from milliner_models.inputs.forms import is_frame, is_pandas, plain_cell
+from milliner_models.spec.arrays import Array
 
 # Texts are joined by the room for their lengths, which are then filled in all at once.
 _NO_LENGTH = "\0\0\0\0"

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from milliner_client.bodies import Limits
 from milliner_client.transport import Transport, decoded
-from milliner_models.names import check_name
-from milliner_models.schema import AnyInput, AnyOutput
+from milliner_models.spec.names import check_name
+from milliner_models.spec.schema import AnyInput, AnyOutput
 
 
 class _File(Struct, frozen=True):

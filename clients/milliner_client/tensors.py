@@ -10,11 +10,11 @@ from msgspec import Struct
 from milliner_client.bodies import Body, Limits, as_json, file_body, json_body, names_of
 from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
-from milliner_models.collector import collector_paused
-from milliner_models.inputs import file_content, is_frame
-from milliner_models.predictions import Notice, Predictions
-from milliner_models.schema import AnyOutput, Classification, Column, Features, Multilabel
-from milliner_models.tensors import BLOCKS
+from milliner_models.inputs.forms import file_content, is_frame
+from milliner_models.spec.predictions import Notice, Predictions
+from milliner_models.spec.schema import AnyOutput, Classification, Column, Features, Multilabel
+from milliner_models.spec.tensors import BLOCKS
+from milliner_models.system.garbage_collection import collector_paused
 
 # Every server's limit, and a size past which a request's own cost counts for nothing.
 _MOST_FILES, _ENOUGH_BYTES = 64, 4 << 20

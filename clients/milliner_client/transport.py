@@ -14,8 +14,8 @@ from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3.exceptions import HTTPError, InvalidHeader, SSLError
 
 from milliner_client.errors import ServerError, ServerUnreachable
-from milliner_models.collector import collector_paused
 from milliner_models.errors import InvalidInput
+from milliner_models.system.garbage_collection import collector_paused
 
 T = TypeVar("T")
 

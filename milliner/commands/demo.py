@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner.examples import add_examples
+    from milliner.demo.models import add_examples
     from milliner_models.store import Store
-    from milliner_service.server import serve
+    from milliner_service.process.server import serve
     from milliner_service.settings import Settings
 
     _check_free(arguments.port)

@@ -19,8 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner_models.files import written_whole
     from milliner_models.store import Store
+    from milliner_models.system.atomic_write import written_whole
 
     format = arguments.format or arguments.output.suffix.removeprefix(".").lower()
     if format not in _FORMATS:
@@ -28,8 +28,8 @@ def run(arguments: Namespace) -> Result:
     store = Store(arguments.store)
     manifest = store.manifest(arguments.name, arguments.version)
     if format == "txt":
-        from milliner_models.drawing import draw_tree
-        from milliner_models.model import load_description
+        from milliner_models.runtimes.described import load_description
+        from milliner_models.steps.tree_text import draw_tree
 
         content = f"{draw_tree(load_description(store, manifest))}\n".encode()
     else:

@@ -5,7 +5,7 @@ from milliner.commands import Result, aligned, say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from milliner_service.keys import Key
+    from milliner_service.core.keys import Key
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Result:
     from milliner_models.store import Store
-    from milliner_service import keys
+    from milliner_service.core import keys
 
     store, name, rights = Store(arguments.store), arguments.name, _rights(arguments)
     if arguments.action == "list":

@@ -43,7 +43,7 @@ def _described(store: "Store", name: str) -> dict[str, Any]:
 
 
 def _version(store: "Store", name: str, number: int, labels: "Labels") -> dict[str, Any]:
-    from milliner_models.schema import tag_of
+    from milliner_models.spec.schema import tag_of
 
     marks = [label for label, version in labels.labels.items() if version == number] + [
         f"{canary.percent:g}% of {label}"

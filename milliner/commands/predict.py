@@ -10,8 +10,8 @@ from milliner.commands import Result, add_model_arguments, printable, say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from milliner.predicting import Predicting
-    from milliner.predictors import Predictor
+    from milliner.batch_predict.run import Predicting
+    from milliner.batch_predict.sources import Predictor
 
 _OTHER_FORMATS = (".gz", ".zip", ".tsv", ".xls", ".xlsx", ".parquet", ".json", ".jsonl")
 
@@ -30,9 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner.predicting import Predicting
-    from milliner_models.files import written_whole
-    from milliner_models.tables.table import counted
+    from milliner.batch_predict.run import Predicting
+    from milliner_models.columns.table import counted
+    from milliner_models.system.atomic_write import written_whole
 
     output = None if arguments.output == Path("-") else arguments.output
     if output:
@@ -73,7 +73,7 @@ def _check_output(output: Path, data: Path) -> None:
 
 
 def _predictor(arguments: Namespace) -> "Predictor":
-    from milliner.predictors import ServedPredictor, StoredPredictor
+    from milliner.batch_predict.sources import ServedPredictor, StoredPredictor
 
     if arguments.url:
         key = arguments.api_key or os.environ.get("MILLINER_API_KEY")
@@ -82,8 +82,8 @@ def _predictor(arguments: Namespace) -> "Predictor":
 
 
 def _csv(job: "Predicting") -> Iterator[bytes]:
-    from milliner.answers import answer_columns
-    from milliner.spreadsheets import csv_bytes
+    from milliner.batch_predict.answers import answer_columns
+    from milliner.batch_predict.safe_csv import csv_bytes
 
     for number, (carried, answered) in enumerate(job):
         answers = answer_columns(answered, job.predictor.output)
@@ -94,7 +94,7 @@ def _csv(job: "Predicting") -> Iterator[bytes]:
 
 def _answers(job: "Predicting") -> dict[str, object]:
     """In the form of a server's reply, with the carried columns."""
-    from milliner.answers import as_reply
+    from milliner.batch_predict.answers import as_reply
 
     pieces = list(job)
     answers = as_reply([piece.answers for piece in pieces], job.predictor.output)

@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Result:
     from milliner_models.store import Store
-    from milliner_training.jobs import run_job
+    from milliner_training.pipeline.jobs import run_job
 
     outcomes = run_job(arguments.job, Store(arguments.store), say, arguments.scheduler)
     lines = [[o.name, str(o.version or "-"), o.status, "; ".join(o.reasons)] for o in outcomes]

@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner_service.server import serve
+    from milliner_service.process.server import serve
 
     def announce(url: str) -> None:
         say(f"Serving on {url}")

@@ -59,9 +59,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Result:
     started = time.monotonic()
     from milliner_models.store import Store
-    from milliner_training.options import Options, make_options
-    from milliner_training.pipeline import train
-    from milliner_training.planning import preview
+    from milliner_training.core.options import Options, make_options
+    from milliner_training.pipeline.planning import preview
+    from milliner_training.pipeline.train import train
 
     given = {
         key: value for key, value in vars(arguments).items() if key in Options.__struct_fields__

@@ -8,7 +8,7 @@ from milliner.commands import Result, say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from milliner_models.predictions import Predictions
+    from milliner_models.spec.predictions import Predictions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner_models.media.audio import MAX_BYTES
+    from milliner_models.inputs.media.audio import MAX_BYTES
 
     with sys.stdin.buffer if arguments.clip == "-" else Path(arguments.clip).open("rb") as file:
         clip = file.read(MAX_BYTES + 1)
@@ -34,10 +34,10 @@ def run(arguments: Namespace) -> Result:
 
 
 def _stored(arguments: Namespace, clip: bytes) -> "Predictions":
-    from milliner_models.machine import usable_cores
-    from milliner_models.speech import load_speech
-    from milliner_models.speech.default import default_speech_model
+    from milliner_models.runtimes.speech import load_speech
+    from milliner_models.runtimes.speech.default import default_speech_model
     from milliner_models.store import Store
+    from milliner_models.system.cores import usable_cores
 
     store = Store(arguments.store)
     name = arguments.name or default_speech_model(
@@ -49,8 +49,8 @@ def _stored(arguments: Namespace, clip: bytes) -> "Predictions":
 
 def _served(arguments: Namespace, clip: bytes) -> "Predictions":
     from milliner_client import Client
-    from milliner_models.schema import SpeechInput
-    from milliner_models.speech.default import default_speech_model
+    from milliner_models.runtimes.speech.default import default_speech_model
+    from milliner_models.spec.schema import SpeechInput
 
     with Client(arguments.url, arguments.api_key or os.environ.get("MILLINER_API_KEY")) as client:
         name = arguments.name or default_speech_model(

@@ -16,16 +16,16 @@ import msgspec
 import numpy as np
 import pytest
 
-from milliner_models.agreement import made_up_examples, probes
-from milliner_models.arrays import decode_array, encode_array
-from milliner_models.description import Description
-from milliner_models.engines import native_engine
+from milliner_models.engines.agreement import made_up_examples, probes
+from milliner_models.engines.engine import native_engine
 from milliner_models.errors import MillinerError
-from milliner_models.schema import Column, TableInput
-from milliner_service.decoding.scanner import Scanner
-from milliner_service.inference.replies import encode
-from milliner_service.inference.requests import decode
-from milliner_service.inference.table import TensorReader
+from milliner_models.spec.arrays import decode_array, encode_array
+from milliner_models.spec.schema import Column, TableInput
+from milliner_models.steps.registry import read_description
+from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.v2.replies import encode
+from milliner_service.codecs.v2.requests import decode
+from milliner_service.codecs.v2.table import TensorReader
 from tests.support.stored import EXPECTED
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -96,7 +96,7 @@ def test_a_damaged_model_is_refused_or_runs():
                 break
         text = json.dumps(tree).encode()
         with contextlib.suppress(MillinerError):
-            model = Description.from_json(scratched(text, dice) if dice.random() < 0.05 else text)
+            model = read_description(scratched(text, dice) if dice.random() < 0.05 else text)
             if np.prod(model.input.shape) < 100_000:
                 rows = probes(model, made_up_examples(model))[
                     :: 11 if model.input.shape[0] < 50 else 2

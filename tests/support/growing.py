@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from milliner_models.steps.trees import LEAF, Trees
-from milliner_training.kinds import make_learner
-from milliner_training.learning import Context
-from milliner_training.scoring import scores_of
+from milliner_training.core.learner import Context
+from milliner_training.core.metrics import scores_of
+from milliner_training.core.registry import make_learner
 from tests.support.made_up import examples_of
 
 # Brown cap, tapering stalk, solitary -> edible.

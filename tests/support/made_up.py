@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from milliner_training.learning import Examples
+from milliner_training.core.examples import Examples
 from tests.support.commands import succeed
 
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from milliner_models.description import Description
-from milliner_models.schema import Regression
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Regression
 from milliner_models.steps.trees import LEAF, Leaves, Trees
 from milliner_models.store.rollout import release
 from tests.support.trees import table_of

@@ -9,9 +9,9 @@ from filelock import FileLock
 from milliner_models.errors import NotFound
 from milliner_models.importers.importing import import_model
 from milliner_models.importers.source import Unreachable
-from milliner_models.media.audio import decode_audio
-from milliner_models.speech import load_speech
-from milliner_models.speech.evaluation import read_transcripts, word_errors
+from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.speech import load_speech
+from milliner_models.runtimes.speech.evaluation import read_transcripts, word_errors
 from milliner_models.store import Store
 from tests.support.needs import shared_data, unavailable
 

@@ -14,22 +14,22 @@ import numpy as np
 import pandas as pd
 
 import milliner
-from milliner_models.agreement import made_up_examples, probes
-from milliner_models.arrays import decode_array, encode_array
-from milliner_models.description import Description
-from milliner_models.model import load_description, model_of
-from milliner_models.publishing import publish
+from milliner_models.engines.agreement import made_up_examples, probes
+from milliner_models.runtimes.described import load_description, model_of
+from milliner_models.spec.arrays import decode_array, encode_array
+from milliner_models.spec.description import Description
 from milliner_models.store import Store
-from milliner_training.ensembles.per_label import PerLabel
-from milliner_training.features.blocks import Pair
-from milliner_training.features.crosses import Axis
-from milliner_training.features.featured import Featured, Recipe, dates_of
-from milliner_training.features.target import LogTarget
-from milliner_training.kinds import make_learner
-from milliner_training.learning import Context
-from milliner_training.options import Options
-from milliner_training.planning import plan
-from milliner_training.tabular import load_table
+from milliner_models.store.publishing import publish
+from milliner_training.core.learner import Context
+from milliner_training.core.options import Options
+from milliner_training.core.registry import make_learner
+from milliner_training.data.tables import load_table
+from milliner_training.learners.ensembles.per_label import PerLabel
+from milliner_training.learners.features.blocks import Pair
+from milliner_training.learners.features.crosses import Axis
+from milliner_training.learners.features.featured import Featured, Recipe, dates_of
+from milliner_training.learners.features.log_target import LogTarget
+from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
 from tests.support.needs import PENGUINS, ROOT
 from tests.support.pictures import write_stripes

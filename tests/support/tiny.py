@@ -1,6 +1,6 @@
 """Store versions that cost nothing to make: the store does not look inside their files."""
 
-from milliner_models.schema import Classification, Column, TableInput
+from milliner_models.spec.schema import Classification, Column, TableInput
 from milliner_models.store.rollout import release
 
 SIZE = Column("size", "number")

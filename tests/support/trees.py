@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from milliner_models.description import Description
-from milliner_models.schema import Column, Features, TableInput
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Column, Features, TableInput
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 
 # Few enough that rows often land exactly on a threshold.

@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 from onnx import compose, helper
 
-from milliner_models.description import Description
+from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.engines.onnx.splicing import dtype_of, read_model, splice
 from milliner_models.errors import DamagedModel, InvalidInput
-from milliner_models.graph import Graph, Value
 from milliner_models.importers.resnet import resnet_features
 from milliner_models.importers.source import ModelSource
-from milliner_models.schema import Features, ImageInput
-from milliner_models.sessions import open_session
-from milliner_models.splicing import dtype_of, read_model, splice
+from milliner_models.spec.description import Description
+from milliner_models.spec.onnx_graph import Graph, Value
+from milliner_models.spec.schema import Features, ImageInput
 from milliner_models.steps.backbone import Backbone
 
 Pixels: TypeAlias = Literal["imagenet", "0..1", "-1..1", "0..255"]

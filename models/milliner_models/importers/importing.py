@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from milliner_models.agreement import made_up_examples
-from milliner_models.description import Description
+from milliner_models.engines.agreement import made_up_examples
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.importers.source import HUB_PREFIX, ModelSource
-from milliner_models.names import check_name
-from milliner_models.publishing import add_description
+from milliner_models.spec.description import Description
+from milliner_models.spec.names import check_name
+from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
+from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_models.store.store import MAX_FILE_BYTES
 
@@ -43,14 +44,15 @@ def import_model(
 def _import_pretrained(
     store: Store, name: str, source: ModelSource, origin: Mapping[str, Any]
 ) -> Manifest:
-    from milliner_models.importers import backbone, speech
+    from milliner_models.importers import backbone
+    from milliner_models.importers.speech.importing import import_speech, is_speech_model
 
     try:
         config = msgspec.json.decode(source.path("config.json").read_bytes(), type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise InvalidInput(f"config.json of {source.location} is not valid: {error}.") from error
-    if speech.is_speech_model(config):
-        return speech.import_speech(store, name, source, origin=origin)
+    if is_speech_model(config):
+        return import_speech(store, name, source, origin=origin)
     if backbone.is_backbone(config):
         return _add(store, name, backbone.read_backbone(source), origin)
     kind = config.get("model_type") or config.get("architecture") or "unknown"
@@ -82,7 +84,7 @@ def _import_file(store: Store, name: str, path: Path, origin: Mapping[str, Any])
 
 def _read_json(text: bytes) -> Description:
     if re.match(rb'\s*\{\s*"format"\s*:', text):
-        return Description.from_json(text)
+        return read_description(text)
     from milliner_models.importers.xgboost import read_xgboost
 
     return read_xgboost(text)

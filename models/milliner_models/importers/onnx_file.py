@@ -6,12 +6,12 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.engines.onnx.splicing import parse_model
 from milliner_models.errors import InvalidInput, require
-from milliner_models.schema import Tensor, TensorOutputs, Tensors
-from milliner_models.sessions import open_session
-from milliner_models.splicing import parse_model
+from milliner_models.spec.schema import Tensor, TensorOutputs, Tensors
+from milliner_models.spec.tensors import DATATYPES
 from milliner_models.store import Manifest, Store
-from milliner_models.tensors import DATATYPES
 
 
 def import_onnx(store: Store, name: str, content: bytes, origin: Mapping[str, Any]) -> Manifest:

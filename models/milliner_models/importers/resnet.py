@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from milliner_models.arrays import Array
-from milliner_models.graph import Graph, Value
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.onnx_graph import Graph, Value
 
 _EPSILON = 1e-5
 

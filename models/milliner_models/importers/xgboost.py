@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from milliner_models.arrays import Array
-from milliner_models.description import Description
+from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.schema import (
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import (
     Classification,
     Column,
     Multilabel,
@@ -18,12 +19,11 @@ from milliner_models.schema import (
     Regression,
     TableInput,
 )
+from milliner_models.spec.step import Step
 from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
-from milliner_models.steps.base import Step
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.rescaling import Exponential
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
-from milliner_models.trees.joining import join_trees
 
 MOST_FEATURES = 1_000_000
 MOST_OUTPUTS = 100_000

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 # Past this a sigmoid is 0 or 1 to any precision that matters, and exp still fits a float32.
 _LARGEST_LOGIT = 80.0
@@ -70,7 +70,7 @@ class Logistic(StoredStep, frozen=True, tag="logistic"):
         return (2,)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.links import logistic
+        from milliner_models.engines.native.links import logistic
 
         return logistic
 
@@ -84,7 +84,7 @@ class Softmax(StoredStep, frozen=True, tag="softmax"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.links import softmax
+        from milliner_models.engines.native.links import softmax
 
         return softmax
 

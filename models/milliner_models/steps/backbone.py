@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
+from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
-from milliner_models.sessions import open_session
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 _PIXELS_AT_ONCE = 8 * 224 * 224
 
@@ -43,7 +43,7 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
         return (sum(self.features),)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.graph import Graph
+        from milliner_models.spec.onnx_graph import Graph
 
         graph = Graph()
         pictures = graph.input("image", np.uint8, [None] * 4)
@@ -66,7 +66,7 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
         return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
-        from milliner_models.splicing import read_model, splice
+        from milliner_models.engines.onnx.splicing import read_model, splice
 
         planes = graph.op("Transpose", graph.cast(x, np.float32), perm=[0, 3, 1, 2])
         # Resize's own `axes` breaks onnxruntime's optimiser.

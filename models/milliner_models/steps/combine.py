@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, Step, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, Step, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 
 class Chain(StoredStep, frozen=True, tag="chain"):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, Step, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, Step, StoredStep
 from milliner_models.steps.trees import MOST_CATEGORIES
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 
 class Ramps(Struct, frozen=True, forbid_unknown_fields=True):
@@ -101,12 +101,12 @@ class Expand(StoredStep, frozen=True, tag="expand"):
         return (self.width,)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.expansion import compile_expansion
+        from milliner_models.engines.native.expansion import compile_expansion
 
         return compile_expansion(self)
 
     def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
-        from milliner_models.native.network import compile_network
+        from milliner_models.engines.native.network import compile_network
 
         return compile_network(self, later, threads)
 

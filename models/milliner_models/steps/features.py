@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
+from milliner_models.engines.native.dates import calendar_parts
 from milliner_models.errors import require
-from milliner_models.native.dates import calendar_parts
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 Operation: TypeAlias = Literal["ratio", "difference", "sum", "product"]
 
@@ -66,7 +66,7 @@ class Clip(StoredStep, frozen=True, tag="clip"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, clip
+        from milliner_models.engines.native.features import bound, clip
 
         return bound(clip, len(self.lows), self.lows, self.highs)
 
@@ -86,7 +86,7 @@ class Calendar(StoredStep, frozen=True, tag="calendar"):
         return (len(CALENDAR_PARTS) * len(self.columns),)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, calendar
+        from milliner_models.engines.native.features import bound, calendar
 
         width = len(CALENDAR_PARTS) * len(self.columns)
         return bound(calendar, width, self.columns, self.offsets, _FURTHEST_DAY)
@@ -112,7 +112,7 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
         return self.left.shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, pairs
+        from milliner_models.engines.native.features import bound, pairs
 
         operation = [*OPERATIONS].index(self.operation)
         return bound(pairs, len(self.left), self.left, self.right, operation, _LARGEST_FEATURE)
@@ -145,7 +145,7 @@ class Polynomial(StoredStep, frozen=True, tag="polynomial"):
         return (len(self.terms),)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, polynomial
+        from milliner_models.engines.native.features import bound, polynomial
 
         parts = self.columns, self.centres, self.scales, self.terms
         return bound(polynomial, len(self.terms), *parts, _LARGEST_FACTOR)

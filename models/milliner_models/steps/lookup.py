@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct, structs
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 from milliner_models.steps.features import (
     check_columns,
     check_numbers,
@@ -18,7 +18,7 @@ from milliner_models.steps.features import (
 )
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 # Keys are added up in float64, which counts exactly this far.
 _MOST_KEYS = 2.0**53
@@ -33,7 +33,7 @@ class Axes(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     sizes: Array
 
     def cells(self, x: Array) -> Array:
-        from milliner_models.native.features import bound, cells
+        from milliner_models.engines.native.features import bound, cells
 
         run = bound(cells, len(self.columns), self.lows, self.scales, self.sizes)
         return run(x.take(self.columns, axis=1))
@@ -75,7 +75,7 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
         return (grids * values.shape[1],)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, look_up
+        from milliner_models.engines.native.features import bound, look_up
 
         width = len(self.starts) * self.values.shape[1]
         grids = self.strides, self.starts, self.keys, self.values

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 
 class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
@@ -29,7 +29,7 @@ class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
         return (1,)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.native.features import bound, weighted_median
+        from milliner_models.engines.native.features import bound, weighted_median
 
         return bound(weighted_median, 1, self.weights, self._half())
 

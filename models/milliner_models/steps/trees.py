@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct, field
 
-from milliner_models.arrays import Array, Shape
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 LEAF = -1
 # Engines hold a category's code in a float32, which counts exactly this far.
@@ -88,18 +88,18 @@ class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
     counts: Array | None = None
 
     def check(self, shape: Shape) -> Shape:
-        from milliner_models.trees.checks import check_trees
+        from milliner_models.engines.native.trees.checks import check_trees
 
         check_trees(self, shape)
         return self.base.shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.trees.predictor import compile_trees
+        from milliner_models.engines.native.trees.predictor import compile_trees
 
         return compile_trees(self, threads)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
-        from milliner_models.trees.exporting import trees_to_onnx
+        from milliner_models.engines.onnx.trees import trees_to_onnx
 
         return trees_to_onnx(self, graph, x)
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from milliner_models.arrays import Array, Shape
 from milliner_models.errors import require
-from milliner_models.steps.base import Kernel, StoredStep
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Kernel, StoredStep
 
 if TYPE_CHECKING:
-    from milliner_models.graph import Graph, Value
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 
 class Vote(StoredStep, frozen=True, tag="vote"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from milliner_models.errors import listed
-from milliner_models.schema import (
+from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
     Classification,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from milliner_models.errors import StoreUnavailable
-from milliner_models.files import written_whole
+from milliner_models.system.atomic_write import written_whole
 
 
 class Folder:

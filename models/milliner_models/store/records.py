@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from milliner_models.engines import EngineName
-from milliner_models.schema import AnyInput, AnyOutput
+from milliner_models.engines.engine import EngineName
+from milliner_models.spec.schema import AnyInput, AnyOutput
 
 FORMAT = 1
 LIVE = "live"

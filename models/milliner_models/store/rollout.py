@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound, Refused
-from milliner_models.names import check_name
+from milliner_models.spec.names import check_name
 from milliner_models.store.compatibility import breaking_changes
 from milliner_models.store.records import LIVE, Canary, Labels, Manifest
 from milliner_models.store.store import Store

@@ -11,8 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from milliner_models.description import decode_versioned
-from milliner_models.engines import EngineName
+from milliner_models.engines.engine import EngineName
 from milliner_models.errors import (
     DamagedModel,
     NotFound,
@@ -21,8 +20,9 @@ from milliner_models.errors import (
     TooLarge,
     suggestion,
 )
-from milliner_models.names import NAME, check_name
-from milliner_models.schema import AnyInput, AnyOutput
+from milliner_models.spec.names import NAME, check_name
+from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store.backend import open_backend
 from milliner_models.store.mirror import Mirror
 from milliner_models.store.records import FORMAT, LIVE, File, Labels, Manifest

@@ -15,20 +15,21 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from milliner_models.arrays import Array
-from milliner_models.batch import Outputs
-from milliner_models.description import Description
-from milliner_models.engines import Engine, native_engine
+from milliner_models.engines.engine import Engine, native_engine
 from milliner_models.errors import InvalidInput
-from milliner_models.files import written_whole
-from milliner_models.machine import usable_cores
-from milliner_models.schema import Classification, Regression, TableInput, Target
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Classification, Regression, TableInput, Target
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published
+from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.cores import usable_cores
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.registry import make_learner
 from milliner_training.estimators.rows import RowReader, has_names, learn_rows
-from milliner_training.kinds import make_learner
-from milliner_training.learning import Context, Examples, Fitted, Learner
-from milliner_training.trees.bootstrap import content_order
+from milliner_training.learners.trees.bootstrap import content_order
 
 ClassWeight: TypeAlias = str | dict[Any, float] | None
 
@@ -88,7 +89,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write an `.onnx` or a `.json` file, once both engines have been seen to agree."""
-        from milliner_models.publishing import checked_files
+        from milliner_models.store.publishing import checked_files
 
         check_is_fitted(self)
         path = Path(path)
@@ -102,7 +103,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, name: str, store: str | os.PathLike[str] | None = None, *, promote: bool = True
     ) -> Published:
         """Add the model to a store as a new version of `name`, for `milliner serve` to serve."""
-        from milliner_models.publishing import publish
+        from milliner_models.store.publishing import publish
 
         check_is_fitted(self)
         origin = {"model": self._kind, "estimator": repr(self), "details": self.details_}

@@ -10,8 +10,10 @@ from msgspec import structs
 from sklearn.model_selection import check_cv
 
 from milliner_models.errors import InvalidInput
-from milliner_training.ensembles.members import learner_of
-from milliner_training.ensembles.stacking import Stacking
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.registry import make_learner
+from milliner_training.core.splits import folds
 from milliner_training.estimators.base import (
     Classifier,
     Estimator,
@@ -19,9 +21,8 @@ from milliner_training.estimators.base import (
     in_one_order,
     parameters,
 )
-from milliner_training.kinds import make_learner
-from milliner_training.learning import Context, Examples, Fitted, Learner
-from milliner_training.splits import folds
+from milliner_training.learners.ensembles.members import learner_of
+from milliner_training.learners.ensembles.stacking import Stacking
 
 _WHOLE_TREE = "tree,min_samples_leaf=1,smoothing=0"
 

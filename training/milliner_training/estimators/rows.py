@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from milliner_models.arrays import Array
-from milliner_models.inputs import is_frame
-from milliner_models.schema import Column, TableInput
+from milliner_models.inputs.forms import is_frame
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column, TableInput
 
 if TYPE_CHECKING:
-    from milliner_models.rows import RowDecoder
-    from milliner_models.tables.encoding import Encoder
+    from milliner_models.inputs.encoder import Encoder
+    from milliner_models.inputs.rows import RowDecoder
 
 _FLOATS = (np.float64, np.float32)
 _SAMPLED_ROWS = 2000
@@ -29,7 +29,7 @@ def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
     """Sets `n_features_in_` and `feature_names_in_`."""
     X = _collected(X)
     if is_frame(X) or _has_text(X):
-        from milliner_training.tabular import infer_input
+        from milliner_training.data.tables import infer_input
 
         table, rows = infer_input(X)
         validate_data(estimator, X if is_frame(X) else rows, skip_check_array=True)
@@ -83,13 +83,13 @@ class RowReader:
 
     @cached_property
     def _decoder(self) -> "RowDecoder":
-        from milliner_models.rows import RowDecoder
+        from milliner_models.inputs.rows import RowDecoder
 
         return RowDecoder(self._table)
 
     @cached_property
     def _encoder(self) -> "Encoder":
-        from milliner_models.tables.encoding import Encoder
+        from milliner_models.inputs.encoder import Encoder
 
         return Encoder(self._table, refuse_huge=True)
 
@@ -126,7 +126,7 @@ def _offsets(numbers: Array) -> Array:
     is_large = (np.abs(exact) >= _WHOLE_IN_FLOAT32).any(axis=1)
     doubtful = (kinds > kept * np.where(is_large, 1, 1.05)) & ~np.isinf(rounded).any(axis=1)
     if doubtful.any():
-        from milliner_training.tabular import infer_input
+        from milliner_training.data.tables import infer_input
 
         table, _ = infer_input(sample[:, doubtful])
         offsets[doubtful] = [column.offset for column in table.columns]
@@ -142,7 +142,7 @@ def _as_float32(numbers: Array, offsets: Array | None) -> Array:
 
 def _finite(rows: Array, table: TableInput) -> Array:
     if np.count_nonzero(huge := np.isinf(rows)):
-        from milliner_models.tables.values import huge_value
+        from milliner_models.columns.values import huge_value
 
         row, place = divmod(int(huge.argmax()), rows.shape[1])
         raise huge_value(table.columns[place].name, row)

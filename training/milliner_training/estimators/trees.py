@@ -13,7 +13,7 @@ from milliner_training.estimators.base import (
     Regressor,
     parameters,
 )
-from milliner_training.trees.binning import LAST_BIN
+from milliner_training.learners.trees.binning import LAST_BIN
 
 
 @parameters
@@ -41,7 +41,7 @@ class _DecisionTree(_Grown):
 
     def draw(self, max_depth: int | None = None) -> str:
         """The fitted tree as text, with the names of its columns and categories."""
-        from milliner_models.drawing import draw_tree
+        from milliner_models.steps.tree_text import draw_tree
 
         check_is_fitted(self)
         return draw_tree(self.description_, max_depth)

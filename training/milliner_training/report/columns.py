@@ -5,12 +5,12 @@ import time
 import numpy as np
 from msgspec import Struct
 
-from milliner_models.arrays import Array
-from milliner_models.schema import TableInput
-from milliner_training.learning import Examples
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import TableInput
+from milliner_training.core.examples import Examples
+from milliner_training.core.metrics import cost
+from milliner_training.core.sampling import sample
 from milliner_training.report.facts import Trained
-from milliner_training.sampling import sample
-from milliner_training.scoring import cost
 
 _GIVEAWAY = 0.95
 _GIVEAWAY_VALUES = 1 << 19

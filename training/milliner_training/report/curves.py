@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_training.learning import Learner
-from milliner_training.report.knobs import knob_of
+from milliner_training.core.learner import Learner
+from milliner_training.core.wrappers import innermost
+from milliner_training.learners.search.outcome import Probe, Searched
+from milliner_training.report.hyperparameters import knob_of
 from milliner_training.report.refits import FEWEST_ROWS, Measured, Refits
-from milliner_training.search.outcome import Probe, Searched
-from milliner_training.wrappers import innermost
 
 # The time that the curves are planned to take: this share of the fit's, or at least so long.
 _SHARE_OF_FIT = 0.15

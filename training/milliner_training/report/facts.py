@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from milliner_models.arrays import Array
-from milliner_models.schema import TableInput
-from milliner_training.learning import Dataset, Examples, Fitted, Learner
-from milliner_training.options import Options
-from milliner_training.scoring import Scores, row_losses
-from milliner_training.splits import Split
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import TableInput
+from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.learner import Fitted, Learner
+from milliner_training.core.metrics import Scores, row_losses
+from milliner_training.core.options import Options
+from milliner_training.core.splits import Split
 
 
 @dataclass(frozen=True, kw_only=True)

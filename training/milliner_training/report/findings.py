@@ -8,9 +8,11 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from milliner_models.arrays import Array
-from milliner_models.schema import Classification
-from milliner_training.learning import Context, Examples
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Classification
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context
+from milliner_training.core.metrics import cost, mean_with_interval, row_losses
 from milliner_training.report.columns import Share, giveaways, importances
 from milliner_training.report.curves import Curve, cost_curves
 from milliner_training.report.diagnosis import Costs, Verdict, diagnose, explain, headline
@@ -19,7 +21,6 @@ from milliner_training.report.refits import Refits, training_cost
 from milliner_training.report.remedies import Remedy, remedies
 from milliner_training.report.thresholds import Tradeoff, tradeoff
 from milliner_training.report.wording import label, number
-from milliner_training.scoring import cost, mean_with_interval, row_losses
 
 # The log loss of someone who gives the right answer 95% of their confidence.
 _PERSON_COST = 0.05

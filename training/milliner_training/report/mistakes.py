@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milliner_models.arrays import Array
-from milliner_models.engines import decide
-from milliner_models.schema import AudioInput, Column, ImageInput, Multilabel, Regression, Target
+from milliner_models.engines.engine import decide
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import (
+    AudioInput,
+    Column,
+    ImageInput,
+    Multilabel,
+    Regression,
+    Target,
+)
 from milliner_training.report.facts import Trained
 from milliner_training.report.wording import label, number
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jinja2
 import numpy as np
 
-from milliner_models.schema import Classification, Multilabel, Regression, tag_of
+from milliner_models.spec.schema import Classification, Multilabel, Regression, tag_of
 from milliner_training.report import mistakes, plots
 from milliner_training.report.diagnosis import explain, headline
 from milliner_training.report.wording import label, number

@@ -9,7 +9,7 @@ import leather
 import numpy as np
 from markupsafe import Markup
 
-from milliner_models.arrays import Array
+from milliner_models.spec.arrays import Array
 from milliner_training.report.curves import Curve
 from milliner_training.report.thresholds import Tradeoff
 

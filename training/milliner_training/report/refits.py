@@ -9,18 +9,19 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from milliner_models.arrays import Array
 from milliner_models.errors import InvalidInput
-from milliner_models.machine import map_in_threads
-from milliner_models.steps.base import Step
-from milliner_training.features import with_features
-from milliner_training.learning import Context, Examples, Learner
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
+from milliner_models.system.cores import map_in_threads
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Learner
+from milliner_training.core.metrics import cost, in_pieces, scores_of
+from milliner_training.core.sampling import sample, some_of
+from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
+from milliner_training.learners.ensembles.reference_model import boosted
+from milliner_training.learners.features import with_features
+from milliner_training.learners.search.outcome import Searched, Validation
 from milliner_training.report.facts import Trained
-from milliner_training.sampling import sample, some_of
-from milliner_training.scoring import cost, in_pieces, scores_of
-from milliner_training.scout import boosted
-from milliner_training.search.outcome import Searched, Validation
-from milliner_training.splits import ENOUGH_HELD_ROWS, Split, folds
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milliner_models.arrays import Array
-from milliner_models.schema import Classification, Target
-from milliner_training.learning import Examples
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Classification, Target
+from milliner_training.core.examples import Examples
 
 
 class Tradeoff(NamedTuple):

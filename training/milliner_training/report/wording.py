@@ -1,6 +1,6 @@
 """Numbers and labels as the terminal and the page show them."""
 
-from milliner_models.schema import Label
+from milliner_models.spec.schema import Label
 
 
 def number(value: float) -> str:

@@ -1,0 +1,1 @@
+"""`milliner predict`: a file or a folder -> a file of answers."""

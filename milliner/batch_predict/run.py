@@ -1,0 +1,169 @@
+"""A file or a folder -> a model's answers, a piece at a time."""
+
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, NamedTuple, NoReturn
+
+import polars as pl
+from tqdm import tqdm
+
+from milliner.batch_predict.answers import Answers
+from milliner.batch_predict.sources import Predictor
+from milliner_models.columns.table import Table, Wanted, counted
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs.encoder import Encoder, Tallies, Tally, wanted_by
+from milliner_models.inputs.files.empty_rows import EmptyRows
+from milliner_models.inputs.files.reader import opened, read_chunks
+from milliner_models.inputs.media.folders import media_files
+from milliner_models.inputs.names import pick_columns
+from milliner_models.inputs.tensors import instances
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.schema import AudioInput, ImageInput, TableInput, Tensors
+
+_PIECE_CELLS = 4_000_000
+# An imported model's answers pass through Python objects, which are large.
+_IMPORTED_WIDTH = 400
+_PIECE_FILES = 256
+_PIECE_BYTES = 32 << 20
+
+
+class Piece(NamedTuple):
+    """`carried` are the input's columns that go to the output."""
+
+    carried: list[pl.Series]
+    answers: Answers
+
+
+class Predicting:
+    """Iterate for the pieces, of which there is at least one. Then the counts are complete."""
+
+    def __init__(
+        self, predictor: Predictor, data: str, keep: Sequence[str], encoding: str | None
+    ) -> None:
+        self.predictor, self._data, self._keep, self._encoding = predictor, data, keep, encoding
+        self.rows = 0
+        self.warnings: list[Tally] = []
+        self.notes: list[str] = []
+
+    def __iter__(self) -> Iterator[Piece]:
+        input = self.predictor.input
+        if isinstance(input, TableInput):
+            return self._by_schema(input)
+        return self._by_tensors(input) if isinstance(input, Tensors) else self._files(input)
+
+    def _by_schema(self, input: TableInput) -> Iterator[Piece]:
+        encoder = Encoder(input)
+        tallies: Tallies = {}
+        wanted = wanted_by(input.columns, self._keep)
+        width = len(input.columns) + getattr(self.predictor.output, "width", 1)
+        for table in self._tables(wanted, encoder.empty_rows, width):
+            outputs = self.predictor.rows(encoder.encode(table, tallies).values)
+            yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
+        self.warnings = list(tallies.values())
+
+    def _by_tensors(self, input: Tensors) -> Iterator[Piece]:
+        wanted = Wanted([tensor.name for tensor in input.tensors])
+        for table in self._tables(wanted, "inner", _IMPORTED_WIDTH):
+            carried = pick_columns(table, self._keep, "--keep")
+            rows = instances(table, input, [column.name for column in carried])
+            # Only answers show which columns the output has, so an empty piece is no start.
+            if table.height:
+                yield Piece(carried, self.predictor.instances(rows))
+        if not self.rows:
+            yield Piece(carried, [])
+
+    def _tables(self, wanted: Wanted, empty_rows: EmptyRows, width: int) -> Iterator[Table]:
+        """The file in pieces, whose size allows for `width` values to each row."""
+        with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
+            chunks = read_chunks(stream, wanted, empty_rows, self._encoding)
+            # A thread that waits on a pipe could not be stopped.
+            for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
+                yield from chunk.pieces(_PIECE_CELLS // width + 1)
+                self.rows += chunk.height
+                if stream.seekable():
+                    bar.update(stream.tell() - bar.n)
+                bar.set_postfix_str(f"{self.rows:,} rows")
+        self.notes = chunk.habits.notes
+        if empty := chunk.habits.empty_rows:
+            self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
+
+    def _files(self, input: ImageInput | AudioInput) -> Iterator[Piece]:
+        if self._keep:
+            raise InvalidInput("--keep is for tables; each file's name is written anyway.")
+        names = self._file_names()
+        most = min(_PIECE_FILES, _PIECE_BYTES // math.prod(input.shape) + 1)
+        with _bar(len(names), " files") as bar:
+            for group in _groups(names, most):
+                # A name need not be valid text.
+                shown = [os.fsencode(name).decode(errors="replace") for name in group]
+                yield Piece([pl.Series("file", shown)], self._answer_files(group))
+                self.rows += len(group)
+                bar.update(len(group))
+
+    def _file_names(self) -> list[str]:
+        if not Path(self._data).is_dir():
+            return [self._data]
+        names = [str(path) for path in media_files(Path(self._data))]
+        if not names:
+            raise InvalidInput(f"{self._data} holds no pictures or recordings.")
+        return names
+
+    def _answer_files(self, files: dict[str, bytes]) -> Outputs:
+        try:
+            return self.predictor.files(list(files.values()))
+        except Exception as error:
+            if (row := getattr(error, "row", None)) is not None:
+                error.args = (f"{list(files)[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
+            raise
+
+
+def _groups(names: list[str], most: int) -> Iterator[dict[str, bytes]]:
+    """The files' contents by name, as many at a time as are worth holding."""
+    group: dict[str, bytes] = {}
+    size = 0
+    for name in names:
+        with _opened(name) as stream:
+            group[name] = stream.read()
+        size += len(group[name])
+        if len(group) == most or size >= _PIECE_BYTES or name == names[-1]:
+            yield group
+            group, size = {}, 0
+
+
+def _opened(name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return opened(sys.stdin.buffer if name == "-" else name)
+
+
+def _read_ahead(chunks: Iterator[Table]) -> Iterator[Table]:
+    """The next chunk is parsed while this one is predicted and written."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
+
+
+def _size(stream: IO[bytes]) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.fstat(stream.fileno()).st_size or None
+    return None
+
+
+def _bar(total: int | None, unit: str) -> "tqdm[NoReturn]":
+    """Shown on a terminal, once the work has taken a moment."""
+    style = None if total else "{desc}: {elapsed}{postfix}"
+    return tqdm(
+        desc="Predicting",
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        bar_format=style,
+        disable=None,
+        leave=False,
+        delay=0.5,
+    )

@@ -1,0 +1,118 @@
+"""Where `milliner predict` gets its answers: from a stored model, or from a server."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from milliner_models.engines.engine import EngineName
+from milliner_models.errors import InvalidInput
+from milliner_models.runtimes.described import load_model
+from milliner_models.runtimes.imported import ImportedModel
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.schema import (
+    AnyInput,
+    AnyOutput,
+    Classification,
+    Column,
+    Multilabel,
+    Output,
+    SpeechInput,
+    TableInput,
+    Tensors,
+    Transcription,
+)
+from milliner_models.store import Store
+from milliner_models.system.cores import usable_cores
+
+
+class Predictor:
+    """One version of a model, which answers for the whole file even if `live` moves meanwhile."""
+
+    def __init__(self, name: str, version: int, input: AnyInput, output: AnyOutput) -> None:
+        if isinstance(input, SpeechInput):
+            raise InvalidInput(f"{name} is a speech model: use `milliner transcribe`.")
+        assert not isinstance(output, Transcription)
+        self.name, self.version, self.input, self.output = name, version, input, output
+
+    def rows(self, values: Array) -> Outputs:
+        raise NotImplementedError
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        raise NotImplementedError
+
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        """For an imported ONNX model."""
+        raise NotImplementedError
+
+
+class StoredPredictor(Predictor):
+    def __init__(
+        self, location: str | None, name: str, version: str | None, engine: EngineName | None
+    ) -> None:
+        store = Store(location)
+        manifest = store.manifest(name, version)
+        super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
+        if not isinstance(self.input, Tensors):
+            self._run = load_model(store, manifest, engine, usable_cores()).run
+        elif engine == "native":
+            raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
+        else:
+            self._imported = ImportedModel(store, manifest, usable_cores())
+
+    def rows(self, values: Array) -> Outputs:
+        return self._run(values)
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        from milliner_models.inputs.media.batches import media_batch
+
+        assert not isinstance(self.input, TableInput | Tensors)
+        return self._run(media_batch(contents, self.input, usable_cores()).values)
+
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        return self._imported.predict(rows).predictions
+
+
+class ServedPredictor(Predictor):
+    def __init__(self, url: str, api_key: str | None, name: str, version: str | None) -> None:
+        from milliner_client import Client
+
+        self._client = Client(url, api_key)
+        model = self._client.model(name, version)
+        super().__init__(model.name, model.version, model.input, model.output)
+
+    def rows(self, values: Array) -> Outputs:
+        """The rows go as they were read here, so other columns never leave this machine."""
+        assert isinstance(self.input, TableInput)
+        return self._ask(pl.DataFrame(list(map(_decoded, self.input.columns, values.T))))
+
+    def files(self, contents: list[bytes]) -> Outputs:
+        return self._ask(contents)
+
+    def instances(self, rows: Array | list[Any]) -> list[Any]:
+        return self._client.predict(self.name, rows, version=self.version).predictions
+
+    def _ask(self, examples: Any) -> Outputs:
+        assert isinstance(self.output, Output)
+        answer = self._client.predict(self.name, examples, version=self.version)
+        shape = (-1, self.output.width)
+        probabilities = np.array(answer.probabilities or [], np.float32).reshape(shape)
+        if isinstance(self.output, Classification):
+            numbers = {label: number for number, label in enumerate(self.output.classes)}
+            return Outputs(np.array([numbers[p] for p in answer.predictions], int), probabilities)
+        if isinstance(self.output, Multilabel):
+            applies = [[c in labels for c in self.output.classes] for labels in answer.predictions]
+            return Outputs(np.array(applies, bool).reshape(shape), probabilities)
+        return Outputs(np.array(answer.predictions, float), None)
+
+
+def _decoded(column: Column, values: Array) -> pl.Series:
+    """What a server encodes to these values again."""
+    plain = pl.Series(column.name, values.astype(np.float64) + column.offset, nan_to_null=True)
+    if column.type == "category":
+        return pl.Series(column.name, column.categories, pl.String).gather(plain.cast(pl.UInt32))
+    if column.type == "date":
+        moments = (plain * 86_400e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    return plain

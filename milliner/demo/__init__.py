@@ -1,0 +1,1 @@
+"""The models of `milliner demo`."""

@@ -1,0 +1,52 @@
+"""The models of `milliner demo`. One that is already in the store is left as it is."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from milliner.commands import say
+from milliner_models.errors import NotFound, explained
+from milliner_models.store import Store
+
+PENGUINS = Path(__file__).parents[1] / "data" / "penguins.csv"
+SPEECH, SPEECH_STAND_IN = "hf:onnx-community/moonshine-base-ONNX", "hf:openai/whisper-base"
+
+
+def add_examples(store: Store) -> None:
+    makers: dict[str, Callable[[Store], object]] = {
+        "penguins": _penguins,
+        "digits": train_digits,
+        "speech": _speech,
+    }
+    for name, make in makers.items():
+        if store.live(name) is None:
+            say(f"\n== {name}")
+            try:
+                say(str(make(store)))
+            except Exception as error:  # with no network there is no speech, but there is a demo
+                say(f"Going on without {name}. {explained(error)}")
+
+
+def _penguins(store: Store) -> object:
+    from milliner_training.core.options import Options
+    from milliner_training.pipeline.train import train
+
+    options = Options(name="penguins", target="species", model="boosting")
+    return train(PENGUINS, options, store, say=say)
+
+
+def train_digits(store: Store) -> object:
+    from milliner.demo.digits import digit_demo
+    from milliner_training.core.options import Options
+    from milliner_training.pipeline.train import train
+
+    return train(None, Options(name="digits", model="cnn"), store, say=say, planned=digit_demo())
+
+
+def _speech(store: Store) -> object:
+    from milliner_models.importers.importing import import_model
+
+    say("Downloading a pretrained speech model, about 250 MB.")
+    try:
+        return import_model(store, "speech", SPEECH)
+    except NotFound:
+        return import_model(store, "speech", SPEECH_STAND_IN)

@@ -1,0 +1,133 @@
+"""Rows as they were saved, before any column is given a meaning."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.arrays import Array
+
+
+class Wanted(NamedTuple):
+    """What is known of a file's columns before it is read."""
+
+    # These help to find the header among titles, and the sheet in a workbook.
+    names: Collection[str] = ()
+    # Those of them whose spelling need not be kept, which lets numbers be read faster. The same
+    # then goes for every column that is not named. None keeps all spellings.
+    numeric: Collection[str] | None = None
+
+
+@dataclass
+class Habits:
+    """What a file has shown of how it writes values. All its chunks share one."""
+
+    # None for a source that has types of its own.
+    separator: str | None = None
+    decimal_marks: set[str] = field(default_factory=set)
+    # The first row of the last chunk that was searched for decimal marks.
+    surveyed_row: int | None = None
+    # For each column that has settled it, whether dates put the day before the month.
+    day_first: dict[str, bool] = field(default_factory=dict)
+    # What the user should be told of rows that were passed over.
+    notes: list[str] = field(default_factory=list)
+    empty_rows: int = 0
+    # Whether even a row of nothing but gaps was plainly written as a row.
+    explicit_rows: bool = False
+    # The columns of numbers that a data frame declares to be categories.
+    categorical: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A whole table or a chunk of one. Each series bears its header, and headers may repeat."""
+
+    columns: list[pl.Series]
+    height: int
+    habits: Habits = field(default_factory=Habits)
+    first_row: int = 0
+    # Where each row stands in its file, from 1, if the file has lines.
+    lines: Array | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def filter(self, kept: Array) -> "Table":
+        mask = pl.Series(kept)
+        return replace(
+            self,
+            columns=[column.filter(mask) for column in self.columns],
+            height=int(kept.sum()),
+            lines=None if self.lines is None else self.lines[kept],
+        )
+
+    def head(self, height: int) -> "Table":
+        return self._slice(0, height)
+
+    def pieces(self, most_rows: int) -> Iterator["Table"]:
+        """At least one."""
+        starts = range(0, max(self.height, 1), most_rows)
+        return (self._slice(start, min(most_rows, self.height - start)) for start in starts)
+
+    def _slice(self, start: int, height: int) -> "Table":
+        if height == self.height:
+            return self
+        columns = [column.slice(start, height) for column in self.columns]
+        lines = None if self.lines is None else self.lines[start : start + height]
+        return Table(columns, height, self.habits, self.first_row + start, lines)
+
+    def bad_value(self, column: pl.Series, row: int, problem: str) -> InvalidInput:
+        """The error for one cell. `problem` goes on from "which"."""
+        row = int(row)
+        line = "" if self.lines is None else f" (line {self.lines[row]})"
+        return InvalidInput(
+            f"Row {self.first_row + row}{line}: {shown(column.name)} is {shown(column[row])}, "
+            f"which {problem}",
+            code="invalid_value",
+            row=self.first_row + row,
+            field=column.name,
+        )
+
+    @staticmethod
+    def join(chunks: Sequence["Table"]) -> "Table":
+        """Chunks of one source, of which later ones may have more columns."""
+        if len(chunks) == 1:
+            return chunks[0]
+        columns = [
+            _joined([chunk._column(place) for chunk in chunks]).alias(name)
+            for place, name in enumerate(chunks[-1].names)
+        ]
+        lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
+        height = sum(chunk.height for chunk in chunks)
+        return Table(columns, height, chunks[0].habits, 0, np.concatenate(lines) if lines else None)
+
+    def _column(self, place: int) -> pl.Series:
+        return self.columns[place] if place < len(self.columns) else nulls(self.height)
+
+
+def _joined(parts: list[pl.Series]) -> pl.Series:
+    types = {part.dtype for part in parts} - {pl.Null()}
+    if pl.Object() in types:
+        return pl.Series([cell for part in parts for cell in part], dtype=pl.Object)
+    if len(types) > 1:
+        types = {pl.Float64() if all(type.is_numeric() for type in types) else pl.String()}
+    common = types.pop() if types else pl.Null()
+    return pl.concat([part.cast(common) for part in parts])
+
+
+def nulls(height: int) -> pl.Series:
+    return pl.Series([None]).new_from_index(0, height)
+
+
+def shown(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = str(value.to_list() if isinstance(value, pl.Series) else value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,101 @@
+"""The check, before publishing, that both engines give the same answers."""
+
+import numpy as np
+
+from milliner_models.engines.engine import Engine, native_engine, onnx_engine
+from milliner_models.errors import Refused
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import ImageInput, Output, Regression, TableInput
+
+TOLERANCE = 1e-5
+
+_TABLE_ROWS = 400
+_MEDIA_ROWS = 16
+_SINGLE_ROWS = 12
+
+
+def check_agreement(description: Description, onnx_model: bytes, examples: Array) -> None:
+    """Run real and awkward rows through both engines, singly and in a batch, or raise Refused."""
+    native = native_engine(description)
+    onnx = onnx_engine(onnx_model, description.input, description.output)
+    rows = probes(description, examples)
+    expected = native(rows)
+    _compare(expected, onnx(rows), description.output, "onnxruntime")
+
+    few = np.linspace(0, len(rows) - 1, min(_SINGLE_ROWS, len(rows))).astype(int)
+    for what, engine in (("the native engine", native), ("onnxruntime", onnx)):
+        singly = _one_by_one(engine, rows[few])
+        _compare(expected.take(few), singly, description.output, f"{what} on single rows")
+
+
+def probes(description: Description, examples: Array) -> Array:
+    """Real rows; for a table also rows with gaps and rows at and beside split thresholds.
+
+    An unseen category reaches either engine as a gap.
+    """
+    random = np.random.default_rng(0)
+    source = description.input
+    count = _TABLE_ROWS if isinstance(source, TableInput) else _MEDIA_ROWS
+    real = examples[np.sort(random.permutation(len(examples))[:count])]
+    if not isinstance(source, TableInput):
+        return np.asarray(real)
+
+    with_gaps = np.where(random.random(real.shape) < 0.3, np.float32(np.nan), real)
+    blocks = [real, with_gaps, np.full_like(real[:1], np.nan)]
+    features, values = _thresholds(description, source)
+    if len(features):
+        chosen = random.integers(len(features), size=count)
+        for direction in (values[chosen], np.float32(-np.inf), np.float32(np.inf)):
+            block = real[np.arange(count) % len(real)]
+            block[np.arange(count), features[chosen]] = np.nextafter(values[chosen], direction)
+            blocks.append(block)
+    return np.concatenate(blocks)
+
+
+def made_up_examples(description: Description) -> Array:
+    """For a model that comes without data: noise, and for a table values that its splits use."""
+    random, source = np.random.default_rng(0), description.input
+    if isinstance(source, ImageInput):
+        return random.integers(256, size=(4, *source.shape), dtype=np.uint8)
+    if not isinstance(source, TableInput):
+        return random.uniform(-0.5, 0.5, (4, *source.shape)).astype(np.float32)
+    rows = random.standard_normal((_TABLE_ROWS, *source.shape), np.float32)
+    features, values = _thresholds(description, source)
+    rows[random.integers(len(rows), size=len(features)), features] = values
+    for index in source.categories:
+        levels = source.levels[index]
+        rows[:, index] = random.integers(levels, size=len(rows)) if levels else np.nan
+    return rows
+
+
+def _thresholds(description: Description, table: TableInput) -> tuple[Array, Array]:
+    found = [pair for step in description.predictor.walk() if (pair := step.thresholds())]
+    features = np.concatenate([np.empty(0, np.int64), *(pair[0] for pair in found)])
+    values = np.concatenate([np.empty(0, np.float32), *(pair[1] for pair in found)])
+    usable = np.isin(features, table.numbers) & (np.abs(values) < 1e30)
+    return features[usable].astype(np.int64), values[usable].astype(np.float32)
+
+
+def _one_by_one(engine: Engine, rows: Array) -> Outputs:
+    return Outputs.join([engine(rows[index : index + 1]) for index in range(len(rows))])
+
+
+def _compare(expected: Outputs, found: Outputs, output: Output, what: str) -> None:
+    if expected.probabilities is not None and found.probabilities is not None:
+        gap = np.abs(expected.probabilities - found.probabilities)
+        relabelled = not np.array_equal(expected.prediction, found.prediction)
+    else:
+        spread = output.spread if isinstance(output, Regression) else abs(expected.prediction).max()
+        scale = np.maximum(np.abs(expected.prediction), spread or 1.0)
+        gap, relabelled = np.abs(expected.prediction - found.prediction) / scale, False
+    if not np.isfinite(gap).all():
+        problem = "it gives values that are not finite"
+    elif gap.max() > TOLERANCE:
+        problem = f"{what} differs from the native engine by {gap.max():.2g}, over {TOLERANCE:g}"
+    elif relabelled:
+        problem = f"{what} gives other labels than the native engine"
+    else:
+        return
+    raise Refused(f"The model was not published: {problem}.", code="engines_disagree")

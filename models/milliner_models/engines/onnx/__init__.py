@@ -1,0 +1,1 @@
+"""Writing ONNX files, and running them in onnxruntime."""

@@ -1,0 +1,233 @@
+"""The encoder and the decoder that every family shares, as graphs of onnxruntime's fused operators.
+
+The encoder gives each decoder layer's cross-attention keys and values, so that they are computed
+once a clip. The decoder takes the newest tokens and a cache, and scores the token that comes next.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from milliner_models.importers.speech.quantising import (
+    FUSED,
+    multiply_by_block,
+    multiply_by_column,
+    quantised,
+)
+from milliner_models.runtimes.speech.settings import Settings
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.onnx_graph import Graph, Value
+
+_SHORTLIST = 32
+# The end of a vocabulary, where languages and timestamps are, is always scored in eight bits.
+_CONTROL_TOKENS = 1664
+_SHARED_NAMES = {
+    "self_attn": "self",
+    "encoder_attn": "cross",
+    "q_proj": "query",
+    "k_proj": "key",
+    "v_proj": "value",
+    "fc1": "feed.up",
+    "fc2": "feed.down",
+    "embed_tokens": "embedding",
+}
+
+
+def renamed(name: str, family_names: Mapping[str, str]) -> str:
+    """A weight's name in transformers -> its name here."""
+    for theirs, ours in {**family_names, **_SHARED_NAMES}.items():
+        name = name.replace(theirs, ours)
+    return name
+
+
+class Transformer(ABC):
+    """Weights are named like `decoder.layers.0.cross.query.weight`; a matrix is [in, out]."""
+
+    def __init__(self, weights: Mapping[str, Array], heads: int) -> None:
+        self.weights, self.heads = weights, heads
+        self.vocabulary_size, self.width = weights["decoder.embedding.weight"].shape
+        self.graph = Graph()
+
+    @abstractmethod
+    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
+        """How to decode, given the model's `generation_config.json`."""
+
+    @abstractmethod
+    def frames(self, audio: Value) -> Value:
+        """[1, samples] -> [1, frames, width]."""
+
+    @abstractmethod
+    def has_outliers(self, layer: str) -> bool:
+        """Whether one scale for all that goes into this encoder layer would lose too much."""
+
+    def frame_positions(self, frames: Value) -> Value:
+        return self.graph.op("Unsqueeze", self._steps(frames, 0, 1), np.array([0]))
+
+    def frame_bias(self, positions: Value) -> Value | None:
+        """What a query at each of these positions adds to its score for each frame."""
+        return None
+
+    def placed(self, x: Value, part: str, positions: Value) -> Value:
+        """For a family that adds positions to the first layer's input."""
+        return x
+
+    def rotated(self, x: Value, positions: Value) -> Value:
+        """For a family that turns queries and keys by their positions."""
+        return x
+
+    def activation(self, x: Value, part: str) -> Value:
+        return self.graph.op("Gelu", x, domain=FUSED)
+
+    def encoder(self) -> bytes:
+        graph = self.graph = Graph()
+        x = self.frames(graph.input("audio", np.float32, [1, "samples"]))
+        positions = self.frame_positions(x)
+        bias = self.frame_bias(positions)
+        x = self.placed(x, "encoder", positions)
+        for layer in self._layers("encoder"):
+            y = self._attend([*self._projections(x, layer, positions), None, None, bias])[0]
+            x = self._add_attention(x, y, f"{layer}.self")
+            x = self._add_feed_forward(x, layer, "encoder")
+        x = self._norm(x, "encoder.norm")
+        for number, layer in enumerate(self._layers("decoder")):
+            for role in ("key", "value"):
+                y = self._linear(x, f"{layer}.cross.{role}")
+                y = graph.op("Reshape", y, np.array([1, -1, self.heads, self.width // self.heads]))
+                y = graph.op("Transpose", y, perm=[0, 2, 1, 3])
+                graph.output(f"cross_{role}_{number}", y, self._by_head("frames"))
+        return graph.build({})
+
+    def decoder(self) -> bytes:
+        graph = self.graph = Graph()
+        tokens = graph.input("tokens", np.int64, [1, "new"])
+        positions = graph.input("positions", np.int64, [1, "new"])
+        embedding = self.weights["decoder.embedding.weight"]
+        codes, scales = quantised(embedding, 127)
+        table = graph.constant(codes), graph.constant(scales[:, None])
+        x = self.placed(self._look_up(table, tokens), "decoder", positions)
+        bias = self.frame_bias(positions)
+        caches: dict[str, Value] = {}
+        for number, layer in enumerate(self._layers("decoder")):
+            past = self._keys_and_values("past", number, "earlier")
+            projections = self._projections(x, layer, positions)
+            y, *cache = self._attend([*projections, None, None, None, *past], causal=True)
+            caches |= {f"present_key_{number}": cache[0], f"present_value_{number}": cache[1]}
+            x = self._add_attention(x, y, f"{layer}.self")
+            query = self._linear(self._norm(x, f"{layer}.cross.norm"), f"{layer}.cross.query")
+            cross = self._keys_and_values("cross", number, "frames")
+            y = self._attend([query, *cross, None, None, bias])[0]
+            x = self._add_attention(x, y, f"{layer}.cross")
+            x = self._add_feed_forward(x, layer, "decoder")
+        last = self._norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
+        graph.output("logits", self._scores(last, embedding, table), [1, self.vocabulary_size])
+        for name, value in caches.items():
+            graph.output(name, value, self._by_head("all"))
+        return graph.build({})
+
+    def convolve(self, x: Value, name: str, stride: int, padding: int = 0) -> Value:
+        """[1, channels, steps] -> [1, steps, channels], in float32."""
+        weight, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+        y = self.graph.op("Conv", x, weight, bias, strides=[stride], pads=[padding, padding])
+        return self.graph.op("Transpose", y, perm=[0, 2, 1])
+
+    def convolve_in_int8(self, x: Value, name: str, stride: int, padding: int = 0) -> Value:
+        """[1, steps, channels] in and out: one multiplication of the windows, laid end to end."""
+        graph, weight = self.graph, self.weights[f"{name}.weight"]
+        if padding:
+            x = graph.op("Pad", x, np.array([0, padding, 0] * 2))
+        starts = self._steps(x, weight.shape[2] - 1, stride)
+        places = graph.op(
+            "Add", graph.op("Unsqueeze", starts, np.array([1])), np.arange(weight.shape[2])
+        )
+        matrix = weight.T.reshape(-1, len(weight))
+        windows = graph.op(
+            "Reshape", graph.op("Gather", x, places, axis=1), np.array([1, -1, len(matrix)])
+        )
+        return self._multiply(windows, name, matrix, self.weights[f"{name}.bias"])
+
+    def _steps(self, x: Value, short_by: int, stride: int) -> Value:
+        graph = self.graph
+        length = graph.op("Gather", graph.op("Shape", x, dtype=np.int64), 1)
+        return graph.op("Range", 0, graph.op("Sub", length, short_by), stride)
+
+    def _layers(self, part: str) -> list[str]:
+        first = ".self.query.weight"
+        count = sum(name.startswith(part) and name.endswith(first) for name in self.weights)
+        return [f"{part}.layers.{number}" for number in range(count)]
+
+    def _by_head(self, length: str) -> list[int | str]:
+        return [1, self.heads, length, self.width // self.heads]
+
+    def _keys_and_values(self, kind: str, number: int, length: str) -> list[Value]:
+        names = (f"{kind}_{role}_{number}" for role in ("key", "value"))
+        return [self.graph.input(name, np.float32, self._by_head(length)) for name in names]
+
+    def _look_up(self, table: tuple[Value, Value], tokens: Value) -> Value:
+        codes, scales = (self.graph.op("Gather", part, tokens) for part in table)
+        return self.graph.op("Mul", self.graph.cast(codes, np.float32), scales)
+
+    def _scores(self, x: Value, embedding: Array, table: tuple[Value, Value]) -> Value:
+        """Reading the vocabulary is much of a step, so four bits find the few that eight score."""
+        graph, centre = self.graph, embedding.mean(axis=0)
+        text, control = np.split(embedding - centre, [-_CONTROL_TOKENS])
+        parts = (
+            multiply_by_block(graph, x, text.T, None, bits=4),
+            multiply_by_block(graph, x, control.T, None),
+        )
+        rough = graph.op("Concat", *parts, axis=1)
+        operands = rough, np.array([_SHORTLIST])
+        _, best = graph.op_with_outputs("TopK", operands, [None, np.int64], sorted=0)
+        rows = graph.op("Mul", graph.op("Sub", self._look_up(table, best), centre), x)
+        exact = graph.op("ReduceSum", rows, np.array([2]), keepdims=0)
+        return graph.op("ScatterElements", rough, best, exact, axis=1)
+
+    def _norm(self, x: Value, name: str) -> Value:
+        scale = self.weights[f"{name}.weight"]
+        # onnxruntime's optimiser crashes on a bias that is named as left out.
+        bias = self.weights.get(f"{name}.bias", np.zeros_like(scale))
+        return self.graph.op("LayerNormalization", x, scale, bias, epsilon=1e-5)
+
+    def _linear(self, x: Value, *names: str) -> Value:
+        """The outputs of several layers side by side, from one multiplication."""
+        matrices = [self.weights[f"{name}.weight"] for name in names]
+        biases = [
+            self.weights.get(f"{name}.bias", np.zeros_like(matrix[0]))
+            for name, matrix in zip(names, matrices, strict=True)
+        ]
+        bias = np.concatenate(biases)
+        return self._multiply(x, names[0], np.hstack(matrices), bias if bias.any() else None)
+
+    def _multiply(self, x: Value, layer: str, matrix: Array, bias: Array | None) -> Value:
+        for_frames = layer.startswith("encoder") or layer.endswith((".cross.key", ".cross.value"))
+        by_column = for_frames and not self.has_outliers(layer)
+        return (multiply_by_column if by_column else multiply_by_block)(self.graph, x, matrix, bias)
+
+    def _projections(self, x: Value, layer: str, positions: Value) -> list[Value]:
+        names = [f"{layer}.self.{role}" for role in ("query", "key", "value")]
+        joined = self._linear(self._norm(x, f"{layer}.self.norm"), *names)
+        query, key, value = self.split(joined, 3)
+        return [self.rotated(query, positions), self.rotated(key, positions), value]
+
+    def split(self, x: Value, parts: int) -> list[Value]:
+        return self.graph.op_with_outputs("Split", [x], [None] * parts, axis=-1, num_outputs=parts)
+
+    def _attend(self, operands: list[Value | None], causal: bool = False) -> list[Value]:
+        """Causal attention also gives its keys and values, with the earlier ones before them."""
+        return self.graph.op_with_outputs(
+            "MultiHeadAttention",
+            operands,
+            [None] * (3 if causal else 1),
+            num_heads=self.heads,
+            unidirectional=int(causal),
+            domain=FUSED,
+        )
+
+    def _add_attention(self, x: Value, attended: Value, name: str) -> Value:
+        return self.graph.op("Add", x, self._linear(attended, f"{name}.out"))
+
+    def _add_feed_forward(self, x: Value, layer: str, part: str) -> Value:
+        hidden = self._linear(self._norm(x, f"{layer}.feed.norm"), f"{layer}.feed.up")
+        y = self._linear(self.activation(hidden, part), f"{layer}.feed.down")
+        return self.graph.op("Add", x, y)

@@ -1,0 +1,1 @@
+"""Rows, frames, table files, pictures and recordings -> the batches that models take."""

@@ -1,0 +1,195 @@
+"""Reading a table by a model's schema, with no guess about what a column is."""
+
+import io
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from milliner_models.columns.categories import ExactCodes, matched_codes
+from milliner_models.columns.cells import MAX_WARNINGS, UNSEEN, check_absent
+from milliner_models.columns.matching import fold_name
+from milliner_models.columns.table import Table, Wanted, counted, nulls
+from milliner_models.columns.values import check_flat, huge_value, read_values
+from milliner_models.errors import TooLarge
+from milliner_models.inputs.files.empty_rows import EmptyRows
+from milliner_models.inputs.files.reader import read_chunks, read_table
+from milliner_models.inputs.forms import is_file
+from milliner_models.inputs.frames import few_rows, frame_table, number_matrix
+from milliner_models.inputs.names import find_columns
+from milliner_models.inputs.rows import RowDecoder
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Batch, Notice
+from milliner_models.spec.schema import Column, TableInput
+
+# Comparing names for near misses is slow.
+_MOST_COMPARISONS = 100_000
+_REMEMBERED_ENCODERS = 32
+_WARNINGS = {
+    "unseen_category": "a category that training never saw, taken as missing",
+    "unexpected_missing": "no usable value, where one was expected",
+}
+
+
+class Tally(Struct):
+    """How many rows earned one warning, and the first of them."""
+
+    field: str
+    code: str
+    row: int
+    rows: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Warning: in {counted(self.rows, 'row')} (first row {self.row}), "
+            f"{self.field!r} has {_WARNINGS[self.code]} ({self.code})."
+        )
+
+
+# By field and code. A batch lists only its first warnings, and these count them all.
+Tallies: TypeAlias = dict[tuple[str, str], Tally]
+
+
+def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
+    """A model's columns, and some that keep their spelling even if it takes them as numbers."""
+    kept = set(map(fold_name, spelt))
+    numbers = (column.name for column in columns if column.type == "number" and not column.unit)
+    numeric = {name for name in numbers if not kept or fold_name(name) not in kept}
+    return Wanted([*spelt, *(column.name for column in columns)], numeric)
+
+
+class Encoder:
+    """Any number of threads may use one encoder at once.
+
+    An infinite value, or one beyond float32, is a gap with a warning, unless `refuse_huge`.
+    """
+
+    def __init__(self, table: TableInput, refuse_huge: bool = False) -> None:
+        self._refuse_huge = refuse_huge
+        self.columns = columns = table.columns
+        self.names = [column.name for column in columns]
+        self.wanted, self.rows = wanted_by(columns), RowDecoder(table)
+        self._only_numbers = len(self.wanted.numeric or ()) == len(columns)
+        self._is_plain = not any(column.type == "date" or column.unit for column in columns)
+        gappy = all(column.had_gaps or column.optional for column in columns)
+        self.empty_rows: EmptyRows = "all" if gappy else "inner"
+        self._numbers = table.numbers
+        categories = {place: columns[place].categories for place in table.categories}
+        self._exact = ExactCodes(categories)
+        offsets = np.array([column.offset for column in columns])
+        self._offsets = offsets if offsets.any() else None
+
+    def encode(self, table: Table, tallies: Tallies | None = None) -> Batch:
+        cells = self._select(table)
+        values = np.empty((len(cells), table.height), np.float32)
+        with np.errstate(over="ignore"):
+            for place in self._numbers:
+                column = self.columns[place]
+                given = read_values(column, cells[place], table)
+                values[place] = given - column.offset if column.offset else given
+        unseen = self._fill_categories(cells, table, values)
+        warnings = self._warnings(values, unseen, table.first_row, tallies)
+        return Batch(np.ascontiguousarray(values.T), warnings)
+
+    def encode_frame(self, frame: Any) -> Batch:
+        """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
+        if is_file(frame):
+            return self.encode(read_table(frame, self.wanted, empty_rows=self.empty_rows))
+        matrix = number_matrix(frame, self.names) if self._only_numbers else None
+        if matrix is None:
+            rows = few_rows(frame, self.names) if self._is_plain else []
+            return (rows and self.rows.plain(rows)) or self.encode(frame_table(frame, self.names))
+        with np.errstate(over="ignore"):
+            matrix = matrix if self._offsets is None else matrix - self._offsets
+            values = matrix.astype(np.float32, "C")
+        return Batch(values, self._warnings(values.T, {}, 0, None))
+
+    def _select(self, table: Table) -> list[pl.Series]:
+        """The table's cells for each of the model's columns, under the model's name for it."""
+        names = table.names
+        if names == self.names:
+            return table.columns
+        places = find_columns(names, self.names)
+        spare = [names[place] for place in sorted(set(range(len(names))).difference(places))]
+        del spare[_MOST_COMPARISONS // (1 + places.count(None)) :]
+        selected = []
+        for column, place in zip(self.columns, places, strict=True):
+            if place is None:
+                check_absent(column, spare)
+            cells = nulls(table.height) if place is None else table.columns[place]
+            selected.append(cells.alias(column.name))
+        return selected
+
+    def _fill_categories(
+        self, cells: list[pl.Series], table: Table, values: Array
+    ) -> dict[int, Array]:
+        """Returns, by column, the rows whose category is none of the model's."""
+        unseen = {}
+        for place, codes in self._exact.find(cells).items():
+            values[place] = codes.to_numpy()
+            if codes.null_count() > cells[place].null_count():
+                check_flat(cells[place], table)
+                rows = np.flatnonzero(np.isnan(values[place]))
+                matched = matched_codes(cells[place].gather(rows), self.rows.codes[place])
+                values[place, rows] = np.where(matched < 0, np.nan, matched)
+                unseen[place] = rows[matched == UNSEEN]
+        return unseen
+
+    def _warnings(
+        self, values: Array, unseen: dict[int, Array], first_row: int, tallies: Tallies | None
+    ) -> list[Notice]:
+        found: list[tuple[int, int, str]] = []
+        for place, code, rows in self._odd_rows(values, unseen):
+            if len(rows := rows + first_row):
+                found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
+                if tallies is not None:
+                    first = Tally(self.names[place], code, int(rows[0]))
+                    tallies.setdefault((first.field, code), first).rows += len(rows)
+        first_found = sorted(found)[:MAX_WARNINGS]
+        return [Notice(row, self.names[place], code) for row, place, code in first_found]
+
+    def _odd_rows(
+        self, values: Array, unseen: dict[int, Array]
+    ) -> Iterator[tuple[int, str, Array]]:
+        """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
+        finite = np.isfinite(values)
+        if finite.all():
+            return
+        for place in np.flatnonzero(~finite.all(axis=1)).tolist():
+            huge = np.isinf(values[place])
+            if self._refuse_huge and huge.any():
+                raise huge_value(self.names[place], int(huge.argmax()))
+            odd = huge if self.columns[place].had_gaps else ~finite[place]
+            if place in unseen:
+                yield place, "unseen_category", unseen[place]
+                odd[unseen[place]] = False
+            values[place, rows := np.flatnonzero(odd)] = np.nan
+            yield place, "unexpected_missing", rows
+
+
+@lru_cache(maxsize=_REMEMBERED_ENCODERS)
+def _encoder_for(table: TableInput, refuse_huge: bool = False) -> Encoder:
+    """Remembered, since indexing the categories would take most of a small request's time."""
+    return Encoder(table, refuse_huge)
+
+
+def encode_frame(frame: Any, table: TableInput, refuse_huge: bool = False) -> Batch:
+    """A list of rows, or whatever `Encoder.encode_frame` takes."""
+    encoder = _encoder_for(table, refuse_huge)
+    return encoder.rows.decode(frame) if isinstance(frame, list) else encoder.encode_frame(frame)
+
+
+def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -> Batch:
+    """The rows of a request's CSV body."""
+    encoder, batches = _encoder_for(table), []
+    for chunk in read_chunks(
+        io.BytesIO(content), encoder.wanted, encoder.empty_rows, is_request=True
+    ):
+        if max_rows is not None and chunk.first_row + chunk.height > max_rows:
+            raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")
+        batches.append(encoder.encode(chunk))
+    warnings = [warning for batch in batches for warning in batch.warnings]
+    return Batch(np.concatenate([batch.values for batch in batches]), warnings[:MAX_WARNINGS])

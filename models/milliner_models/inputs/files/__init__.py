@@ -1,0 +1,1 @@
+"""Table files -> rows as they were saved."""

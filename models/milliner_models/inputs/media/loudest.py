@@ -1,0 +1,48 @@
+"""The part of a recording that a classifier hears."""
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+
+# A short sound is in many windows that are all but equally loud.
+_AS_LOUD = 0.99
+_BLOCK = 128
+
+
+def loudest_part(samples: Array, length: int) -> Array:
+    """The `length` samples that hold the most sound, centred, with silence where there are none."""
+    margin = (length // _BLOCK + 2) * _BLOCK
+    padded = np.zeros(2 * margin + len(samples) + -len(samples) % _BLOCK, np.float32)
+    # Some microphones add a constant.
+    np.subtract(samples, samples.sum() / len(samples), padded[margin : margin + len(samples)])
+    first, last = _loud_starts(padded, length)
+
+    # As a window slides, it gains a sample and loses one.
+    changes = np.square(padded[first + length : last + length], dtype=np.float64)
+    changes -= np.square(padded[first:last], dtype=np.float64)
+    opening = padded[first : first + length]
+    loudness = changes.cumsum() + np.vecdot(opening, opening)
+    start = first + 1 + _middle_of_peak(loudness)
+    return padded[start : start + length].copy()
+
+
+def _loud_starts(padded: Array, length: int) -> tuple[int, int]:
+    """A span in which every window that may be as loud as the loudest starts, judged by blocks."""
+    blocks, spanned = padded.reshape(-1, _BLOCK), length // _BLOCK + 2
+    so_far = np.vecdot(blocks, blocks).cumsum(dtype=np.float64)
+    # A window that starts in block n + 1 ends by block n + spanned.
+    at_most = so_far[spanned:] - so_far[:-spanned]
+    within = max(spanned - 2, 0)
+    reached = (so_far[within:] - so_far[: len(so_far) - within]).max()
+    (loud,) = (at_most >= _AS_LOUD * reached).nonzero()
+    return (int(loud[0]) + 1) * _BLOCK - 1, (int(loud[-1]) + 2) * _BLOCK - 1
+
+
+def _middle_of_peak(loudness: Array) -> int:
+    best = int(loudness.argmax())
+    quieter = loudness < _AS_LOUD * loudness[best]
+    before, after = (
+        int(side.argmax()) if side.any() else len(side)
+        for side in (quieter[best::-1], quieter[best:])
+    )
+    return best + (after - before) // 2

@@ -1,0 +1,186 @@
+"""The bytes of a picture -> upright uint8 pixels. The format is known by the bytes alone."""
+
+import contextlib
+import functools
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.inputs.media.ink import WORKING_SIDE, centred_ink
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import ImageInput
+
+MAX_BYTES = 1 << 28
+MAX_SIDE = 65_535
+MAX_PIXELS = 70_000_000
+# A camera's JPEG is shrunk as it is decoded, so its full size is never in memory.
+MAX_CAMERA_PIXELS = 250_000_000
+FORMATS = "JPEG, PNG, WebP or HEIC"
+TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
+
+# Between blocks of bytes a decoder waits for the GIL.
+_DECODED_AT_ONCE = 1 << 20
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_ON_ITS_SIDE = (5, 6, 7, 8)
+
+
+def is_picture(content: bytes) -> bool:
+    """Whether a file with these first 12 bytes claims to be in one of the formats."""
+    return _decoder(content) is not None
+
+
+def picture_size(content: bytes) -> tuple[int, int]:
+    """The upright height and width."""
+    with _opened(content) as image:
+        width, height = image.size
+        return (width, height) if _orientation(image) in _ON_ITS_SIDE else (height, width)
+
+
+def decode_picture(content: bytes, input: ImageInput) -> Array:
+    """Pixels of `input.shape`, in sRGB or grey. What is transparent comes out white."""
+    with _opened(content) as image:
+        orientation = _orientation(image)
+        size = (input.width, input.height)
+        if input.fit == "ink":
+            scale = min(1, WORKING_SIDE / max(image.size))
+            size = (math.ceil(image.width * scale), math.ceil(image.height * scale))
+        elif orientation in _ON_ITS_SIDE:
+            size = size[::-1]
+        small = _in_srgb(_resized(image, size, input.fit == "crop"), image.info.get("icc_profile"))
+    if orientation in _UPRIGHT:
+        small = small.transpose(_UPRIGHT[orientation])
+    if input.fit == "ink":
+        ink = centred_ink(np.asarray(small.convert("RGBA")), input.height, input.width)
+        return np.repeat(ink[:, :, None], input.channels, axis=2)
+    if small.mode == "RGBA":
+        small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small)
+    mode = "L" if input.channels == 1 else "RGB"
+    pixels = (small if small.mode == mode else small.convert(mode)).tobytes()
+    return np.ndarray(input.shape, np.uint8, pixels)
+
+
+def is_tiny_png(content: bytes) -> bool:
+    """Whether decoding is sure to take no time to speak of."""
+    if len(content) > _TINY_BYTES or not content.startswith(_PNG_SIGNATURE):
+        return False
+    with _opened(content) as image:
+        return image.width * image.height <= TINY_PIXELS
+
+
+def _decoder(content: bytes) -> Any:
+    """`Image.open` would bring Pillow's own pixel limit, which is below some phones' photos."""
+    if content.startswith(b"\xff\xd8\xff"):
+        from PIL.JpegImagePlugin import JpegImageFile
+
+        return JpegImageFile
+    if content.startswith(_PNG_SIGNATURE):
+        from PIL.PngImagePlugin import PngImageFile
+
+        return PngImageFile
+    if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
+        from PIL.WebPImagePlugin import WebPImageFile
+
+        return WebPImageFile
+    if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS:
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile
+    return None
+
+
+@contextlib.contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
+    if len(content) > MAX_BYTES:
+        raise TooLarge(f"The picture has {len(content):,} bytes; the limit is {MAX_BYTES:,}.")
+    decoder = _decoder(content)
+    if decoder is None:
+        problem = f"is not a {FORMATS} picture" if content else "is empty"
+        raise InvalidInput(f"The file {problem}.", code="invalid_image")
+    try:
+        with decoder(io.BytesIO(content)) as image:
+            _check_size(image)
+            image.decodermaxblock = _DECODED_AT_ONCE
+            yield image
+    except MillinerError:
+        raise
+    except Exception as error:  # the decoders' errors share no narrower base class
+        raise InvalidInput("The picture is damaged or cut short.", code="invalid_image") from error
+
+
+def _check_size(image: Image.Image) -> None:
+    from_camera = image.format == "JPEG" and not image.info.get("progressive")
+    limit = MAX_CAMERA_PIXELS if from_camera else MAX_PIXELS
+    if image.width * image.height > limit or max(image.size) > MAX_SIDE:
+        raise TooLarge(
+            f"The picture is {image.width:,} by {image.height:,} pixels; the limits for its "
+            f"format are {limit // 10**6} megapixels and {MAX_SIDE:,} a side."
+        )
+
+
+def _orientation(image: Image.Image) -> object:
+    if image.format == "PNG":
+        image.load()  # its EXIF may follow the pixels, whose damage must not pass unseen below
+        if not image.info:
+            return None
+    with contextlib.suppress(Exception):  # viewers show a picture whose EXIF is damaged
+        return image.getexif().get(ExifTags.Base.Orientation)
+    return None
+
+
+def _resized(image: Image.Image, size: tuple[int, int], crop: bool) -> Image.Image:
+    # A JPEG is shrunk roughly as it is decoded, so it needs pixels to spare. The draft of a HEIC
+    # is its thumbnail, which need not show the picture that people see.
+    spare = (int(size[0] * 1.5), int(size[1] * 1.5))
+    drafted = image.draft(None, spare) if image.format == "JPEG" else None
+    image = _with_plain_channels(image)
+    width, height = drafted[1][2:] if drafted else image.size
+    scale = min(width / size[0], height / size[1])
+    left = max(0, (width - size[0] * scale) / 2) if crop else 0
+    top = max(0, (height - size[1] * scale) / 2) if crop else 0
+    box = (left, top, width - left, height - top)
+    return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2.0)
+
+
+def _with_plain_channels(image: Image.Image) -> Image.Image:
+    """Eight bits a channel and no palette: L, RGB, CMYK or RGBA."""
+    image.load()
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey at 255.
+        deep = np.asarray(image)
+        grey = np.where(deep == image.info.get("transparency", -1), 255, deep >> 8)
+        return Image.fromarray(grey.astype(np.uint8))
+    if image.has_transparency_data:
+        return image if image.mode == "RGBA" else image.convert("RGBA")
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """iPhones save Display P3, and a CMYK picture's numbers mean little without its profile."""
+    transform = profile and image.mode != "L" and _srgb_transform(profile, image.mode)
+    return transform.apply(image) if transform else image
+
+
+@functools.lru_cache(maxsize=4)
+def _srgb_transform(profile: bytes, mode: str) -> Any:
+    from PIL import ImageCms
+
+    wanted = "RGB" if mode == "CMYK" else mode
+    with contextlib.suppress(ImageCms.PyCMSError):  # damaged, or made for other channels
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, wanted)
+    return None

@@ -1,0 +1,245 @@
+"""Rows of plain values, as objects or as lists, checked against a table's schema."""
+
+import contextlib
+import functools
+import math
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, cycle, islice, repeat
+from operator import iconcat, itemgetter
+from types import NoneType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from milliner_models.columns.cells import (
+    GAP,
+    MAX_WARNINGS,
+    UNSEEN,
+    CategoryCodes,
+    is_flag,
+    iso_days,
+)
+from milliner_models.columns.matching import Vocabulary, as_category, fold
+from milliner_models.columns.units import in_unit
+from milliner_models.columns.words import GAPS, TRUTHS
+from milliner_models.errors import InvalidInput, listed
+from milliner_models.inputs.fields import FieldMatcher
+from milliner_models.inputs.forms import plain_cell
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Batch, Notice
+from milliner_models.spec.schema import Column, TableInput
+
+# A row, a column's place, and the value that was given there.
+Cell: TypeAlias = tuple[int, int, Any]
+
+# The least number that float32 rounds to infinity.
+_FLOAT32_LIMIT = 2.0**128 - 2.0**103
+# Fewer cells are read quicker one by one. More are read a cacheful at a time.
+_FEW_CELLS, _CHUNK_CELLS = 64, 8192
+_NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
+_SCALARS = _NUMBERS | {str, bool}
+
+
+class RowDecoder:
+    """Any number of threads may use one decoder at once."""
+
+    def __init__(self, table: TableInput) -> None:
+        self.columns = table.columns
+        self._names = [column.name for column in table.columns]
+        self.names = Vocabulary(self._names, names=True)
+        self.codes = [CategoryCodes(column.categories) for column in table.columns]
+        self._pick = _picker(self._names)
+        self._numbers = [place for place, c in enumerate(table.columns) if c.type == "number"]
+        self._categories = table.categories
+        self._pick_numbers, self._pick_categories = (
+            _picker(self._numbers),
+            _picker(self._categories),
+        )
+        self._exact_codes = [self.codes[place].exact for place in self._categories]
+        self._offsets = np.array([column.offset for column in table.columns])
+        self._had_gaps = np.array([column.had_gaps for column in table.columns])
+
+    def matcher(self) -> FieldMatcher:
+        return FieldMatcher(self.columns, self.names)
+
+    def decode(self, instances: Sequence[Any]) -> Batch:
+        return self.decode_each(instances, len(instances))
+
+    def decode_each(self, instances: Iterable[Any], count: int) -> Batch:
+        batch = self.blank(count)
+        values, matcher, rest = batch.values, self.matcher(), enumerate(instances)
+        if values.size < _FEW_CELLS:
+            for row, instance in rest:
+                cells = enumerate(self._cells(instance, row, matcher))
+                values[row] = [self._value(cell, row, at, batch.warnings) for at, cell in cells]
+            return batch
+        step = 1 + _CHUNK_CELLS // len(self.columns)
+        for start in range(0, len(values), step):
+            rows = [self._cells(instance, row, matcher) for row, instance in islice(rest, step)]
+            self.settle(batch, self._fill(values, start, rows))
+        return batch
+
+    def plain(self, rows: list[Sequence[Any]]) -> Batch | None:
+        """None unless these hold only ordinary numbers and exactly spelled categories."""
+        batch = self.blank(len(rows))
+        return None if any(self._fill(batch.values, 0, rows)) else batch
+
+    def blank(self, rows: int) -> Batch:
+        return Batch(np.empty((rows, len(self.columns)), np.float32), [])
+
+    def settle(self, batch: Batch, cells: Iterable[Cell]) -> Batch:
+        """Put in the cells that a quicker reader has left. They come in order, row by row."""
+        values, warnings = batch
+        known: dict[tuple[int, type, Any], float] = {}
+        for row, place, cell in cells:
+            key = (place, type(cell), cell)
+            repeats = key[1] in _SCALARS
+            if not repeats or (value := known.get(key)) is None:
+                warned = len(warnings)
+                value = self._value(cell, row, place, warnings)
+                if repeats and len(warnings) == warned:
+                    known[key] = value
+            values[row, place] = value
+        return batch
+
+    def _fill(self, values: Array, start: int, rows: list[Sequence[Any]]) -> Iterator[Cell]:
+        """Puts in ordinary numbers and exact categories from row `start` on. Gives the rest."""
+        # Infinity marks a cell that needs a closer look.
+        if len(self._numbers) == len(self.columns):
+            given = _as_floats(_flat(rows)).reshape(len(rows), -1)
+        else:
+            given = np.full((len(rows), len(self.columns)), np.inf)
+            numbers = _as_floats(_flat(map(self._pick_numbers, rows)))
+            given[:, self._numbers] = numbers.reshape(len(rows), -1)
+            texts = chain.from_iterable(map(self._pick_categories, rows))
+            codes = map(dict.get, cycle(self._exact_codes), texts, repeat(math.inf))
+            with contextlib.suppress(TypeError):  # a list, say, which cannot be looked up
+                given[:, self._categories] = np.fromiter(codes, float).reshape(len(rows), -1)
+        filled = values[start : start + len(rows)]
+        with np.errstate(over="ignore"):
+            np.subtract(given, self._offsets, out=filled, casting="same_kind")
+        if not (finite := np.isfinite(filled)).all():
+            odd = np.argwhere(np.isinf(filled) | ~(finite | self._had_gaps))
+            yield from ((start + row, place, rows[row][place]) for row, place in odd.tolist())
+
+    def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
+        """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
+        column = self.columns[place]
+        if column.type == "category":
+            code = self.codes[place].code(_text(cell, row, column))
+            if code not in (GAP, UNSEEN):
+                return code
+            warning = "unseen_category" if code == UNSEEN else None
+        else:
+            plain = type(cell) is float and column.type == "number"
+            number = (cell if plain else _number(cell, row, column)) - column.offset
+            if -_FLOAT32_LIMIT < number < _FLOAT32_LIMIT:
+                return number
+            warning = None if math.isnan(number) else "unexpected_missing"
+        if (warning or not column.had_gaps) and len(warnings) < MAX_WARNINGS:
+            warnings.append(Notice(row, column.name, warning or "unexpected_missing"))
+        return math.nan
+
+    def _cells(self, instance: Any, row: int, matcher: FieldMatcher) -> Sequence[Any]:
+        names = self._names
+        if type(instance) is dict:
+            try:
+                return self._pick(instance)
+            except KeyError:
+                pass
+        if isinstance(instance, Mapping):
+            if all(map(instance.__contains__, names)):
+                return [instance[name] for name in names]
+            given = [*instance.values(), None]
+            return [given[place] for place in matcher.places(tuple(instance), row)]
+        if not isinstance(instance, list | tuple):
+            if len(names) == 1:
+                return [instance]
+            problem = f"is {_shown(instance)}, where an object or a list of values is needed"
+        elif len(instance) != len(names):
+            takes = f"{len(names)}: {listed(names, 12)}"
+            problem = f"is a list of {len(instance)}, and the model takes {takes}"
+        else:
+            return instance
+        raise InvalidInput(f"Row {row} {problem}.", code="invalid_row", row=row)
+
+
+def _picker(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    """`itemgetter`, but for one key or none it gives a sequence too."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+
+
+def _flat(rows: Iterable[Sequence[Any]]) -> list[Any]:
+    return functools.reduce(iconcat, rows, [])
+
+
+def _as_floats(cells: list[Any]) -> Array:
+    """With NaN for None, and infinity for anything else that is not plainly a number."""
+    if not _NUMBERS.issuperset(map(type, cells)):
+        cells = [cell if type(cell) in _NUMBERS else math.inf for cell in cells]
+    with contextlib.suppress(struct.error):  # twice as quick as NumPy, but None is refused
+        return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+    try:
+        return np.fromiter(cells, float, len(cells))
+    except OverflowError:
+        return np.full(len(cells), np.inf)
+
+
+def _text(cell: Any, row: int, column: Column) -> str:
+    if type(cell) is str:
+        return cell
+    if isinstance(cell, np.floating):
+        # By way of text, since float32's 0.1 widens to 0.10000000149.
+        cell = float(str(cell))
+    cell = plain_cell(cell)
+    if cell is None:
+        return ""
+    if isinstance(cell, str | int | float):
+        return as_category(cell)
+    raise _refusal(cell, row, column, "is not a single value")
+
+
+def _number(cell: Any, row: int, column: Column) -> float:
+    """A number or a date, before its offset."""
+    cell = plain_cell(cell)
+    if cell is None:
+        return math.nan
+    if column.unit and type(cell) in (str, int, float):
+        with contextlib.suppress(ValueError):
+            return in_unit(cell, column.unit)
+    if isinstance(cell, str):
+        with contextlib.suppress(ValueError):
+            if column.type == "date":
+                return iso_days(cell.strip().upper())
+            if "_" not in cell:
+                return float(cell)
+        if fold(cell) in GAPS:
+            return math.nan
+        cell = TRUTHS.get(fold(cell), cell) if is_flag(column) else cell
+    if column.type == "date":
+        raise _refusal(cell, row, column, "is not an ISO 8601 date such as 2024-02-01T09:30:00Z")
+    if not isinstance(cell, int | float) or (isinstance(cell, bool) and not is_flag(column)):
+        raise _refusal(cell, row, column, "is not a number")
+    try:
+        return float(cell)
+    except OverflowError:
+        return math.inf
+
+
+def _refusal(cell: Any, row: int, column: Column, problem: str) -> InvalidInput:
+    return InvalidInput(
+        f"Row {row}, field {column.name!r}: {_shown(cell)} {problem}.",
+        code="invalid_value",
+        row=row,
+        field=column.name,
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping | list | tuple):
+        return "an object" if isinstance(value, Mapping) else "a list"
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else as_category(value)
+    text = repr(value[:60] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,1 @@
+"""A stored version that is ready to answer: described, imported or speech."""

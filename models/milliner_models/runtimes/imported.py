@@ -1,0 +1,124 @@
+"""An ONNX file made elsewhere, which takes and gives named tensors."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.errors import DamagedModel, InvalidInput
+from milliner_models.inputs.forms import as_examples, is_array, is_frame
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.schema import TensorOutputs, Tensors
+from milliner_models.spec.tensors import as_tensor, bad_tensor
+from milliner_models.store import Manifest, Store
+
+# scikit-learn's classifiers give their probabilities as a map for each row.
+Result: TypeAlias = Array | list[dict[Any, float]]
+
+_NODE = re.compile(r"while running (\w+) node")
+_NOISE = re.compile(
+    r"""\[ONNXRuntimeError\]\ :\ \d+\ :\ \w+\ :
+    # A file and line, then the function, then perhaps the condition that failed.
+    | \S+\.(?:cc|cpp|h):\d+\ (?:.*?\ was\ false\.
+                                |.*?::\S*\(.*?\)(?:\ const)?(?:\ \[with\ .*?\])?|\w+)
+    """,
+    re.VERBOSE,
+)
+
+
+class ImportedModel:
+    def __init__(self, store: Store, manifest: Manifest, threads: int) -> None:
+        source, output = manifest.input, manifest.output
+        if not (isinstance(source, Tensors) and isinstance(output, TensorOutputs)):
+            raise DamagedModel(f"The manifest of {manifest.name} lists no tensors.")
+        self.name, self.version = manifest.name, manifest.version
+        self.input, self.output = source, output
+        self._inputs = {tensor.name: tensor for tensor in source.tensors}
+        self._session = open_session(store.read(manifest, "model.onnx"), threads)
+        self._output_names = [output.name for output in self._session.get_outputs()]
+
+    def run(self, inputs: Any) -> dict[str, Result]:
+        """`inputs` maps names to arrays or nested lists; for a model with one, it may be that."""
+        named = self._named(inputs)
+        feed = {name: self._checked(name, named[name]) for name in self._inputs}
+        try:
+            return dict(zip(self._output_names, self._session.run(None, feed), strict=True))
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            message = f"The model cannot take these inputs: {_cause(error)}."
+            raise InvalidInput(message, code="invalid_tensor") from error
+
+    def predict(self, rows: Any) -> Predictions:
+        """By row: each is a value of the one input, or maps input names to values."""
+        rows = as_examples(rows)
+        if is_frame(rows):
+            by_name = self._inputs.keys() <= set(rows.columns)
+            inputs = {n: rows[n].to_numpy() for n in self._inputs} if by_name else rows.to_numpy()
+        elif not is_array(rows) and any(isinstance(row, Mapping) for row in rows):
+            named = [self._named(row, number) for number, row in enumerate(rows)]
+            inputs = {name: [row[name] for row in named] for name in self._inputs}
+        else:
+            inputs = rows
+        answers = self._answers(self._named(inputs), len(rows)) if len(rows) else []
+        return Predictions(model=self.name, version=self.version, predictions=answers)
+
+    def _answers(self, inputs: Mapping[str, Any], rows: int) -> list[Any]:
+        # Exporters fix the number of rows at their example's, which is usually one.
+        step = 1 if all(tensor.shape[:1] == (1,) for tensor in self._inputs.values()) else rows
+        parts = ({n: inputs[n][at : at + step] for n in inputs} for at in range(0, rows, step))
+        return [answer for part in parts for answer in _by_row(self.run(part), step)]
+
+    def _named(self, inputs: Any, row: int | None = None) -> Mapping[str, Any]:
+        alone = dict.fromkeys(self._inputs, inputs) if len(self._inputs) == 1 else {}
+        named: Mapping[str, Any] = inputs if isinstance(inputs, Mapping) else alone
+        for name in self._inputs:
+            if name not in named:
+                raise InvalidInput(
+                    f"{'The request' if row is None else f'Row {row}'} has no input {name!r}. "
+                    f"The model takes {', '.join(self._inputs)}.",
+                    code="missing_field",
+                    row=row,
+                    field=name,
+                )
+        return named
+
+    def _checked(self, name: str, values: Any) -> Array:
+        declared = self._inputs[name]
+        tensor = as_tensor(values, declared.datatype, name)
+        is_a_column = len(declared.shape) == 2 and declared.shape[1] == 1
+        tensor = tensor[:, None] if is_a_column and tensor.ndim == 1 else tensor
+        sizes = zip(declared.shape, tensor.shape, strict=False)
+        # A file lists no axes both for a scalar and for a tensor of any shape.
+        if declared.shape and (
+            tensor.ndim != len(declared.shape) or any(size not in (-1, got) for size, got in sizes)
+        ):
+            wanted = ", ".join("any" if size < 0 else str(size) for size in declared.shape)
+            raise bad_tensor(name, f"has the shape {[*tensor.shape]}, where [{wanted}] is needed")
+        return tensor
+
+
+def _cause(error: Exception) -> str:
+    """onnxruntime's message, without its status codes and its places in the C++ source."""
+    text = " ".join(str(error)[:4000].split())
+    reason = _NOISE.sub("", text.rpartition("Status Message: ")[2]).strip(" .")[:400]
+    node = _NODE.search(text)
+    return f"in its {node[1]} node, {reason}" if node else reason
+
+
+def plain(result: Result) -> Any:
+    """As JSON has it, where a map's keys are text."""
+    if isinstance(result, np.ndarray):
+        return result.tolist()
+    return [{str(label): value for label, value in row.items()} for row in result]
+
+
+def _by_row(results: dict[str, Result], rows: int) -> list[Any]:
+    columns = {name: plain(result) for name, result in results.items()}
+    for name, column in columns.items():
+        if not isinstance(column, list) or len(column) != rows:
+            raise bad_tensor(name, "has no value for each row, so send `inputs`, not `instances`")
+    if len(columns) == 1:
+        return list(*columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

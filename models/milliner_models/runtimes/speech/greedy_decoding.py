@@ -1,0 +1,66 @@
+"""Greedy decoding: from the scores of each step, the token that comes next."""
+
+import math
+
+import numpy as np
+
+from milliner_models.runtimes.speech.settings import Settings
+from milliner_models.spec.arrays import Array
+
+# A timestamp this few frames from the end leaves no room for a word.
+_AT_THE_END = 20
+
+
+class Chooser:
+    """Whisper's timestamps come around each phrase: opening, text, closing, opening, text..."""
+
+    def __init__(self, settings: Settings, bias: Array, frames: int) -> None:
+        self.text: list[int] = []
+        # The frame at which the text stops, if a timestamp has followed it.
+        self.stop: int | None = None
+        self._end, self._bias, self._frames = settings.end, bias, frames
+        self._timestamps = settings.window.first_timestamp if settings.window else len(bias)
+        self._earliest = self._timestamps
+        self._in_a_row = 2
+        self._log_probabilities: list[float] = []
+
+    @property
+    def mean_log_probability(self) -> float:
+        return sum(self._log_probabilities) / len(self._log_probabilities)
+
+    def choose(self, logits: Array) -> int:
+        scores, end = logits[: self._timestamps] + self._bias[: self._timestamps], self._end
+        if not self.text:  # a model often ends at once after a quiet start, whatever follows
+            scores[end] = -np.inf
+        token = end if self._in_a_row == 1 else int(scores.argmax())
+        times = logits[self._earliest :]
+        # Many timestamps are nearly right, so they compete with the text as one.
+        if self._in_a_row < 2 and len(times) and log_sum_exp(times) > scores[token]:
+            self._earliest += int(times.argmax())
+            self._in_a_row += 1
+            if self._in_a_row == 1:
+                self.stop = self._earliest - self._timestamps
+            return end if self._frames - (self.stop or 0) <= _AT_THE_END else self._earliest
+        if self._in_a_row != 1:
+            self._log_probabilities.append(float(scores[token]) - log_sum_exp(scores))
+        if token != end:
+            self.text.append(token)
+            self.stop, self._in_a_row = None, 0
+        return token
+
+
+def loop_start(tokens: list[int], times: int) -> int | None:
+    """Where the repeats begin, if the tokens end with three or more said this many times."""
+    for period in range(1, len(tokens) // times + 1):
+        span = times * max(period, 3)
+        if span <= len(tokens) and tokens[-span:-period] == tokens[period - span :]:
+            start = len(tokens) - span + period
+            while start > period and tokens[start - 1] == tokens[start - 1 - period]:
+                start -= 1
+            return start
+    return None
+
+
+def log_sum_exp(logits: Array) -> float:
+    highest = logits.max()
+    return float(highest) + math.log(np.exp(logits - highest).sum())

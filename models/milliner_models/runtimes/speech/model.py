@@ -1,0 +1,85 @@
+"""A speech version that is ready to transcribe."""
+
+from typing import Any
+
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs.forms import as_examples, file_content, is_file
+from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.speech.languages import language_code
+from milliner_models.runtimes.speech.listener import Listener
+from milliner_models.runtimes.speech.pauses import HOP
+from milliner_models.runtimes.speech.recogniser import Recogniser
+from milliner_models.runtimes.speech.settings import FORMAT, SAMPLE_RATE, Settings
+from milliner_models.runtimes.speech.transcript import Segment, Transcript
+from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.schema import SpeechInput, tag_of
+from milliner_models.spec.versioned import decode_versioned
+from milliner_models.store import Manifest, Store
+
+
+class SpeechModel:
+    """Any number of threads may call one model at once."""
+
+    def __init__(self, manifest: Manifest, recogniser: Recogniser) -> None:
+        self.name, self.version = manifest.name, manifest.version
+        self.input, self.output = manifest.input, manifest.output
+        self.languages = recogniser.settings.language_codes
+        self._recogniser = recogniser
+
+    def transcribe(self, clip: Any, language: str | None = None) -> Transcript:
+        """`clip` is a path, an open file or bytes. `language`, such as `pt-BR`, skips detection."""
+        language = self._known(language)
+        samples = decode_audio(file_content(clip), SAMPLE_RATE)
+        listener = Listener(self._recogniser, samples, language)
+        segments = tuple(
+            Segment(
+                start=piece.start * HOP / SAMPLE_RATE,
+                end=min(piece.stop * HOP, len(samples)) / SAMPLE_RATE,
+                text=text,
+                tokens=tuple(reading.tokens),
+                mean_log_probability=reading.mean_log_probability,
+                no_speech_probability=reading.no_speech_probability,
+            )
+            for piece, reading in listener.readings()
+            if (text := self._recogniser.text(reading.tokens))
+        )
+        whole = " ".join(segment.text for segment in segments)
+        return Transcript(whole, listener.language, len(samples) / SAMPLE_RATE, segments)
+
+    def predict(self, files: Any, language: str | None = None) -> Predictions:
+        """The text of each recording, given as a path, an open file or bytes."""
+        clips = as_examples(files)
+        if not isinstance(clips, list) or not all(map(is_file, clips)):
+            raise InvalidInput(f"{self.name} takes recordings, as paths, open files or bytes.")
+        language, texts = self._known(language), []
+        for row, clip in enumerate(clips):
+            try:
+                texts.append(self.transcribe(clip, language).text)
+            except InvalidInput as error:
+                error.row = row
+                raise
+        return Predictions(model=self.name, version=self.version, predictions=texts)
+
+    def _known(self, language: str | None) -> str | None:
+        if not language:
+            return self.languages[0] if len(self.languages) == 1 else None
+        code = language_code(language)
+        if code not in self.languages:
+            raise InvalidInput(
+                f"{self.name} does not know the language {language[:40]!r}. "
+                f"It knows: {', '.join(self.languages)}.",
+                code="unknown_language",
+                field="language",
+            )
+        return code
+
+
+def load_speech(store: Store, manifest: Manifest, threads: int) -> SpeechModel:
+    if not isinstance(manifest.input, SpeechInput):
+        raise InvalidInput(
+            f"{manifest.name} takes {tag_of(manifest.input)} input; this needs a speech model."
+        )
+    what = f"speech.json of {manifest.name} version {manifest.version}"
+    settings = decode_versioned(store.read(manifest, "speech.json"), Settings, FORMAT, what)
+    encoder, decoder = (store.read(manifest, file) for file in ("encoder.onnx", "decoder.onnx"))
+    return SpeechModel(manifest, Recogniser(settings, encoder, decoder, threads))

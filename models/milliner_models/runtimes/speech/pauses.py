@@ -1,0 +1,105 @@
+"""Finds where a recording may hold speech, and cuts it at pauses into pieces that a model can take.
+
+Speech rises and falls several times a second, so whatever holds its level for longer is background.
+Bangs and music pass this test too; the model itself has the last word on those.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE
+from milliner_models.spec.arrays import Array
+
+HOP = SAMPLE_RATE // 50
+_WINDOW = 512
+_BAND_EDGES = np.array([100, 350, 650, 1000, 1450, 2000, 2600, 3300, 4000]) * _WINDOW // SAMPLE_RATE
+# About the power in a band of the last bit of a 16-bit recording.
+_INAUDIBLE = 1e-6
+_ABOVE_BACKGROUND = 4.0
+
+# In frames of 20 ms.
+_SMOOTHING = 5
+_STEADY = 75
+_MARGIN = 12
+_LONG_PAUSE = 50
+_LONGEST_PIECE = 800
+_BLOCK = 3000
+
+
+class Piece(NamedTuple):
+    """From frame `start` up to frame `stop`."""
+
+    start: int
+    stop: int
+
+
+class Loudness:
+    def __init__(self, samples: Array) -> None:
+        bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE
+        self._active = (bands / _background(bands)).mean(axis=0) > _ABOVE_BACKGROUND
+        self._level = np.log(bands.sum(axis=0))
+
+    def pieces(self) -> list[Piece]:
+        active = np.flatnonzero(self._active)
+        runs = np.split(active, np.flatnonzero(np.diff(active) > _LONG_PAUSE) + 1)
+        waiting = [
+            Piece(max(0, int(run[0]) - _MARGIN), min(len(self._level), int(run[-1]) + 1 + _MARGIN))
+            for run in reversed(runs)
+            if len(run) >= _SMOOTHING
+        ]
+        pieces = []
+        while waiting:
+            piece = waiting.pop()
+            if piece.stop - piece.start > _LONGEST_PIECE:
+                waiting += reversed(self.cut(piece))
+            else:
+                pieces.append(piece)
+        return pieces
+
+    def cut(self, piece: Piece) -> tuple[Piece, Piece]:
+        """The two sides of the quietest moment that leaves neither short nor the first too long."""
+        shortest = min(piece.stop - piece.start, _LONGEST_PIECE) // 5
+        first, last = (
+            piece.start + shortest,
+            min(piece.stop - shortest, piece.start + _LONGEST_PIECE),
+        )
+        # Over 0.3 s, since the closure of a p or a t is quiet too, but briefer.
+        level = _moving_mean(self._level[None, piece.start : last + shortest], 15)[0]
+        middle = first + int(level[shortest : last - piece.start].argmin())
+        return Piece(piece.start, middle), Piece(middle, piece.stop)
+
+
+def _band_powers(samples: Array) -> Array:
+    """[bands, frames], a minute at a time to bound the memory."""
+    padded = np.pad(samples, (_WINDOW - HOP) // 2, "reflect")
+    frames = sliding_window_view(np.pad(padded, (0, HOP - 1), "reflect"), _WINDOW)[::HOP]
+    taper = np.hanning(_WINDOW).astype(np.float32)
+    blocks = []
+    for start in range(0, len(frames), _BLOCK):
+        power = np.abs(np.fft.rfft(frames[start : start + _BLOCK] * taper)) ** 2
+        blocks.append([power[:, low:high].sum(axis=1) for low, high in pairwise(_BAND_EDGES)])
+    return np.hstack(blocks)
+
+
+def _moving_mean(rows: Array, width: int) -> Array:
+    padded = np.pad(rows, [(0, 0), (width // 2, width // 2)], "reflect")
+    means: Array = sliding_window_view(padded, width, axis=1).mean(axis=2)
+    return means
+
+
+def _background(bands: Array) -> Array:
+    """For each frame, the highest level that is held throughout some stretch around it."""
+    width = min(_STEADY, bands.shape[1])
+    held = _running(np.minimum, bands, width)
+    return _running(np.maximum, np.pad(held, [(0, 0), (width - 1, width - 1)]), width)
+
+
+def _running(extreme: np.ufunc, rows: Array, width: int) -> Array:
+    """The extreme of each run of `width` values. Each pass doubles the run that it covers."""
+    covered = 1
+    while step := min(covered, width - covered):
+        rows, covered = extreme(rows[:, :-step], rows[:, step:]), covered + step
+    return rows

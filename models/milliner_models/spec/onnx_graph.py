@@ -1,0 +1,118 @@
+"""Builds an ONNX graph, inventing the names of tensors so that an export reads like its formula."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper
+
+from milliner_models.spec.arrays import Array
+
+ML_DOMAIN = "ai.onnx.ml"
+OPSETS = {"": 21, ML_DOMAIN: 5, "com.microsoft": 1}
+IR_VERSION = 10
+
+
+class Value(NamedTuple):
+    """A tensor in the graph. Strings have the dtype `object`."""
+
+    name: str
+    dtype: np.dtype[Any]
+
+
+Operand = Value | Array | float | None
+Axes = Sequence[int | str | None]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._numbers = itertools.count()
+
+    def input(self, name: str, dtype: DTypeLike, shape: Axes) -> Value:
+        value = Value(name, np.dtype(dtype))
+        self._inputs.append(_declare(value, shape))
+        return value
+
+    def output(self, name: str, value: Value, shape: Axes) -> None:
+        self.nodes.append(helper.make_node("Identity", [value.name], [name]))
+        self._outputs.append(_declare(Value(name, value.dtype), shape))
+
+    def fresh(self, dtype: DTypeLike) -> Value:
+        return Value(f"t{next(self._numbers)}", np.dtype(dtype))
+
+    def constant(self, array: Array) -> Value:
+        value = self.fresh(array.dtype)
+        self.constants.append(numpy_helper.from_array(array, value.name))
+        return value
+
+    def op(
+        self, kind: str, *operands: Operand, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> Value:
+        """Add a node with one output, of the first operand's dtype unless another is given.
+
+        An array becomes a constant, a plain number a constant of the first operand's dtype, and
+        None an omitted input. Pass `domain=` for an operator outside the default set.
+        """
+        return self.op_with_outputs(kind, operands, [dtype], **attributes)[0]
+
+    def op_with_outputs(
+        self,
+        kind: str,
+        operands: Sequence[Operand],
+        dtypes: Sequence[DTypeLike | None],
+        **attributes: Any,
+    ) -> list[Value]:
+        leading = next(x.dtype for x in operands if isinstance(x, Value | np.ndarray))
+        inputs = [self._name(operand, leading) for operand in operands]
+        outputs = [self.fresh(leading if dtype is None else dtype) for dtype in dtypes]
+        names = [output.name for output in outputs]
+        node = helper.make_node(kind, inputs, names, domain=attributes.pop("domain", None))
+        given = sorted((key, value) for key, value in attributes.items() if value is not None)
+        node.attribute.extend(_attribute(key, value) for key, value in given)
+        self.nodes.append(node)
+        return outputs
+
+    def cast(self, x: Value, dtype: DTypeLike) -> Value:
+        if x.dtype == dtype:
+            return x
+        return self.op("Cast", x, dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def build(self, metadata: Mapping[str, str]) -> bytes:
+        domains = sorted({""} | {node.domain for node in self.nodes})
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "milliner", self._inputs, self._outputs, self.constants),
+            opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
+            ir_version=IR_VERSION,
+            producer_name="milliner",
+        )
+        helper.set_model_props(model, dict(metadata))
+        return bytes(model.SerializeToString())
+
+    def _name(self, operand: Operand, dtype: np.dtype[Any]) -> str:
+        if operand is None:
+            return ""
+        if isinstance(operand, Value):
+            return operand.name
+        is_array = isinstance(operand, np.ndarray)
+        return self.constant(np.asarray(operand, None if is_array else dtype)).name
+
+
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+    if isinstance(value, np.ndarray):
+        return helper.make_attribute(name, numpy_helper.from_array(value))
+    if isinstance(value, list) and value and type(value[0]) is int:
+        # The helper would inspect each of a forest's millions of numbers, twice.
+        return onnx.AttributeProto(name=name, type=onnx.AttributeProto.INTS, ints=value)
+    return helper.make_attribute(name, value)
+
+
+def _declare(value: Value, shape: Axes) -> onnx.ValueInfoProto:
+    element = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(value.name, element, shape)

@@ -1,0 +1,46 @@
+"""A model's answer, the same from a server and from this process. Imports nothing heavy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, structs
+
+from milliner_models.spec.schema import Label
+
+
+class Notice(Struct, frozen=True):
+    """Something odd about a value that was answered all the same: a reply's `warnings` entry."""
+
+    row: int
+    field: str
+    code: str
+
+
+class Predictions(Struct, frozen=True, kw_only=True):
+    """`probabilities[row][n]` belongs to `classes[n]`."""
+
+    model: str
+    version: int | None
+    predictions: list[Any]
+    classes: list[Label] | None = None
+    probabilities: list[list[float]] | None = None
+    warnings: list[Notice] = []
+    # True where a downloaded copy answered because the server was out of reach.
+    offline: bool = False
+
+    @staticmethod
+    def join(parts: Sequence["Predictions"]) -> "Predictions":
+        """The answers to consecutive pieces of one input, as one."""
+        predictions: list[Any] = []
+        probabilities: list[list[float]] = []
+        warnings: list[Notice] = []
+        for part in parts:
+            warnings += (structs.replace(w, row=w.row + len(predictions)) for w in part.warnings)
+            predictions += part.predictions
+            probabilities += part.probabilities or []
+        return structs.replace(
+            parts[0],
+            predictions=predictions,
+            probabilities=None if parts[0].probabilities is None else probabilities,
+            warnings=warnings,
+        )

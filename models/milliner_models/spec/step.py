@@ -1,0 +1,69 @@
+"""The contract that every part of a predictor keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from msgspec import Struct
+
+from milliner_models.spec.arrays import Array, Shape
+
+if TYPE_CHECKING:
+    from milliner_models.spec.onnx_graph import Graph, Value
+
+Kernel: TypeAlias = Callable[[Array], Array]
+
+
+class Step:
+    """A function from `[rows, ...]` to `[rows, ...]` that both engines compute alike.
+
+    A step on a table gives float64, so that whatever follows it sees the same float32 in both
+    engines. A step on pictures or sound stays in float32.
+    """
+
+    __slots__ = ()
+
+    @property
+    def prefers_onnx(self) -> bool:
+        """Whether onnxruntime is the faster engine for a model that holds this step."""
+        return False
+
+    def check(self, shape: Shape) -> Shape:
+        """One row's output shape for this input shape.
+
+        Kernels index without bounds checks, so this verifies every index, dtype and shape that
+        they rely on, and raises DamagedModel.
+        """
+        raise NotImplementedError
+
+    def compile(self, threads: int) -> Kernel:
+        """The native function. It leaves its argument unchanged and is safe across threads."""
+        raise NotImplementedError
+
+    def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
+        """The native function of this step and any that it takes in, and the steps left over."""
+        return self.compile(threads), later
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Step]:
+        """The steps directly inside this one."""
+        return ()
+
+    def thresholds(self) -> tuple[Array, Array] | None:
+        """The features and the values at which the output jumps, where engines could differ."""
+        return None
+
+    def walk(self) -> Iterator[Step]:
+        yield self
+        for part in self.parts():
+            yield from part.walk()
+
+
+class StoredStep(Step, Struct, frozen=True, eq=False, forbid_unknown_fields=True, tag_field="step"):
+    """Subclass this directly, with a `tag`, in a module of `steps/`.
+
+    Loading any model imports all those modules, so each imports its kernels only in `compile`.
+    """

@@ -1,6 +1,0 @@
-"""Recordings -> text, with a pretrained encoder and decoder on onnxruntime."""
-
-from milliner_models.speech.model import SpeechModel, load_speech
-from milliner_models.speech.transcript import Segment, Transcript
-
-__all__ = ["Segment", "SpeechModel", "Transcript", "load_speech"]

@@ -1,0 +1,1 @@
+"""The process and the machine: cores, files and garbage collection."""

@@ -1,0 +1,1 @@
+"""Kernels that scan plain JSON, CSV and tensors straight into a batch."""

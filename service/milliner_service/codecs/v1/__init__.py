@@ -1,0 +1,1 @@
+"""The bodies of `:predict`: JSON instances, CSV and files."""

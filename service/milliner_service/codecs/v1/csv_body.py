@@ -1,0 +1,82 @@
+"""A CSV body -> a table model's batch."""
+
+import contextlib
+import csv
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.columns.words import TOTALS
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Batch
+from milliner_models.spec.schema import TableInput
+from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner
+
+_MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
+_TOTALS = re.compile(rf"\b({'|'.join(TOTALS)})\b".encode())
+
+
+class _Layout(NamedTuple):
+    # For each cell of a line, its column's place or -1; and the columns that the header lacks.
+    places: Array
+    absent: list[int]
+
+
+class CsvReader:
+    """The table reader takes any file, at a fixed cost of milliseconds. What programs write, in
+    UTF-8 with commas and a header on the first line, is scanned instead, to the same batch.
+    """
+
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner, self._rows = scanner, scanner.rows
+        self._layouts: dict[bytes, _Layout | None] = {}
+
+    def read(self, body: bytes) -> Batch:
+        return self.scan(body) or self.parse(body)
+
+    def scan(self, body: bytes, quickly: bool = False) -> Batch | None:
+        """`quickly` takes only a header that has been met before."""
+        if quickly and len(body) > QUICK_BYTES:
+            return None
+        header = body[: body.find(b"\n", 0, _LONGEST_HEADER) + 1]
+        if not quickly and header not in self._layouts:
+            kept = self._layouts if len(self._layouts) < _MOST_HEADERS else {}
+            self._layouts = {**kept, header: self._layout(header)}
+        layout = self._layouts.get(header)
+        last_line = body[body.rfind(b"\n", 0, -1) :]
+        if layout is None or _TOTALS.search(last_line.lower()):
+            return None
+        # The table reader knows more spellings, and words the errors.
+        with contextlib.suppress(InvalidInput, UnicodeDecodeError):
+            if not body.isascii():
+                body.decode()
+            batch = self._scanner.csv(body, len(header), layout.places, quickly)
+            if batch and layout.absent:
+                batch.values[:, layout.absent] = np.nan
+            return batch
+        return None
+
+    def parse(self, body: bytes) -> Batch:
+        from milliner_models.inputs.encoder import read_batch
+
+        return read_batch(body, TableInput(self._rows.columns), self._scanner.max_rows)
+
+    def _layout(self, header: bytes) -> _Layout | None:
+        columns = self._rows.columns
+        if any(column.unit for column in columns):
+            return None
+        try:
+            (names,) = csv.reader([header.decode("utf-8-sig")], skipinitialspace=True, strict=True)
+            if len(names) > len(columns) + _SPARE_COLUMNS or not "".join(names).isprintable():
+                return None
+            found = self._rows.matcher().places(tuple(name.strip() for name in names))
+        except (ValueError, csv.Error):
+            return None
+        absent = [place for place, at in enumerate(found) if at < 0]
+        # With one name, this may be no header. An unexpected gap earns a warning in every row.
+        if len(columns) - len(absent) < 2 or not all(columns[place].had_gaps for place in absent):
+            return None
+        places = {at: place for place, at in enumerate(found)}
+        return _Layout(np.array([places.get(at, -1) for at in range(len(names))], np.int64), absent)

@@ -1,0 +1,90 @@
+"""The files in a body, as a form or as base64, and those -> a picture or sound model's batch."""
+
+import base64
+import binascii
+import contextlib
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from werkzeug.datastructures import MultiDict
+from werkzeug.exceptions import RequestEntityTooLarge
+from werkzeug.formparser import FormDataParser
+from werkzeug.http import parse_options_header
+
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.spec.batch import Batch
+from milliner_models.spec.schema import AudioInput, ImageInput
+from milliner_service.codecs.json_parsing import parse_json
+from milliner_service.codecs.v1.instances import instances_in
+from milliner_service.settings import MAX_FILES
+
+# What browsers put before the base64.
+_DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
+_MOST_PARTS, _MOST_FIELD_BYTES = 4 * MAX_FILES, 500_000
+
+
+class FileReader:
+    def __init__(self, source: ImageInput | AudioInput, threads: int) -> None:
+        from milliner_models.inputs.media import batches
+
+        self._batches, self._source, self._threads = batches, source, threads
+        # The first quick file may import or compile something, which the event loop must not.
+        self.is_warm = False
+
+    def read(self, files: Sequence[bytes]) -> Batch:
+        batch = self._batches.media_batch(files, self._source, self._threads)
+        self.is_warm = self.is_warm or self.scan(files) is not None
+        return batch
+
+    def scan(self, files: Sequence[bytes]) -> Batch | None:
+        """For one file so small and plain that it cannot take long."""
+        with contextlib.suppress(InvalidInput):
+            if len(files) == 1 and self._batches.is_quick(files[0], self._source):
+                return self._batches.media_batch(files, self._source)
+        return None
+
+
+def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", list[bytes]]:
+    """A multipart form's plain fields, and the files in its field `file`."""
+    # By default, a large file would be written to disk.
+    parser = FormDataParser(
+        lambda **_: io.BytesIO(),  # type: ignore[arg-type]
+        _MOST_FIELD_BYTES,
+        max_form_parts=_MOST_PARTS,
+    )
+    mimetype, options = parse_options_header(content_type)
+    try:
+        _, fields, files = parser.parse(io.BytesIO(body), mimetype.lower(), len(body), options)
+    except RequestEntityTooLarge:
+        raise TooLarge(
+            f"The form passes the limit of {_MOST_PARTS} parts, or of {_MOST_FIELD_BYTES:,} bytes "
+            "in a field that is not a file."
+        ) from None
+    if len(found := files.getlist("file")) > MAX_FILES:
+        raise TooLarge(f"The request has {len(found):,} files; the limit is {MAX_FILES}.")
+    return fields, [file.read() for file in found]
+
+
+def encoded_files(body: bytes) -> list[bytes]:
+    instances = instances_in(parse_json(body), MAX_FILES)
+    return [_decoded(instance, row) for row, instance in enumerate(instances)]
+
+
+def _decoded(instance: Any, row: int) -> bytes:
+    """`{"b64": ...}`, or that under any one key, as TensorFlow Serving's examples have it."""
+    if isinstance(instance, dict) and len(instance) == 1 and "b64" not in instance:
+        (instance,) = instance.values()
+    text = instance.get("b64") if isinstance(instance, dict) else None
+    if not isinstance(text, str):
+        message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
+        raise InvalidInput(message, code="invalid_row", row=row)
+    with contextlib.suppress(ValueError):
+        return binascii.a2b_base64(text, strict_mode=True)
+    digits = "".join(_DATA_URL.sub("", text).split()).rstrip("=")
+    try:
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
+    except ValueError:
+        message = f"Row {row}, field 'b64': the text is not base64."
+        raise InvalidInput(message, code="invalid_value", row=row, field="b64") from None

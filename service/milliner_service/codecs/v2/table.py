@@ -1,0 +1,142 @@
+"""Tensors -> a table model's batch, by the same rules as rows of JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Raw
+
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.inputs.rows import Cell
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.batch import Batch
+from milliner_models.spec.schema import Column
+from milliner_models.spec.tensors import BLOCKS, as_tensor, bad_tensor
+from milliner_service.codecs.fast_json.scanner import QUICK_ODD_CELLS, Scanner
+from milliner_service.codecs.v2.requests import Sent
+
+# Each is compared with the name of every absent column, which is slow.
+_MOST_SPARE_TENSORS = 100
+
+# Matching this many names takes the event loop about a millisecond.
+_QUICK_TENSORS = 64
+
+
+class _Block(NamedTuple):
+    """The columns that one tensor holds."""
+
+    places: Array
+    all_numbers: bool
+    has_offsets: bool
+
+
+def blocks_of(columns: Sequence[Column]) -> dict[str, list[int]]:
+    """The inputs that a table model declares, each with the places of its columns."""
+    blocks: dict[str, list[int]] = {name: [] for name in BLOCKS.values()}
+    for place, column in enumerate(columns):
+        blocks[BLOCKS[column.type]].append(place)
+    return {name: places for name, places in blocks.items() if places}
+
+
+class TensorReader:
+    """Takes the declared blocks, one tensor of all the columns, or a tensor for each column."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner, self._rows, self._columns = scanner, scanner.rows, scanner.rows.columns
+        self._declared = {name: self._block(at) for name, at in blocks_of(self._columns).items()}
+        self._whole = self._block(range(len(self._columns)))
+        self._single = [self._block([place]) for place in range(len(self._columns))]
+
+    def read(self, tensors: Mapping[str, Sent]) -> Batch:
+        return self.scan(tensors) or self.parse(tensors)
+
+    def scan(self, tensors: Mapping[str, Sent], quickly: bool = False) -> Batch | None:
+        """The batch that `parse` would give, or None. `quickly` is as the scanner has it."""
+        if (parts := self._blocks(tensors)) is None:
+            exact = tensors.keys() <= self._rows.names.exact.keys()
+            if quickly and not (exact and len(tensors) <= _QUICK_TENSORS):
+                return None
+            parts = self._by_name(tensors)
+        batch = self._rows.blank(parts[0][0].shape[0])
+        odd: list[Cell] = []
+        for tensor, block in parts:
+            left = self._scan(tensor, block, batch.values, quickly)
+            if left is None or (quickly and len(odd) + len(left) > QUICK_ODD_CELLS):
+                return self.parse(tensors) if batch.values.size <= QUICK_ODD_CELLS else None
+            odd += left
+        return self._rows.settle(batch, sorted(odd)) if odd else batch
+
+    def parse(self, tensors: Mapping[str, Sent]) -> Batch:
+        columns: dict[int, Array] = {}
+        for tensor, block in self._blocks(tensors) or self._by_name(tensors):
+            array = tensor.array().reshape(-1, len(block.places))
+            matrix = as_tensor(array, tensor.datatype, tensor.name)
+            columns |= zip(block.places.tolist(), matrix.T, strict=True)
+        rows = zip(*(columns[place] for place in sorted(columns)), strict=True)
+        return self._rows.decode_each(rows, len(columns[0]))
+
+    def _block(self, places: Sequence[int]) -> _Block:
+        columns = [self._columns[place] for place in places]
+        numbers = all(column.type == "number" for column in columns)
+        return _Block(np.array(places, np.int64), numbers, any(column.offset for column in columns))
+
+    def _height(self, tensor: Sent) -> int:
+        if len(tensor.shape) not in (1, 2):
+            raise bad_tensor(tensor.name, "must have the shape [rows] or [rows, columns]")
+        if (rows := tensor.shape[0]) > (most := self._scanner.max_rows):
+            raise TooLarge(f"The request has {rows:,} rows; the limit is {most:,}.")
+        return rows
+
+    def _blocks(self, tensors: Mapping[str, Sent]) -> list[tuple[Sent, _Block]] | None:
+        """None if there is to be a tensor for each column."""
+        if len({self._height(tensor) for tensor in tensors.values()}) != 1:
+            raise InvalidInput("Send tensors with one number of rows.", code="invalid_tensor")
+        if tensors.keys() == self._declared.keys():
+            for name, block in self._declared.items():
+                if _width(tensors[name]) != len(block.places):
+                    raise bad_tensor(name, f"must have the shape [rows, {len(block.places)}]")
+            return [(tensors[name], block) for name, block in self._declared.items()]
+        first, *others = tensors.values()
+        whole = not others and _width(first) == len(self._columns)
+        return [(first, self._whole)] if whole else None
+
+    def _by_name(self, tensors: Mapping[str, Sent]) -> list[tuple[Sent, _Block]]:
+        given = list(tensors.values())
+        for tensor in given:
+            if _width(tensor) != 1:
+                declared = (f"{n} [rows, {len(b.places)}]" for n, b in self._declared.items())
+                problem = f"is not one column, and the model takes {' and '.join(declared)}"
+                raise bad_tensor(tensor.name, problem)
+        if len(given) > len(self._columns) + _MOST_SPARE_TENSORS:
+            raise TooLarge(
+                f"Over {_MOST_SPARE_TENSORS} of the tensors are not the model's columns."
+            )
+        rows = given[0].shape[0]
+        gaps = Sent("", "FP32", [rows], np.full(rows, np.nan, np.float32))
+        found = zip(self._rows.matcher().places(tuple(tensors)), self._single, strict=True)
+        return [(given[at] if at >= 0 else gaps, block) for at, block in found]
+
+    def _scan(self, tensor: Sent, block: _Block, values: Array, quickly: bool) -> list[Cell] | None:
+        """Fills the block's columns, and gives the cells still to settle; or gives up."""
+        scanner, data, datatype = self._scanner, tensor.data, tensor.datatype
+        texts = datatype == "BYTES"
+        if not texts and (datatype == "BOOL" or not block.all_numbers):
+            return None
+        if texts and isinstance(data, memoryview):
+            return scanner.strings(bytes(data), block.places, values, quickly)
+        # FP32 is rounded before an offset is taken away, and the scanner rounds only after.
+        exact = texts or datatype == "FP64" or (datatype == "FP32" and not block.has_offsets)
+        if exact and isinstance(data, Raw):
+            cells = scanner.json_list(bytes(data), texts, block.places, values, quickly)
+            if cells:
+                checked = as_tensor([cell for _, _, cell in cells], datatype, tensor.name).tolist()
+                cells = [(row, at, new) for (row, at, _), new in zip(cells, checked, strict=True)]
+            if cells is not None:
+                return cells
+        if texts:
+            return None
+        return scanner.numbers(tensor.array().reshape(-1, len(block.places)), block.places, values)
+
+
+def _width(tensor: Sent) -> int:
+    return tensor.shape[-1] if len(tensor.shape) == 2 else 1

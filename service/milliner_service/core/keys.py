@@ -1,0 +1,115 @@
+"""API keys, kept as hashes in one file at the root of the store."""
+
+import hashlib
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from milliner_models.errors import InvalidInput, NotFound, Refused, suggestion
+from milliner_models.spec.names import check_name
+from milliner_models.spec.versioned import decode_versioned
+from milliner_models.store import Store
+
+T = TypeVar("T")
+
+FORMAT = 1
+# Not a valid model name, so no model can take its place.
+FILE = "_keys.json"
+SCOPES = ("predict", "download", "metrics")
+DEFAULT_RATE = 1200
+
+
+class Key(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    sha256: str
+    created: str
+    scopes: tuple[str, ...] = ("predict",)
+    # None allows every model.
+    models: tuple[str, ...] | None = None
+    # Requests a minute from each client address; 0 is no limit.
+    rate: int = DEFAULT_RATE
+
+    def allows(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+
+class _KeysFile(msgspec.Struct):
+    format: int
+    keys: list[Key]
+
+
+def digest(secret: bytes) -> str:
+    """A key is 256 random bits, so a fast hash with no salt is enough."""
+    return hashlib.sha256(secret).hexdigest()
+
+
+def read_keys(store: Store) -> list[Key] | None:
+    """None if this store has never had a key."""
+    text = store.backend.get(FILE)
+    return None if text is None else _decode(text)
+
+
+def create_key(store: Store, name: str | None, **rights: Any) -> tuple[Key, str]:
+    """The new key's record, and the key itself, which is stored nowhere."""
+    secret = f"mk_{secrets.token_hex(32)}"
+    key = Key(
+        name=check_name(name or f"key-{secrets.token_hex(4)}", "key name"),
+        sha256=digest(secret.encode()),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        **rights,
+    )
+
+    def add(keys: list[Key]) -> None:
+        if any(other.name == key.name for other in keys):
+            raise Refused(f"There is already a key called {key.name!r}.")
+        keys.append(_checked(key))
+
+    _change(store, add)
+    return key, secret
+
+
+def update_key(store: Store, name: str, **rights: Any) -> Key:
+    def replace(keys: list[Key]) -> Key:
+        place = _place(keys, name)
+        keys[place] = _checked(msgspec.structs.replace(keys[place], **rights))
+        return keys[place]
+
+    return _change(store, replace)
+
+
+def revoke_key(store: Store, name: str) -> Key:
+    return _change(store, lambda keys: keys.pop(_place(keys, name)))
+
+
+def _checked(key: Key) -> Key:
+    if not 0 <= key.rate <= 10**12:
+        raise InvalidInput(f"A rate is requests a minute, or 0 for no limit; not {key.rate}.")
+    for model in key.models or ():
+        check_name(model)
+    return key
+
+
+def _place(keys: list[Key], name: str) -> int:
+    """A leaked key can be named by its own text."""
+    for place, key in enumerate(keys):
+        if name == key.name or digest(name.encode(errors="replace")) == key.sha256:
+            return place
+    hint = suggestion(name, [key.name for key in keys])
+    raise NotFound(f"The store has no such key.{hint}", code="key_not_found")
+
+
+def _change(store: Store, change: Callable[[list[Key]], T]) -> T:
+    while True:
+        before = store.backend.get(FILE)
+        keys = [] if before is None else _decode(before)
+        result = change(keys)
+        after = msgspec.json.format(msgspec.json.encode(_KeysFile(FORMAT, keys))) + b"\n"
+        if store.backend.replace(FILE, after, before):
+            return result
+
+
+def _decode(text: bytes) -> list[Key]:
+    return decode_versioned(text, _KeysFile, FORMAT, FILE).keys

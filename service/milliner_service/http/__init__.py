@@ -1,0 +1,1 @@
+"""The HTTP transport: the asyncio front and the Flask routes."""

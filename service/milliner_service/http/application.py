@@ -1,0 +1,150 @@
+"""The Flask application, and how the front calls it."""
+
+import functools
+import importlib
+import io
+import pkgutil
+import sys
+import zlib
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import flask
+import httptools
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
+from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
+
+from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_service.http import routes
+from milliner_service.http.messages import BadHttp, Call, Queued, Reply, Target, Traits, error_reply
+from milliner_service.http.views import Service
+from milliner_service.settings import MAX_URL_BYTES
+
+_FRONT_HEADERS = {"content-type", "content-length", "date"}
+_OPEN = Traits(scopes=())
+
+
+class _Name(UnicodeConverter):
+    """Stops at a colon, so that `:predict` is never taken for part of a name."""
+
+    def __init__(self, urls: Map) -> None:
+        super().__init__(urls)
+        self.regex = "[^/:]+"
+
+
+def blueprints() -> list[flask.Blueprint]:
+    modules = (module.name for module in pkgutil.iter_modules(routes.__path__))
+    return [importlib.import_module(f"{routes.__name__}.{name}").blueprint for name in modules]
+
+
+class Application:
+    def __init__(self, service: Service) -> None:
+        self._settings = service.settings
+        self.app = flask.Flask(__name__, static_folder=None)
+        self.app.extensions["milliner"] = service
+        self.app.url_map.merge_slashes = False
+        self.app.url_map.converters["default"] = _Name
+        for blueprint in blueprints():
+            self.app.register_blueprint(blueprint)
+        self._urls = self.app.url_map.bind("")
+        self.target = functools.lru_cache(1024)(self._target)
+
+    def _target(self, verb: bytes, url: bytes) -> Target:
+        if len(url) > MAX_URL_BYTES:
+            raise BadHttp(
+                414, "too_large", f"The URL is over the limit of {MAX_URL_BYTES:,} bytes."
+            )
+        try:
+            parts = httptools.parse_url(url)
+        except httptools.HttpParserInvalidURLError:
+            raise BadHttp(400, "invalid_http", "The request's URL is not valid.") from None
+        method, query = verb.decode(), (parts.query or b"").decode("latin-1")
+        path = unquote_to_bytes(parts.path or b"/").decode(errors="replace")
+        try:
+            route, arguments = self._urls.match(path, method)
+        except RequestRedirect:
+            return Target(method, path, query, "", _OPEN)
+        except HTTPException as error:
+            refusal = error_reply(_translated(error, method, path), _OPEN)
+            return Target(method, path, query, "", _OPEN, refusal=refusal)
+        traits = getattr(self.app.view_functions[route], "traits", Traits())
+        if method == "OPTIONS":
+            traits = _OPEN
+        name, version = arguments.get("name"), arguments.get("version")
+        return Target(method, path, query, route, traits, name, version)
+
+    def respond(self, call: Call) -> Reply | Queued:
+        """Errors are left to the front, which words them all in one place."""
+        if encoding := call.headers.get(b"content-encoding"):
+            call.body = _inflated(call.body, encoding, self._settings.max_body_bytes)
+        environ = self._environ(call)
+        with self.app.request_context(environ):
+            try:
+                result: Any = self.app.preprocess_request() or self.app.dispatch_request()
+            except RequestRedirect as redirect:
+                result = redirect
+            except HTTPException as error:
+                raise _translated(error, call.target.method, call.target.path) from None
+            if isinstance(result, Reply | Queued):
+                return result
+            response = self.app.process_response(self.app.make_response(result))
+            with response:
+                pieces, _, headers = response.get_wsgi_response(environ)
+                kept = [pair for pair in headers if pair[0].lower() not in _FRONT_HEADERS]
+                return Reply(b"".join(pieces), response.status_code, response.content_type, kept)
+
+    def _environ(self, call: Call) -> dict[str, Any]:
+        environ: dict[str, Any] = {
+            f"HTTP_{name.decode('latin-1').upper().replace('-', '_')}": value.decode("latin-1")
+            for name, value in call.headers.items()
+            if name not in (b"transfer-encoding", b"content-encoding") and b"_" not in name
+        }
+        return environ | {
+            # The front leaves out the body of a reply to HEAD, once it has measured it.
+            "REQUEST_METHOD": "GET" if call.target.method == "HEAD" else call.target.method,
+            "SCRIPT_NAME": "",
+            "PATH_INFO": call.target.path.encode().decode("latin-1"),
+            "QUERY_STRING": call.target.query,
+            "CONTENT_TYPE": environ.get("HTTP_CONTENT_TYPE", ""),
+            "CONTENT_LENGTH": str(len(call.body)),
+            "SERVER_NAME": self._settings.host,
+            "SERVER_PORT": str(self._settings.port),
+            "SERVER_PROTOCOL": "HTTP/1.1",
+            "REMOTE_ADDR": call.client,
+            "wsgi.version": (1, 0),
+            "wsgi.url_scheme": "https" if self._settings.certificate else "http",
+            "wsgi.input": io.BytesIO(call.body),
+            "wsgi.errors": sys.stderr,
+            "milliner.call": call,
+        }
+
+
+def _translated(error: HTTPException, method: str, path: str) -> MillinerError:
+    if isinstance(error, NotFound):
+        message = f"There is no route {path[:200]!r}. GET /v1/models lists the models."
+        return BadHttp(404, "route_not_found", message)
+    if isinstance(error, MethodNotAllowed):
+        allowed = ", ".join(sorted(error.valid_methods or ()))
+        message = f"This route takes {allowed}, not {method}."
+        return BadHttp(405, "method_not_allowed", message, [("allow", allowed)])
+    code = "too_large" if error.code == 413 else "invalid_http"
+    return BadHttp(error.code or 400, code, error.description or error.name)
+
+
+def _inflated(body: bytes, header: bytes, limit: int) -> bytes:
+    encoding = header.decode("latin-1").strip().lower()
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        message = f"The content encoding {encoding[:40]!r} is not gzip or deflate."
+        raise BadHttp(415, "unsupported_encoding", message)
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        inflated = inflater.decompress(body, limit + 1)
+    except zlib.error:
+        inflated = b""
+    if len(inflated) > limit:
+        raise TooLarge(f"Once inflated, the body is over the limit of {limit:,} bytes.")
+    if not inflater.eof or inflater.unused_data:
+        raise InvalidInput(f"The body is not one whole {encoding} stream.", code="invalid_body")
+    return inflated

@@ -1,0 +1,191 @@
+"""The OpenAPI 3.1 document, with each model's own fields and an example."""
+
+import math
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from milliner_models.spec.schema import (
+    AnyOutput,
+    Classification,
+    Column,
+    Multilabel,
+    Regression,
+    TableInput,
+    Tensor,
+    Tensors,
+    Transcription,
+)
+from milliner_models.spec.tensors import DTYPES
+from milliner_models.store import Manifest
+from milliner_service.codecs.v2.signature import inputs_of
+from milliner_service.codecs.v2.table import blocks_of
+
+Json: TypeAlias = dict[str, Any]
+
+_MOST_LISTED = 20
+_LARGEST_EXAMPLE = 1000
+_TEXT, _NUMBER, _WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integer"}
+_FILE = {"type": "string", "format": "binary"}
+
+
+def document(manifests: Sequence[Manifest], max_rows: int) -> Json:
+    name = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
+    name["examples"] = {manifest.name: {"value": manifest.name} for manifest in manifests}
+    paths = {f"/v1/models/{m.name}:predict": {"post": _predict(m, max_rows)} for m in manifests}
+    paths |= {f"/v2/models/{m.name}/infer": {"post": _infer(m)} for m in manifests}
+    paths["/v1/audio/transcriptions"] = {"post": _transcriptions()}
+    for path, summary in _GETS.items():
+        operation = _operation(summary, {"description": "Success."})
+        paths[path] = {"get": operation | ({"parameters": [name]} if "{name}" in path else {})}
+    error = _object({"error": _TEXT, "code": _TEXT, "row": _WHOLE, "field": _TEXT}, "error", "code")
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Milliner", "version": metadata.version("milliner")},
+        "security": [{"key": []}, {}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "responses": {"Error": _reply("A refusal, with its cause.", error)},
+        },
+    }
+
+
+_GETS = {
+    "/v1/models": "List the models that this key may use",
+    "/v1/models/{name}": "A model's schema, labels, limits and status",
+    "/v1/models/{name}/model.onnx": "Download the ONNX file (scope: download)",
+    "/v1/models/{name}/model.json": "Download the JSON file (scope: download)",
+    "/v2": "The server's name, version and extensions",
+    "/v2/models/{name}": "A model's tensors",
+    "/v2/models/{name}/ready": "Whether a model can answer",
+    "/v2/health/live": "Whether the server is running",
+    "/v2/health/ready": "Whether the server can answer",
+    "/metrics": "Prometheus metrics (scope: metrics)",
+}
+
+
+def _predict(manifest: Manifest, max_rows: int) -> Json:
+    source = manifest.input
+    if isinstance(source, TableInput):
+        needed = [column.name for column in source.columns if not column.optional]
+        instance = _object({column.name: _field(column) for column in source.columns}, *needed)
+        example: Any = {column.name: column.example for column in source.columns}
+        others = {"text/csv": {"schema": _TEXT}}
+    elif isinstance(source, Tensors):
+        fields = {t.name: {"description": f"{t.datatype} {[*t.shape[1:]]}"} for t in source.tensors}
+        instance, others = _object(fields, *fields), {}
+        small = _has_example(manifest)
+        example = small and {t.name: _zeros(t.datatype, t.shape[1:]) for t in source.tensors}
+    else:
+        instance, example = _object({"b64": _TEXT | {"description": "A file."}}, "b64"), None
+        others = {
+            "application/octet-stream": {"schema": _FILE},
+            "multipart/form-data": {"schema": _object({"file": _FILE}, "file")},
+        }
+    body = {
+        "schema": _object({"instances": _array(instance) | {"maxItems": max_rows}}, "instances")
+    }
+    if example:
+        body["example"] = {"instances": [example]}
+    answer = _reply("A prediction for each instance, in order.", _answer(manifest.output))
+    summary = f"Predict with {manifest.name}"
+    return _operation(summary, answer, {"application/json": body, **others}) | {
+        "operationId": f"predict_{manifest.name}",
+        "description": "Put /versions/N or /labels/L before :predict to choose a version.",
+    }
+
+
+def _field(column: Column) -> Json:
+    if column.type == "number" and column.unit:
+        return {"type": ["number", "string", "null"], "description": f"Unit: {column.unit}."}
+    if column.type == "number":
+        return {"type": ["number", "null"]}
+    if column.type == "date":
+        return {"type": ["string", "null"], "description": "An ISO 8601 date."}
+    # Not an enum, since an unseen category is answered too.
+    more = ", ..." if len(column.categories) > _MOST_LISTED else ""
+    seen = f"Seen in training: {', '.join(column.categories[:_MOST_LISTED])}{more}"
+    return {"type": ["string", "null"], "description": seen}
+
+
+def _answer(output: AnyOutput) -> Json:
+    warning = _object({"row": _WHOLE, "field": _TEXT, "code": _TEXT}, "row", "field", "code")
+    fields = {"model": _TEXT, "version": _WHOLE, "warnings": _array(warning)}
+    prediction: Json = {Regression: _NUMBER, Transcription: _TEXT}.get(type(output), {})
+    if isinstance(output, Classification | Multilabel):
+        label = {"enum": output.classes}
+        prediction = _array(label) if isinstance(output, Multilabel) else label
+        fields |= {"classes": _array(label), "probabilities": _array(_array(_NUMBER))}
+    return _object(fields | {"predictions": _array(prediction)}, *fields, "predictions")
+
+
+def _infer(manifest: Manifest) -> Json:
+    def tensor(name: Json) -> Json:
+        shape, datatype = _array(_WHOLE | {"minimum": 0}), {"enum": [*DTYPES]}
+        fields = {"name": name, "shape": shape, "datatype": datatype, "data": _array({})}
+        return _object(fields, *fields)
+
+    declared = [Tensor(t["name"], t["datatype"], t["shape"]) for t in inputs_of(manifest.input)]
+    inputs = _array(tensor({"enum": [t.name for t in declared]}))
+    body = {"schema": _object({"id": _TEXT, "inputs": inputs}, "inputs")}
+    if _has_example(manifest):
+        body["example"] = {"inputs": [_example_tensor(manifest, t) for t in declared]}
+    reply = _object(
+        {"model_name": _TEXT, "outputs": _array(tensor(_TEXT))}, "model_name", "outputs"
+    )
+    summary = f"{manifest.name}, by the Open Inference Protocol"
+    operation = _operation(summary, _reply("The outputs.", reply), {"application/json": body})
+    return operation | {"operationId": f"infer_{manifest.name}"}
+
+
+def _has_example(manifest: Manifest) -> bool:
+    if isinstance(source := manifest.input, Tensors):
+        return all(abs(math.prod(tensor.shape)) <= _LARGEST_EXAMPLE for tensor in source.tensors)
+    return isinstance(source, TableInput)
+
+
+def _example_tensor(manifest: Manifest, tensor: Tensor) -> Json:
+    shape = [abs(axis) for axis in tensor.shape]
+    if isinstance(manifest.input, TableInput):
+        columns = manifest.input.columns
+        data = [columns[place].example for place in blocks_of(columns)[tensor.name]]
+    else:
+        data = _zeros(tensor.datatype, [math.prod(shape)])
+    return {"name": tensor.name, "datatype": tensor.datatype, "shape": shape, "data": data}
+
+
+def _zeros(datatype: str, shape: Sequence[int]) -> Any:
+    sizes = [abs(axis) for axis in shape]
+    return np.full(sizes, "" if datatype == "BYTES" else 0, DTYPES[datatype]).tolist()
+
+
+def _transcriptions() -> Json:
+    formats = {"enum": ["json", "text", "verbose_json", "srt", "vtt"]}
+    form = {"file": _FILE, "model": _TEXT, "language": _TEXT, "response_format": formats}
+    content = {"multipart/form-data": {"schema": _object(form, "file")}}
+    operation = _operation(
+        "Transcribe, as OpenAI's API does", {"description": "The text."}, content
+    )
+    operation["responses"]["default"] = _reply("A refusal.", _object({"error": _object({})}))
+    return operation
+
+
+def _operation(summary: str, success: Json, content: Json | None = None) -> Json:
+    responses = {"200": success, "default": {"$ref": "#/components/responses/Error"}}
+    body = {"requestBody": {"required": True, "content": content}} if content else {}
+    return {"summary": summary, **body, "responses": responses}
+
+
+def _reply(description: str, schema: Json) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _object(properties: Json, *required: str) -> Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _array(items: Json) -> Json:
+    return {"type": "array", "items": items}

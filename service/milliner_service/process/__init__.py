@@ -1,0 +1,1 @@
+"""The server's processes: gunicorn's master and its workers."""

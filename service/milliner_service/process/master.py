@@ -1,0 +1,66 @@
+"""gunicorn's master process, which forks the workers, replaces dead ones and takes signals."""
+
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+
+from milliner_models.steps.registry import step_types
+from milliner_service.core.rate_limit import Rates
+from milliner_service.http.application import blueprints
+from milliner_service.process.worker import Shared, Worker
+from milliner_service.settings import DRAIN_SECONDS, Settings
+from milliner_service.telemetry.logs import JsonFormatter, log
+from milliner_service.telemetry.shared_memory import FREE, Board
+
+
+class Master(BaseApplication):  # type: ignore[misc]
+    def __init__(
+        self,
+        settings: Settings,
+        listener: socket.socket,
+        threads: int,
+        exposed: bool,
+        tls: Callable[[], ssl.SSLContext | None],
+    ) -> None:
+        board = Board(settings.workers or 1)
+        self._shared = Shared(settings, threads, exposed, board, Rates(), tls)
+        self._options = {
+            "bind": f"fd://{listener.detach()}",
+            "backlog": socket.SOMAXCONN,
+            "workers": settings.workers,
+            "worker_class": Worker,
+            "logger_class": _JsonLogger,
+            "loglevel": "warning",
+            "timeout": 300,
+            "graceful_timeout": DRAIN_SECONDS + 2,
+            # It would be made under $HOME, which a container may lack.
+            "control_socket_disable": True,
+            "pre_fork": lambda _, worker: setattr(worker, "slot", board.claim()),
+            "child_exit": lambda _, worker: setattr(worker.slot, "state", FREE),
+        }
+        log.handlers, log.propagate = [], True
+        log.setLevel(logging.INFO)
+        logging.captureWarnings(True)
+        # Imported once, here, so that workers share the memory and start sooner.
+        blueprints()
+        step_types()
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Shared:
+        return self._shared
+
+
+class _JsonLogger(Logger):  # type: ignore[misc]
+    def setup(self, configuration: Any) -> None:
+        super().setup(configuration)
+        for handler in self.error_log.handlers:
+            handler.setFormatter(JsonFormatter())

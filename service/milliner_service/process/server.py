@@ -1,0 +1,122 @@
+"""Starts a server: checks its settings, takes its port and hands over to gunicorn."""
+
+import contextlib
+import functools
+import ipaddress
+import multiprocessing
+import os
+import socket
+import ssl
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import NoReturn
+
+from msgspec import structs
+
+from milliner_models.errors import InvalidInput, Refused, StoreUnavailable
+from milliner_models.system.cores import usable_cores
+from milliner_service.settings import Settings
+from milliner_service.telemetry.logs import log
+
+
+def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoReturn:
+    """Serve until a signal ends this process. `announce` gets the URL once the port is ours.
+
+    Call it from the main thread. Workers are forked, so they inherit all that this process holds.
+    """
+    cores = usable_cores()
+    workers = settings.workers or max(1, cores // 4)
+    threads = max(1, cores // workers)
+    # Each of these libraries would count the host's cores, whatever the quota.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
+        os.environ.setdefault(variable, str(threads))
+
+    from milliner_models.store import Store
+    from milliner_service.http.front.addresses import Proxies
+
+    store = Store(settings.store).location
+    Proxies(settings.trust_proxy)
+    context = _tls(settings)
+    scheme, tls = "https" if context else "http", functools.partial(_renewed, settings, context)
+    listener, exposed = _listen(settings, store)
+    address, port = listener.getsockname()[:2]
+    announce(f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}")
+
+    from milliner_service.process.master import Master
+
+    settings = structs.replace(settings, store=store, port=port, workers=workers)
+    # Workers leave by `os._exit`, so only the master removes a temporary copy.
+    with contextlib.ExitStack() as cleanup:
+        if "://" in store and settings.local_copy is None:
+            copy = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="milliner-"))
+            settings = structs.replace(settings, local_copy=copy)
+        Master(settings, listener, threads, exposed, tls).run()
+    raise SystemExit
+
+
+def _listen(settings: Settings, store: str) -> tuple[socket.socket, bool]:
+    """The socket, and whether other machines can reach it."""
+    try:
+        choices = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+        exposed = not ipaddress.ip_address(address[0]).is_loopback
+        if exposed and not settings.no_auth:
+            _require_keys(store, settings.host)
+        listener = socket.socket(family)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        listener.listen(socket.SOMAXCONN)
+    except (OSError, UnicodeError) as error:
+        raise Refused(
+            f"Cannot listen on {settings.host} port {settings.port}: "
+            f"{getattr(error, 'strerror', error)}. Choose another with --host or --port."
+        ) from error
+    return listener, exposed
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if settings.certificate is None:
+        if settings.private_key:
+            raise InvalidInput("--private-key needs --certificate too.")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.certificate, settings.private_key, password="")
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot use the certificate {settings.certificate} with its private key: "
+            f"{error.strerror}. Both must be PEM files, with no password."
+        ) from error
+    return context
+
+
+def _renewed(settings: Settings, first: ssl.SSLContext | None) -> ssl.SSLContext | None:
+    """Each new worker reads the files again, so a restart takes up a renewed certificate."""
+    try:
+        return _tls(settings)
+    except InvalidInput as error:
+        log.error("certificate_unreadable", extra={"fields": {"error": str(error)}})
+        return first
+
+
+def _require_keys(store: str, host: str) -> None:
+    # In a process of its own, because the threads that read a bucket do not survive a fork.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as elsewhere:
+        lacks_keys = elsewhere.submit(_lacks_keys, store).result()
+    if lacks_keys:
+        raise Refused(
+            f"On {host}, other machines can call this server, and the store has no API keys. "
+            "Make one with `milliner keys create`, or pass --no-auth to let anybody in.",
+            code="keys_needed",
+        )
+
+
+def _lacks_keys(location: str) -> bool:
+    from milliner_models.store import Store
+    from milliner_service.core.keys import read_keys
+
+    # Workers let nobody in until they have read the keys, and keep trying.
+    with contextlib.suppress(StoreUnavailable):
+        return read_keys(Store(location)) is None
+    return False

@@ -1,0 +1,142 @@
+"""A gunicorn worker: one event loop, and everything that is made after the fork."""
+
+import asyncio
+import functools
+import gc
+import logging
+import os
+import resource
+import signal
+import ssl
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import uvloop
+from gunicorn.arbiter import Arbiter
+from gunicorn.workers.base import Worker as GunicornWorker
+
+from milliner_models.store import Store
+from milliner_service.core.catalog import POLL_SECONDS, Catalog
+from milliner_service.core.rate_limit import Rates
+from milliner_service.http.front.acceptor import Acceptor
+from milliner_service.http.front.dispatch import Front
+from milliner_service.http.front.gate import Gate
+from milliner_service.http.front.replies import Replier
+from milliner_service.http.views import Service
+from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
+from milliner_service.telemetry.logs import LogWriter, log
+from milliner_service.telemetry.metrics import Metrics
+from milliner_service.telemetry.shared_memory import STARTING, Board, Slot
+
+_LOOK_SECONDS = 0.05
+
+
+class Shared(NamedTuple):
+    """What the master makes for its workers."""
+
+    settings: Settings
+    threads: int
+    exposed: bool
+    board: Board
+    rates: Rates
+    tls: Callable[[], ssl.SSLContext | None]
+
+
+class Worker(GunicornWorker):  # type: ignore[misc]
+    slot: Slot
+
+    def run(self) -> NoReturn:
+        self._writer = LogWriter()
+        logging.getLogger().handlers = [self._writer]
+        # A thread that is busy in Python hands the interpreter back to the loop this soon.
+        sys.setswitchinterval(0.0005)
+        try:
+            uvloop.run(self._serve(self.wsgi))
+        except BaseException:
+            log.exception("worker_failed")
+        # gunicorn stops, rather than forking for ever, if a worker cannot start.
+        self._exit(Arbiter.WORKER_BOOT_ERROR if self.slot.state == STARTING else 1)
+
+    def _exit(self, code: int = 0) -> NoReturn:
+        """Without waiting for threads, whose work nobody is left to take."""
+        self._writer.stop()
+        os._exit(code)
+
+    async def _serve(self, shared: Shared) -> NoReturn:
+        loop, settings, board = asyncio.get_running_loop(), shared.settings, shared.board
+        loop.add_signal_handler(signal.SIGTERM, setattr, self, "alive", False)
+        for quick in (signal.SIGINT, signal.SIGQUIT):
+            loop.add_signal_handler(quick, self._exit)
+        store = Store(settings.store)
+        if settings.local_copy:
+            store.keep_copy(Path(settings.local_copy))
+        catalog = Catalog(store, shared.threads, settings.max_rows)
+        gate, metrics = Gate(settings, shared.rates, shared.exposed), Metrics(board, self.slot)
+        service = Service(settings, catalog, metrics, lambda: gate.ready and catalog.ready)
+        self._front = Front(service, gate, Replier(service, gate, self._writer), _capacity())
+        self._next_second = time.monotonic()
+
+        # Until this worker can answer, connections wait for it or go to another.
+        await self._follow(catalog, lambda: gate.refresh(store))
+        # The libraries' objects live for ever, and looking them over would stall a request.
+        gc.freeze()
+        acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, board, self.slot)
+        log.info("ready")
+        await self._while(self._is_wanted)
+
+        # In a restart, gunicorn stops the old workers as soon as it has forked the new.
+        await self._while(lambda: board.anyone_starting() and self._has_master(), DRAIN_SECONDS)
+        acceptor.close()
+        self._front.draining = True
+        await self._while(lambda: self.slot.connections > 0, DRAIN_SECONDS)
+        self._exit()
+
+    async def _follow(self, catalog: Catalog, read_keys: Callable[[], None]) -> None:
+        """Read the store once, and then go on reading it in threads."""
+        keys = functools.partial(catalog.guarded, "keys", read_keys)
+        first = asyncio.gather(asyncio.to_thread(keys), asyncio.to_thread(catalog.refresh, True))
+        while self._is_wanted() and not first.done():
+            await asyncio.wait([first], timeout=_LOOK_SECONDS)
+            self._keep_time()
+        if not first.done():
+            self._exit()
+        for refresh in (keys, catalog.refresh):
+            threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
+
+    async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
+        last_tick = self._front.tick + most_seconds
+        while condition() and self._front.tick < last_tick:
+            await asyncio.sleep(_LOOK_SECONDS)
+            self._keep_time()
+
+    def _keep_time(self) -> None:
+        """The front's, and gunicorn's heartbeat."""
+        if (now := time.monotonic()) >= self._next_second:
+            self._next_second = max(self._next_second + 1, now + 0.5)
+            self.notify()
+            self._front.next_second()
+
+    def _is_wanted(self) -> bool:
+        return bool(self.alive) and self._has_master()
+
+    def _has_master(self) -> bool:
+        return bool(self.ppid == os.getppid())
+
+
+def _poll(refresh: Callable[[], None]) -> None:
+    while True:
+        time.sleep(POLL_SECONDS)
+        refresh()
+
+
+def _capacity() -> int:
+    """The most connections. Takes the descriptors for them, if it may, and keeps some spare."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = min(n for n in (hard, MAX_CONNECTIONS * 4 // 3 + 1) if n != resource.RLIM_INFINITY)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed * 3 // 4

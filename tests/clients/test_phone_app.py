@@ -1,0 +1,198 @@
+"""The phone app in a real browser, against a real server that needs a key."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import milliner
+from milliner.demo.models import train_digits
+from milliner_models.store import Store
+from milliner_service.http.routes.pages import FOLDER
+from tests.support import speech
+from tests.support.browser import PHONE, chromium
+from tests.support.commands import succeed
+from tests.support.needs import PENGUINS
+from tests.support.pictures import DIGITS, saved, stripes, write_stripes
+from tests.support.recordings import RATE, encode
+from tests.support.server import serving
+
+MARKUP = "<img src=x onerror=alert(1)>"
+CLIP = "ls-1688-142285-0004"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phone")
+    store = Store(folder / "store")
+    shutil.copytree(speech.store_with(tmp_path_factory, "whisper").location, store.location)
+    quietly = {"store": store.location, "quiet": True, "model": "linear"}
+    milliner.train(PENGUINS, "species", name="penguins", **quietly)
+    marked = pd.DataFrame({MARKUP: [MARKUP, "b"] * 20, "append": np.arange(40) % 7 / 2})
+    milliner.train(marked.assign(y=marked[MARKUP]), "y", name="markup", **quietly)
+    write_stripes(folder / "stripes", each=20)
+    milliner.train(folder / "stripes", name="stripes", **quietly | {"model": "cnn"})
+    train_digits(store)
+    key = succeed("keys", "create", "phone", "--store", store.location)["key"]
+    with serving(store) as server:
+        server.key = key
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    microphone = tmp_path_factory.mktemp("microphone") / "clip.wav"
+    microphone.write_bytes(encode(np.pad(speech.clip(CLIP)[0], RATE // 2)))
+    fake = f"--use-file-for-fake-audio-capture={microphone}%noloop"
+    with chromium("--use-fake-device-for-media-stream", fake) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, server, request):
+    """Set SCREENSHOTS to a folder to see how each test ends, in both themes."""
+    with browser.new_context(**PHONE) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: errors.append(dialog))
+        page.goto(server.url)
+        expect(page.get_by_role("alert")).to_have_text("This server needs an API key.")
+        enter_key(page, server.key)
+        yield page
+        assert errors == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+        for theme in ("light", "dark") if "SCREENSHOTS" in os.environ else ():
+            page.emulate_media(color_scheme=theme)
+            page.screenshot(
+                path=Path(os.environ["SCREENSHOTS"], f"{request.node.name}-{theme}.png")
+            )
+
+
+def enter_key(page, key):
+    page.get_by_label("API key, kept").fill(key)
+    page.get_by_role("button", name="Save").click()
+
+
+def choose(page, model):
+    page.get_by_label("Model", exact=True).select_option(model)
+
+
+def prediction(page):
+    return page.locator(".prediction")
+
+
+def test_form(page):
+    choose(page, "penguins")
+    page.get_by_label("island").select_option("Biscoe")
+    sizes = {"bill_length": "47.5", "bill_depth": "15", "flipper": "218", "body_mass": "5000"}
+    for label, value in (sizes | {"year": ""}).items():
+        page.get_by_label(label).fill(value)
+    page.get_by_role("button", name="Predict").click()
+    expect(prediction(page)).to_have_text("Gentoo")
+    answer = page.get_by_role("region", name="Answer")
+    expect(answer.get_by_role("listitem")).to_have_count(3)
+    expect(answer).to_contain_text("year is missing")
+    expect(answer).to_contain_text("penguins, version 1, in")
+
+
+def test_recording(page):
+    choose(page, "whisper")
+    page.context.grant_permissions(["microphone"])
+    samples, said = speech.clip(CLIP)
+    page.get_by_role("button", name="Hold to record").hover()
+    page.mouse.down()
+    expect(page.get_by_role("button", name="Recording…")).to_be_visible()
+    page.wait_for_timeout(1000 * len(samples) / RATE + 1500)
+    page.mouse.up()
+    expect(prediction(page)).to_be_visible()
+    assert speech.errors(said, prediction(page).inner_text()) <= 3
+
+
+def test_denied_microphone(page):
+    choose(page, "whisper")
+    page.context.grant_permissions([])
+    page.get_by_role("button", name="Hold to record").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("The microphone was denied")
+
+
+def test_photo(page):
+    choose(page, "stripes")
+
+    def send(content):
+        with page.expect_file_chooser() as picker:
+            page.get_by_role("button", name="Take a photo").click()
+        picker.value.set_files({"name": "a.jpg", "mimeType": "image/jpeg", "buffer": content})
+
+    send(b"not a picture")
+    expect(page.get_by_role("alert")).to_contain_text("The server refused")
+    for upright, name in enumerate(("lying", "upright")):
+        send(saved(stripes(upright, seed=999, side=200), "JPEG"))
+        expect(prediction(page)).to_have_text(name)
+
+
+def test_drawing(page):
+    choose(page, "digits")
+    pad = page.get_by_role("img", name="Drawing pad").bounding_box()
+    for digit in (4, 3):
+        page.get_by_role("button", name="Clear").click()
+        for stroke in DIGITS[digit]:
+            points = [(pad["x"] + 50 + 150 * x, pad["y"] + 40 + 170 * y) for x, y in stroke]
+            page.mouse.move(*points[0])
+            page.mouse.down()
+            for point in points[1:]:
+                page.mouse.move(*point)
+            page.mouse.up()
+        expect(prediction(page)).to_have_text(str(digit))
+
+
+def test_names_stay_text(page):
+    choose(page, "markup")
+    page.get_by_label(MARKUP).select_option(MARKUP)
+    page.get_by_role("button", name="Predict").click()
+    expect(prediction(page)).to_have_text(MARKUP)
+    expect(page.locator("main img")).to_have_count(0)
+
+
+def test_the_key_is_kept_and_a_wrong_one_is_named(page):
+    choose(page, "penguins")
+    page.reload()
+    expect(page.get_by_label("Model", exact=True)).to_have_value("penguins")
+    page.get_by_role("button", name="API key").click()
+    enter_key(page, "wrong")
+    expect(page.get_by_role("alert")).to_have_text("The server refused this API key.")
+
+
+def test_offline(page):
+    page.evaluate("navigator.serviceWorker.ready")
+    kept = page.evaluate("async () => (await (await caches.open('milliner')).keys()).length")
+    assert kept == len(list(FOLDER.iterdir())) - len(
+        ["worker.js", "icon-512.png", "docs.html", "docs.js"]
+    )
+    choose(page, "penguins")
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Predict").click()
+    expect(page.get_by_text("You are offline")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("Not sent")
+    page.reload()
+    expect(page.get_by_role("button", name="Try again")).to_be_visible()
+
+
+def test_it_is_installable(page):
+    devtools = page.context.new_cdp_session(page)
+    assert devtools.send("Page.getAppManifest")["errors"] == []
+    obstacles = devtools.send("Page.getInstallabilityErrors")["installabilityErrors"]
+    assert {obstacle["errorId"] for obstacle in obstacles} <= {"in-incognito"}
+
+
+def test_the_docs_page_shows_real_fields_and_sends_its_example(page, server):
+    page.goto(f"{server.url}/docs")
+    expect(page.get_by_role("cell", name=MARKUP, exact=True, include_hidden=True)).to_have_count(1)
+    route = page.locator("details", has_text="/v1/models/penguins:predict")
+    route.locator("summary").click()
+    expect(route).to_contain_text("Seen in training: Biscoe, Dream, Torgersen")
+    route.get_by_role("button", name="Send").click()
+    expect(route.locator("pre")).to_contain_text('"probabilities"')

@@ -1,0 +1,1 @@
+"""What all of training shares: examples, the learners' contract, splits and metrics."""

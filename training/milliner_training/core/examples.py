@@ -1,0 +1,72 @@
+"""What learners learn from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Input, Target, Task
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`X` is C-ordered `[rows, *input.shape]`, as engines take it: for a table, finite float32
+    with NaN for gaps and categories as their codes.
+
+    | task           | y                           | outputs |
+    | classification | int32 [rows], class number  | classes |
+    | regression     | float64 [rows]              | 1       |
+    | multilabel     | uint8 [rows, labels], 0 / 1 | labels  |
+
+    A class may have no row here, as happens in a fold.
+    """
+
+    X: Array
+    y: Array
+    task: Task
+    outputs: int
+    # For each column of a table, how many categories it has: 0 for a number.
+    levels: tuple[int, ...] = ()
+    weights: Array | None = None
+    # For each example, a number for its group, or its time, where splits must respect one.
+    groups: Array | None = None
+    times: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Array | slice) -> Examples:
+        """A run of consecutive rows is not copied."""
+        if not isinstance(rows, slice) and _is_a_run(rows):
+            rows = slice(rows[0], rows[-1] + 1)
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.by_row.items()}
+        return replace(self, **taken)
+
+    @property
+    def by_row(self) -> dict[str, Array]:
+        arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
+        return {name: values for name, values in arrays.items() if values is not None}
+
+
+def _is_a_run(rows: Array) -> bool:
+    if not len(rows) or np.asarray(rows).dtype.kind == "b":
+        return False
+    return bool(rows[0] >= 0 and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Examples with the schema that they follow."""
+
+    input: Input
+    output: Target
+    examples: Examples
+    # What the user should be told: columns left out, rows dropped, files not read.
+    notes: list[str] = field(default_factory=list)
+    # The only rows that may be in the test set, if not all may.
+    testable: Array | None = None
+    # Whether a model that training starts from has learned from rows of the test set.
+    flattered: bool = False

@@ -1,0 +1,51 @@
+"""The contract between learners and whatever runs, combines or searches them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
+from milliner_training.core.examples import Examples
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    """How to run one fit. Only `seed`, `validation` and `deadline` may change the model."""
+
+    seed: int = 0
+    threads: int = 1
+    # Rows to stop early on. A learner that stops early and has none sets some aside itself.
+    validation: Examples | None = None
+    # The `time.monotonic()` at which an iterative learner returns what it has.
+    deadline: float | None = None
+    # Called with the rounds done and the most that there will be.
+    progress: Callable[[int, int], None] = _ignore
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`predictor` maps `X` to `[rows, outputs]`: probabilities, or the value for regression."""
+
+    predictor: Step
+    # For each column, its share of the gain, where the learner knows it.
+    importances: Array | None = None
+    # Settings that repeat this fit on more rows, with what it chose (its rounds, say) fixed.
+    settled: Learner | None = None
+    # Plain JSON values worth showing and recording: the out-of-bag error, the rounds used.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A kind of model with its settings: the fields are what `--set KEY=VALUE` can change."""
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        raise NotImplementedError

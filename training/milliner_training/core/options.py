@@ -1,0 +1,75 @@
+"""What to train: the same options from the command line, from Python and from a job file."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.spec.names import check_name
+from milliner_models.spec.schema import ColumnType, Label, Task
+
+DEFAULT_BUDGET = 60.0
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """docs/training.md says what each one means."""
+
+    name: str
+    target: str | list[str] = []
+    model: str = "auto"
+    task: Task | None = None
+    settings: dict[str, Any] = {}
+    budget: Annotated[float, Meta(gt=0)] | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+
+    drop: list[str] = []
+    types: dict[str, ColumnType] = {}
+    optional: list[str] = []
+    encoding: str | None = None
+    new_schema: bool = False
+    group: str | None = None
+    time: str | None = None
+    degree: Annotated[int, Meta(ge=1, le=10)] = 1
+    select: Annotated[int, Meta(ge=1)] | None = None
+
+    start_from: str | None = None
+    augment: bool = True
+
+    positive: Label | None = None
+    threshold: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    baseline: Annotated[float, Meta(ge=0)] | None = None
+    promote: bool = True
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        if self.group and self.time:
+            raise InvalidInput("a split goes by group or by time, not both")
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target
+
+
+def make_options(given: Mapping[str, Any]) -> Options:
+    known = Options.__struct_fields__
+    for key in given:
+        if key not in known:
+            raise InvalidInput(f"There is no training option {key!r}.{suggestion(key, known)}")
+    check_name(str(given.get("name", "")))
+    lone = (key for key in ("drop", "optional") if isinstance(given.get(key), str))
+    given = {**given, **{key: [given[key]] for key in lone}}
+    try:
+        return msgspec.convert(_plain(given), Options)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`")
+        raise InvalidInput(f"A training option is not valid: {problem}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and pandas' column names, as Python's own."""
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return np.asarray(value).tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,17 @@
+"""Part of the examples, for work that does not need them all."""
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+
+
+def sample(examples: Examples, most: int) -> Examples:
+    if len(examples) <= most:
+        return examples
+    return examples.take(some_of(np.arange(len(examples)), most))
+
+
+def some_of(rows: Array, most: int) -> Array:
+    """At most so many, in order and always the same. A smaller sample is part of a larger one."""
+    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]

@@ -1,0 +1,1 @@
+"""Folders of pictures or recordings -> examples."""

@@ -1,0 +1,48 @@
+"""How a folder's recordings are heard: their rate, their length and their features."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import AudioInput
+from milliner_models.steps.log_mel import LogMel
+
+RATE = 16_000
+LEAST_SECONDS, MOST_SECONDS = 0.5, 10.0
+
+_TELEPHONE_RATE = 8000
+_FRAME_SECONDS = 0.032
+_BANDS = 40
+_LOWEST_HERTZ = 50
+_FLOOR = 1e-5
+
+
+def input_for(clips: Sequence[Array], seconds: float | None = None) -> AudioInput:
+    """The input that suits these clips, which were decoded at `RATE`."""
+    if seconds is None:
+        usual = float(np.quantile([len(clip) for clip in clips], 0.95)) / RATE
+        seconds = min(max(math.ceil(usual * 4) / 4, LEAST_SECONDS), MOST_SECONDS)
+    # A model that has never heard high pitches would be misled by a better microphone's.
+    rate = RATE if any(map(_has_high_pitches, clips)) else _TELEPHONE_RATE
+    return AudioInput(rate, round(seconds * rate))
+
+
+def _has_high_pitches(clip: Array) -> bool:
+    power = np.abs(np.fft.rfft(clip * np.hanning(len(clip)))) ** 2
+    return bool(power[len(power) * 5 // 8 :].sum() > 1e-7 * power.sum())
+
+
+def log_mel_for(rate: int) -> LogMel:
+    """Triangular bands, evenly spaced on the mel scale."""
+    frame = 1 << round(math.log2(rate * _FRAME_SECONDS))
+    mels = _mel(np.fft.rfftfreq(frame, 1 / rate))
+    edges, spacing = np.linspace(_mel(np.array(_LOWEST_HERTZ)), mels[-1], _BANDS + 2, retstep=True)
+    filters = np.maximum(1 - np.abs(mels[:, None] - edges[1:-1]) / spacing, 0)
+    return LogMel(frame, frame // 2, filters.astype(np.float32), _FLOOR)
+
+
+def _mel(hertz: Array) -> Array:
+    mels: Array = 2595 * np.log10(1 + hertz / 700)
+    return mels

@@ -1,0 +1,291 @@
+"""A table and the user's wishes -> a `Dataset`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from milliner_models.columns.categories import distinct, is_nested
+from milliner_models.columns.matching import fold
+from milliner_models.columns.table import Table, shown
+from milliner_models.columns.values import check_flat, huge_value, read_values
+from milliner_models.columns.words import SURE_GAPS
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs.encoder import Encoder, Tallies, wanted_by
+from milliner_models.inputs.files.reader import read_table
+from milliner_models.inputs.forms import is_file
+from milliner_models.inputs.names import find_columns, pick_columns
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
+from milliner_models.system.cores import map_in_threads, usable_cores
+from milliner_training.core.examples import Dataset, Examples
+from milliner_training.data.tables.columns import (
+    LARGEST,
+    Reading,
+    describe_values,
+    inheriting,
+    read_column,
+)
+from milliner_training.data.tables.identifiers import is_identifier, uselessness
+from milliner_training.data.tables.spellings import describe_levels, find_levels
+from milliner_training.data.tables.targets import Answers, learn_target, read_target
+from milliner_training.data.tables.units import read_in_unit, with_unit
+
+_BAND_CELLS = 100_000
+# On fewer rows, threads would only queue for the GIL.
+_THREADED_ROWS = 30_000
+
+
+def load_table(
+    data: Any,
+    *,
+    targets: Sequence[str],
+    task: Task | None = None,
+    drop: Sequence[str] = (),
+    types: Mapping[str, ColumnType] = {},
+    optional: Sequence[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    inherit: tuple[TableInput, Target] | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """`data` is a file or a frame. Rows keep their order; those with no target are left out.
+
+    The `group` column is no feature, unless `types` names it. The `time` column is one.
+    """
+    if not targets:
+        raise InvalidInput("Name the column to predict with --target.")
+    live_input, live_output = inherit or (TableInput(()), None)
+    live = {column.name: column for column in live_input.columns}
+    table = read_table(
+        data, wanted_by(live_input.columns, [*targets, *types, *filter(None, [group])]), encoding
+    )
+    notes = list(table.habits.notes)
+    table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
+    target_cells = pick_columns(table, targets, "--target")
+    dropped = {cells.name for cells in pick_columns(table, drop, "--drop")}
+    typed = [cells.name for cells in pick_columns(table, list(types), "--type")]
+    forced = dict(zip(typed, types.values(), strict=True))
+    optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
+    optionals |= {name for name, column in live.items() if column.optional}
+    group_cells = pick_columns(table, [group], "--group")[0] if group else None
+    time_cells = pick_columns(table, [time], "--time")[0] if time else None
+    if len({cells.name for cells in target_cells}) < len(targets):
+        raise InvalidInput("--target names one column twice.")
+    if table.height == 0:
+        raise InvalidInput("The table has a header but no rows.")
+    if group_cells is not None and group_cells.name not in forced | live:
+        dropped.add(group_cells.name)
+        notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
+    dropped |= {cells.name for cells in target_cells}
+    candidates = [cells for cells in table.columns if cells.name not in dropped]
+    readings = _readings(candidates, table, forced, live, notes)
+    gap_words = set().union(*(reading.gap_words() for reading in readings))
+
+    for cells in target_cells:
+        check_flat(cells, table)
+    if task is None and len(targets) == 1 and target_cells[0].name in forced:
+        task = "classification" if forced[target_cells[0].name] == "category" else "regression"
+    answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
+    known = answers.known_rows(notes)
+    if not known.all():
+        readings = [reading.filter(known) for reading in readings]
+    features = _features(readings, {*forced, *live}, live, gap_words, _outcome(answers), notes)
+    columns = tuple(
+        structs.replace(column, optional=column.optional or column.name in optionals)
+        for column, _ in features
+    )
+    input = TableInput(columns)
+    examples = replace(
+        answers.examples(_matrix(features), input.levels),
+        groups=None if group_cells is None else _groups(group_cells, table)[known],
+        times=None if time_cells is None else _times(time_cells, table, known),
+    )
+    return Dataset(input, answers.output, examples, notes)
+
+
+def load_labelled(
+    data: Any,
+    input: TableInput,
+    output: Target,
+    encoding: str | None = None,
+    notes: list[str] | None = None,
+) -> Examples:
+    """The rows that have a target, read by a model's schema. What is odd goes in `notes`."""
+    targets = _target_names(output)
+    table = read_table(data, wanted_by(input.columns, targets), encoding)
+    target_cells = pick_columns(table, targets, "The model's target")
+    for cells in target_cells:
+        check_flat(cells, table)
+    answers = read_target(target_cells, table, output)
+    tallies: Tallies = {}
+    known = answers.known_rows(table.habits.notes)
+    values = Encoder(input).encode(table, tallies).values[known]
+    if notes is not None:
+        notes += [*table.habits.notes, *map(str, tallies.values())]
+    return answers.examples(values, input.levels)
+
+
+def infer_input(frame: Any) -> tuple[TableInput, Array]:
+    """The schema of all of a frame's columns, and its rows as `encode_frame` would give them."""
+    if is_file(frame):
+        raise InvalidInput("Give the rows as a data frame or an array.")
+    table = read_table(frame)
+    if len(set(table.names)) < len(table.columns):
+        raise InvalidInput("The data frame has two columns of one name.")
+    readings = [_read(cells, table, None, None) for cells in table.columns]
+    for reading in readings:
+        if reading.values is not None and (huge := np.abs(reading.values) > LARGEST).any():
+            raise huge_value(reading.cells.name, int(huge.argmax()))
+    features = [_describe(reading, (), None, None, []) for reading in readings]
+    if not features:
+        raise InvalidInput("The data frame has no columns.")
+    return TableInput(tuple(column for column, _ in features)), _matrix(features)
+
+
+def _matrix(features: Sequence[tuple[Column, Array]]) -> Array:
+    """Filled a band of rows at a time, which the processor's cache can hold."""
+    X = np.empty((len(features[0][1]), len(features)), np.float32)
+    band = max(_BAND_CELLS // len(features), 1000)
+    for rows in (slice(start, start + band) for start in range(0, len(X), band)):
+        X[rows] = np.array([values[rows] for _, values in features]).T
+    return X
+
+
+def _target_names(output: Target) -> list[str]:
+    return list(output.classes) if isinstance(output, Multilabel) else [output.target]
+
+
+def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
+    """Without the nameless columns, and with the live model's spelling of the others."""
+    columns = []
+    for place, cells in enumerate(table.columns, 1):
+        if cells.name.strip():
+            columns.append(cells.alias(cells.name.strip()))
+        elif is_nested(cells) or any(text.strip() for text in distinct(cells)[0]):
+            notes.append(f"Left out column {place}: it has no name.")
+    names = [cells.name for cells in columns]
+    for name, found in zip(inherited, find_columns(names, inherited), strict=True):
+        if found is not None:
+            columns[found] = columns[found].alias(name)
+    return replace(table, columns=columns)
+
+
+def _readings(
+    columns: Sequence[pl.Series],
+    table: Table,
+    forced: Mapping[str, ColumnType],
+    live: Mapping[str, Column],
+    notes: list[str],
+) -> list[Reading]:
+    """In the live model's order, and then the table's."""
+    readings = []
+    for cells in columns:
+        if is_nested(cells) and cells.name not in forced and cells.name not in live:
+            notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
+        else:
+            readings.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
+    order = {name: place for place, name in enumerate(live)}
+    return sorted(readings, key=lambda reading: order.get(reading.cells.name, len(order)))
+
+
+def _read(
+    cells: pl.Series, table: Table, forced: ColumnType | None, live: Column | None
+) -> Reading:
+    check_flat(cells, table)
+    type = forced or (live.type if live else None)
+    if type is None and cells.name in table.habits.categorical:
+        type = "category"
+    if type is None:
+        advice = f", or give --type {shown(cells.name + '=category')}"
+        return with_unit(read_column(cells, table, advice), table)
+    if type not in ("number", "date", "category"):
+        raise InvalidInput(f"A column's type is number, category or date, not {type!r}.")
+    if type == "category":
+        return Reading(cells, type)
+    if live and not forced:
+        with inheriting(f"a {type} in this column"):
+            return Reading(cells, type, read_values(live, cells, table), unit=live.unit)
+    if reading := read_in_unit(cells, type, table):
+        return reading
+    return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
+
+
+def _outcome(answers: Answers) -> Array:
+    """One number for each row's target, in standard deviations."""
+    y = answers.y[answers.known]
+    values = y.sum(axis=1) if y.ndim > 1 else y
+    return np.asarray((values - values.mean()) / (values.std() or 1.0))
+
+
+def _features(
+    readings: Sequence[Reading],
+    wanted: Collection[str],
+    live: Mapping[str, Column],
+    gap_words: Collection[str],
+    outcome: Array,
+    notes: list[str],
+) -> list[tuple[Column, Array]]:
+    """The columns worth learning from, and the `wanted` ones whatever they hold."""
+    find_columns(names := [reading.cells.name for reading in readings], names)  # no name twice
+
+    def examine(reading: Reading) -> tuple[tuple[Column, Array] | None, list[str]]:
+        name, said = reading.cells.name, []
+        if reading.obstacle is not None:
+            said.append(
+                f"Took {shown(name)} for text, not numbers or dates, because of values such as "
+                f"{shown(reading.obstacle)}."
+            )
+        # A count of the rows that is the only column must be meant as an amount.
+        alone = len(readings) == 1 and reading.type == "number"
+        if name not in wanted and not alone and is_identifier(reading):
+            keep = shown(f"{name}={reading.type}")
+            said.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
+            return None, said
+        column, values = _describe(reading, gap_words, live.get(name), outcome, said)
+        if name not in wanted and (reason := uselessness(values)):
+            return None, [*said, f"Left out {shown(name)}: {reason}."]
+        return (column, values), said
+
+    threads = usable_cores() if len(outcome) >= _THREADED_ROWS else 1
+    examined = map_in_threads(examine, readings, threads)
+    notes += (note for _, said in examined for note in said)
+    features = [feature for feature, _ in examined if feature]
+    if not features:
+        raise InvalidInput(" ".join(["The table has no column to learn from.", *notes[:10]]))
+    return features
+
+
+def _describe(
+    reading: Reading,
+    gap_words: Collection[str],
+    live: Column | None,
+    outcome: Array | None,
+    notes: list[str],
+) -> tuple[Column, Array]:
+    if reading.type != "category":
+        return describe_values(reading, live, notes)
+    levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes, outcome)
+    return describe_levels(reading.cells, levels, notes)
+
+
+def _groups(cells: pl.Series, table: Table) -> Array:
+    """A row with no group is a group of its own."""
+    check_flat(cells, table)
+    texts, places = distinct(cells)
+    words = [fold(text) for text in texts]
+    numbers = {word: number for number, word in enumerate(sorted(set(words) - SURE_GAPS))}
+    codes = np.array([numbers.get(word, -1) for word in words])[places]
+    return np.where(codes < 0, len(numbers) + np.arange(len(codes)), codes)
+
+
+def _times(cells: pl.Series, table: Table, known: Array) -> Array:
+    values = with_unit(read_column(cells, table, ""), table).values
+    if values is None:
+        raise InvalidInput(f"--time needs dates or numbers, and {shown(cells.name)} has neither.")
+    if (gaps := ~np.isfinite(values) & known).any():
+        raise table.bad_value(cells, int(gaps.argmax()), "gives no time, and --time needs one.")
+    return np.asarray(values[known])

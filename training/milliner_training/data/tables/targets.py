@@ -1,0 +1,205 @@
+"""The target columns -> the task, its labels and `y`."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import polars as pl
+
+from milliner_models.columns.categories import distinct, matched_codes
+from milliner_models.columns.cells import GAP, UNSEEN, CategoryCodes
+from milliner_models.columns.matching import as_category, fold
+from milliner_models.columns.numbers import parse_numbers
+from milliner_models.columns.table import Table, counted, shown
+from milliner_models.columns.words import GAPS, TRUTHS
+from milliner_models.errors import InvalidInput, TooLarge, listed
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import (
+    Classification,
+    Label,
+    Multilabel,
+    Regression,
+    Target,
+    Task,
+    tag_of,
+)
+from milliner_training.core.examples import Examples
+from milliner_training.data.tables.columns import LARGEST, inheriting, read_column
+from milliner_training.data.tables.spellings import find_levels
+
+MOST_CLASSES = 1000
+# Whole numbers with more different values than this are amounts.
+_MOST_NUMBERED_CLASSES = 20
+
+
+class Answers(NamedTuple):
+    """`y` has an entry for every row, which means something only where `known` is true."""
+
+    output: Target
+    y: Array
+    known: Array
+
+    def known_rows(self, notes: list[str]) -> Array:
+        if not self.known.any():
+            raise InvalidInput("No row has a value for the target.")
+        if unknown := int(np.count_nonzero(~self.known)):
+            notes.append(f"Left out {counted(unknown, 'row')} with no value for the target.")
+        return self.known
+
+    def examples(self, X: Array, levels: tuple[int, ...] = ()) -> Examples:
+        """`X` has just the known rows."""
+        task = cast(Task, tag_of(self.output))
+        return Examples(X, self.y[self.known], task, self.output.width, levels)
+
+
+def learn_target(
+    targets: Sequence[pl.Series],
+    table: Table,
+    task: Task | None,
+    live: Target | None,
+    gap_words: Collection[str],
+    notes: list[str],
+) -> Answers:
+    names = [cells.name for cells in targets]
+    if len(targets) > 1 and task not in (None, "multilabel"):
+        raise InvalidInput(f"Several targets make a multilabel task; {task} takes one target.")
+    if len(targets) > 1 or task == "multilabel":
+        if isinstance(live, Multilabel) and set(live.classes) == set(names):
+            targets = [targets[names.index(name)] for name in live.classes]
+        return _multilabel(targets, table)
+    cells = targets[0]
+    if task is None and not isinstance(live, Multilabel | None) and live.target == cells.name:
+        task = "regression" if isinstance(live, Regression) else "classification"
+        with inheriting(f"the task {task}"):
+            return learn_target(targets, table, task, live, gap_words, notes)
+    if (task or _apparent_task(cells, table)) == "regression":
+        y, known = _amounts(cells, table)
+        if known.any() and np.ptp(y[known]) == 0:
+            raise InvalidInput(f"The target {shown(cells.name)} is {y[known][0]:g} in every row.")
+        return Answers(
+            Regression(cells.name, float(y[known].std()) if known.any() else 1), y, known
+        )
+    classes = live.classes if isinstance(live, Classification) else ()
+    return _classification(cells, table, classes, gap_words, notes)
+
+
+def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> Answers:
+    """By a model's own labels."""
+    if isinstance(output, Multilabel):
+        return _multilabel(targets, table)
+    if isinstance(output, Regression):
+        return Answers(output, *_amounts(targets[0], table))
+    codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
+    if (unseen := codes == UNSEEN).any():
+        classes = listed([shown(label) for label in output.classes], 12)
+        raise table.bad_value(
+            targets[0], int(unseen.argmax()), f"is none of the classes: {classes}."
+        )
+    return Answers(output, codes, codes != GAP)
+
+
+def _apparent_task(cells: pl.Series, table: Table) -> Task:
+    reading = read_column(cells, table, ", or give --task classification")
+    if reading.type == "date":
+        raise InvalidInput(
+            f"The target {shown(cells.name)} holds dates. Predict a number of days instead."
+        )
+    if reading.values is None:
+        return "classification"
+    values = reading.values[np.isfinite(reading.values)]
+    kinds = np.unique(values)
+    few = len(kinds) <= min(_MOST_NUMBERED_CLASSES, len(values) // 3) and (kinds % 1 == 0).all()
+    return "classification" if few or len(kinds) <= 2 else "regression"
+
+
+def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:
+    values, bad = parse_numbers(cells, table)
+    if bad.any():
+        raise table.bad_value(cells, int(bad.argmax()), "is not a number, as regression needs.")
+    if (huge := np.abs(values) > LARGEST).any():
+        raise table.bad_value(cells, int(huge.argmax()), "is too large. Correct it or empty it.")
+    return np.array(values), ~np.isnan(values)
+
+
+def _multilabel(targets: Sequence[pl.Series], table: Table) -> Answers:
+    y = np.empty((table.height, len(targets)), np.int8)
+    for place, cells in enumerate(targets):
+        texts, places = distinct(cells)
+        codes = [GAP if word in GAPS else TRUTHS.get(word, UNSEEN) for word in map(fold, texts)]
+        y[:, place] = np.array(codes, np.int8)[places]
+        if (bad := y[:, place] == UNSEEN).any():
+            problem = "is not 0 or 1, true or false, yes or no, as each of several targets must be."
+            raise table.bad_value(cells, int(bad.argmax()), problem)
+    output = Multilabel(tuple(cells.name for cells in targets))
+    return Answers(output, y.view(np.uint8), (y != GAP).all(axis=1))
+
+
+def _classification(
+    cells: pl.Series,
+    table: Table,
+    live: Sequence[Label],
+    gap_words: Collection[str],
+    notes: list[str],
+) -> Answers:
+    live_names = [as_category(label) for label in live]
+    # Dropping the rows of a class called None would lose more than keeping a few gaps.
+    names, codes = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
+    if len(names) > MOST_CLASSES:
+        raise TooLarge(
+            f"The target {shown(cells.name)} has more than {MOST_CLASSES:,} classes, which is the "
+            "limit. If it is an amount, give --task regression."
+        )
+    if len(names) == 1:
+        raise InvalidInput(
+            f"The target {shown(cells.name)} has one class, {shown(names[0])}. "
+            "A classifier needs rows of at least two."
+        )
+    as_text = table.habits.separator is None and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+    labels = list(names) if as_text else _typed(names)
+    classes, numbers = _ordered(names, labels, live, notes)
+    counts = np.bincount(codes[codes >= 0], minlength=len(names))
+    if lone := [shown(names[code]) for code in np.flatnonzero(counts == 1)]:
+        if len(lone) == len(names):
+            raise InvalidInput(
+                f"Every row has a different {shown(cells.name)}, so there are no classes to learn."
+            )
+        notes.append(f"These classes have one row, too few to learn: {listed(lone, 12)}.")
+    y = np.array([*numbers, UNSEEN, GAP], np.int32)[codes]
+    return Answers(Classification(cells.name, tuple(classes)), y, codes >= 0)
+
+
+def _ordered(
+    names: Sequence[str], labels: Sequence[Label], live: Sequence[Label], notes: list[str]
+) -> tuple[list[Label], list[int]]:
+    """The classes, with the live model's first, and each name's place among them."""
+    matcher = CategoryCodes([as_category(label) for label in live])
+    places = [matcher.code(name) for name in names]
+    if min(places, default=GAP) >= 0:
+        if absent := [shown(label) for place, label in enumerate(live) if place not in places]:
+            notes.append(f"No row has the class {', '.join(absent)}, kept from the live model.")
+        return list(live), places
+    order = sorted(range(len(names)), key=lambda n: (places[n] < 0, max(places[n], 0), labels[n]))
+    return [labels[n] for n in order], np.argsort(order).tolist()
+
+
+def _typed(names: Sequence[str]) -> list[Label]:
+    """Booleans or numbers if all the texts are such and none loses by it, as 01 would."""
+    words = [fold(name) for name in names]
+    if len(set(words)) < len(words):
+        return list(names)
+    if set(words) == {"true", "false"}:
+        return [word == "true" for word in words]
+    try:
+        if all(str(int(word)) == word and abs(int(word)) < 2**63 for word in words):
+            return [int(word) for word in words]
+    except ValueError:
+        try:
+            numbers = [float(word) for word in words]
+        except ValueError:
+            return list(names)
+        if all(
+            math.isfinite(n) and as_category(n) == w for n, w in zip(numbers, words, strict=True)
+        ):
+            return list(numbers)
+    return list(names)

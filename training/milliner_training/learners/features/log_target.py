@@ -1,0 +1,43 @@
+"""Learning the logarithm of a skewed target."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.rescaling import Exponential
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.metrics import scores_of
+from milliner_training.core.sampling import sample
+
+_CORRECTION_ROWS = 5000
+
+
+class LogTarget(Learner, frozen=True, kw_only=True):
+    """Learns `log(y + shift)`, and never predicts much above the greatest target seen."""
+
+    learner: Learner
+    shift: float
+    # A mean of logarithms understates the mean by this factor. None: measure it.
+    correction: float | None = None
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        logged, validation = self._logged(examples), context.validation
+        inner = replace(context, validation=validation and self._logged(validation))
+        fitted = self.learner.fit(logged, inner)
+        ceiling, correction = float(logged.y.max()), self.correction
+        if correction is None:
+            some = sample(validation or examples, _CORRECTION_ROWS)
+            plain = np.exp(np.minimum(scores_of(fitted.predictor, some.X)[:, 0], ceiling))
+            correction = float(plain @ (some.y + self.shift) / (plain @ plain))
+        settled = structs.replace(
+            self, learner=fitted.settled or self.learner, correction=correction
+        )
+        back = Exponential(correction, self.shift, ceiling)
+        return replace(fitted, predictor=Chain([fitted.predictor, back]), settled=settled)
+
+    def _logged(self, examples: Examples) -> Examples:
+        # The floor serves a target that is lower than any that the shift was chosen for.
+        return replace(examples, y=np.log(np.maximum(examples.y + self.shift, self.shift / 2)))

@@ -1,0 +1,177 @@
+"""Linear, logistic and softmax regression, solved to convergence."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from threadpoolctl import ThreadpoolController
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.dense import Dense, Reshape, Widen
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.learners.linear.design_matrix import Design
+from milliner_training.learners.linear.lbfgs import Position, descend
+from milliner_training.learners.networks.expansion import learn_expansion
+from milliner_training.learners.networks.problem import Goal, counted, is_table, standardising
+from milliner_training.nn.samples import Draw, as_floats
+
+_MOST_WHITENED_INPUTS = 2048
+# Hardly any fit ends in fewer steps without whitening.
+_FEWEST_PLAIN_STEPS = 15
+# What a step costs in Python, as so many multiplications.
+_STEP_OVERHEAD = 4_000_000
+# A fit ends when the cost is expected to fall by less than this, or cannot fall by the second.
+_EXPECTED_FALL, _POSSIBLE_FALL = 1e-8, 1e-6
+# Augmented copies are added to a small set of examples until it has about this many.
+_ENOUGH_EXAMPLES = 4000
+_MOST_COPIES = 8
+
+
+class Linear(Learner, frozen=True):
+    # λ, on standardised inputs. By default 1, and for regression chosen by cross-validation.
+    alpha: Annotated[float, Meta(ge=0, le=1e30)] | None = None
+    max_iter: Annotated[int, Meta(ge=1)] = 500
+
+    def fit(self, examples: Examples, context: Context, draw: Draw | None = None) -> Fitted:
+        examples = _with_copies(examples, draw, context.seed) if draw else counted(examples)
+        goal = Goal.of(examples)
+        with _libraries().limit(limits=1, user_api="blas"):
+            front, design, order = _posed(examples, goal, context)
+            alpha = self.alpha
+            is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
+            if alpha is None and examples.task == "regression" and is_narrow:
+                alpha = _best_ridge(design) / goal.l2(1.0, examples)
+            alpha = 1.0 if alpha is None else alpha
+            cost = _Cost(design, goal, goal.l2(alpha, examples))
+            for done, position in enumerate(cost.falling()):
+                point = position.point
+                late = done and context.deadline and time.monotonic() > context.deadline
+                if late or done == self.max_iter:
+                    break
+                context.progress(done + 1, self.max_iter)
+        W, b = cost.weights(point)
+        return Fitted(
+            goal.predictor([*front, Dense(as_floats(W[order]), as_floats(b))]),
+            settled=self,
+            details={"alpha": alpha, "iterations": done},
+        )
+
+
+def _posed(examples: Examples, goal: Goal, context: Context) -> tuple[list[Step], Design, Array]:
+    """The steps before the weights, the design, and its column for each of their outputs."""
+    if not is_table(examples):
+        X = examples.X
+        front: list[Step] = [standardising(X), Reshape((X[0].size,))]
+        design = Design(goal.samples(X, examples), context.threads, Chain(front).compile(1))
+        return [*front, Widen()], design, np.arange(design.inputs)
+    learned = learn_expansion(examples, context.seed)
+    samples, step = goal.samples(learned.matrix(with_flags=False), examples), learned.step
+    design = Design(
+        samples, context.threads, np.asarray, len(step.flags.codes), learned.set_flags()
+    )
+    cuts = len(step.ramps.columns), design.numbers
+    ramps, lookups, flags = np.split(np.arange(design.inputs), cuts)
+    return [step], design, np.concatenate([ramps, flags, lookups])
+
+
+class _Cost:
+    """The penalised loss at a point: a row of biases for centred inputs, then the weights."""
+
+    def __init__(self, design: Design, goal: Goal, l2: float) -> None:
+        self._design, self._goal, self._l2 = design, goal, l2
+        # About the loss's second derivative. For regression it is exact, so one step is enough.
+        self._bend = 2.0 if goal.loss.link is None else 0.2 / goal.width
+
+    def weights(self, point: Array) -> tuple[Array, Array]:
+        return point[1:], point[0] - self._design.means @ point[1:]
+
+    def at(self, point: Array) -> Position:
+        W, b = self.weights(point)
+        loss, dW, db = self._design.slopes(self._goal.loss, W, b)
+        dW += 2 * self._l2 * W - self._design.means[:, None] * db
+        return Position(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
+
+    def falling(self) -> Iterator[Position]:
+        """Positions of ever lower cost. Whitening saves steps but is dear for many inputs, so it
+        is done only once the steps without it have taken as long as it would.
+        """
+        start = self.at(np.zeros((self._design.inputs + 1, self._goal.width)))
+        patience = self._steps_worth_whitening()
+        for steps, (here, fall) in enumerate(descend(self.at, start, self._plain())):
+            if steps >= patience:
+                break
+            yield here
+            # Unwhitened, the expected fall may be far too small, but the penalty bounds it.
+            if np.vdot(here.gradient, here.gradient) < 4 * self._l2 * _POSSIBLE_FALL:
+                return
+            if patience == math.inf and fall < _EXPECTED_FALL:
+                return
+        if patience < math.inf:
+            for there, fall in descend(self.at, here, self._whitened()):
+                yield there
+                if fall < _EXPECTED_FALL:
+                    return
+
+    def _steps_worth_whitening(self) -> float:
+        design = self._design
+        if design.inputs > _MOST_WHITENED_INPUTS:
+            return math.inf
+        # In multiplications. With few outputs, a step takes as long as reading the inputs does.
+        values = len(design.samples) * design.numbers
+        whitening = 5 * design.inputs**3 + values * design.numbers / 2
+        steps = whitening / (2 * values * max(self._goal.width, 6) + _STEP_OVERHEAD)
+        return steps if steps >= _FEWEST_PLAIN_STEPS else 0
+
+    def _plain(self) -> Callable[[Array], Array]:
+        """Numbers are standardised, and a flag's variance follows from its mean."""
+        design, variances = self._design, np.ones(self._design.inputs + 1)
+        shares = design.means[design.numbers :]
+        variances[1 + design.numbers :] = np.maximum(shares * (1 - shares), 1e-6)
+        scales = 1 / (self._bend * variances[:, None] + 2 * self._l2)
+        scales[0] = 1 / self._bend
+        return lambda gradient: gradient * scales
+
+    def _whitened(self) -> Callable[[Array], Array]:
+        hessian = self._bend * self._design.covariance
+        # The covariance was summed in float32, whose rounding must not make a direction look flat.
+        least = 1e-6 * np.abs(hessian).sum(axis=1).max() + 1e-9
+        inverse = np.linalg.inv(hessian + max(2 * self._l2, least) * np.eye(len(hessian)))
+        return lambda gradient: np.vstack([gradient[0] / self._bend, inverse @ gradient[1:]])
+
+
+def _best_ridge(design: Design) -> float:
+    """The L2 coefficient with the least generalised cross-validation error."""
+    y, weights, count = design.samples.y[:, 0], design.samples.weights, len(design.samples)
+    variances, axes = np.linalg.eigh(design.covariance)
+    variances = np.maximum(variances, 1e-30)
+    along = (design.mean_times(y * weights) @ axes) ** 2 / variances
+    along[variances < max(1e-7 * variances.max(), 1e-12)] = 0  # no more than rounding
+    choices = np.logspace(-7, 2, 37)
+    kept = variances / (variances + choices[:, None])
+    errors = np.maximum(np.mean(weights * y**2) - (kept * (2 - kept)) @ along, 0) + 1e-7
+    freedom = np.maximum(count - 1 - kept.sum(axis=1), 1e-9)
+    return float(choices[np.argmin(errors * np.where(freedom < 1, 1e12, 1) / freedom**2)])
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than a small fit."""
+    return ThreadpoolController()
+
+
+def _with_copies(examples: Examples, draw: Draw, seed: int) -> Examples:
+    """The solver needs examples that stay the same, so augmented copies are drawn once."""
+    copies, rows = min(_MOST_COPIES, _ENOUGH_EXAMPLES // len(examples)), np.arange(len(examples))
+    if not copies:
+        return examples
+    random = np.random.default_rng(seed)
+    X = np.concatenate([examples.X, *(draw(rows, random) for _ in range(copies))])
+    return replace(examples.take(np.tile(rows, copies + 1)), X=X)

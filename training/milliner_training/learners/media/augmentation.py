@@ -1,0 +1,117 @@
+"""Synthetic examples: each time a training example is used, it is changed a little at random."""
+
+import math
+
+import numpy as np
+
+from milliner_models.jit.kernel import kernel
+from milliner_models.spec.arrays import Array
+from milliner_training.nn.samples import Draw
+
+# The most that a picture changes. Lengths are shares of its side.
+_TURN_RADIANS = math.radians(12)
+_SHIFT = 0.08
+_ZOOM = 0.1
+_WARP = 0.03
+
+# The most that a recording changes.
+_SPEED = 0.15
+_DELAY = 0.1
+_TONE = 0.6
+_NOISE_DECIBELS = (10, 50)
+_NOISE_SAMPLES = 1 << 16
+
+
+def draw_pictures(X: Array, share: float | None = None) -> Draw:
+    """Turns, shifts, zooms and warps this share of uint8 `[rows, height, width, channels]`.
+
+    By default it falls as the rows grow in number: many real pictures need few invented ones.
+    """
+    chance = share or 0.8 * min(1.0, max(0.25, math.sqrt(4000 / len(X))))
+
+    def draw(rows: Array, random: np.random.Generator) -> Array:
+        changed = X[rows]
+        changes = random.uniform(-1, 1, (len(rows), 8)).astype(np.float32)
+        chosen = np.flatnonzero(random.random(len(rows)) < chance)
+        _distort(changed, chosen, changes)
+        return changed
+
+    return draw
+
+
+@kernel(fastmath=True)
+def _distort(pictures: Array, chosen: Array, changes: Array) -> None:
+    """In place, with bilinear sampling. Edge pixels continue past the edge."""
+    _, height, width, channels = pictures.shape
+    source = np.empty((height + 1, width + 1, channels), np.float32)
+    sag = np.empty(width, np.float32)
+    for row in chosen:
+        picture, change = pictures[row], changes[row]
+        for y in range(height + 1):
+            for x in range(width + 1):
+                for c in range(channels):
+                    source[y, x, c] = picture[min(y, height - 1), min(x, width - 1), c]
+        zoom = 1 + _ZOOM * change[0]
+        cos = zoom * math.cos(_TURN_RADIANS * change[1])
+        sin = zoom * math.sin(_TURN_RADIANS * change[1])
+        middle_x, middle_y = (width - 1) / 2, (height - 1) / 2
+        for x in range(width):
+            wave = _WARP * change[2] * math.sin(2 * math.pi * (x / width + change[3]))
+            sag[x] = middle_y + height * (_SHIFT * change[4] + wave) + sin * (x - middle_x)
+        for y in range(height):
+            wave = _WARP * change[5] * math.sin(2 * math.pi * (y / height + change[6]))
+            left = middle_x + width * (_SHIFT * change[7] + wave)
+            left -= sin * (y - middle_y) + cos * middle_x
+            for x in range(width):
+                from_x = min(max(left + cos * x, 0.0), width - 1.0)
+                from_y = min(max(sag[x] + cos * (y - middle_y), 0.0), height - 1.0)
+                i, j = np.uint32(from_y), np.uint32(from_x)
+                down, across = from_y - i, from_x - j
+                for c in range(channels):
+                    top, bottom = source[i, j, c], source[i + 1, j, c]
+                    top += across * (source[i, j + 1, c] - top)
+                    bottom += across * (source[i + 1, j + 1, c] - bottom)
+                    picture[y, x, c] = np.uint8(top + down * (bottom - top) + 0.5)
+
+
+def draw_recordings(X: Array) -> Draw:
+    """Changes the speed, timing and tone of float32 `[rows, samples]`, and adds noise."""
+    noises = _noises(_NOISE_SAMPLES + X.shape[1])
+
+    def draw(rows: Array, random: np.random.Generator) -> Array:
+        changed, count = np.empty((len(rows), X.shape[1]), np.float32), len(rows)
+        _rerecord(X, rows.astype(np.int64), random.uniform(-1, 1, (count, 3)), changed)
+        powers = np.vecdot(changed, changed) / X.shape[1]
+        levels = np.sqrt(powers) / 10 ** (random.uniform(*_NOISE_DECIBELS, count) / 20)
+        colours = random.integers(len(noises), size=count)
+        starts = random.integers(_NOISE_SAMPLES, size=count)
+        for clip, level, colour, start in zip(changed, levels, colours, starts, strict=True):
+            clip += noises[colour, start : start + len(clip)] * np.float32(level)
+        return changed
+
+    return draw
+
+
+@kernel(fastmath=True)
+def _rerecord(clips: Array, rows: Array, changes: Array, changed: Array) -> None:
+    length = clips.shape[1]
+    for place in range(len(rows)):
+        clip, speed = clips[rows[place]], 1 + _SPEED * changes[place, 0]
+        start = length * (0.5 - 0.5 * speed + _DELAY * changes[place, 1])
+        # Mixing in the sample before dulls or brightens the sound, as microphones do.
+        tone, before = _TONE * changes[place, 2], 0.0
+        for sample in range(length):
+            moment, value = start + speed * sample, 0.0
+            if 0 <= moment < length - 1:
+                i = np.uint32(moment)
+                value = clip[i] + (moment - i) * (clip[i + 1] - clip[i])
+            changed[place, sample] = value + tone * before
+            before = value
+
+
+def _noises(length: int) -> Array:
+    """Hiss, rain and rumble (white, pink and brown noise), each with a power of 1."""
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=length))
+    pitches = np.maximum(np.fft.rfftfreq(length), 0.005)
+    noises = np.fft.irfft(spectrum / pitches ** np.array([[0], [0.5], [1]]), length)
+    return np.asarray(noises / noises.std(axis=1, keepdims=True), np.float32)

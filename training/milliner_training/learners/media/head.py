@@ -1,0 +1,118 @@
+"""A small network on a frozen backbone's features."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct, structs
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Kernel
+from milliner_models.steps.backbone import Backbone
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.dense import Reshape
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.learners.media.augmentation import draw_pictures
+from milliner_training.learners.media.feature_weights import weigh_parts
+from milliner_training.learners.networks.learners import MLP, Linear
+
+# A backbone is slow, so the head learns from a few fixed copies of each picture.
+_WANTED_COPIES, _MOST_COPIES_EACH = 1200, 4
+_PICTURES_AT_ONCE = 64
+
+
+class RememberingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
+    """Sees each picture once, however often it is fitted on or scored. Stored as any backbone."""
+
+    def compile(self, threads: int) -> Kernel:
+        return lambda X: self.features_of(X, threads)(np.arange(len(X)), np.zeros(len(X), int))
+
+    def copies_each(self, rows: int) -> int:
+        """The first fit decides, so that a later one on fewer rows needs no new copies."""
+        wanted = min(max(_WANTED_COPIES // rows, 1), _MOST_COPIES_EACH)
+        self._memory.copies = self._memory.copies or wanted
+        return self._memory.copies
+
+    def features_of(
+        self, X: Array, threads: int, count: Callable[[int], None] = lambda _: None
+    ) -> Callable[[Array, Array], Array]:
+        """A function of row numbers and each one's copy. `count` hears how many were new."""
+        memory, draw = self._memory, draw_pictures(X, share=1)
+        run = memory.run = memory.run or Backbone.compile(self, threads)
+        hashes = [hashlib.sha256(picture).digest() for picture in np.ascontiguousarray(X)]
+
+        def picture(row: int, copy: int) -> Array:
+            random = np.random.default_rng([int.from_bytes(hashes[row]), copy])
+            return np.asarray(draw(np.array([row]), random)[0] if copy else X[row])
+
+        def features(rows: Array, copies: Array) -> Array:
+            keys = [(hashes[row], copy) for row, copy in zip(rows, copies.tolist(), strict=True)]
+            row_of = dict(zip(keys, rows, strict=True))
+            new = [key for key in row_of if key not in memory.features]
+            for start in range(0, len(new), _PICTURES_AT_ONCE):
+                part = new[start : start + _PICTURES_AT_ONCE]
+                found = run(np.stack([picture(row_of[key], key[1]) for key in part]))
+                memory.features.update(zip(part, found, strict=True))
+                count(len(part))
+            return np.stack([memory.features[key] for key in keys])
+
+        return features
+
+    @cached_property
+    def _memory(self) -> "_Memory":
+        return _Memory()
+
+
+class _Memory(Struct):
+    run: Kernel | None = None
+    copies: int = 0
+    # By a picture's hash and its copy's number. Copy 0 is the picture itself.
+    features: dict[tuple[bytes, int], Array] = {}
+
+
+class HeadLearner(Learner, frozen=True, kw_only=True):
+    learner: Linear | MLP
+    backbone: RememberingBackbone
+    augment: bool = True
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        backbone, total = self.backbone, len(examples)
+        copies = backbone.copies_each(total)
+        done, most = 0, total * (1 + copies * self.augment)
+
+        def count(pictures: int) -> None:
+            nonlocal done
+            done += pictures
+            context.progress(min(done, most), most)
+
+        features = backbone.features_of(examples.X, context.threads, count)
+        plain = features(np.arange(total), np.zeros(total, int))
+        # As `[1, width]`, since a network would scale a table's columns one by one again.
+        weighing = Chain(
+            [weigh_parts(plain, examples.y, backbone.features), Reshape((1, plain.shape[1]))]
+        )
+        weighed = weighing.compile(1)
+
+        def draw(rows: Array, random: np.random.Generator) -> Array:
+            late = context.deadline and time.monotonic() > context.deadline
+            return weighed(
+                features(rows, random.integers(1 if late else copies + 1, size=len(rows)))
+            )
+
+        if held := context.validation:
+            held = replace(held, X=weighed(backbone.compile(context.threads)(held.X)))
+        # The head takes moments, and the backbone's time would be wasted on one cut short.
+        fitted = self.learner.fit(
+            replace(examples, X=weighed(plain)),
+            Context(context.seed, context.threads, held),
+            draw if self.augment else None,
+        )
+        return replace(
+            fitted,
+            predictor=Chain([backbone, weighing, fitted.predictor]),
+            settled=fitted.settled and structs.replace(self, learner=fitted.settled),
+        )

@@ -1,0 +1,1 @@
+"""The learners that build a network from `nn`'s layers."""

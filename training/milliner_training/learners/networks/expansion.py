@@ -1,0 +1,176 @@
+"""Learns, from the training rows alone, how to turn a table into a network's inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import ArrayLike
+
+from milliner_models.engines.native.expansion import Expansion, compile_expansion
+from milliner_models.spec.arrays import Array
+from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
+from milliner_training.core.examples import Examples
+from milliner_training.learners.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
+from milliner_training.nn.samples import as_floats
+
+_FLAGS_IN_ALL = 512
+_FLAGS_A_COLUMN = (16, 128)
+_MOST_AVERAGED_TARGETS = 32
+_FOLDS = 5
+# A level's mean target is drawn towards the overall mean as if by this many more rows.
+_PRIOR_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The step, and how the rows that it was learned from differ from what it gives for them."""
+
+    step: Expand
+    X: Array
+    # For each ramp that met wild values, their rows. They count as gaps.
+    wild_rows: dict[int, Array]
+    # For each lookup, each row's mean targets from other rows alone, so that none leaks.
+    unseen_means: list[Array]
+
+    def matrix(self, with_flags: bool = True) -> Array:
+        """The float32 matrix to train on."""
+        step = self.step if with_flags else structs.replace(self.step, flags=_flags([]))
+        matrix = expanded(step, self.X)
+        for ramp, rows in self.wild_rows.items():
+            matrix[rows, ramp] = step.ramps.fill[ramp]
+        if self.unseen_means:
+            means = np.hstack(self.unseen_means)
+            matrix[:, -means.shape[1] :] = means
+        return matrix
+
+    def set_flags(self) -> tuple[Array, Array]:
+        """The row and the number of each flag that is set, row by row."""
+        parts = Expansion.of(self.step)
+        columns, starts, counts = parts.flagged.T
+        codes = self.X.take(columns, axis=1)
+        numbers = parts.flags.take(np.fmin(codes, counts).astype(np.intp) + starts, mode="clip")
+        found = np.flatnonzero((codes < counts) & (numbers > 0))
+        return (found // max(len(columns), 1)).astype(np.int32), numbers.take(found) - 1
+
+
+def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float = WILD) -> Learned:
+    """A number is standardised, and with `bins` also cut into that many ramps between quantiles.
+
+    It counts as no further beyond its usual range than `reach` times that range.
+    A category gets a flag for each of its commonest levels and, if it has more, their mean targets.
+    """
+    X, levels = examples.X, np.array(examples.levels or (0,) * examples.X.shape[1])
+    numbers = np.flatnonzero(levels == 0)
+    values = X.take(numbers, axis=1) if levels.any() else X
+    ranges, ordered = ranges_of(values, reach)
+    moments = moments_of(values, ranges)
+    # Places among the numbers. A column of nothing but gaps is left out.
+    used = np.flatnonzero(moments.present).tolist()
+
+    gaps = np.zeros(len(levels))
+    gaps[numbers] = len(X) - moments.present
+    gaps[levels > 0] = [np.count_nonzero(np.isnan(X[:, at])) for at in np.flatnonzero(levels)]
+    gappy = np.flatnonzero((gaps > 0) & (gaps < len(X)))
+    blocks = [_standardising(numbers, ranges, moments)[:, used], _ramps(gappy, 0, 0, 0, 0, 1)]
+    if bins > 1:
+        blocks += [_bins(numbers[at], ordered[at], ranges.of(at), bins) for at in used]
+    if not len(used) + len(gappy):  # a step must give something
+        blocks.append(_ramps([0], 0, 0, 0, 0, 0))
+    columns, *parts = np.hstack(blocks)
+
+    wild_rows = {
+        int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_wild(values[:, used[ramp]]))
+        for ramp in np.flatnonzero((moments.tame < moments.present)[used])
+    }
+    flags, lookups, unseen_means = _categories(examples, levels, seed)
+    step = Expand(Ramps(columns.astype(np.int32), *parts), flags, lookups)
+    return Learned(step, X, wild_rows, unseen_means)
+
+
+def expanded(step: Expand, X: Array) -> Array:
+    """What the step gives, as float32."""
+    return compile_expansion(step, np.float32)(X)
+
+
+def _ramps(*parts: ArrayLike) -> Array:
+    """Rows of columns, lows, highs, centres, factors and fills."""
+    return np.array(np.broadcast_arrays(*parts), float)
+
+
+def _flags(pairs: list[Array]) -> Flags:
+    return Flags(*np.hstack([np.empty((2, 0), int), *pairs]).astype(np.int32))
+
+
+def _standardising(columns: Array, ranges: Ranges, moments: Moments) -> Array:
+    factor = 1 / np.where(moments.spread > 0, moments.spread, np.inf)
+    fill = (ranges.median - moments.mean) * factor
+    return _ramps(columns, ranges.low, ranges.high, moments.mean, factor, fill)
+
+
+def _bins(column: int, ordered: Array, ranges: Ranges, bins: int) -> Array:
+    tame = ordered[~(np.isnan(ordered) | ranges.is_wild(ordered))]
+    tame = tame.astype(float).clip(ranges.low, ranges.high)
+    edges = _edges(tame, bins)
+    if len(edges) < 3:
+        return np.empty((6, 0))
+    starts, ends = edges[:-1], edges[1:]
+    centres, factors = tame.clip(starts[:, None], ends[:, None]).mean(axis=1), 1 / (ends - starts)
+    fills = (np.clip(ranges.median, starts, ends) - centres) * factors
+    return _ramps(column, starts, ends, centres, factors, fills)
+
+
+def _edges(ordered: Array, bins: int) -> Array:
+    """Quantiles, in which a value that fills many bins counts as filling only one."""
+    distinct, counts = np.unique(ordered, return_counts=True)
+    if len(distinct) <= bins + 1:
+        return distinct
+    shares = counts.astype(float)
+    for _ in range(8):
+        shares = np.minimum(shares, shares.sum() / bins)
+    reached = np.cumsum(shares)
+    return np.unique(distinct[np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))])
+
+
+def _categories(
+    examples: Examples, levels: Array, seed: int
+) -> tuple[Flags, list[Lookup], list[Array]]:
+    columns = np.flatnonzero(levels)
+    most_flags = int(np.clip(_FLAGS_IN_ALL // max(len(columns), 1), *_FLAGS_A_COLUMN))
+    flags, lookups, unseen_means, averager = [], [], [], None
+    for column in columns:
+        count = levels[column]
+        codes = np.fmin(examples.X[:, column], np.float32(count)).astype(np.intp)
+        counts = np.bincount(codes)[:count]
+        seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        commonest = np.sort(seen[:most_flags])
+        flags.append(np.array([np.full_like(commonest, column), commonest]))
+        if len(seen) > most_flags:
+            averager = averager or _Averager(examples, seed)
+            table, unseen = averager.means(codes, count + 1)
+            lookups.append(Lookup(int(column), table))
+            unseen_means.append(unseen)
+    return _flags(flags), lookups, unseen_means
+
+
+class _Averager:
+    def __init__(self, examples: Examples, seed: int) -> None:
+        y = examples.y
+        if examples.task == "classification":
+            kept = 1 if examples.outputs == 2 else _MOST_AVERAGED_TARGETS
+            y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:kept]
+        y = y.reshape(len(y), -1)[:, :_MOST_AVERAGED_TARGETS].T.astype(float, "C")
+        spreads = y.std(axis=1, keepdims=True)
+        self._targets = (y - y.mean(axis=1, keepdims=True)) / np.where(spreads > 0, spreads, 1)
+        self._folds = np.random.default_rng(seed).integers(_FOLDS, size=len(examples))
+
+    def means(self, codes: Array, size: int) -> tuple[Array, Array]:
+        """Each level's mean targets, and each row's from the other folds."""
+        cells = self._folds * size + codes
+        totals = [np.bincount(cells, target, _FOLDS * size) for target in (None, *self._targets)]
+        by_fold = np.stack(totals, axis=1).reshape(_FOLDS, size, -1)
+        whole = by_fold.sum(axis=0)
+        table, unseen = (
+            as_floats(sums[..., 1:] / (sums[..., :1] + _PRIOR_ROWS))
+            for sums in (whole, whole - by_fold)
+        )
+        return table, unseen.reshape(_FOLDS * size, -1).take(cells, axis=0)

@@ -1,0 +1,319 @@
+"""`--model linear`, `mlp` and `cnn`. A setting left as None is chosen to suit the examples."""
+
+import math
+import re
+import time
+import warnings
+from dataclasses import replace
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+from msgspec import Meta, structs
+
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Step
+from milliner_models.steps.expansion import Expand
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.splits import hold_out
+from milliner_training.learners.linear.linear import Linear
+from milliner_training.learners.networks.expansion import expanded, learn_expansion
+from milliner_training.learners.networks.problem import Goal, counted, is_table, standardising
+from milliner_training.nn import convolution as sliding
+from milliner_training.nn.descent import Descent, mean_loss, outputs
+from milliner_training.nn.layer import Layer
+from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
+from milliner_training.nn.optimizers import SGD, Adam
+from milliner_training.nn.rebuilding import layers_of, without_output
+from milliner_training.nn.samples import Draw, Samples
+from milliner_training.nn.scaling import BatchNormalization, Rescaling
+from milliner_training.nn.stopping import EarlyStopping
+
+__all__ = ["CNN", "MLP", "Linear"]
+
+_Count: TypeAlias = Annotated[int, Meta(ge=1)]
+_Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
+_Share: TypeAlias = Annotated[float, Meta(ge=0, lt=1)]
+# Such as (64, 32), 64 or "64,32".
+_Sizes: TypeAlias = tuple[int, ...] | int | str | None
+
+_LEAST_ROWS_TO_SPLIT = 50
+_AVERAGING = 6.0
+# Far outside what it has seen, a network is better held still than left to extrapolate.
+_REACH = 0.25
+_WARM_UP = 0.15
+
+
+class _Network(Learner, frozen=True, kw_only=True):
+    hidden_layer_sizes: _Sizes = None
+    activation: Literal["relu", "logistic", "sigmoid", "tanh", "identity", "linear"] = "relu"
+    solver: Literal["adam", "sgd"] = "adam"
+    alpha: _Amount | None = None
+    weight_decay: _Amount | None = None
+    dropout: _Share | None = None
+    batch_size: _Count | None = None
+    learning_rate_init: Annotated[float, Meta(gt=0, le=1e30)] | None = None
+    max_iter: _Count | None = None
+    early_stopping: bool | None = None
+    validation_fraction: Annotated[float, Meta(gt=0, le=0.5)] = 0.1
+    n_iter_no_change: _Count | None = None
+    # "averaged" keeps the rate and averages the weights, so that any epoch can be the last.
+    # "annealed" raises the rate, then lowers it to nothing at max_iter or the deadline.
+    learning_rate: Literal["averaged", "annealed"] | None = None
+
+    def __post_init__(self) -> None:
+        _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+
+    def fit(
+        self,
+        examples: Examples,
+        context: Context,
+        draw: Draw | None = None,
+        start: Step | None = None,
+        head_only: bool = False,
+    ) -> Fitted:
+        """`start` is a network's predictor: it gets a new output layer and is trained further."""
+        examples = examples if draw else counted(examples)
+        chosen = self._suited(examples, tuning=start is not None and not head_only)
+        chosen = chosen._with(alpha=0.0, dropout=0.0)
+        validation = context.validation if chosen.early_stopping else None
+        if chosen.early_stopping and validation is None and len(examples) >= _LEAST_ROWS_TO_SPLIT:
+            learn, held = hold_out(examples, self.validation_fraction, context.seed)
+            examples, validation = examples.take(learn), examples.take(held)
+            draw = draw and _among(draw, learn)
+
+        goal, X, front = Goal.of(examples), examples.X, []
+        if start is not None:
+            body = without_output(layers_of(start, X.shape[1:]))
+            for layer in body:
+                layer.trainable = not head_only
+        elif is_table(examples):
+            learned = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
+            expansion, X = learned.step, learned.matrix()
+            front, body = [expansion], chosen._body(X.shape[1:])
+            validation = validation and replace(validation, X=expanded(expansion, validation.X))
+            draw = draw and _through(draw, expansion)
+        else:
+            scale = standardising(X)
+            body = [Rescaling(scale.factor, scale.offset), *chosen._body(X.shape[1:])]
+
+        random, shape = np.random.default_rng(context.seed), X.shape[1:]
+        layers = [*body, Dense(goal.width)]
+        for layer in layers:
+            shape = layer.build(shape, random)
+        if start is not None:
+            # Random output weights would send noise through what has been learned.
+            layers[-1].weights[0].value[...] = 0
+        stages = [stage for layer in layers for stage in layer.stages()]
+        epochs = chosen._train(
+            Descent(stages, goal.loss, chosen._optimizer(), random, chosen._averaging()),
+            goal.samples(X, examples, draw),
+            goal.samples(validation.X, validation) if validation else None,
+            goal.l2(chosen.alpha or 0.0, examples),
+            context,
+        )
+        settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
+        return Fitted(
+            goal.predictor([*front, *(step for stage in stages for step in stage.steps())]),
+            settled=settled,
+            details={
+                "epochs": epochs,
+                "weights": sum(layer.count_params() for layer in layers),
+                "settings": structs.asdict(settled),
+            },
+        )
+
+    def _train(
+        self, descent: Descent, samples: Samples, held: Samples | None, l2: float, context: Context
+    ) -> int:
+        """Leaves the layers with their best weights, and gives the epochs that those took."""
+        assert self.max_iter and self.batch_size and self.n_iter_no_change
+        steps, deadline = (
+            self.max_iter * math.ceil(len(samples) / self.batch_size),
+            context.deadline,
+        )
+        began = 0.0
+
+        def pace() -> float:
+            nonlocal began
+            if self.learning_rate == "averaged":
+                return 1.0
+            # The clock starts after the first batch, which may have compiled kernels.
+            began, done = began or time.monotonic(), (descent.steps + 0.5) / steps
+            if deadline:
+                done = max(done, (time.monotonic() - began) / max(deadline - began, 1e-9))
+            return max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0.0)
+
+        stopping = EarlyStopping(patience=self.n_iter_no_change if held else self.max_iter)
+        stopping.start(descent.layers)
+        for epoch in range(1, self.max_iter + 1):
+            descent.epoch(
+                samples,
+                self.batch_size,
+                threads=context.threads,
+                l2=l2,
+                decay=(self.weight_decay or 0) * descent.optimizer.learning_rate,
+                pace=pace,
+                deadline=deadline,
+            )
+            context.progress(epoch, self.max_iter)
+            late = deadline is not None and time.monotonic() > deadline
+            with descent.averaged():
+                # With nothing held out, the latest epoch counts as the best.
+                loss = -float(epoch)
+                if held:
+                    Z = outputs(descent.layers, held.X, context.threads)
+                    loss = mean_loss(descent.loss, Z, held)
+                    stopping.min_delta = loss * 1e-4
+                if stopping.should_stop(loss) or late:
+                    break
+        stopping.finish()
+        return stopping.best_epoch or 1
+
+    def _optimizer(self) -> SGD | Adam:
+        assert self.learning_rate_init
+        rate = self.learning_rate_init
+        return Adam(rate, beta_2=0.99) if self.solver == "adam" else SGD(rate, momentum=0.9)
+
+    def _averaging(self) -> float:
+        return _AVERAGING if self.learning_rate == "averaged" else 0.0
+
+    def _function(self) -> str:
+        return {"logistic": "sigmoid", "identity": "linear"}.get(self.activation, self.activation)
+
+    def _dense_layers(self) -> list[Layer]:
+        sizes = _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+        return [
+            part for size in sizes for part in (Dense(size, self._function()), *self._dropout())
+        ]
+
+    def _dropout(self) -> list[Layer]:
+        return [Dropout(self.dropout)] if self.dropout else []
+
+    def _with(self, **defaults: object) -> Self:
+        unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
+        return structs.replace(self, **unset)
+
+    def _bins(self) -> int:
+        return 0
+
+    def _suited(self, examples: Examples, tuning: bool) -> Self:
+        raise NotImplementedError
+
+    def _body(self, shape: Shape) -> list[Layer]:
+        """The layers before the output layer."""
+        raise NotImplementedError
+
+
+class MLP(_Network, frozen=True, kw_only=True):
+    # How many pieces each number of a table is cut into, besides being given whole.
+    bins: Annotated[int, Meta(ge=0, le=256)] | None = None
+
+    def _suited(self, examples: Examples, tuning: bool) -> Self:
+        rows, table = len(examples), bool(examples.levels)
+        batch = self.batch_size or int(
+            np.clip(2 ** round(math.log2(rows / 64)), 32, 512 if rows > 100_000 else 256)
+        )
+        steps = math.ceil(rows / batch)
+        if not table:
+            return self._with(
+                hidden_layer_sizes=(256, 128),
+                batch_size=min(batch, 128),
+                learning_rate="annealed",
+                learning_rate_init=5e-4 if tuning else 2e-3,
+                max_iter=max(20, math.ceil(1000 / steps)),
+                early_stopping=False,
+                n_iter_no_change=10,
+                dropout=0.1,
+                weight_decay=0.05,
+                bins=0,
+            )
+        numbers = max(examples.levels.count(0), 1)
+        weight = 1.0 if examples.weights is None else float(examples.weights.mean())
+        return self._with(
+            hidden_layer_sizes=(128, 128),
+            batch_size=batch,
+            learning_rate="averaged",
+            learning_rate_init=3e-3,
+            max_iter=max(min(100, 5_000_000 // rows), 10, math.ceil(1000 / steps)),
+            early_stopping=True,
+            n_iter_no_change=max(4, math.ceil(300 / steps)),
+            alpha=0.0 if examples.task == "regression" else min(1.0, weight),
+            weight_decay=float(np.clip(25 / rows**0.5, 0.05, 1.0)),
+            bins=min(int(rows**0.5 / 6), 32, 256 // numbers),
+        )
+
+    def _bins(self) -> int:
+        return self.bins or 0
+
+    def _body(self, shape: Shape) -> list[Layer]:
+        hidden = self._dense_layers()
+        if hidden and self._function() == "linear":
+            warnings.warn(LINEAR_HIDDEN, stacklevel=3)
+        return [Flatten(), *hidden] if len(shape) > 1 else hidden
+
+
+class CNN(_Network, frozen=True, kw_only=True):
+    # For each convolution, its number of filters.
+    filters: _Sizes = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _sizes(self.filters, "filters")
+
+    def _suited(self, examples: Examples, tuning: bool) -> Self:
+        if examples.X.ndim not in (3, 4):
+            raise InvalidInput("cnn needs pictures or recordings. For a table, try mlp.")
+        rows, pictures = len(examples), examples.X.ndim == 4
+        batch = self.batch_size or (64 if rows > 2000 else 32)
+        return self._with(
+            filters=_picture_filters(*examples.X.shape[1:3]) if pictures else (64, 64, 128),
+            hidden_layer_sizes=(128,) if pictures else (),
+            batch_size=batch,
+            learning_rate="annealed",
+            learning_rate_init=1e-3 if tuning else 4e-3,
+            max_iter=max(12, math.ceil(1000 / math.ceil(rows / batch))),
+            early_stopping=False,
+            n_iter_no_change=10,
+            dropout=0.2,
+            weight_decay=0.05,
+        )
+
+    def _body(self, shape: Shape) -> list[Layer]:
+        layers: list[Layer] = []
+        pictures, side = len(shape) == 3, min(shape[:-1])
+        for filters in _sizes(self.filters, "filters"):
+            layers.append(
+                sliding.Conv2D(filters, 3, padding="same")
+                if pictures
+                else sliding.Conv1D(filters, 5, padding="same")
+            )
+            if side >= 6:
+                layers.append(sliding.MaxPooling2D() if pictures else sliding.MaxPooling1D())
+                side //= 2
+            layers += [BatchNormalization(0.95), Activation(self._function())]
+        summary = Flatten() if pictures else sliding.GlobalMaxPooling1D()
+        return [*layers, summary, *self._dropout(), *self._dense_layers()]
+
+
+def _picture_filters(height: int, width: int) -> Shape:
+    """A layer for each halving down to under 8 pixels a side. Large pictures start narrow."""
+    side = math.sqrt(height * width)
+    first = 16 if side >= 48 else 32
+    return tuple(min(first << layer, 128) for layer in range(max(2, int(math.log2(side / 4)))))
+
+
+def _sizes(given: _Sizes, setting: str) -> Shape:
+    parts = re.findall(r"[^\s,()\[\]]+", "" if given is None else str(given))
+    if not all(re.fullmatch("[1-9][0-9]{0,5}", part) for part in parts):
+        raise InvalidInput(f"{setting} must be whole numbers above 0, such as 64,32; not {given!r}")
+    return tuple(map(int, parts))
+
+
+def _among(draw: Draw, kept: Array) -> Draw:
+    return lambda rows, random: draw(kept[rows], random)
+
+
+def _through(draw: Draw, step: Expand) -> Draw:
+    return lambda rows, random: expanded(step, draw(rows, random))

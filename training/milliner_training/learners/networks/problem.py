@@ -1,0 +1,75 @@
+"""Examples as the network learners pose them, and the steps that go around what they learn."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
+from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.dense import Scale
+from milliner_training.core.examples import Examples
+from milliner_training.nn.losses import (
+    BinaryCrossentropy,
+    Loss,
+    MeanSquaredError,
+    SparseCategoricalCrossentropy,
+)
+from milliner_training.nn.samples import Draw, Samples, as_floats, relative
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the logits must do. A regression target is learned as `(y - centre) / spread`."""
+
+    loss: Loss
+    width: int
+    link: Step
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @staticmethod
+    def of(examples: Examples) -> "Goal":
+        if examples.task == "regression":
+            centre = float(np.average(examples.y, weights=examples.weights))
+            spread = math.sqrt(np.average((examples.y - centre) ** 2, weights=examples.weights))
+            link = Scale(np.array([spread]), np.array([centre]))
+            return Goal(MeanSquaredError(), 1, link, centre, spread or 1.0)
+        if examples.task == "multilabel":
+            return Goal(BinaryCrossentropy(), examples.outputs, Sigmoid())
+        if examples.outputs == 2:
+            return Goal(BinaryCrossentropy(), 1, Logistic())
+        return Goal(SparseCategoricalCrossentropy(), examples.outputs, Softmax())
+
+    def samples(self, X: Array, examples: Examples, draw: Draw | None = None) -> Samples:
+        y = self.loss.targets((examples.y - self.centre) / self.spread, self.width)
+        return Samples(X, y, relative(examples.weights, len(y)), draw)
+
+    def l2(self, alpha: float, examples: Examples) -> float:
+        """The c in `c sum(w^2)` that stands to this loss as `λ sum(w^2) / 2m` stands to J."""
+        m = len(examples) if examples.weights is None else float(examples.weights.sum())
+        # J halves the squared error, and each label has a cost of its own.
+        scale = {"regression": 2, "multilabel": 1 / self.width}.get(examples.task, 1)
+        return scale * alpha / (2 * m)
+
+    def predictor(self, steps: list[Step]) -> Step:
+        return Chain([*steps, self.link])
+
+
+def is_table(examples: Examples) -> bool:
+    return examples.X.ndim == 2
+
+
+def counted(examples: Examples) -> Examples:
+    """Without the rows of no weight, which must not shape the scaling either."""
+    weights = examples.weights
+    return examples if weights is None or weights.all() else examples.take(np.flatnonzero(weights))
+
+
+def standardising(X: Array) -> Scale:
+    """Gives pictures or feature maps a mean of 0 and a variance of 1, judging by a sample."""
+    sample = as_floats(X[:: 1 + X.size // 4_000_000])
+    factor = 1 / (sample.std(dtype=float) or 1.0)
+    return Scale(np.array([factor]), np.array([-sample.mean(dtype=float) * factor]))

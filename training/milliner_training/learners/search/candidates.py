@@ -1,0 +1,130 @@
+"""What a search compares: a kind of model, its settings, and the features that it is given."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from msgspec import structs
+
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Learner
+from milliner_training.core.registry import make_learner
+from milliner_training.core.wrappers import with_innermost
+from milliner_training.learners.ensembles.reference_model import for_task
+from milliner_training.learners.features.blocks import Date
+from milliner_training.learners.features.featured import Featured, Recipe
+from milliner_training.learners.features.log_target import LogTarget
+from milliner_training.learners.trees.boosting import Boosting
+
+Features: TypeAlias = Literal["plain", "features", "crosses"]
+
+_MOST_ROUNDS = 5000
+_MOST_EPOCHS = 200
+_TREE_KINDS = ("boosting", "forest")
+# How far the mean must lie above the median, in standard deviations.
+_SKEWED = 0.1
+
+
+@dataclass(frozen=True)
+class Candidate:
+    kind: str
+    settings: dict[str, Any]
+    features: Features = "plain"
+    # Whether it learns the target's logarithm.
+    logged: bool = False
+    # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
+    slow: bool = False
+    rate: float = field(default=0.15, compare=False)
+
+    @property
+    def all_settings(self) -> dict[str, Any]:
+        settings = {key: value for key, value in self.settings.items() if value is not None}
+        if self.kind == "boosting":
+            return settings | {"learning_rate": self.rate}
+        return settings
+
+    @property
+    def title(self) -> str:
+        features = "" if self.features == "plain" else f", with {self.features}"
+        return self.kind + features + (", log target" if self.logged else "")
+
+    @property
+    def description(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.all_settings.items())
+
+    @property
+    def most_copies(self) -> int:
+        """How many fits with different seeds are worth averaging."""
+        return {"mlp": 6, "boosting": 3}.get(self.kind, 1)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Turns candidates into learners for this table."""
+
+    examples: Examples
+    dates: tuple[Date, ...]
+    degree: int
+    select: int | None
+    recipe: Recipe = field(default_factory=Recipe)
+
+    @cached_property
+    def log_shift(self) -> float | None:
+        """What to add to a skewed target before its logarithm is taken. None for any other."""
+        y = self.examples.y
+        if self.examples.task != "regression" or y.min() < 0:
+            return None
+        if y.mean() - np.median(y) <= _SKEWED * y.std():
+            return None
+        return float(y.mean()) / 4
+
+    @property
+    def feature_choices(self) -> list[Features]:
+        return list(self._recipes)
+
+    @cached_property
+    def _recipes(self) -> dict[Features, Recipe]:
+        """Each adds to the one before, and is left out if it adds nothing."""
+        pairs, crosses, replaced = self.recipe
+        singles = tuple(cross for cross in crosses if len(cross) == 1)
+        recipes: dict[Features, Recipe] = {"plain": Recipe()}
+        if pairs or singles:
+            recipes["features"] = Recipe(pairs, singles, replaced)
+        if crosses != singles:
+            recipes["crosses"] = self.recipe
+        return recipes
+
+    def learner(self, candidate: Candidate) -> Learner:
+        settings = candidate.all_settings
+        if candidate.kind == "boosting":
+            patience = max(15, round(1.5 / candidate.rate))
+            settings |= {"n_estimators": _MOST_ROUNDS, "n_iter_no_change": patience}
+        elif candidate.kind == "mlp":
+            settings |= {"max_iter": _MOST_EPOCHS}
+        learner = make_learner(candidate.kind, settings)
+        if candidate.kind in _TREE_KINDS:
+            learner = for_task(learner, self.examples.task)
+        learner = Featured(
+            learner=learner,
+            dates=self.dates,
+            recipe=self._recipes[candidate.features],
+            clip=candidate.kind not in _TREE_KINDS,
+            degree=self.degree,
+            select=self.select,
+        )
+        if candidate.logged and self.log_shift is not None:
+            return LogTarget(learner=learner, shift=self.log_shift)
+        return learner
+
+
+def lengthened(settled: Learner, factor: float) -> Learner:
+    """More rows bear more rounds of boosting."""
+
+    def lengthen(learner: Learner) -> Learner:
+        if isinstance(learner, Boosting) and learner.n_estimators:
+            return structs.replace(learner, n_estimators=math.ceil(learner.n_estimators * factor))
+        return learner
+
+    return with_innermost(settled, lengthen)

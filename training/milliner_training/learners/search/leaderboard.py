@@ -1,0 +1,149 @@
+"""The leaderboard: every candidate's trials, and the best blend of them within the limits."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+from milliner_training.learners.search.blend import Member
+from milliner_training.learners.search.blending import choose_weights, cost_of, outcomes
+from milliner_training.learners.search.candidates import Candidate, lengthened
+from milliner_training.learners.search.trials import Trial
+
+# A refit has more rounds than a trial by this power of its greater number of rows.
+_ROUNDS_POWER = 0.35
+# Its time grows with the rows, with the rounds, and as the table outgrows the caches.
+_TIME_POWER = 1.6
+# It scores no validation rows, and does not go on past its best round.
+_USEFUL_SHARE = 0.75
+# Encoding, exporting and checking a model before it is stored.
+_PUBLISHING_SECONDS_A_MEGABYTE = 0.06
+# What is left of the time for a row is for reading it and for a slower machine.
+_LATENCY_SHARE = 0.7
+_MOST_MEMBERS = 16
+_NEGLIGIBLE_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Entry:
+    candidate: Candidate
+    trials: list[Trial]
+    outcome: Array
+    cost: float
+    # The means over its trials.
+    seconds: float
+    megabytes: float
+    milliseconds: float
+
+
+@dataclass
+class Board:
+    held: Examples
+    # The rows of the final fit, for each row that a trial learns from.
+    growth: float
+    threads: int
+    max_milliseconds: float
+    max_megabytes: float
+    entries: list[Entry] = field(default_factory=list)
+    weights: dict[int, float] = field(default_factory=dict)
+    cost: float = np.inf
+
+    def add(self, candidate: Candidate, trials: list[Trial]) -> None:
+        outcome = outcomes(np.concatenate([trial.held_scores for trial in trials]), self.held)
+        cost = cost_of(outcome, self.held.task == "regression")
+        if np.isfinite(cost):
+            means = np.mean([(t.seconds, t.megabytes, t.milliseconds) for t in trials], axis=0)
+            self.entries.append(Entry(candidate, trials, outcome, cost, *means.tolist()))
+
+    def choose(self, seconds: float) -> None:
+        """The best blend that can be refitted and published in this time, or else the quickest."""
+        alone = (self.finishing_seconds([n]) for n in range(len(self.entries)) if self._fits([n]))
+        seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
+        self.weights, self.cost = choose_weights(
+            [entry.outcome for entry in self.entries],
+            is_error=self.held.task == "regression",
+            allowed=lambda chosen: self._allows(chosen, seconds),
+        )
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.candidate.kind == kind]
+
+    def members(self, seconds: float) -> tuple[Member, ...]:
+        """The blend's members. Spare time goes on more copies, whose mean is steadier."""
+        chosen = list(self.weights)
+        while len(chosen) < _MOST_MEMBERS:
+            gains = {
+                number: weight**2 / copies / (copies + 1)
+                for number, weight in self.weights.items()
+                if (copies := chosen.count(number)) < self.entries[number].candidate.most_copies
+                and self._allows([*chosen, number], seconds)
+            }
+            if not gains:
+                break
+            chosen.append(max(gains, key=gains.__getitem__))
+
+        members = []
+        for place, number in enumerate(chosen):
+            entry = self.entries[number]
+            # Folds stop at different rounds: the middle one first.
+            trials = sorted(entry.trials, key=lambda trial: trial.megabytes)
+            trial = trials[(len(trials) // 2 + chosen[:place].count(number)) % len(trials)]
+            assert trial.fitted.settled is not None
+            learner = lengthened(trial.fitted.settled, self.growth**_ROUNDS_POWER)
+            weight = self.weights[number] / chosen.count(number)
+            members.append(Member(learner, weight, self.refit_seconds(entry.seconds)))
+        return tuple(members)
+
+    def refit_seconds(self, trial_seconds: float) -> float:
+        return float(trial_seconds * _USEFUL_SHARE * self.growth**_TIME_POWER)
+
+    def publishing_seconds(self, chosen: Collection[int]) -> float:
+        return self._megabytes(chosen) * _PUBLISHING_SECONDS_A_MEGABYTE
+
+    def finishing_seconds(self, chosen: Collection[int]) -> float:
+        """The time to refit these entries side by side, and to publish them."""
+        loads = [0.0] * self.threads
+        for number in chosen:
+            loads[loads.index(min(loads))] += self.entries[number].seconds
+        return self.refit_seconds(max(loads)) + self.publishing_seconds(chosen)
+
+    def leaderboard(self, seconds: float) -> list[dict[str, Any]]:
+        rows = [
+            _row(
+                entry.candidate.title,
+                entry.candidate.description,
+                entry.cost,
+                entry.seconds,
+                self.weights.get(number, 0),
+            )
+            for number, entry in enumerate(self.entries)
+        ]
+        blend = _row("blend", "the mean of the candidates with a weight", self.cost, seconds, 1)
+        return [blend] * (len(self.weights) > 1) + sorted(rows, key=lambda row: row["cost"])
+
+    def _allows(self, chosen: Collection[int], seconds: float) -> bool:
+        return self._fits(chosen) and self.finishing_seconds(chosen) <= seconds
+
+    def _fits(self, chosen: Collection[int]) -> bool:
+        milliseconds = sum(self.entries[number].milliseconds for number in chosen)
+        return (
+            milliseconds * self.growth**_ROUNDS_POWER <= _LATENCY_SHARE * self.max_milliseconds
+            and self._megabytes(chosen) <= self.max_megabytes
+        )
+
+    def _megabytes(self, chosen: Collection[int]) -> float:
+        """More rows make more trees, and larger ones."""
+        return sum(self.entries[number].megabytes for number in chosen) * self.growth
+
+
+def _row(model: str, settings: str, cost: float, seconds: float, weight: float) -> dict[str, Any]:
+    return {
+        "model": model,
+        "settings": settings,
+        "cost": cost,
+        "seconds": round(seconds, 2),
+        "weight": round(weight, 3),
+    }

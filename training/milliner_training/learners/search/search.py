@@ -1,0 +1,149 @@
+"""Running candidates until they stop helping, or the time that is left is needed for the refit."""
+
+import math
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from milliner_models.errors import InvalidInput, MillinerError
+from milliner_training.core.cluster import Workers
+from milliner_training.core.learner import Context
+from milliner_training.core.splits import Split
+from milliner_training.learners.search.candidates import Candidate, Preparation
+from milliner_training.learners.search.discovery import discover
+from milliner_training.learners.search.leaderboard import Board
+from milliner_training.learners.search.pacing import paced
+from milliner_training.learners.search.proposals import opening, proposals, variants
+from milliner_training.learners.search.trials import Trial, run_trial
+
+# The most of the time that may go on one candidate's trials, its refit, and finding features.
+_TRIAL_SHARE = 0.13
+_REFIT_SHARE = 0.4
+_DISCOVERY_SHARE = 0.08
+_SHORTEST_TRIAL = 0.1
+# Late candidates gain less than more seeds of the chosen ones do.
+_REFIT_ROOM = 1.25
+# A trial is planned to fit its time, and stopped if it takes this many times as long.
+_OVERRUN = 1.3
+# On its first use a forest compiles kernels of its own, which a short budget has no room for.
+_FOREST_SECONDS = 25.0
+# A first trial may have to wait for its kernels to compile, or for a worker to come back.
+_LONGEST_FIRST_WAIT = 600.0
+
+
+class _Running(NamedTuple):
+    candidate: Candidate
+    trials: list[Future[Trial]]
+
+
+class Search:
+    def __init__(
+        self,
+        preparation: Preparation,
+        splits: list[Split],
+        board: Board,
+        pool: Workers,
+        context: Context,
+        end: float,
+    ) -> None:
+        self.preparation, self.board, self.pool = preparation, board, pool
+        self.context, self.started, self.end = context, time.monotonic(), end
+        self.examples = pool.share(preparation.examples)
+        self.splits = [pool.share(split) for split in splits]
+        self.running: list[_Running] = []
+        # The time that a candidate's trials take, in trials.
+        self.turns = max(1.0, len(splits) / pool.slots)
+        self.trial_seconds = max(
+            (end - self.started)
+            * min(_TRIAL_SHARE / self.turns, _REFIT_SHARE / board.refit_seconds(1)),
+            _SHORTEST_TRIAL,
+        )
+
+    def run(self) -> None:
+        preparation, seconds = self.preparation, _DISCOVERY_SHARE * (self.end - self.started)
+        found = self.pool.submit(
+            discover, self.examples, self.splits[0], preparation.dates, self.context.seed, seconds
+        )
+        self._start(opening(), self.trial_seconds)
+        self._wait_for_room(0)
+        if self._wait([found]):
+            self.preparation = replace(preparation, recipe=found.result())
+        for candidate in variants(self.preparation):
+            self._try(candidate)
+        self._wait_for_room(0)
+
+        # With several folds, one candidate is enough to keep the workers busy while the next waits.
+        spare = self.pool.slots - 1
+        if len(self.splits) > 1:
+            spare = math.ceil(self.pool.slots / len(self.splits))
+        for candidate in proposals(self.preparation, self.board, self.context.seed):
+            if candidate.kind != "forest" or self.end - time.monotonic() > _FOREST_SECONDS:
+                self._try(candidate)
+            self._wait_for_room(spare)
+            if self._affordable_seconds() < min(entry.seconds for entry in self.board.entries):
+                break
+        self._wait_for_room(0)
+
+    def _try(self, candidate: Candidate) -> None:
+        seconds = min(self.trial_seconds, self._affordable_seconds())
+        planned = paced(candidate, self.board, seconds)
+        if planned is not None:
+            self._start(planned, max(seconds, _SHORTEST_TRIAL))
+
+    def _affordable_seconds(self) -> float:
+        """The longest trial after which there is still time to refit it and the blend."""
+        board = self.board
+        left = self.end - time.monotonic() - _REFIT_ROOM * board.finishing_seconds(board.weights)
+        return left / (self.turns + board.refit_seconds(1) / board.threads)
+
+    def _start(self, candidate: Candidate, seconds: float) -> None:
+        learner = self.preparation.learner(candidate)
+        seed = self.context.seed + len(self.board.entries)
+        trials = [
+            self.pool.submit(
+                run_trial, learner, candidate.kind, self.examples, split, seed, seconds * _OVERRUN
+            )
+            for split in self.splits
+        ]
+        self.running.append(_Running(candidate, trials))
+
+    def _wait_for_room(self, most_running: int) -> None:
+        """Several folds are taken in order, so that a search that ends early can be repeated."""
+        while len(self.running) > most_running:
+            watched = self.running[: 1 if len(self.splits) > 1 else None]
+            finished = next((each for each in watched if all(t.done() for t in each.trials)), None)
+            if finished is not None:
+                self.running.remove(finished)
+                self._record(finished)
+            elif not self._wait([t for each in watched for t in each.trials if not t.done()]):
+                self._abandon()
+            elapsed, whole = time.monotonic() - self.started, self.end - self.started
+            self.context.progress(int(100 * min(elapsed / max(whole, 1), 1)), 100)
+
+    def _record(self, finished: _Running) -> None:
+        try:
+            trials = [trial.result() for trial in finished.trials]
+        except InvalidInput:
+            # Settings that do not suit the table, such as a rate at which a network diverges.
+            if not self.board.entries:
+                raise
+            return
+        self.board.add(finished.candidate, trials)
+        self.board.choose(self.end - time.monotonic())
+
+    def _wait(self, futures: list[Future[Any]]) -> bool:
+        """Whether one of them finishes while there is time to use it."""
+        seconds = _LONGEST_FIRST_WAIT
+        if self.board.weights:
+            best = [next(iter(self.board.weights))]
+            seconds = self.end - time.monotonic() - self.board.finishing_seconds(best)
+        return not futures or bool(wait(futures, max(seconds, 0), FIRST_COMPLETED).done)
+
+    def _abandon(self) -> None:
+        for each in self.running:
+            for trial in each.trials:
+                trial.cancel()
+        self.running.clear()
+        if not self.board.entries:
+            raise MillinerError(f"No trial finished in {_LONGEST_FIRST_WAIT:.0f} seconds.")

@@ -1,0 +1,104 @@
+"""One candidate fitted on one fold: the unit of work that goes to a thread or a Dask worker."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct, structs
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Kernel, Step
+from milliner_models.steps.dense import Dense
+from milliner_models.steps.trees import Trees
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.metrics import scores_of
+from milliner_training.core.sampling import sample
+from milliner_training.core.splits import Split
+
+_SCORED_ROWS = 3000
+_TIMED_ROWS = 15
+_WARMING_ROWS = 64
+# model.json and model.onnx together, against the arrays that they hold.
+_STORED_BYTES_A_BYTE = 2.6
+_MILLISECONDS_A_TREE = 5e-5
+_MILLISECONDS_A_DENSE_MEGABYTE = 0.02
+
+_warmed: set[object] = set()
+
+
+@dataclass(frozen=True)
+class Trial:
+    fitted: Fitted
+    held_scores: Array
+    # For the examples of `seen_by`.
+    seen_scores: Array
+    seconds: float
+    megabytes: float
+    # For one row alone.
+    milliseconds: float
+
+
+def run_trial(
+    learner: Learner, family: str, examples: Examples, split: Split, seed: int, seconds: float
+) -> Trial:
+    learn, held = examples.take(split[0]), examples.take(split[1])
+    warm_up(learner, family, learn)
+    started = time.monotonic()
+    fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
+    took = time.monotonic() - started
+    run, seen = fitted.predictor.compile(1), seen_by(learn)
+    return Trial(
+        fitted,
+        scores_of(fitted.predictor, held.X),
+        run(seen.X),
+        took,
+        megabytes(fitted.predictor),
+        milliseconds([run], seen.X) + cache_milliseconds(fitted.predictor),
+    )
+
+
+def seen_by(learn: Examples) -> Examples:
+    """The examples on which a trial's training cost is measured."""
+    return sample(learn, _SCORED_ROWS)
+
+
+def milliseconds(kernels: Sequence[Kernel], X: Array) -> float:
+    """The usual time to run all of these on one row."""
+    timings = []
+    for row in X[:_TIMED_ROWS, None]:
+        # This thread's own time, since it may have to wait for the GIL.
+        before = time.thread_time()
+        for run in kernels:
+            run(row)
+        timings.append(time.thread_time() - before)
+    return 1000 * statistics.median(timings)
+
+
+def cache_milliseconds(predictor: Step) -> float:
+    """What a row costs more in a blend, which outgrows the caches that held one member."""
+    steps = list(predictor.walk())
+    trees = sum(len(step.roots) for step in steps if isinstance(step, Trees))
+    weights = sum(megabytes(step) for step in steps if isinstance(step, Dense))
+    return trees * _MILLISECONDS_A_TREE + weights * _MILLISECONDS_A_DENSE_MEGABYTE
+
+
+def megabytes(predictor: Step) -> float:
+    def size(part: object) -> int:
+        if isinstance(part, np.ndarray):
+            return part.nbytes
+        if isinstance(part, Struct):
+            return size(structs.astuple(part))
+        return sum(map(size, part)) if isinstance(part, list | tuple) else 8
+
+    return size(predictor) * _STORED_BYTES_A_BYTE / 1e6
+
+
+def warm_up(learner: Learner, family: str, examples: Examples) -> None:
+    """Loading or compiling kernels must not count as a family's time to fit."""
+    if (family, examples.task) not in _warmed:
+        few = sample(examples, _WARMING_ROWS)
+        learner.fit(few, Context(validation=few, deadline=time.monotonic()))
+        _warmed.add((family, examples.task))

@@ -1,0 +1,94 @@
+"""The losses that boosting lowers, on raw scores of shape `[outputs, rows]`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from milliner_models.engines.native.links import softmax
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
+from milliner_models.steps.activations import Logistic, Softmax, sigmoid
+from milliner_models.steps.combine import Chain
+from milliner_training.core.examples import Examples
+from milliner_training.learners.trees.rounds import LOGISTIC, SOFTMAX, SQUARED
+
+# The rows that a class with none is taken to have, which keeps its logit finite.
+_LEAST_ROWS = 1e-3
+_LARGEST_TARGET = 1e15
+_LONGEST_STEP = 1000.0
+_SEARCH_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Regression works on `(y - shift) / scale`, which float32 holds well."""
+
+    kind: int
+    start: Array  # the best constant scores
+    shift: float = 0.0
+    scale: float = 1.0
+
+    @staticmethod
+    def of(examples: Examples, weights: Array) -> "Loss":
+        if examples.task == "regression":
+            mean = float(np.average(examples.y, weights=weights))
+            scale = float(np.average(np.abs(examples.y - mean), weights=weights))
+            return Loss(SQUARED, np.zeros(1), mean, scale or 1.0)
+        logits = np.log(np.maximum(np.bincount(examples.y, weights, examples.outputs), _LEAST_ROWS))
+        if examples.outputs == 2:
+            return Loss(LOGISTIC, logits[1:] - logits[0])
+        return Loss(SOFTMAX, logits - logits.max())
+
+    def targets(self, y: Array) -> Array:
+        if self.kind == SQUARED:
+            y = np.clip((y - self.shift) / self.scale, -_LARGEST_TARGET, _LARGEST_TARGET)
+        return y.astype(np.float32)
+
+    def curvature(self) -> float:
+        """Every class steps at once, so with few of them each must step less far."""
+        classes = len(self.start)
+        return classes / (classes - 1) if classes > 1 else 1.0
+
+    def predictor(self, trees: Step) -> Step:
+        if self.kind == SQUARED:
+            return trees
+        return Chain([trees, Logistic() if self.kind == LOGISTIC else Softmax()])
+
+    def total(self, scores: Array, y: Array, weights: Array) -> float:
+        if self.kind == SQUARED:
+            losses = np.square(scores[0] - y, dtype=np.float64) / 2
+        elif self.kind == LOGISTIC:
+            losses = np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0]
+        else:
+            scores = scores - scores.max(axis=0)
+            losses = np.log(np.exp(scores).sum(axis=0)) - _at_class(scores, y)
+        return float((losses * weights).sum(dtype=np.float64))
+
+    def line_search(self, scores: Array, steps: Array, y: Array, weights: Array) -> float:
+        """The γ that minimises the loss of `scores + γ steps`: Newton's method in a bracket."""
+        low, high, gamma = 0.0, _LONGEST_STEP, 1.0
+        for _ in range(_SEARCH_STEPS):
+            parts = self._along(scores + np.float32(gamma) * steps, steps, y)
+            slope, bend = (float((part * weights).sum(dtype=np.float64)) for part in parts)
+            if abs(slope) <= 1e-4 * gamma * bend:
+                break
+            low, high = (low, gamma) if slope > 0 else (gamma, high)
+            gamma = gamma - slope / bend if bend > 0 else high
+            if not low < gamma < high:
+                gamma = (low + high) / 2
+        return gamma
+
+    def _along(self, scores: Array, steps: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's first and second derivative in the direction of `steps`."""
+        if self.kind == SQUARED:
+            return (scores[0] - y) * steps[0], steps[0] ** 2
+        if self.kind == LOGISTIC:
+            p = sigmoid(scores[0])
+            return (p - y) * steps[0], p * (1 - p) * steps[0] ** 2
+        p = softmax(np.ascontiguousarray(scores.T)).T
+        mean = (p * steps).sum(axis=0)
+        return mean - _at_class(steps, y), (p * (steps - mean) ** 2).sum(axis=0)
+
+
+def _at_class(scores: Array, y: Array) -> Array:
+    return np.asarray(scores[y.astype(np.intp), np.arange(len(y))])

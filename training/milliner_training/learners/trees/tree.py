@@ -1,0 +1,113 @@
+"""One decision tree."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from milliner_models.spec.arrays import Array
+from milliner_models.steps.trees import Trees
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.splits import folds
+from milliner_training.learners.trees import settings
+from milliner_training.learners.trees.binning import LAST_BIN, Binned, bin_table
+from milliner_training.learners.trees.cart import Criterion, Limits, MaxFeatures, Planted, Planter
+from milliner_training.learners.trees.freezing import shares_of
+
+_FOLDS = 5
+# Folds are used until they have held out this many rows.
+_ROWS_TO_JUDGE = 5000
+_FEWEST_LEAVES = 8
+# Once the cost is this many times the best, smaller leaves would only fit more noise.
+_CLEARLY_WORSE = 1.05
+
+
+class DecisionTree(Learner, frozen=True, kw_only=True):
+    """docs/trees.md says what each setting means."""
+
+    criterion: Criterion = None
+    max_depth: settings.Count | None = None
+    max_leaf_nodes: settings.Several | None = None
+    min_samples_split: settings.Several = 2
+    min_samples_leaf: settings.Count | None = None
+    min_weight_fraction_leaf: settings.UpToHalf = 0.0
+    max_features: MaxFeatures = None
+    smoothing: settings.Penalty = 1.0
+    max_bins: settings.BinCount = LAST_BIN
+    class_weight: settings.ClassWeight = None
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        X, weights = settings.table_of(examples), settings.row_weights(examples, self.class_weight)
+        binned = bin_table([X], examples.levels, weights, self.max_bins, context.threads)
+        leaf_size = self.leaf_size() or self._best_leaf_size(binned, examples, weights, context)
+        planted = self._plant(binned, examples, weights, leaf_size, context)
+        context.progress(1, 1)
+        return Fitted(
+            structs.replace(planted.trees, counts=planted.counts.copy()),
+            importances=shares_of(planted.gains),
+            settled=structs.replace(self, min_samples_leaf=leaf_size),
+            details={
+                "nodes": len(planted.counts),
+                "leaves": len(planted.trees.leaves),
+                "min_samples_leaf": leaf_size,
+            },
+        )
+
+    def leaf_size(self) -> int | None:
+        """None if it is to be chosen, as it is when nothing else limits the tree's size."""
+        is_limited = Limits.of(self, 1, None) != Limits()
+        return self.min_samples_leaf or (1 if is_limited else None)
+
+    def _plant(
+        self, binned: Binned, examples: Examples, weights: Array, leaf_size: int, context: Context
+    ) -> Planted:
+        limits = Limits.of(self, leaf_size, self.max_features)
+        planter = Planter(binned, examples, self.criterion, limits, context.threads)
+        planted = planter.plant(weights, int(np.random.default_rng(context.seed).integers(2**63)))
+        if examples.task == "regression" or not self.smoothing:
+            return planted
+        totals = np.bincount(examples.y, weights, examples.outputs)
+        return planted._replace(trees=_smoothed(planted.trees, totals, self.smoothing))
+
+    def _best_leaf_size(
+        self, binned: Binned, examples: Examples, weights: Array, context: Context
+    ) -> int:
+        """The power of two that costs least on rows held out."""
+        if not settings.can_hold_out(examples):
+            return 1
+        weighted = np.flatnonzero(weights)
+        splits = folds(examples.take(weighted), _FOLDS, context.seed)
+        del splits[: -math.ceil(_ROWS_TO_JUDGE * _FOLDS / len(weighted))]
+
+        def held_cost(leaf_size: int) -> float:
+            total = 0.0
+            for learn, held in ((weighted[side] for side in split) for split in splits):
+                learned = np.zeros_like(weights)
+                learned[learn] = weights[learn]
+                tree = self._plant(binned, examples, learned, leaf_size, context).trees
+                judged = replace(examples.take(held), weights=weights[held])
+                total += cost(scores_of(tree, judged.X), judged)
+            return total
+
+        costs: dict[int, float] = {}
+        best = size = 1 << int(math.log2(weights.sum() / _FEWEST_LEAVES))
+        while size and not settings.is_late(context):
+            costs[size] = held_cost(size)
+            best = min(costs, key=costs.__getitem__)
+            size = 0 if costs[size] > costs[best] * _CLEARLY_WORSE else size // 2
+        return best
+
+
+def _smoothed(tree: Trees, totals: Array, rows: float) -> Trees:
+    """As if the mean leaf had this many more rows, shared among the classes as `totals` are.
+
+    Every leaf is mixed alike, so that the added part is the tree's base and leaves stay sparse.
+    """
+    added = rows * len(tree.leaves)
+    share = added / (added + totals.sum())
+    leaves = structs.replace(tree.leaves, values=tree.leaves.values * np.float32(1 - share))
+    # A class with no rows, as in a fold, is not ruled out either.
+    return structs.replace(tree, leaves=leaves, base=share * (totals + 1) / (totals + 1).sum())

@@ -1,0 +1,227 @@
+"""The training loop: batches forward and backward through the layers, and a step after each."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from milliner_models.errors import InvalidInput
+from milliner_models.jit.kernel import in_threads
+from milliner_models.jit.vectors import CACHE_LINE, aligned_zeros
+from milliner_models.spec.arrays import Array
+from milliner_training.nn.layer import Backward, Layer, Pass, Weight
+from milliner_training.nn.losses import Loss
+from milliner_training.nn.optimizers import Optimizer, update
+from milliner_training.nn.samples import Samples, as_floats
+
+# A batch is cut into pieces by its work alone, so that the number of threads cannot change a model.
+_PIECE_PRODUCTS = 12_000_000
+# Each piece has a gradient of its own, which only pays if it uses each weight this often.
+_PIECE_USES = 64
+_LEAST_PIECE_ROWS = 16
+_MOST_PIECES = 8
+_WEIGHTS_WORTH_A_THREAD = 100_000
+_VALUES_AT_ONCE = 1 << 18
+# A loss this many times that of an untrained network will not come back to anything good.
+_HOPELESS = 100
+_LEAST_UNTRAINED_LOSS = 0.1
+_PREDICTING = Pass()
+
+
+class Diverged(InvalidInput):
+    code = "diverged"
+
+
+def run_layers(layers: Sequence[Layer], X: Array, run: Pass) -> tuple[Array, list[Backward]]:
+    backwards = []
+    for layer in layers:
+        X, backward = layer.forward(X, run)
+        backwards.append(backward)
+    return X, backwards
+
+
+def outputs(layers: Sequence[Layer], X: Array, threads: int) -> Array:
+    """What the layers give for every row, outside training."""
+    widest = max(math.prod(shape) for shape in (X.shape[1:], *(a.output_shape for a in layers)))
+    size = max(1, _VALUES_AT_ONCE // widest)
+
+    def work(starts: range) -> list[Array]:
+        return [run_layers(layers, as_floats(X[at : at + size]), _PREDICTING)[0] for at in starts]
+
+    starts = range(0, len(X), size)
+    if len(starts) == 1:
+        return work(starts)[0].copy()  # layers that only reshape give a view of X
+    each = math.ceil(len(starts) / threads)
+    shares = in_threads(work, [starts[at : at + each] for at in range(0, len(starts), each)])
+    return np.concatenate([part for share in shares for part in share])
+
+
+def mean_loss(loss: Loss, Z: Array, samples: Samples) -> float:
+    return loss.measure(Z, samples.y, samples.weights, 1.0)[0] / len(samples)
+
+
+def learnable(layers: Sequence[Layer]) -> list[Weight]:
+    return [w for layer in layers if layer.trainable for w in layer.weights if w.learned]
+
+
+class Descent:
+    """Trains built layers, which end at the logits. It keeps the optimiser's state between epochs.
+
+    With `averaging` k, it also keeps the mean of the weights over about the last k-th of the steps.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        loss: Loss,
+        optimizer: Optimizer,
+        random: np.random.Generator,
+        averaging: float = 0.0,
+    ) -> None:
+        self.layers, self.loss, self.optimizer = layers, loss, optimizer
+        self.weights, self.steps = learnable(layers), 0
+        if not self.weights:
+            raise InvalidInput("The network has no trainable weights.")
+        self._random, self._averaging = random, averaging
+        self._first = next(at for at, layer in enumerate(layers) if learnable([layer]))
+        counts = [(layer.count_params(), math.prod(layer.output_shape[:-1])) for layer in layers]
+        products = sum(count * uses for count, uses in counts)
+        needed = max(_PIECE_PRODUCTS, _PIECE_USES * sum(count for count, _ in counts))
+        self._piece_rows = max(_LEAST_PIECE_ROWS, needed // products)
+        sizes = [-(-w.value.size // CACHE_LINE) * CACHE_LINE for w in self.weights]
+        ends = np.cumsum(sizes)
+        self._spans = np.column_stack([ends - sizes, ends])
+        self._state = aligned_zeros(4, ends[-1])
+        self._gradients = aligned_zeros(_MOST_PIECES, ends[-1])
+        self._passes = [
+            Pass(own, self._views(self._gradients[piece]), layers[self._first], leads=piece == 0)
+            for piece, own in enumerate(random.spawn(_MOST_PIECES))
+        ]
+        self._untrained_loss = 0.0
+
+    def epoch(
+        self,
+        samples: Samples,
+        batch_size: int,
+        *,
+        threads: int = 1,
+        shuffle: bool = True,
+        l2: float = 0.0,
+        decay: float = 0.0,
+        pace: Callable[[], float] = lambda: 1.0,
+        deadline: float | None = None,
+    ) -> float:
+        """One pass over the samples, or as much as the deadline allows. Gives the mean loss.
+
+        `l2` adds `l2 sum(w^2)` to the loss, `decay` is the share that a step takes off each weight,
+        and `pace` gives the multiple of the learning rate for the next step.
+        """
+        self._adopt_weights()
+        penalties = np.array(
+            [(0, 0) if w.l2 is None else (2 * (w.l2 + l2), decay) for w in self.weights], float
+        )
+        # Another thread helps with a step only if it has been working on the batch too.
+        shares = self._shares(threads if batch_size >= 2 * self._piece_rows else 1)
+        order = self._random.permutation(len(samples)) if shuffle else np.arange(len(samples))
+        total, seen = 0.0, 0
+        with np.errstate(all="ignore"):
+            for start in range(0, len(order), batch_size):
+                rows = order[start : start + batch_size]
+                loss, pieces = self.backpropagate(samples, rows, threads)
+                if not self.steps:
+                    self._untrained_loss = max(loss / len(rows), self._blank_loss(samples))
+                total, seen = total + loss, seen + len(rows)
+                self._step(self._gradients[:pieces], shares, penalties, pace())
+                if not math.isfinite(loss) or (deadline and time.monotonic() > deadline):
+                    break
+        # Over all the rows, so that a wild target in a shortened epoch is no false alarm.
+        self._check(total / len(samples))
+        return total / seen
+
+    def backpropagate(self, samples: Samples, rows: Array, threads: int) -> tuple[float, int]:
+        """Writes the gradient of the mean loss. Gives the summed loss and the number of pieces."""
+        count = len(rows)
+        pieces = count // self._piece_rows
+        if pieces < 2:
+            return self._piece(samples, rows, self._passes[0], count), 1
+        # Each piece costs a little, so more than two are made only when they can be twice as large.
+        pieces = min(max(1 << pieces.bit_length() - 2, 2), _MOST_PIECES)
+        losses = [0.0] * pieces
+
+        def work(first: int) -> None:
+            for piece in range(first, pieces, threads):
+                own = rows[piece * count // pieces : (piece + 1) * count // pieces]
+                losses[piece] = self._piece(samples, own, self._passes[piece], count)
+
+        in_threads(work, range(min(threads, pieces)))
+        return sum(losses), pieces
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside, the layers have their averaged weights."""
+        self._point_at(self._state[3 if self._averaging else 0])
+        try:
+            yield
+        finally:
+            self._point_at(self._state[0])
+
+    def _piece(self, samples: Samples, rows: Array, run: Pass, batch_rows: int) -> float:
+        assert run.random is not None
+        Z, backwards = run_layers(self.layers, samples.batch(rows, run.random), run)
+        loss, dY = self.loss.measure(Z, samples.y[rows], samples.weights[rows], 1 / batch_rows)
+        for _ in range(self._first, len(backwards)):
+            dY = backwards.pop()(dY)
+        return loss
+
+    def _step(self, gradients: Array, shares: list[Array], penalties: Array, pace: float) -> None:
+        self.steps += 1
+        averaging = self._averaging and self._averaging / (self._averaging + self.steps - 1)
+        how = penalties, pace, averaging, *self.optimizer.rule(self.steps)
+        if len(shares) == 1:
+            update(self._state, gradients, shares[0], *how)
+        else:
+            in_threads(lambda spans: update(self._state, gradients, spans, *how), shares)
+
+    def _shares(self, threads: int) -> list[Array]:
+        """The spans that each thread updates."""
+        size = self._state.shape[1]
+        count = max(1, min(threads, size // _WEIGHTS_WORTH_A_THREAD))
+        cuts = np.linspace(0, size // CACHE_LINE, count + 1).astype(int) * CACHE_LINE
+        return [self._spans.clip(*cuts[share : share + 2]) for share in range(count)]
+
+    def _views(self, buffer: Array) -> dict[Weight, Array]:
+        return {
+            weight: buffer[start : start + weight.value.size].reshape(weight.value.shape)
+            for weight, (start, _) in zip(self.weights, self._spans, strict=True)
+        }
+
+    def _point_at(self, buffer: Array) -> None:
+        for weight, view in self._views(buffer).items():
+            weight.value = view
+
+    def _adopt_weights(self) -> None:
+        # Every epoch, since another network that shares a layer may have moved its weights.
+        for weight, view in self._views(self._state[0]).items():
+            view[...] = weight.value
+            weight.value = view
+
+    def _blank_loss(self, samples: Samples) -> float:
+        """The mean loss of answering zero to everything."""
+        total, shape = 0.0, self.layers[-1].output_shape
+        for at in range(0, len(samples), 4096):
+            y, weights = samples.y[at : at + 4096], samples.weights[at : at + 4096]
+            total += self.loss.measure(np.zeros((len(y), *shape), np.float32), y, weights, 1.0)[0]
+        return total / len(samples)
+
+    def _check(self, loss: float) -> None:
+        usual = max(self._untrained_loss, _LEAST_UNTRAINED_LOSS)
+        if loss <= _HOPELESS * usual and np.isfinite(self._state[0]).all():
+            return
+        rate = self.optimizer.learning_rate
+        raise Diverged(
+            f"Training diverged: the loss went from {self._untrained_loss:.3g} to {loss:.3g} in "
+            f"{self.steps:,} steps. Lower the learning rate from {rate:g} to {rate / 10:g} or "
+            "less, and check that the inputs and targets are of moderate size."
+        )

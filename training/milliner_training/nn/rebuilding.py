@@ -1,0 +1,83 @@
+"""A stored predictor -> layers that can be trained further."""
+
+import numpy as np
+
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.schema import tag_of
+from milliner_models.spec.step import Step, StoredStep
+from milliner_models.steps import activations, convolution, dense
+from milliner_models.steps.combine import Chain
+from milliner_training.nn import convolution as sliding
+from milliner_training.nn.layer import Backward, Layer, Pass
+from milliner_training.nn.layers import ACTIVATIONS, Activation, Dense, Reshape, Weighted
+from milliner_training.nn.samples import as_floats
+from milliner_training.nn.scaling import Rescaling
+
+_ACTIVATION_NAMES = {type(step): name for name, (step, _) in ACTIVATIONS.items()} | {
+    activations.Logistic: "sigmoid"
+}
+_POOLS = {
+    (1, "max"): sliding.MaxPooling1D,
+    (2, "max"): sliding.MaxPooling2D,
+    (1, "mean"): sliding.AveragePooling1D,
+    (2, "mean"): sliding.AveragePooling2D,
+}
+
+
+class Fixed(Layer):
+    """Any step, such as a table's expansion or a backbone, ahead of the layers that learn."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(tag_of(step) if isinstance(step, StoredStep) else None)
+        self.step, self._run = step, step.compile(1)
+
+    def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
+        return self.step.check(shape)
+
+    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+        def backward(dY: Array) -> Array:
+            raise InvalidInput(f"Layers before {self.name} cannot be trained.")
+
+        return as_floats(self._run(X)), backward
+
+    def steps(self) -> list[Step]:
+        return [self.step]
+
+
+def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
+    """Built layers that compute the predictor, but with one sigmoid for two classes."""
+    layers: list[Layer] = []
+    for step in Chain([predictor]).in_order():
+        last, activation = layers[-1] if layers else None, _ACTIVATION_NAMES.get(type(step))
+        if activation and isinstance(last, Weighted) and last.activation == "linear":
+            last.activate = Activation(activation)
+            continue
+        layer = Activation(activation) if activation else _layer_of(step)
+        shape = layer.build(shape, np.random.default_rng(0))
+        if isinstance(step, dense.Dense | convolution.Convolution):
+            layer.set_weights([step.weights, step.bias])
+        layers.append(layer)
+    if not any(isinstance(layer, Dense) for layer in layers):
+        raise InvalidInput("The model to start from is not a network with a dense output layer.")
+    return layers
+
+
+def without_output(layers: list[Layer]) -> list[Layer]:
+    return layers[: max(at for at, layer in enumerate(layers) if isinstance(layer, Dense))]
+
+
+def _layer_of(step: Step) -> Layer:
+    match step:
+        case dense.Dense():
+            return Dense(len(step.bias))
+        case dense.Scale():
+            return Rescaling(step.factor, step.offset)
+        case dense.Reshape():
+            return Reshape(step.shape)
+        case convolution.Convolution():
+            kind = sliding.Conv1D if len(step.strides) == 1 else sliding.Conv2D
+            return kind(len(step.bias), step.weights.shape[:-2], step.strides, step.padding)
+        case convolution.Pool():
+            return _POOLS[len(step.window), step.summary](step.window, step.strides)
+    return Fixed(step)

@@ -1,0 +1,91 @@
+"""`milliner evaluate`: a stored version's score on labelled data."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from milliner_models.errors import InvalidInput
+from milliner_models.runtimes.described import load_description
+from milliner_models.spec.schema import Target
+from milliner_models.store import Manifest, Store
+from milliner_models.system.cores import usable_cores
+from milliner_training.core.metrics import Estimate, Scores, score, scores_of
+from milliner_training.pipeline.planning import read_labelled
+from milliner_training.pipeline.retrain_check import seen_by
+
+
+class Evaluation(Struct, frozen=True):
+    """`seen_rows` counts the rows whose features the model learned from, which flatter it.
+
+    There is no `cost` for an imported file that gives classes with no probabilities.
+    """
+
+    name: str
+    version: int
+    rows: int
+    cost: Estimate | None
+    metrics: dict[str, Estimate]
+    seen_rows: int
+    unseen: Scores | None
+    notes: list[str]
+
+    def __str__(self) -> str:
+        whole = Scores(self.rows, self.cost or Estimate(0, 0, 0), self.metrics)
+        lines = [f"{self.name} version {self.version} on {self.rows:,} rows: {whole}"]
+        if self.seen_rows:
+            lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
+        if self.unseen:
+            lines.append(f"On the other {self.unseen.rows:,}: {self.unseen}")
+        return "\n".join([*lines, *self.notes])
+
+
+def evaluate(
+    store: Store,
+    manifest: Manifest,
+    data: Any,
+    encoding: str | None = None,
+    target: str | None = None,
+) -> Evaluation:
+    """`target` is for an imported ONNX file, which names none."""
+    if manifest.runtime == "onnx":
+        return _evaluate_imported(store, manifest, data, encoding, target)
+    if target is not None:
+        raise InvalidInput(
+            f"{manifest.name} knows its target: --target is for imported ONNX files."
+        )
+    description = load_description(store, manifest)
+    output = description.output
+    if not isinstance(output, Target):
+        raise InvalidInput(f"{manifest.name} is a backbone: it gives features, not predictions.")
+    notes: list[str] = []
+    examples = read_labelled(data, description.input, output, encoding, notes)
+    predicted = scores_of(description.predictor, examples.X, usable_cores())
+    whole = score(predicted, examples, output)
+    seen = seen_by(store, manifest, examples.X)
+    mixed = seen.any() and not seen.all()
+    return Evaluation(
+        manifest.name,
+        manifest.version,
+        whole.rows,
+        whole.cost,
+        whole.metrics,
+        int(seen.sum()),
+        score(predicted[~seen], examples.take(~seen), output) if mixed else None,
+        notes,
+    )
+
+
+def _evaluate_imported(
+    store: Store, manifest: Manifest, data: Any, encoding: str | None, target: str | None
+) -> Evaluation:
+    from milliner_models.runtimes.imported import ImportedModel
+    from milliner_training.data.tables.imported import score_imported
+
+    if target is None:
+        raise InvalidInput(
+            f"{manifest.name} is an imported ONNX file: name the column of answers with --target."
+        )
+    notes: list[str] = []
+    model = ImportedModel(store, manifest, usable_cores())
+    rows, cost, metrics = score_imported(model, data, target, encoding, notes)
+    return Evaluation(manifest.name, manifest.version, rows, cost, metrics, 0, None, notes)

@@ -1,0 +1,79 @@
+"""The fit that is scored: it learns from the training rows, and predicts the test rows."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from milliner_models.errors import InvalidInput
+from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.learner import Context, Learner
+from milliner_training.core.metrics import score, scores_of
+from milliner_training.core.options import Options
+from milliner_training.core.progress import Say, stage
+from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, move_apart
+from milliner_training.report import Trained
+
+TEST_SHARE = 0.2
+
+# A table is large from so many training rows, and so many values for all its outputs.
+_LARGE_ROWS = 1000
+_LARGE_VALUES = 100_000
+_LEAST_HELD_SHARE, _MOST_HELD_SHARE = 0.1, 0.2
+
+
+def fit_and_test(
+    dataset: Dataset, learner: Learner, options: Options, context: Context, say: Say | None
+) -> Trained:
+    examples = dataset.examples
+    train_rows, test_rows = _test_split(dataset, options.seed)
+    if not examples.levels:  # pictures or recordings, too large to hold twice
+        train_rows, test_rows = move_apart(examples, (train_rows, test_rows))
+    learn, validation = examples.take(train_rows), None
+    if fold := _only_fold(learn, options):
+        learn, validation = learn.take(fold[0]), learn.take(fold[1])
+
+    started = time.monotonic()
+    with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
+        fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
+    seconds, test = time.monotonic() - started, examples.take(test_rows)
+    predictions = scores_of(fitted.predictor, test.X, context.threads)
+    return Trained(
+        options=options,
+        dataset=dataset,
+        train_rows=train_rows,
+        test_rows=test_rows,
+        learner=learner,
+        fitted=fitted,
+        fit_seconds=seconds,
+        test_predictions=predictions,
+        test_scores=score(predictions, test, dataset.output),
+        fold=fold,
+    )
+
+
+def _test_split(dataset: Dataset, seed: int) -> Split:
+    examples, testable = dataset.examples, dataset.testable
+    if testable is None:
+        return hold_out(examples, TEST_SHARE, seed)
+    rows = np.arange(len(examples))
+    # Row numbers stand in for the pictures, which are then not copied.
+    some = replace(examples, X=rows).take(testable)
+    held = testable[hold_out(some, TEST_SHARE * len(rows) / len(testable), seed)[1]]
+    return np.setdiff1d(rows, held), held
+
+
+def _only_fold(train: Examples, options: Options) -> Split | None:
+    """On a large table one fit stops early, gives the validation cost and is tested.
+
+    A small one has no rows to spare, and the report can afford to fit its folds.
+    """
+    values = train.X.size * max(train.outputs - 1, 1)
+    is_large_table = train.levels and len(train) >= _LARGE_ROWS and values >= _LARGE_VALUES
+    if not is_large_table or options.model == "auto" or "validation_fraction" in options.settings:
+        return None
+    share = min(max(ENOUGH_HELD_ROWS / len(train), _LEAST_HELD_SHARE), _MOST_HELD_SHARE)
+    try:
+        return hold_out(train, share, options.seed)
+    except InvalidInput:  # one group, or one moment
+        return None

@@ -1,0 +1,170 @@
+"""`milliner run`: trains and imports the models of a TOML file, unattended."""
+
+import contextlib
+import fcntl
+import hashlib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from milliner_models.errors import InvalidInput, Refused, explained
+from milliner_models.importers.source import HUB_PREFIX
+from milliner_models.spec.names import check_name
+from milliner_models.store import Manifest, Store
+from milliner_models.store.rollout import Published
+from milliner_training.core.options import Options, make_options
+from milliner_training.core.progress import Say
+from milliner_training.pipeline.provenance import content_hash
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """`stored` is a version that the job itself asked not to promote."""
+
+    name: str
+    status: Literal["live", "stored", "unchanged", "held", "failed"]
+    version: int | None = None
+    reasons: list[str] = []
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.status in ("held", "failed")
+
+
+class _Training(msgspec.Struct, frozen=True):
+    source: str
+    options: Options
+
+    @property
+    def name(self) -> str:
+        return self.options.name
+
+    @property
+    def promote(self) -> bool:
+        return self.options.promote
+
+    def publish(self, store: Store, origin: dict[str, str], say: Say | None) -> Published:
+        from milliner_training.pipeline.train import train
+
+        return train(self.source, self.options, store, say=say, origin=origin)
+
+
+class _Import(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    source: str
+    name: str
+    promote: bool = True
+
+    def publish(self, store: Store, origin: dict[str, str], say: Say | None) -> Published:
+        from milliner_models.importers.importing import import_model
+
+        return import_model(store, self.name, self.source, promote=self.promote, origin=origin)
+
+
+class _JobFile(msgspec.Struct, forbid_unknown_fields=True):
+    defaults: dict[str, Any] = {}
+    imports: list[_Import] = msgspec.field(default=[], name="import")
+    trainings: list[dict[str, Any]] = msgspec.field(default=[], name="train")
+
+
+def run_job(path: Path, store: Store, say: Say, scheduler: str | None = None) -> list[Outcome]:
+    """Imports come first, since a training may start from one."""
+    imports, trainings = read_job(path)
+    with _only_run(path, store):
+        outcomes = [_run(entry, store.location, say) for entry in imports]
+        if scheduler is None:
+            return outcomes + [_run(entry, store.location, say) for entry in trainings]
+        return outcomes + _run_on_cluster(trainings, store, scheduler)
+
+
+def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
+    """The whole file is checked before anything runs. Paths in it are relative to it."""
+
+    def beside(source: str) -> str:
+        on_hub = source.startswith(HUB_PREFIX)
+        return source if on_hub else str(path.absolute().parent / Path(source).expanduser())
+
+    try:
+        job = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _JobFile)
+        imports = [_Import(beside(i.source), check_name(i.name), i.promote) for i in job.imports]
+        trainings = []
+        for number, entry in enumerate(job.trainings, start=1):
+            options = job.defaults | entry
+            if not isinstance(data := options.pop("data", None), str) or "name" not in options:
+                raise InvalidInput(f"[[train]] number {number} needs a `name` and a `data` path.")
+            if str(options.get("start_from")).endswith(".json"):
+                options["start_from"] = beside(options["start_from"])
+            trainings.append(_Training(beside(data), make_options(options)))
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not a valid job: {str(error).rstrip('.')}.") from error
+
+    names = [entry.name for entry in imports] + [entry.name for entry in trainings]
+    if not names:
+        raise InvalidInput(f"{path} has no [[train]] or [[import]] section.")
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise InvalidInput(f"{path} names the model {repeated[0]!r} more than once.")
+    return imports, trainings
+
+
+@contextlib.contextmanager
+def _only_run(job: Path, store: Store) -> Iterator[None]:
+    """The lock is in the store's folder, which containers share; for S3 it is on the job file."""
+    path = job
+    if "://" not in store.location:
+        path = Path(store.location, f".{job.name}.lock")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    with path.open("rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refused(f"Another run of {job.name} holds its lock.", code="locked") from None
+        yield
+
+
+def _run(entry: _Import | _Training, location: str, say: Say | None) -> Outcome:
+    try:
+        store, fingerprint = Store(location), _fingerprint(entry)
+        last = _last_from_a_job(store, entry.name)
+        # With nothing live, the run that made that version died before it could promote it.
+        finished = not entry.promote or store.live(entry.name)
+        if last and last.origin["job"] == fingerprint and finished:
+            return Outcome(entry.name, "unchanged", last.version)
+        if say:
+            say(f"\n== {entry.name}")
+        published = entry.publish(store, {"job": fingerprint}, say)
+    except Exception as error:  # one model's failure must not stop the rest
+        return Outcome(entry.name, "failed", reasons=[str(explained(error))])
+    if say:
+        say(str(published))
+    if published.promoted:
+        return Outcome(entry.name, "live", published.version)
+    status: Literal["held", "stored"] = "held" if entry.promote else "stored"
+    return Outcome(entry.name, status, published.version, published.reasons)
+
+
+def _run_on_cluster(trainings: list[_Training], store: Store, scheduler: str) -> list[Outcome]:
+    from milliner_training.core.cluster import workers
+
+    with workers(scheduler, 1) as pool:
+        futures = [pool.submit(_run, entry, store.location, None) for entry in trainings]
+        return [
+            Outcome(entry.name, "failed", reasons=[f"The cluster lost it: {error!r}"])
+            if (error := future.exception())
+            else future.result()
+            for entry, future in zip(trainings, futures, strict=True)
+        ]
+
+
+def _fingerprint(entry: _Import | _Training) -> str:
+    """Of the entry with its path replaced by what the path holds, so moving it is no change."""
+    on_hub = entry.source.startswith(HUB_PREFIX)
+    held = entry.source if on_hub else content_hash(Path(entry.source))
+    text = msgspec.json.encode(msgspec.structs.replace(entry, source=held), order="sorted")
+    return hashlib.sha256(text).hexdigest()
+
+
+def _last_from_a_job(store: Store, name: str) -> Manifest | None:
+    manifests = (store.manifest(name, version) for version in reversed(store.versions(name)))
+    return next((manifest for manifest in manifests if "job" in manifest.origin), None)

@@ -1,0 +1,203 @@
+"""A folder and the user's choices -> the dataset, and the learner to fit on it."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, structs
+
+from milliner_models.errors import InvalidInput
+from milliner_models.importers.backbone import Pixels
+from milliner_models.inputs.media.batches import Media
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import AudioInput, ImageInput, Input, Target, tag_of
+from milliner_models.steps.backbone import Backbone
+from milliner_models.steps.combine import Chain
+from milliner_models.steps.log_mel import LogMel
+from milliner_models.store import Store
+from milliner_training.core.examples import Dataset
+from milliner_training.core.learner import Learner
+from milliner_training.core.registry import make_learner
+from milliner_training.data.media import sound
+from milliner_training.data.media.reading import LabelledFiles, read_dataset
+from milliner_training.data.media.sizing import NETWORK_SIDE, Pictures, survey
+from milliner_training.learners.media.head import HeadLearner, RememberingBackbone
+from milliner_training.learners.media.learners import NetworkLearner
+from milliner_training.learners.networks.learners import CNN, MLP, Linear
+from milliner_training.pipeline.warm_start import (
+    DEFAULT_BACKBONE_SIZE,
+    named_start,
+    tested_afresh,
+    usual_backbone,
+)
+
+_KINDS = ("auto", "cnn", "mlp", "linear")
+_LEAST_BACKBONE_SIDE = 96
+# λ for each feature: a head has far more weights than most folders have pictures.
+_HEAD_ALPHA = 0.02
+
+
+class FolderSettings(msgspec.Struct, frozen=True):
+    """The settings that are not the network's own. docs/pictures-and-sound.md explains them."""
+
+    size: Annotated[int, Meta(ge=8, le=1024)] | None = None
+    fit: Literal["stretch", "crop", "ink"] | None = None
+    seconds: Annotated[float, Meta(ge=0.25, le=60)] | None = None
+    train: Literal["head", "all"] | None = None
+    pixels: Pixels = "imagenet"
+
+
+def plan_folder(
+    folder: Path,
+    *,
+    kind: str,
+    settings: Mapping[str, object],
+    start_from: str | None,
+    augment: bool,
+    store: Store,
+    inherit: tuple[Input, Target] | None,
+    say: Callable[[str], None],
+    previewing: bool = False,
+) -> tuple[Dataset, Learner]:
+    """A preview trains nothing, so it reads photos at a backbone's size without fetching one."""
+    if kind not in _KINDS:
+        raise InvalidInput(f"A folder trains one of {', '.join(_KINDS)}; {kind} is for tables.")
+    own, others = _divided(settings)
+    files = LabelledFiles(folder)
+    found = survey(files)
+    start = named_start(start_from, own.pixels, store, say) if start_from else None
+    _check_choices(found, own, start, start_from)
+    live_input, live_output = inherit or (None, None)
+    drawings = (own.fit or getattr(live_input, "fit", None)) == "ink"
+    photos = isinstance(found, Pictures) and found.are_photos and not drawings
+    size = None
+    if photos and kind == "auto" and not start:
+        if previewing:
+            size = DEFAULT_BACKBONE_SIZE
+        else:
+            start = usual_backbone(store, say)
+
+    if backbone := _backbone_of(start):
+        size = backbone.height, backbone.width
+    input = _input(found, own, start, size, live_input)
+    learner: Learner
+    network = make_learner(("linear" if backbone else "cnn") if kind == "auto" else kind, others)
+    assert isinstance(network, Linear | MLP | CNN)
+    if backbone:
+        assert isinstance(input, ImageInput)
+        if isinstance(network, CNN):
+            raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
+        if isinstance(network, Linear) and network.alpha is None:
+            network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
+        remembering = RememberingBackbone(*structs.astuple(_sized(backbone, input)))
+        learner = HeadLearner(learner=network, backbone=remembering, augment=augment)
+    else:
+        learner = _network_learner(network, input, start, own, augment)
+    kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
+    say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
+    dataset = read_dataset(files, input, live_output)
+    if start_from and not backbone:
+        dataset = tested_afresh(dataset, start_from, store)
+    return dataset, learner
+
+
+def _divided(settings: Mapping[str, object]) -> tuple[FolderSettings, dict[str, object]]:
+    try:
+        own = msgspec.convert(settings, FolderSettings, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"A setting is not valid: {str(error).replace('`$.', '`')}.") from error
+    return own, {key: settings[key] for key in settings if key not in own.__struct_fields__}
+
+
+def _backbone_of(start: Description | None) -> Backbone | None:
+    steps = start.predictor.walk() if start else ()
+    return next((step for step in steps if isinstance(step, Backbone)), None)
+
+
+def _check_choices(
+    found: Pictures | list[Array], own: FolderSettings, start: Description | None, name: str | None
+) -> None:
+    pictures = isinstance(found, Pictures)
+    holds = "pictures" if pictures else "recordings"
+    if start and not isinstance(start.input, ImageInput if pictures else AudioInput):
+        raise InvalidInput(f"{name} takes {tag_of(start.input)} input; the folder holds {holds}.")
+    for setting in ("seconds",) if pictures else ("size", "fit"):
+        if getattr(own, setting):
+            raise InvalidInput(f"The setting {setting!r} does not apply to {holds}.")
+    if own.train and not start:
+        raise InvalidInput("The setting 'train' needs a model to start from; name it with --from.")
+    if _backbone_of(start):
+        if own.train == "all":
+            raise InvalidInput("A backbone is frozen, so only its head can be trained.")
+    elif start and (own.size or own.seconds):
+        raise InvalidInput(f"A network that starts from {name} keeps that model's input size.")
+
+
+def _input(
+    found: Pictures | list[Array],
+    own: FolderSettings,
+    start: Description | None,
+    backbone_size: tuple[int, int] | None,
+    live: Input | None,
+) -> Media:
+    """Apps that run live's ONNX file themselves are built for its input, so that is kept."""
+    if start and not backbone_size:
+        assert isinstance(start.input, Media)
+        input = start.input
+    elif not isinstance(found, Pictures):
+        keep = isinstance(live, AudioInput) and not own.seconds
+        input = live if keep and isinstance(live, Media) else sound.input_for(found, own.seconds)
+    elif (
+        isinstance(live, ImageInput)
+        and not own.size
+        and (backbone_size or live.height * live.width <= (2 * NETWORK_SIDE) ** 2)
+    ):
+        input = live
+    elif backbone_size:
+        input = found.input_for_backbone(backbone_size, own.size)
+    elif own.fit == "ink":
+        input = ImageInput(own.size or 28, own.size or 28, 1)
+    else:
+        input = found.input_for_network(own.size)
+    return structs.replace(input, fit=own.fit) if own.fit else input
+
+
+def _sized(backbone: Backbone, input: ImageInput) -> Backbone:
+    """Small pictures are enlarged, though not so far that a ResNet would see only blur."""
+    if not backbone.resizable:
+        return backbone
+    scale = max(1, _LEAST_BACKBONE_SIDE / max(input.height, input.width))
+    height, width = (max(round(side * scale), 32) for side in (input.height, input.width))
+    return structs.replace(backbone, height=height, width=width)
+
+
+def _network_learner(
+    network: Linear | MLP | CNN,
+    input: Media,
+    start: Description | None,
+    own: FolderSettings,
+    augment: bool,
+) -> NetworkLearner:
+    log_mel = sound.log_mel_for(input.sample_rate) if isinstance(input, AudioInput) else None
+    trained = start.predictor if start else None
+    if log_mel and trained:
+        first, *rest = trained.parts() or [trained]
+        if not isinstance(first, LogMel):
+            raise InvalidInput("A network to start from must begin with a log-mel step.")
+        log_mel, trained = first, Chain(rest)
+    return NetworkLearner(
+        learner=network,
+        log_mel=log_mel,
+        augment=augment,
+        start=trained,
+        head_only=own.train == "head",
+    )
+
+
+def _described(input: Media) -> str:
+    if isinstance(input, AudioInput):
+        return f"clips of {input.samples / input.sample_rate:g} s at {input.sample_rate:,} Hz"
+    colour = "grey" if input.channels == 1 else "colour"
+    return f"{colour} pictures of {input.width} by {input.height} pixels ({input.fit})"

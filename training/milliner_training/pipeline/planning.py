@@ -1,0 +1,183 @@
+"""Options and data -> the dataset and the learner that they ask for."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from milliner_models.columns.matching import Vocabulary, as_category
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.schema import Classification, Input, Label, TableInput, Target
+from milliner_models.store import Manifest, Store
+from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.learner import Learner
+from milliner_training.core.options import DEFAULT_BUDGET, Options
+from milliner_training.core.progress import Say
+from milliner_training.core.registry import make_learner
+
+_FOR_TABLES = (
+    "target",
+    "drop",
+    "types",
+    "optional",
+    "encoding",
+    "group",
+    "time",
+    "degree",
+    "select",
+)
+_FOR_FOLDERS = ("start_from", "augment")
+_ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
+
+
+def is_folder(data: object) -> bool:
+    return isinstance(data, str | os.PathLike) and Path(data).is_dir()
+
+
+def plan(
+    data: Any,
+    options: Options,
+    store: Store,
+    say: Say,
+    scheduler: str | None = None,
+    previewing: bool = False,
+) -> tuple[Dataset, Learner]:
+    live = None if options.new_schema else store.live(options.name)
+    if is_folder(data):
+        _refuse_unused(options, _FOR_TABLES, "a table")
+        dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing)
+    else:
+        _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
+        dataset, learner = _plan_table(data, options, live, scheduler)
+    return replace(dataset, output=_with_threshold(dataset, options, live)), learner
+
+
+def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:
+    from milliner_training.pipeline.augmentation_preview import preview_augmentation
+
+    if not is_folder(data):
+        raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
+    preview_augmentation(plan(data, options, store, say, previewing=True)[0], folder)
+
+
+def read_labelled(
+    data: Any, source: Input, output: Target, encoding: str | None, notes: list[str]
+) -> Examples:
+    """Labelled examples, read by a stored model's schema."""
+    if isinstance(source, TableInput):
+        from milliner_training.data.tables import load_labelled
+
+        return load_labelled(data, source, output, encoding, notes)
+    if not is_folder(data):
+        raise InvalidInput(f"This model is scored on a folder with a sub-folder per class: {data}.")
+    from milliner_training.data.media.reading import load_labelled_folder
+
+    return load_labelled_folder(Path(data), source, output)
+
+
+def _plan_folder(
+    folder: Path, options: Options, store: Store, live: Manifest | None, say: Say, previewing: bool
+) -> tuple[Dataset, Learner]:
+    from milliner_training.pipeline.media_planning import plan_folder
+
+    if options.task not in (None, "classification"):
+        raise InvalidInput("A folder with a sub-folder per class trains a classifier.")
+    inherit = _schema_of(live)
+    return plan_folder(
+        folder,
+        kind=options.model,
+        settings=options.settings,
+        start_from=options.start_from,
+        augment=options.augment,
+        store=store,
+        inherit=None if inherit is None or isinstance(inherit[0], TableInput) else inherit,
+        say=say,
+        previewing=previewing,
+    )
+
+
+def _plan_table(
+    data: Any, options: Options, live: Manifest | None, scheduler: str | None
+) -> tuple[Dataset, Learner]:
+    from milliner_training.data.tables import load_table
+    from milliner_training.learners.ensembles.reference_model import for_task
+    from milliner_training.learners.features import with_features
+
+    if not options.targets:
+        if isinstance(data, str | os.PathLike) and data != "-":
+            Path(data).stat()
+        raise InvalidInput("Name the column to predict with --target.")
+    # A mistyped setting is refused before a large file is read.
+    if reserved := {"table", "budget", "degree", "select", "scheduler"} & options.settings.keys():
+        key = min(reserved)
+        raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
+    learner = make_learner(options.model, options.settings)
+    source, output = _schema_of(live) or (None, None)
+    dataset = load_table(
+        data,
+        targets=options.targets,
+        task=options.task,
+        drop=options.drop,
+        types=options.types,
+        optional=options.optional,
+        group=options.group,
+        time=options.time,
+        inherit=(source, output) if isinstance(source, TableInput) and output else None,
+        encoding=options.encoding,
+    )
+    assert isinstance(dataset.input, TableInput)
+    if options.model == "auto":
+        budget = options.budget or DEFAULT_BUDGET
+        given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
+        return dataset, structs.replace(learner, table=dataset.input, budget=budget, **given)
+    if options.model in _ONE_OUTPUT_KINDS:
+        learner = for_task(learner, dataset.examples.task)
+    return dataset, with_features(learner, dataset.input, options.degree, options.select)
+
+
+def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
+    if live and isinstance(live.input, Input) and isinstance(live.output, Target):
+        return live.input, live.output
+    return None
+
+
+def _refuse_unused(options: Options, names: tuple[str, ...], needed: str) -> None:
+    plain = Options(name=options.name)
+    for name in names:
+        if getattr(options, name) != getattr(plain, name):
+            raise InvalidInput(f"The option {name!r} applies only to {needed}.")
+
+
+def _with_threshold(dataset: Dataset, options: Options, live: Manifest | None) -> Target:
+    """A retrain keeps live's positive class and threshold, since apps are tuned to them."""
+    output = dataset.output
+    if not isinstance(output, Classification) or output.width != 2:
+        if options.positive is not None or options.threshold is not None:
+            raise InvalidInput("--positive and --threshold need a model with two classes.")
+        return output
+
+    positive, threshold = None, None
+    if live and isinstance(live.output, Classification) and live.output.classes == output.classes:
+        positive, threshold = live.output.positive, live.output.threshold
+    if options.positive is not None:
+        chosen = _class_number(output, options.positive)
+        threshold = threshold if chosen == positive else None
+        positive = 1 if chosen else 0
+    threshold = options.threshold or threshold
+    if threshold is not None and positive is None:
+        first, second = np.bincount(dataset.examples.y, minlength=2)
+        positive = 0 if first < second else 1
+    return structs.replace(output, positive=positive, threshold=threshold)
+
+
+def _class_number(output: Classification, label: Label) -> int:
+    number = Vocabulary(map(as_category, output.classes)).find(as_category(label))
+    if number is None:
+        first, second = output.classes
+        raise InvalidInput(
+            f"--positive is {label!r}, but the classes are {first!r} and {second!r}."
+        )
+    return number

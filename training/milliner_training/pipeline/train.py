@@ -1,0 +1,157 @@
+"""`milliner train`: read, fit, score on unseen rows, fit again on all of them, publish."""
+
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+from threadpoolctl import threadpool_limits
+
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Input, TableInput, Target, Task
+from milliner_models.store import Store
+from milliner_models.store.publishing import add_description
+from milliner_models.store.rollout import Published, release
+from milliner_models.system.cores import usable_cores
+from milliner_training import report
+from milliner_training.core.examples import Dataset
+from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.metrics import Scores
+from milliner_training.core.options import DEFAULT_BUDGET, Options
+from milliner_training.core.progress import Say, stage
+from milliner_training.pipeline.holdout_fit import fit_and_test
+from milliner_training.pipeline.overview import overview
+from milliner_training.pipeline.planning import plan
+from milliner_training.pipeline.provenance import data_record, library_versions
+from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
+
+_PUBLISHING_SECONDS = 0.3
+# Of a budget, for the first fit. Costly picture and sound models are not fitted again.
+_TABLE_FIT_SHARE = 0.4
+_MEDIA_FIT_SHARE = 0.85
+
+
+class TrainingResult(Published, frozen=True):
+    """`test` scores the same recipe on rows that took no part in fitting or in any choice."""
+
+    model: str
+    task: Task
+    rows: int
+    input: Input
+    output: Target
+    test: Scores
+    notes: list[str]
+    details: dict[str, Any]
+    study: dict[str, Any]
+    seconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"Held-out score on {self.test.rows:,} rows, with 95% intervals: {self.test}\n"
+            f"{Published.__str__(self)}"
+        )
+
+
+def train(
+    data: Any,
+    options: Options,
+    store: Store,
+    *,
+    say: Say | None = None,
+    scheduler: str | None = None,
+    started: float | None = None,
+    origin: Mapping[str, Any] | None = None,
+    planned: tuple[Dataset, Learner] | None = None,
+) -> TrainingResult:
+    """`started` is the `time.monotonic()` from which the budget counts."""
+    started, tell = started or time.monotonic(), say or (lambda _: None)
+    dataset, learner = planned or plan(data, options, store, tell, scheduler)
+    tell(overview(dataset))
+    examples, threads = dataset.examples, usable_cores()
+    is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
+    budget = options.budget or (DEFAULT_BUDGET if is_search else None)
+    whole = Context(
+        options.seed, threads, deadline=budget and started + budget - _PUBLISHING_SECONDS
+    )
+    # A search plans its own refit. Any other learner stops early enough to repeat its fit.
+    share = _TABLE_FIT_SHARE if isinstance(dataset.input, TableInput) else _MEDIA_FIT_SHARE
+    first = whole if is_search else replace(whole, deadline=budget and started + share * budget)
+    trained = fit_and_test(dataset, learner, options, first, say)
+
+    # The published model must be the recipe that was scored, so no deadline cuts it short.
+    refit = whole if is_search else replace(whole, deadline=None)
+    # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
+    with threadpool_limits(None), ThreadPoolExecutor(1) as beside:
+        # A search has planned on every core for its refit, and so has a network of pictures.
+        overlaps = trained.table is not None and not is_search
+        studying = beside.submit(_study, trained, whole) if overlaps else None
+        predictor = _final_fit(trained, refit, say).predictor
+        with stage("Diagnosing and writing the report", say):
+            study = studying.result() if studying else _study(trained, whole)
+    tell(study.text)
+
+    scores, details = trained.test_scores, trained.fitted.details
+    record = record_rows(examples.X, trained.test_rows, trained.test_losses)
+    manifest = add_description(
+        store,
+        options.name,
+        Description(input=dataset.input, output=dataset.output, predictor=predictor),
+        examples.X,
+        extra_files=study.files | {ROWS_FILE: record},
+        rows=len(examples),
+        origin={
+            "data": data_record(data, examples),
+            "model": options.model,
+            "seed": options.seed,
+            "options": msgspec.to_builtins(options),
+            "versions": library_versions(),
+            "test": msgspec.to_builtins(scores),
+            "details": details,
+            "study": study.summary,
+            **(origin or {}),
+        },
+    )
+    objections = partial(objections_to, trained, store, threads)
+    published = release(store, manifest, promote=options.promote, objections=objections)
+    return TrainingResult(
+        **msgspec.structs.asdict(published),
+        model=options.model,
+        task=examples.task,
+        rows=len(examples),
+        input=dataset.input,
+        output=dataset.output,
+        test=scores,
+        notes=dataset.notes if study.files else [*dataset.notes, study.text],
+        details=details,
+        study=study.summary,
+        seconds=round(time.monotonic() - started, 2),
+    )
+
+
+def _final_fit(trained: report.Trained, context: Context, say: Say | None) -> Fitted:
+    examples, settled = trained.dataset.examples, trained.fitted.settled
+    if settled is None:
+        return trained.fitted
+    with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
+        return settled.fit(examples, replace(context, progress=progress))
+
+
+class _Study(NamedTuple):
+    text: str
+    summary: dict[str, Any]
+    files: dict[str, bytes]
+
+
+def _study(trained: report.Trained, context: Context) -> _Study:
+    try:
+        study = report.study(trained, context)
+        return _Study(study.text(), study.summary(), {"report.html": study.html()})
+    except Exception as error:  # a trained model must not be lost to a fault in its report
+        if os.environ.get("MILLINER_DEBUG"):
+            raise
+        fault = f"{type(error).__name__}: {error}"
+        return _Study(f"This version has no report, since making it failed ({fault}).", {}, {})
