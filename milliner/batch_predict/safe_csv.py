@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from milliner_models.columns.categories import is_nested
+from milliner_models.columns.table import is_nested
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S|^[\t\r]"
 _NUMBER = r"^\s*[+-]?([0-9][0-9.,]*|\.[0-9]+)([eE][+-]?[0-9]+)?%?\s*$"

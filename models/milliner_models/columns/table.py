@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from milliner_models.columns.matching import as_category
+from milliner_models.columns.words import GAPS
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 
@@ -121,6 +123,52 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
 
 def nulls(height: int) -> pl.Series:
     return pl.Series([None]).new_from_index(0, height)
+
+
+def distinct(column: pl.Series) -> tuple[list[str], Array]:
+    """The different texts of a column, with "" for a gap, and each row's place among them."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+        column = column.cast(pl.String)
+    if column.dtype == pl.String:
+        levels = pl.Categories.random()
+        coded = column.cast(pl.Categorical(levels))
+        texts, places = levels.to_series().to_list(), coded.to_physical()
+    else:
+        values = column.unique().drop_nulls()
+        if column.dtype == pl.Float32:
+            # By way of text, since float32's 0.1 widens to 0.10000000149.
+            texts = [as_category(float(text)) for text in values.cast(pl.String)]
+        else:
+            texts = [as_category(value) for value in values.to_list()]
+        if not texts:
+            return [""], np.zeros(len(column), np.uint32)
+        places = column.replace_strict(values, np.arange(len(values)), return_dtype=pl.UInt32)
+    if column.has_nulls():
+        return [*texts, ""], places.fill_null(len(texts)).to_numpy()
+    return texts, places.to_numpy()
+
+
+def is_nested(column: pl.Series) -> bool:
+    """Whether cells hold lists, objects or bytes, which no column of a model can."""
+    return column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.Binary)
+
+
+def is_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def is_gap(texts: pl.Series) -> Array:
+    return texts.str.strip_chars().str.to_lowercase().is_in(GAPS).fill_null(True).to_numpy()
+
+
+def check_flat(cells: pl.Series, table: Table) -> None:
+    if is_nested(cells) and len(cells):
+        row = int(cells.is_not_null().to_numpy().argmax())
+        raise table.bad_value(cells, row, "is not a single value.")
 
 
 def shown(value: object) -> str:

@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from milliner_models.columns.categories import ExactCodes, matched_codes
-from milliner_models.columns.cells import MAX_WARNINGS, UNSEEN, check_absent
 from milliner_models.columns.matching import fold_name
-from milliner_models.columns.table import Table, Wanted, counted, nulls
-from milliner_models.columns.values import check_flat, huge_value, read_values
-from milliner_models.errors import TooLarge
+from milliner_models.columns.registry import COLUMN_TYPES
+from milliner_models.columns.table import Table, Wanted, check_flat, counted, nulls, shown
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.inputs.exact_texts import ExactCodes
+from milliner_models.inputs.fields import check_absent
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.reader import read_chunks, read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.frames import few_rows, frame_table, number_matrix
 from milliner_models.inputs.names import find_columns
-from milliner_models.inputs.rows import RowDecoder
+from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
 from milliner_models.spec.schema import Column, TableInput
@@ -56,9 +56,19 @@ Tallies: TypeAlias = dict[tuple[str, str], Tally]
 def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
     """A model's columns, and some that keep their spelling even if it takes them as numbers."""
     kept = set(map(fold_name, spelt))
-    numbers = (column.name for column in columns if column.type == "number" and not column.unit)
+    numbers = (column.name for column in columns if _takes_bare_numbers(column))
     numeric = {name for name in numbers if not kept or fold_name(name) not in kept}
     return Wanted([*spelt, *(column.name for column in columns)], numeric)
+
+
+def _takes_bare_numbers(column: Column) -> bool:
+    """Whether a table's number is this column's value, however the file spelled it."""
+    return COLUMN_TYPES[column.type].takes_numbers and not column.unit
+
+
+def huge_value(name: str, row: int) -> InvalidInput:
+    message = f"Row {row}: {shown(name)} is infinite or too large for float32."
+    return InvalidInput(message, code="invalid_value", row=row, field=name)
 
 
 class Encoder:
@@ -73,25 +83,28 @@ class Encoder:
         self.names = [column.name for column in columns]
         self.wanted, self.rows = wanted_by(columns), RowDecoder(table)
         self._only_numbers = len(self.wanted.numeric or ()) == len(columns)
-        self._is_plain = not any(column.type == "date" or column.unit for column in columns)
+        self._is_plain = len(self.wanted.numeric or ()) + len(self.rows.exact_texts) == len(columns)
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
-        self._numbers = table.numbers
-        categories = {place: columns[place].categories for place in table.categories}
-        self._exact = ExactCodes(categories)
+        self._exact = ExactCodes(self.rows.exact_texts)
         offsets = np.array([column.offset for column in columns])
         self._offsets = offsets if offsets.any() else None
 
     def encode(self, table: Table, tallies: Tallies | None = None) -> Batch:
         cells = self._select(table)
         values = np.empty((len(cells), table.height), np.float32)
+        exact = self._exact.find(cells)
         with np.errstate(over="ignore"):
-            for place in self._numbers:
-                column = self.columns[place]
-                given = read_values(column, cells[place], table)
-                values[place] = given - column.offset if column.offset else given
-        unseen = self._fill_categories(cells, table, values)
-        warnings = self._warnings(values, unseen, table.first_row, tallies)
+            for place, kind in enumerate(self.rows.types):
+                if (codes := exact.get(place)) is None:
+                    values[place] = kind.read_column(cells[place], table)
+                    continue
+                values[place] = codes.to_numpy()
+                if codes.null_count() > cells[place].null_count():
+                    check_flat(cells[place], table)
+                    rows = np.flatnonzero(np.isnan(values[place]))
+                    values[place, rows] = kind.read_column(cells[place].gather(rows), table)
+        warnings = self._warnings(values, table.first_row, tallies)
         return Batch(np.ascontiguousarray(values.T), warnings)
 
     def encode_frame(self, frame: Any) -> Batch:
@@ -105,7 +118,7 @@ class Encoder:
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
             values = matrix.astype(np.float32, "C")
-        return Batch(values, self._warnings(values.T, {}, 0, None))
+        return Batch(values, self._warnings(values.T, 0, None))
 
     def _select(self, table: Table) -> list[pl.Series]:
         """The table's cells for each of the model's columns, under the model's name for it."""
@@ -123,26 +136,9 @@ class Encoder:
             selected.append(cells.alias(column.name))
         return selected
 
-    def _fill_categories(
-        self, cells: list[pl.Series], table: Table, values: Array
-    ) -> dict[int, Array]:
-        """Returns, by column, the rows whose category is none of the model's."""
-        unseen = {}
-        for place, codes in self._exact.find(cells).items():
-            values[place] = codes.to_numpy()
-            if codes.null_count() > cells[place].null_count():
-                check_flat(cells[place], table)
-                rows = np.flatnonzero(np.isnan(values[place]))
-                matched = matched_codes(cells[place].gather(rows), self.rows.codes[place])
-                values[place, rows] = np.where(matched < 0, np.nan, matched)
-                unseen[place] = rows[matched == UNSEEN]
-        return unseen
-
-    def _warnings(
-        self, values: Array, unseen: dict[int, Array], first_row: int, tallies: Tallies | None
-    ) -> list[Notice]:
+    def _warnings(self, values: Array, first_row: int, tallies: Tallies | None) -> list[Notice]:
         found: list[tuple[int, int, str]] = []
-        for place, code, rows in self._odd_rows(values, unseen):
+        for place, code, rows in self._odd_rows(values):
             if len(rows := rows + first_row):
                 found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
                 if tallies is not None:
@@ -151,23 +147,21 @@ class Encoder:
         first_found = sorted(found)[:MAX_WARNINGS]
         return [Notice(row, self.names[place], code) for row, place, code in first_found]
 
-    def _odd_rows(
-        self, values: Array, unseen: dict[int, Array]
-    ) -> Iterator[tuple[int, str, Array]]:
+    def _odd_rows(self, values: Array) -> Iterator[tuple[int, str, Array]]:
         """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
         finite = np.isfinite(values)
         if finite.all():
             return
         for place in np.flatnonzero(~finite.all(axis=1)).tolist():
-            huge = np.isinf(values[place])
-            if self._refuse_huge and huge.any():
-                raise huge_value(self.names[place], int(huge.argmax()))
-            odd = huge if self.columns[place].had_gaps else ~finite[place]
-            if place in unseen:
-                yield place, "unseen_category", unseen[place]
-                odd[unseen[place]] = False
-            values[place, rows := np.flatnonzero(odd)] = np.nan
-            yield place, "unexpected_missing", rows
+            kind, unusable = self.rows.types[place], np.isinf(values[place])
+            if self._refuse_huge and kind.is_continuous and unusable.any():
+                raise huge_value(self.names[place], int(unusable.argmax()))
+            by_code = {kind.unusable_warning: unusable}
+            if not kind.column.had_gaps:
+                gaps = np.isnan(values[place])
+                by_code["unexpected_missing"] = gaps | by_code.get("unexpected_missing", False)
+            values[place, unusable] = np.nan
+            yield from ((place, code, np.flatnonzero(rows)) for code, rows in by_code.items())
 
 
 @lru_cache(maxsize=_REMEMBERED_ENCODERS)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from milliner_models.columns.cells import check_absent, claims
-from milliner_models.columns.matching import Vocabulary
+from milliner_models.columns.matching import Vocabulary, fold_name
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.spec.schema import Column
 
@@ -50,6 +49,42 @@ class FieldMatcher:
         if unchecked or not column.optional:
             check_absent(column, unchecked, row)
             self._cleared.update((column.name, key) for key in unchecked)
+
+
+def claims(names: Sequence[str], wanted: Vocabulary) -> list[list[int]]:
+    """For each wanted name, the places in `names` that spell it: the exact ones, if any are."""
+    exact: list[list[int]] = [[] for _ in wanted.exact]
+    folded: list[list[int]] = [[] for _ in wanted.exact]
+    for place, name in enumerate(names):
+        if (index := wanted.find(name)) is not None:
+            (exact if name in wanted.exact else folded)[index].append(place)
+    return [first or second for first, second in zip(exact, folded, strict=True)]
+
+
+def check_absent(column: Column, spare: Sequence[str], row: int | None = None) -> None:
+    """Refuse a table or a row without this column, unless the column is optional.
+
+    Even then, a `spare` name that nearly spells it is taken for a mistake.
+    """
+    from difflib import get_close_matches
+
+    lacks = "The table has no column" if row is None else f"Row {row} has no field"
+    spellings = {fold_name(name): name for name in spare}
+    if near := get_close_matches(fold_name(column.name), spellings, 1, 0.85):
+        raise InvalidInput(
+            f"{lacks} {column.name!r}, but has {spellings[near[0]]!r}. Is that a misspelling?",
+            code="misspelt_field",
+            row=row,
+            field=column.name,
+        )
+    if not column.optional:
+        hint = "" if row is None else " Send null if its value is not known."
+        raise InvalidInput(
+            f"{lacks} {column.name!r}, which the model needs.{hint}",
+            code="missing_field",
+            row=row,
+            field=column.name,
+        )
 
 
 def _giver(row: int | None) -> str:

@@ -1,14 +1,13 @@
 """The forms in which Python callers give examples, told apart without importing their libraries."""
 
 import io
-import math
 import os
 from collections.abc import Iterable, Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from milliner_models.columns.cells import is_array as is_array
+from milliner_models.columns.cells import plain_cell as plain_cell
 from milliner_models.errors import InvalidInput
 
 
@@ -19,10 +18,6 @@ def is_frame(rows: object) -> bool:
 def is_pandas(data: object) -> bool:
     """A frame or a series."""
     return hasattr(type(data), "iloc")
-
-
-def is_array(rows: object) -> bool:
-    return hasattr(rows, "dtype") and hasattr(rows, "ndim")
 
 
 def is_file(example: object) -> bool:
@@ -81,22 +76,6 @@ def _collected(query: Any) -> Any:
     except (PolarsError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInput(f"The LazyFrame cannot be collected: {cause}.") from error
-
-
-def plain_cell(cell: Any) -> Any:
-    """A single value as JSON would give it, with None for every kind of gap."""
-    if cell is None or type(cell) in (str, int, bool):
-        return cell
-    if is_array(cell) and not cell.ndim:
-        kind = getattr(cell.dtype, "kind", "")
-        cell = (cell.astype(f"{kind}8[us]") if kind in ("m", "M") else cell).item()
-    if type(cell).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(cell, float | Decimal):
-        return None if math.isnan(cell) else float(cell)
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
-    return cell.isoformat() if isinstance(cell, date | time) else cell
 
 
 def file_content(file: Any) -> bytes:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from milliner_models.columns.cells import claims
 from milliner_models.columns.matching import Vocabulary
 from milliner_models.columns.table import Table, shown
 from milliner_models.errors import InvalidInput, listed, suggestion
+from milliner_models.inputs.fields import claims
 
 
 def pick_columns(table: Table, names: Sequence[str], flag: str) -> list[pl.Series]:

@@ -12,26 +12,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from milliner_models.columns.cells import (
-    GAP,
-    MAX_WARNINGS,
-    UNSEEN,
-    CategoryCodes,
-    is_flag,
-    iso_days,
-)
-from milliner_models.columns.matching import Vocabulary, as_category, fold
-from milliner_models.columns.units import in_unit
-from milliner_models.columns.words import GAPS, TRUTHS
+from milliner_models.columns.cells import UnreadableCell
+from milliner_models.columns.matching import Vocabulary, as_category
+from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.fields import FieldMatcher
-from milliner_models.inputs.forms import plain_cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
-from milliner_models.spec.schema import Column, TableInput
+from milliner_models.spec.schema import TableInput
 
 # A row, a column's place, and the value that was given there.
 Cell: TypeAlias = tuple[int, int, Any]
+
+MAX_WARNINGS = 100
 
 # The least number that float32 rounds to infinity.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103
@@ -48,15 +41,18 @@ class RowDecoder:
         self.columns = table.columns
         self._names = [column.name for column in table.columns]
         self.names = Vocabulary(self._names, names=True)
-        self.codes = [CategoryCodes(column.categories) for column in table.columns]
+        self.types = [type_of(column) for column in table.columns]
+        self._readers = [kind.read_cell for kind in self.types]
         self._pick = _picker(self._names)
-        self._numbers = [place for place, c in enumerate(table.columns) if c.type == "number"]
-        self._categories = table.categories
-        self._pick_numbers, self._pick_categories = (
-            _picker(self._numbers),
-            _picker(self._categories),
-        )
-        self._exact_codes = [self.codes[place].exact for place in self._categories]
+        # The places of the columns whose plain cells `_fill` can take.
+        self._numbers = [place for place, kind in enumerate(self.types) if kind.takes_numbers]
+        self.exact_texts = {
+            place: texts
+            for place, kind in enumerate(self.types)
+            if (texts := kind.exact_texts) is not None
+        }
+        self._listed = list(self.exact_texts)
+        self._pick_numbers, self._pick_listed = _picker(self._numbers), _picker(self._listed)
         self._offsets = np.array([column.offset for column in table.columns])
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
 
@@ -112,10 +108,10 @@ class RowDecoder:
             given = np.full((len(rows), len(self.columns)), np.inf)
             numbers = _as_floats(_flat(map(self._pick_numbers, rows)))
             given[:, self._numbers] = numbers.reshape(len(rows), -1)
-            texts = chain.from_iterable(map(self._pick_categories, rows))
-            codes = map(dict.get, cycle(self._exact_codes), texts, repeat(math.inf))
+            texts = chain.from_iterable(map(self._pick_listed, rows))
+            codes = map(dict.get, cycle(self.exact_texts.values()), texts, repeat(math.inf))
             with contextlib.suppress(TypeError):  # a list, say, which cannot be looked up
-                given[:, self._categories] = np.fromiter(codes, float).reshape(len(rows), -1)
+                given[:, self._listed] = np.fromiter(codes, float).reshape(len(rows), -1)
         filled = values[start : start + len(rows)]
         with np.errstate(over="ignore"):
             np.subtract(given, self._offsets, out=filled, casting="same_kind")
@@ -125,20 +121,18 @@ class RowDecoder:
 
     def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
-        column = self.columns[place]
-        if column.type == "category":
-            code = self.codes[place].code(_text(cell, row, column))
-            if code not in (GAP, UNSEEN):
-                return code
-            warning = "unseen_category" if code == UNSEEN else None
-        else:
-            plain = type(cell) is float and column.type == "number"
-            number = (cell if plain else _number(cell, row, column)) - column.offset
-            if -_FLOAT32_LIMIT < number < _FLOAT32_LIMIT:
-                return number
-            warning = None if math.isnan(number) else "unexpected_missing"
-        if (warning or not column.had_gaps) and len(warnings) < MAX_WARNINGS:
-            warnings.append(Notice(row, column.name, warning or "unexpected_missing"))
+        try:
+            value = self._readers[place](cell)
+        except UnreadableCell as problem:
+            name = self._names[place]
+            message = f"Row {row}, field {name!r}: {_shown(cell)} {problem}."
+            raise InvalidInput(message, code="invalid_value", row=row, field=name) from None
+        if -_FLOAT32_LIMIT < value < _FLOAT32_LIMIT:
+            return value
+        column, is_gap = self.columns[place], math.isnan(value)
+        if not (is_gap and column.had_gaps) and len(warnings) < MAX_WARNINGS:
+            code = "unexpected_missing" if is_gap else self.types[place].unusable_warning
+            warnings.append(Notice(row, column.name, code))
         return math.nan
 
     def _cells(self, instance: Any, row: int, matcher: FieldMatcher) -> Sequence[Any]:
@@ -184,56 +178,6 @@ def _as_floats(cells: list[Any]) -> Array:
         return np.fromiter(cells, float, len(cells))
     except OverflowError:
         return np.full(len(cells), np.inf)
-
-
-def _text(cell: Any, row: int, column: Column) -> str:
-    if type(cell) is str:
-        return cell
-    if isinstance(cell, np.floating):
-        # By way of text, since float32's 0.1 widens to 0.10000000149.
-        cell = float(str(cell))
-    cell = plain_cell(cell)
-    if cell is None:
-        return ""
-    if isinstance(cell, str | int | float):
-        return as_category(cell)
-    raise _refusal(cell, row, column, "is not a single value")
-
-
-def _number(cell: Any, row: int, column: Column) -> float:
-    """A number or a date, before its offset."""
-    cell = plain_cell(cell)
-    if cell is None:
-        return math.nan
-    if column.unit and type(cell) in (str, int, float):
-        with contextlib.suppress(ValueError):
-            return in_unit(cell, column.unit)
-    if isinstance(cell, str):
-        with contextlib.suppress(ValueError):
-            if column.type == "date":
-                return iso_days(cell.strip().upper())
-            if "_" not in cell:
-                return float(cell)
-        if fold(cell) in GAPS:
-            return math.nan
-        cell = TRUTHS.get(fold(cell), cell) if is_flag(column) else cell
-    if column.type == "date":
-        raise _refusal(cell, row, column, "is not an ISO 8601 date such as 2024-02-01T09:30:00Z")
-    if not isinstance(cell, int | float) or (isinstance(cell, bool) and not is_flag(column)):
-        raise _refusal(cell, row, column, "is not a number")
-    try:
-        return float(cell)
-    except OverflowError:
-        return math.inf
-
-
-def _refusal(cell: Any, row: int, column: Column, problem: str) -> InvalidInput:
-    return InvalidInput(
-        f"Row {row}, field {column.name!r}: {_shown(cell)} {problem}.",
-        code="invalid_value",
-        row=row,
-        field=column.name,
-    )
 
 
 def _shown(value: Any) -> str:

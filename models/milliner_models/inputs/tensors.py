@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.numbers import could_be_numbers
-from milliner_models.columns.table import Table, counted, shown
-from milliner_models.columns.values import check_flat, read_values
+from milliner_models.columns.number.column import NumberColumn
+from milliner_models.columns.number.series import could_be_numbers
+from milliner_models.columns.table import Table, check_flat, counted, shown
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.names import find_columns
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, Tensor, TensorOutputs, Tensors
+from milliner_models.spec.schema import Tensor, TensorOutputs, Tensors
 
 PROBABILITY = "probability_"
 
@@ -65,7 +65,7 @@ def _values(cells: pl.Series, tensor: Tensor, table: Table) -> Array:
     check_flat(cells, table)
     if tensor.datatype == "BYTES":
         return cells.cast(pl.String).fill_null("").str.strip_chars().to_numpy()
-    values = read_values(Column(cells.name, "number", example=0), cells, table)
+    values = NumberColumn.suited_to(cells).read_column(cells, table)
     if tensor.datatype.startswith("FP"):
         return values
     if (odd := (values != np.floor(values)) | (np.abs(values) >= 2**53)).any():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import decide
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.spec.description import Description
@@ -90,7 +91,7 @@ def _condition(
     if codes is None and threshold == np.inf:
         return f"{name} is {'present' if left else 'missing'}"
     if codes is None:
-        text = f"{name} {'<=' if left else '>'} {_value(column, threshold)}"
+        text = f"{name} {'<=' if left else '>'} {_threshold(column, threshold)}"
     elif not column.categories:
         text = _one_of(name, list(map(str, sorted(codes)))) if left else f"{name} is any other"
     elif reach.codes:
@@ -107,13 +108,10 @@ def _one_of(name: str, categories: list[str]) -> str:
     return f"{name} in {{{shown}}}"
 
 
-def _value(column: Column, threshold: np.float32) -> str:
-    # By way of text, so that a float32's 0.1 stays 0.1.
-    value = float(str(threshold)) + column.offset
-    if column.type == "date" and abs(value) < 1e6:
-        moment = str(np.datetime64(round(value * 86_400), "s"))
-        return moment.removesuffix("T00:00:00").replace("T", " ")
-    return f"{value:.15g}"
+def _threshold(column: Column, threshold: np.float32) -> str:
+    """An imported tree may cut a list of categories at a code, which is no value of the column."""
+    kind = type_of(column)
+    return kind.show(threshold) if kind.is_continuous else f"{threshold:g}"
 
 
 def _answer(tree: Trees, node: int, output: Output) -> str:

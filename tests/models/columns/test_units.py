@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from milliner_models.columns.units import in_unit
+from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import encode_frame, read_batch
 from milliner_models.inputs.files.reader import read_table
@@ -57,9 +57,8 @@ def test_a_column_in_one_unit_is_of_numbers(cells, unit, values):
     dataset = trained(csv(cells))
     column = dataset.input.columns[0]
     assert (column.type, column.unit) == ("number", unit)
-    assert (
-        first_values(csv(cells), dataset) == [in_unit(cell, unit) for cell in cells[:2]] == values
-    )
+    assert first_values(csv(cells), dataset) == values
+    assert [type_of(column).read_cell(cell) for cell in cells[:2]] == values
     as_json = encode_frame([[cell, 0] for cell in cells[:2]], dataset.input)
     assert as_json.values[:, 0].tolist() == values
     assert f"{cells[0]!r} is read as {values[0]}" in dataset.notes[0]

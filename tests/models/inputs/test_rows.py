@@ -95,7 +95,7 @@ def test_two_loose_spellings_of_one_field_are_refused():
     [
         ("body_mass", "heavy"),
         ("body_mass", "1_000"),
-        ("body_mass", "1,5"),
+        ("body_mass", "1,500"),
         ("body_mass", True),
         ("body_mass", [1]),
         ("code", {"a": 1}),

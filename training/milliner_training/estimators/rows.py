@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from milliner_models.columns.registry import COLUMN_TYPES
 from milliner_models.inputs.forms import is_frame
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, TableInput
@@ -59,7 +60,7 @@ class RowReader:
 
     def __init__(self, table: TableInput, named: bool) -> None:
         self._table, self._named = table, named
-        self._all_numbers = all(column.type == "number" for column in table.columns)
+        self._all_numbers = all(COLUMN_TYPES[column.type].takes_numbers for column in table.columns)
         offsets = np.array([column.offset for column in table.columns])
         self._offsets, self._width = offsets if offsets.any() else None, table.shape
 
@@ -142,7 +143,7 @@ def _as_float32(numbers: Array, offsets: Array | None) -> Array:
 
 def _finite(rows: Array, table: TableInput) -> Array:
     if np.count_nonzero(huge := np.isinf(rows)):
-        from milliner_models.columns.values import huge_value
+        from milliner_models.inputs.encoder import huge_value
 
         row, place = divmod(int(huge.argmax()), rows.shape[1])
         raise huge_value(table.columns[place].name, row)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import decide
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import (
     AudioInput,
-    Column,
     ImageInput,
     Multilabel,
     Regression,
@@ -21,7 +21,6 @@ from milliner_training.report.facts import Trained
 from milliner_training.report.wording import label, number
 
 _WORST = 10
-_SECONDS_A_DAY = 86_400
 
 
 class Mistake(NamedTuple):
@@ -89,18 +88,7 @@ def _cells(x: Array, trained: Trained, columns: list[int]) -> list[str]:
         return [_picture(x)]
     if isinstance(source, AudioInput):
         return [_recording(x, source.sample_rate)]
-    return [_cell(x[place], source.columns[place]) for place in columns]
-
-
-def _cell(value: np.float32, column: Column) -> str:
-    if np.isnan(value):
-        return ""
-    if column.type == "category":
-        return column.categories[int(value)]
-    if column.type == "number":
-        return f"{float(str(value)) + column.offset:.15g}"
-    minutes = round((float(value) + column.offset) * _SECONDS_A_DAY / 60)
-    return str(np.datetime64(minutes, "m")).removesuffix("T00:00").replace("T", " ")
+    return ["" if np.isnan(x[at]) else type_of(source.columns[at]).show(x[at]) for at in columns]
 
 
 def _picture(pixels: Array) -> str:

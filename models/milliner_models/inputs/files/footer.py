@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.columns.matching import fold
-from milliner_models.columns.numbers import parse_numbers
+from milliner_models.columns.number.series import parse_numbers
 from milliner_models.columns.table import Table
 from milliner_models.columns.words import TOTALS
 from milliner_models.errors import InvalidInput
@@ -90,7 +90,7 @@ def _amounts(column: pl.Series, table: Table) -> Array:
 def _is_text(column: pl.Series, table: Table) -> bool:
     sample = column.drop_nulls().slice(0, _SAMPLED_ROWS)
     try:
-        return 2 * int(parse_numbers(sample, table).bad.sum()) > len(sample)
+        return 2 * int(parse_numbers(sample, table).unread.sum()) > len(sample)
     except InvalidInput:
         return False
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from milliner_models.columns.cells import MAX_WARNINGS
 from milliner_models.errors import TooLarge
-from milliner_models.inputs.rows import Cell, RowDecoder
+from milliner_models.inputs.rows import MAX_WARNINGS, Cell, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput

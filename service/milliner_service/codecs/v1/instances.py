@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from milliner_models.columns.cells import check_absent
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.fields import check_absent
 from milliner_models.spec.batch import Batch
 from milliner_service.codecs.fast_json.hash_table import lay_out
 from milliner_service.codecs.fast_json.json_cells import BODY_KEYS, ROW_KEYS

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Raw
 
+from milliner_models.columns.registry import tensor_blocks
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.rows import Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import Column
-from milliner_models.spec.tensors import BLOCKS, as_tensor, bad_tensor
+from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_service.codecs.fast_json.scanner import QUICK_ODD_CELLS, Scanner
 from milliner_service.codecs.v2.requests import Sent
 
@@ -32,10 +33,7 @@ class _Block(NamedTuple):
 
 def blocks_of(columns: Sequence[Column]) -> dict[str, list[int]]:
     """The inputs that a table model declares, each with the places of its columns."""
-    blocks: dict[str, list[int]] = {name: [] for name in BLOCKS.values()}
-    for place, column in enumerate(columns):
-        blocks[BLOCKS[column.type]].append(place)
-    return {name: places for name, places in blocks.items() if places}
+    return {name: block.places for name, block in tensor_blocks(columns).items()}
 
 
 class TensorReader:
@@ -77,7 +75,7 @@ class TensorReader:
 
     def _block(self, places: Sequence[int]) -> _Block:
         columns = [self._columns[place] for place in places]
-        numbers = all(column.type == "number" for column in columns)
+        numbers = all(self._rows.types[place].takes_numbers for place in places)
         return _Block(np.array(places, np.int64), numbers, any(column.offset for column in columns))
 
     def _height(self, tensor: Sent) -> int:

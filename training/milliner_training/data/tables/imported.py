@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.categories import distinct, matched_codes
-from milliner_models.columns.cells import GAP, CategoryCodes
-from milliner_models.columns.table import Table, Wanted, shown
-from milliner_models.columns.values import check_flat
+from milliner_models.columns.category.grammar import GAP, CategoryCodes
+from milliner_models.columns.category.series import matched_codes
+from milliner_models.columns.table import Table, Wanted, check_flat, distinct, shown
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.names import pick_columns

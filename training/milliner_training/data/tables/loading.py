@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from milliner_models.columns.categories import distinct, is_nested
+from milliner_models.columns.continuous.inference import LARGEST
+from milliner_models.columns.inference import Hints, TypedColumn
 from milliner_models.columns.matching import fold
-from milliner_models.columns.table import Table, shown
-from milliner_models.columns.values import check_flat, huge_value, read_values
+from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpreted, type_of
+from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
 from milliner_models.columns.words import SURE_GAPS
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, Tallies, wanted_by
+from milliner_models.inputs.encoder import Encoder, Tallies, huge_value, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.names import find_columns, pick_columns
@@ -22,17 +23,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
 from milliner_models.system.cores import map_in_threads, usable_cores
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.data.tables.columns import (
-    LARGEST,
-    Reading,
-    describe_values,
-    inheriting,
-    read_column,
-)
-from milliner_training.data.tables.identifiers import is_identifier, uselessness
-from milliner_training.data.tables.spellings import describe_levels, find_levels
-from milliner_training.data.tables.targets import Answers, learn_target, read_target
-from milliner_training.data.tables.units import read_in_unit, with_unit
+from milliner_training.data.tables.targets import Answers, inheriting, learn_target, read_target
 
 _BAND_CELLS = 100_000
 # On fewer rows, threads would only queue for the GIL.
@@ -67,8 +58,8 @@ def load_table(
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
     target_cells = pick_columns(table, targets, "--target")
     dropped = {cells.name for cells in pick_columns(table, drop, "--drop")}
-    typed = [cells.name for cells in pick_columns(table, list(types), "--type")]
-    forced = dict(zip(typed, types.values(), strict=True))
+    named = [cells.name for cells in pick_columns(table, list(types), "--type")]
+    forced = dict(zip(named, types.values(), strict=True))
     optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
     optionals |= {name for name, column in live.items() if column.optional}
     group_cells = pick_columns(table, [group], "--group")[0] if group else None
@@ -82,8 +73,8 @@ def load_table(
         notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
     dropped |= {cells.name for cells in target_cells}
     candidates = [cells for cells in table.columns if cells.name not in dropped]
-    readings = _readings(candidates, table, forced, live, notes)
-    gap_words = set().union(*(reading.gap_words() for reading in readings))
+    typed_columns = _typed_columns(candidates, table, forced, live, notes)
+    gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
 
     for cells in target_cells:
         check_flat(cells, table)
@@ -92,8 +83,8 @@ def load_table(
     answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
     known = answers.known_rows(notes)
     if not known.all():
-        readings = [reading.filter(known) for reading in readings]
-    features = _features(readings, {*forced, *live}, live, gap_words, _outcome(answers), notes)
+        typed_columns = [typed.filter(known) for typed in typed_columns]
+    features = _features(typed_columns, {*forced, *live}, live, gap_words, _outcome(answers), notes)
     columns = tuple(
         structs.replace(column, optional=column.optional or column.name in optionals)
         for column, _ in features
@@ -136,11 +127,11 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     table = read_table(frame)
     if len(set(table.names)) < len(table.columns):
         raise InvalidInput("The data frame has two columns of one name.")
-    readings = [_read(cells, table, None, None) for cells in table.columns]
-    for reading in readings:
-        if reading.values is not None and (huge := np.abs(reading.values) > LARGEST).any():
-            raise huge_value(reading.cells.name, int(huge.argmax()))
-    features = [_describe(reading, (), None, None, []) for reading in readings]
+    typed_columns = [_read(cells, table, None, None) for cells in table.columns]
+    for typed in typed_columns:
+        if typed.values is not None and (huge := np.abs(typed.values) > LARGEST).any():
+            raise huge_value(typed.cells.name, int(huge.argmax()))
+    features = [COLUMN_TYPES[typed.type].describe(typed, Hints(), []) for typed in typed_columns]
     if not features:
         raise InvalidInput("The data frame has no columns.")
     return TableInput(tuple(column for column, _ in features)), _matrix(features)
@@ -174,44 +165,40 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
-def _readings(
+def _typed_columns(
     columns: Sequence[pl.Series],
     table: Table,
     forced: Mapping[str, ColumnType],
     live: Mapping[str, Column],
     notes: list[str],
-) -> list[Reading]:
+) -> list[TypedColumn]:
     """In the live model's order, and then the table's."""
-    readings = []
+    typed_columns = []
     for cells in columns:
         if is_nested(cells) and cells.name not in forced and cells.name not in live:
             notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
         else:
-            readings.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
+            typed_columns.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
     order = {name: place for place, name in enumerate(live)}
-    return sorted(readings, key=lambda reading: order.get(reading.cells.name, len(order)))
+    return sorted(typed_columns, key=lambda typed: order.get(typed.cells.name, len(order)))
 
 
 def _read(
     cells: pl.Series, table: Table, forced: ColumnType | None, live: Column | None
-) -> Reading:
+) -> TypedColumn:
     check_flat(cells, table)
     type = forced or (live.type if live else None)
     if type is None and cells.name in table.habits.categorical:
         type = "category"
     if type is None:
         advice = f", or give --type {shown(cells.name + '=category')}"
-        return with_unit(read_column(cells, table, advice), table)
-    if type not in ("number", "date", "category"):
-        raise InvalidInput(f"A column's type is number, category or date, not {type!r}.")
-    if type == "category":
-        return Reading(cells, type)
+        return reinterpreted(infer_type(cells, table, advice), table)
+    if type not in COLUMN_TYPES:
+        raise InvalidInput(f"A column's type is one of {', '.join(COLUMN_TYPES)}, not {type!r}.")
     if live and not forced:
         with inheriting(f"a {type} in this column"):
-            return Reading(cells, type, read_values(live, cells, table), unit=live.unit)
-    if reading := read_in_unit(cells, type, table):
-        return reading
-    return Reading(cells, type, read_values(Column(cells.name, type, example=0), cells, table))
+            return type_of(live).inherit(cells, table)
+    return COLUMN_TYPES[type].coerce(cells, table)
 
 
 def _outcome(answers: Answers) -> Array:
@@ -222,7 +209,7 @@ def _outcome(answers: Answers) -> Array:
 
 
 def _features(
-    readings: Sequence[Reading],
+    typed_columns: Sequence[TypedColumn],
     wanted: Collection[str],
     live: Mapping[str, Column],
     gap_words: Collection[str],
@@ -230,28 +217,28 @@ def _features(
     notes: list[str],
 ) -> list[tuple[Column, Array]]:
     """The columns worth learning from, and the `wanted` ones whatever they hold."""
-    find_columns(names := [reading.cells.name for reading in readings], names)  # no name twice
+    find_columns(names := [typed.cells.name for typed in typed_columns], names)  # no name twice
 
-    def examine(reading: Reading) -> tuple[tuple[Column, Array] | None, list[str]]:
-        name, said = reading.cells.name, []
-        if reading.obstacle is not None:
+    def examine(typed: TypedColumn) -> tuple[tuple[Column, Array] | None, list[str]]:
+        name, kind, said = typed.cells.name, COLUMN_TYPES[typed.type], []
+        if typed.obstacle is not None:
             said.append(
                 f"Took {shown(name)} for text, not numbers or dates, because of values such as "
-                f"{shown(reading.obstacle)}."
+                f"{shown(typed.obstacle)}."
             )
         # A count of the rows that is the only column must be meant as an amount.
-        alone = len(readings) == 1 and reading.type == "number"
-        if name not in wanted and not alone and is_identifier(reading):
-            keep = shown(f"{name}={reading.type}")
+        alone = len(typed_columns) == 1 and kind.is_continuous
+        if name not in wanted and not alone and kind.is_identifier(typed):
+            keep = shown(f"{name}={typed.type}")
             said.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
             return None, said
-        column, values = _describe(reading, gap_words, live.get(name), outcome, said)
-        if name not in wanted and (reason := uselessness(values)):
+        column, values = kind.describe(typed, Hints(gap_words, live.get(name), outcome), said)
+        if name not in wanted and (reason := _uselessness(values)):
             return None, [*said, f"Left out {shown(name)}: {reason}."]
         return (column, values), said
 
     threads = usable_cores() if len(outcome) >= _THREADED_ROWS else 1
-    examined = map_in_threads(examine, readings, threads)
+    examined = map_in_threads(examine, typed_columns, threads)
     notes += (note for _, said in examined for note in said)
     features = [feature for feature, _ in examined if feature]
     if not features:
@@ -259,17 +246,11 @@ def _features(
     return features
 
 
-def _describe(
-    reading: Reading,
-    gap_words: Collection[str],
-    live: Column | None,
-    outcome: Array | None,
-    notes: list[str],
-) -> tuple[Column, Array]:
-    if reading.type != "category":
-        return describe_values(reading, live, notes)
-    levels = find_levels(reading.cells, gap_words, live.categories if live else (), notes, outcome)
-    return describe_levels(reading.cells, levels, notes)
+def _uselessness(values: Array) -> str | None:
+    """Why encoded values tell no rows apart. One value among gaps does: a ticked box."""
+    if np.isnan(values).all():
+        return "it is empty"
+    return "it has one value in every row" if (values == values[0]).all() else None
 
 
 def _groups(cells: pl.Series, table: Table) -> Array:
@@ -283,7 +264,7 @@ def _groups(cells: pl.Series, table: Table) -> Array:
 
 
 def _times(cells: pl.Series, table: Table, known: Array) -> Array:
-    values = with_unit(read_column(cells, table, ""), table).values
+    values = reinterpreted(infer_type(cells, table, ""), table).values
     if values is None:
         raise InvalidInput(f"--time needs dates or numbers, and {shown(cells.name)} has neither.")
     if (gaps := ~np.isfinite(values) & known).any():

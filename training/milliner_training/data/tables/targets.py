@@ -1,19 +1,23 @@
 """The target columns -> the task, its labels and `y`."""
 
+import contextlib
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.categories import distinct, matched_codes
-from milliner_models.columns.cells import GAP, UNSEEN, CategoryCodes
+from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
+from milliner_models.columns.category.inference import find_levels
+from milliner_models.columns.category.series import matched_codes
+from milliner_models.columns.continuous.inference import LARGEST
 from milliner_models.columns.matching import as_category, fold
-from milliner_models.columns.numbers import parse_numbers
-from milliner_models.columns.table import Table, counted, shown
+from milliner_models.columns.number.series import parse_numbers
+from milliner_models.columns.registry import infer_type
+from milliner_models.columns.table import Table, counted, distinct, shown
 from milliner_models.columns.words import GAPS, TRUTHS
-from milliner_models.errors import InvalidInput, TooLarge, listed
+from milliner_models.errors import InvalidInput, MillinerError, TooLarge, listed
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import (
     Classification,
@@ -25,8 +29,6 @@ from milliner_models.spec.schema import (
     tag_of,
 )
 from milliner_training.core.examples import Examples
-from milliner_training.data.tables.columns import LARGEST, inheriting, read_column
-from milliner_training.data.tables.spellings import find_levels
 
 MOST_CLASSES = 1000
 # Whole numbers with more different values than this are amounts.
@@ -51,6 +53,16 @@ class Answers(NamedTuple):
         """`X` has just the known rows."""
         task = cast(Task, tag_of(self.output))
         return Examples(X, self.y[self.known], task, self.output.width, levels)
+
+
+@contextlib.contextmanager
+def inheriting(what: str) -> Iterator[None]:
+    """Says of an error that the live model, and not this table, chose how cells are read."""
+    try:
+        yield
+    except MillinerError as error:
+        error.args = (f"{error} The live model has {what}; --new-schema starts afresh.",)
+        raise
 
 
 def learn_target(
@@ -100,14 +112,14 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> A
 
 
 def _apparent_task(cells: pl.Series, table: Table) -> Task:
-    reading = read_column(cells, table, ", or give --task classification")
-    if reading.type == "date":
+    typed = infer_type(cells, table, ", or give --task classification")
+    if typed.type == "date":
         raise InvalidInput(
             f"The target {shown(cells.name)} holds dates. Predict a number of days instead."
         )
-    if reading.values is None:
+    if typed.values is None:
         return "classification"
-    values = reading.values[np.isfinite(reading.values)]
+    values = typed.values[np.isfinite(typed.values)]
     kinds = np.unique(values)
     few = len(kinds) <= min(_MOST_NUMBERED_CLASSES, len(values) // 3) and (kinds % 1 == 0).all()
     return "classification" if few or len(kinds) <= 2 else "regression"

@@ -1,30 +1,19 @@
-"""Cells -> float64, with decimal commas, thousands separators, currency signs and percentages."""
+"""A column's cells -> float64 by the rules of `grammar`, with the table to settle `1,234`."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.table import Table
-from milliner_models.columns.words import GAPS
+from milliner_models.columns.continuous.series import Parsed
+from milliner_models.columns.number import grammar
+from milliner_models.columns.table import Table, distinct, is_gap, is_text
 from milliner_models.spec.arrays import Array
 
-_CURRENCY = r"^([+-]?)\p{Sc}\s*|\s*\p{Sc}$"
-_SPACED_GROUPS = r"^[+-]?[0-9]{1,3}([\s'’][0-9]{3})+([.,][0-9]*)?$"
-# The second form of each is the Indian one: 12,34,567.
-_GROUPED = {
-    ".": r"^[+-]?([1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\.[0-9]*)?$",
-    ",": r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$",
-}
 _MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_DECORATED = r"[^0-9.,eE+-]|-$"
 _SAMPLED_ROWS = 1000
-
-
-class Parsed(NamedTuple):
-    """`values` has NaN for a gap, and also in the rows marked `bad`, which could not be read."""
-
-    values: Array
-    bad: Array
 
 
 def parse_numbers(column: pl.Series, table: Table) -> Parsed:
@@ -32,16 +21,33 @@ def parse_numbers(column: pl.Series, table: Table) -> Parsed:
     if column.dtype == pl.Duration:
         column = column.dt.total_seconds(fractional=True)
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        return Parsed(column.cast(pl.Float64).to_numpy(), np.zeros(len(column), bool))
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return Parsed(np.full(len(column), np.nan), column.is_not_null().to_numpy())
+        return Parsed.whole(column.cast(pl.Float64).to_numpy())
+    if not is_text(column):
+        return Parsed.nothing(column)
     texts = column.cast(pl.String)
     plain = texts.cast(pl.Float64, strict=False)
     if plain.null_count() == texts.null_count() or _only_gaps(texts.filter(plain.is_null())):
         values = plain.to_numpy()
-        if not _may_hold_thousands(texts, values, table):
-            return Parsed(values, np.zeros(len(values), bool))
+        if not _may_hold_thousands(texts, values):
+            return Parsed.whole(values)
     return _parse_spelt(texts, table)
+
+
+def parse_in_unit(cells: pl.Series, unit: str, table: Table) -> Parsed:
+    if unit == grammar.TIME_OF_DAY:
+        return _parse_times_of_day(cells, table)
+    if is_text(cells):
+        bare = cells.cast(pl.String).str.strip_chars().str.strip_suffix(unit).str.strip_prefix(unit)
+        cells = bare.str.strip_chars()
+    return parse_numbers(cells, table)
+
+
+def is_clock(cells: pl.Series) -> bool:
+    """Whether the cells are typed as times of day. A sheet puts those on its day zero."""
+    if cells.dtype == pl.Datetime:
+        days = cells.dt.date()
+        return days.min() == days.max() in (date(1899, 12, 31), date(1904, 1, 1))
+    return cells.dtype == pl.Time
 
 
 def could_be_numbers(texts: pl.Series) -> Array:
@@ -50,15 +56,24 @@ def could_be_numbers(texts: pl.Series) -> Array:
     return np.asarray(~(np.isnan(point) & np.isnan(comma)))
 
 
-def is_gap(texts: pl.Series) -> Array:
-    return texts.str.strip_chars().str.to_lowercase().is_in(GAPS).fill_null(True).to_numpy()
+def _parse_times_of_day(cells: pl.Series, table: Table) -> Parsed:
+    if is_clock(cells):
+        cells = cells.cast(pl.Time).cast(pl.Duration("ns"))
+    if cells.dtype == pl.Duration:
+        return parse_numbers(cells, table)
+    if not is_text(cells):
+        return Parsed.nothing(cells)
+    texts, places = distinct(cells)
+    seconds = np.array([grammar.parse_time_of_day(text) for text in texts], float)
+    unread = np.isnan(seconds) & ~is_gap(pl.Series(texts, dtype=pl.String))
+    return Parsed(seconds[places], unread[places])
 
 
 def _only_gaps(texts: pl.Series) -> bool:
     return bool(is_gap(texts.unique()).all())
 
 
-def _may_hold_thousands(texts: pl.Series, values: Array, table: Table) -> bool:
+def _may_hold_thousands(texts: pl.Series, values: Array) -> bool:
     """Whether every point in a column of plain numbers could be a thousands separator."""
     first = np.abs(values[:_SAMPLED_ROWS])
     if ((first != np.floor(first)) & ((first < 1) | (first > 1000))).any():
@@ -72,7 +87,7 @@ def _may_hold_thousands(texts: pl.Series, values: Array, table: Table) -> bool:
 def _parse_spelt(texts: pl.Series, table: Table) -> Parsed:
     point, comma = _readings(texts)
     values = np.where(np.isnan(point), comma, point)
-    bad = np.isnan(values) & ~is_gap(texts)
+    unread = np.isnan(values) & ~is_gap(texts)
     marks = _marks_shown(point, comma)
     torn = np.flatnonzero((point < comma) | (point > comma))
     if len(torn):
@@ -85,40 +100,32 @@ def _parse_spelt(texts: pl.Series, table: Table) -> Parsed:
                 "settle it. Save the file without thousands separators, as comma-separated CSV.",
             )
         values[torn] = (point if mark == "." else comma)[torn]
-    return Parsed(values, bad)
+    return Parsed(values, unread)
 
 
 def _readings(texts: pl.Series) -> tuple[Array, Array]:
-    """The values if the decimal mark is a point, and if it is a comma; NaN where it cannot be."""
-    cell = pl.col("cell")
-    frame = texts.str.strip_chars().to_frame("cell")
-    scale = None
-    if frame["cell"].str.contains(r"[^0-9.,eE+-]|-$").any():
+    """`grammar.number_readings` of each text."""
+    frame, scale = texts.str.strip_chars().to_frame("cell"), None
+    if frame["cell"].str.contains(_DECORATED).any():
         scale = np.where(frame["cell"].str.ends_with("%").fill_null(False).to_numpy(), 100.0, 1.0)
-        frame = frame.select(
-            cell.str.replace("−", "-", literal=True)
-            .str.replace(r"^\((.*[0-9].*)\)$", "-$1")
-            .str.replace(r"^([0-9].*)-$", "-$1")
-            .str.replace(_CURRENCY, "$1")
-            .str.replace(r"\s*%$", "")
-        ).select(
-            pl.when(cell.str.contains(_SPACED_GROUPS))
-            .then(cell.str.replace_all(r"[\s'’]", ""))
-            .otherwise(cell)
-        )
-    point = pl.when(cell.str.contains(_GROUPED["."])).then(_without(cell, ",")).otherwise(cell)
-    comma = pl.when(~cell.str.contains(".", literal=True) | cell.str.contains(_GROUPED[","])).then(
-        _without(cell, ".").str.replace(",", ".", literal=True)
+        frame = _rewritten(frame, grammar.UNDECORATE)
+    point, comma = (
+        _rewritten(frame, rewrites)["cell"].cast(pl.Float64, strict=False).to_numpy()
+        for rewrites in (grammar.WITH_DECIMAL_POINT, grammar.WITH_DECIMAL_COMMA)
     )
-    first, second = (
-        frame.select(reading.cast(pl.Float64, strict=False)).to_series().to_numpy()
-        for reading in (point, comma)
-    )
-    return (first, second) if scale is None else (first / scale, second / scale)
+    return (point, comma) if scale is None else (point / scale, comma / scale)
 
 
-def _without(cell: pl.Expr, mark: str) -> pl.Expr:
-    return cell.str.replace_all(mark, "", literal=True)
+def _rewritten(frame: pl.DataFrame, rewrites: Sequence[grammar.Rewrite]) -> pl.DataFrame:
+    query, cell = frame.lazy(), pl.col("cell")
+    for pattern, replacement, only_in in rewrites:
+        replacement = replacement.replace(r"\1", "${1}")
+        if only_in is None:
+            query = query.select(cell.str.replace(pattern, replacement))
+        else:
+            changed = cell.str.replace_all(pattern, replacement)
+            query = query.select(pl.when(cell.str.contains(only_in)).then(changed).otherwise(cell))
+    return query.collect()
 
 
 def _marks_shown(point: Array, comma: Array) -> set[str]:

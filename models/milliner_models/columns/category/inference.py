@@ -8,10 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.categories import distinct
-from milliner_models.columns.cells import GAP, CategoryCodes
+from milliner_models.columns.category.grammar import GAP, CategoryCodes
+from milliner_models.columns.inference import (
+    FEWEST_ROWS,
+    FEWEST_ROWS_IF_NAMED,
+    IDENTIFIER_NAME,
+    NEARLY_ALL,
+    spread,
+)
 from milliner_models.columns.matching import fold
-from milliner_models.columns.table import counted, shown
+from milliner_models.columns.table import counted, distinct, shown
 from milliner_models.columns.words import GAPS, SURE_GAPS, TRUTHS
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
@@ -145,3 +151,16 @@ def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple
     example = names[ranked[0]] if ranked else None
     column = Column(cells.name, "category", had_gaps, had_gaps, categories, example=example)
     return column, values
+
+
+def is_identifier(cells: pl.Series) -> bool:
+    """Whether nearly every row has a text of its own."""
+    # A sample that mostly repeats itself spares the count of all the values.
+    sample = [cell for cell in spread(cells).drop_nulls().to_list() if cell != ""]
+    if 2 * len(set(sample)) < len(sample) > FEWEST_ROWS:
+        return False
+    present = cells.drop_nulls()
+    if cells.dtype == pl.String:
+        present = present.filter(present != "")
+    fewest = FEWEST_ROWS_IF_NAMED if IDENTIFIER_NAME.search(cells.name) else FEWEST_ROWS
+    return len(present) >= fewest and present.n_unique() > NEARLY_ALL * len(present)

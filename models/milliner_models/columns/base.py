@@ -1,0 +1,128 @@
+"""The contract that every type of column keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column
+
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
+    from milliner_models.columns.inference import Hints, Sample, TypedColumn
+    from milliner_models.columns.table import Table
+    from milliner_models.spec.onnx_graph import Graph, Value
+
+
+class ColumnType:
+    """All that depends on a column's type. An instance stands for one column of a schema.
+
+    A cell is what a caller or a file gives. A value is the number that engines see for it: NaN
+    for a gap, and infinity for a cell that was understood but is of no use to the model.
+    """
+
+    # The warning for a cell of no use, which is then answered as a gap.
+    unusable_warning: ClassVar[str] = "unexpected_missing"
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+
+    # Inferring the type, in training.
+
+    @classmethod
+    def infer(cls, sample: Sample, table: Table, advice: str) -> TypedColumn | None:
+        """None if the cells do not look like this type. An error about them ends in `advice`."""
+        return None
+
+    @classmethod
+    def reinterpret(cls, typed: TypedColumn, table: Table) -> TypedColumn | None:
+        """Claims a column that `infer` gave to another type, as dates claim counts of days."""
+        return None
+
+    @classmethod
+    def coerce(cls, cells: pl.Series, table: Table) -> TypedColumn:
+        """Reads cells that `--type` says are of this type."""
+        raise NotImplementedError
+
+    def inherit(self, cells: pl.Series, table: Table) -> TypedColumn:
+        """Reads the cells of a retrain as this column of the live model does."""
+        return self.coerce(cells, table)
+
+    @classmethod
+    def is_identifier(cls, typed: TypedColumn) -> bool:
+        """Whether the cells only name their rows, so that nothing can be learned from them."""
+        return False
+
+    @classmethod
+    def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:
+        """The schema's entry, and the float32 values. `notes` gets what the user should know."""
+        raise NotImplementedError
+
+    # Reading. Every door ends in `read_cell` for whatever it cannot prove plain.
+
+    def read_cell(self, cell: Any) -> float:
+        """The value of one cell, or UnreadableCell."""
+        raise NotImplementedError
+
+    def read_column(self, cells: pl.Series, table: Table) -> Array:
+        """What `read_cell` gives for each. Only a cell that has two readings needs the table."""
+        raise NotImplementedError
+
+    # Whether a finite number's value is itself less the offset, which fast paths can work out.
+    takes_numbers: ClassVar[bool] = False
+
+    @property
+    def exact_texts(self) -> dict[str, int] | None:
+        """The texts whose values fast paths may look up, if the type has such a list."""
+        return None
+
+    # Writing values back.
+
+    def show(self, value: np.float32) -> str:
+        """For people to read."""
+        raise NotImplementedError
+
+    def to_cells(self, values: Array) -> pl.Series:
+        """Cells that are read as these values again."""
+        raise NotImplementedError
+
+    # Telling callers what to send.
+
+    # The Open Inference Protocol input that holds the columns of this type.
+    tensor_name: ClassVar[str]
+
+    @classmethod
+    def tensor_datatype(cls, columns: Sequence[Column]) -> str:
+        return "BYTES"
+
+    def json_schema(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    # The ONNX file. Types may share an input, if they share these two methods.
+
+    onnx_input: ClassVar[str]
+
+    @classmethod
+    def to_onnx(cls, graph: Graph, columns: Sequence[Column]) -> list[Value]:
+        """Adds the input for these columns. Side by side, the results are their values."""
+        raise NotImplementedError
+
+    @classmethod
+    def onnx_feeder(cls, columns: Sequence[Column]) -> Callable[[Array], Array]:
+        """From these columns' values to what that input takes."""
+        raise NotImplementedError
+
+    def preparation(self) -> list[dict[str, object]]:
+        """What the file's caller must do to a cell first: the steps of `milliner.prepare`."""
+        raise NotImplementedError
+
+    # Probing the engines.
+
+    # Whether any float32 is a value, such as one beside a tree's threshold.
+    is_continuous: ClassVar[bool] = False
+
+    def made_up_values(self, random: np.random.Generator, count: int) -> Array:
+        raise NotImplementedError

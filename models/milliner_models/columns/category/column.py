@@ -1,0 +1,135 @@
+"""The type `category`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from milliner_models.columns.base import ColumnType
+from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
+from milliner_models.columns.cells import UnreadableCell, plain_cell
+from milliner_models.columns.matching import as_category
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from milliner_models.columns.inference import Hints, TypedColumn
+    from milliner_models.columns.table import Table
+    from milliner_models.spec.onnx_graph import Graph, Value
+
+
+_SPECIAL_VALUES = {GAP: math.nan, UNSEEN: math.inf}
+_MOST_DOCUMENTED = 20
+
+
+class CategoryColumn(ColumnType):
+    """Its values are places in the schema's list of categories."""
+
+    unusable_warning = "unseen_category"
+    tensor_name = onnx_input = "categories"
+
+    @classmethod
+    def coerce(cls, cells: pl.Series, table: Table) -> TypedColumn:
+        from milliner_models.columns.inference import TypedColumn
+
+        return TypedColumn(cells, "category")
+
+    @classmethod
+    def is_identifier(cls, typed: TypedColumn) -> bool:
+        from milliner_models.columns.category import inference
+
+        return inference.is_identifier(typed.cells)
+
+    @classmethod
+    def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:
+        from milliner_models.columns.category.inference import describe_levels, find_levels
+
+        known = hints.live.categories if hints.live else ()
+        levels = find_levels(typed.cells, hints.gap_words, known, notes, hints.outcome)
+        return describe_levels(typed.cells, levels, notes)
+
+    @cached_property
+    def _codes(self) -> CategoryCodes:
+        return CategoryCodes(self.column.categories)
+
+    @property
+    def exact_texts(self) -> dict[str, int]:
+        return self._codes.exact
+
+    def read_cell(self, cell: Any) -> float:
+        code = self._codes.code(cell if type(cell) is str else _text_of(cell))
+        return code if code >= 0 else _SPECIAL_VALUES[code]
+
+    def read_column(self, cells: pl.Series, table: Table) -> Array:
+        from milliner_models.columns.table import check_flat, distinct
+
+        check_flat(cells, table)
+        texts, places = distinct(cells)
+        return np.array([self.read_cell(text) for text in texts], np.float32)[places]
+
+    def show(self, value: np.float32) -> str:
+        return self.column.categories[int(value)]
+
+    def to_cells(self, values: Array) -> pl.Series:
+        import polars as pl
+
+        codes = pl.Series(values, nan_to_null=True).cast(pl.UInt32)
+        return pl.Series(self.column.name, self.column.categories, pl.String).gather(codes)
+
+    def json_schema(self) -> dict[str, Any]:
+        # Not an enum, since an unseen category is answered too.
+        categories = self.column.categories
+        more = ", ..." if len(categories) > _MOST_DOCUMENTED else ""
+        seen = f"Seen in training: {', '.join(categories[:_MOST_DOCUMENTED])}{more}"
+        return {"type": ["string", "null"], "description": seen}
+
+    @classmethod
+    def to_onnx(cls, graph: Graph, columns: Sequence[Column]) -> list[Value]:
+        from milliner_models.spec.onnx_graph import ML_DOMAIN
+
+        texts = graph.input(cls.onnx_input, object, ["rows", len(columns)])
+        return [
+            graph.op(
+                "LabelEncoder",
+                graph.op("Gather", texts, np.array([place]), axis=1),
+                dtype=np.float32,
+                domain=ML_DOMAIN,
+                keys_strings=["", *column.categories],
+                values_floats=[np.nan, *map(float, range(len(column.categories)))],
+                default_float=np.nan,
+            )
+            for place, column in enumerate(columns)
+        ]
+
+    @classmethod
+    def onnx_feeder(cls, columns: Sequence[Column]) -> Callable[[Array], Array]:
+        # One list holds every column's categories, each column's after a "" for its gaps.
+        spellings = [("", *column.categories) for column in columns]
+        texts = np.array([text for column in spellings for text in column], object)
+        starts = np.cumsum([1, *map(len, spellings)])[:-1]
+        return lambda codes: texts[np.fmax(codes, -1).astype(np.int64) + starts]
+
+    def preparation(self) -> list[dict[str, object]]:
+        return [{"do": "match", "categories": self.column.categories}]
+
+    def made_up_values(self, random: np.random.Generator, count: int) -> Array:
+        levels = len(self.column.categories)
+        return random.integers(levels, size=count) if levels else np.full(count, np.nan)
+
+
+def _text_of(cell: Any) -> str:
+    if isinstance(cell, np.floating):
+        # By way of text, since float32's 0.1 widens to 0.10000000149.
+        cell = float(str(cell))
+    cell = plain_cell(cell)
+    if cell is None:
+        return ""
+    if not isinstance(cell, str | int | float):
+        raise UnreadableCell("is not a single value")
+    return as_category(cell)

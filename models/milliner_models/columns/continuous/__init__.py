@@ -1,0 +1,1 @@
+"""What numbers and dates share: each value is a point on a scale."""

@@ -1,0 +1,85 @@
+"""What every type of column promises."""
+
+import unicodedata
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from milliner_models.columns.cells import UnreadableCell
+from milliner_models.columns.registry import COLUMN_TYPES, type_of
+from milliner_models.columns.table import Table
+from milliner_models.errors import InvalidInput
+from milliner_models.spec.schema import Column, ColumnType
+
+COLUMNS = [
+    Column("x", "number", example=3),
+    Column("x", "number", example=1),
+    Column("x", "number", offset=1.7e9, unit="mm"),
+    Column("x", "date", offset=19_700),
+    Column("x", "date", offset=19_700, unit="spreadsheet days"),
+    Column("x", "category", categories=("1", "12", "NA", "yes")),
+]
+PIECES = [*"0125.,,  -−+()$€%'e_/:T１", "000", "12", "234", "2024", "Jan", "mm", "yes", "NA", "inf"]
+texts = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
+
+
+def alone(kind, cell):
+    try:
+        return kind.read_cell(cell)
+    except UnreadableCell as problem:
+        return "two readings" if "could" in str(problem) else "refused"
+
+
+def in_a_column(kind, cells):
+    series = pl.Series("x", cells)
+    try:
+        return kind.read_column(series, Table([series], len(series)))[0]
+    except InvalidInput:
+        return "refused"
+
+
+def test_the_schema_and_these_tests_know_every_type():
+    assert set(COLUMN_TYPES) == set(get_args(ColumnType)) == {column.type for column in COLUMNS}
+
+
+@pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
+@settings(max_examples=300)
+@given(texts | st.integers(-10, 30_000_000) | st.floats() | st.booleans())
+def test_a_column_is_read_as_its_cells_are(column, cell):
+    kind = type_of(column)
+    if (expected := alone(kind, cell)) != "two readings":
+        np.testing.assert_equal(in_a_column(kind, [cell]), expected)
+
+
+@pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
+def test_values_are_written_back_as_they_are_read(column):
+    kind = type_of(column)
+    values = np.float32([*kind.made_up_values(np.random.default_rng(0), 50).round(2), np.nan])
+    cells = kind.to_cells(values)
+    np.testing.assert_allclose(kind.read_column(cells, Table([cells], 51)), values, atol=1e-6)
+    shown = [kind.read_cell(kind.show(value)) for value in values[:-1]]
+    np.testing.assert_allclose(shown, values[:-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("text", ["2024-02-01", "2021-02-01 09:31", "2023-12-10 09:31:05"])
+def test_a_date_is_shown_as_briefly_as_it_can_be(text):
+    kind = type_of(Column("x", "date", offset=19_700))
+    assert kind.show(np.float32(kind.read_cell(text))) == text
+
+
+def test_every_currency_symbol_is_known():
+    kind = type_of(COLUMNS[0])
+    symbols = [sign for sign in map(chr, range(0x10000)) if unicodedata.category(sign) == "Sc"]
+    assert {kind.read_cell(f"{sign}5") for sign in symbols} == {5}
+    assert {in_a_column(kind, [f"5 {sign}"]) for sign in symbols} == {5}
+
+
+@pytest.mark.parametrize("column", COLUMNS[:5])
+def test_a_huge_text_is_refused_without_being_searched(column):
+    """The patterns would need hours for these."""
+    for text in ("(" + "1" * 2_000_000 + "x", "1 1" + " " * 2_000_000 + "x"):
+        assert alone(type_of(column), text) == "refused"
