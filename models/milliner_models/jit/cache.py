@@ -1,55 +1,56 @@
-"""numba's disk cache, made quick to read and safe to share between processes."""
+"""numba's disk cache, with a folder for each state of a kernel's sources and a lock on it."""
 
 import contextlib
-import functools
-import hashlib
-from collections.abc import Callable
-from itertools import chain
+import fcntl
+import logging
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, runtime
+import numba
+from numba.core import event
+
+from milliner_models.jit.fingerprint import fingerprint
+from milliner_models.system.garbage_collection import collector_paused
+
+_ONE_THREAD = threading.RLock()
 
 
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # numba alone would keep a kernel after a change to only the neighbours that it calls.
-        sources = _state_of(Path(function.__code__.co_filename).parent)
-        self._cache_file = _FilePerSignature(self.cache_path, self._impl.filename_base, sources)
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once. A kernel that comes from the cache raises no such event."""
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler, and SciPy. Machine code needs neither.
-        runtime.rtsys.initialize(context)
-        return self._load_overload(signature, context)
+    _explained = False
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs the cache, not the run
-            super().save_overload(signature, compiled)
+    def on_start(self, _: object) -> None:
+        if not self._explained:
+            self._explained = True
+            logging.getLogger("milliner").warning(
+                "Compiling kernels for this machine. They are cached, so later runs skip this."
+            )
 
-
-class _FilePerSignature:
-    """In numba's shared index, two processes can give one file to two signatures' code."""
-
-    def __init__(self, folder: str, name: str, sources: str) -> None:
-        self._folder, self._name, self._sources = folder, name, sources
-
-    def load(self, key: object) -> object:
-        return self._file(key).load(key)
-
-    def save(self, key: object, code: object) -> None:
-        self._file(key).save(key, code)
-
-    def _file(self, key: object) -> Any:
-        name = f"{self._name}-{_digest(repr((key, self._sources)).encode())}"
-        return caching.IndexDataCacheFile(self._folder, name, self._sources)
+    def on_end(self, _: object) -> None:
+        pass
 
 
-@functools.cache
-def _state_of(folder: Path) -> str:
-    paths = (sorted(each.glob("*.py")) for each in (Path(__file__).parent, folder))
-    return _digest(b"".join(path.read_bytes() for path in chain.from_iterable(paths)))
+_NOTICE = _Notice()
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def load(function: Callable[..., Any], build: Callable[[bool], None]) -> None:
+    """Has `build(True)` compile `function` with numba's cache on."""
+    root = numba.config.CACHE_DIR or Path(function.__code__.co_filename).with_name("__pycache__")
+    folder = Path(root, f"{function.__name__}-{fingerprint(function)}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with _ONE_THREAD, (folder / "lock").open("a") as lock, _caching_in(folder):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with collector_paused(), event.install_listener("numba:compile", _NOTICE):
+            build(True)
+
+
+@contextlib.contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    users_own, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = users_own

@@ -1,68 +1,112 @@
 """The one way to compile a kernel, and to run kernels on several threads."""
 
 import functools
-import logging
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba import types
 
-from milliner_models.jit.cache import KernelCache
-from milliner_models.jit.compiling import Lean
-from milliner_models.system.garbage_collection import collector_paused
+from milliner_models.jit import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# The numba type of each argument.
+Signature = tuple[Any, ...]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
-class _WhileCompiling(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, and holds off the collector, which would lengthen it by a tenth.
+def _signature(function: Callable[..., Any], arguments: Sequence[Any]) -> Signature:
+    """An argument annotated `int`, `float` or `bool` has that type, whatever the caller gives."""
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(
+        _SCALARS.get(parameter.annotation) or numba.typeof(argument)
+        for parameter, argument in zip(parameters, arguments, strict=True)
+    )
 
-    A kernel that comes from the cache raises no such event.
+
+class Kernel:
+    """A function that is compiled, or loaded from the cache, when it first meets new types.
+
+    numba is never left to do that by itself, so all use of the cache passes through `cache.load`.
     """
 
-    def __init__(self) -> None:
-        self._explained = False
-        self._pauses: list[ExitStack] = []  # a kernel's callees are compiled inside it
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._options = function, options
+        self._entry_points: dict[Signature, Callable[..., Any]] = {}
+        self._dispatcher: Callable[..., Any] = _refuse
 
-    def on_start(self, _: object) -> None:
-        if not self._explained:
-            self._explained = True
-            logging.getLogger("milliner").warning(
-                "Compiling kernels for this machine. They are cached, so later runs skip this."
-            )
-        self._pauses.append(ExitStack())
-        self._pauses[-1].enter_context(collector_paused())
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self._dispatcher(*arguments)
+        except TypeError:  # It has no code for these types.
+            pass
+        return self.compile(_signature(self._function, arguments))(*arguments)
 
-    def on_end(self, _: object) -> None:
-        self._pauses.pop().close()
+    def compile(self, signature: Signature) -> Callable[..., Any]:
+        """The code for these types. Calling it skips the look at the arguments' types."""
+        if signature not in self._entry_points:
+            cache.load(self._function, functools.partial(self._add, signature))
+        return self._entry_points[signature]
+
+    def _add(self, signature: Signature, cached: bool) -> None:
+        dispatcher = numba.njit(cache=cached, **self._options)(self._function)
+        entry_points = {each: dispatcher.compile(each) for each in [*self._entry_points, signature]}
+        dispatcher.disable_compile()
+        self._dispatcher, self._entry_points = dispatcher, entry_points
 
 
-event.register("numba:compile", _WhileCompiling())
+def _refuse(*arguments: Any) -> Any:
+    raise TypeError
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
     """Compile a function with numba: cached on disk, without the GIL and without bounds checks."""
-    compile_ = numba.njit(**_OPTIONS | options)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
 
     def decorate(function: F) -> F:
-        dispatcher = compile_(function)
-        dispatcher._cache = KernelCache(function)
-        return cast(F, dispatcher)
+        return cast(F, Kernel(function, options))
 
     return decorate
 
 
 def lean_kernel(function: F) -> F:
-    """A kernel that allocates no array and calls only routines, compiled in a third of the time."""
-    return kernel(pipeline_class=Lean, _nrt=False)(function)
+    """A kernel that allocates no array, and so counts no references."""
+    return kernel(_nrt=False)(function)
+
+
+class Hook:
+    """A C function that kernels call by its address, so it is compiled once and not into each.
+
+    It takes one argument of any type, then whole numbers, and returns nothing.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self._numbers = function, function.__code__.co_argcount - 1
+        self._compiled: dict[Signature, Any] = {}
+
+    def address(self, first: Any) -> int:
+        """Of the code for a first argument like this one."""
+        signature = (numba.typeof(first), *[types.int64] * self._numbers)
+        if signature not in self._compiled:
+            cache.load(self._function, functools.partial(self._add, signature))
+        return int(self._compiled[signature].address)
+
+    def _add(self, signature: Signature, cached: bool) -> None:
+        options = {"cache": cached, "error_model": "numpy", "_nrt": False}
+        compiled = numba.cfunc(types.void(*signature), **options)(self._function)
+        self._compiled.setdefault(signature, compiled)
+
+
+def hook(function: Callable[..., None]) -> Hook:
+    return Hook(function)
 
 
 def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:

@@ -14,9 +14,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.core.typing import templates
 
-from milliner_models.jit.compiling import I32, I64, call, intrinsic
+from milliner_models.jit.compiling import I8, I32, I64, call, intrinsic
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
@@ -31,12 +30,19 @@ class Pointer(types.CPointer):  # type: ignore[misc]
 extending.register_model(Pointer)(extending.models.PointerModel)
 
 
+def start_of(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Within an intrinsic, where an array, `bytes` or pointer has its first element."""
+    if isinstance(kind, Pointer):
+        return value
+    return cgutils.create_struct_proxy(kind)(context, builder, value=value).data
+
+
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
     """The start of a contiguous array."""
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return context.make_array(array)(context, builder, arguments[0]).data
+        return start_of(context, builder, array, arguments[0])
 
     return Pointer(array.dtype)(array), build
 
@@ -47,7 +53,7 @@ def allocate(_: Any, count: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         room = call(builder, "malloc", I32.as_pointer(), builder.mul(arguments[0], I64(4)))
-        parts = [room, cgutils.is_not_null(builder, room)]
+        parts = [room, builder.icmp_unsigned("!=", room, room.type(None))]
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.Tuple([Pointer(types.int32), types.boolean])(types.int64), build
@@ -59,7 +65,8 @@ def aligned(_: Any, start: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         skip = builder.and_(builder.neg(builder.ptrtoint(arguments[0], I64)), I64(LINE - 1))
-        return cgutils.pointer_add(builder, arguments[0], skip)
+        first_byte = builder.bitcast(arguments[0], I8.as_pointer())
+        return builder.bitcast(builder.gep(first_byte, [skip]), arguments[0].type)
 
     return start(start), build
 
@@ -72,10 +79,9 @@ def free(_: Any, room: Any) -> Any:
     return types.void(room), build
 
 
-@templates.infer_global(operator.add)
-class _AddTyping(templates.AbstractTemplate):  # type: ignore[misc]
-    def generic(self, given: Any, _: Any) -> Any:
-        return given[0](given[0], types.intp) if isinstance(given[0], Pointer) else None
+@extending.type_callable(operator.add)  # type: ignore[untyped-decorator]
+def _type_add(_: Any) -> Any:
+    return lambda start, _: start(start, types.intp) if isinstance(start, Pointer) else None
 
 
 @extending.lower_builtin(operator.add, Pointer, types.intp)  # type: ignore[untyped-decorator]
@@ -85,8 +91,9 @@ def _add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @extending.lower_builtin(operator.getitem, Pointer, types.Integer)  # type: ignore[untyped-decorator]
 def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return context.unpack_value(builder, signature.return_type, builder.gep(arguments[0], [index]))
+    address = builder.gep(arguments[0], [arguments[1]])
+    # numba holds a record by its address.
+    return address if isinstance(signature.return_type, types.Record) else builder.load(address)
 
 
 class Pinned(Generic[T]):
@@ -99,18 +106,29 @@ class Pinned(Generic[T]):
     def __init__(self, fields: T) -> None:
         self.fields = fields
         words: list[int] = []
-        self._numba_type_ = _type_of(_flatten(fields, words))
+        self.numba_type = _type_of(_flatten(fields, words))
         self._words = np.array(words, np.int64)
         self.address = self._words.ctypes.data
 
 
-class _Fields(types.Type):  # type: ignore[misc]
-    """A pointer to words. `places` has each field's offset and type."""
+class _Fields(types.Record):  # type: ignore[misc]
+    """A record of words that never change. `places` has each field's first word and its type."""
 
     def __init__(self, name: str, places: dict[str, tuple[int, Any]]) -> None:
-        self.places = places
+        fields = [(key, {"type": kind, "offset": 8 * at}) for key, (at, kind) in places.items()]
+        super().__init__(fields, size=8 * len(fields), aligned=True)
         # numba tells types apart by name, and writes the name into every symbol.
-        super().__init__(f"{name}{zlib.crc32(str(places).encode()):x}")
+        self.name = f"{name}{zlib.crc32(str(places).encode()):x}"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy has no type for a pointer."""
+        return np.dtype((np.void, self.size))
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        """A plain record's symbols have a serial number, which differs between processes."""
+        return self.name, ()
 
 
 def _flatten(fields: Any, words: list[int]) -> tuple[Any, ...]:
@@ -148,6 +166,7 @@ def _type_of(kind: Any) -> Any:
 
 
 extending.register_model(_Fields)(extending.models.OpaqueModel)
+extending.typeof_impl.register(Pinned)(lambda pinned, _: pinned.numba_type)
 
 
 @extending.unbox(_Fields)  # type: ignore[untyped-decorator]
@@ -158,18 +177,9 @@ def _unbox(_: Any, pinned: Any, context: Any) -> Any:
     return extending.NativeValue(address)
 
 
-@templates.infer_getattr
-class _FieldTyping(templates.AttributeTemplate):  # type: ignore[misc]
-    key = _Fields
-
-    def generic_resolve(self, fields: _Fields, name: str) -> Any:
-        return fields.places[name][1] if name in fields.places else None
-
-
 @extending.lower_getattr_generic(_Fields)  # type: ignore[untyped-decorator]
 def _field(context: Any, builder: Any, fields: _Fields, start: Any, name: str) -> Any:
-    offset, kind = fields.places[name]
-    address = builder.gep(start, [I64(8 * offset)])
+    address, kind = builder.gep(start, [I64(fields.offset(name))]), fields.typeof(name)
     if isinstance(kind, _Fields):
         return address
     value = builder.load(builder.bitcast(address, context.get_value_type(kind).as_pointer()))

@@ -10,17 +10,26 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from llvmlite import binding, ir
+from numba import config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from milliner_models.jit.compiling import I32, call
-from milliner_models.jit.pointers import LINE, Pointer
+from milliner_models.jit.compiling import I1, I32, call, variable
+from milliner_models.jit.pointers import LINE, Pointer, start_of
 from milliner_models.spec.arrays import Array
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+def _cpu_features() -> str:
+    """Those that numba compiles for."""
+    if config.CPU_FEATURES is not None:
+        return str(config.CPU_FEATURES)
+    try:
+        return str(binding.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on every platform
+        return ""
+
+
+_FEATURES = _cpu_features()
 
 # How many float32 values one register holds, and how many registers there are.
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
@@ -75,9 +84,7 @@ def _converted(builder: Any, vector: Any, kind: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    start = arguments[0]
-    if isinstance(signature.args[0], types.Array):
-        start = context.make_array(signature.args[0])(context, builder, start).data
+    start = start_of(context, builder, signature.args[0], arguments[0])
     return builder.bitcast(builder.gep(start, [arguments[1]]), kind.as_pointer())
 
 
@@ -102,7 +109,7 @@ zeros, double_zeros = _zeros_of(types.float32), _zeros_of(types.float64)
 @_primitive
 def width_of(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_constant(types.intp, vector.width)
+        return context.get_value_type(types.intp)(vector.width)
 
     return types.intp(vector), build
 
@@ -120,7 +127,7 @@ def on_stack(_: Any, count: Any) -> Any:
     """Room for a fixed number of float32, from the start of a cache line."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.FloatType(), count.literal_value)
+        room = variable(builder, ir.FloatType(), count.literal_value)
         room.align = LINE
         return room
 
@@ -135,7 +142,7 @@ def load(_: Any, array: Any, at: Any, count: Any, rest: Any) -> Any:
         count, others, width = arguments[2], arguments[3], rest.width
         kind = ir.VectorType(context.get_value_type(array.dtype), width)
         address = _address(context, builder, signature, arguments, kind)
-        result = cgutils.alloca_once(builder, others.type)
+        result = variable(builder, others.type)
         # Some processors have no masked moves, and emulating them is slow.
         with builder.if_else(builder.icmp_signed(">=", count, count.type(width))) as branches:
             with branches[0]:
@@ -254,7 +261,7 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
 @_primitive
 def lowest_bit(_: Any, bits: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
+        return builder.cttz(arguments[0], I1(1))
 
     return types.int64(types.int64), build
 

@@ -1,11 +1,12 @@
-"""Routines and pinned fields mean what the same code means in Python."""
+"""Kernels, routines, hooks and pinned fields mean what the same code means in Python."""
 
+import ctypes
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from milliner_models.jit.compiling import Lean, routine
+from milliner_models.jit.compiling import routine
+from milliner_models.jit.kernel import hook, lean_kernel
 from milliner_models.jit.pointers import Pinned
 
 
@@ -21,18 +22,41 @@ class Outer(NamedTuple):
 
 
 @routine()
-def _clipped(value: int, low, high):
+def _clipped(value, low, high):
     return min(max(value, low), high)
 
 
+@lean_kernel
 def _fill(outer):
     for i in range(outer.count):
-        outer.found[i] = _clipped(-int(outer.inner.bytes[i]), outer.inner.low, -1)
+        outer.found[i] = _clipped(-np.int64(outer.inner.bytes[i]), outer.inner.low, -1)
 
 
-def test_a_lean_kernel_reads_fields_of_any_type_and_depth():
-    fill = numba.njit(pipeline_class=Lean, _nrt=False)(_fill)
-    for kind in (np.uint8, np.int32):
+def test_a_kernel_reads_fields_of_any_type_and_depth():
+    for kind in (np.uint8, np.int32, np.uint8):
         outer = Outer(3, Inner(-200.5, np.array([0, 7, 255], kind)), np.zeros(4))
-        fill(Pinned(outer))
+        _fill(Pinned(outer))
         assert outer.found.tolist() == [-1, -7, -200.5, 0]
+
+
+@lean_kernel
+def _scaled(values, factor: float):
+    return values[0] * factor
+
+
+def test_the_first_call_does_not_settle_the_types_of_later_ones():
+    assert _scaled(np.array([3]), 2) == 6
+    assert _scaled(np.array([3]), 0.5) == 1.5
+    assert _scaled(np.array([0.5]), 0.5) == 0.25
+
+
+@hook
+def _put(outer, place, value):
+    outer.found[place] = value
+
+
+def test_a_hook_is_a_c_function():
+    outer = Pinned(Outer(0, Inner(0.0, np.zeros(1)), np.zeros(2)))
+    put = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+    put(_put.address(outer))(outer.address, 1, 7)
+    assert outer.fields.found.tolist() == [0, 7]

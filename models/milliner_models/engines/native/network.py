@@ -102,7 +102,7 @@ def _runner(network: _Network, layers: list[Layer], threads: int) -> Kernel:
     # Room for two layers' values, and for looking a row ahead of them.
     model, room = Pinned(network), (2 * _TILE + 1) * network.stride + 2 * _DEPTH
     # Called directly, which saves numba's look at the arguments' types.
-    predict = _predict.compile((*_ARRAYS, model._numba_type_))  # type: ignore[attr-defined]
+    predict = _predict.compile((*_ARRAYS, model.numba_type))  # type: ignore[attr-defined]
 
     def fill(x: Array, out: Array) -> None:
         space = np.empty(room + _TILE * x.shape[1])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy import uint64 as u64
 
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.spec.arrays import Array
 from milliner_service.codecs.fast_json.tokens import word_at
@@ -49,7 +49,7 @@ def _hash(text: bytes, start: int, end: int, owner: int) -> int:
     while start < end:
         mixed = (mixed ^ (mixed >> u64(32)) ^ word_at(text, start, end)) * _MIXER
         start += 8
-    return int(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
+    return int64(((mixed ^ (mixed >> u64(32))) * _MIXER) >> u64(32))
 
 
 @lean_kernel

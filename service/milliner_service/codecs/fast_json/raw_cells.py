@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint64 as u64
 
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.spec.arrays import Array
 from milliner_service.codecs.fast_json.hash_table import ESCAPED, NUMBER_BITS, look_up
@@ -60,7 +60,7 @@ def scan_strings(
     for row in range(len(values)):
         for number in range(len(places)):
             column, start = places[number], end + 4
-            end = start + int(word_at(text, end, start))
+            end = start + int64(word_at(text, end, start))
             if end > size or count == len(odd):
                 return GAVE_UP
             number_end, value = _number(text, start, column, traits)

@@ -10,8 +10,9 @@ import numpy as np
 from numba import types
 from numpy import uint64 as u64
 
-from milliner_models.jit.compiling import I64, intrinsic, routine
+from milliner_models.jit.compiling import I64, int64, intrinsic, routine
 from milliner_models.jit.kernel import lean_kernel
+from milliner_models.jit.pointers import start_of
 
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LETTER_E = b'"\\-+.0e'
 COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b",:[]{}"
@@ -31,7 +32,7 @@ _POWERS = np.array([float(f"1e{power}") for power in range(-_MOST_POWER, _MOST_P
 @intrinsic
 def _load(_: Any, text: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        data = start_of(context, builder, signature.args[0], arguments[0])
         pointer = builder.bitcast(builder.gep(data, [arguments[1]]), I64.as_pointer())
         return builder.load(pointer, align=1)
 
@@ -121,12 +122,12 @@ def number_at(text: bytes, at: int, offset: float) -> tuple[int, Any]:
         sign = text[u64(at + 1)]
         first = at + 1 + (sign == MINUS) + (sign == PLUS)
         at, exponent = _digits(text, first, u64(0))
-        power += int(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
+        power += int64(min(exponent, u64(1 << 40))) * (1 - 2 * (sign == MINUS))
     if at == first:
         return -1, np.float32(np.nan)
     if abs(power) > _MOST_POWER or whole >> u64(63):
         return at, np.float32(np.nan)
-    value = np.float64(int(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
+    value = np.float64(int64(whole) * (1 - 2 * negative)) * _POWERS[u64(power + _MOST_POWER)]
     # With a power of ten, three roundings have moved the value by less than this.
     doubt = value * (2.0**-50 if power else 0.0)
     low, high = np.float32(value - doubt - offset), np.float32(value + doubt - offset)

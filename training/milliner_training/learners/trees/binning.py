@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from milliner_models.jit.compiling import int64
 from milliner_models.jit.kernel import in_threads, lean_kernel
 from milliner_models.jit.pointers import Pinned, pointer
 from milliner_models.spec.arrays import Array
@@ -154,14 +155,14 @@ def _sort(bits: Array, spare: Array, table: Array) -> int:
             key = keys[count] = keys[i] ^ (_ALL if keys[i] & _SIGN else _SIGN)
             count += 1
             for digit in range(4):
-                starts[digit * 256 + (int(key) >> 8 * digit & 255)] += 1
+                starts[digit * 256 + (int64(key) >> 8 * digit & 255)] += 1
     for digit in range(4):
         own, total = starts + digit * 256, 0
         for value in range(256):
             own[value], total = total, total + own[value]
         for i in range(count):
             key = keys[i]
-            value = int(key) >> 8 * digit & 255
+            value = int64(key) >> 8 * digit & 255
             place = own[value]
             own[value], other[place] = place + 1, key
         keys, other = other, keys

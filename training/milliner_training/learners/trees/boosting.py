@@ -16,11 +16,11 @@ from milliner_training.core.splits import hold_out
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.freezing import Grown, freeze, shares_of
-from milliner_training.learners.trees.gradients import TILE, make_gradients
+from milliner_training.learners.trees.gradients import TILE, evaluate, make_gradients
 from milliner_training.learners.trees.grower import BLOCK, NODE, Work, make_growth
 from milliner_training.learners.trees.losses import Loss
-from milliner_training.learners.trees.rounds import SOFTMAX, SQUARED, Round, boost
-from milliner_training.learners.trees.thread_team import with_helpers
+from milliner_training.learners.trees.rounds import SOFTMAX, SQUARED, Round, boost, perform
+from milliner_training.learners.trees.thread_team import set_hooks, with_helpers
 
 _MOST_ROUNDS = 1000
 _PATIENCE = 30
@@ -129,6 +129,7 @@ class _Booster:
             ends=np.empty(outputs, np.int64),
         )
         self.growth, self.work = growth, Pinned(Work(bins, growth, self.state))
+        set_hooks(self.work, perform, evaluate)
         self.random = np.random.default_rng(context.seed)
         growth.random[0] = self.random.integers(2**63)
 

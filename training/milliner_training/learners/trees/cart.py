@@ -21,8 +21,7 @@ from milliner_training.learners.trees.freezing import Grown, freeze
 from milliner_training.learners.trees.grower import Growth, Work, admit, grow, make_growth, spans_of
 from milliner_training.learners.trees.histogram import ENTROPY, GINI, VARIANCE
 from milliner_training.learners.trees.impurities import Impurity, evaluate, make_impurity, perform
-from milliner_training.learners.trees.intrinsics import address_of
-from milliner_training.learners.trees.thread_team import EVALUATE, PERFORM, serve, with_helpers
+from milliner_training.learners.trees.thread_team import serve, set_hooks, with_helpers
 
 Criterion: TypeAlias = Literal["gini", "entropy", "squared_error"] | None
 MaxFeatures: TypeAlias = (
@@ -98,6 +97,7 @@ class Planter:
             least_split=float(limits.min_samples_split * (limits.min_samples_split > 2)),
         )
         self._binned, self._work = binned, Pinned(Work(bins, growth, impurity))
+        set_hooks(self._work, perform, evaluate)
         harvest = _Harvest(
             starts=np.zeros(bins.rows + 1, np.int32),
             outputs=np.empty(bins.rows + 1, np.int32),
@@ -151,8 +151,6 @@ def _plant(work: Any, weights: Array, harvest: Any, share: int) -> None:
     for column in range(bins.columns):
         growth.columns[column] = column
     growth.used[0] = growth.used[1] = 0
-    growth.hooks[PERFORM] = address_of(perform, work)
-    growth.hooks[EVALUATE] = address_of(evaluate, work)
     for row in range(bins.rows):
         impurity.pairs[2 * row + 1] = pointer(weights)[row]
     admit(growth, 0, 0, bins.rows, pointer(weights))

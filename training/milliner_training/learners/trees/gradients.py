@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 
 from milliner_models.jit.compiling import I64, intrinsic, routine
+from milliner_models.jit.kernel import hook
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.learners.trees.categories import (
@@ -98,7 +99,7 @@ def make_gradients(
     )
 
 
-@routine()
+@hook
 def evaluate(work: Any, root: int, parent: int, small: int, large: int) -> None:
     """The root's `sums` must be set."""
     growth, gradients = work.growth, work.measure.gradients

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.binning import GAP, LAST_BIN, Bins
 from milliner_training.learners.trees.categories import BUCKETS, Listed
@@ -229,7 +229,7 @@ def draw_column(growth: Growth, place: int, among: int) -> int:
     """One step of shuffling the first `among` of `growth.columns`: fill `place`, and return it."""
     columns, random = growth.columns, growth.random
     random[0] = random[0] * np.uint64(6364136223846793005) + np.uint64(1)
-    other = place + (int(random[0] >> np.uint64(33)) * (among - place) >> 31)
+    other = place + (int64(random[0] >> np.uint64(33)) * (among - place) >> 31)
     columns[place], columns[other] = columns[other], columns[place]
     return int(columns[place])
 
@@ -290,7 +290,7 @@ def _divide(
     kept = moved = 0
     for i in range(count):
         row = rows[i]
-        left = int(goes_left[int(values[row * stride])])
+        left = int64(goes_left[values[row * stride]])
         rows[kept] = spare[moved] = row
         kept, moved = kept + left, moved + (left ^ 1)
     _copy(spare, rows + kept, moved)

@@ -31,7 +31,7 @@ class Tally(NamedTuple):
 
 @routine()
 def offer_cut(best: Any, column: int, tally: Tally, listed: Listed, count: int, rule: Rule) -> None:
-    has_gaps = int(listed.bins[0] == GAP)
+    has_gaps = 1 if listed.bins[0] == GAP else 0
     values, running, count = listed.bins + has_gaps, listed.running, count - has_gaps
     gaps, total = _sum_of(tally, GAP) if has_gaps else 0, 0
     for i in range(count):

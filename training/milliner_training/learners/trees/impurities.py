@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
+from milliner_models.jit.kernel import hook
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.binning import Bins
 from milliner_training.learners.trees.grower import (
@@ -114,7 +115,7 @@ def make_impurity(
     )
 
 
-@routine()
+@hook
 def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     if job == SEARCH:
         _search(work.bins, work.growth, work.measure, share, first)
@@ -122,7 +123,7 @@ def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
         partition(work.bins, work.growth, share, first)
 
 
-@routine()
+@hook
 def evaluate(work: Any, root: int, parent: int, first: int, second: int) -> None:
     growth, at_hand = work.growth, work.measure.at_hand[0]
     for side in range(1 if second < 0 else 2):
@@ -285,13 +286,13 @@ def _tally(
     for i in range(count):
         row, amount = rows[i] * stride, state.amounts[i]
         own = cells + state.channel_of[i] if channels > 1 else cells
-        _mark(own, seen, int(first[row]), channels, amount)
+        _mark(own, seen, int64(first[row]), channels, amount)
         if size > 1:
-            _mark(own, seen, room + int(second[row]), channels, amount)
+            _mark(own, seen, room + int64(second[row]), channels, amount)
         if size > 2:
-            _mark(own, seen, 2 * room + int(third[row]), channels, amount)
+            _mark(own, seen, 2 * room + int64(third[row]), channels, amount)
         if size > 3:
-            _mark(own, seen, 3 * room + int(fourth[row]), channels, amount)
+            _mark(own, seen, 3 * room + int64(fourth[row]), channels, amount)
 
 
 @routine()

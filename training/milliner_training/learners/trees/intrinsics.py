@@ -7,9 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from milliner_models.jit.compiling import I8, I32, I64, call, intrinsic
+from milliner_models.jit.compiling import I1, I8, I32, I64, call, intrinsic
 
 FLAGS = 64
 
@@ -17,24 +16,13 @@ _HOOK_NUMBERS = [types.int64] * 4
 
 
 @intrinsic
-def address_of(_: Any, hook: Any, work: Any) -> Any:
-    """A hook is a routine of `work` and four whole numbers, which `call_hook` calls by address."""
-    compiled = hook.typing_key.translated((work, *_HOOK_NUMBERS))
-
-    def build(context: Any, builder: Any, *_: Any) -> Any:
-        context.add_linking_libs([compiled.library])
-        return builder.ptrtoint(context.declare_function(builder.module, compiled.fndesc), I64)
-
-    return types.int64(hook, work), build
-
-
-@intrinsic
 def call_hook(_: Any, address: Any, work: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        convention, kinds = context.call_conv, signature.args[1:]
-        pointer = convention.get_function_type(types.void, kinds).as_pointer()
-        function = builder.inttoptr(arguments[0], pointer)
-        convention.call_function(builder, function, types.void, kinds, arguments[1:])
+    """Calls the `hook` at this address with `work` and four whole numbers."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address, *given = arguments
+        function = ir.FunctionType(ir.VoidType(), [each.type for each in given])
+        builder.call(builder.inttoptr(address, function.as_pointer()), given)
 
     return types.void(types.int64, work, *_HOOK_NUMBERS), build
 
@@ -64,9 +52,7 @@ def take_flags(_: Any, flags: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(
-        a[0], cgutils.false_bit
-    )
+    return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(a[0], I1(0))
 
 
 @intrinsic

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.jit.compiling import routine
-from milliner_models.jit.kernel import lean_kernel
+from milliner_models.jit.kernel import hook, lean_kernel
 from milliner_models.spec.arrays import Array
-from milliner_training.learners.trees.gradients import Gradients, evaluate, search
+from milliner_training.learners.trees.gradients import Gradients, search
 from milliner_training.learners.trees.grower import (
     BLOCK,
     OWN_JOBS,
@@ -19,9 +19,8 @@ from milliner_training.learners.trees.grower import (
     partition,
     spans_of,
 )
-from milliner_training.learners.trees.intrinsics import address_of
 from milliner_training.learners.trees.sums import gradient_of, hessian_of, pack, scale_for
-from milliner_training.learners.trees.thread_team import EVALUATE, PERFORM, run, serve
+from milliner_training.learners.trees.thread_team import run, serve
 
 SQUARED, LOGISTIC, SOFTMAX = range(3)
 
@@ -62,8 +61,6 @@ def boost(work: Any, share: int, seed: int) -> None:
         return
     growth, state = work.growth, work.measure
     growth.used[0] = growth.used[1] = 0
-    growth.hooks[PERFORM] = address_of(_perform, work)
-    growth.hooks[EVALUATE] = address_of(evaluate, work)
     run(work, _PREDICT, seed, 0, True)
     for output in range(state.outputs):
         root, scales = growth.used[0], state.gradients.scales[0]
@@ -93,8 +90,8 @@ def boost(work: Any, share: int, seed: int) -> None:
         state.ends[output] = growth.used[0]
 
 
-@routine()
-def _perform(work: Any, share: int, job: int, first: int, second: int) -> None:
+@hook
+def perform(work: Any, share: int, job: int, first: int, second: int) -> None:
     bins, growth, state = work.bins, work.growth, work.measure
     start = min(share * growth.part_rows, bins.rows)
     stop = min(start + growth.part_rows, bins.rows)

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from milliner_models.jit.compiling import I32, I64, call, intrinsic, routine
+from milliner_models.jit.compiling import I32, I64, call, intrinsic, loop, routine, variable
 
 # `best_cut` may read this far past its last sum.
 LANES = 16
@@ -76,16 +75,17 @@ def best_cut(_: Any, sums: Any, count: Any, extra: Any, rule: Any) -> Any:
             return builder.sitofp(high, floats), builder.trunc(packed, halves)
 
         sums, count, extra, rule = arguments
-        total, ridge, least = cgutils.unpack_tuple(builder, rule)
+        total, ridge, least = (builder.extract_value(rule, field) for field in range(3))
         ridge = spread(builder.fptrunc(ridge, ir.FloatType()))
         least, limit = spread(builder.trunc(least, I32)), spread(builder.trunc(count, I32))
         gradient, hessian = unpack(spread(total))
         both = builder.fadd(builder.sitofp(hessian, floats), builder.fadd(ridge, ridge))
         mean = builder.fdiv(gradient, both)
-        best = cgutils.alloca_once_value(builder, floats([NO_SCORE] * LANES))
-        where = cgutils.alloca_once_value(builder, halves(None))
+        best, where = variable(builder, floats), variable(builder, halves)
+        builder.store(floats([NO_SCORE] * LANES), best)
+        builder.store(halves(None), where)
 
-        with cgutils.for_range_slice(builder, I64(0), count, I64(LANES)) as (start, _):
+        with loop(builder, count, LANES) as start:
             address = builder.bitcast(builder.gep(sums, [start]), wholes.as_pointer())
             left_gradient, left = unpack(builder.add(builder.load(address, align=8), spread(extra)))
             right = builder.sub(hessian, left)

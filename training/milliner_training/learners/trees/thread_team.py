@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from milliner_models.jit.compiling import routine
-from milliner_models.jit.kernel import in_threads
+from milliner_models.jit.kernel import Hook, in_threads
+from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.intrinsics import (
     acquire,
@@ -36,6 +37,11 @@ _SPINS = 4096
 
 def make_board(shares: int) -> Array:
     return np.zeros((shares, _LINE), np.int64)
+
+
+def set_hooks(work: Pinned[Any], perform: Hook, evaluate: Hook) -> None:
+    hooks = work.fields.growth.hooks
+    hooks[PERFORM], hooks[EVALUATE] = perform.address(work), evaluate.address(work)
 
 
 def with_helpers(board: Array, lead: Callable[[], R], help_with: Callable[[int], object]) -> R:

@@ -14,7 +14,7 @@ from numba import types
 from milliner_models.engines.native.trees.blocks import descend
 from milliner_models.engines.native.trees.layout import lay_out
 from milliner_models.engines.native.trees.tops import BLOCK_SIZE, LANES
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
 from milliner_models.jit.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
@@ -39,7 +39,7 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
     model, width = Pinned(lay_out(trees)), len(trees.base)
     features = int(trees.feature.max()) + 1
     # Called directly, which saves numba's look at the arguments' types.
-    predict = _predict.compile((_ROWS, model._numba_type_, _SUMS))  # type: ignore[attr-defined]
+    predict = _predict.compile((_ROWS, model.numba_type, _SUMS))  # type: ignore[attr-defined]
     least = max(LANES, _THREAD_PAIRS // len(trees.roots))
     shared_from = 2 * least if threads > 1 else sys.maxsize
 
@@ -170,7 +170,7 @@ def _walk(model: Any, tile: Array, lanes: int, at: Array, waiting: Array, left: 
             split = splits + at[slot]
             threshold, column = split[0], split[1]
             key = tile[column + (slot & (lanes - 1))]
-            right = int(key > threshold)
+            right = int64(key > threshold)
             if has_sets:
                 # A number reads the word of ones.
                 place = ((key >> 5) + ~threshold) & ((last_number - column) >> 63)
