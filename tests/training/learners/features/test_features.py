@@ -68,7 +68,7 @@ def test_an_encoding_never_shows_a_row_its_own_target(apart):
     examples = examples_of(codes[:, None], random.normal(size=4000)[codes], (4000,))
     examples = replace(examples, **{apart: codes} if apart else {})
     block = encoded(examples, [(Axis(0, 0.0, 1.0, 4000),)], seed=0)
-    assert not block.learned.any()
+    assert not block.out_of_fold.any()
     assert np.corrcoef(scores_of(block.step, examples.X)[:, 1], examples.y)[0, 1] > 0.99
 
 

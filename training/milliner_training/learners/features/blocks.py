@@ -50,7 +50,7 @@ class Block:
     # Left out where all are numbers.
     levels: tuple[int, ...] = ()
     # The training rows' values, where the step's own would give their targets away.
-    learned: Array | None = None
+    out_of_fold: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Layer:
 
     def for_training(self, examples: Examples) -> Examples:
         values = (
-            scores_of(block.step, examples.X) if block.learned is None else block.learned
+            scores_of(block.step, examples.X) if block.out_of_fold is None else block.out_of_fold
             for block in self.blocks
         )
         return self._holding(list(values), examples)

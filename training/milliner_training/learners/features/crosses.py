@@ -6,17 +6,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from milliner_models.spec.arrays import Array
 from milliner_models.steps.lookup import Axes, Lookup
 from milliner_training.core.examples import Examples
 from milliner_training.learners.features.blocks import Block
+from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 
 # A grid's cells are counted in one array.
 MOST_CELLS = 1 << 22
-# A cell's mean is drawn towards the overall one as if by this many average rows.
-PRIOR_ROWS = 8.0
 
-_FOLDS = 8
 _MOST_TARGETS = 8
 
 
@@ -41,15 +38,8 @@ def as_axes(axes: Sequence[Axis]) -> Axes:
     return Axes(columns.astype(np.int32), *numbers)
 
 
-def as_columns(examples: Examples) -> Array:
-    """The target as a predictor would give it: `[rows, outputs]`."""
-    if examples.task == "classification":
-        return np.equal.outer(examples.y, np.arange(examples.outputs))
-    return examples.y.reshape(len(examples), -1)
-
-
 def encoded(examples: Examples, crosses: Sequence[Cross], seed: int) -> Block:
-    """For each cross, its cell's count and mean targets. A training row's leave its fold out."""
+    """For each cross, the count and the mean targets of the cell in which a row falls."""
     axes = sorted({axis for cross in crosses for axis in cross})
     strides = np.zeros((len(axes), len(crosses)))
     for number, cross in enumerate(crosses):
@@ -57,49 +47,19 @@ def encoded(examples: Examples, crosses: Sequence[Cross], seed: int) -> Block:
             strides[axes.index(axis), number] = count_cells(cross[:place])
     starts = np.cumsum([0.0, *map(count_cells, crosses)])[:-1]
 
-    targets, fold = _targets(examples), _folds(examples, seed)
+    encoder = TargetEncoder(examples, seed, _MOST_TARGETS)
     cells_by_cross = (strides.T @ as_axes(axes).cells(examples.X).T).astype(np.int64)
-    keys, values, learned = [], [], []
+    keys, tables, out_of_fold = [], [], []
     for start, cells in zip(starts, cells_by_cross, strict=True):
+        # Most cells of a grid are empty, so only those that hold a row are numbered and stored.
         filled = np.bincount(cells) > 0
-        cell, count = (np.cumsum(filled, dtype=np.int32) - 1)[cells], int(filled.sum())
-        slot = cell * _FOLDS + fold
-        sums = np.stack([np.bincount(slot, target, count * _FOLDS) for target in targets], axis=1)
-        by_fold = sums.reshape(count, _FOLDS, -1)
-        whole = by_fold.sum(axis=1)
+        codes = (np.cumsum(filled, dtype=np.int32) - 1)[cells]
+        encoding = encoder.encode(codes, int(filled.sum()), with_count=True)
         keys.append(np.flatnonzero(filled) + int(start))
-        values.append(_encode(whole, 1))
-        learned.append(_encode(whole[cell] - sums[slot], _FOLDS / (_FOLDS - 1)))
+        tables.append(encoding.table)
+        out_of_fold.append(encoding.out_of_fold)
 
-    step = Lookup(as_axes(axes), strides, starts, np.concatenate(keys), np.concatenate(values))
-    sources = [tuple(axis.column for axis in cross) for cross in crosses for _ in targets]
-    return Block(step, sources, learned=np.concatenate(learned, axis=1))
-
-
-def _targets(examples: Examples) -> Array:
-    """A row of ones, whose sums are counts, then a row for each of the most varied outputs."""
-    columns = as_columns(examples)
-    is_binary = examples.task == "classification" and examples.outputs == 2
-    chosen = np.argsort(-columns.var(axis=0), kind="stable")[: 1 if is_binary else _MOST_TARGETS]
-    targets = columns[:, chosen].T.astype(np.float64)
-    targets -= targets.mean(axis=1, keepdims=True)
-    spreads = targets.std(axis=1, keepdims=True)
-    return np.vstack([np.ones(len(examples)), targets / np.where(spreads > 0, spreads, 1)])
-
-
-def _encode(sums: Array, missing_share: float) -> Array:
-    counts = sums[:, :1]
-    parts = [np.log1p(counts * missing_share), sums[:, 1:] / (counts + PRIOR_ROWS)]
-    return np.concatenate(parts, axis=1, dtype=np.float32)
-
-
-def _folds(examples: Examples, seed: int) -> Array:
-    """A row knows no more of its own group or period than the rows to be predicted will."""
-    if examples.times is not None:
-        edges = np.quantile(examples.times, np.arange(1, _FOLDS) / _FOLDS)
-        return np.searchsorted(edges, examples.times)
-    random = np.random.default_rng(seed)
-    if examples.groups is None:
-        return random.integers(_FOLDS, size=len(examples))
-    names, group = np.unique(examples.groups, return_inverse=True)
-    return np.asarray(random.permutation(len(names))[group] % _FOLDS)
+    step = Lookup(as_axes(axes), strides, starts, np.concatenate(keys), np.concatenate(tables))
+    width = step.values.shape[1]
+    sources = [tuple(axis.column for axis in cross) for cross in crosses for _ in range(width)]
+    return Block(step, sources, out_of_fold=np.concatenate(out_of_fold, axis=1))

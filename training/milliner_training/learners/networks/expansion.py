@@ -11,26 +11,23 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
 from milliner_training.core.examples import Examples
 from milliner_training.learners.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
-from milliner_training.nn.samples import as_floats
+from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 
 _FLAGS_IN_ALL = 512
 _FLAGS_A_COLUMN = (16, 128)
-_MOST_AVERAGED_TARGETS = 32
-_FOLDS = 5
-# A level's mean target is drawn towards the overall mean as if by this many more rows.
-_PRIOR_ROWS = 10
+_MOST_ENCODED_TARGETS = 32
 
 
 @dataclass(frozen=True)
-class Learned:
+class FittedExpansion:
     """The step, and how the rows that it was learned from differ from what it gives for them."""
 
     step: Expand
     X: Array
     # For each ramp that met wild values, their rows. They count as gaps.
     wild_rows: dict[int, Array]
-    # For each lookup, each row's mean targets from other rows alone, so that none leaks.
-    unseen_means: list[Array]
+    # For each lookup, the rows' target encodings from other folds, so that no target leaks.
+    out_of_fold: list[Array]
 
     def matrix(self, with_flags: bool = True) -> Array:
         """The float32 matrix to train on."""
@@ -38,8 +35,8 @@ class Learned:
         matrix = expanded(step, self.X)
         for ramp, rows in self.wild_rows.items():
             matrix[rows, ramp] = step.ramps.fill[ramp]
-        if self.unseen_means:
-            means = np.hstack(self.unseen_means)
+        if self.out_of_fold:
+            means = np.hstack(self.out_of_fold)
             matrix[:, -means.shape[1] :] = means
         return matrix
 
@@ -53,7 +50,9 @@ class Learned:
         return (found // max(len(columns), 1)).astype(np.int32), numbers.take(found) - 1
 
 
-def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float = WILD) -> Learned:
+def learn_expansion(
+    examples: Examples, seed: int, bins: int = 0, reach: float = WILD
+) -> FittedExpansion:
     """A number is standardised, and with `bins` also cut into that many ramps between quantiles.
 
     It counts as no further beyond its usual range than `reach` times that range.
@@ -82,9 +81,9 @@ def learn_expansion(examples: Examples, seed: int, bins: int = 0, reach: float =
         int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_wild(values[:, used[ramp]]))
         for ramp in np.flatnonzero((moments.tame < moments.present)[used])
     }
-    flags, lookups, unseen_means = _categories(examples, levels, seed)
+    flags, lookups, out_of_fold = _categories(examples, levels, seed)
     step = Expand(Ramps(columns.astype(np.int32), *parts), flags, lookups)
-    return Learned(step, X, wild_rows, unseen_means)
+    return FittedExpansion(step, X, wild_rows, out_of_fold)
 
 
 def expanded(step: Expand, X: Array) -> Array:
@@ -136,7 +135,7 @@ def _categories(
 ) -> tuple[Flags, list[Lookup], list[Array]]:
     columns = np.flatnonzero(levels)
     most_flags = int(np.clip(_FLAGS_IN_ALL // max(len(columns), 1), *_FLAGS_A_COLUMN))
-    flags, lookups, unseen_means, averager = [], [], [], None
+    flags, lookups, out_of_fold, encoder = [], [], [], None
     for column in columns:
         count = levels[column]
         codes = np.fmin(examples.X[:, column], np.float32(count)).astype(np.intp)
@@ -145,32 +144,8 @@ def _categories(
         commonest = np.sort(seen[:most_flags])
         flags.append(np.array([np.full_like(commonest, column), commonest]))
         if len(seen) > most_flags:
-            averager = averager or _Averager(examples, seed)
-            table, unseen = averager.means(codes, count + 1)
-            lookups.append(Lookup(int(column), table))
-            unseen_means.append(unseen)
-    return _flags(flags), lookups, unseen_means
-
-
-class _Averager:
-    def __init__(self, examples: Examples, seed: int) -> None:
-        y = examples.y
-        if examples.task == "classification":
-            kept = 1 if examples.outputs == 2 else _MOST_AVERAGED_TARGETS
-            y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:kept]
-        y = y.reshape(len(y), -1)[:, :_MOST_AVERAGED_TARGETS].T.astype(float, "C")
-        spreads = y.std(axis=1, keepdims=True)
-        self._targets = (y - y.mean(axis=1, keepdims=True)) / np.where(spreads > 0, spreads, 1)
-        self._folds = np.random.default_rng(seed).integers(_FOLDS, size=len(examples))
-
-    def means(self, codes: Array, size: int) -> tuple[Array, Array]:
-        """Each level's mean targets, and each row's from the other folds."""
-        cells = self._folds * size + codes
-        totals = [np.bincount(cells, target, _FOLDS * size) for target in (None, *self._targets)]
-        by_fold = np.stack(totals, axis=1).reshape(_FOLDS, size, -1)
-        whole = by_fold.sum(axis=0)
-        table, unseen = (
-            as_floats(sums[..., 1:] / (sums[..., :1] + _PRIOR_ROWS))
-            for sums in (whole, whole - by_fold)
-        )
-        return table, unseen.reshape(_FOLDS * size, -1).take(cells, axis=0)
+            encoder = encoder or TargetEncoder(examples, seed, _MOST_ENCODED_TARGETS)
+            encoding = encoder.encode(codes, count + 1)
+            lookups.append(Lookup(int(column), encoding.table))
+            out_of_fold.append(encoding.out_of_fold)
+    return _flags(flags), lookups, out_of_fold

@@ -19,15 +19,14 @@ from milliner_training.learners.ensembles.reference_model import boosted
 from milliner_training.learners.features.blocks import Date, Layer, Pair, calendar, kept, levels_of
 from milliner_training.learners.features.crosses import (
     MOST_CELLS,
-    PRIOR_ROWS,
     Axis,
     Cross,
     as_axes,
-    as_columns,
     count_cells,
     encoded,
 )
 from milliner_training.learners.features.featured import Recipe
+from milliner_training.learners.preprocessing.target_encoding import PRIOR_ROWS
 from milliner_training.learners.search.trials import warm_up
 
 T = TypeVar("T")
@@ -76,7 +75,7 @@ def discover(
     scout = boosted(examples.task, **_SCOUT).fit(table, context)
     assert scout.importances is not None
     ranked = np.argsort(-layer.credit(scout.importances, len(levels)), kind="stable").tolist()
-    errors = as_columns(examples) - scores_of(scout.predictor, table.X)
+    errors = _as_outputs(examples) - scores_of(scout.predictor, table.X)
     is_binary = examples.task == "classification" and examples.outputs == 2
     largest = np.argsort(-errors.var(axis=0))[: 1 if is_binary else _OUTPUTS_SCREENED]
     # A few huge errors would decide everything.
@@ -89,6 +88,13 @@ def discover(
     axes = [axis for column in ranked[:_COLUMNS_CROSSED] for axis in _axes(examples, column)]
     crosses = _crosses(examples, axes, _Residuals(errors), started + seconds)
     return Recipe(pairs, singles + tuple(cross for cross in crosses if cross not in singles), wide)
+
+
+def _as_outputs(examples: Examples) -> Array:
+    """The target as a predictor would give it: `[rows, outputs]`."""
+    if examples.task == "classification":
+        return np.equal.outer(examples.y, np.arange(examples.outputs))
+    return examples.y.reshape(len(examples), -1)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Turning examples into inputs, in the ways that several kinds of learner share."""
