@@ -9,8 +9,9 @@ from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Step
 from milliner_models.steps import convolution, dense
 from milliner_models.steps.convolution import Padding, Summary, margins, positions
+from milliner_training.nn.checks import positive_int
 from milliner_training.nn.kernels import pool, pool_back
-from milliner_training.nn.layer import Backward, Layer, Pass, whole
+from milliner_training.nn.layer import Backward, Layer, Pass
 from milliner_training.nn.layers import L2, Weighted
 from milliner_training.nn.products import Gathered, multiply, offsets, scatter
 
@@ -196,7 +197,9 @@ def _places(starts: list[int], counts: Shape, strides: Shape) -> tuple[slice, ..
 def _for_each_side(layer: Layer, size: Size, sides: int) -> Shape:
     sizes = tuple(size) if isinstance(size, Sequence) else (size,) * sides
     layer.expect(len(sizes) == sides, f"needs one size or {sides}, not {size}")
-    return tuple(whole(size, f"A window or stride of the layer {layer.name}") for size in sizes)
+    return tuple(
+        positive_int(size, f"A window or stride of the layer {layer.name}") for size in sizes
+    )
 
 
 def _positions(layer: Layer, shape: Shape, window: Shape, strides: Shape, pad: Padding) -> Shape:

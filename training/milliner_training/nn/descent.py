@@ -1,9 +1,9 @@
-"""The training loop: batches forward and backward through the layers, and a step after each."""
+"""One epoch: batches go forward and backward through the layers, with a step after each."""
 
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from milliner_training.nn.layer import Backward, Layer, Pass, Weight
 from milliner_training.nn.losses import Loss
 from milliner_training.nn.optimizers import Optimizer, update
 from milliner_training.nn.samples import Samples, as_floats
+from milliner_training.nn.schedules import Schedule, constant_rate
 
 # A batch is cut into pieces by its work alone, so that the number of threads cannot change a model.
 _PIECE_PRODUCTS = 12_000_000
@@ -28,6 +29,8 @@ _VALUES_AT_ONCE = 1 << 18
 _HOPELESS = 100
 _LEAST_UNTRAINED_LOSS = 0.1
 _PREDICTING = Pass()
+# The rows of the state that `update` works on. The optimiser's two moments lie between these two.
+_WEIGHTS, _AVERAGE, _STATE_ROWS = 0, 3, 4
 
 
 class Diverged(InvalidInput):
@@ -70,6 +73,8 @@ class Descent:
     """Trains built layers, which end at the logits. It keeps the optimiser's state between epochs.
 
     With `averaging` k, it also keeps the mean of the weights over about the last k-th of the steps.
+    `l2` adds `l2 sum(w^2)` to the loss, and `weight_decay` is as in AdamW. `schedule` gives the
+    multiple of the learning rate from the number of steps taken.
     """
 
     def __init__(
@@ -78,13 +83,21 @@ class Descent:
         loss: Loss,
         optimizer: Optimizer,
         random: np.random.Generator,
+        *,
         averaging: float = 0.0,
+        l2: float = 0.0,
+        weight_decay: float = 0.0,
+        schedule: Schedule = constant_rate,
     ) -> None:
         self.layers, self.loss, self.optimizer = layers, loss, optimizer
         self.weights, self.steps = learnable(layers), 0
         if not self.weights:
             raise InvalidInput("The network has no trainable weights.")
-        self._random, self._averaging = random, averaging
+        self._random, self._averaging, self._schedule = random, averaging, schedule
+        decay = weight_decay * optimizer.learning_rate
+        self._penalties = np.array(
+            [(0, 0) if w.l2 is None else (2 * (w.l2 + l2), decay) for w in self.weights], float
+        )
         self._first = next(at for at, layer in enumerate(layers) if learnable([layer]))
         counts = [(layer.count_params(), math.prod(layer.output_shape[:-1])) for layer in layers]
         products = sum(count * uses for count, uses in counts)
@@ -93,7 +106,7 @@ class Descent:
         sizes = [-(-w.value.size // CACHE_LINE) * CACHE_LINE for w in self.weights]
         ends = np.cumsum(sizes)
         self._spans = np.column_stack([ends - sizes, ends])
-        self._state = aligned_zeros(4, ends[-1])
+        self._state = aligned_zeros(_STATE_ROWS, ends[-1])
         self._gradients = aligned_zeros(_MOST_PIECES, ends[-1])
         self._passes = [
             Pass(own, self._views(self._gradients[piece]), layers[self._first], leads=piece == 0)
@@ -108,20 +121,10 @@ class Descent:
         *,
         threads: int = 1,
         shuffle: bool = True,
-        l2: float = 0.0,
-        decay: float = 0.0,
-        pace: Callable[[], float] = lambda: 1.0,
         deadline: float | None = None,
     ) -> float:
-        """One pass over the samples, or as much as the deadline allows. Gives the mean loss.
-
-        `l2` adds `l2 sum(w^2)` to the loss, `decay` is the share that a step takes off each weight,
-        and `pace` gives the multiple of the learning rate for the next step.
-        """
+        """One pass over the samples, or as much as the deadline allows. Gives the mean loss."""
         self._adopt_weights()
-        penalties = np.array(
-            [(0, 0) if w.l2 is None else (2 * (w.l2 + l2), decay) for w in self.weights], float
-        )
         # Another thread helps with a step only if it has been working on the batch too.
         shares = self._shares(threads if batch_size >= 2 * self._piece_rows else 1)
         order = self._random.permutation(len(samples)) if shuffle else np.arange(len(samples))
@@ -133,7 +136,7 @@ class Descent:
                 if not self.steps:
                     self._untrained_loss = max(loss / len(rows), self._blank_loss(samples))
                 total, seen = total + loss, seen + len(rows)
-                self._step(self._gradients[:pieces], shares, penalties, pace())
+                self._step(self._gradients[:pieces], shares)
                 if not math.isfinite(loss) or (deadline and time.monotonic() > deadline):
                     break
         # Over all the rows, so that a wild target in a shortened epoch is no false alarm.
@@ -161,11 +164,16 @@ class Descent:
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
         """Inside, the layers have their averaged weights."""
-        self._point_at(self._state[3 if self._averaging else 0])
+        self._point_at(self._state[_AVERAGE if self._averaging else _WEIGHTS])
         try:
             yield
         finally:
-            self._point_at(self._state[0])
+            self._point_at(self._state[_WEIGHTS])
+
+    def keep_average(self) -> None:
+        """Replaces the weights by their average, if one is kept."""
+        if self._averaging:
+            self._state[_WEIGHTS] = self._state[_AVERAGE]
 
     def _piece(self, samples: Samples, rows: Array, run: Pass, batch_rows: int) -> float:
         assert run.random is not None
@@ -175,10 +183,11 @@ class Descent:
             dY = backwards.pop()(dY)
         return loss
 
-    def _step(self, gradients: Array, shares: list[Array], penalties: Array, pace: float) -> None:
+    def _step(self, gradients: Array, shares: list[Array]) -> None:
+        rate_factor = self._schedule(self.steps)
         self.steps += 1
         averaging = self._averaging and self._averaging / (self._averaging + self.steps - 1)
-        how = penalties, pace, averaging, *self.optimizer.rule(self.steps)
+        how = self._penalties, rate_factor, averaging, *self.optimizer.rule(self.steps)
         if len(shares) == 1:
             update(self._state, gradients, shares[0], *how)
         else:
@@ -203,7 +212,7 @@ class Descent:
 
     def _adopt_weights(self) -> None:
         # Every epoch, since another network that shares a layer may have moved its weights.
-        for weight, view in self._views(self._state[0]).items():
+        for weight, view in self._views(self._state[_WEIGHTS]).items():
             view[...] = weight.value
             weight.value = view
 
@@ -217,7 +226,7 @@ class Descent:
 
     def _check(self, loss: float) -> None:
         usual = max(self._untrained_loss, _LEAST_UNTRAINED_LOSS)
-        if loss <= _HOPELESS * usual and np.isfinite(self._state[0]).all():
+        if loss <= _HOPELESS * usual and np.isfinite(self._state[_WEIGHTS]).all():
             return
         rate = self.optimizer.learning_rate
         raise Diverged(

@@ -1,9 +1,7 @@
 """The contract that every layer keeps."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,16 +93,3 @@ def assign(weights: Sequence[Weight], values: Sequence[Any], owner: str) -> None
         raise InvalidInput(f"{owner} has weights of the shapes {wanted}, not {given}.")
     for weight, value in zip(weights, values, strict=True):
         weight.value[...] = value
-
-
-def whole(value: Any, what: str) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InvalidInput(f"{what} must be a whole number of 1 or more, not {value!r}.")
-    return int(value)
-
-
-def within(value: float, what: str, below: float = math.inf) -> float:
-    if not 0 <= value < below:
-        limit = "" if below == math.inf else f" and less than {below:g}"
-        raise InvalidInput(f"{what} must be at least 0{limit}, not {value!r}.")
-    return float(value)

@@ -11,8 +11,9 @@ from milliner_models.errors import InvalidInput, TooLarge, suggestion
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Kernel, Step
 from milliner_models.steps import activations, dense
+from milliner_training.nn.checks import non_negative, positive_int
 from milliner_training.nn.kernels import drop, gate, sum_rows
-from milliner_training.nn.layer import Backward, Layer, Pass, Weight, whole, within
+from milliner_training.nn.layer import Backward, Layer, Pass, Weight
 from milliner_training.nn.products import Gathered, correlate, matrix, multiply, multiply_back
 
 MOST_WEIGHTS = 100_000_000
@@ -43,7 +44,7 @@ class L2:
     l2: float = 0.01
 
     def __post_init__(self) -> None:
-        within(self.l2, "An L2 penalty")
+        non_negative(self.l2, "An L2 penalty")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Weighted(Layer):
         input_shape: Sequence[int] | None,
     ) -> None:
         super().__init__(name, input_shape)
-        self.units = whole(units, f"The size of the layer {self.name}")
+        self.units = positive_int(units, f"The size of the layer {self.name}")
         self.kernel_regularizer = kernel_regularizer
         self.activate = Activation(activation or "linear")
 
@@ -167,7 +168,7 @@ class Dropout(Layer):
         self, rate: float, name: str | None = None, *, input_shape: Sequence[int] | None = None
     ) -> None:
         super().__init__(name, input_shape)
-        self.rate = within(rate, "A dropout rate", below=1)
+        self.rate = non_negative(rate, "A dropout rate", below=1)
 
     def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
         if run.random is None or not self.rate:

@@ -25,7 +25,7 @@ from milliner_models.jit.vectors import (
     zeros,
 )
 from milliner_models.spec.arrays import Array
-from milliner_training.nn.layer import whole
+from milliner_training.nn.checks import positive_int
 from milliner_training.nn.samples import as_floats, numbers
 
 # A measure of logits against targets.
@@ -155,7 +155,9 @@ class CategoricalCrossentropy(SparseCategoricalCrossentropy):
 def to_categorical(y: Any, num_classes: int | None = None) -> Array:
     """Class numbers as one-hot rows."""
     y = numbers(y, "y")
-    count = whole(int(y.max()) + 1 if num_classes is None else num_classes, "The number of classes")
+    count = positive_int(
+        int(y.max()) + 1 if num_classes is None else num_classes, "The number of classes"
+    )
     classes = SparseCategoricalCrossentropy().targets(y, count)
     return as_floats(classes[:, None] == np.arange(count))
 

@@ -8,7 +8,7 @@ from milliner_models.jit.compiling import routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.vectors import LANES, load, repeat, root, store, where_less, zeros
 from milliner_models.spec.arrays import Array
-from milliner_training.nn.layer import within
+from milliner_training.nn.checks import non_negative
 
 # Moments and weights that decay past this become zero: denormal numbers are slow.
 _NEGLIGIBLE = 1e-17
@@ -30,8 +30,8 @@ class SGD:
     momentum: float = 0.0
 
     def __post_init__(self) -> None:
-        within(self.learning_rate, "A learning rate")
-        within(self.momentum, "A momentum", below=1)
+        non_negative(self.learning_rate, "A learning rate")
+        non_negative(self.momentum, "A momentum", below=1)
 
     def rule(self, step: int) -> Rule:
         return Rule(float(self.learning_rate), float(self.momentum), 1.0)
@@ -45,10 +45,10 @@ class Adam:
     epsilon: float = 1e-7
 
     def __post_init__(self) -> None:
-        within(self.learning_rate, "A learning rate")
-        within(self.beta_1, "beta_1", below=1)
-        within(self.beta_2, "beta_2", below=1)
-        within(self.epsilon, "An epsilon")
+        non_negative(self.learning_rate, "A learning rate")
+        non_negative(self.beta_1, "beta_1", below=1)
+        non_negative(self.beta_2, "beta_2", below=1)
+        non_negative(self.epsilon, "An epsilon")
 
     def rule(self, step: int) -> Rule:
         rate = self.learning_rate * math.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)

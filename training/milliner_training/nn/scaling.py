@@ -8,8 +8,9 @@ import numpy as np
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Step
 from milliner_models.steps.dense import Scale
+from milliner_training.nn.checks import non_negative
 from milliner_training.nn.kernels import normalise, normalise_back
-from milliner_training.nn.layer import Backward, Layer, Pass, Weight, within
+from milliner_training.nn.layer import Backward, Layer, Pass, Weight
 from milliner_training.nn.samples import chunks, numbers
 
 
@@ -75,8 +76,8 @@ class BatchNormalization(Layer):
         input_shape: Sequence[int] | None = None,
     ) -> None:
         super().__init__(name, input_shape)
-        self.momentum = within(momentum, "A momentum", below=1)
-        self.epsilon = within(epsilon, "An epsilon")
+        self.momentum = non_negative(momentum, "A momentum", below=1)
+        self.epsilon = non_negative(epsilon, "An epsilon")
         self._batches = 0
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:

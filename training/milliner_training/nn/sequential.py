@@ -23,9 +23,11 @@ from milliner_models.store.publishing import checked_files, publish
 from milliner_models.store.rollout import Published
 from milliner_models.system.atomic_write import written_whole
 from milliner_models.system.cores import usable_cores
+from milliner_training.nn.checks import look_up, non_negative, positive_int
 from milliner_training.nn.descent import Descent, Diverged, learnable, mean_loss, outputs
 from milliner_training.nn.describing import Seen, describe, front_for
-from milliner_training.nn.layer import Layer, assign, whole, within
+from milliner_training.nn.epochs import Logs, run_epochs
+from milliner_training.nn.layer import Layer, assign
 from milliner_training.nn.layers import LINEAR_HIDDEN, Input, collapses
 from milliner_training.nn.losses import LOSSES, Loss
 from milliner_training.nn.optimizers import OPTIMIZERS, Optimizer
@@ -55,7 +57,7 @@ class Sequential:
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self.name, self.threads = name, whole(threads or usable_cores(), "threads")
+        self.name, self.threads = name, positive_int(threads or usable_cores(), "threads")
         self.layers: list[Layer] = []
         self.input_shape: Shape | None = None
         self._random = np.random.default_rng(seed)
@@ -95,7 +97,7 @@ class Sequential:
         """The first entry stands for the rows, as in `(None, 784)`."""
         if len(input_shape) < 2:
             raise InvalidInput("X must have a row for each example: try X.reshape(-1, 1).")
-        self.input_shape = tuple(whole(size, "An input's size") for size in input_shape[1:])
+        self.input_shape = tuple(positive_int(size, "An input's size") for size in input_shape[1:])
         self._built()
 
     def compile(
@@ -104,9 +106,9 @@ class Sequential:
         loss: str | Loss = "",
         metrics: Sequence[str] = (),
     ) -> None:
-        self._optimizer = _chosen(optimizer, OPTIMIZERS, "optimizer")
-        self._loss, self._descent = _chosen(loss, LOSSES, "loss"), None
-        self._metrics = {name: _chosen(name, self._loss.metrics(), "metric") for name in metrics}
+        self._optimizer = look_up(optimizer, OPTIMIZERS, "optimizer")
+        self._loss, self._descent = look_up(loss, LOSSES, "loss"), None
+        self._metrics = {name: look_up(name, self._loss.metrics(), "metric") for name in metrics}
 
     def fit(
         self,
@@ -127,7 +129,7 @@ class Sequential:
         samples, held = self._samples(X, y, sample_weight), None
         if validation_data is not None:
             held = self._samples(*validation_data)
-        elif within(validation_split, "validation_split", below=1):
+        elif non_negative(validation_split, "validation_split", below=1):
             samples, held = samples.split(validation_split)
         if class_weight:
             samples = samples.weighted(self._class_weights(class_weight, samples.y))
@@ -139,33 +141,36 @@ class Sequential:
         descent = self._descent
         if not descent or descent.layers != layers or descent.weights != learnable(layers):
             descent = self._descent = Descent(layers, loss, self._optimizer, self._random)
-        history, before = History(), self.get_weights()
-        for callback in callbacks:
-            callback.start(layers)
-        for epoch in range(1, whole(epochs, "epochs") + 1):
-            size = whole(batch_size, "batch_size")
-            try:
-                mean = descent.epoch(samples, size, threads=self.threads, shuffle=shuffle)
-            except Diverged:
-                self.set_weights(before)
-                self._descent = None
-                raise
+        epochs, batch_size = positive_int(epochs, "epochs"), positive_int(batch_size, "batch_size")
+
+        def on_epoch_end(epoch: int, training_loss: float) -> Logs:
             self._seen = self._seen or Seen.of(samples.X, samples.y)
-            found = self._measured(samples) if self._metrics else {}
-            found["loss"] = mean + self._penalty()
+            logs = self._measured(samples) if self._metrics else {}
+            logs["loss"] = training_loss + self._penalty()
             if held:
-                found |= {f"val_{name}": value for name, value in self._measured(held).items()}
-            for name, value in found.items():
-                history.history.setdefault(name, []).append(value)
+                logs |= {f"val_{name}": value for name, value in self._measured(held).items()}
             if verbose:
-                shown = "  ".join(f"{name}: {value:.4g}" for name, value in found.items())
+                shown = "  ".join(f"{name}: {value:.4g}" for name, value in logs.items())
                 print(f"Epoch {epoch}/{epochs}  {shown}", file=sys.stderr)
-            verdicts = [c.should_stop(_chosen(c.monitor, found, "measure")) for c in callbacks]
-            if any(verdicts):
-                break
-        for callback in callbacks:
-            callback.finish()
-        return history
+            return logs
+
+        before = self.get_weights()
+        try:
+            history = run_epochs(
+                descent,
+                samples,
+                epochs=epochs,
+                batch_size=batch_size,
+                threads=self.threads,
+                on_epoch_end=on_epoch_end,
+                callbacks=callbacks,
+                shuffle=shuffle,
+            )
+        except Diverged:
+            self.set_weights(before)
+            self._descent = None
+            raise
+        return History({name: [logs[name] for logs in history] for name in history[0]})
 
     def predict(self, X: Any, verbose: int = 0) -> Array:
         """The last layer's output: logits if that layer is linear. It prints nothing."""
@@ -192,7 +197,7 @@ class Sequential:
         return sum(layer.count_params() for layer in self._built())
 
     def get_layer(self, name: str) -> Layer:
-        found: Layer = _chosen(name, {layer.name: layer for layer in self.layers[::-1]}, "layer")
+        found: Layer = look_up(name, {layer.name: layer for layer in self.layers[::-1]}, "layer")
         return found
 
     def get_weights(self) -> list[Array]:
@@ -314,7 +319,7 @@ class Sequential:
                 raise InvalidInput(
                     f"class_weight has {label!r}, but classes are numbers from 0 to {count - 1}."
                 )
-            weights[int(label)] = within(weight, "A class's weight")
+            weights[int(label)] = non_negative(weight, "A class's weight")
         return np.asarray(weights[classes])
 
     def _measured(self, samples: Samples) -> dict[str, float]:
@@ -326,11 +331,3 @@ class Sequential:
     def _penalty(self) -> float:
         weights = (weight for layer in self.layers for weight in layer.weights)
         return sum(w.l2 * float(np.square(w.value).sum()) for w in weights if w.l2)
-
-
-def _chosen(given: Any, known: dict[str, Any], what: str) -> Any:
-    if not isinstance(given, str):
-        return given
-    if given not in known:
-        raise InvalidInput(f"There is no {what} {given!r} here. Choose from: {', '.join(known)}.")
-    return known[given]

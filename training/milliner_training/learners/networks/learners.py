@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 import warnings
 from dataclasses import replace
 from typing import Annotated, Literal, Self, TypeAlias
@@ -22,12 +21,14 @@ from milliner_training.learners.networks.expansion import expanded, learn_expans
 from milliner_training.learners.networks.problem import Goal, counted, is_table, standardising
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.descent import Descent, mean_loss, outputs
+from milliner_training.nn.epochs import Logs, run_epochs
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
 from milliner_training.nn.optimizers import SGD, Adam
 from milliner_training.nn.rebuilding import layers_of, without_output
 from milliner_training.nn.samples import Draw, Samples
 from milliner_training.nn.scaling import BatchNormalization, Rescaling
+from milliner_training.nn.schedules import Schedule, constant_rate, one_cycle
 from milliner_training.nn.stopping import EarlyStopping
 
 __all__ = ["CNN", "MLP", "Linear"]
@@ -42,7 +43,8 @@ _LEAST_ROWS_TO_SPLIT = 50
 _AVERAGING = 6.0
 # Far outside what it has seen, a network is better held still than left to extrapolate.
 _REACH = 0.25
-_WARM_UP = 0.15
+# An epoch counts as a gain if it lowers the validation loss by this fraction.
+_LEAST_RELATIVE_GAIN = 1e-4
 
 
 class _Network(Learner, frozen=True, kw_only=True):
@@ -106,13 +108,18 @@ class _Network(Learner, frozen=True, kw_only=True):
             # Random output weights would send noise through what has been learned.
             layers[-1].weights[0].value[...] = 0
         stages = [stage for layer in layers for stage in layer.stages()]
-        epochs = chosen._train(
-            Descent(stages, goal.loss, chosen._optimizer(), random, chosen._averaging()),
-            goal.samples(X, examples, draw),
-            goal.samples(validation.X, validation) if validation else None,
-            goal.l2(chosen.alpha or 0.0, examples),
-            context,
+        descent = Descent(
+            stages,
+            goal.loss,
+            chosen._optimizer(),
+            random,
+            averaging=_AVERAGING if chosen.learning_rate == "averaged" else 0.0,
+            l2=goal.l2(chosen.alpha or 0.0, examples),
+            weight_decay=chosen.weight_decay or 0.0,
+            schedule=chosen._schedule(len(examples), context.deadline),
         )
+        held_out = goal.samples(validation.X, validation) if validation else None
+        epochs = chosen._train(descent, goal.samples(X, examples, draw), held_out, context)
         settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
             goal.predictor([*front, *(step for stage in stages for step in stage.steps())]),
@@ -125,59 +132,42 @@ class _Network(Learner, frozen=True, kw_only=True):
         )
 
     def _train(
-        self, descent: Descent, samples: Samples, held: Samples | None, l2: float, context: Context
+        self, descent: Descent, samples: Samples, held: Samples | None, context: Context
     ) -> int:
         """Leaves the layers with their best weights, and gives the epochs that those took."""
         assert self.max_iter and self.batch_size and self.n_iter_no_change
-        steps, deadline = (
-            self.max_iter * math.ceil(len(samples) / self.batch_size),
-            context.deadline,
+        epochs, stopping = self.max_iter, EarlyStopping(patience=self.n_iter_no_change)
+
+        def on_epoch_end(epoch: int, training_loss: float) -> Logs:
+            context.progress(epoch, epochs)
+            if held is None:
+                return {}
+            loss = mean_loss(descent.loss, outputs(descent.layers, held.X, context.threads), held)
+            stopping.min_delta = loss * _LEAST_RELATIVE_GAIN
+            return {"val_loss": loss}
+
+        history = run_epochs(
+            descent,
+            samples,
+            epochs=epochs,
+            batch_size=self.batch_size,
+            threads=context.threads,
+            on_epoch_end=on_epoch_end,
+            callbacks=[stopping] if held else [],
+            deadline=context.deadline,
         )
-        began = 0.0
+        return (stopping.best_epoch or 1) if held else len(history)
 
-        def pace() -> float:
-            nonlocal began
-            if self.learning_rate == "averaged":
-                return 1.0
-            # The clock starts after the first batch, which may have compiled kernels.
-            began, done = began or time.monotonic(), (descent.steps + 0.5) / steps
-            if deadline:
-                done = max(done, (time.monotonic() - began) / max(deadline - began, 1e-9))
-            return max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0.0)
-
-        stopping = EarlyStopping(patience=self.n_iter_no_change if held else self.max_iter)
-        stopping.start(descent.layers)
-        for epoch in range(1, self.max_iter + 1):
-            descent.epoch(
-                samples,
-                self.batch_size,
-                threads=context.threads,
-                l2=l2,
-                decay=(self.weight_decay or 0) * descent.optimizer.learning_rate,
-                pace=pace,
-                deadline=deadline,
-            )
-            context.progress(epoch, self.max_iter)
-            late = deadline is not None and time.monotonic() > deadline
-            with descent.averaged():
-                # With nothing held out, the latest epoch counts as the best.
-                loss = -float(epoch)
-                if held:
-                    Z = outputs(descent.layers, held.X, context.threads)
-                    loss = mean_loss(descent.loss, Z, held)
-                    stopping.min_delta = loss * 1e-4
-                if stopping.should_stop(loss) or late:
-                    break
-        stopping.finish()
-        return stopping.best_epoch or 1
+    def _schedule(self, rows: int, deadline: float | None) -> Schedule:
+        assert self.max_iter and self.batch_size
+        if self.learning_rate == "averaged":
+            return constant_rate
+        return one_cycle(self.max_iter * math.ceil(rows / self.batch_size), deadline)
 
     def _optimizer(self) -> SGD | Adam:
         assert self.learning_rate_init
         rate = self.learning_rate_init
         return Adam(rate, beta_2=0.99) if self.solver == "adam" else SGD(rate, momentum=0.9)
-
-    def _averaging(self) -> float:
-        return _AVERAGING if self.learning_rate == "averaged" else 0.0
 
     def _function(self) -> str:
         return {"logistic": "sigmoid", "identity": "linear"}.get(self.activation, self.activation)
