@@ -53,7 +53,7 @@ CELLS = [
     ("flag", 2, 2),
     ("flag", "maybe", REFUSED),
     *[("length", cell, 39.5) for cell in (39.5, "39.5", "39.5 mm", "39.5mm", "39,5 mm")],
-    ("length", "NA", MISSING),
+    *[("length", cell, MISSING) for cell in ("NA", "NA mm", "mm")],
     ("length", "3.95 cm", REFUSED),
     *[("clock", cell, 34_200) for cell in ("09:30", "9:30:00", "9:30 AM")],
     ("clock", "9:30 p.m.", 77_400),

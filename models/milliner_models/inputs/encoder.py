@@ -18,7 +18,8 @@ from milliner_models.inputs.fields import check_absent
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.reader import read_chunks, read_table
 from milliner_models.inputs.forms import is_file
-from milliner_models.inputs.frames import few_rows, frame_table, number_matrix
+from milliner_models.inputs.frames.adapter import as_frame
+from milliner_models.inputs.frames.tables import frame_table
 from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
@@ -28,6 +29,8 @@ from milliner_models.spec.schema import Column, TableInput
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
 _REMEMBERED_ENCODERS = 32
+# A frame this short is read quicker by rows than by columns.
+_FEW_ROWS = 100
 _WARNINGS = {
     "unseen_category": "a category that training never saw, taken as missing",
     "unexpected_missing": "no usable value, where one was expected",
@@ -107,14 +110,25 @@ class Encoder:
         warnings = self._warnings(values, table.first_row, tallies)
         return Batch(np.ascontiguousarray(values.T), warnings)
 
-    def encode_frame(self, frame: Any) -> Batch:
+    def encode_frame(self, data: Any) -> Batch:
         """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
-        if is_file(frame):
-            return self.encode(read_table(frame, self.wanted, empty_rows=self.empty_rows))
-        matrix = number_matrix(frame, self.names) if self._only_numbers else None
-        if matrix is None:
-            rows = few_rows(frame, self.names) if self._is_plain else []
-            return (rows and self.rows.plain(rows)) or self.encode(frame_table(frame, self.names))
+        if is_file(data):
+            return self.encode(read_table(data, self.wanted, empty_rows=self.empty_rows))
+        return self._encode_plain(data) or self.encode(frame_table(data, self.names))
+
+    def _encode_plain(self, data: Any) -> Batch | None:
+        """The fast paths, for an array or a frame that has just the model's columns, in order."""
+        if type(data) is np.ndarray:
+            fits = data.dtype.kind in "fiu" and data.shape[1:] == (len(self.names),)
+            return self._encode_numbers(data) if fits and self._only_numbers else None
+        if (frame := as_frame(data)) is None or frame.names != self.names:
+            return None
+        if self._only_numbers and (matrix := frame.numbers()) is not None:
+            return self._encode_numbers(matrix)
+        is_few = self._is_plain and 0 < len(data) <= _FEW_ROWS
+        return self.rows.plain(frame.rows()) if is_few else None
+
+    def _encode_numbers(self, matrix: Array) -> Batch:
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
             values = matrix.astype(np.float32, "C")

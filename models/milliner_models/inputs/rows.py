@@ -76,7 +76,7 @@ class RowDecoder:
             self.settle(batch, self._fill(values, start, rows))
         return batch
 
-    def plain(self, rows: list[Sequence[Any]]) -> Batch | None:
+    def plain(self, rows: Sequence[Sequence[Any]]) -> Batch | None:
         """None unless these hold only ordinary numbers and exactly spelled categories."""
         batch = self.blank(len(rows))
         return None if any(self._fill(batch.values, 0, rows)) else batch
@@ -99,7 +99,7 @@ class RowDecoder:
             values[row, place] = value
         return batch
 
-    def _fill(self, values: Array, start: int, rows: list[Sequence[Any]]) -> Iterator[Cell]:
+    def _fill(self, values: Array, start: int, rows: Sequence[Sequence[Any]]) -> Iterator[Cell]:
         """Puts in ordinary numbers and exact categories from row `start` on. Gives the rest."""
         # Infinity marks a cell that needs a closer look.
         if len(self._numbers) == len(self.columns):

@@ -12,7 +12,7 @@ from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.continuous.column import ContinuousColumn
 from milliner_models.columns.matching import fold
 from milliner_models.columns.number.grammar import TIME_OF_DAY, parse_number, parse_time_of_day
-from milliner_models.columns.words import TRUTHS
+from milliner_models.columns.words import GAPS, TRUTHS
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
@@ -89,7 +89,7 @@ class NumberColumn(ContinuousColumn):
         if unit == TIME_OF_DAY and (seconds := parse_time_of_day(text)) is not None:
             return seconds
         bare = text.strip().removesuffix(unit).removeprefix(unit) if unit else text
-        number = parse_number(bare)
+        number = math.nan if unit and fold(bare) in GAPS else parse_number(bare)
         return TRUTHS.get(fold(text)) if number is None else number
 
     def parse_series(self, cells: pl.Series, table: Table) -> Parsed:

@@ -10,7 +10,7 @@ import numpy as np
 
 from milliner_models.columns.table import Habits, Table
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.frames import records_table
+from milliner_models.inputs.frames.tables import records_table
 
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 

@@ -22,7 +22,7 @@ from milliner_models.inputs.files.json_lines import json_chunks
 from milliner_models.inputs.files.parquet import parquet_chunks
 from milliner_models.inputs.files.units_row import without_units_row
 from milliner_models.inputs.forms import is_file
-from milliner_models.inputs.frames import frame_table
+from milliner_models.inputs.frames.tables import frame_table
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\[\s*)?\{\s*["}]')

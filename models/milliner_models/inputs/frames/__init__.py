@@ -1,0 +1,1 @@
+"""Data frames, arrays and Python's own collections, without importing pandas."""
