@@ -16,6 +16,7 @@ SUITES = (
     "files",
     "doors",
     "growth",
+    "release",
 )
 
 if __name__ == "__main__":
