@@ -13,9 +13,7 @@ from milliner_models.store import Store
 from milliner_models.system.cores import usable_cores
 
 if TYPE_CHECKING:
-    from milliner_models.runtimes.imported import ImportedModel
-    from milliner_models.runtimes.local import LocalModel
-    from milliner_models.runtimes.speech import SpeechModel
+    from milliner_models.runtimes.runtime import Runtime
     from milliner_models.runtimes.speech.evaluation import SpeechScore
     from milliner_training.pipeline.evaluation import Evaluation
     from milliner_training.pipeline.train import TrainingResult
@@ -53,23 +51,15 @@ def load(
     *,
     store: Location | None = None,
     engine: EngineName | None = None,
-) -> LocalModel | SpeechModel | ImportedModel:
+) -> Runtime[Any]:
     """A stored model by name (live, or a version's number or label), or an exported model.json."""
-    from milliner_models.runtimes.local import LocalModel
+    from milliner_models.runtimes.described import read_model
+    from milliner_models.runtimes.loader import load_runtime
 
     if not isinstance(model, str) or (model.endswith(".json") and Path(model).is_file()):
-        return LocalModel.from_file(Path(model), engine)
+        return read_model(Path(model), engine, usable_cores())
     found = Store(store)
-    manifest = found.manifest(model, version)
-    if manifest.runtime == "speech":
-        from milliner_models.runtimes.speech import load_speech
-
-        return load_speech(found, manifest, usable_cores())
-    if manifest.runtime == "onnx":
-        from milliner_models.runtimes.imported import ImportedModel
-
-        return ImportedModel(found, manifest, usable_cores())
-    return LocalModel.from_store(found, manifest, engine)
+    return load_runtime(found, found.manifest(model, version), usable_cores(), engine)
 
 
 def evaluate(

@@ -15,8 +15,7 @@ from milliner_models.inputs.forms import (
     is_pandas,
     plain_cell,
 )
-
-JSON_LENGTH = "Inference-Header-Content-Length"
+from milliner_models.spec.headers import JSON_LENGTH
 
 # Polars would write these in a form of its own, or not at all.
 _NOT_JSON = {"Binary", "Duration", "Object"}

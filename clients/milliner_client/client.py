@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from milliner_client.asking import Asker
 from milliner_client.bodies import are_files, rows_of
 from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
+from milliner_client.predicting import RemotePredictor
 from milliner_client.transport import Transport
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.forms import as_examples, file_content, is_array, is_columns
@@ -46,7 +46,7 @@ class Client:
         self._transport = Transport(url, present, timeout, retries)
         self._folder = None if copies is None else Path(copies)
         self._copies: dict[Path, Copy] = {}
-        self._asker = Asker(self._transport)
+        self._predictor = RemotePredictor(self._transport)
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +79,7 @@ class Client:
         try:
             if is_columns(rows) and isinstance(self.model(name, version).input, TableInput):
                 examples = rows_of(rows)
-            return self._asker.ask(name, version, examples, language)
+            return self._predictor.predict(name, version, examples, language)
         except (ServerUnreachable, ServerError) as error:
             gone = not isinstance(error, ServerError) or error.status in _OUT_OF_REACH
             given = rows if is_columns(rows) else examples

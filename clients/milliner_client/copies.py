@@ -9,9 +9,10 @@ from msgspec import Struct, json, structs
 from milliner_models.errors import DamagedModel
 from milliner_models.spec.predictions import Predictions
 from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.cores import usable_cores
 
 if TYPE_CHECKING:
-    from milliner_models.runtimes.local import LocalModel
+    from milliner_models.runtimes.described import Model
 
 
 class Receipt(Struct, frozen=True):
@@ -26,7 +27,7 @@ class Copy:
     def __init__(self, folder: Path, name: str, suffix: str) -> None:
         self._folder, self._name, self._suffix = folder, name, suffix
         self._receipt = folder / f"{suffix}.receipt"
-        self._loaded: tuple[Receipt, LocalModel] | None = None
+        self._loaded: tuple[Receipt, Model] | None = None
 
     def path(self, receipt: Receipt) -> Path:
         return self._folder / f"{receipt.sha256}.{self._suffix}"
@@ -52,12 +53,12 @@ class Copy:
         return self.path(receipt)
 
     def predict(self, examples: Any) -> Predictions | None:
-        from milliner_models.runtimes.local import LocalModel
+        from milliner_models.runtimes.described import read_model
 
         if self._loaded is None:
             if (receipt := self.intact()) is None:
                 return None
-            self._loaded = receipt, LocalModel.from_file(self.path(receipt))
+            self._loaded = receipt, read_model(self.path(receipt), None, usable_cores())
         receipt, model = self._loaded
         answer = model.predict(examples)
         return structs.replace(answer, model=self._name, version=receipt.version, offline=True)

@@ -1,7 +1,6 @@
 """Requests and replies by the Open Inference Protocol, in which numbers need not be spelled out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,11 @@ from milliner_client.bodies import Body, Limits, as_json, file_body, json_body, 
 from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
 from milliner_models.inputs.forms import file_content, is_frame
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.predictions import Notice, Predictions
-from milliner_models.spec.schema import AnyOutput, Classification, Column, Features, Multilabel
-from milliner_models.spec.tensors import BLOCKS
+from milliner_models.spec.result import PREDICTION, Field, plain_constants, reply_fields
+from milliner_models.spec.schema import AnyOutput, Column
+from milliner_models.spec.tensors import BLOCKS, DTYPES
 from milliner_models.system.garbage_collection import collector_paused
 
 # Every server's limit, and a size past which a request's own cost counts for nothing.
@@ -24,9 +25,16 @@ _JSON_BYTES = 512
 MOST_TEXTS = 2_000_000
 
 
+class _OutputParameters(Struct, frozen=True):
+    binary_data_size: int | None = None
+
+
 class _Output(Struct):
+    name: str
+    datatype: str
     shape: list[int]
     data: list[Any] = []
+    parameters: _OutputParameters = _OutputParameters()
 
 
 class _Parameters(Struct, frozen=True):
@@ -81,23 +89,30 @@ def file_bodies(
 
 def predictions_in(content: bytes, json_length: int, output: AnyOutput) -> Predictions:
     reply = decoded(content[:json_length], _Reply)
-    predictions, classes, probabilities = reply.outputs[0].data, None, None
-    if isinstance(output, Multilabel | Features):
-        predictions = np.array(predictions, object).reshape(-1, output.width).tolist()
-    if isinstance(output, Multilabel):
-        predictions = [list(compress(output.classes, row)) for row in predictions]
-    if isinstance(output, Classification | Multilabel):
-        classes, matrix = [*output.classes], np.frombuffer(content, "<f4", offset=json_length)
-        with collector_paused():
-            probabilities = matrix.reshape(-1, output.width).tolist()
+    tensors = _tensors(reply.outputs, memoryview(content)[json_length:])
+    result: dict[str, Any] = {}
+    with collector_paused():
+        for field in reply_fields(output):
+            result |= plain_constants(field)
+            result[field.key] = field.tensor_to_plain(tensors[field.name])
     return Predictions(
         model=reply.model_name,
         version=int(reply.model_version),
-        predictions=predictions,
-        classes=classes,
-        probabilities=probabilities,
         warnings=decoded(reply.parameters.warnings.encode(), list[Notice]),
+        **result,
     )
+
+
+def _tensors(outputs: list[_Output], binary: memoryview) -> dict[str, Array]:
+    """`binary` holds the data of the outputs that have none in the JSON, in their order."""
+    tensors = {}
+    for output in outputs:
+        if (size := output.parameters.binary_data_size) is None:
+            flat = np.fromiter(output.data, object, len(output.data))
+        else:
+            flat, binary = np.frombuffer(binary[:size], DTYPES[output.datatype]), binary[size:]
+        tensors[output.name] = flat.reshape(output.shape)
+    return tensors
 
 
 def _places(columns: Sequence[Column], rows: Any) -> Sequence[int] | None:
@@ -123,8 +138,13 @@ def _binary(name: str, datatype: str, shape: Sequence[int], size: int) -> dict[s
 
 
 def _body(inputs: list[dict[str, Any]], output: AnyOutput, data: Sequence[Any]) -> Body:
-    outputs: list[object] = [{"name": "prediction"}]
-    if isinstance(output, Classification | Multilabel):
-        outputs.append({"name": "probabilities", "parameters": {"binary_data": True}})
+    outputs = [_requested(field) for field in reply_fields(output)]
     head = as_json({"inputs": inputs, "outputs": outputs})
     return Body(b"".join([head, *data]), "application/octet-stream", len(head))
+
+
+def _requested(field: Field) -> dict[str, object]:
+    """Predictions come as JSON, so that they read as those of `:predict` do, and so does text."""
+    if field.name == PREDICTION or field.datatype == "BYTES":
+        return {"name": field.name}
+    return {"name": field.name, "parameters": {"binary_data": True}}

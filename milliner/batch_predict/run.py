@@ -39,7 +39,7 @@ class Piece(NamedTuple):
     answers: Answers
 
 
-class Predicting:
+class BatchJob:
     """Iterate for the pieces, of which there is at least one. Then the counts are complete."""
 
     def __init__(

@@ -7,17 +7,14 @@ import polars as pl
 
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.runtimes.described import load_model
-from milliner_models.runtimes.imported import ImportedModel
+from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.batch import Outputs
+from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
-    Classification,
     Column,
-    Multilabel,
-    Output,
     SpeechInput,
     TableInput,
     Tensors,
@@ -47,34 +44,31 @@ class Predictor:
         raise NotImplementedError
 
 
-class StoredPredictor(Predictor):
+class StorePredictor(Predictor):
     def __init__(
         self, location: str | None, name: str, version: str | None, engine: EngineName | None
     ) -> None:
         store = Store(location)
         manifest = store.manifest(name, version)
         super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
-        if not isinstance(self.input, Tensors):
-            self._run = load_model(store, manifest, engine, usable_cores()).run
-        elif engine == "native":
+        if isinstance(self.input, Tensors) and engine == "native":
             raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
-        else:
-            self._imported = ImportedModel(store, manifest, usable_cores())
+        self._runtime = load_runtime(store, manifest, usable_cores(), engine)
 
     def rows(self, values: Array) -> Outputs:
-        return self._run(values)
+        return self._runtime.infer(Batch(values, []))
 
     def files(self, contents: list[bytes]) -> Outputs:
         from milliner_models.inputs.media.batches import media_batch
 
         assert not isinstance(self.input, TableInput | Tensors)
-        return self._run(media_batch(contents, self.input, usable_cores()).values)
+        return self._runtime.infer(media_batch(contents, self.input, usable_cores()))
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
-        return self._imported.predict(rows).predictions
+        return self._runtime.predict(rows).predictions
 
 
-class ServedPredictor(Predictor):
+class ServerPredictor(Predictor):
     def __init__(self, url: str, api_key: str | None, name: str, version: str | None) -> None:
         from milliner_client import Client
 
@@ -85,26 +79,18 @@ class ServedPredictor(Predictor):
     def rows(self, values: Array) -> Outputs:
         """The rows go as they were read here, so other columns never leave this machine."""
         assert isinstance(self.input, TableInput)
-        return self._ask(pl.DataFrame(list(map(_decoded, self.input.columns, values.T))))
+        return self._request(pl.DataFrame(list(map(_decoded, self.input.columns, values.T))))
 
     def files(self, contents: list[bytes]) -> Outputs:
-        return self._ask(contents)
+        return self._request(contents)
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
         return self._client.predict(self.name, rows, version=self.version).predictions
 
-    def _ask(self, examples: Any) -> Outputs:
-        assert isinstance(self.output, Output)
+    def _request(self, examples: Any) -> Outputs:
         answer = self._client.predict(self.name, examples, version=self.version)
-        shape = (-1, self.output.width)
-        probabilities = np.array(answer.probabilities or [], np.float32).reshape(shape)
-        if isinstance(self.output, Classification):
-            numbers = {label: number for number, label in enumerate(self.output.classes)}
-            return Outputs(np.array([numbers[p] for p in answer.predictions], int), probabilities)
-        if isinstance(self.output, Multilabel):
-            applies = [[c in labels for c in self.output.classes] for labels in answer.predictions]
-            return Outputs(np.array(applies, bool).reshape(shape), probabilities)
-        return Outputs(np.array(answer.predictions, float), None)
+        fields = reply_fields(self.output)
+        return Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in fields})
 
 
 def _decoded(column: Column, values: Array) -> pl.Series:

@@ -10,7 +10,7 @@ from milliner.commands import Result, add_model_arguments, printable, say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from milliner.batch_predict.run import Predicting
+    from milliner.batch_predict.run import BatchJob
     from milliner.batch_predict.sources import Predictor
 
 _OTHER_FORMATS = (".gz", ".zip", ".tsv", ".xls", ".xlsx", ".parquet", ".json", ".jsonl")
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner.batch_predict.run import Predicting
+    from milliner.batch_predict.run import BatchJob
     from milliner_models.columns.table import counted
     from milliner_models.system.atomic_write import written_whole
 
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> Result:
     if output:
         _check_output(output, Path(arguments.data))
     predictor = _predictor(arguments)
-    job = Predicting(
+    job = BatchJob(
         predictor, arguments.data, list(dict.fromkeys(arguments.keep)), arguments.encoding
     )
     result: dict[str, object] = {}
@@ -73,15 +73,15 @@ def _check_output(output: Path, data: Path) -> None:
 
 
 def _predictor(arguments: Namespace) -> "Predictor":
-    from milliner.batch_predict.sources import ServedPredictor, StoredPredictor
+    from milliner.batch_predict.sources import ServerPredictor, StorePredictor
 
     if arguments.url:
         key = arguments.api_key or os.environ.get("MILLINER_API_KEY")
-        return ServedPredictor(arguments.url, key, arguments.name, arguments.version)
-    return StoredPredictor(arguments.store, arguments.name, arguments.version, arguments.engine)
+        return ServerPredictor(arguments.url, key, arguments.name, arguments.version)
+    return StorePredictor(arguments.store, arguments.name, arguments.version, arguments.engine)
 
 
-def _csv(job: "Predicting") -> Iterator[bytes]:
+def _csv(job: "BatchJob") -> Iterator[bytes]:
     from milliner.batch_predict.answers import answer_columns
     from milliner.batch_predict.safe_csv import csv_bytes
 
@@ -92,7 +92,7 @@ def _csv(job: "Predicting") -> Iterator[bytes]:
         yield csv_bytes([*carried, *answers], header=number == 0)
 
 
-def _answers(job: "Predicting") -> dict[str, object]:
+def _answers(job: "BatchJob") -> dict[str, object]:
     """In the form of a server's reply, with the carried columns."""
     from milliner.batch_predict.answers import as_reply
 

@@ -137,6 +137,6 @@ def test_a_damaged_binary_request_is_refused_or_read():
                 (4,),
                 False,
             )
-            assert encode({}, {"y": values}, wanted, {}).status == 200
+            assert encode({}, {"y": values}, wanted, {})[0].startswith(b"{")
             read += 1
     assert read > 500

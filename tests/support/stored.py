@@ -50,7 +50,9 @@ def _write_expected(store, name):
     description = load_description(store, store.manifest(name))
     values = probes(description, made_up_examples(description))
     values = values[:: max(3, len(values) // 20)]
-    text = msgspec.json.encode([values, *model_of(description).run(values)], enc_hook=encode_array)
+    outputs = model_of(description).run(values)
+    arrays = [values, outputs.prediction, outputs.probabilities]
+    text = msgspec.json.encode(arrays, enc_hook=encode_array)
     Path(store.location, name, "expected.json").write_bytes(text)
 
 

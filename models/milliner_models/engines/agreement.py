@@ -7,7 +7,8 @@ from milliner_models.errors import Refused
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
-from milliner_models.spec.schema import ImageInput, Output, Regression, TableInput
+from milliner_models.spec.result import Field, declared_fields
+from milliner_models.spec.schema import ImageInput, Output, TableInput
 
 TOLERANCE = 1e-5
 
@@ -83,19 +84,23 @@ def _one_by_one(engine: Engine, rows: Array) -> Outputs:
 
 
 def _compare(expected: Outputs, found: Outputs, output: Output, what: str) -> None:
-    if expected.probabilities is not None and found.probabilities is not None:
-        gap = np.abs(expected.probabilities - found.probabilities)
-        relabelled = not np.array_equal(expected.prediction, found.prediction)
-    else:
-        spread = output.spread if isinstance(output, Regression) else abs(expected.prediction).max()
-        scale = np.maximum(np.abs(expected.prediction), spread or 1.0)
-        gap, relabelled = np.abs(expected.prediction - found.prediction) / scale, False
-    if not np.isfinite(gap).all():
+    fields = declared_fields(output)
+    numeric = [field for field in fields if field.dtype.kind == "f"]
+    exact = [field.name for field in fields if field not in numeric]
+    gap = np.max([_gap(field, expected[field.name], found[field.name]) for field in numeric])
+    relabelled = not all(np.array_equal(expected[name], found[name]) for name in exact)
+    if not np.isfinite(gap):
         problem = "it gives values that are not finite"
-    elif gap.max() > TOLERANCE:
-        problem = f"{what} differs from the native engine by {gap.max():.2g}, over {TOLERANCE:g}"
+    elif gap > TOLERANCE:
+        problem = f"{what} differs from the native engine by {gap:.2g}, over {TOLERANCE:g}"
     elif relabelled:
         problem = f"{what} gives other labels than the native engine"
     else:
         return
     raise Refused(f"The model was not published: {problem}.", code="engines_disagree")
+
+
+def _gap(field: Field, expected: Array, found: Array) -> float:
+    """The largest difference, as a share of the value or of the field's scale if that is more."""
+    scale = np.abs(expected).max() if field.scale is None else field.scale
+    return float((np.abs(expected - found) / np.maximum(np.abs(expected), scale or 1.0)).max())

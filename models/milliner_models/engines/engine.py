@@ -1,7 +1,7 @@
 """The two engines. Each maps a `Batch`'s values to `Outputs`."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     Classification,
     Features,
@@ -24,31 +25,42 @@ Engine: TypeAlias = Callable[[Array], Outputs]
 EngineName: TypeAlias = Literal["native", "onnx"]
 
 
+class Decision(NamedTuple):
+    """The part of a result by which a model is scored."""
+
+    prediction: Array
+    probabilities: Array | None
+
+
 def faster_engine(description: Description) -> EngineName:
     return "onnx" if any(step.prefers_onnx for step in description.predictor.walk()) else "native"
 
 
 def native_engine(description: Description, threads: int = 1) -> Engine:
-    run, answer = description.predictor.compile(threads), _decider(description.output)
+    run, answer = description.predictor.compile(threads), _result_maker(description.output)
     return lambda values: answer(run(values))
 
 
-def decide(scores: Array, output: Output) -> Outputs:
+def decide(scores: Array, output: Output) -> Decision:
     """Turn a predictor's `[rows, width]` scores into the answer."""
-    return _decider(output)(scores)
+    outputs = _result_maker(output)(scores)
+    return Decision(outputs.prediction, outputs.probabilities)
 
 
-def _decider(output: Output) -> Callable[[Array], Outputs]:
-    """The choice is made once, because on a single row it costs as much as the answer."""
+def _result_maker(output: Output) -> Callable[[Array], Outputs]:
+    """Computes each declared field from the scores, as `_results` does in the ONNX export.
+
+    The task is looked at once, because on a single row that costs as much as the answer.
+    """
     if isinstance(output, Regression):
-        return lambda scores: Outputs(np.asarray(scores[:, 0], np.float64), None)
+        return lambda scores: Outputs(prediction=np.asarray(scores[:, 0], np.float64))
     if isinstance(output, Features):
-        return lambda scores: Outputs(np.ascontiguousarray(scores, np.float32), None)
+        return lambda scores: Outputs(prediction=np.ascontiguousarray(scores, np.float32))
     choose = _chooser(output)
 
     def answer(scores: Array) -> Outputs:
         rounded = scores.astype(np.float32, "C")
-        return Outputs(choose(rounded), rounded)
+        return Outputs(prediction=choose(rounded), probabilities=rounded)
 
     return answer
 
@@ -67,16 +79,14 @@ def _chooser(output: Classification | Multilabel) -> Callable[[Array], Array]:
 def onnx_engine(model: bytes, source: Input, output: Output, threads: int = 1) -> Engine:
     """Runs the exported file itself, so categories go in as text and labels come out."""
     session, feed = open_session(model, threads), _feeder(source)
-    classes = output.classes if isinstance(output, Classification) else ()
-    numbers = {label: number for number, label in enumerate(classes)}
+    fields = declared_fields(output)
+    names = [field.name for field in fields]
 
     def run(values: Array) -> Outputs:
         if len(values) == 0:
-            return decide(np.empty((0, output.width)), output)
-        prediction, *probabilities = session.run(None, feed(values))
-        if classes:
-            prediction = np.array([numbers[label] for label in prediction.tolist()], np.int64)
-        return Outputs(prediction, probabilities[0] if probabilities else None)
+            return Outputs({f.name: np.empty((0, *f.shape), f.dtype) for f in fields})
+        tensors = zip(fields, session.run(names, feed(values)), strict=True)
+        return Outputs({field.name: field.from_tensor(tensor) for field, tensor in tensors})
 
     return run
 

@@ -1,7 +1,10 @@
-"""A described model that is ready to answer."""
+"""A model that has a model.json, run by either engine."""
 
-from itertools import compress
-from typing import Any, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from milliner_models.engines.engine import (
     Engine,
@@ -11,41 +14,122 @@ from milliner_models.engines.engine import (
     onnx_engine,
 )
 from milliner_models.errors import InvalidInput, require
-from milliner_models.spec.batch import Outputs
+from milliner_models.inputs.forms import (
+    as_examples,
+    file_content,
+    is_array,
+    is_columns,
+    is_file,
+    is_frame,
+)
+from milliner_models.inputs.rows import RowDecoder
+from milliner_models.runtimes.runtime import Runtime
+from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.description import Description
-from milliner_models.spec.schema import Classification, Input, Multilabel, Output, tag_of
+from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.schema import ImageInput, Input, Output, TableInput, tag_of
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 
+if TYPE_CHECKING:
+    from milliner_models.inputs.encoder import Encoder
 
-class Model(NamedTuple):
-    """`run` takes a `Batch`'s values. Only what the engine needs stays in memory."""
+_SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
+
+
+class Model(Runtime[Batch]):
+    """`run` is the engine, which takes a `Batch`'s values. Only what it needs stays in memory."""
 
     input: Input
     output: Output
-    run: Engine
+
+    def __init__(
+        self,
+        name: str,
+        version: int | None,
+        schema: tuple[Input, Output],
+        run: Engine,
+        threads: int,
+    ) -> None:
+        super().__init__(name, version, *schema)
+        self.run, self._threads = run, threads
+
+    def infer(self, examples: Batch) -> Outputs:
+        return self.run(examples.values)
+
+    def predict(self, rows: Any) -> Predictions:
+        """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes."""
+        return self._predictions(self._batch(rows))
+
+    def sample_batch(self) -> Batch:
+        rows = _SAMPLE_ROWS if isinstance(self.input, TableInput) else _SAMPLE_FILES
+        values = np.random.default_rng(0).random((rows, *self.input.shape), np.float32)
+        is_image = isinstance(self.input, ImageInput)
+        return Batch((256 * values).astype(np.uint8) if is_image else values, [])
+
+    def _batch(self, rows: Any) -> Batch:
+        examples = as_examples(rows)
+        if not isinstance(self.input, TableInput):
+            from milliner_models.inputs.media.batches import media_batch
+
+            if is_frame(examples) or not all(map(is_file, examples)):
+                raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
+            return media_batch(list(map(file_content, examples)), self.input, self._threads)
+        if is_columns(rows):
+            return self._encoder.encode_frame(rows)
+        if not isinstance(examples, list):
+            return self._encoder.encode_frame(examples)
+        if len(examples) == 1 and is_file(examples[0]):
+            return self._encoder.encode_frame(examples[0])
+        return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
+
+    @cached_property
+    def _rows(self) -> RowDecoder:
+        return RowDecoder(cast(TableInput, self.input))
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from milliner_models.inputs.encoder import Encoder
+
+        return Encoder(cast(TableInput, self.input))
 
 
-def model_of(description: Description, engine: EngineName | None = None, threads: int = 1) -> Model:
-    source, output = description.input, description.output
+def model_of(
+    description: Description,
+    engine: EngineName | None = None,
+    threads: int = 1,
+    name: str = "model",
+) -> Model:
+    """A model that is in no store, and so has no version."""
+    schema = description.input, description.output
     if (engine or faster_engine(description)) == "native":
-        return Model(source, output, native_engine(description, threads))
+        return Model(name, None, schema, native_engine(description, threads), threads)
     # The onnx package is large, and a server, which has the stored file, never needs it.
     from milliner_models.engines.onnx.export import to_onnx
 
-    return Model(source, output, onnx_engine(to_onnx(description), source, output, threads))
+    return Model(name, None, schema, onnx_engine(to_onnx(description), *schema, threads), threads)
+
+
+def read_model(path: Path, engine: EngineName | None, threads: int) -> Model:
+    """The model in an exported model.json, named after the file."""
+    return model_of(read_description(path.read_bytes()), engine, threads, path.stem)
 
 
 def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> Model:
-    source, output = _schema_of(manifest)
+    schema, run = _schema_of(manifest), _load_engine(store, manifest, engine, threads)
+    return Model(manifest.name, manifest.version, schema, run, threads)
+
+
+def _load_engine(
+    store: Store, manifest: Manifest, engine: EngineName | None, threads: int
+) -> Engine:
     if (engine or manifest.engine) != "onnx":
         description = load_description(store, manifest)
         if (engine or faster_engine(description)) == "native":
-            return model_of(description, "native", threads)
-    exported = store.read(manifest, "model.onnx")
-    return Model(source, output, onnx_engine(exported, source, output, threads))
+            return native_engine(description, threads)
+    return onnx_engine(store.read(manifest, "model.onnx"), *_schema_of(manifest), threads)
 
 
 def load_description(store: Store, manifest: Manifest) -> Description:
@@ -64,14 +148,3 @@ def _schema_of(manifest: Manifest) -> tuple[Input, Output]:
             f"{tag_of(source)} input; this needs one with a model.json."
         )
     return source, output
-
-
-def plain_predictions(outputs: Outputs, output: Output) -> list[Any]:
-    """The predictions as a reply gives them: labels, lists of labels, or numbers."""
-    values: list[Any] = outputs.prediction.tolist()
-    if isinstance(output, Classification):
-        classes = output.classes
-        return [classes[number] for number in values]
-    if isinstance(output, Multilabel):
-        return [list(compress(output.classes, row)) for row in values]
-    return values

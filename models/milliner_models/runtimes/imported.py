@@ -1,22 +1,24 @@
 """An ONNX file made elsewhere, which takes and gives named tensors."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, InvalidInput
 from milliner_models.inputs.forms import as_examples, is_array, is_frame
+from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.predictions import Notice, Predictions
 from milliner_models.spec.schema import TensorOutputs, Tensors
 from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_models.store import Manifest, Store
 
 # scikit-learn's classifiers give their probabilities as a map for each row.
-Result: TypeAlias = Array | list[dict[Any, float]]
+OutputValue: TypeAlias = Array | list[dict[Any, float]]
 
 _NODE = re.compile(r"while running (\w+) node")
 _NOISE = re.compile(
@@ -29,18 +31,40 @@ _NOISE = re.compile(
 )
 
 
-class ImportedModel:
+class Instances(NamedTuple):
+    """Rows, each of which is a value of the one input or maps input names to values."""
+
+    rows: Any
+    warnings: Sequence[Notice] = ()
+
+
+class NamedTensors(NamedTuple):
+    """Whole tensors, as `ImportedModel.run` takes them."""
+
+    tensors: Any
+    warnings: Sequence[Notice] = ()
+
+
+class ImportedModel(Runtime[Instances | NamedTensors]):
+    input: Tensors
+    output: TensorOutputs
+
     def __init__(self, store: Store, manifest: Manifest, threads: int) -> None:
         source, output = manifest.input, manifest.output
         if not (isinstance(source, Tensors) and isinstance(output, TensorOutputs)):
             raise DamagedModel(f"The manifest of {manifest.name} lists no tensors.")
-        self.name, self.version = manifest.name, manifest.version
-        self.input, self.output = source, output
+        super().__init__(manifest.name, manifest.version, source, output)
         self._inputs = {tensor.name: tensor for tensor in source.tensors}
         self._session = open_session(store.read(manifest, "model.onnx"), threads)
         self._output_names = [output.name for output in self._session.get_outputs()]
 
-    def run(self, inputs: Any) -> dict[str, Result]:
+    def infer(self, examples: Instances | NamedTensors) -> Outputs:
+        """Instances get a prediction each, and tensors get the file's own outputs."""
+        if isinstance(examples, NamedTensors):
+            return Outputs(self.run(examples.tensors))
+        return Outputs(prediction=np.fromiter(self._row_answers(examples.rows), object))
+
+    def run(self, inputs: Any) -> dict[str, OutputValue]:
         """`inputs` maps names to arrays or nested lists; for a model with one, it may be that."""
         named = self._named(inputs)
         feed = {name: self._checked(name, named[name]) for name in self._inputs}
@@ -52,7 +76,9 @@ class ImportedModel:
 
     def predict(self, rows: Any) -> Predictions:
         """By row: each is a value of the one input, or maps input names to values."""
-        rows = as_examples(rows)
+        return self._predictions(Instances(as_examples(rows)))
+
+    def _row_answers(self, rows: Any) -> list[Any]:
         if is_frame(rows):
             by_name = self._inputs.keys() <= set(rows.columns)
             inputs = {n: rows[n].to_numpy() for n in self._inputs} if by_name else rows.to_numpy()
@@ -61,8 +87,7 @@ class ImportedModel:
             inputs = {name: [row[name] for row in named] for name in self._inputs}
         else:
             inputs = rows
-        answers = self._answers(self._named(inputs), len(rows)) if len(rows) else []
-        return Predictions(model=self.name, version=self.version, predictions=answers)
+        return self._answers(self._named(inputs), len(rows)) if len(rows) else []
 
     def _answers(self, inputs: Mapping[str, Any], rows: int) -> list[Any]:
         # Exporters fix the number of rows at their example's, which is usually one.
@@ -107,14 +132,14 @@ def _cause(error: Exception) -> str:
     return f"in its {node[1]} node, {reason}" if node else reason
 
 
-def plain(result: Result) -> Any:
+def plain(output: OutputValue) -> Any:
     """As JSON has it, where a map's keys are text."""
-    if isinstance(result, np.ndarray):
-        return result.tolist()
-    return [{str(label): value for label, value in row.items()} for row in result]
+    if isinstance(output, np.ndarray):
+        return output.tolist()
+    return [{str(label): value for label, value in row.items()} for row in output]
 
 
-def _by_row(results: dict[str, Result], rows: int) -> list[Any]:
+def _by_row(results: dict[str, OutputValue], rows: int) -> list[Any]:
     columns = {name: plain(result) for name, result in results.items()}
     for name, column in columns.items():
         if not isinstance(column, list) or len(column) != rows:

@@ -1,7 +1,7 @@
 """What goes into an engine and what comes out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,27 +18,26 @@ class Batch(NamedTuple):
     warnings: list[Notice]
 
 
-class Outputs(NamedTuple):
-    """An engine's answer.
+class Outputs(dict[str, Any]):
+    """A model's answer: by the name of each field in result.py, an array with an entry a row."""
 
-    | task           | prediction                 | probabilities           |
-    | classification | int64 [rows], class number | float32 [rows, classes] |
-    | multilabel     | bool [rows, classes]       | float32 [rows, classes] |
-    | regression     | float64 [rows]             | None                    |
-    | features       | float32 [rows, width]      | None                    |
-    """
+    __slots__ = ()
 
-    prediction: Array
-    probabilities: Array | None
+    @property
+    def prediction(self) -> Array:
+        prediction: Array = self["prediction"]
+        return prediction
+
+    @property
+    def probabilities(self) -> Array | None:
+        return self.get("probabilities")
 
     def take(self, rows: Array | slice) -> "Outputs":
-        probabilities = None if self.probabilities is None else self.probabilities[rows]
-        return Outputs(self.prediction[rows], probabilities)
+        taken = Outputs()
+        for name, values in self.items():
+            taken[name] = values[rows]
+        return taken
 
     @staticmethod
     def join(parts: Sequence["Outputs"]) -> "Outputs":
-        probabilities = [part.probabilities for part in parts if part.probabilities is not None]
-        return Outputs(
-            np.concatenate([part.prediction for part in parts]),
-            np.concatenate(probabilities) if probabilities else None,
-        )
+        return Outputs({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

@@ -31,16 +31,17 @@ class Predictions(Struct, frozen=True, kw_only=True):
     @staticmethod
     def join(parts: Sequence["Predictions"]) -> "Predictions":
         """The answers to consecutive pieces of one input, as one."""
-        predictions: list[Any] = []
-        probabilities: list[list[float]] = []
+        # Every list but these two is a field of the result, with an entry for each row.
+        by_row = [
+            key
+            for key, value in structs.asdict(parts[0]).items()
+            if isinstance(value, list) and key not in ("classes", "warnings")
+        ]
+        joined: dict[str, list[Any]] = {key: [] for key in by_row}
         warnings: list[Notice] = []
         for part in parts:
-            warnings += (structs.replace(w, row=w.row + len(predictions)) for w in part.warnings)
-            predictions += part.predictions
-            probabilities += part.probabilities or []
-        return structs.replace(
-            parts[0],
-            predictions=predictions,
-            probabilities=None if parts[0].probabilities is None else probabilities,
-            warnings=warnings,
-        )
+            first_row = len(joined["predictions"])
+            warnings += (structs.replace(w, row=w.row + first_row) for w in part.warnings)
+            for key, values in joined.items():
+                values += getattr(part, key)
+        return structs.replace(parts[0], **joined, warnings=warnings)

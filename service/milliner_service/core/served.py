@@ -3,42 +3,26 @@
 import math
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from milliner_models.runtimes.described import Model, load_model
-from milliner_models.runtimes.imported import ImportedModel
+from milliner_models.runtimes.described import Model
+from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.result import declared_fields, reply_fields
 from milliner_models.spec.schema import ImageInput, TableInput
 from milliner_models.store import Manifest, Store
 from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.v1 import replies as v1
 from milliner_service.codecs.v1.csv_body import CsvReader
 from milliner_service.codecs.v1.files import FileReader
 from milliner_service.codecs.v1.instances import InstanceReader
+from milliner_service.codecs.v2 import replies as v2
 from milliner_service.codecs.v2.table import TensorReader
 
 # A model that takes longer than this for one row never runs on the event loop.
 _SLOW_SECONDS = 0.01
-
-
-def _load_described(store: Store, manifest: Manifest, threads: int) -> Model:
-    return load_model(store, manifest, threads=threads)
-
-
-def _load_speech(store: Store, manifest: Manifest, threads: int) -> object:
-    from milliner_models.runtimes.speech import load_speech
-
-    return load_speech(store, manifest, threads)
-
-
-# For each runtime, what reads and verifies a version.
-_LOADERS: dict[str, Callable[[Store, Manifest, int], Any]] = {
-    "described": _load_described,
-    "speech": _load_speech,
-    "onnx": ImportedModel,
-}
 
 
 class Readers(NamedTuple):
@@ -56,6 +40,9 @@ class Served:
         self.manifest, self.name, self.version = manifest, manifest.name, manifest.version
         self.version_text, self.max_rows = str(manifest.version), max_rows
         self.model: Any = None
+        self.v1 = v1.ReplyWriter(self.name, self.version, reply_fields(manifest.output))
+        writer = v2.ImportedReplyWriter if manifest.runtime == "onnx" else v2.ReplyWriter
+        self.v2 = writer(self.name, self.version, declared_fields(manifest.output))
         # For a table model, and for one of pictures or sounds.
         self.readers: Readers | None = None
         self.files: FileReader | None = None
@@ -66,7 +53,7 @@ class Served:
     def load(self) -> "Served":
         with self._loading:
             if self.model is None:
-                model = _LOADERS[self.manifest.runtime](self._store, self.manifest, self._threads)
+                model = load_runtime(self._store, self.manifest, self._threads)
                 if isinstance(model, Model):
                     self._prepare(model)
                 # Last, since the event loop takes it as the sign that all is ready.

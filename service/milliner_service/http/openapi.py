@@ -7,16 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AnyOutput,
-    Classification,
     Column,
-    Multilabel,
-    Regression,
     TableInput,
     Tensor,
     Tensors,
-    Transcription,
 )
 from milliner_models.spec.tensors import DTYPES
 from milliner_models.store import Manifest
@@ -113,13 +110,17 @@ def _field(column: Column) -> Json:
 
 def _answer(output: AnyOutput) -> Json:
     warning = _object({"row": _WHOLE, "field": _TEXT, "code": _TEXT}, "row", "field", "code")
-    fields = {"model": _TEXT, "version": _WHOLE, "warnings": _array(warning)}
-    prediction: Json = {Regression: _NUMBER, Transcription: _TEXT}.get(type(output), {})
-    if isinstance(output, Classification | Multilabel):
-        label = {"enum": output.classes}
-        prediction = _array(label) if isinstance(output, Multilabel) else label
-        fields |= {"classes": _array(label), "probabilities": _array(_array(_NUMBER))}
-    return _object(fields | {"predictions": _array(prediction)}, *fields, "predictions")
+    always: Json = {"model": _TEXT, "version": _WHOLE, "warnings": _array(warning)}
+    on_request: Json = {}
+    for field in declared_fields(output):
+        properties = on_request if field.on_request else always
+        properties |= {key: _constant(value) for key, value in field.constants.items()}
+        properties[field.key] = _array(field.json_schema())
+    return _object(always | on_request, *always)
+
+
+def _constant(value: object) -> Json:
+    return _array({"enum": value}) if isinstance(value, tuple) else {"const": value}
 
 
 def _infer(manifest: Manifest) -> Json:

@@ -107,7 +107,7 @@ class Doubling:
 
     def run(self, values):
         self.sizes.append(len(values))
-        return Outputs(2 * values, None)
+        return Outputs(prediction=2 * values)
 
 
 def test_one_turn_shares_one_run_and_a_lone_call_waits_for_nobody():

@@ -6,6 +6,7 @@ import numpy as np
 
 from milliner_models.spec.description import Description
 from milliner_models.spec.onnx_graph import ML_DOMAIN, Graph, Value
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AudioInput,
     Classification,
@@ -25,7 +26,9 @@ from milliner_models.spec.tensors import labels_of
 def to_onnx(description: Description) -> bytes:
     graph = Graph()
     scores = description.predictor.to_onnx(graph, _add_inputs(graph, description.input))
-    _add_outputs(graph, scores, description.output)
+    results = _results(graph, scores, description.output)
+    for field in declared_fields(description.output):
+        graph.output(field.name, results[field.name], ["rows", *field.shape])
     entries = _metadata(description).items()
     return graph.build({f"milliner.{key}": json.dumps(value) for key, value in entries})
 
@@ -60,21 +63,19 @@ def _category_codes(graph: Graph, text: Value, column: Column) -> Value:
     )
 
 
-def _add_outputs(graph: Graph, scores: Value, output: Output) -> None:
+def _results(graph: Graph, scores: Value, output: Output) -> dict[str, Value]:
+    """Computes each declared field's tensor from the scores, as the native engine does."""
     if isinstance(output, Regression):
         column = graph.op("Gather", graph.cast(scores, np.float64), np.array(0), axis=1)
-        graph.output("prediction", column, ["rows"])
-        return
-    rounded, shape = graph.cast(scores, np.float32), ("rows", output.width)
+        return {"prediction": column}
+    rounded = graph.cast(scores, np.float32)
     if isinstance(output, Features):
-        graph.output("prediction", rounded, shape)
-        return
+        return {"prediction": rounded}
     if isinstance(output, Multilabel):
-        graph.output("prediction", graph.op("Greater", rounded, 0.5, dtype=bool), shape)
+        prediction = graph.op("Greater", rounded, 0.5, dtype=bool)
     else:
-        winner = _winner(graph, rounded, output)
-        graph.output("prediction", graph.op("Gather", labels_of(output), winner), ["rows"])
-    graph.output("probabilities", rounded, shape)
+        prediction = graph.op("Gather", labels_of(output), _winner(graph, rounded, output))
+    return {"prediction": prediction, "probabilities": rounded}
 
 
 def _winner(graph: Graph, probabilities: Value, output: Classification) -> Value:

@@ -1,28 +1,38 @@
 """A speech version that is ready to transcribe."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import as_examples, file_content, is_file
 from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.runtime import Runtime
 from milliner_models.runtimes.speech.languages import language_code
-from milliner_models.runtimes.speech.listener import Listener
 from milliner_models.runtimes.speech.pauses import HOP
 from milliner_models.runtimes.speech.recogniser import Recogniser
 from milliner_models.runtimes.speech.settings import FORMAT, SAMPLE_RATE, Settings
+from milliner_models.runtimes.speech.transcriber import Transcriber
 from milliner_models.runtimes.speech.transcript import Segment, Transcript
-from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.predictions import Notice, Predictions
 from milliner_models.spec.schema import SpeechInput, tag_of
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Manifest, Store
 
 
-class SpeechModel:
-    """Any number of threads may call one model at once."""
+class Recordings(NamedTuple):
+    """Each clip is a path, an open file or bytes. With no language, each clip's is detected."""
 
+    clips: Sequence[Any]
+    language: str | None = None
+    warnings: Sequence[Notice] = ()
+
+
+class SpeechModel(Runtime[Recordings]):
     def __init__(self, manifest: Manifest, recogniser: Recogniser) -> None:
-        self.name, self.version = manifest.name, manifest.version
-        self.input, self.output = manifest.input, manifest.output
+        super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
         self.languages = recogniser.settings.language_codes
         self._recogniser = recogniser
 
@@ -30,7 +40,7 @@ class SpeechModel:
         """`clip` is a path, an open file or bytes. `language`, such as `pt-BR`, skips detection."""
         language = self._known(language)
         samples = decode_audio(file_content(clip), SAMPLE_RATE)
-        listener = Listener(self._recogniser, samples, language)
+        transcriber = Transcriber(self._recogniser, samples, language)
         segments = tuple(
             Segment(
                 start=piece.start * HOP / SAMPLE_RATE,
@@ -40,25 +50,30 @@ class SpeechModel:
                 mean_log_probability=reading.mean_log_probability,
                 no_speech_probability=reading.no_speech_probability,
             )
-            for piece, reading in listener.readings()
+            for piece, reading in transcriber.readings()
             if (text := self._recogniser.text(reading.tokens))
         )
         whole = " ".join(segment.text for segment in segments)
-        return Transcript(whole, listener.language, len(samples) / SAMPLE_RATE, segments)
+        return Transcript(whole, transcriber.language, len(samples) / SAMPLE_RATE, segments)
 
     def predict(self, files: Any, language: str | None = None) -> Predictions:
         """The text of each recording, given as a path, an open file or bytes."""
         clips = as_examples(files)
         if not isinstance(clips, list) or not all(map(is_file, clips)):
             raise InvalidInput(f"{self.name} takes recordings, as paths, open files or bytes.")
-        language, texts = self._known(language), []
-        for row, clip in enumerate(clips):
+        return self._predictions(Recordings(clips, language))
+
+    def infer(self, examples: Recordings) -> Outputs:
+        """Beside the texts, `transcripts` holds each whole `Transcript`, for subtitles."""
+        language, transcripts = self._known(examples.language), []
+        for row, clip in enumerate(examples.clips):
             try:
-                texts.append(self.transcribe(clip, language).text)
+                transcripts.append(self.transcribe(clip, language))
             except InvalidInput as error:
                 error.row = row
                 raise
-        return Predictions(model=self.name, version=self.version, predictions=texts)
+        texts = np.array([transcript.text for transcript in transcripts], object)
+        return Outputs(prediction=texts, transcripts=np.fromiter(transcripts, object))
 
     def _known(self, language: str | None) -> str | None:
         if not language:

@@ -1,4 +1,4 @@
-"""A request's body -> its tensors, each still as it was sent, and the outputs that it wants."""
+"""A request's body -> its tensors, each still as it was sent, and the outputs that it asks for."""
 
 import contextlib
 import math
@@ -14,8 +14,6 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.tensors import DTYPES, as_tensor, bad_tensor
 from milliner_service.codecs.json_parsing import FEW_VALUES, count_values, parse_json
 from milliner_service.settings import MAX_VALUES
-
-HEADER = "inference-header-content-length"
 
 # JSON of this size cannot hold too many values.
 _SMALL_JSON = 2 * FEW_VALUES
@@ -55,7 +53,7 @@ class _Head(Struct, Generic[_Data]):
 _HEADS = msgspec.json.Decoder(_Head[Raw])
 
 
-class Wanted(NamedTuple):
+class Requested(NamedTuple):
     """What the caller asked for: `outputs` says for each name whether it goes as binary."""
 
     id: str | None
@@ -114,7 +112,7 @@ class Sent(Struct):
         return np.array(items, object)
 
 
-def decode(body: bytes, header: bytes | None) -> tuple[dict[str, Sent], Wanted]:
+def decode(body: bytes, header: bytes | None) -> tuple[dict[str, Sent], Requested]:
     """`header` is the length of the JSON that starts the body, if binary tensors follow it."""
     length = json_length(body, header)
     head, rest = _head(body[:length]), memoryview(body)[length:]
@@ -138,7 +136,7 @@ def decode(body: bytes, header: bytes | None) -> tuple[dict[str, Sent], Wanted]:
         tensors[name] = Sent(name, given.datatype, given.shape, data)
     if rest:
         raise InvalidInput(f"{len(rest):,} bytes belong to no tensor.", code="invalid_body")
-    return tensors, _wanted(head)
+    return tensors, _requested(head)
 
 
 def json_length(body: bytes, header: bytes | None) -> int:
@@ -167,7 +165,7 @@ def _head(text: bytes) -> _Head[Any]:
     return head
 
 
-def _wanted(head: _Head[Any]) -> Wanted:
+def _requested(head: _Head[Any]) -> Requested:
     binary = bool(head.parameters and head.parameters.binary_data_output)
     outputs = {}
     for output in head.outputs or ():
@@ -175,4 +173,4 @@ def _wanted(head: _Head[Any]) -> Wanted:
         if own.classification:
             raise bad_tensor(output.name, "asks for the classification extension, which is absent")
         outputs[output.name] = binary if own.binary_data is None else own.binary_data
-    return Wanted(head.id, outputs, binary)
+    return Requested(head.id, outputs, binary)

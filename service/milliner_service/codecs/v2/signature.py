@@ -1,24 +1,21 @@
 """The tensors that each kind of model takes and gives."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import orjson
 
+from milliner_models.spec.result import Field, declared_fields
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
     AudioInput,
-    Classification,
-    Features,
     ImageInput,
-    Multilabel,
-    Regression,
     TableInput,
     TensorOutputs,
     Tensors,
 )
-from milliner_models.spec.tensors import DATATYPES, labels_of
 from milliner_service.codecs.v2.table import blocks_of
 
 
@@ -31,7 +28,7 @@ def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
             columns = [source.columns[place] for place in places]
             # float32 would merge the values of a column that has an offset.
             numeric = "FP64" if any(column.offset for column in columns) else "FP32"
-            names = {"columns": as_parameter([column.name for column in columns])}
+            names = as_parameters({"columns": [column.name for column in columns]})
             tensor = _tensor(name, numeric if name == "numbers" else "BYTES", len(places))
             declared.append(tensor | {"parameters": names})
         return declared
@@ -45,21 +42,18 @@ def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
 def outputs_of(output: AnyOutput) -> list[dict[str, Any]]:
     if isinstance(output, TensorOutputs):
         return list(msgspec.to_builtins(output.tensors))
-    if isinstance(output, Classification | Multilabel):
-        classes = {"parameters": {"classes": as_parameter(output.classes)}}
-        probabilities = _tensor("probabilities", "FP32", output.width) | classes
-        if isinstance(output, Multilabel):
-            return [_tensor("prediction", "BOOL", output.width), probabilities]
-        return [_tensor("prediction", DATATYPES[labels_of(output).dtype]), probabilities]
-    if isinstance(output, Features):
-        return [_tensor("prediction", "FP32", output.width)]
-    return [_tensor("prediction", "FP64" if isinstance(output, Regression) else "BYTES")]
+    return [_output(field) for field in declared_fields(output)]
 
 
-def as_parameter(values: object) -> str:
-    """The protocol's parameters are scalars, so a list goes as JSON text."""
-    return orjson.dumps(values).decode()
+def as_parameters(values: Mapping[str, object]) -> dict[str, str]:
+    """The protocol's parameters are scalars, so each value goes as JSON text."""
+    return {name: orjson.dumps(value).decode() for name, value in values.items()}
 
 
-def _tensor(name: str, datatype: str, *row_shape: int) -> dict[str, Any]:
+def _output(field: Field) -> dict[str, Any]:
+    tensor = _tensor(field.name, field.datatype, *field.shape)
+    return tensor | {"parameters": as_parameters(field.constants)} if field.constants else tensor
+
+
+def _tensor(name: str, datatype: str | None, *row_shape: int) -> dict[str, Any]:
     return {"name": name, "datatype": datatype, "shape": [-1, *row_shape]}

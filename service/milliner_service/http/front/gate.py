@@ -1,5 +1,6 @@
 """Who may call what: keys, host names and other origins. Decided before a body is read."""
 
+from milliner_models.spec.headers import JSON_LENGTH
 from milliner_models.store import Store
 from milliner_service.core.keys import Key, digest, read_keys
 from milliner_service.core.rate_limit import Rates
@@ -8,7 +9,7 @@ from milliner_service.http.front.addresses import OwnHosts
 from milliner_service.http.messages import Call, Headers, Reply
 from milliner_service.settings import Settings
 
-_READABLE = "etag, retry-after, x-request-id, content-range, inference-header-content-length"
+_READABLE = f"etag, retry-after, x-request-id, content-range, {JSON_LENGTH}"
 _PREFLIGHT = (
     ("access-control-allow-methods", "GET, POST"),
     ("access-control-allow-headers", "authorization, *"),

@@ -7,8 +7,8 @@ from urllib.parse import parse_qs
 import flask
 
 from milliner_models.errors import InvalidInput
-from milliner_models.runtimes.described import plain_predictions
 from milliner_models.runtimes.imported import plain
+from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.schema import SpeechInput, Tensors
 from milliner_service.codecs.json_parsing import parse_json
@@ -65,19 +65,7 @@ def _predict(call: Call, served: Served) -> Reply:
 
 
 def _answer(served: Served, batch: Batch, outputs: Outputs) -> Reply:
-    output = served.model.output
-    content = {
-        "model": served.name,
-        "version": served.version,
-        "predictions": plain_predictions(outputs, output),
-    }
-    if outputs.probabilities is not None:
-        content["classes"], content["probabilities"] = output.classes, outputs.probabilities
-    content["warnings"] = batch.warnings and [
-        {"row": warning.row, "field": warning.field, "code": warning.code}
-        for warning in batch.warnings
-    ]
-    return json_reply(content)
+    return Reply(served.v1.write(outputs, batch.warnings))
 
 
 def _is_json(call: Call) -> bool:
@@ -120,7 +108,4 @@ def _run_imported(served: Served, body: bytes) -> Reply:
 
 
 def _transcribe(served: Served, clips: list[bytes], language: str | None) -> Reply:
-    texts = served.model.predict(clips, language).predictions
-    return json_reply(
-        {"model": served.name, "version": served.version, "predictions": texts, "warnings": []}
-    )
+    return Reply(served.v1.write(served.model.infer(Recordings(clips, language)), ()))

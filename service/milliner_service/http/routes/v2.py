@@ -1,25 +1,24 @@
 """The Open Inference Protocol's routes, as Triton's and KServe's clients call them."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from importlib import metadata
-from typing import Any
 
 import flask
-import msgspec
 import numpy as np
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.runtimes.imported import NamedTensors
+from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.schema import AudioInput, Classification, SpeechInput, Tensors
-from milliner_models.spec.tensors import as_tensor, bad_tensor, labels_of
+from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
+from milliner_models.spec.schema import AudioInput, SpeechInput, Tensors
+from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_service.codecs.fast_json.scanner import QUICK_BYTES
 from milliner_service.codecs.json_parsing import parse_json
-from milliner_service.codecs.v2.replies import encode
-from milliner_service.codecs.v2.requests import HEADER, Sent, Wanted, decode, json_length
-from milliner_service.codecs.v2.signature import as_parameter, inputs_of, outputs_of
+from milliner_service.codecs.v2.requests import Requested, Sent, decode, json_length
+from milliner_service.codecs.v2.signature import inputs_of, outputs_of
 from milliner_service.core.served import Served
 from milliner_service.http.messages import Call, Decoded, Queued, Reply, json_reply
 from milliner_service.http.views import (
@@ -37,7 +36,7 @@ blueprint = flask.Blueprint("v2", __name__)
 # What the event loop parses in about a millisecond, should the scanner give up.
 _QUICK_JSON_BYTES = 128 * 1024
 _MOST_INDEX_VALUES = 100
-_HEADER = HEADER.encode()
+_HEADER = JSON_LENGTH.encode()
 
 
 @blueprint.get("/v2")
@@ -117,10 +116,10 @@ def _infer(call: Call, served: Served) -> Reply:
     tensors, wanted = decode(call.body, call.headers.get(_HEADER))
     if isinstance(served.manifest.input, Tensors):
         arrays = {name: tensor.array() for name, tensor in tensors.items()}
-        return _imported_answer(wanted, served, served.model.run(arrays))
+        return _reply(*served.v2.write(served.model.infer(NamedTensors(arrays)), (), wanted))
     if isinstance(served.manifest.input, SpeechInput):
-        texts = served.model.predict(_files(*_only(tensors))).predictions
-        return encode(_about(served), {"prediction": np.array(texts, object)}, wanted, {})
+        outputs = served.model.infer(Recordings(_files(*_only(tensors))))
+        return _reply(*served.v2.write(outputs, (), wanted))
     batch = (
         served.readers.tensors.read(tensors) if served.readers else _media_batch(served, tensors)
     )
@@ -163,31 +162,13 @@ def _media_batch(served: Served, tensors: dict[str, Sent], quickly: bool = False
     return Batch(values, [])
 
 
-def _answer(wanted: Wanted, served: Served, batch: Batch, outputs: Outputs) -> Reply:
-    output, about = served.model.output, _about(served)
-    results, parameters = {"prediction": outputs.prediction}, {}
-    if isinstance(output, Classification):
-        results["prediction"] = labels_of(output)[outputs.prediction]
-    if outputs.probabilities is not None:
-        results["probabilities"] = outputs.probabilities
-        parameters["probabilities"] = {"classes": as_parameter(output.classes)}
-    if batch.warnings:
-        about["parameters"] = {"warnings": msgspec.json.encode(batch.warnings).decode()}
-    reply = encode(about, results, wanted, parameters)
-    reply.headers = [*reply.headers, ("x-model-sha256", served.manifest.files["model.json"].sha256)]
+def _answer(requested: Requested, served: Served, batch: Batch, outputs: Outputs) -> Reply:
+    reply = _reply(*served.v2.write(outputs, batch.warnings, requested))
+    reply.headers = [*reply.headers, (MODEL_SHA256, served.manifest.files["model.json"].sha256)]
     return reply
 
 
-def _imported_answer(wanted: Wanted, served: Served, found: Mapping[str, Any]) -> Reply:
-    results, parameters = dict(found), {}
-    for name, maps in found.items():
-        if isinstance(maps, list):
-            classes = list(maps[0]) if maps else []
-            cells = [row[label] for row in maps for label in classes]
-            results[name] = np.array(cells, np.float32).reshape(len(maps), len(classes))
-            parameters[name] = {"classes": as_parameter(classes)}
-    return encode(_about(served), results, wanted, parameters)
-
-
-def _about(served: Served) -> dict[str, Any]:
-    return {"model_name": served.name, "model_version": served.version_text}
+def _reply(body: bytes, length: int | None) -> Reply:
+    if length is None:
+        return Reply(body)
+    return Reply(body, 200, "application/octet-stream", [(JSON_LENGTH, str(length))])

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from milliner_client.bodies import (
-    JSON_LENGTH,
     Body,
     Limits,
     are_files,
@@ -22,6 +21,7 @@ from milliner_client.errors import ServerError
 from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
 from milliner_models.inputs.forms import is_frame
+from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
 from milliner_models.spec.predictions import Predictions
 from milliner_models.spec.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
 
@@ -30,16 +30,16 @@ _USUALLY_FITS = Limits(body_bytes=256 * 1024, rows=256)
 # Past this many values, asking for the schema costs less than spelling the numbers out.
 _FEW_VALUES = 4000
 # What a proxy that passes on only /v1 answers for /v2.
-_BARRED = {401, 403, 404, 405}
+_V2_BLOCKED = {401, 403, 404, 405}
 
 
-class Asker:
+class RemotePredictor:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._last_seen: dict[tuple[str, int | str | None], ModelInfo] = {}
         self._reaches_v2 = True
 
-    def ask(
+    def predict(
         self, name: str, version: int | str | None, examples: Any, language: str | None
     ) -> Predictions:
         query = f"?{urlencode({'language': language})}" if language else ""
@@ -52,21 +52,21 @@ class Asker:
                 is_matrix = error.code == "missing_field" and is_frame(examples)
                 if not is_matrix and (error.code != "too_large" or are_files(examples)):
                     raise
-        if (answer := self._ask_as_before(name, version, examples)) is not None:
+        if (answer := self._predict_by_known_schema(name, version, examples)) is not None:
             return answer
         model = self._last_seen[name, version] = describe_model(self._transport, name, version)
         if self._reaches_v2:
             try:
                 return send(model.version, _bodies(model, examples, as_tensors=True), model)
             except ServerError as error:
-                if error.status not in _BARRED:
+                if error.status not in _V2_BLOCKED:
                     raise
-        # If the refusal was the server's own, this meets it again, and nothing is remembered.
+        # If it was the server and not a proxy that refused, this raises, and v2 stays in use.
         answer = send(model.version, _bodies(model, examples, as_tensors=False))
         self._reaches_v2 = False
         return answer
 
-    def _ask_as_before(
+    def _predict_by_known_schema(
         self, name: str, version: int | str | None, examples: Any
     ) -> Predictions | None:
         """Saves asking for the schema. The answer counts only if it is from the very same model."""
@@ -80,7 +80,7 @@ class Asker:
             if body.json_length and not others:
                 return self._send(name, "", version, [(0, body)], model)
         except ServerError as error:
-            if error.status not in (200, 400, 413, *_BARRED):
+            if error.status not in (200, 400, 413, *_V2_BLOCKED):
                 raise
         return None
 
@@ -112,10 +112,7 @@ class Asker:
         path = f"/v2/models/{model.name}/versions/{quote(str(version or 'live'), '')}/infer"
         reply = self._transport.call(path, body.content, body.headers())
         # Tensors name no columns, so they suit only the model that they were made for.
-        checksum = model.files["model.json"].sha256
-        # An older server sends none, and there the version's number has to do.
-        unsaid = checksum if version == model.version else None
-        if reply.headers.get("X-Model-Sha256", unsaid) != checksum:
+        if reply.headers.get(MODEL_SHA256) != model.files["model.json"].sha256:
             raise ServerError(f"{model.name} changed during the call.", 200, code="model_changed")
         length = int(reply.headers.get(JSON_LENGTH, len(reply.data)))
         return predictions_in(reply.data, length, model.output)
