@@ -38,11 +38,19 @@ def train(
     """
     from milliner_training.core.options import make_options
     from milliner_training.pipeline.train import train as run_pipeline
+    from milliner_training.report.build import build_report
 
     if not isinstance(target, str | list | tuple | None):
         raise InvalidInput("`target` names a column of `data`. To fit X and y, use an estimator.")
     chosen = make_options({"name": name, "target": target or [], **options})
-    return run_pipeline(data, chosen, Store(store), say=None if quiet else say, scheduler=scheduler)
+    return run_pipeline(
+        data,
+        chosen,
+        Store(store),
+        reporter=build_report,
+        say=None if quiet else say,
+        scheduler=scheduler,
+    )
 
 
 def load(

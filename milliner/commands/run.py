@@ -12,8 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Result:
     from milliner_models.store import Store
     from milliner_training.pipeline.jobs import run_job
+    from milliner_training.report.build import build_report
 
-    outcomes = run_job(arguments.job, Store(arguments.store), say, arguments.scheduler)
+    outcomes = run_job(
+        arguments.job, Store(arguments.store), build_report, say, arguments.scheduler
+    )
     lines = [[o.name, str(o.version or "-"), o.status, "; ".join(o.reasons)] for o in outcomes]
     return Result(
         {"models": outcomes},

@@ -62,6 +62,7 @@ def run(arguments: Namespace) -> Result:
     from milliner_training.core.options import Options, make_options
     from milliner_training.pipeline.planning import preview
     from milliner_training.pipeline.train import train
+    from milliner_training.report.build import build_report
 
     given = {
         key: value for key, value in vars(arguments).items() if key in Options.__struct_fields__
@@ -72,7 +73,13 @@ def run(arguments: Namespace) -> Result:
         preview(arguments.data, options, store, say, arguments.preview)
         return Result({"preview": str(arguments.preview)}, f"Examples are in {arguments.preview}.")
     trained = train(
-        arguments.data, options, store, say=say, scheduler=arguments.scheduler, started=started
+        arguments.data,
+        options,
+        store,
+        reporter=build_report,
+        say=say,
+        scheduler=arguments.scheduler,
+        started=started,
     )
     return Result(trained, str(trained))
 

@@ -16,6 +16,7 @@ from milliner_training.core.metrics import cost, scores_of
 from milliner_training.learners.search import proposals
 from milliner_training.learners.search.auto import Auto
 from milliner_training.pipeline.jobs import run_job
+from milliner_training.report.build import build_report
 from tests.support.made_up import examples_of
 from tests.support.needs import PENGUINS
 from tests.support.ports import eventually, free_port
@@ -74,7 +75,10 @@ def test_a_job_trains_on_the_cluster_and_one_failure_stops_nothing(scheduler, tm
     job.write_text("".join(entry.format(target, PENGUINS) for target in ("absent", "species")))
     client.get_task_stream()
     store = Store(tmp_path / "store")
-    assert [outcome.status for outcome in run_job(job, store, print, address)] == ["failed", "live"]
+    assert [outcome.status for outcome in run_job(job, store, build_report, print, address)] == [
+        "failed",
+        "live",
+    ]
     eventually(lambda: len(client.get_task_stream()) == 2)
     assert store.manifest("species").version == 1
 

@@ -13,7 +13,6 @@ from sklearn import metrics
 
 import milliner
 from milliner_models.store import Store
-from milliner_training import report
 from tests.support.commands import fail, run, succeed
 from tests.support.needs import PENGUINS, shared_data
 
@@ -201,7 +200,7 @@ def test_the_command_spends_no_time_on_importing_scikit_learn():
 
 def test_a_fault_in_the_report_does_not_lose_the_model(monkeypatch):
     monkeypatch.delenv("MILLINER_DEBUG", raising=False)
-    monkeypatch.setattr(report.Study, "html", lambda _: 1 / 0)
+    monkeypatch.setattr("milliner_training.report.page.render", lambda _: 1 / 0)
     trained = succeed("train", *SPECIES, "--model", "linear")
     assert trained["promoted"] and "no report" in trained["notes"][-1]
     assert "ZeroDivisionError" in trained["notes"][-1]

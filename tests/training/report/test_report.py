@@ -14,9 +14,13 @@ from milliner_training.core.metrics import score, scores_of
 from milliner_training.core.options import Options
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.trees.boosting import Boosting
-from milliner_training.report import Trained, curves, plots, study
+from milliner_training.pipeline.cross_validation import cross_validate
+from milliner_training.pipeline.trained import Trained
+from milliner_training.report import curves, plots
 from milliner_training.report.columns import giveaways
 from milliner_training.report.diagnosis import Costs, diagnose
+from milliner_training.report.page import render
+from milliner_training.report.study import study
 from milliner_training.report.thresholds import tradeoff
 from tests.support.made_up import columns_of, examples_of, train
 from tests.support.trees import table_of
@@ -240,10 +244,10 @@ def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistak
         test_predictions=predictions,
         test_scores=score(predictions, test, output),
     )
-    found = study(trained, Context())
+    found = study(trained, cross_validate(trained, Context()), Context())
     assert found.summary()["J_cv"] is None
     assert "--set max_iter=3" in flags_of(found.summary()["remedies"])
-    sources = Page(found.html().decode()).sources
+    sources = Page(render(found)).sources
     assert any(source.startswith("data:image/png") for source in sources)
 
 

@@ -45,6 +45,22 @@ class Examples:
         taken: dict[str, Any] = {name: values[rows] for name, values in self.by_row.items()}
         return replace(self, **taken)
 
+    def without_zero_weights(self) -> Examples:
+        """Rows of no weight must not shape a scaling or an encoding either."""
+        if self.weights is None or self.weights.all():
+            return self
+        return self.take(np.flatnonzero(self.weights))
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether each example is a vector, as a table's row is and a picture is not."""
+        return self.X.ndim == 2
+
+    @property
+    def column_levels(self) -> tuple[int, ...]:
+        """`levels`, with every column a number if there are none."""
+        return self.levels or (0,) * self.X.shape[1]
+
     @property
     def by_row(self) -> dict[str, Array]:
         arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -30,6 +32,9 @@ class Context:
     # Called with the rounds done and the most that there will be.
     progress: Callable[[int, int], None] = _ignore
 
+    def seconds_left(self) -> float:
+        return (self.deadline or math.inf) - time.monotonic()
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -46,6 +51,9 @@ class Fitted:
 
 class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A kind of model with its settings: the fields are what `--set KEY=VALUE` can change."""
+
+    # Whether the slow part of a fit is kept, so that another on the same examples is quick.
+    caches_features: ClassVar[bool] = False
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         raise NotImplementedError

@@ -11,7 +11,7 @@ from milliner_training.core.learner import Learner
 # Named as text, so that training one kind does not import the others.
 KINDS = {
     "auto": "milliner_training.learners.search.auto:Auto",
-    "linear": "milliner_training.learners.networks.learners:Linear",
+    "linear": "milliner_training.learners.linear.linear:Linear",
     "mlp": "milliner_training.learners.networks.learners:MLP",
     "cnn": "milliner_training.learners.networks.learners:CNN",
     "tree": "milliner_training.learners.trees.tree:DecisionTree",

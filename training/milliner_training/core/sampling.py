@@ -5,6 +5,9 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
 
+# Enough rows to measure a cost on.
+SCORED_ROWS = 3000
+
 
 def sample(examples: Examples, most: int) -> Examples:
     if len(examples) <= most:

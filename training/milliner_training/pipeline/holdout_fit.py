@@ -12,7 +12,7 @@ from milliner_training.core.metrics import score, scores_of
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, move_apart
-from milliner_training.report import Trained
+from milliner_training.pipeline.trained import Trained
 
 TEST_SHARE = 0.2
 

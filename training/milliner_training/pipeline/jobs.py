@@ -18,6 +18,7 @@ from milliner_models.store.rollout import Published
 from milliner_training.core.options import Options, make_options
 from milliner_training.core.progress import Say
 from milliner_training.pipeline.provenance import content_hash
+from milliner_training.pipeline.train import Reporter, train
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -45,21 +46,11 @@ class _Training(msgspec.Struct, frozen=True):
     def promote(self) -> bool:
         return self.options.promote
 
-    def publish(self, store: Store, origin: dict[str, str], say: Say | None) -> Published:
-        from milliner_training.pipeline.train import train
-
-        return train(self.source, self.options, store, say=say, origin=origin)
-
 
 class _Import(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: str
     name: str
     promote: bool = True
-
-    def publish(self, store: Store, origin: dict[str, str], say: Say | None) -> Published:
-        from milliner_models.importers.importing import import_model
-
-        return import_model(store, self.name, self.source, promote=self.promote, origin=origin)
 
 
 class _JobFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -68,14 +59,16 @@ class _JobFile(msgspec.Struct, forbid_unknown_fields=True):
     trainings: list[dict[str, Any]] = msgspec.field(default=[], name="train")
 
 
-def run_job(path: Path, store: Store, say: Say, scheduler: str | None = None) -> list[Outcome]:
+def run_job(
+    path: Path, store: Store, reporter: Reporter, say: Say, scheduler: str | None = None
+) -> list[Outcome]:
     """Imports come first, since a training may start from one."""
     imports, trainings = read_job(path)
     with _only_run(path, store):
-        outcomes = [_run(entry, store.location, say) for entry in imports]
+        outcomes = [_run(entry, store.location, reporter, say) for entry in imports]
         if scheduler is None:
-            return outcomes + [_run(entry, store.location, say) for entry in trainings]
-        return outcomes + _run_on_cluster(trainings, store, scheduler)
+            return outcomes + [_run(entry, store.location, reporter, say) for entry in trainings]
+        return outcomes + _run_on_cluster(trainings, store, reporter, scheduler)
 
 
 def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
@@ -123,7 +116,7 @@ def _only_run(job: Path, store: Store) -> Iterator[None]:
         yield
 
 
-def _run(entry: _Import | _Training, location: str, say: Say | None) -> Outcome:
+def _run(entry: _Import | _Training, location: str, reporter: Reporter, say: Say | None) -> Outcome:
     try:
         store, fingerprint = Store(location), _fingerprint(entry)
         last = _last_from_a_job(store, entry.name)
@@ -133,7 +126,7 @@ def _run(entry: _Import | _Training, location: str, say: Say | None) -> Outcome:
             return Outcome(entry.name, "unchanged", last.version)
         if say:
             say(f"\n== {entry.name}")
-        published = entry.publish(store, {"job": fingerprint}, say)
+        published = _publish(entry, store, {"job": fingerprint}, reporter, say)
     except Exception as error:  # one model's failure must not stop the rest
         return Outcome(entry.name, "failed", reasons=[str(explained(error))])
     if say:
@@ -144,11 +137,27 @@ def _run(entry: _Import | _Training, location: str, say: Say | None) -> Outcome:
     return Outcome(entry.name, status, published.version, published.reasons)
 
 
-def _run_on_cluster(trainings: list[_Training], store: Store, scheduler: str) -> list[Outcome]:
+def _publish(
+    entry: _Import | _Training,
+    store: Store,
+    origin: dict[str, str],
+    reporter: Reporter,
+    say: Say | None,
+) -> Published:
+    if isinstance(entry, _Training):
+        return train(entry.source, entry.options, store, reporter=reporter, say=say, origin=origin)
+    from milliner_models.importers.importing import import_model
+
+    return import_model(store, entry.name, entry.source, promote=entry.promote, origin=origin)
+
+
+def _run_on_cluster(
+    trainings: list[_Training], store: Store, reporter: Reporter, scheduler: str
+) -> list[Outcome]:
     from milliner_training.core.cluster import workers
 
     with workers(scheduler, 1) as pool:
-        futures = [pool.submit(_run, entry, store.location, None) for entry in trainings]
+        futures = [pool.submit(_run, entry, store.location, reporter, None) for entry in trainings]
         return [
             Outcome(entry.name, "failed", reasons=[f"The cluster lost it: {error!r}"])
             if (error := future.exception())

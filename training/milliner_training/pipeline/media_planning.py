@@ -23,9 +23,10 @@ from milliner_training.core.registry import make_learner
 from milliner_training.data.media import sound
 from milliner_training.data.media.reading import LabelledFiles, read_dataset
 from milliner_training.data.media.sizing import NETWORK_SIDE, Pictures, survey
+from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.head import HeadLearner, RememberingBackbone
 from milliner_training.learners.media.learners import NetworkLearner
-from milliner_training.learners.networks.learners import CNN, MLP, Linear
+from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.pipeline.warm_start import (
     DEFAULT_BACKBONE_SIZE,
     named_start,

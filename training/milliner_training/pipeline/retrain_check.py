@@ -5,8 +5,6 @@ them. So each version stores `rows.json`, with which only these test rows are ju
 live never saw, and those that its own test set held, with the loss that was measured then.
 """
 
-import hashlib
-import math
 from dataclasses import replace
 
 import msgspec
@@ -19,8 +17,9 @@ from milliner_models.spec.schema import TableInput
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Examples
+from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.metrics import Scores, mean_with_interval, row_losses, scores_of
-from milliner_training.report import Trained
+from milliner_training.pipeline.trained import Trained
 
 ROWS_FILE = "rows.json"
 FORMAT = 1
@@ -28,7 +27,6 @@ FORMAT = 1
 _FEWEST_ROWS = 10
 # A rise in cost smaller than this share is not worth holding a model for.
 _SMALLEST_RISE = 0.02
-_VALUES_AT_ONCE = 1 << 20
 
 
 class SeenRows(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,22 +47,6 @@ def record_rows(X: Array, test_rows: Array, test_losses: Array) -> bytes:
     seen = prints[np.append(True, prints[1:] != prints[:-1])]
     record = SeenRows(seen=seen, tested=tested, losses=losses)
     return msgspec.json.encode(record, enc_hook=encode_array)
-
-
-def fingerprints(X: Array) -> Array:
-    """An int64 for each example, from its features alone, since labels get corrected."""
-    width = math.prod(X.shape[1:])
-    factors = np.frombuffer(hashlib.shake_128(b"milliner").digest(8 * width), "<i8") | 1
-    piece = max(1, _VALUES_AT_ONCE // width)
-    pieces = (X[start : start + piece].reshape(-1, width) for start in range(0, len(X), piece))
-    return np.concatenate([_as_integers(rows) @ factors for rows in pieces])
-
-
-def _as_integers(rows: Array) -> Array:
-    if rows.dtype == np.float32:
-        # NaN and zero each have several bit patterns.
-        rows = np.where(np.isnan(rows), np.float32(np.inf), rows + np.float32(0)).view(np.int32)
-    return rows.astype(np.int64)
 
 
 def seen_by(store: Store, manifest: Manifest, X: Array) -> Array:

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from threadpoolctl import threadpool_limits
@@ -17,22 +17,36 @@ from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_models.system.cores import usable_cores
-from milliner_training import report
 from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import Scores
 from milliner_training.core.options import DEFAULT_BUDGET, Options
 from milliner_training.core.progress import Say, stage
+from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.holdout_fit import fit_and_test
 from milliner_training.pipeline.overview import overview
 from milliner_training.pipeline.planning import plan
 from milliner_training.pipeline.provenance import data_record, library_versions
 from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
+from milliner_training.pipeline.trained import Trained
 
 _PUBLISHING_SECONDS = 0.3
 # Of a budget, for the first fit. Costly picture and sound models are not fitted again.
 _TABLE_FIT_SHARE = 0.4
 _MEDIA_FIT_SHARE = 0.85
+
+
+class Report(NamedTuple):
+    # For the terminal.
+    text: str
+    # For the manifest and `--json`.
+    summary: dict[str, Any]
+    # Stored with the version, by name.
+    files: dict[str, bytes]
+
+
+# The report package imports this one, so a caller hands in its `build_report`.
+Reporter: TypeAlias = Callable[[Trained, CrossValidation, Context], Report]
 
 
 class TrainingResult(Published, frozen=True):
@@ -61,6 +75,7 @@ def train(
     options: Options,
     store: Store,
     *,
+    reporter: Reporter | None = None,
     say: Say | None = None,
     scheduler: str | None = None,
     started: float | None = None,
@@ -68,6 +83,10 @@ def train(
     planned: tuple[Dataset, Learner] | None = None,
 ) -> TrainingResult:
     """`started` is the `time.monotonic()` from which the budget counts."""
+    if reporter is None:
+        from milliner_training.report.build import build_report
+
+        reporter = build_report
     started, tell = started or time.monotonic(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
     tell(overview(dataset))
@@ -84,15 +103,16 @@ def train(
 
     # The published model must be the recipe that was scored, so no deadline cuts it short.
     refit = whole if is_search else replace(whole, deadline=None)
+    make_report = partial(_validate_and_report, trained, whole, reporter)
     # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
     with threadpool_limits(None), ThreadPoolExecutor(1) as beside:
         # A search has planned on every core for its refit, and so has a network of pictures.
         overlaps = trained.table is not None and not is_search
-        studying = beside.submit(_study, trained, whole) if overlaps else None
+        reporting = beside.submit(make_report) if overlaps else None
         predictor = _final_fit(trained, refit, say).predictor
         with stage("Diagnosing and writing the report", say):
-            study = studying.result() if studying else _study(trained, whole)
-    tell(study.text)
+            report = reporting.result() if reporting else make_report()
+    tell(report.text)
 
     scores, details = trained.test_scores, trained.fitted.details
     record = record_rows(examples.X, trained.test_rows, trained.test_losses)
@@ -101,7 +121,7 @@ def train(
         options.name,
         Description(input=dataset.input, output=dataset.output, predictor=predictor),
         examples.X,
-        extra_files=study.files | {ROWS_FILE: record},
+        extra_files=report.files | {ROWS_FILE: record},
         rows=len(examples),
         origin={
             "data": data_record(data, examples),
@@ -111,7 +131,7 @@ def train(
             "versions": library_versions(),
             "test": msgspec.to_builtins(scores),
             "details": details,
-            "study": study.summary,
+            "study": report.summary,
             **(origin or {}),
         },
     )
@@ -125,14 +145,14 @@ def train(
         input=dataset.input,
         output=dataset.output,
         test=scores,
-        notes=dataset.notes if study.files else [*dataset.notes, study.text],
+        notes=dataset.notes if report.files else [*dataset.notes, report.text],
         details=details,
-        study=study.summary,
+        study=report.summary,
         seconds=round(time.monotonic() - started, 2),
     )
 
 
-def _final_fit(trained: report.Trained, context: Context, say: Say | None) -> Fitted:
+def _final_fit(trained: Trained, context: Context, say: Say | None) -> Fitted:
     examples, settled = trained.dataset.examples, trained.fitted.settled
     if settled is None:
         return trained.fitted
@@ -140,18 +160,13 @@ def _final_fit(trained: report.Trained, context: Context, say: Say | None) -> Fi
         return settled.fit(examples, replace(context, progress=progress))
 
 
-class _Study(NamedTuple):
-    text: str
-    summary: dict[str, Any]
-    files: dict[str, bytes]
-
-
-def _study(trained: report.Trained, context: Context) -> _Study:
+def _validate_and_report(trained: Trained, context: Context, reporter: Reporter) -> Report:
     try:
-        study = report.study(trained, context)
-        return _Study(study.text(), study.summary(), {"report.html": study.html()})
+        # Folds are fitted side by side, so BLAS must not start threads of its own.
+        with threadpool_limits(1):
+            return reporter(trained, cross_validate(trained, context), context)
     except Exception as error:  # a trained model must not be lost to a fault in its report
         if os.environ.get("MILLINER_DEBUG"):
             raise
         fault = f"{type(error).__name__}: {error}"
-        return _Study(f"This version has no report, since making it failed ({fault}).", {}, {})
+        return Report(f"This version has no report, since making it failed ({fault}).", {}, {})

@@ -10,7 +10,7 @@ from milliner_models.spec.schema import TableInput
 from milliner_training.core.examples import Examples
 from milliner_training.core.metrics import cost
 from milliner_training.core.sampling import sample
-from milliner_training.report.facts import Trained
+from milliner_training.pipeline.trained import Trained
 
 _GIVEAWAY = 0.95
 _GIVEAWAY_VALUES = 1 << 19

@@ -8,11 +8,18 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_training.core.learner import Learner
+from milliner_models.system.cores import map_in_threads
+from milliner_training.core.learner import Context, Learner
 from milliner_training.core.wrappers import innermost
 from milliner_training.learners.search.outcome import Probe, Searched
+from milliner_training.pipeline.cross_validation import (
+    FEWEST_ROWS,
+    CrossValidation,
+    FoldResult,
+    fit_fold,
+)
+from milliner_training.pipeline.trained import Trained
 from milliner_training.report.hyperparameters import knob_of
-from milliner_training.report.refits import FEWEST_ROWS, Measured, Refits
 
 # The time that the curves are planned to take: this share of the fit's, or at least so long.
 _SHARE_OF_FIT = 0.15
@@ -52,37 +59,40 @@ class _Task(NamedTuple):
     rows: int
 
 
-def cost_curves(refits: Refits) -> tuple[Curve | None, Curve | None]:
+def cost_curves(
+    trained: Trained, validation: CrossValidation, context: Context
+) -> tuple[Curve | None, Curve | None]:
     """The learning curve and the setting's curve, on as many rows as their time allows."""
-    probe, seconds = _probe(refits), min(_seconds(refits), refits.seconds_left())
+    probe, seconds = _probe(trained, validation), min(_seconds(trained), context.seconds_left())
     if probe is None or seconds <= 0:
         return None, None
-    affordable = seconds * refits.context.threads / (max(probe.seconds, 1e-3) * _FITS)
-    if affordable < _LEAST_SHARE_OF_MEDIA and refits.trained.table is None:
+    affordable = seconds * context.threads / (max(probe.seconds, 1e-3) * _FITS)
+    if affordable < _LEAST_SHARE_OF_MEDIA and trained.table is None:
         return None, None
-    splits = refits.splits[: max(1, int(affordable))]
+    splits = validation.splits[: max(1, int(affordable))]
     whole = len(splits[0][0])
     rows = min(whole, max(int(whole * affordable), _FEWEST_SWEPT_ROWS))
-    deadline = time.monotonic() + min(seconds + _GRACE_SECONDS, refits.seconds_left())
+    deadline = time.monotonic() + min(seconds + _GRACE_SECONDS, context.seconds_left())
+    each = Context(context.seed, deadline=deadline)
 
     def measure(task: _Task) -> Point | None:
         fits = []
         try:
             for split in splits:
                 if time.monotonic() < deadline:
-                    fits.append(refits.fit(task.learner, split, task.rows, deadline))
+                    fits.append(fit_fold(trained, task.learner, split, each, task.rows))
         except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
             return None
         # A fit that the deadline cut short is not the model that it claims to be.
         return _point(task.x, fits) if time.monotonic() < deadline else None
 
-    known = [_point(whole, refits.own_folds[: len(splits)])] if refits.own_folds else []
+    known = [_point(whole, validation.folds[: len(splits)])] if validation.folds else []
     largest = min(2 * rows, whole // _ROWS_STEP) if known else rows
     sizes = [largest // _ROWS_STEP**step for step in range(_SMALLER_SIZES + (not known))][::-1]
     by_size = [_Task(size, probe.learner, size) for size in sizes if size >= FEWEST_ROWS]
     knob = knob_of(probe.learner)
     by_setting = [_Task(x, learner, rows) for x, learner in (knob.learners.items() if knob else ())]
-    points = refits.each(measure, [*by_size, *by_setting])
+    points = map_in_threads(measure, [*by_size, *by_setting], context.threads)
     learning = [point for point in points[: len(by_size)] if point] + known
     sweep = [point for point in points[len(by_size) :] if point]
     return (
@@ -91,27 +101,25 @@ def cost_curves(refits: Refits) -> tuple[Curve | None, Curve | None]:
     )
 
 
-def _probe(refits: Refits) -> Probe | None:
-    trained = refits.trained
+def _probe(trained: Trained, validation: CrossValidation) -> Probe | None:
     if isinstance(trained.fitted, Searched):
-        return trained.fitted.probe if refits.splits else None
-    if not refits.own_folds:
+        return trained.fitted.probe if validation.splits else None
+    if not validation.folds:
         return None
-    seconds = min(fold.seconds for fold in refits.own_folds)
+    seconds = min(fold.seconds for fold in validation.folds)
     # Rounds and epochs must suit each size and setting. Other choices are not made again.
-    stops_early = hasattr(innermost(trained.learner), "n_iter_no_change")
+    stops_early = "n_iter_no_change" in innermost(trained.learner).__struct_fields__
     learner = trained.learner if stops_early else trained.fitted.settled or trained.learner
     return Probe(trained.options.model, learner, seconds)
 
 
-def _seconds(refits: Refits) -> float:
-    trained = refits.trained
+def _seconds(trained: Trained) -> float:
     if isinstance(trained.fitted, Searched):
         return trained.fitted.study_seconds
     least = _SECONDS if trained.table else _MEDIA_SECONDS
     return min(max(_SHARE_OF_FIT * trained.fit_seconds, least), _MOST_SECONDS)
 
 
-def _point(x: float, fits: Sequence[Measured]) -> Point:
-    train, validation = np.mean([(fit.train, fit.validation) for fit in fits], axis=0).tolist()
-    return Point(x, train, validation)
+def _point(x: float, fits: Sequence[FoldResult]) -> Point:
+    costs = [(fit.train_cost, fit.validation_cost) for fit in fits]
+    return Point(x, *np.mean(costs, axis=0).tolist())

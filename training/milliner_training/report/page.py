@@ -1,12 +1,10 @@
 """report.html: one file that needs no script and no network."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,10 +12,8 @@ import numpy as np
 from milliner_models.spec.schema import Classification, Multilabel, Regression, tag_of
 from milliner_training.report import mistakes, plots
 from milliner_training.report.diagnosis import explain, headline
+from milliner_training.report.study import Study
 from milliner_training.report.wording import label, number
-
-if TYPE_CHECKING:
-    from milliner_training.report.findings import Study
 
 _MOST_COLUMNS = 12
 _MOST_CONFUSED_CLASSES = 30

@@ -14,10 +14,10 @@ from milliner_models.spec.schema import ImageInput
 from milliner_training.core.options import DEFAULT_BUDGET
 from milliner_training.core.wrappers import innermost
 from milliner_training.learners.features.blocks import count_terms
+from milliner_training.pipeline.trained import Trained
 from milliner_training.report.columns import Share
 from milliner_training.report.curves import Curve
 from milliner_training.report.diagnosis import Verdict
-from milliner_training.report.facts import Trained
 from milliner_training.report.hyperparameters import knob_of
 
 _REASONABLE_TERMS = 500

@@ -16,8 +16,9 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, scores_of
 from milliner_training.core.registry import make_learner
+from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.networks.expansion import learn_expansion
-from milliner_training.learners.networks.learners import CNN, MLP, Linear
+from milliner_training.learners.networks.learners import CNN, MLP
 from tests.support.commands import fail, succeed
 from tests.support.needs import PENGUINS, ROOT, shared_data
 

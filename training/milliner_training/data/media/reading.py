@@ -21,7 +21,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, ImageInput, Input, Label, Target
 from milliner_models.system.cores import map_in_threads, usable_cores
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.pipeline.retrain_check import fingerprints
+from milliner_training.core.fingerprints import fingerprints
 
 MAX_EXAMPLE_BYTES = 8 << 30
 

@@ -88,12 +88,8 @@ class Layer:
         return replace(examples, X=X, levels=tuple(itertools.chain(*levels)))
 
 
-def levels_of(examples: Examples) -> tuple[int, ...]:
-    return examples.levels or (0,) * examples.X.shape[1]
-
-
 def kept(examples: Examples, without: Iterable[int] = ()) -> list[Block]:
-    levels = levels_of(examples)
+    levels = examples.column_levels
     columns = sorted(set(range(len(levels))).difference(without))
     if not columns:
         return []
@@ -121,7 +117,7 @@ def paired(pairs: Iterable[Pair]) -> list[Block]:
 
 def clipped(examples: Examples) -> Block:
     """Numbers may go a little beyond their usual range, and further where a trend may go on."""
-    levels = levels_of(examples)
+    levels = examples.column_levels
     values = np.sort(sample(examples, _RANGE_ROWS).X, axis=0).astype(np.float64)
     known, columns = (~np.isnan(values)).sum(axis=0), np.arange(len(levels))
     low, high = values[known // 1000, columns], values[known - 1 - known // 1000, columns]
@@ -139,7 +135,7 @@ def count_terms(numbers: int, degree: int) -> int:
 
 
 def polynomial(examples: Examples, degree: int) -> list[Block]:
-    columns = [column for column, levels in enumerate(levels_of(examples)) if not levels]
+    columns = [column for column, levels in enumerate(examples.column_levels) if not levels]
     if not columns:
         return []
     count = count_terms(len(columns), degree)

@@ -20,7 +20,8 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.design_matrix import Design
 from milliner_training.learners.linear.lbfgs import Position, descend
 from milliner_training.learners.networks.expansion import learn_expansion
-from milliner_training.learners.networks.problem import Goal, counted, is_table, standardising
+from milliner_training.learners.preprocessing.scaling import standard_scale
+from milliner_training.nn.objective import Objective
 from milliner_training.nn.samples import Draw, as_floats
 
 _MOST_WHITENED_INPUTS = 2048
@@ -41,16 +42,18 @@ class Linear(Learner, frozen=True):
     max_iter: Annotated[int, Meta(ge=1)] = 500
 
     def fit(self, examples: Examples, context: Context, draw: Draw | None = None) -> Fitted:
-        examples = _with_copies(examples, draw, context.seed) if draw else counted(examples)
-        goal = Goal.of(examples)
+        examples = (
+            _with_copies(examples, draw, context.seed) if draw else examples.without_zero_weights()
+        )
+        objective = Objective.of(examples)
         with _libraries().limit(limits=1, user_api="blas"):
-            front, design, order = _posed(examples, goal, context)
+            front, design, order = _posed(examples, objective, context)
             alpha = self.alpha
             is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
             if alpha is None and examples.task == "regression" and is_narrow:
-                alpha = _best_ridge(design) / goal.l2(1.0, examples)
+                alpha = _best_ridge(design) / objective.l2(1.0, examples)
             alpha = 1.0 if alpha is None else alpha
-            cost = _Cost(design, goal, goal.l2(alpha, examples))
+            cost = _Cost(design, objective, objective.l2(alpha, examples))
             for done, position in enumerate(cost.falling()):
                 point = position.point
                 late = done and context.deadline and time.monotonic() > context.deadline
@@ -59,21 +62,23 @@ class Linear(Learner, frozen=True):
                 context.progress(done + 1, self.max_iter)
         W, b = cost.weights(point)
         return Fitted(
-            goal.predictor([*front, Dense(as_floats(W[order]), as_floats(b))]),
+            objective.predictor([*front, Dense(as_floats(W[order]), as_floats(b))]),
             settled=self,
             details={"alpha": alpha, "iterations": done},
         )
 
 
-def _posed(examples: Examples, goal: Goal, context: Context) -> tuple[list[Step], Design, Array]:
+def _posed(
+    examples: Examples, objective: Objective, context: Context
+) -> tuple[list[Step], Design, Array]:
     """The steps before the weights, the design, and its column for each of their outputs."""
-    if not is_table(examples):
+    if not examples.is_flat:
         X = examples.X
-        front: list[Step] = [standardising(X), Reshape((X[0].size,))]
-        design = Design(goal.samples(X, examples), context.threads, Chain(front).compile(1))
+        front: list[Step] = [standard_scale(X), Reshape((X[0].size,))]
+        design = Design(objective.samples(X, examples), context.threads, Chain(front).compile(1))
         return [*front, Widen()], design, np.arange(design.inputs)
     learned = learn_expansion(examples, context.seed)
-    samples, step = goal.samples(learned.matrix(with_flags=False), examples), learned.step
+    samples, step = objective.samples(learned.matrix(with_flags=False), examples), learned.step
     design = Design(
         samples, context.threads, np.asarray, len(step.flags.codes), learned.set_flags()
     )
@@ -85,10 +90,10 @@ def _posed(examples: Examples, goal: Goal, context: Context) -> tuple[list[Step]
 class _Cost:
     """The penalised loss at a point: a row of biases for centred inputs, then the weights."""
 
-    def __init__(self, design: Design, goal: Goal, l2: float) -> None:
-        self._design, self._goal, self._l2 = design, goal, l2
+    def __init__(self, design: Design, objective: Objective, l2: float) -> None:
+        self._design, self._goal, self._l2 = design, objective, l2
         # About the loss's second derivative. For regression it is exact, so one step is enough.
-        self._bend = 2.0 if goal.loss.link is None else 0.2 / goal.width
+        self._bend = 2.0 if objective.loss.link is None else 0.2 / objective.width
 
     def weights(self, point: Array) -> tuple[Array, Array]:
         return point[1:], point[0] - self._design.means @ point[1:]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct, structs
@@ -16,9 +17,10 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Reshape
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures
 from milliner_training.learners.media.feature_weights import weigh_parts
-from milliner_training.learners.networks.learners import MLP, Linear
+from milliner_training.learners.networks.learners import MLP
 
 # A backbone is slow, so the head learns from a few fixed copies of each picture.
 _WANTED_COPIES, _MOST_COPIES_EACH = 1200, 4
@@ -75,6 +77,8 @@ class _Memory(Struct):
 
 
 class HeadLearner(Learner, frozen=True, kw_only=True):
+    caches_features: ClassVar[bool] = True
+
     learner: Linear | MLP
     backbone: RememberingBackbone
     augment: bool = True

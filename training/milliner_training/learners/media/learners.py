@@ -12,8 +12,9 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.log_mel import LogMel
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
-from milliner_training.learners.networks.learners import CNN, MLP, Linear
+from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.nn.samples import Draw
 
 # With fewer examples than this, the test rows are worth the time of a second fit.

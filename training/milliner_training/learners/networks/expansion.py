@@ -58,7 +58,7 @@ def learn_expansion(
     It counts as no further beyond its usual range than `reach` times that range.
     A category gets a flag for each of its commonest levels and, if it has more, their mean targets.
     """
-    X, levels = examples.X, np.array(examples.levels or (0,) * examples.X.shape[1])
+    X, levels = examples.X, np.array(examples.column_levels)
     numbers = np.flatnonzero(levels == 0)
     values = X.take(numbers, axis=1) if levels.any() else X
     ranges, ordered = ranges_of(values, reach)

@@ -1,4 +1,4 @@
-"""`--model linear`, `mlp` and `cnn`. A setting left as None is chosen to suit the examples."""
+"""`--model mlp` and `cnn`. A setting left as None is chosen to suit the examples."""
 
 import math
 import re
@@ -16,22 +16,20 @@ from milliner_models.steps.expansion import Expand
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.splits import hold_out
-from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.networks.expansion import expanded, learn_expansion
-from milliner_training.learners.networks.problem import Goal, counted, is_table, standardising
+from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.descent import Descent, mean_loss, outputs
 from milliner_training.nn.epochs import Logs, run_epochs
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
+from milliner_training.nn.objective import Objective
 from milliner_training.nn.optimizers import SGD, Adam
 from milliner_training.nn.rebuilding import layers_of, without_output
 from milliner_training.nn.samples import Draw, Samples
 from milliner_training.nn.scaling import BatchNormalization, Rescaling
 from milliner_training.nn.schedules import Schedule, constant_rate, one_cycle
 from milliner_training.nn.stopping import EarlyStopping
-
-__all__ = ["CNN", "MLP", "Linear"]
 
 _Count: TypeAlias = Annotated[int, Meta(ge=1)]
 _Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
@@ -76,7 +74,7 @@ class _Network(Learner, frozen=True, kw_only=True):
         head_only: bool = False,
     ) -> Fitted:
         """`start` is a network's predictor: it gets a new output layer and is trained further."""
-        examples = examples if draw else counted(examples)
+        examples = examples if draw else examples.without_zero_weights()
         chosen = self._suited(examples, tuning=start is not None and not head_only)
         chosen = chosen._with(alpha=0.0, dropout=0.0)
         validation = context.validation if chosen.early_stopping else None
@@ -85,23 +83,23 @@ class _Network(Learner, frozen=True, kw_only=True):
             examples, validation = examples.take(learn), examples.take(held)
             draw = draw and _among(draw, learn)
 
-        goal, X, front = Goal.of(examples), examples.X, []
+        objective, X, front = Objective.of(examples), examples.X, []
         if start is not None:
             body = without_output(layers_of(start, X.shape[1:]))
             for layer in body:
                 layer.trainable = not head_only
-        elif is_table(examples):
+        elif examples.is_flat:
             learned = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
             expansion, X = learned.step, learned.matrix()
             front, body = [expansion], chosen._body(X.shape[1:])
             validation = validation and replace(validation, X=expanded(expansion, validation.X))
             draw = draw and _through(draw, expansion)
         else:
-            scale = standardising(X)
+            scale = standard_scale(X)
             body = [Rescaling(scale.factor, scale.offset), *chosen._body(X.shape[1:])]
 
         random, shape = np.random.default_rng(context.seed), X.shape[1:]
-        layers = [*body, Dense(goal.width)]
+        layers = [*body, Dense(objective.width)]
         for layer in layers:
             shape = layer.build(shape, random)
         if start is not None:
@@ -110,19 +108,19 @@ class _Network(Learner, frozen=True, kw_only=True):
         stages = [stage for layer in layers for stage in layer.stages()]
         descent = Descent(
             stages,
-            goal.loss,
+            objective.loss,
             chosen._optimizer(),
             random,
             averaging=_AVERAGING if chosen.learning_rate == "averaged" else 0.0,
-            l2=goal.l2(chosen.alpha or 0.0, examples),
+            l2=objective.l2(chosen.alpha or 0.0, examples),
             weight_decay=chosen.weight_decay or 0.0,
             schedule=chosen._schedule(len(examples), context.deadline),
         )
-        held_out = goal.samples(validation.X, validation) if validation else None
-        epochs = chosen._train(descent, goal.samples(X, examples, draw), held_out, context)
+        held_out = objective.samples(validation.X, validation) if validation else None
+        epochs = chosen._train(descent, objective.samples(X, examples, draw), held_out, context)
         settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
-            goal.predictor([*front, *(step for stage in stages for step in stage.steps())]),
+            objective.predictor([*front, *(step for stage in stages for step in stage.steps())]),
             settled=settled,
             details={
                 "epochs": epochs,

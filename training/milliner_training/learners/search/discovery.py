@@ -16,7 +16,7 @@ from milliner_training.core.metrics import scores_of
 from milliner_training.core.sampling import sample
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.reference_model import boosted
-from milliner_training.learners.features.blocks import Date, Layer, Pair, calendar, kept, levels_of
+from milliner_training.learners.features.blocks import Date, Layer, Pair, calendar, kept
 from milliner_training.learners.features.crosses import (
     MOST_CELLS,
     Axis,
@@ -65,7 +65,7 @@ def discover(
     started = time.monotonic()
     if dates:
         examples = Layer([*kept(examples), calendar(dates)]).for_training(examples)
-    levels = levels_of(examples)
+    levels = examples.column_levels
     wide = tuple(column for column, count in enumerate(levels) if count > _MANY_LEVELS)
     singles = tuple((Axis(column, 0.0, 1.0, levels[column]),) for column in wide)
 
@@ -156,7 +156,7 @@ def _pairs(X: Array, numbers: list[int], residuals: _Residuals) -> tuple[Pair, .
 
 def _axes(examples: Examples, column: int) -> list[Axis]:
     """A cell for each category or whole number, and a coarse and a fine grid for a measure."""
-    if count := levels_of(examples)[column]:
+    if count := examples.column_levels[column]:
         return [Axis(column, 0.0, 1.0, count)]
     values = examples.X[:, column].astype(np.float64)
     values = values[~np.isnan(values)]

@@ -15,10 +15,9 @@ from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import scores_of
-from milliner_training.core.sampling import sample
+from milliner_training.core.sampling import SCORED_ROWS, sample
 from milliner_training.core.splits import Split
 
-_SCORED_ROWS = 3000
 _TIMED_ROWS = 15
 _WARMING_ROWS = 64
 # model.json and model.onnx together, against the arrays that they hold.
@@ -62,7 +61,7 @@ def run_trial(
 
 def seen_by(learn: Examples) -> Examples:
     """The examples on which a trial's training cost is measured."""
-    return sample(learn, _SCORED_ROWS)
+    return sample(learn, SCORED_ROWS)
 
 
 def milliseconds(kernels: Sequence[Kernel], X: Array) -> float:

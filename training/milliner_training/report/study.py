@@ -1,4 +1,4 @@
-"""The study of a trained model, and its three forms: terminal text, a summary and a page."""
+"""The study of a trained model, and how the terminal and the manifest show it."""
 
 import shlex
 from dataclasses import dataclass
@@ -6,24 +6,22 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, mean_with_interval, row_losses
+from milliner_training.pipeline.cross_validation import CrossValidation
+from milliner_training.pipeline.trained import Trained
+from milliner_training.report.baseline import choose_baseline, reference_cost
 from milliner_training.report.columns import Share, giveaways, importances
 from milliner_training.report.curves import Curve, cost_curves
 from milliner_training.report.diagnosis import Costs, Verdict, diagnose, explain, headline
-from milliner_training.report.facts import Trained
-from milliner_training.report.refits import Refits, training_cost
 from milliner_training.report.remedies import Remedy, remedies
 from milliner_training.report.thresholds import Tradeoff, tradeoff
 from milliner_training.report.wording import label, number
 
-# The log loss of someone who gives the right answer 95% of their confidence.
-_PERSON_COST = 0.05
 _POOR_RECALL = 0.3
 _SLIGHT_GAIN = 0.002
 _FEWEST_EXAMPLES = 5
@@ -36,7 +34,7 @@ class Study:
     costs: Costs
     baseline_source: str
     # A quick boosted model's validation cost, where one was fitted for a baseline.
-    flexible_cost: float | None
+    reference_cost: float | None
     # False where the test rows stand in for validation rows.
     validated: bool
     verdict: Verdict
@@ -105,11 +103,6 @@ class Study:
         )
         return summary
 
-    def html(self) -> bytes:
-        from milliner_training.report.page import render
-
-        return render(self).encode()
-
     def _threshold_warning(self) -> list[Remedy]:
         curve, output = self.tradeoff, self.trained.dataset.output
         if curve is None or not isinstance(output, Classification) or output.threshold:
@@ -127,26 +120,24 @@ class Study:
         ]
 
 
-def study(trained: Trained, context: Context) -> Study:
+def study(trained: Trained, validation: CrossValidation, context: Context) -> Study:
     """Any fits that this takes end by `context.deadline`."""
-    table, output, refits = trained.table, trained.dataset.output, Refits(trained, context)
+    table, output, out_of_fold = trained.table, trained.dataset.output, validation.out_of_fold
     shares, method = importances(trained, table) if table else ([], "")
     leaks = giveaways(trained.train, table) if table else []
-    with threadpool_limits(1):
-        validation = refits.validation
-        flexible = refits.stand_in_cost() if trained.options.baseline is None else None
-        learning_curve, setting_curve = cost_curves(refits)
+    reference = reference_cost(trained, validation, context)
+    learning_curve, setting_curve = cost_curves(trained, validation, context)
 
     held, held_scores = trained.test, trained.test_predictions
-    if validation is not None:
-        held, held_scores = trained.examples_at(validation.rows), validation.scores
+    if out_of_fold is not None:
+        held, held_scores = trained.examples_at(out_of_fold.rows), out_of_fold.scores
     estimate = mean_with_interval(row_losses(held_scores, held), held.groups)
     guesses = _guesses(trained.train, len(trained.test))
-    baseline, source = _baseline(trained, estimate.value, flexible)
+    baseline, source = choose_baseline(trained, estimate.value, reference)
     costs = Costs(
         constant=cost(guesses, trained.test),
         baseline=baseline,
-        train=validation.train_cost if validation else training_cost(trained, context.threads),
+        train=validation.train_cost,
         validation=estimate.value,
         test=trained.test_scores.cost.value,
         margin=estimate.high - estimate.value,
@@ -160,8 +151,8 @@ def study(trained: Trained, context: Context) -> Study:
         trained=trained,
         costs=costs,
         baseline_source=source,
-        flexible_cost=flexible,
-        validated=validation is not None,
+        reference_cost=reference,
+        validated=out_of_fold is not None,
         verdict=verdict,
         remedies=remedies(verdict, trained, shares, setting_curve),
         beats_guessing=beats_guessing or is_too_sure,
@@ -196,15 +187,3 @@ def _labels_beat(guesses: Array, trained: Trained) -> bool:
         return False
     own, guessed = (each.argmax(axis=1) == test.y for each in (trained.test_predictions, guesses))
     return _is_sure(own.astype(np.float64) - guessed, test, _SLIGHT_GAIN)
-
-
-def _baseline(trained: Trained, own: float, flexible: float | None) -> tuple[float, str]:
-    if trained.options.baseline is not None:
-        return trained.options.baseline, "the cost given by --baseline"
-    if trained.table is None:
-        value, source = _PERSON_COST, "a person who is nearly always right"
-    elif flexible is not None and flexible < own:
-        value, source = flexible, "a quick boosted model's validation cost"
-    else:
-        value, source = own, "this model's own held-out cost"
-    return value, f"a stand-in: {source}. Give a real one with --baseline"

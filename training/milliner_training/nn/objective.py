@@ -1,4 +1,4 @@
-"""Examples as the network learners pose them, and the steps that go around what they learn."""
+"""The loss and the output step that suit a task, for linear models and networks alike."""
 
 import math
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from milliner_training.nn.losses import (
     MeanSquaredError,
     SparseCategoricalCrossentropy,
 )
-from milliner_training.nn.samples import Draw, Samples, as_floats, relative
+from milliner_training.nn.samples import Draw, Samples, relative
 
 
 @dataclass(frozen=True)
-class Goal:
-    """What the logits must do. A regression target is learned as `(y - centre) / spread`."""
+class Objective:
+    """`link` turns `width` logits into the answer. Regression learns `(y - centre) / spread`."""
 
     loss: Loss
     width: int
@@ -31,17 +31,17 @@ class Goal:
     spread: float = 1.0
 
     @staticmethod
-    def of(examples: Examples) -> "Goal":
+    def of(examples: Examples) -> "Objective":
         if examples.task == "regression":
             centre = float(np.average(examples.y, weights=examples.weights))
             spread = math.sqrt(np.average((examples.y - centre) ** 2, weights=examples.weights))
             link = Scale(np.array([spread]), np.array([centre]))
-            return Goal(MeanSquaredError(), 1, link, centre, spread or 1.0)
+            return Objective(MeanSquaredError(), 1, link, centre, spread or 1.0)
         if examples.task == "multilabel":
-            return Goal(BinaryCrossentropy(), examples.outputs, Sigmoid())
+            return Objective(BinaryCrossentropy(), examples.outputs, Sigmoid())
         if examples.outputs == 2:
-            return Goal(BinaryCrossentropy(), 1, Logistic())
-        return Goal(SparseCategoricalCrossentropy(), examples.outputs, Softmax())
+            return Objective(BinaryCrossentropy(), 1, Logistic())
+        return Objective(SparseCategoricalCrossentropy(), examples.outputs, Softmax())
 
     def samples(self, X: Array, examples: Examples, draw: Draw | None = None) -> Samples:
         y = self.loss.targets((examples.y - self.centre) / self.spread, self.width)
@@ -56,20 +56,3 @@ class Goal:
 
     def predictor(self, steps: list[Step]) -> Step:
         return Chain([*steps, self.link])
-
-
-def is_table(examples: Examples) -> bool:
-    return examples.X.ndim == 2
-
-
-def counted(examples: Examples) -> Examples:
-    """Without the rows of no weight, which must not shape the scaling either."""
-    weights = examples.weights
-    return examples if weights is None or weights.all() else examples.take(np.flatnonzero(weights))
-
-
-def standardising(X: Array) -> Scale:
-    """Gives pictures or feature maps a mean of 0 and a variance of 1, judging by a sample."""
-    sample = as_floats(X[:: 1 + X.size // 4_000_000])
-    factor = 1 / (sample.std(dtype=float) or 1.0)
-    return Scale(np.array([factor]), np.array([-sample.mean(dtype=float) * factor]))

@@ -1,0 +1,26 @@
+"""Telling which examples are the same."""
+
+import hashlib
+import math
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+
+_VALUES_AT_ONCE = 1 << 20
+
+
+def fingerprints(X: Array) -> Array:
+    """An int64 for each example, from its features alone, since labels get corrected."""
+    width = math.prod(X.shape[1:])
+    factors = np.frombuffer(hashlib.shake_128(b"milliner").digest(8 * width), "<i8") | 1
+    piece = max(1, _VALUES_AT_ONCE // width)
+    pieces = (X[start : start + piece].reshape(-1, width) for start in range(0, len(X), piece))
+    return np.concatenate([_as_integers(rows) @ factors for rows in pieces])
+
+
+def _as_integers(rows: Array) -> Array:
+    if rows.dtype == np.float32:
+        # NaN and zero each have several bit patterns.
+        rows = np.where(np.isnan(rows), np.float32(np.inf), rows + np.float32(0)).view(np.int32)
+    return rows.astype(np.int64)

@@ -1,0 +1,54 @@
+"""The scored fit, which is then validated, reported on and compared with the live version."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import TableInput
+from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.learner import Fitted, Learner
+from milliner_training.core.metrics import Scores, row_losses
+from milliner_training.core.options import Options
+from milliner_training.core.splits import Split
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """A learner's fit of the training rows, and its predictions for the test rows."""
+
+    options: Options
+    dataset: Dataset
+    train_rows: Array
+    test_rows: Array
+    learner: Learner
+    fitted: Fitted
+    fit_seconds: float
+    test_predictions: Array
+    test_scores: Scores
+    # Where the fit was of one fold: the training rows that it learned from, and those held out.
+    fold: Split | None = None
+
+    @cached_property
+    def train(self) -> Examples:
+        return self.dataset.examples.take(self.train_rows)
+
+    @cached_property
+    def test(self) -> Examples:
+        return self.dataset.examples.take(self.test_rows)
+
+    @cached_property
+    def test_losses(self) -> Array:
+        return row_losses(self.test_predictions, self.test)
+
+    @property
+    def learned_share(self) -> float:
+        """Of all the examples, the share that the scored fit learned from."""
+        return len(self.fold[0] if self.fold else self.train_rows) / len(self.dataset.examples)
+
+    def examples_at(self, rows: Array) -> Examples:
+        """These of the training rows."""
+        return self.dataset.examples.take(self.train_rows[rows])
+
+    @property
+    def table(self) -> TableInput | None:
+        return self.dataset.input if isinstance(self.dataset.input, TableInput) else None
