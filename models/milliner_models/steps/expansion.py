@@ -11,7 +11,7 @@ from msgspec import Struct
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Kernel, Step, StoredStep
-from milliner_models.steps.trees import MOST_CATEGORIES
+from milliner_models.spec.tree_arrays import MOST_CATEGORIES
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value

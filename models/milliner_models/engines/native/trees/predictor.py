@@ -1,8 +1,19 @@
-"""The native predictor: `layout` says what its arrays hold.
+"""Runs trees on rows. `tiles` and `layout` describe the arrays that it reads.
 
-Each tile of rows meets a few trees at a time. Blocks take it through their top levels; below
-those, every (tree, row) pair that has not reached a leaf advances a level in turn. Nothing
-branches on the data, and the pairs' cache misses overlap.
+A walk is one row's way down one tree. A tile of rows meets a group of trees at a time, and each of
+those walks has a slot, in which its position is kept:
+
+                       tree 0 of the group       tree 1 of the group
+    slot              0     1     2   ...  63   64    65    66   ... 127  ...
+    positions       [ ~4    17    ~0  ...  ~4 | 52    ~9    ~7   ...  60 | ... ]
+    active_slots    [ 1, 64, 127, ... ]       the walks that are still at a split
+
+`_start_walks` takes the walks through the blocks at the top of each tree. `_finish_walks` then
+moves every active walk down one level, again and again, which lets their cache misses overlap.
+`_add_leaves` adds up the leaves at which they ended.
+
+Which way a row goes is as good as random, so the processor would often mispredict an `if` on it.
+The inner loops therefore use comparisons as numbers, where the comments say so.
 """
 
 import sys
@@ -11,49 +22,58 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from milliner_models.engines.native.trees.blocks import descend
-from milliner_models.engines.native.trees.layout import lay_out
-from milliner_models.engines.native.trees.tops import BLOCK_SIZE, LANES
+from milliner_models.engines.native.trees.blocks import descend_block
+from milliner_models.engines.native.trees.layout import (
+    BIT_IN_WORD,
+    DENSE_LEAVES,
+    SCALAR_LEAVES,
+    WORD_SHIFT,
+    lay_out,
+)
+from milliner_models.engines.native.trees.tiles import TILE_ROWS, fill_tile
 from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
 from milliner_models.jit.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Kernel
-from milliner_models.steps.trees import Trees
+from milliner_models.spec.tree_arrays import TreeArrays
 
-# How many (tree, row) pairs advance together.
-_PAIRS = 256
-# With fewer rows in a tile than this, walking is cheaper than blocks.
-_BLOCK_ROWS = 16
-# Trees that outgrow the cache meet this many keys, rather than one tile, each time they are read.
+# How many walks advance together.
+_SLOTS = 256
+# With fewer rows in a tile than this, it is quicker to walk from the roots than to use blocks.
+_LEAST_BLOCK_ROWS = 16
+# Trees with more splits than this do not fit the cache. Each group of them then meets a chunk of
+# several tiles, with about this many keys, before the next group is read.
 _CACHED_SPLITS = 1 << 15
 _CHUNK_KEYS = 1 << 18
-# The pairs that make another thread worth waking.
-_THREAD_PAIRS = 50_000
+# Waking another thread pays only if it gets this many walks.
+_LEAST_THREAD_WALKS = 50_000
+# The int32 values that may be skipped to reach the start of a cache line.
+_ALIGNMENT_ROOM = LINE // 4
 
-_ROWS = types.Array(types.float32, 2, "C", readonly=True)
-_SUMS = types.Array(types.float64, 2, "C")
+_X_TYPE = types.Array(types.float32, 2, "C", readonly=True)
+_SUMS_TYPE = types.Array(types.float64, 2, "C")
 
 
-def compile_trees(trees: Trees, threads: int) -> Kernel:
-    model, width = Pinned(lay_out(trees)), len(trees.base)
+def compile_trees(trees: TreeArrays, threads: int) -> Kernel:
+    layout, output_count = Pinned(lay_out(trees)), len(trees.base)
     features = int(trees.feature.max()) + 1
-    # Called directly, which saves numba's look at the arguments' types.
-    predict = _predict.compile((_ROWS, model.numba_type, _SUMS))  # type: ignore[attr-defined]
-    least = max(LANES, _THREAD_PAIRS // len(trees.roots))
-    shared_from = 2 * least if threads > 1 else sys.maxsize
+    # Calling the compiled code directly saves numba's look at the arguments' types.
+    predict = _predict.compile((_X_TYPE, layout.numba_type, _SUMS_TYPE))  # type: ignore[attr-defined]
+    rows_per_thread = max(TILE_ROWS, _LEAST_THREAD_WALKS // len(trees.roots))
+    threaded_from = 2 * rows_per_thread if threads > 1 else sys.maxsize
 
     def run(x: Array) -> Array:
         rows, columns = x.shape
         if columns < features:
             raise ValueError(f"These trees read {features} features, and the rows have {columns}.")
-        x, sums = np.ascontiguousarray(x, np.float32), np.zeros((rows, width))
-        if rows < shared_from:
-            had_room = predict(x, model, sums)
+        x, sums = np.ascontiguousarray(x, np.float32), np.zeros((rows, output_count))
+        if rows < threaded_from:
+            had_memory = predict(x, layout, sums)
         else:
-            parts = row_shares(rows, threads, least, LANES)
-            had_room = all(in_threads(lambda part: predict(x[part], model, sums[part]), parts))
-        if not had_room:
+            parts = row_shares(rows, threads, rows_per_thread, TILE_ROWS)
+            had_memory = all(in_threads(lambda part: predict(x[part], layout, sums[part]), parts))
+        if not had_memory:
             raise MemoryError
         return sums
 
@@ -61,145 +81,158 @@ def compile_trees(trees: Trees, threads: int) -> Kernel:
 
 
 @lean_kernel
-def _predict(x: Array, model: Any, all_sums: Array) -> bool:
-    """False if there was no memory to work in."""
-    rows, stride, width = len(x), x.shape[1], model.width
-    columns = model.number_columns + model.category_columns
-    tile_size = max(columns + model.answer_columns * (rows >= _BLOCK_ROWS), 1) * LANES
-    tiles = max(_CHUNK_KEYS // tile_size, 1) if model.split_count > _CACHED_SPLITS else 1
-    tiles = min(tiles, rows // LANES + 1)
-    room, had_room = allocate(2 * _PAIRS + tiles * tile_size + LINE // 4)
-    if not had_room:
-        return False
-    at = aligned(room)
-    waiting, keys = at + _PAIRS, at + 2 * _PAIRS
-    # A tree's share of the slots in `at`: a power of two, so that a slot's low bits are its lane.
-    lanes = LANES
-    while rows < _BLOCK_ROWS and lanes > 1 and lanes >= 2 * rows:
-        lanes //= 2
+def _predict(x: Array, layout: Any, sums: Array) -> bool:
+    """Fills `sums`, which starts as zeros. Returns False if there was no memory to work in."""
+    row_count, stride, output_count = len(x), x.shape[1], layout.output_count
+    column_count = layout.number_column_count + layout.category_column_count
+    # This stays a power of two, so that the low bits of a slot are its row.
+    slots_per_tree = TILE_ROWS
+    if row_count >= _LEAST_BLOCK_ROWS:
+        column_count += layout.direction_column_count
+    else:
+        while slots_per_tree > 1 and slots_per_tree >= 2 * row_count:
+            slots_per_tree //= 2
+    trees_per_group = _SLOTS // slots_per_tree
+    tile_size, tiles_per_chunk = max(column_count, 1) * TILE_ROWS, 1
+    if layout.split_count > _CACHED_SPLITS:
+        tiles_per_chunk = min(max(_CHUNK_KEYS // tile_size, 1), row_count // TILE_ROWS + 1)
 
-    for chunk in range(0, rows, tiles * LANES):
-        end = min(chunk + tiles * LANES, rows)
-        for row in range(chunk, end, LANES):
-            tile = keys + (row - chunk) // LANES * tile_size
-            _fill(model, tile, pointer(x) + row * stride, stride, min(LANES, end - row))
-        for first in range(0, model.tree_count, _PAIRS // lanes):
-            trees, group = model.trees + 5 * first, min(_PAIRS // lanes, model.tree_count - first)
-            for row in range(chunk, end, LANES):
-                tile, filled = keys + (row - chunk) // LANES * tile_size, min(LANES, end - row)
-                left = _start(model, tile, filled, lanes, trees, group, at, waiting)
-                _walk(model, tile, lanes, at, waiting, left)
-                _add(model, pointer(all_sums) + row * width, filled, lanes, trees, group, at)
-        for output in range(width):
-            sums, base = pointer(all_sums) + output, model.base[output]
-            for row in range(chunk, end):
-                sums[row * width] = base + sums[row * width] / model.divisor
-    free(room)
+    memory, had_memory = allocate(_ALIGNMENT_ROOM + 2 * _SLOTS + tiles_per_chunk * tile_size)
+    if not had_memory:
+        return False
+    positions = aligned(memory)
+    active_slots = positions + _SLOTS
+    tiles = active_slots + _SLOTS
+
+    for start in range(0, row_count, tiles_per_chunk * TILE_ROWS):
+        end = min(start + tiles_per_chunk * TILE_ROWS, row_count)
+        for row in range(start, end, TILE_ROWS):
+            tile, rows = tiles + (row - start) // TILE_ROWS * tile_size, min(TILE_ROWS, end - row)
+            uses_blocks = rows >= _LEAST_BLOCK_ROWS
+            fill_tile(layout, tile, pointer(x) + row * stride, stride, rows, uses_blocks)
+
+        for first_tree in range(0, layout.tree_count, trees_per_group):
+            trees = layout.trees + first_tree
+            tree_count = min(trees_per_group, layout.tree_count - first_tree)
+            for row in range(start, end, TILE_ROWS):
+                tile = tiles + (row - start) // TILE_ROWS * tile_size
+                rows, tile_sums = min(TILE_ROWS, end - row), pointer(sums) + row * output_count
+                active_count = _start_walks(
+                    layout, trees, tree_count, tile, rows, slots_per_tree, positions, active_slots
+                )
+                _finish_walks(layout, tile, slots_per_tree, positions, active_slots, active_count)
+                _add_leaves(layout, trees, tree_count, rows, slots_per_tree, positions, tile_sums)
+
+        for output in range(output_count):
+            column, base = pointer(sums) + output, layout.base[output]
+            for row in range(start, end):
+                column[row * output_count] = base + column[row * output_count] / layout.divisor
+    free(memory)
     return True
 
 
 @routine()
-def _fill(model: Any, tile: Array, x: Array, stride: int, filled: int) -> None:
-    keys = tile
-    for index in range(model.number_columns):
-        values, gap = x + model.numbers[2 * index], model.numbers[2 * index + 1]
-        for lane in range(filled):
-            value = values[lane * stride]
-            bits = np.float32(value).view(np.int32)
-            keys[lane] = gap if value != value else bits ^ ((bits >> 31) & 0x7FFFFFFF)
-        keys = keys + LANES
-    for index in range(model.category_columns):
-        values, known = x + model.categories[2 * index], model.categories[2 * index + 1]
-        for lane in range(filled):
-            value = values[lane * stride]
-            code = np.int32(value if (value >= 0) & (value < known) else np.float32(-1))
-            keys[lane] = code + 1 + (value == value)
-        keys = keys + LANES
-    for index in range(model.answer_columns if filled >= _BLOCK_ROWS else 0):
-        codes, answers = tile + model.groups[2 * index], model.answers + model.groups[2 * index + 1]
-        for lane in range(filled):
-            keys[lane] = answers[codes[lane]]
-        keys = keys + LANES
-
-
-@routine()
-def _start(
-    model: Any,
-    tile: Array,
-    filled: int,
-    lanes: int,
+def _start_walks(
+    layout: Any,
     trees: Array,
-    group: int,
-    at: Array,
-    waiting: Array,
+    tree_count: int,
+    tile: Array,
+    rows: int,
+    slots_per_tree: int,
+    positions: Array,
+    active_slots: Array,
 ) -> int:
-    """Set where each pair is, list those that are at a split, and return how many they are."""
-    left = 0
-    if filled < _BLOCK_ROWS:
-        for lane in range(filled):
-            for member in range(group):
-                slot, root = member * lanes + lane, trees[5 * member]
-                at[slot], waiting[left] = root, slot
-                left += root >= 0
-        return left
-    for member in range(group):
-        tree, slots = trees + 5 * member, member * LANES
-        root = tree[0]
-        for lane in range(LANES):
-            at[slots + lane] = root
-        for block in range(tree[1], tree[2], BLOCK_SIZE):
-            if model.category_columns:
-                descend(at + slots, tile, model.blocks + block, True)
+    """Sets each walk's position, lists the slots that are at a split, and returns their number.
+
+    To list them without a branch, every slot is written, and only an active one is counted.
+    """
+    active_count = 0
+    if rows < _LEAST_BLOCK_ROWS:
+        for row in range(rows):
+            for index in range(tree_count):
+                slot, root = index * slots_per_tree + row, trees[index].root
+                positions[slot], active_slots[active_count] = root, slot
+                active_count += root >= 0
+        return active_count
+
+    for index in range(tree_count):
+        tree, first_slot = trees[index], index * TILE_ROWS
+        tree_positions, root = positions + first_slot, tree.root
+        for row in range(TILE_ROWS):
+            tree_positions[row] = root
+        for block in range(tree.first_block, tree.end_block):
+            if layout.category_column_count:
+                descend_block(tree_positions, tile, layout.blocks + block, True)
             else:
-                descend(at + slots, tile, model.blocks + block, False)
-        if tree[3]:
-            for slot in range(slots, slots + filled):
-                waiting[left] = slot
-                left += at[slot] >= 0
-    return left
+                descend_block(tree_positions, tile, layout.blocks + block, False)
+        if tree.has_lower_splits:
+            for slot in range(first_slot, first_slot + rows):
+                active_slots[active_count] = slot
+                active_count += positions[slot] >= 0
+    return active_count
 
 
 @routine()
-def _walk(model: Any, tile: Array, lanes: int, at: Array, waiting: Array, left: int) -> None:
-    splits, bits = model.splits, model.bits
-    last_number, has_sets = model.number_columns * LANES - 1, model.category_columns > 0
-    while left:
-        kept = 0
-        for index in range(left):
-            slot = waiting[index]
-            split = splits + at[slot]
-            threshold, column = split[0], split[1]
-            key = tile[column + (slot & (lanes - 1))]
-            right = int64(key > threshold)
-            if has_sets:
-                # A number reads the word of ones.
-                place = ((key >> 5) + ~threshold) & ((last_number - column) >> 63)
-                right &= bits[place] >> (key & 31)
-            at[slot] = split[2 + right]
-        for index in range(left):
-            slot = waiting[kept] = waiting[index]
-            kept += at[slot] >= 0
-        left = kept
-
-
-@routine()
-def _add(
-    model: Any, sums: Array, filled: int, lanes: int, trees: Array, group: int, at: Array
+def _finish_walks(
+    layout: Any,
+    tile: Array,
+    slots_per_tree: int,
+    positions: Array,
+    active_slots: Array,
+    active_count: int,
 ) -> None:
-    values, width, span = model.values, model.width, model.span
-    for lane in range(filled):
-        own = sums + lane * width
-        if span == 1 and width > 1:
-            for member in range(group):
-                own[trees[5 * member + 4]] += values[~at[member * lanes + lane]]
-        elif span:
-            for output in range(width):
-                total = own[output]
-                for member in range(group):
-                    total += values[~at[member * lanes + lane] * span + output]
-                own[output] = total
+    """Moves the active walks down, a level at a time, until each is at a leaf."""
+    splits, set_bits, has_sets = layout.splits, layout.set_bits, layout.category_column_count > 0
+    last_number_offset = layout.number_column_count * TILE_ROWS - 1
+    while active_count:
+        for index in range(active_count):
+            slot = active_slots[index]
+            split, row = splits[positions[slot]], slot & (slots_per_tree - 1)
+            key = tile[split.column + row]
+            goes_right = int64(key > split.threshold)
+            if has_sets:
+                # Sets and numbers take the same steps, as `layout` explains, to save a branch.
+                # The shift spreads the sign: the mask is all ones for a set, and 0 for a number.
+                set_mask = (last_number_offset - split.column) >> 63
+                word = (~split.threshold + (key >> WORD_SHIFT)) & set_mask
+                goes_right &= set_bits[word] >> (key & BIT_IN_WORD)
+            positions[slot] = split.children[goes_right]
+
+        # Walks that have reached a leaf are dropped from the list, again without a branch.
+        still_active = 0
+        for index in range(active_count):
+            slot = active_slots[still_active] = active_slots[index]
+            still_active += positions[slot] >= 0
+        active_count = still_active
+
+
+@routine()
+def _add_leaves(
+    layout: Any,
+    trees: Array,
+    tree_count: int,
+    rows: int,
+    slots_per_tree: int,
+    positions: Array,
+    sums: Array,
+) -> None:
+    """Adds in the order of the trees, so a row's sums do not depend on the size of its batch."""
+    leaves, output_count = layout.leaves, layout.output_count
+    for row in range(rows):
+        row_sums = sums + row * output_count
+        if leaves.form == SCALAR_LEAVES:
+            for index in range(tree_count):
+                leaf = ~positions[index * slots_per_tree + row]
+                row_sums[trees[index].output] += leaves.values[leaf]
+        elif leaves.form == DENSE_LEAVES:
+            for output in range(output_count):
+                total = row_sums[output]
+                for index in range(tree_count):
+                    leaf = ~positions[index * slots_per_tree + row]
+                    total += leaves.values[leaf * output_count + output]
+                row_sums[output] = total
         else:
-            for member in range(group):
-                leaf = ~at[member * lanes + lane]
-                for index in range(model.starts[leaf], model.starts[leaf + 1]):
-                    own[model.outputs[index]] += values[index]
+            for index in range(tree_count):
+                leaf = ~positions[index * slots_per_tree + row]
+                for entry in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
+                    row_sums[leaves.outputs[entry]] += leaves.values[entry]

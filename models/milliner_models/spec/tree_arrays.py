@@ -1,17 +1,11 @@
-"""The one frozen form of every tree model."""
+"""The arrays that describe any model made of trees. The `Trees` step and its kernels read them."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct, field
 
-from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
-
-if TYPE_CHECKING:
-    from milliner_models.spec.onnx_graph import Graph, Value
+from milliner_models.spec.arrays import Array
 
 LEAF = -1
 # Engines hold a category's code in a float32, which counts exactly this far.
@@ -22,7 +16,7 @@ class Leaves(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     """A sparse table: row r adds `values[i]` to `outputs[i]` for `starts[r] <= i < starts[r + 1]`.
 
     `starts` and `outputs` are int32, and outputs rise within a row. `values` is float32 or float64.
-    Votes and shares belong in float32: their float64 sum is then exact in any order, so that
+    Votes and probabilities belong in float32: their float64 sum is then exact in any order, so that
     both engines see the same ties.
     """
 
@@ -62,11 +56,11 @@ class CategorySets(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     starts: Array = field(default_factory=lambda: np.zeros(1, np.int32))
     codes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
-    def greatest(self) -> Array:
+    def greatest_codes(self) -> Array:
         return np.maximum.reduceat(self.codes, self.starts[:-1]).astype(np.int64)
 
 
-class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
+class TreeArrays(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fields=True):
     """`base + (the sum of the leaves that a row reaches) / divisor`, in float64.
 
     The input is rounded to float32. Tree t owns the nodes from `roots[t]` up to the next root.
@@ -87,27 +81,6 @@ class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
     # int32 [nodes]: the training rows that reached each node. Only a drawing uses them.
     counts: Array | None = None
 
-    def check(self, shape: Shape) -> Shape:
-        from milliner_models.engines.native.trees.checks import check_trees
-
-        check_trees(self, shape)
-        return self.base.shape
-
-    def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.trees.predictor import compile_trees
-
-        return compile_trees(self, threads)
-
-    def to_onnx(self, graph: Graph, x: Value) -> Value:
-        from milliner_models.engines.onnx.trees import trees_to_onnx
-
-        return trees_to_onnx(self, graph, x)
-
-    def thresholds(self) -> tuple[Array, Array]:
-        compares = self.feature != LEAF
-        compares[self.sets.nodes] = False
-        return self.feature[compares], self.threshold[compares]
-
     def sizes(self) -> Array:
         """How many nodes each tree has."""
         return np.diff(self.roots, append=len(self.feature))
@@ -115,5 +88,5 @@ class Trees(StoredStep, frozen=True, kw_only=True, tag="trees"):
     def known_codes(self) -> Array:
         """For each feature up to the last that is read, one more than its sets' greatest code."""
         known = np.zeros(self.feature.max() + 1, np.int64)
-        np.maximum.at(known, self.feature[self.sets.nodes], self.sets.greatest() + 1)
+        np.maximum.at(known, self.feature[self.sets.nodes], self.sets.greatest_codes() + 1)
         return known

@@ -1,23 +1,24 @@
-"""Everything that the tree kernels take on trust, verified."""
+"""Verifies every index and dtype that the tree kernels, which check no bounds, rely on."""
 
 import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.steps.trees import LEAF, MOST_CATEGORIES, CategorySets, Leaves, Trees
+from milliner_models.spec.tree_arrays import LEAF, MOST_CATEGORIES, CategorySets, Leaves, TreeArrays
 
-# The predictor gives each set a bit for every category of its feature, and a category a word.
+# For each category of a feature, the predictor stores a bit in every set that reads the feature,
+# and an int32 in a lookup table. This many bits are 1 GiB.
 _MOST_SET_BITS = 1 << 33
 
 
-def check_trees(trees: Trees, shape: Shape) -> None:
+def check_trees(trees: TreeArrays, shape: Shape) -> None:
     require(len(shape) == 1 and shape[0] > 0, "trees take a vector")
-    _vector(trees.base, "base", "float64")
+    _check_vector(trees.base, "base", "float64")
     require(len(trees.base) and np.isfinite(trees.base).all(), "trees need a finite base")
     require(0 < trees.divisor < np.inf, "the trees' divisor must be positive")
     _check_leaves(trees.leaves, len(trees.base))
     _check_nodes(trees, shape[0])
-    _check_links(trees)
+    _check_children(trees)
     _check_sets(trees.sets, trees.feature)
     known = trees.known_codes()
     bits = known[trees.feature[trees.sets.nodes]].sum() + 32 * known.sum()
@@ -25,8 +26,8 @@ def check_trees(trees: Trees, shape: Shape) -> None:
 
 
 def _check_leaves(leaves: Leaves, width: int) -> None:
-    _vector(leaves.values, "leaves.values", "float32", "float64")
-    _vector(leaves.outputs, "leaves.outputs", "int32")
+    _check_vector(leaves.values, "leaves.values", "float32", "float64")
+    _check_vector(leaves.outputs, "leaves.outputs", "int32")
     require(len(leaves.outputs) == len(leaves.values), "each leaf value needs an output")
     _check_starts(leaves.starts, "leaves.starts", len(leaves.values))
     require(np.isfinite(leaves.values).all(), "a leaf's value is not finite")
@@ -34,20 +35,20 @@ def _check_leaves(leaves: Leaves, width: int) -> None:
     require(_rise_within(leaves.outputs, leaves.starts), "a leaf's outputs must rise")
 
 
-def _check_nodes(trees: Trees, features: int) -> None:
+def _check_nodes(trees: TreeArrays, features: int) -> None:
     fields = {"feature": "int32", "threshold": "float32", "gaps_left": "bool", "left": "int32"}
     if trees.counts is not None:
         fields["counts"] = "int32"
     for name, dtype in fields.items():
-        _vector(getattr(trees, name), name, dtype)
+        _check_vector(getattr(trees, name), name, dtype)
         require(len(getattr(trees, name)) == len(trees.feature), f"each node needs its {name}")
     require(_within(trees.feature, LEAF, features), "a split reads a feature that does not exist")
     require(not np.isnan(trees.threshold).any(), "a split's threshold is not a number")
 
 
-def _check_links(trees: Trees) -> None:
+def _check_children(trees: TreeArrays) -> None:
     roots, nodes = trees.roots, len(trees.feature)
-    _vector(roots, "roots", "int32")
+    _check_vector(roots, "roots", "int32")
     require(len(roots) and roots[0] == 0, "the first tree must start at the first node")
     require(_within(roots, 0, nodes) and (trees.sizes() > 0).all(), "the trees' roots must rise")
     is_leaf = trees.feature == LEAF
@@ -65,8 +66,8 @@ def _check_links(trees: Trees) -> None:
 
 
 def _check_sets(sets: CategorySets, feature: Array) -> None:
-    _vector(sets.nodes, "sets.nodes", "int32")
-    _vector(sets.codes, "sets.codes", "int32")
+    _check_vector(sets.nodes, "sets.nodes", "int32")
+    _check_vector(sets.codes, "sets.codes", "int32")
     _check_starts(sets.starts, "sets.starts", len(sets.codes))
     require(len(sets.starts) == len(sets.nodes) + 1, "each set of categories needs a node")
     require((np.diff(sets.starts) > 0).all(), "a set of categories is empty")
@@ -78,12 +79,12 @@ def _check_sets(sets: CategorySets, feature: Array) -> None:
 
 
 def _check_starts(starts: Array, name: str, total: int) -> None:
-    _vector(starts, name, "int32")
+    _check_vector(starts, name, "int32")
     spans = len(starts) and starts[0] == 0 and starts[-1] == total
     require(spans and (starts[1:] >= starts[:-1]).all(), f"{name} must rise from 0 to {total}")
 
 
-def _vector(array: Array, name: str, *dtypes: str) -> None:
+def _check_vector(array: Array, name: str, *dtypes: str) -> None:
     fits = array.ndim == 1 and array.dtype in dtypes
     require(fits, f"the trees' {name} must be a vector of {' or '.join(dtypes)}")
 
@@ -93,6 +94,7 @@ def _within(numbers: Array, least: int, limit: int) -> bool:
 
 
 def _rise_within(numbers: Array, starts: Array) -> bool:
+    """Whether the numbers rise from each of `starts` up to the next."""
     rises = np.ones(len(numbers) + 1, bool)
     rises[1:-1] = numbers[1:] > numbers[:-1]
     rises[starts] = True

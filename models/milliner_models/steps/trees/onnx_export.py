@@ -1,27 +1,28 @@
-"""`Trees` as ONNX."""
+"""Trees as an ONNX `TreeEnsemble`."""
 
 import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import ML_DOMAIN, Graph, Value
-from milliner_models.steps.trees import LEAF, Trees
+from milliner_models.spec.tree_arrays import LEAF, TreeArrays
 
-_AT_MOST, _MEMBER = 0, 6
+# Two of the modes of a `TreeEnsemble` node: `x <= threshold`, and `x in set`.
+_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 _MOST_PASSES = 32
 
 
-def trees_to_onnx(trees: Trees, graph: Graph, x: Value) -> Value:
+def trees_to_onnx(trees: TreeArrays, graph: Graph, x: Value) -> Value:
     x = graph.cast(graph.cast(x, np.float32), np.float64)
     sums = (_sum_scalars if trees.leaves.are_scalars() else _sum_vectors)(trees, graph, x)
     return graph.op("Add", graph.op("Div", sums, trees.divisor), trees.base)
 
 
-def _sum_scalars(trees: Trees, graph: Graph, x: Value) -> Value:
+def _sum_scalars(trees: TreeArrays, graph: Graph, x: Value) -> Value:
     rows, leaves = trees.left[trees.feature == LEAF], trees.leaves
     return _ensemble(trees, graph, x, leaves.outputs[rows], leaves.values[rows], len(trees.base))
 
 
-def _sum_vectors(trees: Trees, graph: Graph, x: Value) -> Value:
+def _sum_vectors(trees: TreeArrays, graph: Graph, x: Value) -> Value:
     """A TreeEnsemble's leaf has one value, so each tree gives its leaf's row, to be looked up.
 
     A copy of every tree for each class would multiply the file's size and its time to load.
@@ -42,7 +43,7 @@ def _sum_vectors(trees: Trees, graph: Graph, x: Value) -> Value:
     shape = graph.op("Concat", shape, np.array([len(trees.base)]), axis=0)
     sums = graph.op("ConstantOfShape", shape, dtype=np.float64, value=np.zeros(1))
 
-    # Some trees at a time, so that a large batch needs little more room than `rows` has.
+    # Each pass adds only some of the trees, so a large batch needs little more memory than `rows`.
     size = -(-count // min(len(steps), _MOST_PASSES))
     for first in range(0, count, size):
         some = (np.array([first]), np.array([first + size]), np.array([1]))
@@ -60,7 +61,7 @@ def _sum_vectors(trees: Trees, graph: Graph, x: Value) -> Value:
 
 
 def _ensemble(
-    trees: Trees, graph: Graph, x: Value, targets: Array, weights: Array, width: int
+    trees: TreeArrays, graph: Graph, x: Value, targets: Array, weights: Array, width: int
 ) -> Value:
     """`targets` and `weights` have an entry for each leaf, in the order of the nodes."""
     is_leaf = trees.feature == LEAF
@@ -78,8 +79,8 @@ def _ensemble(
     on_right[lone] = len(targets) + np.arange(len(copied))
 
     sets, (x, feature) = trees.sets, _with_codes(trees, graph, x)
-    modes = np.full(len(splits), _AT_MOST, np.uint8)
-    modes[split_number[sets.nodes]] = _MEMBER
+    modes = np.full(len(splits), _BRANCH_LEQ, np.uint8)
+    modes[split_number[sets.nodes]] = _BRANCH_MEMBER
     members = np.insert(sets.codes.astype(np.float64), sets.starts[1:], np.nan)
     return graph.op(
         "TreeEnsemble",
@@ -101,11 +102,12 @@ def _ensemble(
     )
 
 
-def _with_codes(trees: Trees, graph: Graph, x: Value) -> tuple[Value, Array]:
+def _with_codes(trees: TreeArrays, graph: Graph, x: Value) -> tuple[Value, Array]:
     """The input after two copies of the codes that sets read, and each node's column in that.
 
-    onnxruntime merges a set with its right child's if both read one column and their left sides
-    weigh the same, though classes or gaps differ. So such neighbours read different copies.
+    onnxruntime merges a set with its right child's set if both read one column and their left
+    leaves have the same weight. That is wrong when they differ in class or in where gaps go, so
+    such a parent and child read different copies of the column.
     """
     nodes = trees.sets.nodes
     if not len(nodes):
