@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import extending
+from llvmlite import binding, ir
+from numba import config, extending
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -14,6 +14,16 @@ I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
 
 # In a kernel, `int` leaves a byte a byte and an unsigned number unsigned. This does not.
 int64 = cast(Callable[[Any], int], np.int64)
+
+
+def cpu_features() -> str:
+    """Those that numba compiles for."""
+    if config.CPU_FEATURES is not None:
+        return str(config.CPU_FEATURES)
+    try:
+        return str(binding.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on every platform.
+        return ""
 
 
 def routine(fastmath: set[str] | bool = False, inline: bool = False) -> Callable[[F], F]:

@@ -16,20 +16,29 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding
+
+from milliner_models.jit.compiling import cpu_features
 
 # Their versions stand for their code.
 _LIBRARIES = {"numba": numba, "llvmlite": llvmlite, "numpy": np}
-# These define operators and types, which a kernel uses without naming them.
-_EXTENSIONS = [Path(__file__).with_name(name) for name in ("pointers.py", "vectors.py")]
-_DECORATORS = [Path(__file__).with_name(name) for name in ("compiling.py", "kernel.py")]
+# These give kernels options, types and operators, which the kernels use without naming them.
+_TOOLS = "compiling.py", "kernel.py", "pointers.py", "vectors.py"
+
+
+def fingerprint(function: Callable[..., Any], options: dict[str, Any]) -> str:
+    # numba files the code under the path of its source.
+    own = [function.__code__.co_filename, function, list(options.items())]
+    facts = [*_setting(), *_describe(own, (), set())]
+    return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:16]
 
 
 @functools.cache
-def fingerprint(function: Callable[..., Any]) -> str:
+def _setting() -> list[str]:
+    """What all kernels depend on."""
     versions = [sys.version, *(library.__version__ for library in _LIBRARIES.values())]
-    tools = map(_file_digest, _EXTENSIONS + _DECORATORS)
-    facts = [*versions, *tools, *_describe(function, (), set())]
-    return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:16]
+    cpu = [numba.config.CPU_NAME or binding.get_host_cpu_name(), cpu_features()]
+    return [*versions, *cpu, *(_file_digest(Path(__file__).with_name(name)) for name in _TOOLS)]
 
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import logging
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar, cast
@@ -10,66 +12,121 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 
-from milliner_models.jit import cache
+from milliner_models.jit import cache, clock
+from milliner_models.jit.building import Caching, Signature, build, has_code
+from milliner_models.jit.fingerprint import fingerprint
+from milliner_models.jit.parallel import Job, compile_elsewhere
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The numba type of each argument.
-Signature = tuple[Any, ...]
-
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# The first thread that has to compile takes this, and keeps it.
+_announcement = threading.Lock()
 
 
-def _signature(function: Callable[..., Any], arguments: Sequence[Any]) -> Signature:
-    """An argument annotated `int`, `float` or `bool` has that type, whatever the caller gives."""
-    parameters = inspect.signature(function).parameters.values()
-    return tuple(
-        _SCALARS.get(parameter.annotation) or numba.typeof(argument)
-        for parameter, argument in zip(parameters, arguments, strict=True)
-    )
+class Compiled:
+    """A function that is loaded from the cache, or else compiled, when it first meets new types.
 
-
-class Kernel:
-    """A function that is compiled, or loaded from the cache, when it first meets new types.
-
-    numba is never left to do that by itself, so all use of the cache passes through `cache.load`.
+    numba is never left to do either by itself, so that both happen only in `_load`.
     """
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        functools.update_wrapper(self, function)
-        self._function, self._options = function, options
-        self._entry_points: dict[Signature, Callable[..., Any]] = {}
-        self._dispatcher: Callable[..., Any] = _refuse
+        self._function, self._options = function, {"error_model": "numpy"} | options
+        self._code: dict[Signature, Any] = {}
+        self._loading = threading.Lock()
+
+    @functools.cached_property
+    def entry(self) -> str:
+        """Its name in the cache."""
+        return f"{self._function.__name__}-{fingerprint(self._function, self._options)}"
+
+    def compile(self, signature: Signature) -> Any:
+        """The code for these types. Calling a kernel's skips the look at the arguments' types."""
+        if signature not in self._code:
+            with self._loading:
+                if signature not in self._code:
+                    self._load([*self._code, signature])
+        return self._code[signature]
+
+    def compile_for(self, signatures: Sequence[Signature], caching: Caching) -> None:
+        """Fills `_code`, as a `building.Compiler`."""
+        raise NotImplementedError
+
+    def _load(self, signatures: list[Signature]) -> None:
+        if has_code(files := cache.read(self.entry), signatures):
+            self._build(signatures, files, stored=files)
+            return
+        _announce()
+        with clock.paused(), cache.locked(self.entry):
+            # Another process may have compiled it meanwhile.
+            files = stored = cache.read(self.entry)
+            if not has_code(stored, signatures):
+                name = f"{self._function.__module__}:{self._function.__qualname__}"
+                files = compile_elsewhere(Job(name, self.entry, signatures, stored))
+            self._build(signatures, files, stored)
+
+    def _build(self, signatures: list[Signature], files: cache.Files, stored: cache.Files) -> None:
+        if (built := build(self.compile_for, signatures, files)) != stored:
+            cache.write(self.entry, built)
+
+
+def _announce() -> None:
+    """Explains the pause, once."""
+    if _announcement.acquire(blocking=False):
+        logging.getLogger("milliner").warning(
+            "Compiling kernels for this machine. They are cached, so later runs skip this."
+        )
+
+
+class Kernel(Compiled):
+    """Python calls it. An argument annotated `int`, `float` or `bool` is given that type."""
+
+    _dispatcher: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         try:
             return self._dispatcher(*arguments)
-        except TypeError:  # It has no code for these types.
+        except TypeError:  # There is no dispatcher yet, or it has no code for these types.
             pass
-        return self.compile(_signature(self._function, arguments))(*arguments)
+        parameters = inspect.signature(self._function, eval_str=True).parameters.values()
+        signature = tuple(
+            _SCALARS.get(parameter.annotation) or numba.typeof(argument)
+            for parameter, argument in zip(parameters, arguments, strict=True)
+        )
+        return self.compile(signature)(*arguments)
 
-    def compile(self, signature: Signature) -> Callable[..., Any]:
-        """The code for these types. Calling it skips the look at the arguments' types."""
-        if signature not in self._entry_points:
-            cache.load(self._function, functools.partial(self._add, signature))
-        return self._entry_points[signature]
-
-    def _add(self, signature: Signature, cached: bool) -> None:
-        dispatcher = numba.njit(cache=cached, **self._options)(self._function)
-        entry_points = {each: dispatcher.compile(each) for each in [*self._entry_points, signature]}
+    def compile_for(self, signatures: Sequence[Signature], caching: Caching) -> None:
+        with caching() as cached:
+            dispatcher = numba.njit(cache=cached, **self._options)(self._function)
+        code = {signature: dispatcher.compile(signature) for signature in signatures}
         dispatcher.disable_compile()
-        self._dispatcher, self._entry_points = dispatcher, entry_points
+        self._dispatcher, self._code = dispatcher, code
 
 
-def _refuse(*arguments: Any) -> Any:
-    raise TypeError
+class Hook(Compiled):
+    """A C function that kernels call by its address, so it is compiled once and not into each.
+
+    It takes one argument of any type, then whole numbers, and returns nothing.
+    """
+
+    def address(self, first: Any) -> int:
+        """Of the code for a first argument like this one."""
+        numbers = [types.int64] * (self._function.__code__.co_argcount - 1)
+        return int(self.compile((numba.typeof(first), *numbers)).address)
+
+    def compile_for(self, signatures: Sequence[Signature], caching: Caching) -> None:
+        for signature in signatures:
+            with caching() as cached:
+                decorate = numba.cfunc(types.void(*signature), cache=cached, **self._options)
+                # Earlier code stays, since its address may be in use.
+                self._code.setdefault(signature, decorate(self._function))
 
 
 def kernel(**options: Any) -> Callable[[F], F]:
     """Compile a function with numba: cached on disk, without the GIL and without bounds checks."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options = {"nogil": True, "no_cfunc_wrapper": True} | options
 
     def decorate(function: F) -> F:
         return cast(F, Kernel(function, options))
@@ -82,31 +139,8 @@ def lean_kernel(function: F) -> F:
     return kernel(_nrt=False)(function)
 
 
-class Hook:
-    """A C function that kernels call by its address, so it is compiled once and not into each.
-
-    It takes one argument of any type, then whole numbers, and returns nothing.
-    """
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._function, self._numbers = function, function.__code__.co_argcount - 1
-        self._compiled: dict[Signature, Any] = {}
-
-    def address(self, first: Any) -> int:
-        """Of the code for a first argument like this one."""
-        signature = (numba.typeof(first), *[types.int64] * self._numbers)
-        if signature not in self._compiled:
-            cache.load(self._function, functools.partial(self._add, signature))
-        return int(self._compiled[signature].address)
-
-    def _add(self, signature: Signature, cached: bool) -> None:
-        options = {"cache": cached, "error_model": "numpy", "_nrt": False}
-        compiled = numba.cfunc(types.void(*signature), **options)(self._function)
-        self._compiled.setdefault(signature, compiled)
-
-
 def hook(function: Callable[..., None]) -> Hook:
-    return Hook(function)
+    return Hook(function, {"_nrt": False})
 
 
 def in_threads(work: Callable[[T], R], parts: Sequence[T]) -> list[R]:

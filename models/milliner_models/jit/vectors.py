@@ -10,26 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from milliner_models.jit.compiling import I1, I32, call, variable
+from milliner_models.jit.compiling import I1, I32, call, cpu_features, variable
 from milliner_models.jit.pointers import LINE, Pointer, start_of
 from milliner_models.spec.arrays import Array
 
-
-def _cpu_features() -> str:
-    """Those that numba compiles for."""
-    if config.CPU_FEATURES is not None:
-        return str(config.CPU_FEATURES)
-    try:
-        return str(binding.get_host_cpu_features().flatten())
-    except RuntimeError:  # LLVM cannot tell on every platform
-        return ""
-
-
-_FEATURES = _cpu_features()
+_FEATURES = cpu_features()
 
 # How many float32 values one register holds, and how many registers there are.
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
