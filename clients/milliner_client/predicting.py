@@ -146,8 +146,7 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
         examples = examples.to_numpy()
     if not as_tensors or isinstance(examples, list) or not isinstance(source, TableInput):
         return pieces(examples, limits, json_body)
-    texts = sum(column.type != "number" for column in source.columns)
-    limits = Limits(limits.body_bytes, min(limits.rows, tensors.MOST_TEXTS // max(texts, 1)))
+    limits = Limits(limits.body_bytes, min(limits.rows, tensors.most_rows(source.columns)))
     return pieces(examples, limits, partial(tensors.table_body, source.columns, model.output))
 
 

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from milliner_client.bodies import Body, Limits, as_json, file_body, json_body, names_of
+from milliner_client.bodies import Body, Limits, as_json, file_body, json_body
 from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
-from milliner_models.inputs.forms import file_content, is_frame
+from milliner_models.columns.registry import tensor_blocks
+from milliner_models.inputs.forms import file_content
+from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.predictions import Notice, Predictions
 from milliner_models.spec.result import PREDICTION, Field, plain_constants, reply_fields
 from milliner_models.spec.schema import AnyOutput, Column
-from milliner_models.spec.tensors import BLOCKS, DTYPES
+from milliner_models.spec.tensors import DTYPES
 from milliner_models.system.garbage_collection import collector_paused
 
 # Every server's limit, and a size past which a request's own cost counts for nothing.
@@ -22,7 +24,7 @@ _MOST_FILES, _ENOUGH_BYTES = 64, 4 << 20
 # More than the JSON before the files can take.
 _JSON_BYTES = 512
 # Every server's limit.
-MOST_TEXTS = 2_000_000
+_MOST_TEXTS = 2_000_000
 
 
 class _OutputParameters(Struct, frozen=True):
@@ -52,23 +54,23 @@ def table_body(columns: Sequence[Column], output: AnyOutput, rows: Any) -> Body:
     """A frame or an array. It goes as JSON if its names or its types leave the server work."""
     if (found := _places(columns, rows)) is None:
         return json_body(rows)
-    places: dict[str, list[int]] = {}
-    for column, place in zip(columns, found, strict=True):
-        places.setdefault(column.type, []).append(place)
-    # float32 would merge the values of a column that has an offset.
-    wide = any(column.offset for column in columns if column.type == "number")
     inputs, parts = [], []
-    for kind, at in places.items():
-        if kind == "number":
-            datatype = "FP64" if wide else "FP32"
-            data = numbers_of(columns_at(rows, at), "<f8" if wide else "<f4")
-        else:
-            datatype, data = "BYTES", texts_of(columns_at(rows, at), kind == "date")
+    for name, block in tensor_blocks(columns).items():
+        chosen = columns_at(rows, [found[place] for place in block.places])
+        datatype = block.datatype
+        data = texts_of(chosen) if datatype == "BYTES" else numbers_of(chosen, DTYPES[datatype])
         if data is None:
             return json_body(rows)
-        inputs.append(_binary(BLOCKS[kind], datatype, [len(rows), len(at)], len(data)))
+        inputs.append(_binary(name, datatype, [len(rows), len(block.places)], len(data)))
         parts.append(data)
     return _body(inputs, output, parts)
+
+
+def most_rows(columns: Sequence[Column]) -> int:
+    """As many as a server's limit on the texts in one request allows."""
+    blocks = tensor_blocks(columns).values()
+    texts = sum(len(block.columns) for block in blocks if block.datatype == "BYTES")
+    return _MOST_TEXTS // max(texts, 1)
 
 
 def file_bodies(
@@ -117,10 +119,10 @@ def _tensors(outputs: list[_Output], binary: memoryview) -> dict[str, Array]:
 
 def _places(columns: Sequence[Column], rows: Any) -> Sequence[int] | None:
     """Where each of the model's columns is, if that is plain."""
-    if not is_frame(rows):
+    if (frame := as_frame(rows)) is None:
         fits = type(rows) is np.ndarray and rows.shape[1:] == (len(columns),)
         return range(len(columns)) if fits and rows.dtype.kind in "fiuUO" else None
-    places = {name: place for place, name in enumerate(names_of(rows))}
+    places = {name: place for place, name in enumerate(frame.names)}
     found = [places.get(column.name, -1) for column in columns]
     return found if len(places) == rows.shape[1] and -1 not in found else None
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.loader import load_runtime
@@ -14,7 +14,6 @@ from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
-    Column,
     SpeechInput,
     TableInput,
     Tensors,
@@ -79,7 +78,8 @@ class ServerPredictor(Predictor):
     def rows(self, values: Array) -> Outputs:
         """The rows go as they were read here, so other columns never leave this machine."""
         assert isinstance(self.input, TableInput)
-        return self._request(pl.DataFrame(list(map(_decoded, self.input.columns, values.T))))
+        columns = zip(self.input.columns, values.T, strict=True)
+        return self._request(pl.DataFrame([type_of(column).to_cells(of) for column, of in columns]))
 
     def files(self, contents: list[bytes]) -> Outputs:
         return self._request(contents)
@@ -91,14 +91,3 @@ class ServerPredictor(Predictor):
         answer = self._client.predict(self.name, examples, version=self.version)
         fields = reply_fields(self.output)
         return Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in fields})
-
-
-def _decoded(column: Column, values: Array) -> pl.Series:
-    """What a server encodes to these values again."""
-    plain = pl.Series(column.name, values.astype(np.float64) + column.offset, nan_to_null=True)
-    if column.type == "category":
-        return pl.Series(column.name, column.categories, pl.String).gather(plain.cast(pl.UInt32))
-    if column.type == "date":
-        moments = (plain * 86_400e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-        return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    return plain

@@ -32,6 +32,10 @@ class Block(NamedTuple):
     columns: list[Column]
     places: list[int]
 
+    @property
+    def datatype(self) -> str:
+        return self.type.tensor_datatype(self.columns)
+
 
 def type_of(column: Column) -> ColumnType:
     return COLUMN_TYPES[column.type](column)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import Engine, native_engine, onnx_engine
 from milliner_models.errors import Refused
 from milliner_models.spec.arrays import Array
@@ -62,12 +63,10 @@ def made_up_examples(description: Description) -> Array:
         return random.integers(256, size=(4, *source.shape), dtype=np.uint8)
     if not isinstance(source, TableInput):
         return random.uniform(-0.5, 0.5, (4, *source.shape)).astype(np.float32)
-    rows = random.standard_normal((_TABLE_ROWS, *source.shape), np.float32)
+    columns = [type_of(column).made_up_values(random, _TABLE_ROWS) for column in source.columns]
+    rows = np.stack(columns, axis=1).astype(np.float32)
     features, values = _thresholds(description, source)
     rows[random.integers(len(rows), size=len(features)), features] = values
-    for index in source.categories:
-        levels = source.levels[index]
-        rows[:, index] = random.integers(levels, size=len(rows)) if levels else np.nan
     return rows
 
 
@@ -75,7 +74,8 @@ def _thresholds(description: Description, table: TableInput) -> tuple[Array, Arr
     found = [pair for step in description.predictor.walk() if (pair := step.thresholds())]
     features = np.concatenate([np.empty(0, np.int64), *(pair[0] for pair in found)])
     values = np.concatenate([np.empty(0, np.float32), *(pair[1] for pair in found)])
-    usable = np.isin(features, table.numbers) & (np.abs(values) < 1e30)
+    continuous = np.flatnonzero([type_of(column).is_continuous for column in table.columns])
+    usable = np.isin(features, continuous) & (np.abs(values) < 1e30)
     return features[usable].astype(np.int64), values[usable].astype(np.float32)
 
 

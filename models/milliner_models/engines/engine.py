@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from milliner_models.columns.registry import onnx_blocks
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
@@ -95,17 +96,10 @@ def _feeder(source: Input) -> Callable[[Array], dict[str, Array]]:
     if not isinstance(source, TableInput):
         return lambda values: {tag_of(source): values}
 
-    numbers, categories = source.numbers, source.categories
-    # One list holds every column's categories, each column's after a "" for its gaps.
-    spellings = [("", *source.columns[index].categories) for index in categories]
-    texts = np.array([text for column in spellings for text in column], object)
-    starts = np.cumsum([1, *map(len, spellings)])[:-1]
-
-    def feed(values: Array) -> dict[str, Array]:
-        inputs = {"numbers": values.take(numbers, axis=1)} if numbers else {}
-        if categories:
-            codes = np.fmax(values.take(categories, axis=1), -1).astype(np.int64)
-            inputs["categories"] = texts[codes + starts]
-        return inputs
-
-    return feed
+    feeders = [
+        (name, np.array(block.places), block.type.onnx_feeder(block.columns))
+        for name, block in onnx_blocks(source.columns).items()
+    ]
+    return lambda values: {
+        name: feed(values.take(places, axis=1)) for name, places, feed in feeders
+    }

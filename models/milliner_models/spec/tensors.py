@@ -16,8 +16,6 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "BYTES": np.dtype(object),
 }
 DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
-# The tensor that holds a table's columns of each type.
-BLOCKS = {"number": "numbers", "category": "categories", "date": "dates"}
 
 
 def labels_of(output: Classification) -> Array:

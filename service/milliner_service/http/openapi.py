@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from milliner_models.columns.registry import tensor_blocks, type_of
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AnyOutput,
-    Column,
     TableInput,
     Tensor,
     Tensors,
@@ -18,11 +18,9 @@ from milliner_models.spec.schema import (
 from milliner_models.spec.tensors import DTYPES
 from milliner_models.store import Manifest
 from milliner_service.codecs.v2.signature import inputs_of
-from milliner_service.codecs.v2.table import blocks_of
 
 Json: TypeAlias = dict[str, Any]
 
-_MOST_LISTED = 20
 _LARGEST_EXAMPLE = 1000
 _TEXT, _NUMBER, _WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integer"}
 _FILE = {"type": "string", "format": "binary"}
@@ -68,7 +66,9 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
     source = manifest.input
     if isinstance(source, TableInput):
         needed = [column.name for column in source.columns if not column.optional]
-        instance = _object({column.name: _field(column) for column in source.columns}, *needed)
+        instance = _object(
+            {column.name: type_of(column).json_schema() for column in source.columns}, *needed
+        )
         example: Any = {column.name: column.example for column in source.columns}
         others = {"text/csv": {"schema": _TEXT}}
     elif isinstance(source, Tensors):
@@ -93,19 +93,6 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
         "operationId": f"predict_{manifest.name}",
         "description": "Put /versions/N or /labels/L before :predict to choose a version.",
     }
-
-
-def _field(column: Column) -> Json:
-    if column.type == "number" and column.unit:
-        return {"type": ["number", "string", "null"], "description": f"Unit: {column.unit}."}
-    if column.type == "number":
-        return {"type": ["number", "null"]}
-    if column.type == "date":
-        return {"type": ["string", "null"], "description": "An ISO 8601 date."}
-    # Not an enum, since an unseen category is answered too.
-    more = ", ..." if len(column.categories) > _MOST_LISTED else ""
-    seen = f"Seen in training: {', '.join(column.categories[:_MOST_LISTED])}{more}"
-    return {"type": ["string", "null"], "description": seen}
 
 
 def _answer(output: AnyOutput) -> Json:
@@ -151,8 +138,8 @@ def _has_example(manifest: Manifest) -> bool:
 def _example_tensor(manifest: Manifest, tensor: Tensor) -> Json:
     shape = [abs(axis) for axis in tensor.shape]
     if isinstance(manifest.input, TableInput):
-        columns = manifest.input.columns
-        data = [columns[place].example for place in blocks_of(columns)[tensor.name]]
+        block = tensor_blocks(manifest.input.columns)[tensor.name]
+        data = [column.example for column in block.columns]
     else:
         data = _zeros(tensor.datatype, [math.prod(shape)])
     return {"name": tensor.name, "datatype": tensor.datatype, "shape": shape, "data": data}

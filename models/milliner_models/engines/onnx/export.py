@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 
+from milliner_models.columns.registry import COLUMN_TYPES, onnx_blocks, type_of
 from milliner_models.spec.description import Description
-from milliner_models.spec.onnx_graph import ML_DOMAIN, Graph, Value
+from milliner_models.spec.onnx_graph import Graph, Value
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AudioInput,
     Classification,
-    Column,
     Features,
     ImageInput,
     Input,
@@ -39,28 +39,12 @@ def _add_inputs(graph: Graph, source: Input) -> Value:
     if isinstance(source, AudioInput):
         return graph.input("audio", np.float32, ["rows", *source.shape])
 
-    numbers, categories = source.numbers, source.categories
-    blocks = [graph.input("numbers", np.float32, ["rows", len(numbers)])] if numbers else []
-    if not categories:
-        return blocks[0]
-    texts = graph.input("categories", object, ["rows", len(categories)])
-    for place, index in enumerate(categories):
-        text = graph.op("Gather", texts, np.array([place]), axis=1)
-        blocks.append(_category_codes(graph, text, source.columns[index]))
-    side_by_side = graph.op("Concat", *blocks, axis=1)
-    return graph.op("Gather", side_by_side, np.argsort(numbers + categories), axis=1)
-
-
-def _category_codes(graph: Graph, text: Value, column: Column) -> Value:
-    return graph.op(
-        "LabelEncoder",
-        text,
-        dtype=np.float32,
-        domain=ML_DOMAIN,
-        keys_strings=["", *column.categories],
-        values_floats=[np.nan, *map(float, range(len(column.categories)))],
-        default_float=np.nan,
-    )
+    blocks = onnx_blocks(source.columns).values()
+    parts = [part for block in blocks for part in block.type.to_onnx(graph, block.columns)]
+    if len(parts) == 1:
+        return parts[0]
+    places = [place for block in blocks for place in block.places]
+    return graph.op("Gather", graph.op("Concat", *parts, axis=1), np.argsort(places), axis=1)
 
 
 def _results(graph: Graph, scores: Value, output: Output) -> dict[str, Value]:
@@ -92,25 +76,17 @@ def _metadata(description: Description) -> dict[str, object]:
     if isinstance(output, Classification | Multilabel):
         entries["classes"] = output.classes
     if isinstance(source, TableInput):
-        entries["numbers"] = [source.columns[index].name for index in source.numbers]
-        entries["categories"] = [source.columns[index].name for index in source.categories]
-        entries["prepare"] = [step for column in source.columns for step in _preparation(column)]
+        # Every input that a file could have is listed, so that callers need not look first.
+        entries |= {kind.onnx_input: [] for kind in COLUMN_TYPES.values()}
+        for name, block in onnx_blocks(source.columns).items():
+            entries[name] = [column.name for column in block.columns]
+        entries["prepare"] = [
+            {"column": column.name} | step
+            for column in source.columns
+            for step in type_of(column).preparation()
+        ]
     elif isinstance(source, ImageInput):
         entries["prepare"] = [{"input": "image", "do": source.fit}]
     else:
         entries["prepare"] = [{"input": "audio", "do": "resample", "rate": source.sample_rate}]
     return entries
-
-
-def _preparation(column: Column) -> list[dict[str, object]]:
-    """What a caller does to this column's values before the graph, in order."""
-    steps: list[dict[str, object]] = []
-    if column.type == "category":
-        steps.append({"do": "match", "categories": column.categories})
-    if column.unit:
-        steps.append({"do": "read_in", "unit": column.unit})
-    if column.type == "date":
-        steps.append({"do": "days_since_1970"})
-    if column.offset:
-        steps.append({"do": "subtract", "offset": column.offset})
-    return [{"column": column.name} | step for step in steps]

@@ -53,7 +53,8 @@ class Frame:
         """Those rows, as a frame of the same library."""
         raise NotImplementedError
 
-    def select(self, places: list[int]) -> Frame:
+    def select(self, places: list[int]) -> Any:
+        """Those columns, likewise."""
         raise NotImplementedError
 
     def rows(self) -> Sequence[Sequence[Any]]:
@@ -80,8 +81,8 @@ class _PandasFrame(Frame):
     def slice(self, start: int, stop: int) -> Any:
         return self.native.iloc[start:stop]
 
-    def select(self, places: list[int]) -> Frame:
-        return _PandasFrame(self.native.take(places, axis=1))
+    def select(self, places: list[int]) -> Any:
+        return self.native.take(places, axis=1)
 
     def rows(self) -> Sequence[Sequence[Any]]:
         return self.native.to_numpy(object).tolist()  # type: ignore[no-any-return]
@@ -109,8 +110,8 @@ class _PolarsFrame(Frame):
     def slice(self, start: int, stop: int) -> Any:
         return self.native[start:stop]
 
-    def select(self, places: list[int]) -> Frame:
-        return _PolarsFrame(self.native[:, places])
+    def select(self, places: list[int]) -> Any:
+        return self.native[:, places]
 
     def rows(self) -> Sequence[Sequence[Any]]:
         return self.native.rows()  # type: ignore[no-any-return]

@@ -28,7 +28,7 @@ def frame_table(data: Any, names: Sequence[str] | None = None) -> Table:
         return Table(rows.get_columns(), rows.height)
     if isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows):
         return records_table(rows)
-    if (frame := as_frame(rows)) is not None:
+    if frame := as_frame(rows):
         table = _columns_table(rows)
         if frame.has_names or "0" in (names or ()):
             return table

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import orjson
 
+from milliner_models.columns.registry import tensor_blocks
 from milliner_models.spec.result import Field, declared_fields
 from milliner_models.spec.schema import (
     AnyInput,
@@ -16,7 +17,6 @@ from milliner_models.spec.schema import (
     TensorOutputs,
     Tensors,
 )
-from milliner_service.codecs.v2.table import blocks_of
 
 
 def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
@@ -24,12 +24,9 @@ def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
         return list(msgspec.to_builtins(source.tensors))
     if isinstance(source, TableInput):
         declared = []
-        for name, places in blocks_of(source.columns).items():
-            columns = [source.columns[place] for place in places]
-            # float32 would merge the values of a column that has an offset.
-            numeric = "FP64" if any(column.offset for column in columns) else "FP32"
-            names = as_parameters({"columns": [column.name for column in columns]})
-            tensor = _tensor(name, numeric if name == "numbers" else "BYTES", len(places))
+        for name, block in tensor_blocks(source.columns).items():
+            names = as_parameters({"columns": [column.name for column in block.columns]})
+            tensor = _tensor(name, block.datatype, len(block.columns))
             declared.append(tensor | {"parameters": names})
         return declared
     if isinstance(source, ImageInput):
