@@ -42,7 +42,7 @@ class Step:
         raise NotImplementedError
 
     def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
-        """The native function of this step and any that it takes in, and the steps left over."""
+        """One native function for this step and any `later` ones that it can fuse, and the rest."""
         return self.compile(threads), later
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -63,7 +63,7 @@ class Step:
 
 
 class StoredStep(Step, Struct, frozen=True, eq=False, forbid_unknown_fields=True, tag_field="step"):
-    """Subclass this directly, with a `tag`, in a module of `steps/`.
+    """Subclass this directly, with a `tag`, in a module or package of `steps/`.
 
-    Loading any model imports all those modules, so each imports its kernels only in `compile`.
+    Loading any model imports all of those, so each imports its kernels only in `compile`.
     """

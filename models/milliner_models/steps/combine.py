@@ -89,14 +89,14 @@ class Average(StoredStep, frozen=True, tag="average"):
 
     def compile(self, threads: int) -> Kernel:
         kernels = [member.compile(threads) for member in self.members]
-        first, *rest = zip(kernels, np.array(self.weights), strict=True)
-        whole = sum(self.weights)
+        (first_kernel, first_weight), *rest = zip(kernels, np.array(self.weights), strict=True)
+        total_weight = sum(self.weights)
 
         def run(x: Array) -> Array:
-            total: Array = first[0](x) * first[1]
+            total: Array = first_kernel(x) * first_weight
             for kernel, weight in rest:
                 total += kernel(x) * weight
-            total /= whole
+            total /= total_weight
             return total
 
         return run

@@ -58,10 +58,10 @@ class Convolution(StoredStep, frozen=True, tag="convolution"):
         window, weights = self.weights.shape[:-2], self.weights.reshape(-1, len(self.bias))
 
         def run(x: Array) -> Array:
-            seen = _windows(x, window, self.strides, self.padding)
-            y: Array = seen.reshape(-1, len(weights)) @ weights
+            windows = _windows(x, window, self.strides, self.padding)
+            y: Array = windows.reshape(-1, len(weights)) @ weights
             y += self.bias
-            return y.reshape(*seen.shape[: x.ndim - 1], len(self.bias))
+            return y.reshape(*windows.shape[: x.ndim - 1], len(self.bias))
 
         return run
 
@@ -94,11 +94,11 @@ class Pool(StoredStep, frozen=True, tag="pool"):
         places = [*np.ndindex(self.window)] if count <= _SMALL_WINDOW else []
 
         def run(x: Array) -> Array:
-            seen = _windows(x, self.window, self.strides, "valid")
+            windows = _windows(x, self.window, self.strides, "valid")
             if not places:
-                y = combine.reduce(seen, axes)
+                y = combine.reduce(windows, axes)
             else:
-                y = functools.reduce(combine, (seen[..., *place, :] for place in places))
+                y = functools.reduce(combine, (windows[..., *place, :] for place in places))
             return np.asarray(y if self.summary == "max" else y / count)
 
         return run
@@ -140,9 +140,9 @@ def _layout(
     padded = (*(side + sum(margin) for side, margin in zeros), channels)
     inside = (slice(None), *(slice(before, before + side) for side, (before, _) in zeros))
     row, *steps = (4 * math.prod(padded[axis:]) for axis in range(len(padded) + 1))
-    hops = (step * stride for step, stride in zip(steps, strides, strict=False))
+    window_steps = (step * stride for step, stride in zip(steps, strides, strict=False))
     windows = (*positions(sides, window, strides, padding), *window, channels)
-    return padded, inside, windows, (row, *hops, *steps)
+    return padded, inside, windows, (row, *window_steps, *steps)
 
 
 def _channels_first(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Operation: TypeAlias = Literal["ratio", "difference", "sum", "product"]
 
-# The native kernel knows them by their places here.
+# Each operation's NumPy function and ONNX operator.
 OPERATIONS: dict[Operation, tuple[np.ufunc, str]] = {
     "ratio": (np.divide, "Div"),
     "difference": (np.subtract, "Sub"),
@@ -54,7 +54,7 @@ class Select(StoredStep, frozen=True, tag="select"):
 
 
 class Clip(StoredStep, frozen=True, tag="clip"):
-    """Each column, held between its bounds. A gap stays a gap."""
+    """Each column, clipped to its bounds. A gap stays a gap."""
 
     lows: Array
     highs: Array
@@ -66,9 +66,9 @@ class Clip(StoredStep, frozen=True, tag="clip"):
         return shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, clip
+        from milliner_models.engines.native.features import bind_kernel, clip
 
-        return bound(clip, len(self.lows), self.lows, self.highs)
+        return bind_kernel(clip, len(self.lows), self.lows, self.highs)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         return clip_in_onnx(graph, graph.cast(x, np.float64), self.lows, self.highs)
@@ -86,10 +86,10 @@ class Calendar(StoredStep, frozen=True, tag="calendar"):
         return (len(CALENDAR_PARTS) * len(self.columns),)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, calendar
+        from milliner_models.engines.native.features import bind_kernel, calendar
 
         width = len(CALENDAR_PARTS) * len(self.columns)
-        return bound(calendar, width, self.columns, self.offsets, _FURTHEST_DAY)
+        return bind_kernel(calendar, width, self.columns, self.offsets, _FURTHEST_DAY)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         days = graph.op("Add", take_in_onnx(graph, x, self.columns), self.offsets)
@@ -112,10 +112,12 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
         return self.left.shape
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, pairs
+        from milliner_models.engines.native.features import OPERATION_CODES, bind_kernel, pairs
 
-        operation = [*OPERATIONS].index(self.operation)
-        return bound(pairs, len(self.left), self.left, self.right, operation, _LARGEST_FEATURE)
+        operation = OPERATION_CODES[self.operation]
+        return bind_kernel(
+            pairs, len(self.left), self.left, self.right, operation, _LARGEST_FEATURE
+        )
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         sides = (take_in_onnx(graph, x, columns) for columns in (self.left, self.right))
@@ -124,7 +126,7 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
 
 
 class Polynomial(StoredStep, frozen=True, tag="polynomial"):
-    """Products of the standardised `columns`, each of which is first held within ±1000.
+    """Products of the standardised `columns`, each of which is first clipped to ±1000.
 
     Row t of `terms` lists term t's factors by their place in `columns`; the place after the last
     stands for 1.
@@ -145,10 +147,10 @@ class Polynomial(StoredStep, frozen=True, tag="polynomial"):
         return (len(self.terms),)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, polynomial
+        from milliner_models.engines.native.features import bind_kernel, polynomial
 
         parts = self.columns, self.centres, self.scales, self.terms
-        return bound(polynomial, len(self.terms), *parts, _LARGEST_FACTOR)
+        return bind_kernel(polynomial, len(self.terms), *parts, _LARGEST_FACTOR)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         centred = graph.op("Sub", take_in_onnx(graph, x, self.columns), self.centres)

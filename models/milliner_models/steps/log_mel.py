@@ -1,4 +1,4 @@
-"""Samples -> how loud each band of pitch is from moment to moment."""
+"""Samples -> a log-mel spectrogram: how loud each band of pitch is from moment to moment."""
 
 from __future__ import annotations
 

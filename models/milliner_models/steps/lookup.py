@@ -25,7 +25,7 @@ _MOST_KEYS = 2.0**53
 
 
 class Axes(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
-    """A value's cell is `floor((value - low) * scale)`, held below `size`; a gap's is `size`."""
+    """A value's cell is `floor((value - low) * scale)`, clipped below `size`. A gap's is `size`."""
 
     columns: Array
     lows: Array
@@ -33,9 +33,9 @@ class Axes(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     sizes: Array
 
     def cells(self, x: Array) -> Array:
-        from milliner_models.engines.native.features import bound, cells
+        from milliner_models.engines.native.features import bind_kernel, cells
 
-        run = bound(cells, len(self.columns), self.lows, self.scales, self.sizes)
+        run = bind_kernel(cells, len(self.columns), self.lows, self.scales, self.sizes)
         return run(x.take(self.columns, axis=1))
 
     def cells_in_onnx(self, graph: Graph, x: Value) -> Value:
@@ -75,11 +75,11 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
         return (grids * values.shape[1],)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, look_up
+        from milliner_models.engines.native.features import bind_kernel, look_up
 
         width = len(self.starts) * self.values.shape[1]
         grids = self.strides, self.starts, self.keys, self.values
-        return bound(look_up, width, *structs.astuple(self.axes), *grids)
+        return bind_kernel(look_up, width, *structs.astuple(self.axes), *grids)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         keys = graph.op("MatMul", self.axes.cells_in_onnx(graph, x), self.strides)

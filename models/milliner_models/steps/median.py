@@ -29,9 +29,9 @@ class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
         return (1,)
 
     def compile(self, threads: int) -> Kernel:
-        from milliner_models.engines.native.features import bound, weighted_median
+        from milliner_models.engines.native.features import bind_kernel, weighted_median
 
-        return bound(weighted_median, 1, self.weights, self._half())
+        return bind_kernel(weighted_median, 1, self.weights, self._half())
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         operands = (graph.cast(x, np.float64), np.array([len(self.weights)]))

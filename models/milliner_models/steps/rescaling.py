@@ -31,11 +31,11 @@ class Exponential(StoredStep, frozen=True, tag="exponential"):
 
     def compile(self, threads: int) -> Kernel:
         def run(x: Array) -> Array:
-            held = np.minimum(x, self.ceiling, dtype=np.float64)
-            return np.asarray(np.exp(held) * self.scale - self.shift)
+            capped = np.minimum(x, self.ceiling, dtype=np.float64)
+            return np.asarray(np.exp(capped) * self.scale - self.shift)
 
         return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
-        held = graph.op("Min", graph.cast(x, np.float64), self.ceiling)
-        return graph.op("Sub", graph.op("Mul", graph.op("Exp", held), self.scale), self.shift)
+        capped = graph.op("Min", graph.cast(x, np.float64), self.ceiling)
+        return graph.op("Sub", graph.op("Mul", graph.op("Exp", capped), self.scale), self.shift)

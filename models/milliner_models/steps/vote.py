@@ -1,4 +1,4 @@
-"""A member's say in a majority vote."""
+"""Turns a member's probabilities into its vote."""
 
 from __future__ import annotations
 

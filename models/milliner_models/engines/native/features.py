@@ -12,13 +12,16 @@ from milliner_models.spec.step import Kernel
 
 _calendar_parts = routine()(calendar_parts)
 
+_RATIO, _DIFFERENCE, _SUM, _PRODUCT = range(4)
+OPERATION_CODES = {"ratio": _RATIO, "difference": _DIFFERENCE, "sum": _SUM, "product": _PRODUCT}
 
-def bound(fill: Callable[..., None], width: int, *constants: Array | float) -> Kernel:
-    """The native function that has `fill(x, out, *constants)` give `width` values a row."""
+
+def bind_kernel(fill: Callable[..., None], width: int, *constants: Array | float) -> Kernel:
+    """A function of `x` alone, which returns the `[rows, width]` that `fill` writes to `out`."""
 
     def run(x: Array) -> Array:
         out = np.empty((len(x), width))
-        # Always a copy, so that no other dtype, order or read-only array needs a kernel of its own.
+        # This always copies, so that no other dtype, order or read-only array compiles a kernel.
         fill(x.astype(np.float64, "C"), out, *constants)
         return out
 
@@ -29,7 +32,7 @@ def bound(fill: Callable[..., None], width: int, *constants: Array | float) -> K
 def clip(x: Array, out: Array, lows: Array, highs: Array) -> None:
     for row in range(len(x)):
         for place in range(len(lows)):
-            out[row, place] = _held(x[row, place], lows[place], highs[place])
+            out[row, place] = _clipped(x[row, place], lows[place], highs[place])
 
 
 @lean_kernel
@@ -47,7 +50,14 @@ def pairs(x: Array, out: Array, left: Array, right: Array, operation: int, large
     for row in range(len(x)):
         for pair in range(len(left)):
             a, b = x[row, left[pair]], x[row, right[pair]]
-            result = (a / b, a - b, a + b, a * b)[operation]
+            if operation == _RATIO:
+                result = a / b
+            elif operation == _DIFFERENCE:
+                result = a - b
+            elif operation == _SUM:
+                result = a + b
+            else:
+                result = a * b
             out[row, pair] = result if abs(result) < largest else np.nan
 
 
@@ -62,7 +72,7 @@ def polynomial(
                 place = terms[term, factor]
                 if place < len(columns):
                     standard = (x[row, columns[place]] - centres[place]) * scales[place]
-                    product *= _held(standard, -limit, limit)
+                    product *= _clipped(standard, -limit, limit)
             out[row, term] = product
 
 
@@ -87,7 +97,7 @@ def look_up(
     values: Array,
 ) -> None:
     width = values.shape[1]
-    # A grid at a time, so that its keys stay in the cache.
+    # The grids are the outer loop, so that the keys of one stay in the cache.
     for grid in range(len(starts)):
         for row in range(len(x)):
             key = starts[grid]
@@ -95,38 +105,48 @@ def look_up(
                 stride, value = strides[axis, grid], x[row, columns[axis]]
                 if stride:
                     key += stride * _cell(value, lows[axis], scales[axis], sizes[axis])
-            wanted, at, left = np.int64(key), 0, len(keys)
-            while left > 1:
-                half = left >> 1
+            # A binary search for the last key that is at most the wanted one. It multiplies by the
+            # comparison, since a branch on it would be mispredicted half of the time. The index is
+            # unsigned so that numba does not test it for counting from the end.
+            wanted, at, remaining = np.int64(key), 0, len(keys)
+            while remaining > 1:
+                half = remaining >> 1
                 at += half * (keys[np.uint64(at + half)] <= wanted)
-                left -= half
+                remaining -= half
             for place in range(width):
                 out[row, grid * width + place] = values[at, place] if keys[at] == wanted else 0.0
 
 
 @lean_kernel
 def weighted_median(x: Array, out: Array, weights: Array, half: int) -> None:
-    """Weighs only the values that are still in question, which is few of them."""
+    """Finds the least value that has `half` of the weight at or below it, without sorting.
+
+    It narrows a range that holds the answer, and weighs only the few values that fall inside it.
+    """
     for row in range(len(x)):
         too_low, enough = -np.inf, np.inf
         for place in range(len(weights)):
             value = x[row, place]
-            if (too_low < value) & (value < enough):
-                below = 0
+            if too_low < value < enough:
+                weight_below = 0
                 for other in range(len(weights)):
-                    below += weights[other] * (x[row, other] <= value)
-                too_low, enough = (value, enough) if below < half else (too_low, value)
+                    # Multiplying by the comparison saves a branch that cannot be predicted.
+                    weight_below += weights[other] * (x[row, other] <= value)
+                if weight_below < half:
+                    too_low = value
+                else:
+                    enough = value
         out[row, 0] = enough
 
 
 @routine()
 def _cell(value: float, low: float, scale: float, size: float) -> float:
-    cell = _held(np.floor((value - low) * scale), 0.0, size - 1)
-    return cell if cell == cell else size
+    cell = _clipped(np.floor((value - low) * scale), 0.0, size - 1)
+    return size if np.isnan(cell) else cell
 
 
 @routine()
-def _held(value: float, low: float, high: float) -> float:
-    """Keeps NaN."""
+def _clipped(value: float, low: float, high: float) -> float:
+    """NaN stays NaN."""
     value = low if value < low else value
     return high if value > high else value

@@ -15,7 +15,7 @@ from milliner_models.jit.vectors import (
 )
 from milliner_models.spec.arrays import Array
 
-# The same on every processor, so that all add in one order.
+# The vectors have this width on every processor, so that all of them add in the same order.
 _WIDTH = 8
 
 
@@ -40,6 +40,7 @@ def _as_floats(logits: Array) -> Array:
 
 @lean_kernel
 def _logistic(logits: Array, out: Array) -> None:
+    """Each row gets the sigmoids of `-logit` and `logit`. `exp(-|z|)` cannot overflow."""
     zero, size = double_zeros(_WIDTH), out.size
     one = repeat(1.0, zero)
     for row in range(len(logits)):
@@ -52,17 +53,18 @@ def _logistic(logits: Array, out: Array) -> None:
 
 @lean_kernel
 def _softmax(logits: Array, out: Array) -> None:
+    """The greatest logit of each row is subtracted first, so that `exp` cannot overflow."""
     zero, width = double_zeros(_WIDTH), out.shape[1]
-    nothing = repeat(-np.inf, zero)
+    minus_infinity = repeat(-np.inf, zero)
     for row in range(len(out)):
         start, end = row * width, (row + 1) * width
-        top, total = nothing, zero
+        greatest, total = minus_infinity, zero
         for at in range(start, end, _WIDTH):
-            z = load(logits, at, end - at, nothing)
-            top = where_less(top, z, z, top)
-        top = repeat(greatest_of(top), zero)
+            z = load(logits, at, end - at, minus_infinity)
+            greatest = where_less(greatest, z, z, greatest)
+        greatest = repeat(greatest_of(greatest), zero)
         for at in range(start, end, _WIDTH):
-            odds = exp(load(logits, at, end - at, nothing) - top)
+            odds = exp(load(logits, at, end - at, minus_infinity) - greatest)
             store(out, at, end - at, odds)
             total = total + odds
         total = repeat(sum_of(total), zero)
