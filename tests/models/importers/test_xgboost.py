@@ -35,7 +35,8 @@ def assert_same_answers(booster, data=X, expected=None):
     rows = encode_frame(data, description.input).values
     expected = booster.inplace_predict(data) if expected is None else expected
     expected = expected.reshape(len(rows), -1)
-    prediction, probabilities = native_engine(description)(rows)
+    outputs = native_engine(description)(rows)
+    prediction, probabilities = outputs.prediction, outputs.probabilities
     found = prediction[:, None] if probabilities is None else probabilities[:, -expected.shape[1] :]
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-6)
     checked_files(description, rows)
