@@ -162,7 +162,7 @@ def test_skipping_zeros_and_cutting_the_batch_leave_the_step_the_same(monkeypatc
 
     fast = step()
     assert used
-    monkeypatch.setattr(products, "_SPARSE", 0)
+    monkeypatch.setattr(products, "_SPARSE_DENSITY", 0)
     monkeypatch.setattr("milliner_training.nn.descent._LEAST_PIECE_ROWS", 1000)
     for found, expected in zip(fast, step(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -1,7 +1,21 @@
 """The matrix products behind every dense and convolutional layer, forward and backward.
 
 An operand may be `Gathered`, so a picture's overlapping windows are never copied out, as they would
-have to be for BLAS.
+have to be for BLAS. A product with many zeros goes to `sparse`. A dense one, `A B`, is computed a
+panel of columns at a time:
+
+                              B   |  panel  |
+                                  +---------+
+                                  |  block  |  <- copied to the stack, where it stays in the cache
+                                  +---------+
+                                  |  block  |
+        A                         +---------+
+    row i0  . . . . . .     out   |  sum0   |  <- a tile of four rows, summed in registers
+    row i1  . . . . . .           |  sum1   |
+    row i2  . . . . . .           |  sum2   |
+    row i3  . . . . . .           |  sum3   |
+
+A tile loads each row of a block once, and multiplies it by one value from each of its rows of A.
 """
 
 import functools
@@ -10,7 +24,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from milliner_models.jit.compiling import routine
+from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import pointer
 from milliner_models.jit.vectors import (
@@ -31,15 +45,21 @@ from milliner_training.nn.sparse import RUN, density, has_runs, sparse_product
 # `(values, rows, columns)` stands for the matrix `values.flat[rows[i] + columns[j]]`.
 Gathered: TypeAlias = tuple[Array, Array, Array]
 
-# Four rows of the widest tile take half the registers.
-_WIDE = LANES * REGISTERS // 8
-_HALF = _WIDE // 2
-# The floats of the right operand that are worked on at once, which must stay in the L1 cache.
-_BLOCK = 4096
-# Skipping zeros pays if no more than this share is left, in a product that is large enough.
-_SPARSE = 0.6
+_TILE_ROWS = 4
+# A tile of the widest panel takes half of the registers.
+_WIDE_PANEL = LANES * (REGISTERS // 2) // _TILE_ROWS
+_HALF_PANEL = _WIDE_PANEL // 2
+# The floats in a block, which must fit the L1 cache.
+_BLOCK_SIZE = 4096
+
+# Skipping zeros pays if less than this fraction of the values is left,
+_SPARSE_DENSITY = 0.6
+# in a product of more than this many multiplications, and with at least this many columns.
 _LEAST_SPARSE_WORK = 1_000_000
+_LEAST_SPARSE_COLUMNS = 3 * RUN
+# With fewer rows than this, transposing an operand costs more than skipping its zeros saves.
 _LEAST_TRANSPOSED_ROWS = 64
+
 _NO_BIAS = np.empty(0, np.float32)
 
 
@@ -55,46 +75,54 @@ def _plain(rows: int, columns: int) -> tuple[Array, Array]:
 
 
 def matrix(X: Array) -> Gathered:
+    """An ordinary C-ordered matrix, as an operand."""
     return X, *_plain(*X.shape)
 
 
 def multiply(A: Gathered, B: Array, bias: Array = _NO_BIAS, floor: float = -np.inf) -> Array:
     """`max(A B + bias, floor)`."""
-    out = np.empty((len(A[1]), B.shape[1]), np.float32)
-    if _is_plain(A) and _share(A[0], B.shape[1]) < _SPARSE:
-        sparse_product(A[0], *matrix(B), *matrix(out), bias, floor, False)
+    values, rows, _ = A
+    out = np.empty((len(rows), B.shape[1]), np.float32)
+    if _is_plain(A) and _work_left(values, B.shape[1]) < _SPARSE_DENSITY:
+        sparse_product(values, *matrix(B), *matrix(out), bias, floor, False)
     else:
         _multiply(*A, B, bias, floor, out)
     return out
 
 
 def correlate(A: Gathered, dZ: Array, out: Array) -> None:
-    """Writes `transpose(A) dZ`."""
+    """Writes `transpose(A) dZ`, the weights' gradient. It skips the zeros of the sparser side."""
     values, rows, columns = A
-    enough = len(rows) >= _LEAST_TRANSPOSED_ROWS
-    of_dZ = _share(dZ, len(columns)) if enough else 1.0
-    of_dZ = of_dZ if of_dZ < _SPARSE and has_runs(columns) else 1.0
-    of_A = _share(values, dZ.shape[1]) if enough and _is_plain(A) else 1.0
-    if min(of_dZ, of_A) >= _SPARSE:
+    skipping_A = skipping_dZ = 1.0
+    if len(rows) >= _LEAST_TRANSPOSED_ROWS:
+        if _is_plain(A):
+            skipping_A = _work_left(values, dZ.shape[1])
+        if (work := _work_left(dZ, len(columns))) < _SPARSE_DENSITY and has_runs(columns):
+            skipping_dZ = work
+
+    if min(skipping_A, skipping_dZ) >= _SPARSE_DENSITY:
+        # Swapping a gathered matrix's rows and columns transposes it.
         _multiply(values, columns, rows, dZ, _NO_BIAS, -np.inf, out)
-    elif of_A <= of_dZ:
+    elif skipping_A <= skipping_dZ:
         sparse_product(transpose(values), *matrix(dZ), *matrix(out), _NO_BIAS, -np.inf, False)
     else:
+        # The sparse side must be on the left, so this computes the transpose of the result.
         flipped = np.empty(out.shape[::-1], np.float32)
         sparse_product(transpose(dZ), *A, *matrix(flipped), _NO_BIAS, -np.inf, False)
         _transpose(flipped, out)
 
 
 def multiply_back(dZ: Array, W: Array) -> Array:
-    """`dZ transpose(W)`, transposing whichever is less to move."""
+    """`dZ transpose(W)`, the inputs' gradient. For a few rows, transposing dZ moves less than W."""
     if len(dZ) * 3 < W.shape[1] and len(dZ) >= LANES:
         return transpose(multiply(matrix(W), transpose(dZ)))
     return multiply(matrix(dZ), transpose(W))
 
 
 def scatter(dZ: Array, W: Array, out: Gathered) -> bool:
-    """Adds `dZ transpose(W)` to overlapping windows, if dZ is sparse enough for that to pay."""
-    if pays := _share(dZ, len(W)) < _SPARSE and has_runs(out[2]):
+    """Adds `dZ transpose(W)` to overlapping windows, and returns True, if dZ is sparse enough."""
+    _, _, columns = out
+    if pays := _work_left(dZ, len(W)) < _SPARSE_DENSITY and has_runs(columns):
         sparse_product(dZ, *matrix(transpose(W)), *out, _NO_BIAS, -np.inf, True)
     return pays
 
@@ -105,15 +133,17 @@ def transpose(A: Array) -> Array:
     return out
 
 
-def _share(S: Array, width: int) -> float:
-    """The share of a dense product's work that is left when S's zeros are skipped."""
-    return (
-        density(S.reshape(-1)) if width >= 3 * RUN and S.size * width > _LEAST_SPARSE_WORK else 1.0
-    )
+def _work_left(S: Array, columns: int) -> float:
+    """The fraction of a product's work that skipping S's zeros leaves, or 1 for a small product."""
+    if columns >= _LEAST_SPARSE_COLUMNS and S.size * columns > _LEAST_SPARSE_WORK:
+        return density(S.reshape(-1))
+    return 1.0
 
 
 def _is_plain(A: Gathered) -> bool:
-    return A[0].shape == (len(A[1]), len(A[2]))
+    """Whether its values are the matrix itself."""
+    values, rows, columns = A
+    return values.shape == (len(rows), len(columns))
 
 
 @lean_kernel
@@ -141,19 +171,21 @@ def _multiply(
     floor: float,
     out: Array,
 ) -> None:
-    block, start = on_stack(_BLOCK), 0
+    """Writes `max(A B + bias, floor)`. The last columns get the narrowest panel that holds them."""
+    block, start = on_stack(_BLOCK_SIZE), 0
+    wide, half, narrow = zeros(_WIDE_PANEL), zeros(_HALF_PANEL), zeros(LANES)
     while start < out.shape[1]:
-        left = out.shape[1] - start
-        if left > _HALF:
-            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(_WIDE))
-        elif left > LANES:
-            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(_HALF))
+        remaining = out.shape[1] - start
+        if remaining > _HALF_PANEL:
+            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, wide)
+        elif remaining > LANES:
+            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, half)
         else:
-            start += _panel(A, rows, columns, B, bias, floor, out, block, start, zeros(LANES))
+            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, narrow)
 
 
 @routine()
-def _panel(
+def _multiply_panel(
     A: Array,
     rows: Array,
     columns: Array,
@@ -165,35 +197,37 @@ def _panel(
     start: int,
     zero: Any,
 ) -> int:
-    """Fills a vector's width of the output's columns from `start`, and returns that width."""
-    width, stride, last = width_of(zero), out.shape[1], len(rows) - 1
-    count = min(width, stride - start)
-    first = load(bias, start, count if len(bias) else 0, zero)
-    for top in range(0, len(columns), _BLOCK // width):
-        depth = min(_BLOCK // width, len(columns) - top)
+    """Fills the panel that starts at column `start` and is as wide as `zero`. Returns the width."""
+    width, stride, last_row = width_of(zero), out.shape[1], len(rows) - 1
+    count, rows_per_block = min(width, stride - start), _BLOCK_SIZE // width
+    initial = load(bias, start, count, zero) if len(bias) else zero
+    for top in range(0, len(columns), rows_per_block):
+        depth = min(rows_per_block, len(columns) - top)
         for k in range(depth):
             store(block, k * width, width, load(B, (top + k) * stride + start, count, zero))
 
+        # The floor applies only to a finished sum.
         least = repeat(floor if top + depth == len(columns) else -np.inf, zero)
-        for i0 in range(0, len(rows), 4):
+        # A tile's four rows are written out one by one, since registers cannot be indexed.
+        for i0 in range(0, len(rows), _TILE_ROWS):
             # Past the last row a tile repeats it, and so stores the same values again.
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            a0, a1 = pointer(rows)[i0], pointer(rows)[i1]
-            a2, a3 = pointer(rows)[i2], pointer(rows)[i3]
-            c0 = c1 = c2 = c3 = first
-            if top:
-                c0 = load(out, i0 * stride + start, count, zero)
-                c1 = load(out, i1 * stride + start, count, zero)
-                c2 = load(out, i2 * stride + start, count, zero)
-                c3 = load(out, i3 * stride + start, count, zero)
+            i1, i2, i3 = min(i0 + 1, last_row), min(i0 + 2, last_row), min(i0 + 3, last_row)
+            row0, row1 = pointer(rows)[i0], pointer(rows)[i1]
+            row2, row3 = pointer(rows)[i2], pointer(rows)[i3]
+            sum0 = sum1 = sum2 = sum3 = initial
+            if top > 0:
+                sum0 = load(out, i0 * stride + start, count, zero)
+                sum1 = load(out, i1 * stride + start, count, zero)
+                sum2 = load(out, i2 * stride + start, count, zero)
+                sum3 = load(out, i3 * stride + start, count, zero)
             for k in range(depth):
-                at, b = pointer(columns)[top + k], load(block, k * width, width, zero)
-                c0 = c0 + repeat(pointer(A)[a0 + at], zero) * b
-                c1 = c1 + repeat(pointer(A)[a1 + at], zero) * b
-                c2 = c2 + repeat(pointer(A)[a2 + at], zero) * b
-                c3 = c3 + repeat(pointer(A)[a3 + at], zero) * b
-            store(out, i0 * stride + start, count, where_less(c0, least, least, c0))
-            store(out, i1 * stride + start, count, where_less(c1, least, least, c1))
-            store(out, i2 * stride + start, count, where_less(c2, least, least, c2))
-            store(out, i3 * stride + start, count, where_less(c3, least, least, c3))
-    return int(width)
+                column, b = pointer(columns)[top + k], load(block, k * width, width, zero)
+                sum0 = sum0 + repeat(pointer(A)[row0 + column], zero) * b
+                sum1 = sum1 + repeat(pointer(A)[row1 + column], zero) * b
+                sum2 = sum2 + repeat(pointer(A)[row2 + column], zero) * b
+                sum3 = sum3 + repeat(pointer(A)[row3 + column], zero) * b
+            store(out, i0 * stride + start, count, where_less(sum0, least, least, sum0))
+            store(out, i1 * stride + start, count, where_less(sum1, least, least, sum1))
+            store(out, i2 * stride + start, count, where_less(sum2, least, least, sum2))
+            store(out, i3 * stride + start, count, where_less(sum3, least, least, sum3))
+    return int64(width)

@@ -8,11 +8,14 @@ from milliner_models.jit.kernel import kernel
 from milliner_models.spec.arrays import Array
 from milliner_training.nn.samples import Draw
 
-# The most that a picture changes. Lengths are shares of its side.
+# The most that a picture changes. Lengths are fractions of its side.
 _TURN_RADIANS = math.radians(12)
 _SHIFT = 0.08
 _ZOOM = 0.1
 _WARP = 0.03
+# Each picture gets a random number from -1 to 1 for each of these. A warp is one period of a sine.
+_PICTURE_CHANGES = range(8)
+_ZOOM_BY, _TURN_BY, _WARP_Y, _PHASE_Y, _SHIFT_Y, _WARP_X, _PHASE_X, _SHIFT_X = _PICTURE_CHANGES
 
 # The most that a recording changes.
 _SPEED = 0.15
@@ -20,6 +23,8 @@ _DELAY = 0.1
 _TONE = 0.6
 _NOISE_DECIBELS = (10, 50)
 _NOISE_SAMPLES = 1 << 16
+# Each recording gets a random number from -1 to 1 for each of these.
+_RECORDING_CHANGES = _SPEED_BY, _DELAY_BY, _TONE_BY = range(3)
 
 
 def draw_pictures(X: Array, share: float | None = None) -> Draw:
@@ -31,7 +36,7 @@ def draw_pictures(X: Array, share: float | None = None) -> Draw:
 
     def draw(rows: Array, random: np.random.Generator) -> Array:
         changed = X[rows]
-        changes = random.uniform(-1, 1, (len(rows), 8)).astype(np.float32)
+        changes = random.uniform(-1, 1, (len(rows), len(_PICTURE_CHANGES))).astype(np.float32)
         chosen = np.flatnonzero(random.random(len(rows)) < chance)
         _distort(changed, chosen, changes)
         return changed
@@ -41,30 +46,37 @@ def draw_pictures(X: Array, share: float | None = None) -> Draw:
 
 @kernel(fastmath=True)
 def _distort(pictures: Array, chosen: Array, changes: Array) -> None:
-    """In place, with bilinear sampling. Edge pixels continue past the edge."""
+    """Changes the chosen pictures in place, with bilinear sampling.
+
+    Each pixel is read from `(from_x, from_y)` of a copy. The copy repeats its last row and column,
+    so that every point has four pixels around it.
+    """
     _, height, width, channels = pictures.shape
     source = np.empty((height + 1, width + 1, channels), np.float32)
-    sag = np.empty(width, np.float32)
+    # The part of `from_y` that depends on the column alone.
+    y_of_column = np.empty(width, np.float32)
     for row in chosen:
         picture, change = pictures[row], changes[row]
         for y in range(height + 1):
             for x in range(width + 1):
                 for c in range(channels):
                     source[y, x, c] = picture[min(y, height - 1), min(x, width - 1), c]
-        zoom = 1 + _ZOOM * change[0]
-        cos = zoom * math.cos(_TURN_RADIANS * change[1])
-        sin = zoom * math.sin(_TURN_RADIANS * change[1])
+        zoom = 1 + _ZOOM * change[_ZOOM_BY]
+        cos = zoom * math.cos(_TURN_RADIANS * change[_TURN_BY])
+        sin = zoom * math.sin(_TURN_RADIANS * change[_TURN_BY])
         middle_x, middle_y = (width - 1) / 2, (height - 1) / 2
         for x in range(width):
-            wave = _WARP * change[2] * math.sin(2 * math.pi * (x / width + change[3]))
-            sag[x] = middle_y + height * (_SHIFT * change[4] + wave) + sin * (x - middle_x)
+            wave = _WARP * change[_WARP_Y] * math.sin(2 * math.pi * (x / width + change[_PHASE_Y]))
+            y_of_column[x] = (
+                middle_y + height * (_SHIFT * change[_SHIFT_Y] + wave) + sin * (x - middle_x)
+            )
         for y in range(height):
-            wave = _WARP * change[5] * math.sin(2 * math.pi * (y / height + change[6]))
-            left = middle_x + width * (_SHIFT * change[7] + wave)
-            left -= sin * (y - middle_y) + cos * middle_x
+            wave = _WARP * change[_WARP_X] * math.sin(2 * math.pi * (y / height + change[_PHASE_X]))
+            x_of_row = middle_x + width * (_SHIFT * change[_SHIFT_X] + wave)
+            x_of_row -= sin * (y - middle_y) + cos * middle_x
             for x in range(width):
-                from_x = min(max(left + cos * x, 0.0), width - 1.0)
-                from_y = min(max(sag[x] + cos * (y - middle_y), 0.0), height - 1.0)
+                from_x = min(max(x_of_row + cos * x, 0.0), width - 1.0)
+                from_y = min(max(y_of_column[x] + cos * (y - middle_y), 0.0), height - 1.0)
                 i, j = np.uint32(from_y), np.uint32(from_x)
                 down, across = from_y - i, from_x - j
                 for c in range(channels):
@@ -80,7 +92,8 @@ def draw_recordings(X: Array) -> Draw:
 
     def draw(rows: Array, random: np.random.Generator) -> Array:
         changed, count = np.empty((len(rows), X.shape[1]), np.float32), len(rows)
-        _rerecord(X, rows.astype(np.int64), random.uniform(-1, 1, (count, 3)), changed)
+        changes = random.uniform(-1, 1, (count, len(_RECORDING_CHANGES)))
+        _resample(X, rows.astype(np.int64), changes, changed)
         powers = np.vecdot(changed, changed) / X.shape[1]
         levels = np.sqrt(powers) / 10 ** (random.uniform(*_NOISE_DECIBELS, count) / 20)
         colours = random.integers(len(noises), size=count)
@@ -93,13 +106,14 @@ def draw_recordings(X: Array) -> Draw:
 
 
 @kernel(fastmath=True)
-def _rerecord(clips: Array, rows: Array, changes: Array, changed: Array) -> None:
+def _resample(clips: Array, rows: Array, changes: Array, changed: Array) -> None:
+    """Reads each clip at another speed and from another start, with linear interpolation."""
     length = clips.shape[1]
     for place in range(len(rows)):
-        clip, speed = clips[rows[place]], 1 + _SPEED * changes[place, 0]
-        start = length * (0.5 - 0.5 * speed + _DELAY * changes[place, 1])
+        clip, speed = clips[rows[place]], 1 + _SPEED * changes[place, _SPEED_BY]
+        start = length * (0.5 - 0.5 * speed + _DELAY * changes[place, _DELAY_BY])
         # Mixing in the sample before dulls or brightens the sound, as microphones do.
-        tone, before = _TONE * changes[place, 2], 0.0
+        tone, before = _TONE * changes[place, _TONE_BY], 0.0
         for sample in range(length):
             moment, value = start + speed * sample, 0.0
             if 0 <= moment < length - 1:

@@ -9,20 +9,24 @@ from milliner_models.jit.vectors import double_zeros, load, repeat, store, where
 from milliner_models.spec.arrays import Array
 from milliner_training.nn.samples import as_floats, chunks
 
-# A value is wild if it lies this many times the range of the others beyond them.
+# A value is an outlier if it lies beyond the others by this many times their range.
 WILD = 10
 _SAMPLED_ROWS = 8192
-_WIDTH = 8
+_VECTOR_WIDTH = 8
+
+# The rows of the two arrays that `_accumulate` takes, each of which has a value for every column.
+_INLIER_FROM, _INLIER_TO, _LOW, _HIGH, _MEDIAN = range(5)
+_SUMS = _PRESENT, _INLIERS, _TOTAL, _SQUARES = range(4)
 
 
 class Ranges(NamedTuple):
-    """A value for each column. All but the first three leave out gaps and wild values."""
+    """A value for each column. All but the first three leave out gaps and outliers."""
 
-    # Beyond these, a value is wild.
-    tame_from: Array
-    tame_to: Array
-    # Whether too few values differ for the extremes to be left out of the usual range.
-    scant: Array
+    # Beyond these, a value is an outlier.
+    inlier_from: Array
+    inlier_to: Array
+    # Whether the column has too few distinct values to trim its extremes from the usual range.
+    too_few: Array
     # The usual range, widened by the reach.
     low: Array
     high: Array
@@ -32,11 +36,11 @@ class Ranges(NamedTuple):
         return Ranges(*(part[column] for part in self))
 
     def is_wild(self, values: Array) -> Array:
-        return np.asarray((values < self.tame_from) | (values > self.tame_to))
+        return np.asarray((values < self.inlier_from) | (values > self.inlier_to))
 
 
 class Moments(NamedTuple):
-    """For each column: its values, its tame ones, and their mean and spread within the range."""
+    """For each column: how many values and inliers it has, and the clipped inliers' moments."""
 
     present: Array
     tame: Array
@@ -51,19 +55,21 @@ def ranges_of(X: Array, reach: float) -> tuple[Ranges, Array]:
     rows = np.random.default_rng(0).choice(len(X), _SAMPLED_ROWS, replace=False, shuffle=False)
     ranges, ordered = _ranges(X.take(np.sort(rows), axis=0), reach)
     # The sample may have missed the few values that such a column has.
-    for column in np.flatnonzero(ranges.scant):
+    for column in np.flatnonzero(ranges.too_few):
         for part, (exact,) in zip(ranges, _ranges(X[:, [column]], reach)[0], strict=True):
             part[column] = exact
     return ranges, ordered
 
 
 def moments_of(X: Array, ranges: Ranges) -> Moments:
-    sums = np.zeros((4, X.shape[1]))
-    bounds = np.array([ranges.tame_from, ranges.tame_to, ranges.low, ranges.high, ranges.median])
+    sums = np.zeros((len(_SUMS), X.shape[1]))
+    bounds = np.array(
+        [ranges.inlier_from, ranges.inlier_to, ranges.low, ranges.high, ranges.median]
+    )
     for rows in chunks(X):
-        _add_up(as_floats(X[rows]), bounds, sums)
-    present, tame = sums[:2]
-    offset, square = sums[2:] / np.maximum(tame, 1)
+        _accumulate(as_floats(X[rows]), bounds, sums)
+    present, tame = sums[_PRESENT], sums[_INLIERS]
+    offset, square = sums[[_TOTAL, _SQUARES]] / np.maximum(tame, 1)
     spread = np.sqrt(np.maximum(square - offset**2, 0))
     return Moments(present, tame, ranges.median + offset, spread)
 
@@ -72,51 +78,58 @@ def _ranges(X: Array, reach: float) -> tuple[Ranges, Array]:
     ordered = X.T.copy()
     ordered.sort()
     columns, counts = np.arange(len(ordered)), np.full(len(ordered), len(X))
-    gappy = np.isnan(ordered[:, -1])
-    counts[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
+    has_gaps = np.isnan(ordered[:, -1])
+    counts[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=1)
 
     def at(places: Array) -> Array:
         return np.asarray(ordered[columns, places.clip(0, len(X) - 1)], float)
 
     def fences(first: Array, end: Array, reach: float) -> tuple[Array, Array, Array]:
+        """The range of the sorted values from `first` to `end`, trimmed and then widened."""
         trim = 1 + (end - first) // 1000
-        scant = (end - first < 10) | (at(first + trim) == at(end - 1 - trim))
-        trim[scant] = 0
+        too_few = (end - first < 10) | (at(first + trim) == at(end - 1 - trim))
+        trim[too_few] = 0
         low, high = at(first + trim), at(end - 1 - trim)
-        return low - reach * (high - low), high + reach * (high - low), scant
+        return low - reach * (high - low), high + reach * (high - low), too_few
 
     first = np.zeros_like(counts)
-    tame_from, tame_to, scant = fences(first, counts, WILD)
-    for column in np.flatnonzero((at(first) < tame_from) | (at(counts - 1) > tame_to)):
-        first[column] = ordered[column].searchsorted(tame_from[column])
-        counts[column] = ordered[column].searchsorted(tame_to[column], "right")
+    inlier_from, inlier_to, too_few = fences(first, counts, WILD)
+    for column in np.flatnonzero((at(first) < inlier_from) | (at(counts - 1) > inlier_to)):
+        first[column] = ordered[column].searchsorted(inlier_from[column])
+        counts[column] = ordered[column].searchsorted(inlier_to[column], "right")
     low, high, _ = fences(first, counts, reach)
-    return Ranges(tame_from, tame_to, scant, low, high, at((first + counts) // 2)), ordered
+    return Ranges(inlier_from, inlier_to, too_few, low, high, at((first + counts) // 2)), ordered
 
 
 @lean_kernel
-def _add_up(X: Array, bounds: Array, sums: Array) -> None:
-    """Counts values and tame ones, and sums those and their squares, measured from the median."""
-    zero, width = double_zeros(_WIDTH), X.shape[1]
+def _accumulate(X: Array, bounds: Array, sums: Array) -> None:
+    """Counts values and inliers, and sums the clipped inliers and their squares.
+
+    They are measured from the median, so that a large mean does not swamp their variance.
+    """
+    zero, width = double_zeros(_VECTOR_WIDTH), X.shape[1]
     one = repeat(1.0, zero)
-    for at in range(0, width, _WIDTH):
-        left = width - at
-        tame_from, tame_to = load(bounds, at, left, zero), load(bounds, width + at, left, zero)
-        low = load(bounds, 2 * width + at, left, zero)
-        high = load(bounds, 3 * width + at, left, zero)
-        median = load(bounds, 4 * width + at, left, zero)
-        present, tame = load(sums, at, left, zero), load(sums, width + at, left, zero)
-        total = load(sums, 2 * width + at, left, zero)
-        squares = load(sums, 3 * width + at, left, zero)
+    for at in range(0, width, _VECTOR_WIDTH):
+        count = width - at
+        inlier_from = load(bounds, _INLIER_FROM * width + at, count, zero)
+        inlier_to = load(bounds, _INLIER_TO * width + at, count, zero)
+        low = load(bounds, _LOW * width + at, count, zero)
+        high = load(bounds, _HIGH * width + at, count, zero)
+        median = load(bounds, _MEDIAN * width + at, count, zero)
+        present = load(sums, _PRESENT * width + at, count, zero)
+        inliers = load(sums, _INLIERS * width + at, count, zero)
+        total = load(sums, _TOTAL * width + at, count, zero)
+        squares = load(sums, _SQUARES * width + at, count, zero)
         for row in range(len(X)):
-            x = load(X, row * width + at, left, zero)
-            is_there = where_less(x, repeat(np.inf, zero), one, zero)
-            is_tame = where_less(x, tame_from, zero, where_less(tame_to, x, zero, is_there))
+            x = load(X, row * width + at, count, zero)
+            # A vector cannot branch, so these two hold 1 or 0 for each column.
+            is_present = where_less(x, repeat(np.inf, zero), one, zero)
+            is_inlier = where_less(x, inlier_from, zero, where_less(inlier_to, x, zero, is_present))
             x = where_less(x, low, low, where_less(high, x, high, x))
-            x = where_less(zero, is_tame, x - median, zero)
-            present, tame = present + is_there, tame + is_tame
+            x = where_less(zero, is_inlier, x - median, zero)
+            present, inliers = present + is_present, inliers + is_inlier
             total, squares = total + x, squares + x * x
-        store(sums, at, left, present)
-        store(sums, width + at, left, tame)
-        store(sums, 2 * width + at, left, total)
-        store(sums, 3 * width + at, left, squares)
+        store(sums, _PRESENT * width + at, count, present)
+        store(sums, _INLIERS * width + at, count, inliers)
+        store(sums, _TOTAL * width + at, count, total)
+        store(sums, _SQUARES * width + at, count, squares)
