@@ -30,7 +30,7 @@ _RANGES: dict[Pixels, tuple[_Triple, _Triple]] = {
     "0..255": ((0, 0, 0), (1 / 255, 1 / 255, 1 / 255)),
 }
 _USUAL_SIDE = 224
-# A letter after the depth marks another stem or shortcut, which the weights alone do not show.
+# A letter after the depth, as in resnet50d, marks a variant that the weights alone do not reveal.
 _PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
 
 
@@ -60,8 +60,9 @@ def read_backbone(source: ModelSource) -> Description:
     except msgspec.DecodeError as error:
         raise InvalidInput(f"{source.name} is not a timm picture model: {error}.") from error
     if not _PLAIN_RESNET.fullmatch(config.architecture) or config.model_args:
+        changes = " with changes" if config.model_args else ""
         raise InvalidInput(
-            f"{source.name} is a {config.architecture}{' with changes' * bool(config.model_args)}. "
+            f"{source.name} is a {config.architecture}{changes}. "
             "Milliner reads timm's plain ResNets, wide ResNets and ResNeXts; export any other "
             "network to ONNX and import that file."
         )

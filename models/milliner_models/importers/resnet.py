@@ -28,11 +28,12 @@ def resnet_features(graph: Graph, weights: Mapping[str, Array], x: Value) -> lis
         return graph.op("Conv", x, folded, bias, strides=[stride] * 2, pads=pads, group=groups)
 
     def block(x: Value, name: str, stride: int) -> Value:
-        narrow = f"{name}.conv3.weight" in weights
-        y = graph.op("Relu", convolve(x, f"{name}.conv1", f"{name}.bn1", 1 if narrow else stride))
+        bottleneck = f"{name}.conv3.weight" in weights
+        first_stride, second_stride = (1, stride) if bottleneck else (stride, 1)
+        y = graph.op("Relu", convolve(x, f"{name}.conv1", f"{name}.bn1", first_stride))
         groups = len(weights[f"{name}.conv1.weight"]) // weights[f"{name}.conv2.weight"].shape[1]
-        y = convolve(y, f"{name}.conv2", f"{name}.bn2", stride if narrow else 1, groups)
-        if narrow:
+        y = convolve(y, f"{name}.conv2", f"{name}.bn2", second_stride, groups)
+        if bottleneck:
             y = convolve(graph.op("Relu", y), f"{name}.conv3", f"{name}.bn3")
         if f"{name}.downsample.0.weight" in weights:
             x = convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
@@ -41,13 +42,14 @@ def resnet_features(graph: Graph, weights: Mapping[str, Array], x: Value) -> lis
     x = graph.op("Relu", convolve(x, "conv1", "bn1", stride=2))
     x = graph.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage in (1, 2, 3, 4):
-        before = x
+        previous_stage = x
         x = block(x, f"layer{stage}.0", stride=1 if stage == 1 else 2)
         for number in itertools.count(1):
             if f"layer{stage}.{number}.conv1.weight" not in weights:
                 break
             x = block(x, f"layer{stage}.{number}", stride=1)
-    quarters = [part for half in _halves(graph, before, 2) for part in _halves(graph, half, 3)]
+    halves = _halves(graph, previous_stage, 2)
+    quarters = [part for half in halves for part in _halves(graph, half, 3)]
     return [_mean(graph, x), graph.op("Concat", *(_mean(graph, part) for part in quarters), axis=1)]
 
 

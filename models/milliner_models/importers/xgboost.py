@@ -28,8 +28,8 @@ from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
 MOST_FEATURES = 1_000_000
 MOST_OUTPUTS = 100_000
 
-_SAVE = 'Save it with model.save_model("model.json").'
-_PLAIN = (
+_HOW_TO_SAVE = 'Save it with model.save_model("model.json").'
+_IDENTITY_LINK = (
     "reg:squarederror",
     "reg:squaredlogerror",
     "reg:pseudohubererror",
@@ -40,11 +40,11 @@ _PLAIN = (
     "rank:ndcg",
     "rank:map",
 )
-_LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 # For each objective: what follows the trees, and what turns `base_score` into their base.
 _LINKS: dict[str, tuple[Step | None, Callable[[Array], Array]]] = {
-    **dict.fromkeys(_PLAIN, (None, np.asarray)),
-    **dict.fromkeys(_LOGARITHMIC, (Exponential(scale=1.0, shift=0.0, ceiling=88.0), np.log)),
+    **dict.fromkeys(_IDENTITY_LINK, (None, np.asarray)),
+    **dict.fromkeys(_LOG_LINK, (Exponential(scale=1.0, shift=0.0, ceiling=88.0), np.log)),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), (Softmax(), np.asarray)),
     **dict.fromkeys(("binary:logistic", "reg:logistic"), (Sigmoid(), lambda p: -np.log(1 / p - 1))),
 }
@@ -56,9 +56,11 @@ def read_xgboost(text: bytes) -> Description:
         # Not msgspec: XGBoost writes NaN and Infinity, which strict JSON lacks.
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The file is not XGBoost's JSON ({error}). {_SAVE}") from error
+        raise InvalidInput(f"The file is not XGBoost's JSON ({error}). {_HOW_TO_SAVE}") from error
     if not isinstance(saved, dict) or "learner" not in saved:
-        raise InvalidInput(f"The file is not a whole XGBoost model: it has no learner. {_SAVE}")
+        raise InvalidInput(
+            f"The file is not a whole XGBoost model: it has no learner. {_HOW_TO_SAVE}"
+        )
     try:
         with np.errstate(all="ignore"):
             return _describe(saved["learner"])
@@ -130,7 +132,7 @@ def _tree(saved: dict[str, Any], output: int, weight: float, base: Array) -> Tre
     is_leaf = np.array(saved["left_children"])[order] == -1
     by_set = np.isin(order, list(members)) & ~is_leaf
     condition = np.array(saved["split_conditions"], np.float32)[order]
-    # XGBoost goes left below its condition, which is at most the float32 before it.
+    # XGBoost goes left if x < condition, which is the same as x <= the float32 just before it.
     threshold = np.where(is_leaf | by_set, 0, np.nextafter(condition, np.float32(-np.inf)))
     sets = [members[node] for node in order[by_set]]
     return Trees(
@@ -183,7 +185,7 @@ def _table(learner: dict[str, Any], model: dict[str, Any], features: int) -> Tab
     for name, encoding, type in zip(map(_text, names), encodings, types, strict=True):
         categories = _categories(name, encoding)
         kind: Any = "category" if categories else "number"
-        # A boolean is an indicator, and an example of 0 lets its column take false and true.
+        # XGBoost's type for a boolean is "i". An example of 0 lets its column take false and true.
         example = 0.0 if type == "i" else None
         columns.append(Column(name, kind, had_gaps=True, categories=categories, example=example))
     return TableInput(tuple(columns))

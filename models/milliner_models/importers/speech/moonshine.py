@@ -8,13 +8,13 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from milliner_models.importers.speech.quantising import FUSED
+from milliner_models.importers.speech.quantising import CONTRIB_DOMAIN
 from milliner_models.importers.speech.transformer import Transformer, renamed
 from milliner_models.runtimes.speech.settings import Settings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
 
-# 41.7 frames a second, so this covers any piece of a recording.
+# The encoder gives 41.7 frames a second, so this many positions cover any piece of a recording.
 _POSITIONS = 2048
 _NAMES = {
     "model.decoder.": "",
@@ -35,8 +35,8 @@ class Moonshine(Transformer):
     def __init__(self, encoder: Path, decoder: Path, config: dict[str, Any]) -> None:
         weights = _weights(encoder, "encoder") | _weights(decoder, "decoder")
         super().__init__(weights, config["decoder_num_attention_heads"])
-        self._turned = int(self.width // self.heads * config["partial_rotary_factor"])
-        rates = config["rope_theta"] ** -(np.arange(0, self._turned, 2) / self._turned)
+        self._rotary_width = int(self.width // self.heads * config["partial_rotary_factor"])
+        rates = config["rope_theta"] ** -(np.arange(0, self._rotary_width, 2) / self._rotary_width)
         self._angles = np.outer(np.arange(_POSITIONS), rates)
         self._tables: dict[Graph, list[Value]] = {}
         self._max_tokens = config["max_position_embeddings"]
@@ -63,7 +63,7 @@ class Moonshine(Transformer):
     def has_outliers(self, layer: str) -> bool:
         return "conv" in layer
 
-    def rotated(self, x: Value, positions: Value) -> Value:
+    def apply_rotary(self, x: Value, positions: Value) -> Value:
         graph = self.graph
         if graph not in self._tables:
             waves = np.cos(self._angles), np.sin(self._angles)
@@ -73,8 +73,8 @@ class Moonshine(Transformer):
             *(x, positions, *self._tables[graph]),
             interleaved=1,
             num_heads=self.heads,
-            rotary_embedding_dim=self._turned,
-            domain=FUSED,
+            rotary_embedding_dim=self._rotary_width,
+            domain=CONTRIB_DOMAIN,
         )
 
     def activation(self, x: Value, part: str) -> Value:
@@ -82,7 +82,7 @@ class Moonshine(Transformer):
             return super().activation(x, part)
         hidden, gate = self.split(x, 2)
         return self.graph.op(
-            "Mul", hidden, self.graph.op("QuickGelu", gate, alpha=1.0, domain=FUSED)
+            "Mul", hidden, self.graph.op("QuickGelu", gate, alpha=1.0, domain=CONTRIB_DOMAIN)
         )
 
 

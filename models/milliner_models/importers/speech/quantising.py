@@ -5,8 +5,9 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
 
-FUSED = "com.microsoft"
-BLOCK = 128
+# The domain of onnxruntime's own fused operators.
+CONTRIB_DOMAIN = "com.microsoft"
+_BLOCK_SIZE = 128
 
 
 def quantised(values: Array, highest: int) -> tuple[Array, Array]:
@@ -15,22 +16,24 @@ def quantised(values: Array, highest: int) -> tuple[Array, Array]:
     return np.rint(values / scales[..., None]).astype(np.int8), scales
 
 
-def multiply_by_column(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
+def multiply_per_tensor(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
     """One scale for the whole input: twice as quick for many rows, if they have no outliers."""
     # CPUs without VNNI add pairs of products in 16 bits, which larger codes would overflow.
     codes, scales = quantised(matrix.T, 63)
-    return graph.op("DynamicQuantizeMatMul", x, codes.T, scales, None, bias, domain=FUSED)
+    return graph.op("DynamicQuantizeMatMul", x, codes.T, scales, None, bias, domain=CONTRIB_DOMAIN)
 
 
-def multiply_by_block(
+def multiply_per_block(
     graph: Graph, x: Value, matrix: Array, bias: Array | None, bits: int = 8
 ) -> Value:
     """A scale for each block of each row of the input, so that an outlier spoils little."""
     inputs, outputs = matrix.shape
-    blocks = np.pad(matrix.T, [(0, 0), (0, -inputs % BLOCK)]).reshape(outputs, -1, BLOCK)
-    middle = 1 << (bits - 1)
-    codes, scales = quantised(blocks, middle - 1)
-    unsigned: Array = codes.view(np.uint8) + np.uint8(middle)
+    blocks = np.pad(matrix.T, [(0, 0), (0, -inputs % _BLOCK_SIZE)]).reshape(
+        outputs, -1, _BLOCK_SIZE
+    )
+    zero_point = 1 << (bits - 1)
+    codes, scales = quantised(blocks, zero_point - 1)
+    unsigned: Array = codes.view(np.uint8) + np.uint8(zero_point)
     if bits == 4:
         unsigned = unsigned[..., ::2] | unsigned[..., 1::2] << 4
     return graph.op(
@@ -39,7 +42,7 @@ def multiply_by_block(
         K=inputs,
         N=outputs,
         bits=bits,
-        block_size=BLOCK,
+        block_size=_BLOCK_SIZE,
         accuracy_level=4,
-        domain=FUSED,
+        domain=CONTRIB_DOMAIN,
     )

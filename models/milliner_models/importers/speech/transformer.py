@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from milliner_models.importers.speech.quantising import (
-    FUSED,
-    multiply_by_block,
-    multiply_by_column,
+    CONTRIB_DOMAIN,
+    multiply_per_block,
+    multiply_per_tensor,
     quantised,
 )
 from milliner_models.runtimes.speech.settings import Settings
@@ -63,29 +63,29 @@ class Transformer(ABC):
         """Whether one scale for all that goes into this encoder layer would lose too much."""
 
     def frame_positions(self, frames: Value) -> Value:
-        return self.graph.op("Unsqueeze", self._steps(frames, 0, 1), np.array([0]))
+        return self.graph.op("Unsqueeze", self._window_starts(frames, 0, 1), np.array([0]))
 
     def frame_bias(self, positions: Value) -> Value | None:
         """What a query at each of these positions adds to its score for each frame."""
         return None
 
-    def placed(self, x: Value, part: str, positions: Value) -> Value:
+    def add_positions(self, x: Value, part: str, positions: Value) -> Value:
         """For a family that adds positions to the first layer's input."""
         return x
 
-    def rotated(self, x: Value, positions: Value) -> Value:
-        """For a family that turns queries and keys by their positions."""
+    def apply_rotary(self, x: Value, positions: Value) -> Value:
+        """For a family that applies rotary position embeddings to queries and keys."""
         return x
 
     def activation(self, x: Value, part: str) -> Value:
-        return self.graph.op("Gelu", x, domain=FUSED)
+        return self.graph.op("Gelu", x, domain=CONTRIB_DOMAIN)
 
     def encoder(self) -> bytes:
         graph = self.graph = Graph()
         x = self.frames(graph.input("audio", np.float32, [1, "samples"]))
         positions = self.frame_positions(x)
         bias = self.frame_bias(positions)
-        x = self.placed(x, "encoder", positions)
+        x = self.add_positions(x, "encoder", positions)
         for layer in self._layers("encoder"):
             y = self._attend([*self._projections(x, layer, positions), None, None, bias])[0]
             x = self._add_attention(x, y, f"{layer}.self")
@@ -106,7 +106,7 @@ class Transformer(ABC):
         embedding = self.weights["decoder.embedding.weight"]
         codes, scales = quantised(embedding, 127)
         table = graph.constant(codes), graph.constant(scales[:, None])
-        x = self.placed(self._look_up(table, tokens), "decoder", positions)
+        x = self.add_positions(self._look_up(table, tokens), "decoder", positions)
         bias = self.frame_bias(positions)
         caches: dict[str, Value] = {}
         for number, layer in enumerate(self._layers("decoder")):
@@ -121,7 +121,7 @@ class Transformer(ABC):
             x = self._add_attention(x, y, f"{layer}.cross")
             x = self._add_feed_forward(x, layer, "decoder")
         last = self._norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
-        graph.output("logits", self._scores(last, embedding, table), [1, self.vocabulary_size])
+        graph.output("logits", self._logits(last, embedding, table), [1, self.vocabulary_size])
         for name, value in caches.items():
             graph.output(name, value, self._by_head("all"))
         return graph.build({})
@@ -137,7 +137,7 @@ class Transformer(ABC):
         graph, weight = self.graph, self.weights[f"{name}.weight"]
         if padding:
             x = graph.op("Pad", x, np.array([0, padding, 0] * 2))
-        starts = self._steps(x, weight.shape[2] - 1, stride)
+        starts = self._window_starts(x, weight.shape[2] - 1, stride)
         places = graph.op(
             "Add", graph.op("Unsqueeze", starts, np.array([1])), np.arange(weight.shape[2])
         )
@@ -147,10 +147,10 @@ class Transformer(ABC):
         )
         return self._multiply(windows, name, matrix, self.weights[f"{name}.bias"])
 
-    def _steps(self, x: Value, short_by: int, stride: int) -> Value:
+    def _window_starts(self, x: Value, overhang: int, stride: int) -> Value:
         graph = self.graph
         length = graph.op("Gather", graph.op("Shape", x, dtype=np.int64), 1)
-        return graph.op("Range", 0, graph.op("Sub", length, short_by), stride)
+        return graph.op("Range", 0, graph.op("Sub", length, overhang), stride)
 
     def _layers(self, part: str) -> list[str]:
         first = ".self.query.weight"
@@ -168,13 +168,16 @@ class Transformer(ABC):
         codes, scales = (self.graph.op("Gather", part, tokens) for part in table)
         return self.graph.op("Mul", self.graph.cast(codes, np.float32), scales)
 
-    def _scores(self, x: Value, embedding: Array, table: tuple[Value, Value]) -> Value:
-        """Reading the vocabulary is much of a step, so four bits find the few that eight score."""
+    def _logits(self, x: Value, embedding: Array, table: tuple[Value, Value]) -> Value:
+        """Scores every token with four-bit weights, and then a shortlist with eight-bit ones.
+
+        Reading the whole vocabulary's weights is much of the time that decoding a token takes.
+        """
         graph, centre = self.graph, embedding.mean(axis=0)
         text, control = np.split(embedding - centre, [-_CONTROL_TOKENS])
         parts = (
-            multiply_by_block(graph, x, text.T, None, bits=4),
-            multiply_by_block(graph, x, control.T, None),
+            multiply_per_block(graph, x, text.T, None, bits=4),
+            multiply_per_block(graph, x, control.T, None),
         )
         rough = graph.op("Concat", *parts, axis=1)
         operands = rough, np.array([_SHORTLIST])
@@ -201,14 +204,16 @@ class Transformer(ABC):
 
     def _multiply(self, x: Value, layer: str, matrix: Array, bias: Array | None) -> Value:
         for_frames = layer.startswith("encoder") or layer.endswith((".cross.key", ".cross.value"))
-        by_column = for_frames and not self.has_outliers(layer)
-        return (multiply_by_column if by_column else multiply_by_block)(self.graph, x, matrix, bias)
+        per_tensor = for_frames and not self.has_outliers(layer)
+        return (multiply_per_tensor if per_tensor else multiply_per_block)(
+            self.graph, x, matrix, bias
+        )
 
     def _projections(self, x: Value, layer: str, positions: Value) -> list[Value]:
         names = [f"{layer}.self.{role}" for role in ("query", "key", "value")]
         joined = self._linear(self._norm(x, f"{layer}.self.norm"), *names)
         query, key, value = self.split(joined, 3)
-        return [self.rotated(query, positions), self.rotated(key, positions), value]
+        return [self.apply_rotary(query, positions), self.apply_rotary(key, positions), value]
 
     def split(self, x: Value, parts: int) -> list[Value]:
         return self.graph.op_with_outputs("Split", [x], [None] * parts, axis=-1, num_outputs=parts)
@@ -221,7 +226,7 @@ class Transformer(ABC):
             [None] * (3 if causal else 1),
             num_heads=self.heads,
             unidirectional=int(causal),
-            domain=FUSED,
+            domain=CONTRIB_DOMAIN,
         )
 
     def _add_attention(self, x: Value, attended: Value, name: str) -> Value:

@@ -65,7 +65,7 @@ class Whisper(Transformer):
         queries = graph.op("Shape", graph.op("Unsqueeze", positions, np.array([0, 3])))
         return graph.op("Expand", bias, queries)
 
-    def placed(self, x: Value, part: str, positions: Value) -> Value:
+    def add_positions(self, x: Value, part: str, positions: Value) -> Value:
         table = self.weights[f"{part}.embed_positions.weight"]
         return self.graph.op("Add", x, self.graph.op("Gather", table, positions))
 

@@ -26,7 +26,7 @@ _ONLY_RECORDINGS = {
     "protocol_whitelist": "none",
     # Nothing is decoded just to describe a stream, so a cover or a video track costs nothing.
     "codec_whitelist": "none",
-    # Or a WAV's samples would be searched for a compressed stream, for longer than all the rest.
+    # Otherwise FFmpeg searches a WAV's samples for a compressed stream, which outlasts decoding it.
     "max_probe_packets": "0",
 }
 # Opus has the shortest packets, of 2.5 ms.
@@ -114,13 +114,13 @@ def _frames(packets: list[Any], decoder: Any) -> Iterator[Any]:
 
 
 def _joined(frames: Iterable[Any]) -> Iterator[Any]:
-    """A codec's frames are so short that each step would spend its time on starting."""
+    """Joins frames into blocks. They are so short that the cost of each call would dominate."""
     import av
 
-    for _, alike in groupby(frames, _form):
+    for _, alike in groupby(frames, _sample_format):
         queue = av.AudioFifo()
         for frame in alike:
-            frame.pts = None  # or the queue would refuse a gap
+            frame.pts = None  # The queue would refuse a gap between timestamps.
             queue.write(frame)
             if queue.samples >= _BLOCK_SAMPLES:
                 yield queue.read()
@@ -128,8 +128,8 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
             yield queue.read()
 
 
-def _form(frame: Any) -> tuple[int, str, str]:
-    """Joined files change these part-way."""
+def _sample_format(frame: Any) -> tuple[int, str, str]:
+    """These may change part-way through a file that was made by joining others."""
     return frame.sample_rate, frame.layout.name, frame.format.name
 
 
@@ -154,14 +154,14 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
 def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
     import av
 
-    for _, alike in groupby(frames, _form):
+    for _, alike in groupby(frames, _sample_format):
         resampler: Any = av.AudioResampler("flt", rate=sample_rate, threads=1)
         for frame in chain(alike, [None]):
             for piece in resampler.resample(frame):
                 channels = piece.layout.nb_channels
                 samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
-                shares = np.full(channels, 1 / channels, np.float32)
-                yield samples if channels == 1 else samples.reshape(-1, channels) @ shares
+                weights = np.full(channels, 1 / channels, np.float32)
+                yield samples if channels == 1 else samples.reshape(-1, channels) @ weights
 
 
 def _undecodable(message: str) -> InvalidInput:

@@ -12,9 +12,9 @@ from milliner_models.spec.arrays import Array
 WORKING_SIDE = 640
 
 # MNIST's digits fill a box of 20 pixels in 28, with strokes about an eighth of the box wide.
-_BOX_SHARE = 20 / 28
-_STROKE_SHARE = 0.125
-_DETAIL = 96
+_BOX_FRACTION = 20 / 28
+_STROKE_FRACTION = 0.125
+_MASK_SIDE = 96
 _LEAST_CONTRAST = 12
 
 
@@ -23,12 +23,12 @@ def centred_ink(rgba: Array, height: int, width: int) -> Array:
     ink = _ink(rgba)
     rows, columns = (np.flatnonzero(ink.max(axis=axis) > 0.25) for axis in (1, 0))
     ink = ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    ink = _thickened(_solid(ink))
+    ink = _dilated(_stroke_mask(ink))
 
-    scale = _BOX_SHARE * min(height / ink.shape[0], width / ink.shape[1])
+    scale = _BOX_FRACTION * min(height / ink.shape[0], width / ink.shape[1])
     margin = math.ceil(max(height, width) / scale)
-    top, bottom = _around(ink.sum(axis=1), height / scale) + margin
-    left, right = _around(ink.sum(axis=0), width / scale) + margin
+    top, bottom = _span_about_centre(ink.sum(axis=1), height / scale) + margin
+    left, right = _span_about_centre(ink.sum(axis=0), width / scale) + margin
     canvas = Image.fromarray(np.pad(ink, margin) * np.uint8(255))
     box = (left, top, right, bottom)
     return np.asarray(canvas.resize((width, height), Image.Resampling.BICUBIC, box))
@@ -42,7 +42,8 @@ def _ink(rgba: Array) -> Array:
     if planes[3].min() < 255:
         opacity = planes[3] / np.float32(255)
         colour *= opacity
-        # Strokes on nothing get a backdrop unlike them; a canvas with clear corners, one like it.
+        # If the edges are transparent, only the strokes are opaque, and the backdrop must contrast
+        # with them. Otherwise the paper is opaque, and the backdrop must match it.
         light = colour.mean() > 127 * opacity.mean()
         if light != (_edge_value(opacity) < 0.5):
             colour += 255 * (1 - opacity)
@@ -61,9 +62,9 @@ def _edge_value(plane: Array) -> float:
     return float(np.median(np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])))
 
 
-def _solid(ink: Array) -> Array:
-    """Ones and zeros, `_DETAIL` along the longer side."""
-    scale = _DETAIL / max(ink.shape)
+def _stroke_mask(ink: Array) -> Array:
+    """Ones and zeros, `_MASK_SIDE` along the longer side."""
+    scale = _MASK_SIDE / max(ink.shape)
     size = (max(1, round(ink.shape[1] * scale)), max(1, round(ink.shape[0] * scale)))
     resized = np.asarray(Image.fromarray(ink).resize(size, Image.Resampling.BILINEAR))
     # Shrinking fades a thin pen's line, and more in some places than in others.
@@ -71,20 +72,21 @@ def _solid(ink: Array) -> Array:
     return solid
 
 
-def _thickened(ink: Array) -> Array:
+def _dilated(ink: Array) -> Array:
+    """Thickens the strokes to the width of MNIST's."""
     # A long stroke's area is its width times half of its outline.
     outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
-    growth = round((_STROKE_SHARE * _DETAIL - 2 * ink.sum() / outline) / 2)
-    for turn in range(growth):
+    growth = round((_STROKE_FRACTION * _MASK_SIDE - 2 * ink.sum() / outline) / 2)
+    for step in range(growth):
         ink = np.pad(ink, 2)
         across = np.maximum(np.maximum(ink[:, :-2], ink[:, 2:]), ink[:, 1:-1])
         # Growing by a cross and by a square in turn keeps the pen round.
-        beside = across if turn % 2 else ink[:, 1:-1]
+        beside = across if step % 2 else ink[:, 1:-1]
         ink = np.maximum(np.maximum(beside[:-2], beside[2:]), across[1:-1])
     return ink
 
 
-def _around(mass: Array, length: float) -> Array:
+def _span_about_centre(mass: Array, length: float) -> Array:
     """The ends of a span about the centre of mass, moved if it would cut the drawing off."""
     centre = np.average(np.arange(len(mass)) + 0.5, weights=mass)
     start = min(max(centre - length / 2, len(mass) - length), 0)

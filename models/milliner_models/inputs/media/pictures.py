@@ -23,7 +23,7 @@ MAX_CAMERA_PIXELS = 250_000_000
 FORMATS = "JPEG, PNG, WebP or HEIC"
 TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
 
-# Between blocks of bytes a decoder waits for the GIL.
+# A decoder waits for the GIL after each block of bytes, so the blocks are large.
 _DECODED_AT_ONCE = 1 << 20
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
