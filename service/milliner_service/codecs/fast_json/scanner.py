@@ -1,6 +1,6 @@
 """Reads the usual bodies for one table model with no Python object for each value.
 
-`RowDecoder` holds the rules, and is given the cells that the kernels leave. Whatever a method here
+`RowDecoder` holds the rules, and is given the cells that the kernels defer. Whatever a method here
 gives up on, with None, a slower reader must take.
 """
 
@@ -8,24 +8,43 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from numba import types
 
 from milliner_models.errors import TooLarge
 from milliner_models.inputs.rows import MAX_WARNINGS, Cell, RowDecoder
+from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
-from milliner_service.codecs.fast_json import json_cells, raw_cells
-from milliner_service.codecs.fast_json.hash_table import lay_out
+from milliner_service.codecs.fast_json.csv_rows import scan_csv
+from milliner_service.codecs.fast_json.hash_table import HashTable
+from milliner_service.codecs.fast_json.json_rows import key_table, scan_instances
+from milliner_service.codecs.fast_json.records import (
+    DEFERRED_CELL,
+    GAVE_UP,
+    IGNORED,
+    TOO_MANY_ROWS,
+    schema_of,
+)
+from milliner_service.codecs.fast_json.tensors import (
+    scan_binary_strings,
+    scan_json_tensor,
+    scan_matrix,
+)
 from milliner_service.codecs.fast_json.tokens import measure
-from milliner_service.codecs.fast_json.traits import GAVE_UP, TOO_MANY_ROWS, traits_of
+from milliner_service.codecs.fast_json.words import WORD_BYTES
 
-# What the event loop gets through in about a millisecond, and what a queue's thread takes on.
-QUICK_BYTES, QUICK_ODD_CELLS, MOST_ODD_CELLS = 512 * 1024, 512, 200_000
+# What the event loop gets through in about a millisecond.
+QUICK_BYTES, QUICK_DEFERRED_CELLS = 512 * 1024, 512
+# What a queue's thread takes on.
+_MAX_DEFERRED_CELLS = 200_000
+# A value in JSON takes at least a digit and a comma.
+_MIN_VALUE_BYTES = 2
 
-_TEXT, _INDICES = types.Bytes(types.uint8, 1, "C", readonly=True), types.int64[::1]
-_TRAITS, _OUT = types.float64[:, ::1], (types.float32[:, ::1], types.int64[:, ::1])
+_TEXT, _INDICES = numba.typeof(b""), types.int64[::1]
+_OUTPUTS = (types.float32[:, ::1], numba.from_dtype(DEFERRED_CELL)[::1])
 
 
 def too_many_rows(most: int) -> TooLarge:
@@ -37,89 +56,102 @@ class Scanner:
 
     def __init__(self, table: TableInput, max_rows: int) -> None:
         self.rows, self.max_rows, self._width = RowDecoder(table), max_rows, len(table.columns)
-        traits = np.array([traits_of(column) for column in table.columns], np.float64)
-        categories = lay_out(
-            (place, text, code)
-            for place, column in enumerate(table.columns)
-            for code, text in enumerate(column.categories)
-        )
-        self._traits, self._table = traits, categories
-        self._least_row_bytes = 2 * max(1, sum(not column.optional for column in table.columns))
-        self._few_odd = np.empty((QUICK_ODD_CELLS, 4), np.int64)
-        known = (_INDICES, _TRAITS, _INDICES, *_OUT)
-        self._instances = _compiled(json_cells.scan_instances, _TEXT, _INDICES, *known)
-        self._list = _compiled(json_cells.scan_list, _TEXT, types.boolean, *known)
-        self._csv = _compiled(raw_cells.scan_csv, _TEXT, types.int64, *known)
-        self._strings = _compiled(raw_cells.scan_strings, _TEXT, types.int64, *known)
-        self._numbers = {
-            size: _compiled(raw_cells.scan_numbers, kind[:, ::1], _INDICES, _TRAITS, *_OUT)
-            for size, kind in ((4, types.float32), (8, types.float64))
-        }
+        self._schema = Pinned(schema_of(self.rows.types))
+        required = sum(not column.optional for column in table.columns)
+        self._min_row_bytes = _MIN_VALUE_BYTES * max(1, required)
+        # The event loop scans one body at a time, so it can use the same arrays for each.
+        self._quick_deferred = np.empty(QUICK_DEFERRED_CELLS, DEFERRED_CELL)
+        self._quick_times_given = np.empty(self._width, np.int64)
+
+        shared = (_INDICES, self._schema.numba_type, *_OUTPUTS)
+        self._scan_instances = _compiled(scan_instances, _TEXT, key_table({}).numba_type, *shared)
+        self._scan_csv = _compiled(scan_csv, _TEXT, types.int64, *shared)
+        self._scan_json_tensor = _compiled(scan_json_tensor, _TEXT, types.boolean, *shared)
+        self._scan_binary_strings = _compiled(scan_binary_strings, _TEXT, types.int64, *shared)
+        self._scan_float32 = _compiled(scan_matrix, types.float32[:, ::1], *shared)
+        self._scan_float64 = _compiled(scan_matrix, types.float64[:, ::1], *shared)
         _compiled(measure, _TEXT)
 
-    def instances(self, body: bytes, keys: Array, quickly: bool) -> Batch | None:
-        """`keys` is as `scan_instances` needs it."""
-        if len(body) < 8:
+    # These two read a whole body.
+
+    def instances(self, body: bytes, keys: Pinned[HashTable], quickly: bool) -> Batch | None:
+        """`keys` comes from `key_table`."""
+        if len(body) < WORD_BYTES:
             return None
-        room, odd = len(body) // self._least_row_bytes, self._odd(quickly)
-        values = np.empty((min(room, self.max_rows), self._width), np.float32)
-        given = np.zeros(self._width, np.int64)
-        rows, count = self._instances(body, given, keys, self._traits, self._table, values, odd)
-        if rows == TOO_MANY_ROWS and room >= self.max_rows:
+        capacity, deferred = len(body) // self._min_row_bytes, self._deferred(quickly)
+        values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
+        times_given = self._quick_times_given if quickly else np.empty(self._width, np.int64)
+        n_rows, n_deferred = self._scan_instances(
+            body, keys, times_given, self._schema, values, deferred
+        )
+        if n_rows == TOO_MANY_ROWS and capacity >= self.max_rows:
             raise too_many_rows(self.max_rows)
-        if rows < 0:
+        if n_rows in (GAVE_UP, TOO_MANY_ROWS):
             return None
-        batch = Batch(values[:rows], [])
-        return self._settled(batch, _json_cells(body, odd[:count])) if count else batch
+        batch = Batch(values[:n_rows], [])
+        if not n_deferred:
+            return batch
+        return self._completed(batch, _json_cells(body, deferred[:n_deferred]))
 
     def csv(self, body: bytes, start: int, places: Array, quickly: bool) -> Batch | None:
-        """The lines from `start` on, whose cells belong to the columns at `places`, or to -1."""
-        if len(body) < 8:
+        """The lines from `start` on. `places` has the place of each field, or IGNORED."""
+        if len(body) < WORD_BYTES:
             return None
-        odd = self._odd(quickly)
-        room = min((len(body) - start) // len(places) + 1, self.max_rows)
-        values = np.empty((room, self._width), np.float32)
-        rows, count = self._csv(body, start, places, self._traits, self._table, values, odd)
-        if rows == GAVE_UP:
+        capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(quickly)
+        values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
+        n_rows, n_deferred = self._scan_csv(body, start, places, self._schema, values, deferred)
+        if n_rows == GAVE_UP:
             return None
-        batch = Batch(values[:rows], [])
-        return self._settled(batch, _raw_cells(body, odd[:count])) if count else batch
+        batch = Batch(values[:n_rows], [])
+        if not n_deferred:
+            return batch
+        return self._completed(batch, _raw_cells(body, deferred[:n_deferred]))
 
-    def json_list(
-        self, data: bytes, quoted: bool, places: Array, values: Array, quickly: bool
+    # These three read one tensor into the columns at `places`, and give the deferred cells.
+
+    def json_tensor(
+        self, data: bytes, of_strings: bool, places: Array, values: Array, quickly: bool
     ) -> list[Cell] | None:
-        """This and the next two fill the columns at `places`, and give the cells that are left."""
-        data, odd = data.ljust(8), self._odd(quickly)
-        count = self._list(data, quoted, places, self._traits, self._table, values, odd)
-        return None if count == GAVE_UP else _json_cells(data, odd[:count]) if count else []
+        text, deferred = data.ljust(WORD_BYTES), self._deferred(quickly)
+        count = self._scan_json_tensor(text, of_strings, places, self._schema, values, deferred)
+        if count == GAVE_UP:
+            return None
+        return _json_cells(text, deferred[:count]) if count else []
 
-    def strings(
+    def binary_strings(
         self, data: bytes, places: Array, values: Array, quickly: bool
     ) -> list[Cell] | None:
-        text, odd = data.ljust(8), self._odd(quickly)
-        count = self._strings(text, len(data), places, self._traits, self._table, values, odd)
-        return None if count == GAVE_UP else _raw_cells(text, odd[:count]) if count else []
+        text, deferred = data.ljust(WORD_BYTES), self._deferred(quickly)
+        count = self._scan_binary_strings(text, len(data), places, self._schema, values, deferred)
+        if count == GAVE_UP:
+            return None
+        return _raw_cells(text, deferred[:count]) if count else []
 
-    def numbers(self, matrix: Array, places: Array, values: Array) -> list[Cell]:
-        matrix = np.ascontiguousarray(matrix, np.float32 if matrix.dtype.char == "f" else float)
-        odd = np.empty((MAX_WARNINGS, 4), np.int64)
-        count = self._numbers[matrix.itemsize](matrix, places, self._traits, values, odd)
-        return [(row, place, matrix.item(at)) for row, place, at, _ in odd[:count].tolist()]
+    def matrix(self, matrix: Array, places: Array, values: Array) -> list[Cell]:
+        if matrix.dtype == np.float32:
+            scan, matrix = self._scan_float32, np.ascontiguousarray(matrix)
+        else:
+            scan, matrix = self._scan_float64, np.ascontiguousarray(matrix, np.float64)
+        deferred = np.empty(MAX_WARNINGS, DEFERRED_CELL)
+        count = scan(matrix, places, self._schema, values, deferred)
+        spans = deferred[:count].tolist() if count else []
+        return [(row, place, matrix.item(start)) for row, place, start, _ in spans]
 
-    def _odd(self, quickly: bool) -> Array:
-        return self._few_odd if quickly else np.empty((MOST_ODD_CELLS, 4), np.int64)
+    def _deferred(self, quickly: bool) -> Array:
+        return self._quick_deferred if quickly else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
 
-    def _settled(self, batch: Batch, cells: list[Cell] | None) -> Batch | None:
+    def _completed(self, batch: Batch, cells: list[Cell] | None) -> Batch | None:
         return None if cells is None else self.rows.settle(batch, cells)
 
 
-def _compiled(function: Any, *arguments: Any) -> Callable[..., Any]:
-    """Now, so that no request waits for it. Calling this skips numba's look at the arguments."""
-    return function.compile(arguments)  # type: ignore[no-any-return]
+def _compiled(kernel: Any, *argument_types: Any) -> Callable[..., Any]:
+    """Compiles at once, so that no request waits for it. The result checks no argument's type."""
+    return kernel.compile(argument_types)  # type: ignore[no-any-return]
 
 
-def _json_cells(text: bytes, odd: Array) -> list[Cell] | None:
-    spans = sorted(odd.tolist())
+def _json_cells(text: bytes, deferred: Array) -> list[Cell] | None:
+    """None if any is not valid JSON. They are parsed in one call, and an empty span is null."""
+    spans = sorted(deferred.tolist())
     listed = b",".join([text[start:end] or b"null" for _, _, start, end in spans])
     try:
         return _placed(spans, json.loads(f"[{listed.decode()}]"))
@@ -127,14 +159,15 @@ def _json_cells(text: bytes, odd: Array) -> list[Cell] | None:
         return None
 
 
-def _raw_cells(text: bytes, odd: Array) -> list[Cell] | None:
-    spans = sorted(odd.tolist())
+def _raw_cells(text: bytes, deferred: Array) -> list[Cell] | None:
+    """None if any is not UTF-8."""
+    spans = sorted(deferred.tolist())
     try:
         return _placed(spans, [text[start:end].decode() for _, _, start, end in spans])
     except UnicodeDecodeError:
         return None
 
 
-def _placed(spans: Sequence[list[int]], cells: Sequence[Any]) -> list[Cell]:
+def _placed(spans: Sequence[tuple[int, ...]], cells: Sequence[Any]) -> list[Cell]:
     pairs = zip(spans, cells, strict=True)
-    return [(row, place, cell) for (row, place, _, _), cell in pairs if place >= 0]
+    return [(row, place, cell) for (row, place, _, _), cell in pairs if place != IGNORED]

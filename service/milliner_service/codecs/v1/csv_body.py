@@ -12,6 +12,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
+from milliner_service.codecs.fast_json.records import IGNORED
 from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
@@ -19,8 +20,9 @@ _TOTALS = re.compile(rf"\b({'|'.join(TOTALS)})\b".encode())
 
 
 class _Layout(NamedTuple):
-    # For each cell of a line, its column's place or -1; and the columns that the header lacks.
+    # For each field of a line, its column's place or IGNORED.
     places: Array
+    # The places of the columns that the header lacks.
     absent: list[int]
 
 
@@ -46,6 +48,7 @@ class CsvReader:
             self._layouts = {**kept, header: self._layout(header)}
         layout = self._layouts.get(header)
         last_line = body[body.rfind(b"\n", 0, -1) :]
+        # The table reader leaves out a last line that adds up the others.
         if layout is None or _TOTALS.search(last_line.lower()):
             return None
         # The table reader knows more spellings, and words the errors.
@@ -65,6 +68,7 @@ class CsvReader:
 
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns
+        # A unit changes what a table's cells mean: a bare number is no time of day there.
         if any(column.unit for column in columns):
             return None
         try:
@@ -74,9 +78,10 @@ class CsvReader:
             found = self._rows.matcher().places(tuple(name.strip() for name in names))
         except (ValueError, csv.Error):
             return None
-        absent = [place for place, at in enumerate(found) if at < 0]
+        absent = [place for place, field in enumerate(found) if field < 0]
         # With one name, this may be no header. An unexpected gap earns a warning in every row.
         if len(columns) - len(absent) < 2 or not all(columns[place].had_gaps for place in absent):
             return None
-        places = {at: place for place, at in enumerate(found)}
-        return _Layout(np.array([places.get(at, -1) for at in range(len(names))], np.int64), absent)
+        place_of = {field: place for place, field in enumerate(found)}
+        places = [place_of.get(field, IGNORED) for field in range(len(names))]
+        return _Layout(np.array(places, np.int64), absent)

@@ -7,8 +7,8 @@ from typing import Any
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.fields import check_absent
 from milliner_models.spec.batch import Batch
-from milliner_service.codecs.fast_json.hash_table import lay_out
-from milliner_service.codecs.fast_json.json_cells import BODY_KEYS, ROW_KEYS
+from milliner_service.codecs.fast_json.json_rows import key_table
+from milliner_service.codecs.fast_json.records import IGNORED
 from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner, too_many_rows
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.settings import MAX_VALUES
@@ -31,13 +31,16 @@ def instances_in(content: Any, most: int) -> list[Any]:
 
 
 class InstanceReader:
-    """An app spells its keys the same way every time, so the scanner is taught those it meets."""
+    """An app spells its keys the same way every time, so those that `parse` meets are learned.
+
+    The scanner can then take the next body that has them.
+    """
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner, self._rows = scanner, scanner.rows
         self._optional = [column for column in self._rows.columns if column.optional]
         self._most_values = MAX_VALUES + scanner.max_rows * len(self._rows.columns)
-        self._teach({})
+        self._set_learned_keys({})
 
     def read(self, body: bytes) -> Batch:
         return self.scan(body) or self.parse(body)
@@ -51,10 +54,11 @@ class InstanceReader:
     def parse(self, body: bytes) -> Batch:
         instances = instances_in(parse_json(body, self._most_values), self._scanner.max_rows)
         batch = self._rows.decode(instances)
-        self._learn(instances[:_SAMPLED_ROWS])
+        self._learn_keys(instances[:_SAMPLED_ROWS])
         return batch
 
-    def _learn(self, instances: list[Any]) -> None:
+    def _learn_keys(self, instances: list[Any]) -> None:
+        """A key names a column, or is IGNORED once it is known to be no misspelling of one."""
         names, width = self._rows.names, len(self._rows.columns)
         keys = {key for row in instances if isinstance(row, dict) for key in row}
         keys -= names.exact.keys() | self._learned.keys()
@@ -70,12 +74,10 @@ class InstanceReader:
                 with contextlib.suppress(InvalidInput):
                     for column in self._optional:
                         check_absent(column, [key])
-                    found[key] = width
+                    found[key] = IGNORED
         if found:
             full = len(self._learned) > 2 * width + _SPARE_KEYS
-            self._teach(found if full else {**self._learned, **found})
+            self._set_learned_keys(found if full else {**self._learned, **found})
 
-    def _teach(self, learned: Mapping[str, int]) -> None:
-        keys = {**self._rows.names.exact, **learned}
-        owned = [(ROW_KEYS, key, place) for key, place in keys.items()]
-        self._learned, self._keys = learned, lay_out([(BODY_KEYS, "instances", 0), *owned])
+    def _set_learned_keys(self, learned: Mapping[str, int]) -> None:
+        self._learned, self._keys = learned, key_table({**self._rows.names.exact, **learned})

@@ -13,7 +13,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import Column
 from milliner_models.spec.tensors import as_tensor, bad_tensor
-from milliner_service.codecs.fast_json.scanner import QUICK_ODD_CELLS, Scanner
+from milliner_service.codecs.fast_json.scanner import QUICK_DEFERRED_CELLS, Scanner
 from milliner_service.codecs.v2.requests import Sent
 
 # Each is compared with the name of every absent column, which is slow.
@@ -41,7 +41,9 @@ class TensorReader:
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner, self._rows, self._columns = scanner, scanner.rows, scanner.rows.columns
-        self._declared = {name: self._block(at) for name, at in blocks_of(self._columns).items()}
+        self._declared = {
+            name: self._block(block.places) for name, block in tensor_blocks(self._columns).items()
+        }
         self._whole = self._block(range(len(self._columns)))
         self._single = [self._block([place]) for place in range(len(self._columns))]
 
@@ -56,13 +58,14 @@ class TensorReader:
                 return None
             parts = self._by_name(tensors)
         batch = self._rows.blank(parts[0][0].shape[0])
-        odd: list[Cell] = []
+        deferred: list[Cell] = []
         for tensor, block in parts:
-            left = self._scan(tensor, block, batch.values, quickly)
-            if left is None or (quickly and len(odd) + len(left) > QUICK_ODD_CELLS):
-                return self.parse(tensors) if batch.values.size <= QUICK_ODD_CELLS else None
-            odd += left
-        return self._rows.settle(batch, sorted(odd)) if odd else batch
+            cells = self._scan(tensor, block, batch.values, quickly)
+            if cells is None or (quickly and len(deferred) + len(cells) > QUICK_DEFERRED_CELLS):
+                # A small request is parsed at once, since that is quick enough for the event loop.
+                return self.parse(tensors) if batch.values.size <= QUICK_DEFERRED_CELLS else None
+            deferred += cells
+        return self._rows.settle(batch, sorted(deferred)) if deferred else batch
 
     def parse(self, tensors: Mapping[str, Sent]) -> Batch:
         columns: dict[int, Array] = {}
@@ -90,10 +93,12 @@ class TensorReader:
         if len({self._height(tensor) for tensor in tensors.values()}) != 1:
             raise InvalidInput("Send tensors with one number of rows.", code="invalid_tensor")
         if tensors.keys() == self._declared.keys():
+            parts = []
             for name, block in self._declared.items():
                 if _width(tensors[name]) != len(block.places):
                     raise bad_tensor(name, f"must have the shape [rows, {len(block.places)}]")
-            return [(tensors[name], block) for name, block in self._declared.items()]
+                parts.append((tensors[name], block))
+            return parts
         first, *others = tensors.values()
         whole = not others and _width(first) == len(self._columns)
         return [(first, self._whole)] if whole else None
@@ -115,25 +120,26 @@ class TensorReader:
         return [(given[at] if at >= 0 else gaps, block) for at, block in found]
 
     def _scan(self, tensor: Sent, block: _Block, values: Array, quickly: bool) -> list[Cell] | None:
-        """Fills the block's columns, and gives the cells still to settle; or gives up."""
+        """Fills the block's columns, and gives the deferred cells, or None to give up."""
         scanner, data, datatype = self._scanner, tensor.data, tensor.datatype
         texts = datatype == "BYTES"
         if not texts and (datatype == "BOOL" or not block.all_numbers):
             return None
         if texts and isinstance(data, memoryview):
-            return scanner.strings(bytes(data), block.places, values, quickly)
+            return scanner.binary_strings(bytes(data), block.places, values, quickly)
         # FP32 is rounded before an offset is taken away, and the scanner rounds only after.
         exact = texts or datatype == "FP64" or (datatype == "FP32" and not block.has_offsets)
         if exact and isinstance(data, Raw):
-            cells = scanner.json_list(bytes(data), texts, block.places, values, quickly)
+            cells = scanner.json_tensor(bytes(data), texts, block.places, values, quickly)
             if cells:
+                # The datatype applies first: `true` is 1.0 in a tensor of floats.
                 checked = as_tensor([cell for _, _, cell in cells], datatype, tensor.name).tolist()
                 cells = [(row, at, new) for (row, at, _), new in zip(cells, checked, strict=True)]
             if cells is not None:
                 return cells
         if texts:
             return None
-        return scanner.numbers(tensor.array().reshape(-1, len(block.places)), block.places, values)
+        return scanner.matrix(tensor.array().reshape(-1, len(block.places)), block.places, values)
 
 
 def _width(tensor: Sent) -> int:
