@@ -17,7 +17,7 @@ from milliner_training.nn.convolution import (
     MaxPooling1D,
     MaxPooling2D,
 )
-from milliner_training.nn.descent import Diverged
+from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.layers import L2, Activation, Dense, Dropout, Flatten, Input, Reshape
 from milliner_training.nn.losses import (
     BinaryCrossentropy,
@@ -29,7 +29,7 @@ from milliner_training.nn.losses import (
 from milliner_training.nn.optimizers import SGD, Adam
 from milliner_training.nn.scaling import BatchNormalization, Normalization, Rescaling
 from milliner_training.nn.sequential import Location, Sequential
-from milliner_training.nn.stopping import EarlyStopping
+from milliner_training.nn.trainer import Diverged
 
 __all__ = [
     "L2",

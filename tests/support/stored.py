@@ -27,7 +27,7 @@ from milliner_training.data.tables import load_table
 from milliner_training.learners.ensembles.per_label import PerLabel
 from milliner_training.learners.features.blocks import Pair
 from milliner_training.learners.features.crosses import Axis
-from milliner_training.learners.features.featured import Featured, Recipe, dates_of
+from milliner_training.learners.features.featured import DerivedFeatures, Featured, dates_of
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
@@ -62,9 +62,9 @@ def _table_learners(dates):
 
     members = "tree,max_depth=2,forest,n_estimators=2,max_depth=2,linear"
     crosses = ((Axis(0, 0.0, 1.0, 3), Axis(1, 30.0, 0.2, 6)),)
-    recipe = Recipe((Pair("ratio", 1, 2),), crosses)
+    derived = DerivedFeatures((Pair("ratio", 1, 2),), crosses)
     featured = Featured(
-        learner=tiny("linear"), dates=dates, recipe=recipe, clip=True, degree=2, select=5
+        learner=tiny("linear"), dates=dates, derived=derived, clip=True, degree=2, select=5
     )
     return {
         "mlp": ("species", tiny("mlp", hidden_layer_sizes=4, max_iter=20)),

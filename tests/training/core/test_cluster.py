@@ -85,7 +85,7 @@ def test_a_job_trains_on_the_cluster_and_one_failure_stops_nothing(scheduler, tm
 
 def test_threads_serve_without_a_scheduler():
     with cluster.workers(None, 2) as pool:
-        assert (pool.slots, pool.submit(operator.add, pool.share(1), 2).result()) == (2, 3)
+        assert (pool.slots, pool.submit(operator.add, pool.broadcast(1), 2).result()) == (2, 3)
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):

@@ -11,7 +11,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.spec.schema import Classification, Regression
 from milliner_training.core.examples import Examples
 from milliner_training.core.metrics import cost, mean_with_interval, score, students_t
-from milliner_training.core.splits import folds, hold_out, move_apart
+from milliner_training.core.splits import folds, hold_out, partition_in_place
 
 
 def classes(y):
@@ -67,7 +67,7 @@ def test_groups_are_balanced_as_well_as_scikit_learn_balances_them():
 def test_rows_that_are_moved_apart_stay_whole_and_are_taken_without_a_copy():
     examples = replace(classes(np.arange(900) % 3), X=np.arange(900.0)[:, None])
     split = hold_out(examples, 0.2, 0)
-    for before, after in zip(split, move_apart(examples, split), strict=True):
+    for before, after in zip(split, partition_in_place(examples, split), strict=True):
         part = examples.take(after)
         assert part.X[:, 0].tolist() == before.tolist()
         assert part.y.tolist() == (before % 3).tolist()

@@ -4,10 +4,10 @@ import pytest
 from milliner import nn
 from milliner_models.steps.combine import Chain
 from milliner_training.nn import products
-from milliner_training.nn.descent import Descent, run_layers
-from milliner_training.nn.layer import Pass
+from milliner_training.nn.layer import ForwardPass
 from milliner_training.nn.losses import LOSSES
 from milliner_training.nn.samples import Samples
+from milliner_training.nn.trainer import Trainer, run_layers
 
 LAYERS = {
     "dense": (lambda: nn.Dense(5), (7,)),
@@ -65,10 +65,10 @@ def built(case):
 @pytest.mark.parametrize("case", LAYERS)
 def test_a_layers_gradients_match_finite_differences(case):
     layer, X = built(case)
-    gradients = {w: np.full_like(w.value, np.nan) for w in layer.weights if w.learned}
+    gradients = {w: np.full_like(w.value, np.nan) for w in layer.weights if w.trainable}
 
     def forward():
-        return run_layers(layer.stages(), X, Pass(np.random.default_rng(2), gradients))
+        return run_layers(layer.stages(), X, ForwardPass(np.random.default_rng(2), gradients))
 
     Y, backwards = forward()
     pull = np.random.default_rng(3).standard_normal(Y.shape, np.float32)
@@ -84,7 +84,7 @@ def test_a_layer_and_its_steps_compute_the_same(case):
     layer, X = built(case)
     steps = Chain([step for stage in layer.stages() for step in stage.steps()])
     assert steps.check(X.shape[1:]) == layer.output_shape
-    kept, expected = X.copy(), run_layers(layer.stages(), X, Pass())[0]
+    kept, expected = X.copy(), run_layers(layer.stages(), X, ForwardPass())[0]
     np.testing.assert_allclose(steps.compile(1)(X), expected, atol=1e-5)
     np.testing.assert_array_equal(X, kept)
 
@@ -92,7 +92,7 @@ def test_a_layer_and_its_steps_compute_the_same(case):
 def test_of_equal_values_in_a_window_only_one_gets_the_gradient():
     layer = nn.MaxPooling2D()
     layer.build((2, 2, 1), None)
-    Y, backward = layer.forward(np.zeros((1, 2, 2, 1), np.float32), Pass())
+    Y, backward = layer.forward(np.zeros((1, 2, 2, 1), np.float32), ForwardPass())
     assert backward(np.ones_like(Y)).ravel().tolist() == [1, 0, 0, 0]
 
 
@@ -157,12 +157,12 @@ def test_skipping_zeros_and_cutting_the_batch_leave_the_step_the_same(monkeypatc
         model = nn.Sequential([nn.Input(X.shape[1:]), *layers, nn.Dense(3)])
         before = model.get_weights()
         loss = LOSSES["sparse_categorical_crossentropy"]
-        Descent(model.layers, loss, nn.SGD(1.0), random).epoch(samples, 130, threads=2)
+        Trainer(model.layers, loss, nn.SGD(1.0), random).epoch(samples, 130, threads=2)
         return [old - new for old, new in zip(before, model.get_weights(), strict=True)]
 
     fast = step()
     assert used
     monkeypatch.setattr(products, "_SPARSE_DENSITY", 0)
-    monkeypatch.setattr("milliner_training.nn.descent._LEAST_PIECE_ROWS", 1000)
+    monkeypatch.setattr("milliner_training.nn.trainer._LEAST_SHARD_ROWS", 1000)
     for found, expected in zip(fast, step(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)

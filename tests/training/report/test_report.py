@@ -17,11 +17,11 @@ from milliner_training.learners.trees.boosting import Boosting
 from milliner_training.pipeline.cross_validation import cross_validate
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report import curves, plots
-from milliner_training.report.columns import giveaways
 from milliner_training.report.diagnosis import Costs, diagnose
+from milliner_training.report.leakage import find_leaks
 from milliner_training.report.page import render
 from milliner_training.report.study import study
-from milliner_training.report.thresholds import tradeoff
+from milliner_training.report.thresholds import precision_recall_curve
 from tests.support.made_up import columns_of, examples_of, train
 from tests.support.trees import table_of
 
@@ -85,9 +85,11 @@ def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path):
 def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_better():
     costs = Costs(constant=1.05, baseline=0.06, train=0.001, validation=0.06, test=0.1, margin=0.02)
     assert diagnose(costs) == "high variance"
-    assert diagnose(structs.replace(costs, slight_will_do=True)) == "neither"
+    assert diagnose(structs.replace(costs, low_loss_suffices=True)) == "neither"
     for changed in ({"baseline": 0.01}, {"constant": 0.1}):
-        assert diagnose(structs.replace(costs, slight_will_do=True, **changed)) == "high variance"
+        assert (
+            diagnose(structs.replace(costs, low_loss_suffices=True, **changed)) == "high variance"
+        )
 
 
 def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path):
@@ -157,19 +159,21 @@ def test_a_column_that_gives_the_target_away_is_found():
         delay + 0.3 * random.normal(size=2000),
         np.ones(2000),
     ]
-    found = giveaways(examples_of(np.stack(X, axis=1), late), table_of((0, 2, 0, 0, 0)))
+    found = find_leaks(examples_of(np.stack(X, axis=1), late), table_of((0, 2, 0, 0, 0)))
     assert [each.column for each in found] == ["x0", "x1", "x2"]
 
 
 def test_sorted_rows_give_nothing_away():
     examples = examples_of(np.zeros((500, 1)), np.arange(500) > 250)
-    assert giveaways(examples, table_of((0,))) == []
+    assert find_leaks(examples, table_of((0,))) == []
 
 
 def test_precision_and_recall_count_a_probability_at_the_threshold():
-    chances = np.array([0.1, 0.3, 0.3, 0.8, 0.05])
+    probabilities = np.array([0.1, 0.3, 0.3, 0.8, 0.05])
     examples = examples_of(np.zeros((5, 1)), [0, 1, 0, 1, 0])
-    curve = tradeoff(np.stack([1 - chances, chances], 1), examples, Classification("y", ("a", "b")))
+    curve = precision_recall_curve(
+        np.stack([1 - probabilities, probabilities], 1), examples, Classification("y", ("a", "b"))
+    )
     at = curve.place_of(0.3)
     assert (curve.positive, curve.precision[at], curve.recall[at]) == (1, 2 / 3, 1)
     assert np.isnan(curve.precision[curve.place_of(0.9)])
@@ -252,7 +256,9 @@ def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistak
 
 
 def test_of_thresholds_that_do_as_well_the_one_nearest_to_a_half_is_advised():
-    chances = np.array([0.0001, 0.0001, 0.3, 0.9])
+    probabilities = np.array([0.0001, 0.0001, 0.3, 0.9])
     examples = Examples(np.zeros((4, 1)), np.array([0, 0, 1, 1]), "classification", 2)
-    curve = tradeoff(np.stack([1 - chances, chances], 1), examples, Classification("y", ("a", "b")))
+    curve = precision_recall_curve(
+        np.stack([1 - probabilities, probabilities], 1), examples, Classification("y", ("a", "b"))
+    )
     assert curve.thresholds[curve.best] == 0.3

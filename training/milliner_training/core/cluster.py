@@ -18,11 +18,11 @@ class Workers:
     # How many calls can run at once.
     slots: int
     submit: Callable[..., Future[Any]]
-    _share: Callable[[Any], Any]
+    _broadcast: Callable[[Any], Any]
 
-    def share(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """A stand-in to pass to `submit`, so that a large argument is sent only once."""
-        return cast(T, self._share(value))
+        return cast(T, self._broadcast(value))
 
 
 @contextlib.contextmanager

@@ -85,4 +85,4 @@ class Dataset:
     # The only rows that may be in the test set, if not all may.
     testable: Array | None = None
     # Whether a model that training starts from has learned from rows of the test set.
-    flattered: bool = False
+    is_test_contaminated: bool = False

@@ -11,12 +11,12 @@ _VALUES_AT_ONCE = 1 << 20
 
 
 def fingerprints(X: Array) -> Array:
-    """An int64 for each example, from its features alone, since labels get corrected."""
+    """An int64 for each example, from its features alone, since a label may be corrected later."""
     width = math.prod(X.shape[1:])
     factors = np.frombuffer(hashlib.shake_128(b"milliner").digest(8 * width), "<i8") | 1
-    piece = max(1, _VALUES_AT_ONCE // width)
-    pieces = (X[start : start + piece].reshape(-1, width) for start in range(0, len(X), piece))
-    return np.concatenate([_as_integers(rows) @ factors for rows in pieces])
+    chunk = max(1, _VALUES_AT_ONCE // width)
+    chunks = (X[start : start + chunk].reshape(-1, width) for start in range(0, len(X), chunk))
+    return np.concatenate([_as_integers(rows) @ factors for rows in chunks])
 
 
 def _as_integers(rows: Array) -> Array:

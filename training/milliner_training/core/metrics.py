@@ -39,24 +39,28 @@ class Scores(Struct, frozen=True):
 
 
 def scores_of(predictor: Step, X: Array, threads: int = 1) -> Array:
-    """Predict with the native engine."""
-    return in_pieces(predictor.compile(threads), X)
+    """The predictor's `[rows, outputs]` for `X`, from the native engine."""
+    return predict_in_chunks(predictor.compile(threads), X)
 
 
-def in_pieces(run: Kernel, X: Array) -> Array:
-    """So that pictures are never all floats at once."""
-    piece = max(1, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
-    return np.concatenate([run(X[start : start + piece]) for start in range(0, len(X), piece)])
+def predict_in_chunks(run: Kernel, X: Array) -> Array:
+    """A few rows at a time, since all the pictures as floats might not fit in memory."""
+    chunk = max(1, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
+    return np.concatenate([run(X[start : start + chunk]) for start in range(0, len(X), chunk)])
 
 
 def row_losses(scores: Array, examples: Examples) -> Array:
     if examples.task == "regression":
         return np.asarray((scores[:, 0] - examples.y) ** 2 / 2)
-    if examples.task == "classification":
-        right = scores[np.arange(len(examples)), examples.y, None]
-    else:
-        right = np.where(examples.y, scores, 1 - scores)
+    right = likelihoods(scores, examples)
     return np.asarray(-np.log(np.maximum(right, _SMALLEST_PROBABILITY, dtype=np.float64)).mean(1))
+
+
+def likelihoods(scores: Array, examples: Examples) -> Array:
+    """The probability given to the right answer: one column for classes, or one for each label."""
+    if examples.task == "classification":
+        return np.asarray(scores[np.arange(len(examples)), examples.y, None])
+    return np.where(examples.y, scores, 1 - scores)
 
 
 def cost(scores: Array, examples: Examples) -> float:
@@ -72,15 +76,16 @@ def score(scores: Array, examples: Examples, output: Target) -> Scores:
         mae = _at_least_zero(mean_with_interval(np.abs(predicted - examples.y), groups))
         metrics = {"rmse": rmse, "mae": mae}
     elif isinstance(output, Classification):
-        metrics = {"accuracy": _share(predicted == examples.y, groups), "log_loss": loss}
+        metrics = {"accuracy": _proportion(predicted == examples.y, groups), "log_loss": loss}
         if output.positive is not None:
             flagged, actual = predicted == output.positive, examples.y == output.positive
             for name, among, hit in (("precision", flagged, actual), ("recall", actual, flagged)):
                 if among.any():
-                    metrics[name] = _share(hit[among], None if groups is None else groups[among])
+                    their_groups = None if groups is None else groups[among]
+                    metrics[name] = _proportion(hit[among], their_groups)
     else:
         right = (predicted == examples.y).mean(axis=1)
-        metrics = {"label_accuracy": _share(right, groups), "log_loss": loss}
+        metrics = {"label_accuracy": _proportion(right, groups), "log_loss": loss}
     return Scores(len(examples), loss, metrics)
 
 
@@ -104,16 +109,16 @@ def students_t(freedom: int) -> float:
     return _Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.59 / freedom**4
 
 
-def _share(hits: Array, groups: Array | None) -> Estimate:
+def _proportion(hits: Array, groups: Array | None) -> Estimate:
     """Wilson's interval, which keeps a width at 0% and 100%, widened for groups."""
-    share, spare = float(hits.mean()), _Z_95**2 / len(hits)
-    centre = (share + spare / 2) / (1 + spare)
-    margin = math.sqrt(share * (1 - share) * spare + spare**2 / 4) / (1 + spare)
+    p, z2_by_n = float(hits.mean()), _Z_95**2 / len(hits)
+    centre = (p + z2_by_n / 2) / (1 + z2_by_n)
+    margin = math.sqrt(p * (1 - p) * z2_by_n + z2_by_n**2 / 4) / (1 + z2_by_n)
     low, high = centre - margin, centre + margin
     if groups is not None:
         grouped = mean_with_interval(hits.astype(np.float64), groups)
         low, high = min(low, grouped.low), max(high, grouped.high)
-    return Estimate(share, max(0.0, min(low, share)), min(1.0, max(high, share)))
+    return Estimate(p, max(0.0, min(low, p)), min(1.0, max(high, p)))
 
 
 def _at_least_zero(estimate: Estimate) -> Estimate:

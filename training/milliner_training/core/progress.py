@@ -40,12 +40,12 @@ def _bar(title: str) -> Iterator[Progress]:
 
 @contextlib.contextmanager
 def _lines(title: str, say: Say) -> Iterator[Progress]:
-    spoken = time.monotonic()
+    last_said = time.monotonic()
 
     def show(done: int, total: int) -> None:
-        nonlocal spoken
-        if time.monotonic() - spoken > _SECONDS_BETWEEN_LINES:
-            spoken = time.monotonic()
+        nonlocal last_said
+        if time.monotonic() - last_said > _SECONDS_BETWEEN_LINES:
+            last_said = time.monotonic()
             say(f"{title}: {done / max(total, 1):.0%}")
 
     yield show

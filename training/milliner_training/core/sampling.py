@@ -12,9 +12,9 @@ SCORED_ROWS = 3000
 def sample(examples: Examples, most: int) -> Examples:
     if len(examples) <= most:
         return examples
-    return examples.take(some_of(np.arange(len(examples)), most))
+    return examples.take(sample_rows(np.arange(len(examples)), most))
 
 
-def some_of(rows: Array, most: int) -> Array:
-    """At most so many, in order and always the same. A smaller sample is part of a larger one."""
+def sample_rows(rows: Array, most: int) -> Array:
+    """Up to `most` of these row numbers, in order. A smaller sample is part of a larger one."""
     return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]

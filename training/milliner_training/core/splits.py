@@ -12,7 +12,7 @@ from milliner_training.core.examples import Examples
 # The row numbers to learn from, and those to score, each in ascending order.
 Split: TypeAlias = tuple[Array, Array]
 
-# Enough to stop early on, and to diagnose by.
+# Enough validation rows for early stopping and for the diagnosis.
 ENOUGH_HELD_ROWS = 600
 
 # Balancing classes across groups takes a Python loop over the groups; many balance themselves.
@@ -20,11 +20,11 @@ _MOST_BALANCED_GROUPS = 500
 _ROWS_MOVED_AT_ONCE = 256
 
 
-def hold_out(examples: Examples, share: float, seed: int) -> Split:
-    """Set about this share aside: the latest rows, whole groups, or a like part of each class."""
+def hold_out(examples: Examples, fraction: float, seed: int) -> Split:
+    """Set about this fraction aside: the latest rows, whole groups, or some of each class."""
     if examples.times is not None:
-        return _by_time(examples.times, [1 - share])[0]
-    learn, held = next(_at_random(examples, max(2, round(1 / share)), seed))
+        return _by_time(examples.times, [1 - fraction])[0]
+    learn, held = next(_at_random(examples, max(2, round(1 / fraction)), seed))
     if examples.task == "classification" and examples.groups is None:
         # A class's only row is of more use learned from than scored.
         alone = held[np.bincount(examples.y)[examples.y[held]] == 1]
@@ -40,7 +40,7 @@ def folds(examples: Examples, count: int, seed: int) -> list[Split]:
     return list(_at_random(examples, count, seed))
 
 
-def move_apart(examples: Examples, split: Split) -> Split:
+def partition_in_place(examples: Examples, split: Split) -> Split:
     """Move the held rows to the end, in place, so that taking either part copies nothing."""
     learn, held = split
     for values in examples.by_row.values():
@@ -53,12 +53,12 @@ def move_apart(examples: Examples, split: Split) -> Split:
     return np.arange(len(learn)), np.arange(len(learn), len(examples))
 
 
-def _by_time(times: Array, shares: list[float]) -> list[Split]:
+def _by_time(times: Array, fractions: list[float]) -> list[Split]:
     moments = np.unique(times)
     if len(moments) < 2:
         raise InvalidInput("A split by time needs rows from at least two different times.")
     # Cut between moments, so that rows of one time are never on both sides.
-    starts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), moments[1]))
+    starts = np.unique(np.maximum(np.quantile(times, fractions, method="higher"), moments[1]))
     return [
         (np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end)))
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
@@ -68,11 +68,11 @@ def _by_time(times: Array, shares: list[float]) -> list[Split]:
 def _at_random(examples: Examples, count: int, seed: int) -> Iterator[Split]:
     random, strata = np.random.default_rng(seed), _strata(examples)
     if examples.groups is None:
-        fold = _dealt(strata, count, random)
+        fold = _stratified_folds(strata, count, random)
     else:
         names, group = np.unique(examples.groups, return_inverse=True)
         if len(names) <= _MOST_BALANCED_GROUPS:
-            fold = _balanced(group, strata, min(count, len(names)), random)[group]
+            fold = _stratified_group_folds(group, strata, min(count, len(names)), random)[group]
         else:
             fold = random.permutation(len(names))[group] % count
     used = np.flatnonzero(np.bincount(fold))
@@ -82,7 +82,7 @@ def _at_random(examples: Examples, count: int, seed: int) -> Iterator[Split]:
     return ((np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in used)
 
 
-def _dealt(strata: Array, count: int, random: np.random.Generator) -> Array:
+def _stratified_folds(strata: Array, count: int, random: np.random.Generator) -> Array:
     """Each row's fold: one stratum after another is shuffled, and dealt round like cards."""
     shuffled = random.permutation(len(strata))
     # NumPy sorts integers of up to 16 bits by radix, which is several times as fast.
@@ -92,17 +92,19 @@ def _dealt(strata: Array, count: int, random: np.random.Generator) -> Array:
     return fold
 
 
-def _balanced(group: Array, strata: Array, count: int, random: np.random.Generator) -> Array:
-    """Each group's fold: from the largest down, it joins the one with least of what it brings."""
-    shares = np.zeros((group.max() + 1, strata.max() + 1))
-    np.add.at(shares, (group, strata), 1 / np.bincount(strata)[strata])
+def _stratified_group_folds(
+    group: Array, strata: Array, count: int, random: np.random.Generator
+) -> Array:
+    """Each group's fold: from the largest down, to the fold that has least of its strata."""
+    fractions = np.zeros((group.max() + 1, strata.max() + 1))
+    np.add.at(fractions, (group, strata), 1 / np.bincount(strata)[strata])
     # All the rows count as one more stratum, which keeps the folds' sizes alike.
-    shares = np.column_stack([shares, np.bincount(group) / len(group)])
-    shuffled = random.permutation(len(shares))
-    fold, filled = np.empty(len(shares), np.intp), np.zeros((count, shares.shape[1]))
-    for each in shuffled[np.argsort(-shares[shuffled, -1], kind="stable")]:
-        fold[each] = np.argmin(filled @ shares[each])
-        filled[fold[each]] += shares[each]
+    fractions = np.column_stack([fractions, np.bincount(group) / len(group)])
+    shuffled = random.permutation(len(fractions))
+    fold, filled = np.empty(len(fractions), np.intp), np.zeros((count, fractions.shape[1]))
+    for each in shuffled[np.argsort(-fractions[shuffled, -1], kind="stable")]:
+        fold[each] = np.argmin(filled @ fractions[each])
+        filled[fold[each]] += fractions[each]
     # Or else the largest group would always be in the first fold, which is the test set.
     return random.permutation(count)[fold]
 

@@ -1,6 +1,6 @@
 """The learners as scikit-learn estimators."""
 
-from milliner_training.estimators.combined import (
+from milliner_training.estimators.ensembles import (
     BaggingClassifier,
     BaggingRegressor,
     StackingClassifier,

@@ -119,7 +119,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return {key: _setting(key, getattr(self, key), rows) for key in keys}
 
     def _fit(self, examples: Examples, context: Context) -> Fitted:
-        return self.learner(len(examples)).fit(in_one_order(examples)[0], context)
+        return self.learner(len(examples)).fit(in_canonical_order(examples)[0], context)
 
     def _target(self, name: str, y: Array, rows: Array) -> tuple[Target, Examples]:
         raise NotImplementedError
@@ -149,7 +149,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         cores = _cores(os.getpid())
         return min(int(jobs), cores) if jobs > 0 else max(cores + 1 + int(jobs), 1)
 
-    def _answer(self, X: Any) -> Outputs:
+    def _predict_outputs(self, X: Any) -> Outputs:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         runner = self._runner
@@ -166,12 +166,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
-        numbers = self._answer(X).prediction
+        numbers = self._predict_outputs(X).prediction
         return np.asarray(self.classes_[numbers])
 
     def predict_proba(self, X: Any) -> Array:
         """float32 `[rows, classes]`, in the order of `classes_`: what a server would answer."""
-        probabilities = self._answer(X).probabilities
+        probabilities = self._predict_outputs(X).probabilities
         assert probabilities is not None
         return probabilities
 
@@ -190,7 +190,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
-        return self._answer(X).prediction
+        return self._predict_outputs(X).prediction
 
     def _target(self, name: str, y: Array, rows: Array) -> tuple[Target, Examples]:
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
@@ -228,7 +228,7 @@ def _cores(process: int) -> int:
     return usable_cores()
 
 
-def in_one_order(examples: Examples) -> tuple[Examples, Array]:
+def in_canonical_order(examples: Examples) -> tuple[Examples, Array]:
     """A small table sorted, with whole weights as repeated rows, and where each row came from.
 
     scikit-learn asks that neither order nor weights in place of repeats change a model. With few
@@ -243,7 +243,7 @@ def in_one_order(examples: Examples) -> tuple[Examples, Array]:
 
 
 def _setting(key: str, value: Any, rows: int) -> Any:
-    """A parameter as learners take it. scikit-learn lets some be a count or a share of the rows."""
+    """A parameter as learners take it. In scikit-learn some are a count or a fraction of rows."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if key in ("min_samples_leaf", "min_samples_split") and isinstance(value, float) and value < 1:

@@ -17,7 +17,7 @@ from milliner_training.learners.trees.binning import LAST_BIN
 
 
 @parameters
-class _Grown(Estimator):
+class _TreeParameters(Estimator):
     _: KW_ONLY
     criterion: str | None = None
     max_depth: int | None = None
@@ -28,7 +28,7 @@ class _Grown(Estimator):
 
 
 @parameters
-class _DecisionTree(_Grown):
+class _DecisionTree(_TreeParameters):
     _kind = "tree"
 
     _: KW_ONLY
@@ -60,7 +60,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
 
 
 @parameters
-class _RandomForest(_Grown):
+class _RandomForest(_TreeParameters):
     _kind = "forest"
 
     n_estimators: int = 100

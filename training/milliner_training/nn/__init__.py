@@ -1,1 +1,1 @@
-"""Neural networks: layers, losses, optimisers, and the learners that are built on them."""
+"""Neural networks: layers, losses, optimisers and the training loop."""

@@ -11,14 +11,14 @@ from milliner_models.steps import convolution, dense
 from milliner_models.steps.convolution import Padding, Summary, margins, positions
 from milliner_training.nn.checks import positive_int
 from milliner_training.nn.kernels import pool, pool_back
-from milliner_training.nn.layer import Backward, Layer, Pass
-from milliner_training.nn.layers import L2, Weighted
+from milliner_training.nn.layer import Backward, ForwardPass, Layer
+from milliner_training.nn.layers import L2, AffineLayer
 from milliner_training.nn.products import Gathered, multiply, offsets, scatter
 
 Size: TypeAlias = int | Sequence[int]
 
 
-class Convolution(Weighted):
+class Convolution(AffineLayer):
     sides: ClassVar[int]
 
     def __init__(
@@ -34,8 +34,8 @@ class Convolution(Weighted):
         input_shape: Sequence[int] | None = None,
     ) -> None:
         super().__init__(filters, activation, kernel_regularizer, name, input_shape)
-        self.window = _for_each_side(self, kernel_size, self.sides)
-        self.strides = _for_each_side(self, strides, self.sides)
+        self.window = _size_by_dimension(self, kernel_size, self.sides)
+        self.strides = _size_by_dimension(self, strides, self.sides)
         self.expect(padding in ("valid", "same"), f"pads 'valid' or 'same', not {padding!r}")
         self.expect(activation != "softmax", "cannot have a softmax")
         self.padding = padding
@@ -46,12 +46,12 @@ class Convolution(Weighted):
         self._margins = margins(shape[:-1], self.window, self.strides, self.padding)
         return (*sides, self.units)
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         sides, befores = X.shape[1:-1], [before for before, _ in self._margins]
         padded = [side + sum(zeros) for side, zeros in zip(sides, self._margins, strict=True)]
-        spread = _spread(X, padded, befores, (1,) * self.sides)
+        spread = _dilate_and_pad(X, padded, befores, (1,) * self.sides)
         values, corners, window = _windows(spread, self.window, self.strides)
-        Y, to_dZ = self.weigh((values, corners, window), run)
+        Y, to_dZ = self.affine((values, corners, window), run)
 
         def backward(dY: Array) -> Array:
             dZ, W = to_dZ(dY.reshape(Y.shape)), self.weights[0].value
@@ -68,7 +68,9 @@ class Convolution(Weighted):
     def _convolve_back(self, dZ: Array, sides: Shape, befores: list[int]) -> Array:
         """dX is a convolution too: of dZ, set out at its strides, with the window reversed."""
         reach = np.subtract(self.window, 1)
-        spread = _spread(dZ, (reach + sides).tolist(), (reach - befores).tolist(), self.strides)
+        spread = _dilate_and_pad(
+            dZ, (reach + sides).tolist(), (reach - befores).tolist(), self.strides
+        )
         W = np.flip(self.weights[0].value, tuple(range(self.sides))).swapaxes(-1, -2)
         windows = _windows(spread, self.window, (1,) * self.sides)
         return multiply(windows, W.copy().reshape(-1, W.shape[-1])).reshape(len(dZ), *sides, -1)
@@ -98,13 +100,15 @@ class Pooling(Layer):
         input_shape: Sequence[int] | None = None,
     ) -> None:
         super().__init__(name, input_shape)
-        self.window = _for_each_side(self, pool_size, self.sides)
-        self.strides = _for_each_side(self, pool_size if strides is None else strides, self.sides)
+        self.window = _size_by_dimension(self, pool_size, self.sides)
+        self.strides = _size_by_dimension(
+            self, pool_size if strides is None else strides, self.sides
+        )
 
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         return (*_positions(self, shape, self.window, self.strides, "valid"), shape[-1])
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         values, corners, window = _windows(X, self.window, self.strides)
         channels, Y = X.shape[-1], np.empty((len(X), *self.output_shape), np.float32)
         how = values, corners, window[::channels].copy(), channels, self.summary == "max"
@@ -180,8 +184,8 @@ def _windows(X: Array, window: Shape, strides: Shape) -> Gathered:
     return X.reshape(len(X), -1), corners, offsets((*window, X.shape[-1]), tuple(steps[1:]))
 
 
-def _spread(X: Array, sides: list[int], starts: list[int], strides: Shape) -> Array:
-    """Zeros with these sides, and X among them."""
+def _dilate_and_pad(X: Array, sides: list[int], starts: list[int], strides: Shape) -> Array:
+    """An array of zeros with these sides, holding X's values from `starts`, `strides` apart."""
     if tuple(sides) == X.shape[1:-1] and max(strides) == 1:
         return X
     spread = np.zeros((len(X), *sides, X.shape[-1]), np.float32)
@@ -194,7 +198,7 @@ def _places(starts: list[int], counts: Shape, strides: Shape) -> tuple[slice, ..
     return slice(None), *(slice(start, start + count * step, step) for start, count, step in each)
 
 
-def _for_each_side(layer: Layer, size: Size, sides: int) -> Shape:
+def _size_by_dimension(layer: Layer, size: Size, sides: int) -> Shape:
     sizes = tuple(size) if isinstance(size, Sequence) else (size,) * sides
     layer.expect(len(sizes) == sides, f"needs one size or {sides}, not {size}")
     return tuple(

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from milliner_training.nn.checks import look_up
-from milliner_training.nn.descent import Descent
+from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.samples import Samples
-from milliner_training.nn.stopping import EarlyStopping
+from milliner_training.nn.trainer import Trainer
 
 # Measures by name, such as "loss" and "val_loss", as Keras gives them to its callbacks.
 Logs: TypeAlias = dict[str, float]
 
 
 def run_epochs(
-    descent: Descent,
+    trainer: Trainer,
     samples: Samples,
     *,
     epochs: int,
@@ -32,13 +32,13 @@ def run_epochs(
     """
     history = []
     for callback in callbacks:
-        callback.start(descent.layers)
+        callback.start(trainer.layers)
     for epoch in range(1, epochs + 1):
-        loss = descent.epoch(
+        loss = trainer.epoch(
             samples, batch_size, threads=threads, shuffle=shuffle, deadline=deadline
         )
         is_late = deadline is not None and time.monotonic() > deadline
-        with descent.averaged():
+        with trainer.averaged():
             logs = on_epoch_end(epoch, loss)
             # A list, so that every callback sees the epoch even if an earlier one stops it.
             stops = [
@@ -48,7 +48,7 @@ def run_epochs(
         history.append(logs)
         if is_late or any(stops):
             break
-    descent.keep_average()
+    trainer.keep_average()
     for callback in callbacks:
         callback.finish()
     return history

@@ -19,22 +19,22 @@ class Weight:
     """`value` is float32. While training, it is a view of the one buffer that holds them all."""
 
     value: Array
-    # The c of the layer's own L2 term. Biases, which no penalty touches, have None.
+    # The coefficient of the layer's own L2 term. Biases, which no penalty touches, have None.
     l2: float | None = None
-    learned: bool = True
+    trainable: bool = True
 
 
 @dataclass(frozen=True)
-class Pass:
-    """One trip through the layers. It is a training pass if it has `random`."""
+class ForwardPass:
+    """What layers need to know of one pass. It is a training pass if it has `random`."""
 
     random: np.random.Generator | None = None
     # Where to write the gradient of each weight that is being trained.
     gradients: Mapping[Weight, Array] = field(default_factory=dict)
     # The first layer that is being trained. Nobody needs its dX.
     first: "Layer | None" = None
-    # A batch may run in several pieces at once; only one of them updates running statistics.
-    leads: bool = False
+    # A batch may run in several shards at once; only one of them updates running statistics.
+    updates_statistics: bool = False
 
 
 class Layer:
@@ -62,7 +62,7 @@ class Layer:
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         return shape
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         raise NotImplementedError
 
     def steps(self) -> list[Step]:

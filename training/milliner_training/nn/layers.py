@@ -13,7 +13,7 @@ from milliner_models.spec.step import Kernel, Step
 from milliner_models.steps import activations, dense
 from milliner_training.nn.checks import non_negative, positive_int
 from milliner_training.nn.kernels import drop, gate, sum_rows
-from milliner_training.nn.layer import Backward, Layer, Pass, Weight
+from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
 from milliner_training.nn.products import Gathered, correlate, matrix, multiply, multiply_back
 
 MOST_WEIGHTS = 100_000_000
@@ -23,14 +23,14 @@ LINEAR_HIDDEN = (
 )
 
 
-def _through_relu(dY: Array, Y: Array) -> Array:
+def _relu_backward(dY: Array, Y: Array) -> Array:
     gate(dY.reshape(-1), Y.reshape(-1))
     return dY
 
 
 # Each activation's step, and its dX from dY and Y.
 ACTIVATIONS: dict[str, tuple[Step, Callable[[Array, Array], Array]]] = {
-    "relu": (activations.Relu(), _through_relu),
+    "relu": (activations.Relu(), _relu_backward),
     "sigmoid": (activations.Sigmoid(), lambda dY, Y: dY * Y * (1 - Y)),
     "tanh": (activations.Tanh(), lambda dY, Y: dY * (1 - Y * Y)),
     "softmax": (activations.Softmax(), lambda dY, Y: Y * (dY - (dY * Y).sum(-1, keepdims=True))),
@@ -65,7 +65,7 @@ class Activation(Layer):
         self.expect(self.activation != "softmax" or len(shape) == 1, "needs a vector for softmax")
         return shape
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         if self.activation == "linear":
             return X, lambda dY: dY
         Y = _function(self.activation)(X)
@@ -75,7 +75,7 @@ class Activation(Layer):
         return [] if self.activation == "linear" else [ACTIVATIONS[self.activation][0]]
 
 
-class Weighted(Layer):
+class AffineLayer(Layer):
     """`g(A W + b)`, where each row of A is an example, or one window of an example."""
 
     def __init__(
@@ -107,14 +107,14 @@ class Weighted(Layer):
         l2 = self.kernel_regularizer.l2 if self.kernel_regularizer else 0.0
         self.weights = [Weight(W, l2), Weight(np.zeros(self.units, np.float32))]
 
-    def weigh(self, A: Gathered, run: Pass) -> tuple[Array, Backward]:
+    def affine(self, A: Gathered, run: ForwardPass) -> tuple[Array, Backward]:
         """The backward function records dW and db, and gives the gradient of `A W + b`."""
         W, b = self.weights
-        rectifies = self.activation == "relu"
-        Y = multiply(A, W.value.reshape(-1, self.units), b.value, 0.0 if rectifies else -np.inf)
+        is_relu = self.activation == "relu"
+        Y = multiply(A, W.value.reshape(-1, self.units), b.value, 0.0 if is_relu else -np.inf)
 
         def backward(dY: Array) -> Array:
-            dZ = _through_relu(dY, Y) if rectifies else dY
+            dZ = _relu_backward(dY, Y) if is_relu else dY
             if W in run.gradients:
                 correlate(A, dZ, run.gradients[W].reshape(-1, self.units))
                 sum_rows(dZ, run.gradients[b])
@@ -134,7 +134,7 @@ class Weighted(Layer):
         raise NotImplementedError
 
 
-class Dense(Weighted):
+class Dense(AffineLayer):
     def __init__(
         self,
         units: int,
@@ -153,8 +153,8 @@ class Dense(Weighted):
         self.make_weights(shape, random)
         return (self.units,)
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
-        Y, to_dZ = self.weigh(matrix(X), run)
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
+        Y, to_dZ = self.affine(matrix(X), run)
         if run.first is self:
             return Y, to_dZ
         return Y, lambda dY: multiply_back(to_dZ(dY), self.weights[0].value)
@@ -170,17 +170,17 @@ class Dropout(Layer):
         super().__init__(name, input_shape)
         self.rate = non_negative(rate, "A dropout rate", below=1)
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         if run.random is None or not self.rate:
             return X, lambda dY: dY
         seed = int(run.random.random() * 2**32)
 
-        def thin(values: Array) -> Array:
-            thinned = np.empty_like(X)
-            drop(values.reshape(-1), self.rate, seed, thinned.reshape(-1))
-            return thinned
+        def mask(values: Array) -> Array:
+            masked = np.empty_like(X)
+            drop(values.reshape(-1), self.rate, seed, masked.reshape(-1))
+            return masked
 
-        return thin(X), thin
+        return mask(X), mask
 
     def steps(self) -> list[Step]:
         return []
@@ -203,7 +203,7 @@ class Reshape(Layer):
         except ValueError as error:
             raise InvalidInput(f"The layer {self.name} {error}.") from error
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         return X.reshape(len(X), *self.output_shape), lambda dY: dY.reshape(X.shape)
 
     def steps(self) -> list[Step]:
@@ -217,16 +217,16 @@ class Flatten(Reshape):
         super().__init__((-1,), name, input_shape=input_shape)
 
 
-def collapses(stages: Sequence[Layer]) -> bool:
-    """Whether a dense layer feeds another with nothing between them that bends."""
-    straight = False
+def has_stacked_linear_layers(stages: Sequence[Layer]) -> bool:
+    """Whether a dense layer feeds another with no non-linear activation between them."""
+    after_linear = False
     for stage in stages:
-        if straight and isinstance(stage, Dense):
+        if after_linear and isinstance(stage, Dense):
             return True
-        if isinstance(stage, Weighted | Activation) and stage.activation != "linear":
-            straight = False
+        if isinstance(stage, AffineLayer | Activation) and stage.activation != "linear":
+            after_linear = False
         elif isinstance(stage, Dense):
-            straight = True
+            after_linear = True
     return False
 
 

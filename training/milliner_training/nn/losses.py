@@ -26,12 +26,12 @@ from milliner_models.jit.vectors import (
 )
 from milliner_models.spec.arrays import Array
 from milliner_training.nn.checks import positive_int
-from milliner_training.nn.samples import as_floats, numbers
+from milliner_training.nn.samples import as_floats, checked_numbers
 
 # A measure of logits against targets.
 Metric: TypeAlias = Callable[[Array, Array], float]
 
-# Smaller odds change nothing, and would pass on as denormal numbers, which are slow.
+# Smaller odds change nothing, and would become denormal numbers, which are slow.
 _LEAST_LOG_ODDS = -40.0
 _ROWS_AT_ONCE = 32
 
@@ -119,10 +119,10 @@ class SparseCategoricalCrossentropy(_CrossEntropy):
         return _categorical(Z, y, weights, scale, dZ)
 
     def classes(self, y: Array, outputs: int) -> tuple[Array, int]:
-        return _likeliest(y), outputs
+        return _class_numbers(y), outputs
 
     def metrics(self) -> dict[str, Metric]:
-        return {"accuracy": lambda Z, y: np.mean(Z.argmax(axis=1) == _likeliest(y))}
+        return {"accuracy": lambda Z, y: np.mean(Z.argmax(axis=1) == _class_numbers(y))}
 
 
 class CategoricalCrossentropy(SparseCategoricalCrossentropy):
@@ -136,25 +136,25 @@ class CategoricalCrossentropy(SparseCategoricalCrossentropy):
             )
         y = as_floats(y)
         sums = y.sum(axis=1)
-        if len(amiss := np.flatnonzero((np.abs(sums - 1) > 0.01) | (y < 0).any(axis=1))):
-            row = int(amiss[0])
+        if len(invalid := np.flatnonzero((np.abs(sums - 1) > 0.01) | (y < 0).any(axis=1))):
+            row = int(invalid[0])
             raise InvalidInput(f"Row {row} of y must be probabilities that sum to 1.", row=row)
-        return _likeliest(y) if np.count_nonzero(y) == len(y) else y / sums[:, None]
+        return _class_numbers(y) if np.count_nonzero(y) == len(y) else y / sums[:, None]
 
     def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
-        classes = _likeliest(y)
+        classes = _class_numbers(y)
         total = super().fill(Z, classes, weights, scale, dZ)
         if y.ndim == 1:
             return total
         # The loss is linear in its targets.
-        surplus = ((classes[:, None] == np.arange(y.shape[1])) - y) * weights[:, None]
-        dZ += scale * surplus
-        return total + float(np.sum(surplus * Z, dtype=float))
+        excess = ((classes[:, None] == np.arange(y.shape[1])) - y) * weights[:, None]
+        dZ += scale * excess
+        return total + float(np.sum(excess * Z, dtype=float))
 
 
 def to_categorical(y: Any, num_classes: int | None = None) -> Array:
     """Class numbers as one-hot rows."""
-    y = numbers(y, "y")
+    y = checked_numbers(y, "y")
     count = positive_int(
         int(y.max()) + 1 if num_classes is None else num_classes, "The number of classes"
     )
@@ -162,7 +162,7 @@ def to_categorical(y: Any, num_classes: int | None = None) -> Array:
     return as_floats(classes[:, None] == np.arange(count))
 
 
-def _likeliest(y: Array) -> Array:
+def _class_numbers(y: Array) -> Array:
     return y if y.ndim == 1 else y.argmax(axis=1).astype(np.int32)
 
 
@@ -239,10 +239,12 @@ def _categorical(Z: Array, y: Array, weights: Array, scale: float, dZ: Array) ->
             sums_of_odds[i - first] = sum_of(sums)
             total += weights[i] * (np.float64(top) - Z[i, y[i]])
         for i in range(first, last):
-            end, share, of_all = (i + 1) * width, weights[i] * scale, sums_of_odds[i - first]
-            right = (dZ[i, y[i]] / of_all - 1) * share
+            end, sum_of_odds = (i + 1) * width, sums_of_odds[i - first]
+            row_scale = weights[i] * scale
+            right = (dZ[i, y[i]] / sum_of_odds - 1) * row_scale
+            factor = repeat(row_scale / sum_of_odds, zero)
             for at in range(i * width, end, LANES):
-                store(dZ, at, end - at, load(dZ, at, end - at, zero) * repeat(share / of_all, zero))
+                store(dZ, at, end - at, load(dZ, at, end - at, zero) * factor)
             dZ[i, y[i]] = right
-            total += weights[i] * math.log(of_all)
+            total += weights[i] * math.log(sum_of_odds)
     return total

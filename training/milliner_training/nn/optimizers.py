@@ -14,12 +14,15 @@ from milliner_training.nn.checks import non_negative
 _NEGLIGIBLE = 1e-17
 
 
-class Rule(NamedTuple):
-    """One step: `m = keep m + take g`, then `w -= rate m`, over `sqrt(v) + epsilon` for Adam."""
+class UpdateCoefficients(NamedTuple):
+    """A step is `m = momentum m + gain g`, then `w -= rate m`.
+
+    Adam, which has an `epsilon`, divides that change by `sqrt(v) + epsilon`.
+    """
 
     rate: float
-    keep: float
-    take: float
+    momentum: float
+    gain: float
     beta_2: float = 0.0
     epsilon: float = 0.0
 
@@ -33,8 +36,8 @@ class SGD:
         non_negative(self.learning_rate, "A learning rate")
         non_negative(self.momentum, "A momentum", below=1)
 
-    def rule(self, step: int) -> Rule:
-        return Rule(float(self.learning_rate), float(self.momentum), 1.0)
+    def coefficients(self, step: int) -> UpdateCoefficients:
+        return UpdateCoefficients(float(self.learning_rate), float(self.momentum), 1.0)
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,12 @@ class Adam:
         non_negative(self.beta_2, "beta_2", below=1)
         non_negative(self.epsilon, "An epsilon")
 
-    def rule(self, step: int) -> Rule:
+    def coefficients(self, step: int) -> UpdateCoefficients:
         rate = self.learning_rate * math.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
-        keep = float(self.beta_1)
-        return Rule(rate, keep, 1 - keep, float(self.beta_2), max(self.epsilon, _NEGLIGIBLE))
+        momentum = float(self.beta_1)
+        return UpdateCoefficients(
+            rate, momentum, 1 - momentum, float(self.beta_2), max(self.epsilon, _NEGLIGIBLE)
+        )
 
 
 Optimizer = SGD | Adam
@@ -66,35 +71,37 @@ def update(
     gradients: Array,
     spans: Array,
     penalties: Array,
-    pace: float,
+    rate_factor: float,
     averaging: float,
     rate: float,
-    keep: float,
-    take: float,
+    momentum: float,
+    gain: float,
     beta_2: float,
     epsilon: float,
 ) -> None:
     """`state`'s rows are the weights, two moments and the weights' running average.
 
-    `gradients` has a row for each piece of the batch. Each of the `spans` is whole vectors, and
+    `gradients` has a row for each shard of the batch. Each of the `spans` is whole vectors, and
     has a row of `penalties`: the multiple of a weight that joins its gradient, and its decay.
     """
     zero, size = zeros(LANES), state.shape[1]
     for span in range(len(spans)):
-        l2, left = repeat(penalties[span, 0], zero), repeat(1 - pace * penalties[span, 1], zero)
+        l2 = repeat(penalties[span, 0], zero)
+        shrinkage = repeat(1 - rate_factor * penalties[span, 1], zero)
         for at in range(spans[span, 0], spans[span, 1], LANES):
             w = load(state, at, LANES, zero)
             g = l2 * w
-            for piece in range(len(gradients)):
-                g = g + load(gradients, piece * size + at, LANES, zero)
-            m = repeat(keep, zero) * load(state, size + at, LANES, zero) + repeat(take, zero) * g
+            for shard in range(len(gradients)):
+                g = g + load(gradients, shard * size + at, LANES, zero)
+            m = load(state, size + at, LANES, zero)
+            m = repeat(momentum, zero) * m + repeat(gain, zero) * g
             store(state, size + at, LANES, _flushed(m))
             if epsilon:
                 v = repeat(beta_2, zero) * load(state, 2 * size + at, LANES, zero)
                 v = v + repeat(1 - beta_2, zero) * g * g + repeat(_NEGLIGIBLE**2, zero)
                 store(state, 2 * size + at, LANES, v)
                 m = m / (root(v) + repeat(epsilon, zero))
-            w = _flushed(w * left - repeat(rate * pace, zero) * m)
+            w = _flushed(w * shrinkage - repeat(rate * rate_factor, zero) * m)
             store(state, at, LANES, w)
             if averaging:
                 mean = load(state, 3 * size + at, LANES, zero)

@@ -1,4 +1,4 @@
-"""Examples as a network meets them: a batch at a time, and as floats only then."""
+"""A network's training data, which is converted to floats one batch at a time."""
 
 import math
 from collections.abc import Callable
@@ -29,21 +29,21 @@ class Samples:
     def __len__(self) -> int:
         return len(self.y)
 
-    def split(self, share: float) -> tuple["Samples", "Samples"]:
+    def split(self, fraction: float) -> tuple["Samples", "Samples"]:
         """Sets the last rows aside."""
-        cut = len(self) - math.ceil(len(self) * share)
+        cut = len(self) - math.ceil(len(self) * fraction)
         if cut < 1:
-            raise InvalidInput(f"Setting {share:.0%} aside leaves no examples to train on.")
+            raise InvalidInput(f"Setting {fraction:.0%} aside leaves no examples to train on.")
         learn, held = (
-            Samples(self.X[rows], self.y[rows], relative(self.weights[rows], 0))
+            Samples(self.X[rows], self.y[rows], normalised_weights(self.weights[rows], 0))
             for rows in (slice(cut), slice(cut, None))
         )
         return learn, held
 
     def weighted(self, factors: Array) -> "Samples":
-        return replace(self, weights=relative(self.weights * factors, len(self)))
+        return replace(self, weights=normalised_weights(self.weights * factors, len(self)))
 
-    def drawn(self, augment: Draw) -> "Samples":
+    def augmented(self, augment: Draw) -> "Samples":
         """`augment` is given the examples themselves, not their row numbers."""
         return replace(self, draw=lambda rows, random: augment(self.X[rows], random))
 
@@ -68,7 +68,7 @@ def chunks(X: Array) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(X), size)]
 
 
-def relative(weights: Array | None, count: int) -> Array:
+def normalised_weights(weights: Array | None, count: int) -> Array:
     """Sample weights as float32 with a mean of 1."""
     if weights is None:
         return np.ones(count, np.float32)
@@ -79,7 +79,7 @@ def relative(weights: Array | None, count: int) -> Array:
     return as_floats(weights / weights.mean())
 
 
-def numbers(given: Any, what: str, gaps: bool = False) -> Array:
+def checked_numbers(given: Any, what: str, allow_gaps: bool = False) -> Array:
     """A caller's values as an array, not copied if they are one, that holds only numbers."""
     try:
         array = np.asarray(given)
@@ -91,7 +91,7 @@ def numbers(given: Any, what: str, gaps: bool = False) -> Array:
     for rows in chunks(array) if array.dtype.kind == "f" else ():
         if array[rows].min() >= -_LARGEST and array[rows].max() <= _LARGEST:
             continue
-        bad = np.abs(array[rows]) > _LARGEST if gaps else ~(np.abs(array[rows]) <= _LARGEST)
+        bad = np.abs(array[rows]) > _LARGEST if allow_gaps else ~(np.abs(array[rows]) <= _LARGEST)
         if bad.any():
             row = rows.start + int(np.argwhere(bad)[0, 0])
             raise InvalidInput(f"Row {row} of {what} has a missing or infinite value.", row=row)

@@ -10,8 +10,8 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.dense import Scale
 from milliner_training.nn.checks import non_negative
 from milliner_training.nn.kernels import normalise, normalise_back
-from milliner_training.nn.layer import Backward, Layer, Pass, Weight
-from milliner_training.nn.samples import chunks, numbers
+from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
+from milliner_training.nn.samples import checked_numbers, chunks
 
 
 class Rescaling(Layer):
@@ -33,7 +33,7 @@ class Rescaling(Layer):
         self.expect(fits, f"needs one scale and offset, or {shape[-1]}")
         return shape
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         scale = self.scale.astype(np.float32)
         Y = X * scale
         Y += self.offset.astype(np.float32)
@@ -52,7 +52,7 @@ class Normalization(Rescaling):
         super().__init__([], [], name, input_shape=input_shape)
 
     def adapt(self, X: Any) -> None:
-        X = numbers(X, "X")
+        X = checked_numbers(X, "X")
         count, axes = X.size // X.shape[-1], tuple(range(X.ndim - 1))
         mean = X.mean(axes, np.float64)
         variance = sum(np.square(X[rows] - mean).sum(axes) for rows in chunks(X)) / count
@@ -83,19 +83,19 @@ class BatchNormalization(Layer):
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         # γ, β, the running mean and the running variance.
         starts = ((1, True), (0, True), (0, False), (1, False))
-        self.weights = [Weight(np.full(shape[-1], a, np.float32), learned=b) for a, b in starts]
+        self.weights = [Weight(np.full(shape[-1], a, np.float32), trainable=b) for a, b in starts]
         return shape
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         gamma, beta, *running = self.weights
         if gamma not in run.gradients:
-            factor, offset = self._settled()
+            factor, offset = self._inference_scale()
             return X * factor + offset, lambda dY: dY * factor
 
         flat, moments = X.reshape(-1, X.shape[-1]), np.empty((2, X.shape[-1]), np.float32)
         Y = np.empty_like(flat)
         normalise(flat, gamma.value, beta.value, self.epsilon, moments, Y)
-        if run.leads and len(flat) > 1:
+        if run.updates_statistics and len(flat) > 1:
             # A plain mean at first, so that a short run is not left with the starting values.
             self._batches += 1
             for weight, moment in zip(running, moments, strict=True):
@@ -110,9 +110,9 @@ class BatchNormalization(Layer):
         return Y.reshape(X.shape), backward
 
     def steps(self) -> list[Step]:
-        return [Scale(*self._settled())]
+        return [Scale(*self._inference_scale())]
 
-    def _settled(self) -> tuple[Array, Array]:
+    def _inference_scale(self) -> tuple[Array, Array]:
         gamma, beta, mean, variance = (weight.value for weight in self.weights)
         factor = gamma / np.sqrt(variance + self.epsilon)
         return factor, beta - mean * factor

@@ -24,16 +24,22 @@ from milliner_models.store.rollout import Published
 from milliner_models.system.atomic_write import written_whole
 from milliner_models.system.cores import usable_cores
 from milliner_training.nn.checks import look_up, non_negative, positive_int
-from milliner_training.nn.descent import Descent, Diverged, learnable, mean_loss, outputs
-from milliner_training.nn.describing import Seen, describe, front_for
+from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.epochs import Logs, run_epochs
+from milliner_training.nn.export import DataSummary, describe, input_steps
 from milliner_training.nn.layer import Layer, assign
-from milliner_training.nn.layers import LINEAR_HIDDEN, Input, collapses
+from milliner_training.nn.layers import LINEAR_HIDDEN, Input, has_stacked_linear_layers
+from milliner_training.nn.loading import FrozenStep, layers_of
 from milliner_training.nn.losses import LOSSES, Loss
 from milliner_training.nn.optimizers import OPTIMIZERS, Optimizer
-from milliner_training.nn.rebuilding import Fixed, layers_of
-from milliner_training.nn.samples import Samples, numbers, relative
-from milliner_training.nn.stopping import EarlyStopping
+from milliner_training.nn.samples import Samples, checked_numbers, normalised_weights
+from milliner_training.nn.trainer import (
+    Diverged,
+    Trainer,
+    mean_loss,
+    predict_layers,
+    trainable_weights,
+)
 
 Location: TypeAlias = str | os.PathLike[str]
 Augment: TypeAlias = Callable[[Array, np.random.Generator], Array]
@@ -62,11 +68,11 @@ class Sequential:
         self.input_shape: Shape | None = None
         self._random = np.random.default_rng(seed)
         self._loss: Loss | None = None
-        self._descent: Descent | None = None
-        self._seen: Seen | None = None
+        self._trainer: Trainer | None = None
+        self._data_summary: DataSummary | None = None
         self._columns: list[str] | None = None
-        self._origin: Description | None = None
-        self._origin_layers: list[Layer] = []
+        self._loaded_from: Description | None = None
+        self._loaded_layers: list[Layer] = []
         for layer in layers:
             self.add(layer)
 
@@ -75,7 +81,7 @@ class Sequential:
         """A stored network's layers. It takes what the model takes, and exports the same input."""
         shape = description.input.shape
         model = Sequential([Input(shape), *layers_of(description.predictor, shape)])
-        model._origin, model._origin_layers = description, [*model.layers]
+        model._loaded_from, model._loaded_layers = description, [*model.layers]
         if isinstance(description.input, schema.TableInput):
             model._columns = [column.name for column in description.input.columns]
         return model
@@ -107,7 +113,7 @@ class Sequential:
         metrics: Sequence[str] = (),
     ) -> None:
         self._optimizer = look_up(optimizer, OPTIMIZERS, "optimizer")
-        self._loss, self._descent = look_up(loss, LOSSES, "loss"), None
+        self._loss, self._trainer = look_up(loss, LOSSES, "loss"), None
         self._metrics = {name: look_up(name, self._loss.metrics(), "metric") for name in metrics}
 
     def fit(
@@ -134,21 +140,23 @@ class Sequential:
         if class_weight:
             samples = samples.weighted(self._class_weights(class_weight, samples.y))
         if augment:
-            samples = samples.drawn(augment)
+            samples = samples.augmented(augment)
         layers, loss = self._to_logits()
-        if collapses(layers):
+        if has_stacked_linear_layers(layers):
             warnings.warn(LINEAR_HIDDEN, stacklevel=2)
-        descent = self._descent
-        if not descent or descent.layers != layers or descent.weights != learnable(layers):
-            descent = self._descent = Descent(layers, loss, self._optimizer, self._random)
+        trainer = self._trainer
+        if not trainer or trainer.layers != layers or trainer.weights != trainable_weights(layers):
+            trainer = self._trainer = Trainer(layers, loss, self._optimizer, self._random)
         epochs, batch_size = positive_int(epochs, "epochs"), positive_int(batch_size, "batch_size")
 
         def on_epoch_end(epoch: int, training_loss: float) -> Logs:
-            self._seen = self._seen or Seen.of(samples.X, samples.y)
-            logs = self._measured(samples) if self._metrics else {}
+            self._data_summary = self._data_summary or DataSummary.of(samples.X, samples.y)
+            logs = self._loss_and_metrics(samples) if self._metrics else {}
             logs["loss"] = training_loss + self._penalty()
             if held:
-                logs |= {f"val_{name}": value for name, value in self._measured(held).items()}
+                logs |= {
+                    f"val_{name}": value for name, value in self._loss_and_metrics(held).items()
+                }
             if verbose:
                 shown = "  ".join(f"{name}: {value:.4g}" for name, value in logs.items())
                 print(f"Epoch {epoch}/{epochs}  {shown}", file=sys.stderr)
@@ -157,7 +165,7 @@ class Sequential:
         before = self.get_weights()
         try:
             history = run_epochs(
-                descent,
+                trainer,
                 samples,
                 epochs=epochs,
                 batch_size=batch_size,
@@ -168,14 +176,14 @@ class Sequential:
             )
         except Diverged:
             self.set_weights(before)
-            self._descent = None
+            self._trainer = None
             raise
         return History({name: [logs[name] for logs in history] for name in history[0]})
 
     def predict(self, X: Any, verbose: int = 0) -> Array:
         """The last layer's output: logits if that layer is linear. It prints nothing."""
         X = self._inputs(X)
-        return outputs(self._built(), X, self.threads)
+        return predict_layers(self._built(), X, self.threads)
 
     __call__ = predict
 
@@ -183,11 +191,11 @@ class Sequential:
         self, X: Any, y: Any, sample_weight: Any = None, verbose: int = 0, return_dict: bool = False
     ) -> float | list[float] | dict[str, float]:
         """The loss with its L2 terms, or a list of that and the metrics. It prints nothing."""
-        found = self._measured(self._samples(X, y, sample_weight))
+        found = self._loss_and_metrics(self._samples(X, y, sample_weight))
         return found if return_dict else [*found.values()] if self._metrics else found["loss"]
 
     def summary(self) -> None:
-        trainable = sum(weight.value.size for weight in learnable(self._built()))
+        trainable = sum(weight.value.size for weight in trainable_weights(self._built()))
         print(f"Model: {self.name}\n{'Layer':<28}{'Output shape':<24}{'Params':>12}")
         for layer in self.layers:
             print(f"{layer.name:<28}{(None, *layer.output_shape)!s:<24}{layer.count_params():>12,}")
@@ -238,20 +246,21 @@ class Sequential:
         target: str = "y",
     ) -> tuple[Description, Array]:
         layers, loss = self._to_logits()
-        front: list[Step]
-        if self._origin:
-            source, front, examples = self._origin.input, [], made_up_examples(self._origin)
-        elif self._seen:
-            source, front, examples = front_for(
-                self._seen, self._columns if columns is None else columns
+        preprocessing: list[Step]
+        if self._loaded_from:
+            source, preprocessing = self._loaded_from.input, []
+            examples = made_up_examples(self._loaded_from)
+        elif self._data_summary:
+            source, preprocessing, examples = input_steps(
+                self._data_summary, self._columns if columns is None else columns
             )
         else:
             raise InvalidInput("Fit the network first, so that the export knows its input.")
-        steps = [*front, *(step for layer in layers for step in layer.steps())]
-        spread = self._seen.spread if self._seen else 1.0
+        steps = [*preprocessing, *(step for layer in layers for step in layer.steps())]
+        spread = self._data_summary.spread if self._data_summary else 1.0
         description = describe(source, steps, loss.link, spread, target, classes)
-        if self._origin and classes is None and self.layers == self._origin_layers:
-            description = structs.replace(description, output=self._origin.output)
+        if self._loaded_from and classes is None and self.layers == self._loaded_layers:
+            description = structs.replace(description, output=self._loaded_from.output)
         return description, examples
 
     def _built(self) -> list[Layer]:
@@ -282,7 +291,9 @@ class Sequential:
     def _inputs(self, X: Any) -> Array:
         if is_frame(X):
             X = self._in_order(X)
-        array = numbers(X, "X", gaps=bool(self.layers) and isinstance(self.layers[0], Fixed))
+        array = checked_numbers(
+            X, "X", allow_gaps=bool(self.layers) and isinstance(self.layers[0], FrozenStep)
+        )
         if self.input_shape is None:
             self.build(array.shape)
         if array.shape[1:] != self.input_shape:
@@ -301,15 +312,17 @@ class Sequential:
         return frame[[labels[name] for name in self._columns]]
 
     def _samples(self, X: Any, y: Any, weights: Any = None) -> Samples:
-        X, y = self._inputs(X), numbers(y, "y")
+        X, y = self._inputs(X), checked_numbers(y, "y")
         loss = self._to_logits()[1]
         if len(y) != len(X):
             raise InvalidInput(f"X has {len(X)} rows, but y has {len(y)}.")
         if weights is not None:
-            weights = numbers(weights, "sample_weight")
+            weights = checked_numbers(weights, "sample_weight")
             if weights.shape != (len(X),) or weights.min() < 0 or not weights.any():
                 raise InvalidInput("sample_weight needs a weight a row: none negative, not all 0.")
-        return Samples(X, loss.targets(y, *self.layers[-1].output_shape), relative(weights, len(X)))
+        return Samples(
+            X, loss.targets(y, *self.layers[-1].output_shape), normalised_weights(weights, len(X))
+        )
 
     def _class_weights(self, given: Mapping[int, float], y: Array) -> Array:
         classes, count = self._to_logits()[1].classes(y, *self.layers[-1].output_shape)
@@ -322,9 +335,9 @@ class Sequential:
             weights[int(label)] = non_negative(weight, "A class's weight")
         return np.asarray(weights[classes])
 
-    def _measured(self, samples: Samples) -> dict[str, float]:
+    def _loss_and_metrics(self, samples: Samples) -> dict[str, float]:
         layers, loss = self._to_logits()
-        Z = outputs(layers, samples.X, self.threads)
+        Z = predict_layers(layers, samples.X, self.threads)
         metrics = {name: float(measure(Z, samples.y)) for name, measure in self._metrics.items()}
         return {"loss": mean_loss(loss, Z, samples) + self._penalty(), **metrics}
 

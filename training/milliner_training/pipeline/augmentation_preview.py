@@ -39,7 +39,7 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
     else:
         draw = draw_pictures(X, share=1)
         strips = [[X[row], *draw(np.full(_PICTURE_COPIES, row), random)] for row in rows]
-        files["augmented.png"] = _sheet(strips, labels)
+        files["augmented.png"] = _contact_sheet(strips, labels)
 
     paths = [folder / name for name in files]
     if taken := next((path for path in paths if path.exists()), None):
@@ -58,7 +58,7 @@ def _wav(clip: Array, rate: int) -> bytes:
     return file.getvalue()
 
 
-def _sheet(strips: list[list[Array]], labels: list[str]) -> bytes:
+def _contact_sheet(strips: list[list[Array]], labels: list[str]) -> bytes:
     height, width, _ = strips[0][0].shape
     size = (_CELL, min(max(1, _CELL * height // width), 2 * _CELL))
     across, down = size[0] + _GAP, size[1] + _CAPTION + _GAP

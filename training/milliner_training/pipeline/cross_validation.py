@@ -13,10 +13,10 @@ from milliner_models.spec.step import Step
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import cost, in_pieces, scores_of
-from milliner_training.core.sampling import SCORED_ROWS, sample, some_of
+from milliner_training.core.metrics import cost, predict_in_chunks, scores_of
+from milliner_training.core.sampling import SCORED_ROWS, sample, sample_rows
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
-from milliner_training.learners.search.outcome import Searched, Validation
+from milliner_training.learners.search.result import OutOfFold, SearchResult
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 20
@@ -41,7 +41,7 @@ class CrossValidation(NamedTuple):
     # The model on each split. Empty for a search, or where another fit would take too long.
     folds: list[FoldResult]
     # From those folds, or from the search's own.
-    out_of_fold: Validation | None
+    out_of_fold: OutOfFold | None
     # On the rows that were learned from: by the folds' models, or else by the scored fit.
     train_cost: float
 
@@ -49,8 +49,8 @@ class CrossValidation(NamedTuple):
 def cross_validate(trained: Trained, context: Context) -> CrossValidation:
     """Starts no fit that is expected to outlast `context.deadline`."""
     splits = _splits(trained, context.seed)
-    if isinstance(trained.fitted, Searched):
-        out_of_fold = trained.fitted.validation
+    if isinstance(trained.fitted, SearchResult):
+        out_of_fold = trained.fitted.out_of_fold
         return CrossValidation(splits, [], out_of_fold, out_of_fold.train_cost)
     results = _fit_folds(trained, splits, context)
     if not results:
@@ -58,7 +58,7 @@ def cross_validate(trained: Trained, context: Context) -> CrossValidation:
     rows = np.concatenate([held for _, held in splits])
     scores = np.concatenate([fold.scores for fold in results])
     train_cost = float(np.mean([fold.train_cost for fold in results]))
-    return CrossValidation(splits, results, Validation(rows, scores, train_cost), train_cost)
+    return CrossValidation(splits, results, OutOfFold(rows, scores, train_cost), train_cost)
 
 
 def fit_fold(
@@ -67,7 +67,8 @@ def fit_fold(
     """Fits any learner to one split of the training rows, or to a sample of that split."""
     learn_rows, held_rows = split
     if most_rows is not None and most_rows < len(learn_rows):
-        learn_rows, held_rows = some_of(learn_rows, most_rows), some_of(held_rows, SCORED_ROWS)
+        learn_rows = sample_rows(learn_rows, most_rows)
+        held_rows = sample_rows(held_rows, SCORED_ROWS)
     learn, held = trained.examples_at(learn_rows), trained.examples_at(held_rows)
     # Stopping early on many more rows than it learns from would cost more than the fit.
     stop_on = sample(held, max(len(learn), ENOUGH_HELD_ROWS))
@@ -94,13 +95,12 @@ def _splits(trained: Trained, seed: int) -> list[Split]:
 def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[FoldResult]:
     if trained.fold is not None:  # the scored fit has left this fold out already
         learn, held = trained.fold
-        seen = trained.examples_at(some_of(learn, SCORED_ROWS))
+        seen = trained.examples_at(sample_rows(learn, SCORED_ROWS))
         seconds = trained.fit_seconds * context.threads
         return [_score_fold(trained.fitted.predictor, seen, trained.examples_at(held), seconds)]
     is_cheap = trained.table or trained.learner.caches_features
-    if trained.fit_seconds > min(
-        math.inf if is_cheap else _LONGEST_MEDIA_FIT, context.seconds_left()
-    ):
+    longest = math.inf if is_cheap else _LONGEST_MEDIA_FIT
+    if trained.fit_seconds > min(longest, context.seconds_left()):
         return []
     # What the fit chose, such as its rounds or its leaves' size, need not be chosen again.
     learner = trained.fitted.settled or trained.learner
@@ -120,5 +120,7 @@ def _training_cost(trained: Trained, threads: int) -> float:
 
 def _score_fold(predictor: Step, seen: Examples, held: Examples, seconds: float) -> FoldResult:
     run = predictor.compile(1)
-    scores = in_pieces(run, held.X)
-    return FoldResult(cost(in_pieces(run, seen.X), seen), cost(scores, held), scores, seconds)
+    scores = predict_in_chunks(run, held.X)
+    return FoldResult(
+        cost(predict_in_chunks(run, seen.X), seen), cost(scores, held), scores, seconds
+    )

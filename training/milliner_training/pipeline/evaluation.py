@@ -11,7 +11,7 @@ from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.metrics import Estimate, Scores, score, scores_of
 from milliner_training.pipeline.planning import read_labelled
-from milliner_training.pipeline.retrain_check import seen_by
+from milliner_training.pipeline.retrain_check import was_trained_on
 
 
 class Evaluation(Struct, frozen=True):
@@ -61,7 +61,7 @@ def evaluate(
     examples = read_labelled(data, description.input, output, encoding, notes)
     predicted = scores_of(description.predictor, examples.X, usable_cores())
     whole = score(predicted, examples, output)
-    seen = seen_by(store, manifest, examples.X)
+    seen = was_trained_on(store, manifest, examples.X)
     mixed = seen.any() and not seen.all()
     return Evaluation(
         manifest.name,

@@ -11,15 +11,15 @@ from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import score, scores_of
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
-from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, move_apart
+from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, partition_in_place
 from milliner_training.pipeline.trained import Trained
 
-TEST_SHARE = 0.2
+TEST_FRACTION = 0.2
 
-# A table is large from so many training rows, and so many values for all its outputs.
+# A table is large if it has this many training rows, and this many cells times outputs.
 _LARGE_ROWS = 1000
 _LARGE_VALUES = 100_000
-_LEAST_HELD_SHARE, _MOST_HELD_SHARE = 0.1, 0.2
+_LEAST_HELD_FRACTION, _MOST_HELD_FRACTION = 0.1, 0.2
 
 
 def fit_and_test(
@@ -28,9 +28,9 @@ def fit_and_test(
     examples = dataset.examples
     train_rows, test_rows = _test_split(dataset, options.seed)
     if not examples.levels:  # pictures or recordings, too large to hold twice
-        train_rows, test_rows = move_apart(examples, (train_rows, test_rows))
+        train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
-    if fold := _only_fold(learn, options):
+    if fold := _single_validation_fold(learn, options):
         learn, validation = learn.take(fold[0]), learn.take(fold[1])
 
     started = time.monotonic()
@@ -55,25 +55,25 @@ def fit_and_test(
 def _test_split(dataset: Dataset, seed: int) -> Split:
     examples, testable = dataset.examples, dataset.testable
     if testable is None:
-        return hold_out(examples, TEST_SHARE, seed)
+        return hold_out(examples, TEST_FRACTION, seed)
     rows = np.arange(len(examples))
     # Row numbers stand in for the pictures, which are then not copied.
     some = replace(examples, X=rows).take(testable)
-    held = testable[hold_out(some, TEST_SHARE * len(rows) / len(testable), seed)[1]]
+    held = testable[hold_out(some, TEST_FRACTION * len(rows) / len(testable), seed)[1]]
     return np.setdiff1d(rows, held), held
 
 
-def _only_fold(train: Examples, options: Options) -> Split | None:
-    """On a large table one fit stops early, gives the validation cost and is tested.
+def _single_validation_fold(train: Examples, options: Options) -> Split | None:
+    """On a large table, rows held out of the scored fit serve for early stopping and validation.
 
-    A small one has no rows to spare, and the report can afford to fit its folds.
+    A small table has no rows to spare, and is quick to cross-validate instead.
     """
     values = train.X.size * max(train.outputs - 1, 1)
     is_large_table = train.levels and len(train) >= _LARGE_ROWS and values >= _LARGE_VALUES
     if not is_large_table or options.model == "auto" or "validation_fraction" in options.settings:
         return None
-    share = min(max(ENOUGH_HELD_ROWS / len(train), _LEAST_HELD_SHARE), _MOST_HELD_SHARE)
+    fraction = min(max(ENOUGH_HELD_ROWS / len(train), _LEAST_HELD_FRACTION), _MOST_HELD_FRACTION)
     try:
-        return hold_out(train, share, options.seed)
+        return hold_out(train, fraction, options.seed)
     except InvalidInput:  # one group, or one moment
         return None

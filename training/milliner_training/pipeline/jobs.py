@@ -21,7 +21,7 @@ from milliner_training.pipeline.provenance import content_hash
 from milliner_training.pipeline.train import Reporter, train
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class EntryOutcome(msgspec.Struct, frozen=True):
     """`stored` is a version that the job itself asked not to promote."""
 
     name: str
@@ -61,10 +61,10 @@ class _JobFile(msgspec.Struct, forbid_unknown_fields=True):
 
 def run_job(
     path: Path, store: Store, reporter: Reporter, say: Say, scheduler: str | None = None
-) -> list[Outcome]:
+) -> list[EntryOutcome]:
     """Imports come first, since a training may start from one."""
     imports, trainings = read_job(path)
-    with _only_run(path, store):
+    with _job_lock(path, store):
         outcomes = [_run(entry, store.location, reporter, say) for entry in imports]
         if scheduler is None:
             return outcomes + [_run(entry, store.location, reporter, say) for entry in trainings]
@@ -74,21 +74,21 @@ def run_job(
 def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
     """The whole file is checked before anything runs. Paths in it are relative to it."""
 
-    def beside(source: str) -> str:
+    def resolved(source: str) -> str:
         on_hub = source.startswith(HUB_PREFIX)
         return source if on_hub else str(path.absolute().parent / Path(source).expanduser())
 
     try:
         job = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _JobFile)
-        imports = [_Import(beside(i.source), check_name(i.name), i.promote) for i in job.imports]
+        imports = [_Import(resolved(i.source), check_name(i.name), i.promote) for i in job.imports]
         trainings = []
         for number, entry in enumerate(job.trainings, start=1):
             options = job.defaults | entry
             if not isinstance(data := options.pop("data", None), str) or "name" not in options:
                 raise InvalidInput(f"[[train]] number {number} needs a `name` and a `data` path.")
             if str(options.get("start_from")).endswith(".json"):
-                options["start_from"] = beside(options["start_from"])
-            trainings.append(_Training(beside(data), make_options(options)))
+                options["start_from"] = resolved(options["start_from"])
+            trainings.append(_Training(resolved(data), make_options(options)))
     except ValueError as error:
         raise InvalidInput(f"{path} is not a valid job: {str(error).rstrip('.')}.") from error
 
@@ -101,7 +101,7 @@ def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
 
 
 @contextlib.contextmanager
-def _only_run(job: Path, store: Store) -> Iterator[None]:
+def _job_lock(job: Path, store: Store) -> Iterator[None]:
     """The lock is in the store's folder, which containers share; for S3 it is on the job file."""
     path = job
     if "://" not in store.location:
@@ -116,25 +116,27 @@ def _only_run(job: Path, store: Store) -> Iterator[None]:
         yield
 
 
-def _run(entry: _Import | _Training, location: str, reporter: Reporter, say: Say | None) -> Outcome:
+def _run(
+    entry: _Import | _Training, location: str, reporter: Reporter, say: Say | None
+) -> EntryOutcome:
     try:
         store, fingerprint = Store(location), _fingerprint(entry)
         last = _last_from_a_job(store, entry.name)
         # With nothing live, the run that made that version died before it could promote it.
         finished = not entry.promote or store.live(entry.name)
         if last and last.origin["job"] == fingerprint and finished:
-            return Outcome(entry.name, "unchanged", last.version)
+            return EntryOutcome(entry.name, "unchanged", last.version)
         if say:
             say(f"\n== {entry.name}")
         published = _publish(entry, store, {"job": fingerprint}, reporter, say)
     except Exception as error:  # one model's failure must not stop the rest
-        return Outcome(entry.name, "failed", reasons=[str(explained(error))])
+        return EntryOutcome(entry.name, "failed", reasons=[str(explained(error))])
     if say:
         say(str(published))
     if published.promoted:
-        return Outcome(entry.name, "live", published.version)
+        return EntryOutcome(entry.name, "live", published.version)
     status: Literal["held", "stored"] = "held" if entry.promote else "stored"
-    return Outcome(entry.name, status, published.version, published.reasons)
+    return EntryOutcome(entry.name, status, published.version, published.reasons)
 
 
 def _publish(
@@ -153,13 +155,13 @@ def _publish(
 
 def _run_on_cluster(
     trainings: list[_Training], store: Store, reporter: Reporter, scheduler: str
-) -> list[Outcome]:
+) -> list[EntryOutcome]:
     from milliner_training.core.cluster import workers
 
     with workers(scheduler, 1) as pool:
         futures = [pool.submit(_run, entry, store.location, reporter, None) for entry in trainings]
         return [
-            Outcome(entry.name, "failed", reasons=[f"The cluster lost it: {error!r}"])
+            EntryOutcome(entry.name, "failed", reasons=[f"The cluster lost it: {error!r}"])
             if (error := future.exception())
             else future.result()
             for entry, future in zip(trainings, futures, strict=True)
@@ -167,10 +169,10 @@ def _run_on_cluster(
 
 
 def _fingerprint(entry: _Import | _Training) -> str:
-    """Of the entry with its path replaced by what the path holds, so moving it is no change."""
+    """A hash of the entry and its data, but not the path, so moving the data changes nothing."""
     on_hub = entry.source.startswith(HUB_PREFIX)
-    held = entry.source if on_hub else content_hash(Path(entry.source))
-    text = msgspec.json.encode(msgspec.structs.replace(entry, source=held), order="sorted")
+    content = entry.source if on_hub else content_hash(Path(entry.source))
+    text = msgspec.json.encode(msgspec.structs.replace(entry, source=content), order="sorted")
     return hashlib.sha256(text).hexdigest()
 
 

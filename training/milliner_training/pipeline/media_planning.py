@@ -22,16 +22,16 @@ from milliner_training.core.learner import Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.data.media import sound
 from milliner_training.data.media.reading import LabelledFiles, read_dataset
-from milliner_training.data.media.sizing import NETWORK_SIDE, Pictures, survey
+from milliner_training.data.media.sizing import NETWORK_SIDE, PictureSample, sample_folder
 from milliner_training.learners.linear.linear import Linear
-from milliner_training.learners.media.head import HeadLearner, RememberingBackbone
+from milliner_training.learners.media.head import CachingBackbone, HeadLearner
 from milliner_training.learners.media.learners import NetworkLearner
 from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.pipeline.warm_start import (
     DEFAULT_BACKBONE_SIZE,
-    named_start,
-    tested_afresh,
-    usual_backbone,
+    default_backbone,
+    load_start_model,
+    without_seen_test_rows,
 )
 
 _KINDS = ("auto", "cnn", "mlp", "linear")
@@ -65,26 +65,28 @@ def plan_folder(
     """A preview trains nothing, so it reads photos at a backbone's size without fetching one."""
     if kind not in _KINDS:
         raise InvalidInput(f"A folder trains one of {', '.join(_KINDS)}; {kind} is for tables.")
-    own, others = _divided(settings)
+    folder_settings, network_settings = _split_settings(settings)
     files = LabelledFiles(folder)
-    found = survey(files)
-    start = named_start(start_from, own.pixels, store, say) if start_from else None
-    _check_choices(found, own, start, start_from)
+    sample = sample_folder(files)
+    start = load_start_model(start_from, folder_settings.pixels, store, say) if start_from else None
+    _check_choices(sample, folder_settings, start, start_from)
     live_input, live_output = inherit or (None, None)
-    drawings = (own.fit or getattr(live_input, "fit", None)) == "ink"
-    photos = isinstance(found, Pictures) and found.are_photos and not drawings
+    drawings = (folder_settings.fit or getattr(live_input, "fit", None)) == "ink"
+    photos = isinstance(sample, PictureSample) and sample.are_photos and not drawings
     size = None
     if photos and kind == "auto" and not start:
         if previewing:
             size = DEFAULT_BACKBONE_SIZE
         else:
-            start = usual_backbone(store, say)
+            start = default_backbone(store, say)
 
     if backbone := _backbone_of(start):
         size = backbone.height, backbone.width
-    input = _input(found, own, start, size, live_input)
+    input = _input(sample, folder_settings, start, size, live_input)
     learner: Learner
-    network = make_learner(("linear" if backbone else "cnn") if kind == "auto" else kind, others)
+    network = make_learner(
+        ("linear" if backbone else "cnn") if kind == "auto" else kind, network_settings
+    )
     assert isinstance(network, Linear | MLP | CNN)
     if backbone:
         assert isinstance(input, ImageInput)
@@ -92,24 +94,25 @@ def plan_folder(
             raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
         if isinstance(network, Linear) and network.alpha is None:
             network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
-        remembering = RememberingBackbone(*structs.astuple(_sized(backbone, input)))
-        learner = HeadLearner(learner=network, backbone=remembering, augment=augment)
+        caching = CachingBackbone(*structs.astuple(_sized(backbone, input)))
+        learner = HeadLearner(learner=network, backbone=caching, augment=augment)
     else:
-        learner = _network_learner(network, input, start, own, augment)
+        learner = _network_learner(network, input, start, folder_settings, augment)
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
     say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
     dataset = read_dataset(files, input, live_output)
     if start_from and not backbone:
-        dataset = tested_afresh(dataset, start_from, store)
+        dataset = without_seen_test_rows(dataset, start_from, store)
     return dataset, learner
 
 
-def _divided(settings: Mapping[str, object]) -> tuple[FolderSettings, dict[str, object]]:
+def _split_settings(settings: Mapping[str, object]) -> tuple[FolderSettings, dict[str, object]]:
     try:
-        own = msgspec.convert(settings, FolderSettings, strict=False)
+        folder_settings = msgspec.convert(settings, FolderSettings, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"A setting is not valid: {str(error).replace('`$.', '`')}.") from error
-    return own, {key: settings[key] for key in settings if key not in own.__struct_fields__}
+    others = {key: settings[key] for key in settings if key not in FolderSettings.__struct_fields__}
+    return folder_settings, others
 
 
 def _backbone_of(start: Description | None) -> Backbone | None:
@@ -118,27 +121,30 @@ def _backbone_of(start: Description | None) -> Backbone | None:
 
 
 def _check_choices(
-    found: Pictures | list[Array], own: FolderSettings, start: Description | None, name: str | None
+    sample: PictureSample | list[Array],
+    folder_settings: FolderSettings,
+    start: Description | None,
+    name: str | None,
 ) -> None:
-    pictures = isinstance(found, Pictures)
+    pictures = isinstance(sample, PictureSample)
     holds = "pictures" if pictures else "recordings"
     if start and not isinstance(start.input, ImageInput if pictures else AudioInput):
         raise InvalidInput(f"{name} takes {tag_of(start.input)} input; the folder holds {holds}.")
     for setting in ("seconds",) if pictures else ("size", "fit"):
-        if getattr(own, setting):
+        if getattr(folder_settings, setting):
             raise InvalidInput(f"The setting {setting!r} does not apply to {holds}.")
-    if own.train and not start:
+    if folder_settings.train and not start:
         raise InvalidInput("The setting 'train' needs a model to start from; name it with --from.")
     if _backbone_of(start):
-        if own.train == "all":
+        if folder_settings.train == "all":
             raise InvalidInput("A backbone is frozen, so only its head can be trained.")
-    elif start and (own.size or own.seconds):
+    elif start and (folder_settings.size or folder_settings.seconds):
         raise InvalidInput(f"A network that starts from {name} keeps that model's input size.")
 
 
 def _input(
-    found: Pictures | list[Array],
-    own: FolderSettings,
+    sample: PictureSample | list[Array],
+    folder_settings: FolderSettings,
     start: Description | None,
     backbone_size: tuple[int, int] | None,
     live: Input | None,
@@ -147,22 +153,26 @@ def _input(
     if start and not backbone_size:
         assert isinstance(start.input, Media)
         input = start.input
-    elif not isinstance(found, Pictures):
-        keep = isinstance(live, AudioInput) and not own.seconds
-        input = live if keep and isinstance(live, Media) else sound.input_for(found, own.seconds)
+    elif not isinstance(sample, PictureSample):
+        keep = isinstance(live, AudioInput) and not folder_settings.seconds
+        input = (
+            live
+            if keep and isinstance(live, Media)
+            else sound.input_for(sample, folder_settings.seconds)
+        )
     elif (
         isinstance(live, ImageInput)
-        and not own.size
+        and not folder_settings.size
         and (backbone_size or live.height * live.width <= (2 * NETWORK_SIDE) ** 2)
     ):
         input = live
     elif backbone_size:
-        input = found.input_for_backbone(backbone_size, own.size)
-    elif own.fit == "ink":
-        input = ImageInput(own.size or 28, own.size or 28, 1)
+        input = sample.input_for_backbone(backbone_size, folder_settings.size)
+    elif folder_settings.fit == "ink":
+        input = ImageInput(folder_settings.size or 28, folder_settings.size or 28, 1)
     else:
-        input = found.input_for_network(own.size)
-    return structs.replace(input, fit=own.fit) if own.fit else input
+        input = sample.input_for_network(folder_settings.size)
+    return structs.replace(input, fit=folder_settings.fit) if folder_settings.fit else input
 
 
 def _sized(backbone: Backbone, input: ImageInput) -> Backbone:
@@ -178,7 +188,7 @@ def _network_learner(
     network: Linear | MLP | CNN,
     input: Media,
     start: Description | None,
-    own: FolderSettings,
+    folder_settings: FolderSettings,
     augment: bool,
 ) -> NetworkLearner:
     log_mel = sound.log_mel_for(input.sample_rate) if isinstance(input, AudioInput) else None
@@ -193,7 +203,7 @@ def _network_learner(
         log_mel=log_mel,
         augment=augment,
         start=trained,
-        head_only=own.train == "head",
+        head_only=folder_settings.train == "head",
     )
 
 

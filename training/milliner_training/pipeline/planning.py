@@ -103,7 +103,7 @@ def _plan_table(
     data: Any, options: Options, live: Manifest | None, scheduler: str | None
 ) -> tuple[Dataset, Learner]:
     from milliner_training.data.tables import load_table
-    from milliner_training.learners.ensembles.reference_model import for_task
+    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
     from milliner_training.learners.features import with_features
 
     if not options.targets:
@@ -134,7 +134,7 @@ def _plan_table(
         given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
         return dataset, structs.replace(learner, table=dataset.input, budget=budget, **given)
     if options.model in _ONE_OUTPUT_KINDS:
-        learner = for_task(learner, dataset.examples.task)
+        learner = per_label_if_needed(learner, dataset.examples.task)
     return dataset, with_features(learner, dataset.input, options.degree, options.select)
 
 

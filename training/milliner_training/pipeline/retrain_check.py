@@ -25,7 +25,7 @@ ROWS_FILE = "rows.json"
 FORMAT = 1
 
 _FEWEST_ROWS = 10
-# A rise in cost smaller than this share is not worth holding a model for.
+# A rise in cost smaller than this fraction is not worth holding a model for.
 _SMALLEST_RISE = 0.02
 
 
@@ -39,17 +39,17 @@ class SeenRows(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def record_rows(X: Array, test_rows: Array, test_losses: Array) -> bytes:
-    prints = fingerprints(X)
-    tested, places = np.unique(prints[test_rows], return_inverse=True)
+    hashes = fingerprints(X)
+    tested, places = np.unique(hashes[test_rows], return_inverse=True)
     losses = np.bincount(places, test_losses) / np.bincount(places)
     # np.unique hashes before it sorts, which takes ten times as long.
-    prints.sort()
-    seen = prints[np.append(True, prints[1:] != prints[:-1])]
+    hashes.sort()
+    seen = hashes[np.append(True, hashes[1:] != hashes[:-1])]
     record = SeenRows(seen=seen, tested=tested, losses=losses)
     return msgspec.json.encode(record, enc_hook=encode_array)
 
 
-def seen_by(store: Store, manifest: Manifest, X: Array) -> Array:
+def was_trained_on(store: Store, manifest: Manifest, X: Array) -> Array:
     """For each example, whether this version is known to have learned from it."""
     if ROWS_FILE not in manifest.files:
         return np.zeros(len(X), bool)
@@ -68,7 +68,7 @@ def objections_to(trained: Trained, store: Store, threads: int, live: Manifest) 
         test = replace(test, X=_recoded(test.X, source, live.input))
     elif source != live.input:
         return []
-    old_losses = _fair_losses(test, trained.learned_share, live, store, threads)
+    old_losses = _held_out_losses(test, trained.learned_fraction, live, store, threads)
     judged = ~np.isnan(old_losses)
     if judged.sum() < _FEWEST_ROWS:
         return _objections_by_own_tests(new_losses, test, live)
@@ -108,23 +108,23 @@ def _recoded(X: Array, new: TableInput, old: TableInput) -> Array:
     return X
 
 
-def _fair_losses(
-    test: Examples, learned_share: float, live: Manifest, store: Store, threads: int
+def _held_out_losses(
+    test: Examples, learned_fraction: float, live: Manifest, store: Store, threads: int
 ) -> Array:
     """Live's loss on each row, or NaN where it has none that was measured unseen."""
     losses = np.full(len(test), np.nan)
     record = _read_record(store, live)
-    prints = fingerprints(test.X)
-    tested = np.isin(prints, record.tested)
-    losses[tested] = record.losses[np.searchsorted(record.tested, prints[tested])]
+    hashes = fingerprints(test.X)
+    tested = np.isin(hashes, record.tested)
+    losses[tested] = record.losses[np.searchsorted(record.tested, hashes[tested])]
 
-    fresh = ~np.isin(prints, record.seen)
+    fresh = ~np.isin(hashes, record.seen)
     if fresh.any():
         unseen = test.take(fresh)
         predictor = load_description(store, live).predictor
         measured = row_losses(scores_of(predictor, unseen.X, threads), unseen)
-        # Live went on to learn from all its rows and the new model has not yet. Allow for that, up
-        # to a cost that falls as fast as the rows grow.
+        # Live was refitted on all its rows, and the new model has not been yet. So live's losses
+        # are scaled up to its own held-out ones, by no more than that ratio of rows.
         head_start = record.losses.mean() / max(measured.mean(), 1e-300)
-        losses[fresh] = measured * np.clip(head_start, 1, 1 / learned_share)
+        losses[fresh] = measured * np.clip(head_start, 1, 1 / learned_fraction)
     return losses

@@ -31,9 +31,9 @@ from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, r
 from milliner_training.pipeline.trained import Trained
 
 _PUBLISHING_SECONDS = 0.3
-# Of a budget, for the first fit. Costly picture and sound models are not fitted again.
-_TABLE_FIT_SHARE = 0.4
-_MEDIA_FIT_SHARE = 0.85
+# The scored fit's part of a budget. Costly picture and sound models are not fitted again.
+_TABLE_FIT_FRACTION = 0.4
+_MEDIA_FIT_FRACTION = 0.85
 
 
 class Report(NamedTuple):
@@ -93,22 +93,25 @@ def train(
     examples, threads = dataset.examples, usable_cores()
     is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
     budget = options.budget or (DEFAULT_BUDGET if is_search else None)
-    whole = Context(
+    context = Context(
         options.seed, threads, deadline=budget and started + budget - _PUBLISHING_SECONDS
     )
     # A search plans its own refit. Any other learner stops early enough to repeat its fit.
-    share = _TABLE_FIT_SHARE if isinstance(dataset.input, TableInput) else _MEDIA_FIT_SHARE
-    first = whole if is_search else replace(whole, deadline=budget and started + share * budget)
-    trained = fit_and_test(dataset, learner, options, first, say)
+    fraction = _TABLE_FIT_FRACTION if isinstance(dataset.input, TableInput) else _MEDIA_FIT_FRACTION
+    scored_fit = (
+        context if is_search else replace(context, deadline=budget and started + fraction * budget)
+    )
+    trained = fit_and_test(dataset, learner, options, scored_fit, say)
 
     # The published model must be the recipe that was scored, so no deadline cuts it short.
-    refit = whole if is_search else replace(whole, deadline=None)
-    make_report = partial(_validate_and_report, trained, whole, reporter)
+    refit = context if is_search else replace(context, deadline=None)
+    make_report = partial(_validate_and_report, trained, context, reporter)
     # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
-    with threadpool_limits(None), ThreadPoolExecutor(1) as beside:
-        # A search has planned on every core for its refit, and so has a network of pictures.
+    with threadpool_limits(None), ThreadPoolExecutor(1) as background:
+        # The report runs beside the final fit, unless that is a search's or a media model's,
+        # which need every core.
         overlaps = trained.table is not None and not is_search
-        reporting = beside.submit(make_report) if overlaps else None
+        reporting = background.submit(make_report) if overlaps else None
         predictor = _final_fit(trained, refit, say).predictor
         with stage("Diagnosing and writing the report", say):
             report = reporting.result() if reporting else make_report()

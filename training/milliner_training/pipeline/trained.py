@@ -25,7 +25,7 @@ class Trained:
     fit_seconds: float
     test_predictions: Array
     test_scores: Scores
-    # Where the fit was of one fold: the training rows that it learned from, and those held out.
+    # If the fit left a validation fold out: the training rows that it learned from, and that fold.
     fold: Split | None = None
 
     @cached_property
@@ -41,12 +41,12 @@ class Trained:
         return row_losses(self.test_predictions, self.test)
 
     @property
-    def learned_share(self) -> float:
-        """Of all the examples, the share that the scored fit learned from."""
+    def learned_fraction(self) -> float:
+        """Of all the examples, the fraction that the scored fit learned from."""
         return len(self.fold[0] if self.fold else self.train_rows) / len(self.dataset.examples)
 
     def examples_at(self, rows: Array) -> Examples:
-        """These of the training rows."""
+        """`rows` are positions among the training rows."""
         return self.dataset.examples.take(self.train_rows[rows])
 
     @property

@@ -16,7 +16,7 @@ from milliner_models.spec.schema import Features, ImageInput
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset
-from milliner_training.pipeline.retrain_check import seen_by
+from milliner_training.pipeline.retrain_check import was_trained_on
 
 DEFAULT_BACKBONE = "hf:timm/resnet18.a1_in1k"
 DEFAULT_BACKBONE_SIZE = (224, 224)
@@ -24,7 +24,9 @@ DEFAULT_BACKBONE_SIZE = (224, 224)
 _FEWEST_FRESH = 10
 
 
-def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], None]) -> Description:
+def load_start_model(
+    name: str, pixels: Pixels, store: Store, say: Callable[[str], None]
+) -> Description:
     """`name` is NAME, NAME:VERSION, NAME:LABEL, hf:REPO, a model.json or an ONNX file."""
     path = Path(name)
     if name.startswith(HUB_PREFIX):
@@ -51,18 +53,18 @@ def named_start(name: str, pixels: Pixels, store: Store, say: Callable[[str], No
     return description
 
 
-def tested_afresh(dataset: Dataset, name: str, store: Store) -> Dataset:
+def without_seen_test_rows(dataset: Dataset, name: str, store: Store) -> Dataset:
     """Keeps what the starting network learned from out of the test set, if enough else is there."""
     if Path(name).is_file():  # which has no record of its examples
         return dataset
     y = dataset.examples.y
-    fresh = np.flatnonzero(~seen_by(store, _stored(name, store), dataset.examples.X))
+    fresh = np.flatnonzero(~was_trained_on(store, _stored(name, store), dataset.examples.X))
     if len(fresh) == len(y):
         return dataset
     known = f"{name} has already learned from {len(y) - len(fresh):,} of these examples"
     if len(fresh) < _FEWEST_FRESH or len(np.unique(y[fresh])) < len(np.unique(y)):
         note = f"{known}, which flatters the scores. For a fair test, add new ones to every class."
-        return replace(dataset, notes=[*dataset.notes, note], flattered=True)
+        return replace(dataset, notes=[*dataset.notes, note], is_test_contaminated=True)
     note = f"{known}, so the test set is drawn from the other {len(fresh):,}."
     return replace(dataset, notes=[*dataset.notes, note], testable=fresh)
 
@@ -72,7 +74,7 @@ def _stored(name: str, store: Store) -> Manifest:
     return store.manifest(model, version or None)
 
 
-def usual_backbone(store: Store, say: Callable[[str], None]) -> Description | None:
+def default_backbone(store: Store, say: Callable[[str], None]) -> Description | None:
     """The first backbone in the store, or else the default one, if it can be downloaded."""
     for name in store.names():
         with contextlib.suppress(MillinerError):  # another model's damage is not this run's

@@ -4,13 +4,13 @@ import numpy as np
 
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.learner import Context
-from milliner_training.learners.ensembles.reference_model import boosted
+from milliner_training.learners.ensembles.reference_model import boosting_for
 from milliner_training.learners.features import with_features
 from milliner_training.pipeline.cross_validation import CrossValidation, fit_fold
 from milliner_training.pipeline.trained import Trained
 
 # The log loss of someone who gives the right answer 95% of their confidence.
-_PERSON_COST = 0.05
+_HUMAN_LEVEL_COST = 0.05
 _REFERENCE_SETTINGS = {
     "learning_rate": 0.25,
     "n_estimators": 100,
@@ -18,7 +18,7 @@ _REFERENCE_SETTINGS = {
     "max_depth": 4,
     "max_bins": 63,
 }
-# That model learns from no more rows than hold this many values, for all of its trees.
+# The reference model learns from a sample: at most this many cells, times its trees in a round.
 _REFERENCE_VALUES = 250_000
 _FEWEST_REFERENCE_ROWS = 1000
 
@@ -32,7 +32,7 @@ def reference_cost(trained: Trained, validation: CrossValidation, context: Conte
         return None
     trees = examples.outputs if examples.outputs > 2 else 1
     rows = max(_REFERENCE_VALUES // (len(table.columns) * trees), _FEWEST_REFERENCE_ROWS)
-    learner = with_features(boosted(examples.task, **_REFERENCE_SETTINGS), table)
+    learner = with_features(boosting_for(examples.task, **_REFERENCE_SETTINGS), table)
     fits = map_in_threads(
         lambda split: fit_fold(trained, learner, split, Context(context.seed), rows),
         validation.splits,
@@ -46,7 +46,7 @@ def choose_baseline(trained: Trained, own: float, reference: float | None) -> tu
     if trained.options.baseline is not None:
         return trained.options.baseline, "the cost given by --baseline"
     if trained.table is None:
-        value, source = _PERSON_COST, "a person who is nearly always right"
+        value, source = _HUMAN_LEVEL_COST, "a person who is nearly always right"
     elif reference is not None and reference < own:
         value, source = reference, "a quick boosted model's validation cost"
     else:

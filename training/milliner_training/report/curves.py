@@ -11,7 +11,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.wrappers import innermost
-from milliner_training.learners.search.outcome import Probe, Searched
+from milliner_training.learners.search.result import CurveModel, SearchResult
 from milliner_training.pipeline.cross_validation import (
     FEWEST_ROWS,
     CrossValidation,
@@ -19,19 +19,20 @@ from milliner_training.pipeline.cross_validation import (
     fit_fold,
 )
 from milliner_training.pipeline.trained import Trained
-from milliner_training.report.hyperparameters import knob_of
+from milliner_training.report.sweeps import sweep_of
 
-# The time that the curves are planned to take: this share of the fit's, or at least so long.
-_SHARE_OF_FIT = 0.15
+# The time that the curves are planned to take: this fraction of the fit's, or at least so long.
+_FRACTION_OF_FIT = 0.15
 _SECONDS = 0.1
 _MEDIA_SECONDS = 1.5
 _MOST_SECONDS = 10.0
-# Small fits cost more than their share of the rows. They are stopped this long past the plan.
+# Small fits take longer than their rows suggest. They are stopped this long past the plan.
 _GRACE_SECONDS = 10.0
 # The work of both curves on all the rows, in fits of one fold.
 _FITS = 5
-# A network takes as many steps on fewer pictures, so its curves cannot be made much cheaper.
-_LEAST_SHARE_OF_MEDIA = 0.75
+# A network takes as many steps on fewer pictures, so its curves are drawn only if nearly all the
+# rows can be afforded.
+_LEAST_FRACTION_OF_MEDIA = 0.75
 _FEWEST_SWEPT_ROWS = 200
 # Each of the learning curve's points has this many times the rows of the one before.
 _ROWS_STEP = 3
@@ -53,7 +54,7 @@ class Curve(Struct, frozen=True):
     points: list[Point]
 
 
-class _Task(NamedTuple):
+class _PlannedPoint(NamedTuple):
     x: float
     learner: Learner
     rows: int
@@ -63,61 +64,67 @@ def cost_curves(
     trained: Trained, validation: CrossValidation, context: Context
 ) -> tuple[Curve | None, Curve | None]:
     """The learning curve and the setting's curve, on as many rows as their time allows."""
-    probe, seconds = _probe(trained, validation), min(_seconds(trained), context.seconds_left())
-    if probe is None or seconds <= 0:
+    curve_model = _curve_model(trained, validation)
+    seconds = min(_seconds(trained), context.seconds_left())
+    if curve_model is None or seconds <= 0:
         return None, None
-    affordable = seconds * context.threads / (max(probe.seconds, 1e-3) * _FITS)
-    if affordable < _LEAST_SHARE_OF_MEDIA and trained.table is None:
+    affordable = seconds * context.threads / (max(curve_model.seconds, 1e-3) * _FITS)
+    if affordable < _LEAST_FRACTION_OF_MEDIA and trained.table is None:
         return None, None
     splits = validation.splits[: max(1, int(affordable))]
-    whole = len(splits[0][0])
-    rows = min(whole, max(int(whole * affordable), _FEWEST_SWEPT_ROWS))
+    all_rows = len(splits[0][0])
+    rows = min(all_rows, max(int(all_rows * affordable), _FEWEST_SWEPT_ROWS))
     deadline = time.monotonic() + min(seconds + _GRACE_SECONDS, context.seconds_left())
     each = Context(context.seed, deadline=deadline)
 
-    def measure(task: _Task) -> Point | None:
+    def measure(planned: _PlannedPoint) -> Point | None:
         fits = []
         try:
             for split in splits:
                 if time.monotonic() < deadline:
-                    fits.append(fit_fold(trained, task.learner, split, each, task.rows))
+                    fits.append(fit_fold(trained, planned.learner, split, each, planned.rows))
         except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
             return None
         # A fit that the deadline cut short is not the model that it claims to be.
-        return _point(task.x, fits) if time.monotonic() < deadline else None
+        return _point(planned.x, fits) if time.monotonic() < deadline else None
 
-    known = [_point(whole, validation.folds[: len(splits)])] if validation.folds else []
-    largest = min(2 * rows, whole // _ROWS_STEP) if known else rows
+    known = [_point(all_rows, validation.folds[: len(splits)])] if validation.folds else []
+    largest = min(2 * rows, all_rows // _ROWS_STEP) if known else rows
     sizes = [largest // _ROWS_STEP**step for step in range(_SMALLER_SIZES + (not known))][::-1]
-    by_size = [_Task(size, probe.learner, size) for size in sizes if size >= FEWEST_ROWS]
-    knob = knob_of(probe.learner)
-    by_setting = [_Task(x, learner, rows) for x, learner in (knob.learners.items() if knob else ())]
+    by_size = [
+        _PlannedPoint(size, curve_model.learner, size) for size in sizes if size >= FEWEST_ROWS
+    ]
+    sweep = sweep_of(curve_model.learner)
+    by_setting = [
+        _PlannedPoint(x, learner, rows) for x, learner in (sweep.learners.items() if sweep else ())
+    ]
     points = map_in_threads(measure, [*by_size, *by_setting], context.threads)
     learning = [point for point in points[: len(by_size)] if point] + known
-    sweep = [point for point in points[len(by_size) :] if point]
+    swept = [point for point in points[len(by_size) :] if point]
+    name = curve_model.name
     return (
-        Curve("rows", probe.name, int(learning[-1].x), learning) if len(learning) > 1 else None,
-        Curve(knob.title, probe.name, rows, sweep) if knob and len(sweep) > 1 else None,
+        Curve("rows", name, int(learning[-1].x), learning) if len(learning) > 1 else None,
+        Curve(sweep.title, name, rows, swept) if sweep and len(swept) > 1 else None,
     )
 
 
-def _probe(trained: Trained, validation: CrossValidation) -> Probe | None:
-    if isinstance(trained.fitted, Searched):
-        return trained.fitted.probe if validation.splits else None
+def _curve_model(trained: Trained, validation: CrossValidation) -> CurveModel | None:
+    if isinstance(trained.fitted, SearchResult):
+        return trained.fitted.curve_model if validation.splits else None
     if not validation.folds:
         return None
     seconds = min(fold.seconds for fold in validation.folds)
     # Rounds and epochs must suit each size and setting. Other choices are not made again.
     stops_early = "n_iter_no_change" in innermost(trained.learner).__struct_fields__
     learner = trained.learner if stops_early else trained.fitted.settled or trained.learner
-    return Probe(trained.options.model, learner, seconds)
+    return CurveModel(trained.options.model, learner, seconds)
 
 
 def _seconds(trained: Trained) -> float:
-    if isinstance(trained.fitted, Searched):
+    if isinstance(trained.fitted, SearchResult):
         return trained.fitted.study_seconds
     least = _SECONDS if trained.table else _MEDIA_SECONDS
-    return min(max(_SHARE_OF_FIT * trained.fit_seconds, least), _MOST_SECONDS)
+    return min(max(_FRACTION_OF_FIT * trained.fit_seconds, least), _MOST_SECONDS)
 
 
 def _point(x: float, fits: Sequence[FoldResult]) -> Point:

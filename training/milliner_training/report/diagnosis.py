@@ -6,11 +6,11 @@ from msgspec import Struct
 
 Verdict: TypeAlias = Literal["high bias", "high variance", "both", "neither"]
 
-# A gap counts when it is this share of the lower cost, and this share of a guess's cost.
+# A gap counts when it is this fraction of the lower cost, and this fraction of a guess's cost.
 _WIDE_GAP = 0.15
 _NOTICEABLE_GAP = 0.01
-# A log loss under this, and under this share of a guess's, leaves little to gain.
-_SLIGHT_LOSS = 0.1
+# A log loss under this, and under this fraction of a guess's, leaves little to gain.
+_LOW_LOSS = 0.1
 
 
 class Costs(Struct, frozen=True, kw_only=True):
@@ -23,13 +23,13 @@ class Costs(Struct, frozen=True, kw_only=True):
     test: float
     # Half the width of the validation cost's 95% interval.
     margin: float
-    # Whether a slight cost is good enough: it is a log loss, and the user has set no other goal.
-    slight_will_do: bool = False
+    # Whether a low cost is good enough by itself: it is a log loss, and no baseline was given.
+    low_loss_suffices: bool = False
 
     @property
     def is_good_enough(self) -> bool:
-        slight = _SLIGHT_LOSS * min(1, self.constant)
-        return self.slight_will_do and self.validation <= min(slight, 2 * self.baseline)
+        low = _LOW_LOSS * min(1, self.constant)
+        return self.low_loss_suffices and self.validation <= min(low, 2 * self.baseline)
 
 
 def diagnose(costs: Costs) -> Verdict:

@@ -28,7 +28,7 @@ class Chart(NamedTuple):
 def render(study: Study) -> str:
     trained, output = study.trained, study.trained.dataset.output
     names = [column.name for column in trained.table.columns] if trained.table else []
-    shown = ([share.column for share in study.importances] or names)[:_MOST_COLUMNS]
+    shown = ([each.column for each in study.importances] or names)[:_MOST_COLUMNS]
     classes = [] if isinstance(output, Regression) else [label(name) for name in output.classes]
     has_matrix = isinstance(output, Classification) and len(classes) <= _MOST_CONFUSED_CLASSES
     leaderboard = trained.fitted.details.get("leaderboard", [])
@@ -41,7 +41,7 @@ def render(study: Study) -> str:
         target=f"{len(classes)} labels" if isinstance(output, Multilabel) else output.target,
         headline=headline(study.verdict),
         explanation=explain(study.costs),
-        guess=_guess(study),
+        guess=_constant_metrics(study),
         leaderboard=leaderboard,
         leaders=[row for row in leaderboard if row["weight"] or row in firsts.values()],
         curves=list(_curves(study)),
@@ -63,11 +63,11 @@ def _template() -> jinja2.Template:
     return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
 
 
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
+def _percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{fraction:.1%}"
 
 
-def _guess(study: Study) -> dict[str, Any]:
+def _constant_metrics(study: Study) -> dict[str, Any]:
     """The scores of always giving the commonest or the average answer."""
     train, test, constant = study.trained.train, study.trained.test, study.costs.constant
     if train.task == "regression":
@@ -110,7 +110,7 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
         yield Chart("Residuals", plots.residuals(errors), caption)
         return
 
-    curve = study.tradeoff
+    curve = study.precision_recall
     if curve is not None:
         subject = f"“{classes[curve.positive]}”"
         pair = scores[:, curve.positive], test.y == curve.positive

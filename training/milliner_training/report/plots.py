@@ -1,4 +1,4 @@
-"""The page's charts, as SVG that its style sheet dresses. None holds a user's text."""
+"""The page's charts, as SVG that its style sheet formats. None holds a user's text."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from milliner_models.spec.arrays import Array
 from milliner_training.report.curves import Curve
-from milliner_training.report.thresholds import Tradeoff
+from milliner_training.report.thresholds import PrecisionRecallCurve
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea7317", "#6b7280"
 
@@ -32,8 +32,8 @@ def costs(curve: Curve, title: str, baseline: float) -> Plot:
     x, train, validation = np.array([(p.x, p.train, p.validation) for p in curve.points]).T
     # One wild fit must not flatten the rest.
     top = min(max(*train, *validation, baseline), 5 * max(np.median(validation), baseline))
-    across = _Axis(title, x.tolist(), "{:,.6g}".format, math.log)
-    plot = _Canvas(across, _numbers("cost J", 0, top))
+    x_axis = _Axis(title, x.tolist(), "{:,.6g}".format, math.log)
+    plot = _Canvas(x_axis, _number_axis("cost J", 0, top))
     plot.guide(x[[0, -1]], [baseline] * 2, "baseline")
     for name, values, colour in (("training", train, BLUE), ("validation", validation, ORANGE)):
         plot.line(x, values, colour, name)
@@ -41,20 +41,23 @@ def costs(curve: Curve, title: str, baseline: float) -> Plot:
     return plot.finished()
 
 
-def calibration(chances: Array, happened: Array) -> Plot:
-    bins = np.minimum(chances * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+def calibration(probabilities: Array, happened: Array) -> Plot:
+    bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     counts = np.bincount(bins)
     filled = counts > 0
-    said, seen = (np.bincount(bins, each)[filled] / counts[filled] for each in (chances, happened))
-    plot = _Canvas(_shares("predicted probability"), _shares("how often it was so"))
+    predicted, observed = (
+        np.bincount(bins, each)[filled] / counts[filled] for each in (probabilities, happened)
+    )
+    plot = _Canvas(_percent_axis("predicted probability"), _percent_axis("how often it was so"))
     plot.guide([0, 1], [0, 1], "perfect")
-    plot.line(said, seen, BLUE, "this model")
-    plot.dots(said, seen, BLUE, 2.5 + 5.5 * np.sqrt(counts[filled] / counts.max()))
+    plot.line(predicted, observed, BLUE, "this model")
+    plot.dots(predicted, observed, BLUE, 2.5 + 5.5 * np.sqrt(counts[filled] / counts.max()))
     return plot.finished()
 
 
-def precision_and_recall(curve: Tradeoff, threshold: float) -> Plot:
-    plot, flags = _Canvas(_numbers("threshold", 0, 1), _shares(None)), ~np.isnan(curve.precision)
+def precision_and_recall(curve: PrecisionRecallCurve, threshold: float) -> Plot:
+    plot = _Canvas(_number_axis("threshold", 0, 1), _percent_axis(None))
+    flags = ~np.isnan(curve.precision)
     plot.guide([threshold] * 2, [0, 1], "in use")
     if flags.any():
         plot.line(curve.thresholds[flags], curve.precision[flags], BLUE, "precision")
@@ -66,7 +69,7 @@ def predicted_and_actual(predicted: Array, actual: Array) -> Plot:
     some = slice(None, None, 1 + len(actual) // _MOST_DOTS)
     x, y = predicted[some], actual[some]
     ends = [min(x.min(), y.min()), max(x.max(), y.max())]
-    plot = _Canvas(_numbers("predicted", *ends), _numbers("actual", *ends))
+    plot = _Canvas(_number_axis("predicted", *ends), _number_axis("actual", *ends))
     plot.dots(x, y, BLUE + ("55" if len(x) > 200 else "b0"), 2.8)
     plot.guide(ends, ends, "perfect")
     return plot.finished()
@@ -74,13 +77,14 @@ def predicted_and_actual(predicted: Array, actual: Array) -> Plot:
 
 def residuals(errors: Array) -> Plot:
     low, high = np.quantile(errors, [0.005, 0.995])
-    across = _numbers("actual less predicted", min(low, 0), max(high, 0))
+    x_axis = _number_axis("actual less predicted", min(low, 0), max(high, 0))
     bins = min(2 * math.isqrt(len(errors)), _MOST_RESIDUAL_BINS)
-    edges = np.linspace(across.ticks[0], across.ticks[-1], bins + 1)
+    edges = np.linspace(x_axis.ticks[0], x_axis.ticks[-1], bins + 1)
     counts, _ = np.histogram(errors.clip(low, high), edges)
-    plot = _Canvas(across, up := _numbers("test examples", 0, max(counts.max(), _MOST_TICKS)))
+    y_axis = _number_axis("test examples", 0, max(counts.max(), _MOST_TICKS))
+    plot = _Canvas(x_axis, y_axis)
     plot.line(edges.repeat(2), np.pad(counts.repeat(2), 1), BLUE, "errors")
-    plot.guide([0, 0], [0, up.ticks[-1]], "no error")
+    plot.guide([0, 0], [0, y_axis.ticks[-1]], "no error")
     return plot.finished()
 
 
@@ -102,15 +106,15 @@ class _Axis(leather.Scale):  # type: ignore[misc]
         return True
 
     def project(self, value: float, start: float, end: float) -> float:
-        share = (self.spacing(value) - self.low) / (self.high - self.low)
-        return round(start + (end - start) * min(max(share, 0), 1), 1)
+        fraction = (self.spacing(value) - self.low) / (self.high - self.low)
+        return round(start + (end - start) * min(max(fraction, 0), 1), 1)
 
 
-def _shares(title: str | None) -> _Axis:
+def _percent_axis(title: str | None) -> _Axis:
     return _Axis(title, [0, 0.2, 0.4, 0.6, 0.8, 1], "{:.0%}".format)
 
 
-def _numbers(title: str, low: float, high: float) -> _Axis:
+def _number_axis(title: str, low: float, high: float) -> _Axis:
     """With ticks at round numbers, from at most `low` to at least `high`."""
     low, high = float(low), float(high)
     least = max(high - low, 1e-9 * abs(high)) / _MOST_TICKS or 1.0
@@ -129,13 +133,13 @@ def _short(value: float) -> str:
 
 
 class _Canvas:
-    def __init__(self, across: _Axis, up: _Axis) -> None:
+    def __init__(self, x_axis: _Axis, y_axis: _Axis) -> None:
         self.chart = leather.Chart()
         self.legend: dict[str, str] = {}
-        self.chart.set_x_scale(across)
-        self.chart.set_x_axis(across.marks)
-        self.chart.set_y_scale(up)
-        self.chart.set_y_axis(up.marks)
+        self.chart.set_x_scale(x_axis)
+        self.chart.set_x_axis(x_axis.marks)
+        self.chart.set_y_scale(y_axis)
+        self.chart.set_y_axis(y_axis.marks)
 
     def line(self, x: Array, y: Array, colour: str, name: str) -> None:
         self.legend[name] = colour

@@ -15,14 +15,14 @@ from milliner_training.core.options import DEFAULT_BUDGET
 from milliner_training.core.wrappers import innermost
 from milliner_training.learners.features.blocks import count_terms
 from milliner_training.pipeline.trained import Trained
-from milliner_training.report.columns import Share
 from milliner_training.report.curves import Curve
 from milliner_training.report.diagnosis import Verdict
-from milliner_training.report.hyperparameters import knob_of
+from milliner_training.report.importances import ColumnShare
+from milliner_training.report.sweeps import sweep_of
 
 _REASONABLE_TERMS = 500
 _ENOUGH_IMPORTANCE = 0.95
-# A setting is worth changing only if its curve shows a validation cost lower by this share.
+# A setting is worth changing only if its curve shows a validation cost lower by this fraction.
 _WORTH_TRYING = 0.02
 
 
@@ -35,11 +35,11 @@ class Remedy(Struct, frozen=True):
 
 
 def remedies(
-    verdict: Verdict, trained: Trained, importances: list[Share], sweep: Curve | None
+    verdict: Verdict, trained: Trained, importances: list[ColumnShare], setting_curve: Curve | None
 ) -> list[Remedy]:
     if verdict == "neither":
         return []
-    advisor = _Advisor(trained, sweep)
+    advisor = _Advisor(trained, setting_curve)
     found = [] if verdict == "high variance" else list(advisor.against_bias())
     if verdict != "high bias":
         found.append(Remedy("More training examples"))
@@ -56,7 +56,7 @@ def remedies(
 @dataclass(frozen=True)
 class _Advisor:
     trained: Trained
-    sweep: Curve | None
+    setting_curve: Curve | None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class _Advisor:
         if table:
             yield Remedy("More columns that say something about the target")
 
-    def fewer_features(self, importances: list[Share]) -> Iterator[Remedy]:
+    def fewer_features(self, importances: list[ColumnShare]) -> Iterator[Remedy]:
         options = self.trained.options
         totals = itertools.accumulate(each.share for each in importances)
         needed = 1 + sum(total < _ENOUGH_IMPORTANCE for total in totals)
@@ -126,10 +126,12 @@ class _Advisor:
             yield Remedy(advice, f"--set {name}={shown}")
 
     def _might_help(self, name: str, value: float) -> bool:
-        """Not if the setting's curve has been that way, and found nothing better."""
-        knob, now = knob_of(self.trained.learner), self.settings[name]
-        if self.sweep is None or knob is None or knob.setting != name or not now:
+        """False if the setting's curve has tried values in that direction, and none was better."""
+        sweep, now = sweep_of(self.trained.learner), self.settings[name]
+        if self.setting_curve is None or sweep is None or sweep.setting != name or not now:
             return True
-        here = min(self.sweep.points, key=lambda point: abs(math.log(point.x / now)))
-        beyond = [p.validation for p in self.sweep.points if (p.x - here.x) * (value - now) > 0]
+        here = min(self.setting_curve.points, key=lambda point: abs(math.log(point.x / now)))
+        beyond = [
+            p.validation for p in self.setting_curve.points if (p.x - here.x) * (value - now) > 0
+        ]
         return not beyond or min(beyond) < (1 - _WORTH_TRYING) * here.validation

@@ -15,15 +15,16 @@ from milliner_training.core.metrics import cost, mean_with_interval, row_losses
 from milliner_training.pipeline.cross_validation import CrossValidation
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.baseline import choose_baseline, reference_cost
-from milliner_training.report.columns import Share, giveaways, importances
 from milliner_training.report.curves import Curve, cost_curves
 from milliner_training.report.diagnosis import Costs, Verdict, diagnose, explain, headline
+from milliner_training.report.importances import ColumnShare, importances
+from milliner_training.report.leakage import find_leaks
 from milliner_training.report.remedies import Remedy, remedies
-from milliner_training.report.thresholds import Tradeoff, tradeoff
+from milliner_training.report.thresholds import PrecisionRecallCurve, precision_recall_curve
 from milliner_training.report.wording import label, number
 
 _POOR_RECALL = 0.3
-_SLIGHT_GAIN = 0.002
+_NEGLIGIBLE_GAIN = 0.002
 _FEWEST_EXAMPLES = 5
 _IMPORTANCES_KEPT = 30
 
@@ -35,33 +36,33 @@ class Study:
     baseline_source: str
     # A quick boosted model's validation cost, where one was fitted for a baseline.
     reference_cost: float | None
-    # False where the test rows stand in for validation rows.
+    # False where nothing was cross-validated, and the test rows stand in for validation rows.
     validated: bool
     verdict: Verdict
     remedies: list[Remedy]
     beats_guessing: bool
     # Its labels beat a guess and its probabilities do not, as with a tree's pure leaves.
-    is_too_sure: bool
-    giveaways: list[Share]
-    importances: list[Share]
+    is_overconfident: bool
+    leaks: list[ColumnShare]
+    importances: list[ColumnShare]
     importance_method: str
     learning_curve: Curve | None
     setting_curve: Curve | None
-    tradeoff: Tradeoff | None
+    precision_recall: PrecisionRecallCurve | None
 
     def warnings(self) -> list[Remedy]:
         found = [
             Remedy(
-                f"The column {giveaway.column!r} alone explains {giveaway.share:.0%} of the "
+                f"The column {leak.column!r} alone explains {leak.share:.0%} of the "
                 "target. If it is unknown when you predict, the scores are too good. Leave it out",
-                f"--drop={shlex.quote(giveaway.column)}",
+                f"--drop={shlex.quote(leak.column)}",
             )
-            for giveaway in self.giveaways
+            for leak in self.leaks
         ]
         if not self.beats_guessing:
             advice = "On the test set it is not measurably better than a guess of the average"
             found.append(Remedy(f"{advice}: look for other inputs, or more examples"))
-        if self.is_too_sure:
+        if self.is_overconfident:
             advice = "Its answers beat a guess, but its probabilities do not: do not rely on them"
             found.append(Remedy(advice))
         return found + self._threshold_warning()
@@ -95,7 +96,7 @@ class Study:
                 "beats_guessing": self.beats_guessing,
                 "remedies": self.remedies,
                 "warnings": self.warnings(),
-                "giveaways": self.giveaways,
+                "giveaways": self.leaks,
                 "importances": self.importances[:_IMPORTANCES_KEPT],
                 "learning_curve": self.learning_curve,
                 "setting_curve": self.setting_curve,
@@ -104,7 +105,7 @@ class Study:
         return summary
 
     def _threshold_warning(self) -> list[Remedy]:
-        curve, output = self.tradeoff, self.trained.dataset.output
+        curve, output = self.precision_recall, self.trained.dataset.output
         if curve is None or not isinstance(output, Classification) or output.threshold:
             return []
         now, best = curve.recall[curve.place_of(0.5)], curve.best
@@ -124,7 +125,7 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
     """Any fits that this takes end by `context.deadline`."""
     table, output, out_of_fold = trained.table, trained.dataset.output, validation.out_of_fold
     shares, method = importances(trained, table) if table else ([], "")
-    leaks = giveaways(trained.train, table) if table else []
+    leaks = find_leaks(trained.train, table) if table else []
     reference = reference_cost(trained, validation, context)
     learning_curve, setting_curve = cost_curves(trained, validation, context)
 
@@ -132,7 +133,7 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
     if out_of_fold is not None:
         held, held_scores = trained.examples_at(out_of_fold.rows), out_of_fold.scores
     estimate = mean_with_interval(row_losses(held_scores, held), held.groups)
-    guesses = _guesses(trained.train, len(trained.test))
+    guesses = _constant_predictions(trained.train, len(trained.test))
     baseline, source = choose_baseline(trained, estimate.value, reference)
     costs = Costs(
         constant=cost(guesses, trained.test),
@@ -141,11 +142,11 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
         validation=estimate.value,
         test=trained.test_scores.cost.value,
         margin=estimate.high - estimate.value,
-        slight_will_do=held.task != "regression" and trained.options.baseline is None,
+        low_loss_suffices=held.task != "regression" and trained.options.baseline is None,
     )
     gains = row_losses(guesses, trained.test) - trained.test_losses
-    beats_guessing = _is_sure(gains, trained.test, _SLIGHT_GAIN * costs.constant)
-    is_too_sure = not beats_guessing and _labels_beat(guesses, trained)
+    beats_guessing = _is_significant(gains, trained.test, _NEGLIGIBLE_GAIN * costs.constant)
+    is_overconfident = not beats_guessing and _labels_beat(guesses, trained)
     verdict = diagnose(costs)
     return Study(
         trained=trained,
@@ -155,18 +156,18 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
         validated=out_of_fold is not None,
         verdict=verdict,
         remedies=remedies(verdict, trained, shares, setting_curve),
-        beats_guessing=beats_guessing or is_too_sure,
-        is_too_sure=is_too_sure,
-        giveaways=leaks,
+        beats_guessing=beats_guessing or is_overconfident,
+        is_overconfident=is_overconfident,
+        leaks=leaks,
         importances=shares,
         importance_method=method,
         learning_curve=learning_curve,
         setting_curve=setting_curve,
-        tradeoff=tradeoff(held_scores, held, output),
+        precision_recall=precision_recall_curve(held_scores, held, output),
     )
 
 
-def _guesses(train: Examples, rows: int) -> Array:
+def _constant_predictions(train: Examples, rows: int) -> Array:
     """The average target, with half an example added to each class so that none is ruled out."""
     if train.task == "classification":
         totals = np.bincount(train.y, minlength=train.outputs)
@@ -177,7 +178,8 @@ def _guesses(train: Examples, rows: int) -> Array:
     return np.broadcast_to(average, (rows, len(average)))
 
 
-def _is_sure(gains: Array, test: Examples, least: float) -> bool:
+def _is_significant(gains: Array, test: Examples, least: float) -> bool:
+    """Whether the whole 95% interval of the mean gain lies above `least`."""
     return len(gains) >= _FEWEST_EXAMPLES and mean_with_interval(gains, test.groups).low > least
 
 
@@ -186,4 +188,4 @@ def _labels_beat(guesses: Array, trained: Trained) -> bool:
     if test.task != "classification":
         return False
     own, guessed = (each.argmax(axis=1) == test.y for each in (trained.test_predictions, guesses))
-    return _is_sure(own.astype(np.float64) - guessed, test, _SLIGHT_GAIN)
+    return _is_significant(own.astype(np.float64) - guessed, test, _NEGLIGIBLE_GAIN)

@@ -9,7 +9,7 @@ from milliner_models.spec.schema import Classification, Target
 from milliner_training.core.examples import Examples
 
 
-class Tradeoff(NamedTuple):
+class PrecisionRecallCurve(NamedTuple):
     # The class, and how many examples it has.
     positive: int
     positives: int
@@ -29,7 +29,9 @@ class Tradeoff(NamedTuple):
         return int(np.abs(self.thresholds - threshold).argmin())
 
 
-def tradeoff(scores: Array, examples: Examples, output: Target) -> Tradeoff | None:
+def precision_recall_curve(
+    scores: Array, examples: Examples, output: Target
+) -> PrecisionRecallCurve | None:
     """For a two-class model's positive class, or else the rarer one."""
     if not isinstance(output, Classification) or output.width != 2:
         return None
@@ -38,12 +40,12 @@ def tradeoff(scores: Array, examples: Examples, output: Target) -> Tradeoff | No
     if not counts.all():
         return None
     thresholds = np.unique([*np.arange(1, 100) / 100, 0.001, 0.002, 0.005, output.threshold or 0.5])
-    chances = scores[:, positive].astype(np.float32)
+    probabilities = scores[:, positive].astype(np.float32)
     flagged, caught = (
         len(part) - np.searchsorted(np.sort(part), thresholds.astype(np.float32))
-        for part in (chances, chances[examples.y == positive])
+        for part in (probabilities, probabilities[examples.y == positive])
     )
     precision = np.where(flagged > 0, caught / np.maximum(flagged, 1), np.nan)
-    return Tradeoff(
+    return PrecisionRecallCurve(
         positive, int(counts[positive]), thresholds, precision, caught / counts[positive]
     )

@@ -12,7 +12,7 @@ from milliner_training.learners.features import with_features
 from milliner_training.learners.features.blocks import Pair
 from milliner_training.learners.features.crosses import Axis, encoded
 from milliner_training.learners.features.log_target import LogTarget
-from milliner_training.learners.search.discovery import discover
+from milliner_training.learners.search.feature_search import search_features
 from tests.support.made_up import examples_of
 from tests.support.trees import table_of
 
@@ -81,7 +81,7 @@ def test_a_log_target_keeps_the_mean():
 
 
 def discovered(examples):
-    return discover(examples, (np.arange(len(examples)), None), (), seed=0, seconds=600)
+    return search_features(examples, (np.arange(len(examples)), None), (), seed=0, seconds=600)
 
 
 def test_discovery_finds_a_ratio_and_a_cross():
@@ -89,9 +89,9 @@ def test_discovery_finds_a_ratio_and_a_cross():
     numbers, codes = random.lognormal(size=(6000, 3)), random.integers(15, size=(6000, 3))
     cross = random.normal(size=(15, 15))[codes[:, 0], codes[:, 2]]
     y = np.cos(3 * np.log(numbers[:, 0] / numbers[:, 1])) + cross
-    recipe = discovered(examples_of(np.hstack([numbers, codes]), y, (0, 0, 0, 15, 15, 15)))
-    assert recipe.pairs[0] in (Pair("ratio", 0, 1), Pair("ratio", 1, 0))
-    assert [axis.column for axis in recipe.crosses[0]] == [3, 5]
+    derived = discovered(examples_of(np.hstack([numbers, codes]), y, (0, 0, 0, 15, 15, 15)))
+    assert derived.pairs[0] in (Pair("ratio", 0, 1), Pair("ratio", 1, 0))
+    assert [axis.column for axis in derived.crosses[0]] == [3, 5]
 
 
 @pytest.mark.parametrize("seed", range(3))

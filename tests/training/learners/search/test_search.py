@@ -10,7 +10,7 @@ from milliner_training.core.registry import make_learner
 from milliner_training.learners.search import proposals
 from milliner_training.learners.search.auto import Auto
 from milliner_training.learners.search.blend import Blend, Member
-from milliner_training.learners.search.blending import choose_weights
+from milliner_training.learners.search.ensemble_selection import choose_weights
 from milliner_training.learners.search.trials import megabytes
 from tests.support.made_up import columns_of, examples_of, train
 
@@ -50,7 +50,7 @@ def test_the_search_beats_default_boosting():
     assert costs[0] < 0.7 * costs[1]
     tried = {entry["model"].split(",")[0] for entry in searched.details["leaderboard"]}
     assert tried >= {"boosting", "mlp", "linear", "forest"}
-    assert sorted(searched.validation.rows) == list(range(400))
+    assert sorted(searched.out_of_fold.rows) == list(range(400))
 
 
 def test_the_size_limit_is_kept_or_named():

@@ -138,7 +138,7 @@ def read_dataset(files: LabelledFiles, input: Media, inherited: Target | None) -
             f"The live version's classes {', '.join(absent)} have no examples here and will "
             "never be predicted; --new-schema drops them."
         )
-    groups = _copies(X, y, notes)
+    groups = _duplicate_groups(X, y, notes)
     examples = Examples(X, y, "classification", len(classes), groups=groups)
     return Dataset(input, Classification("class", tuple(classes)), examples, notes)
 
@@ -167,7 +167,7 @@ def _class_numbers(classes: Sequence[Label], names: Sequence[str]) -> dict[str, 
     return {name: number for name in names if (number := vocabulary.find(name)) is not None}
 
 
-def _copies(X: Array, y: Array, notes: list[str]) -> Array | None:
+def _duplicate_groups(X: Array, y: Array, notes: list[str]) -> Array | None:
     """A group for each set of identical examples, so that none is both learned and tested."""
     _, first, groups = np.unique(fingerprints(X), return_index=True, return_inverse=True)
     if len(first) == len(y):

@@ -19,11 +19,11 @@ _SAMPLE = 64
 _LEAST_SIDE = 8
 NETWORK_SIDE = 64
 _PHOTO_SIDE = 96
-# Past this, photos are kept smaller than the backbone would like.
+# The memory for all the photos. Past it, they are read smaller than the backbone's own size.
 _PHOTO_BYTES = 3 << 30
 
 
-class Pictures(NamedTuple):
+class PictureSample(NamedTuple):
     """A sample of a folder's `total` pictures, with their median size."""
 
     contents: list[bytes]
@@ -36,7 +36,7 @@ class Pictures(NamedTuple):
         return min(self.height, self.width) >= _PHOTO_SIDE
 
     def input_for_network(self, side: int | None) -> ImageInput:
-        """The pictures' own shape, shrunk until a network can learn from nothing in good time."""
+        """The pictures' own shape, shrunk until a network can learn from scratch in good time."""
         longer = max(self.height, self.width)
         scale = (side or min(longer, NETWORK_SIDE)) / longer
         height, width = (max(_LEAST_SIDE, round(scale * n)) for n in (self.height, self.width))
@@ -52,7 +52,7 @@ class Pictures(NamedTuple):
         return ImageInput(height, width, 3, "crop")
 
 
-def survey(files: LabelledFiles) -> Pictures | list[Array]:
+def sample_folder(files: LabelledFiles) -> PictureSample | list[Array]:
     """Some of the pictures, or some of the recordings as samples."""
     sample = files.sample(_SAMPLE)
     others = [content for content in sample if not pictures.is_picture(content)]
@@ -78,7 +78,7 @@ def survey(files: LabelledFiles) -> Pictures | list[Array]:
             f"{MAX_RECORDING_SECONDS:.0f} seconds."
         )
     height, width = np.median(sizes, axis=0).round().astype(int).tolist()
-    return Pictures(readable, height, width, len(files))
+    return PictureSample(readable, height, width, len(files))
 
 
 def _has_colour(content: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""How a folder's recordings are heard: their rate, their length and their features."""
+"""Choosing the sample rate, clip length and log-mel features for a folder's recordings."""
 
 import math
 from collections.abc import Sequence

@@ -33,7 +33,7 @@ class Bagging(Learner, frozen=True, kw_only=True):
     # With leaves of one row, every tree is too often sure of the same wrong class.
     base: str | Learner = "tree,min_samples_leaf=5"
     n_estimators: Annotated[int, Meta(ge=1, le=10_000)] = 50
-    # The size of each sample, as a share of the rows.
+    # The size of each sample, as a fraction of the rows.
     max_samples: Annotated[float, Meta(gt=0, le=1)] = 1.0
     voting: Literal["average", "majority"] = "average"
 

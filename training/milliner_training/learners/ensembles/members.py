@@ -51,8 +51,8 @@ def member_context(context: Context, index: int) -> Context:
     return Context(seed, context.threads, context.validation, context.deadline)
 
 
-def sharing_time(context: Context, fits_left: int) -> Context:
-    """One of several fits gets its share of the time, so that the last is not left with none."""
+def with_divided_deadline(context: Context, fits_left: int) -> Context:
+    """Each of several fits gets an equal part of the time, so that the last has some too."""
     if context.deadline is None:
         return context
     now = time.monotonic()

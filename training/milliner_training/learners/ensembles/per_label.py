@@ -12,7 +12,7 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.ensembles.members import (
     mean_importances,
     member_context,
-    sharing_time,
+    with_divided_deadline,
 )
 
 
@@ -26,7 +26,7 @@ class PerLabel(Learner, frozen=True):
         learners = self.learner if isinstance(self.learner, tuple) else (self.learner,) * count
         members = []
         for label, learner in enumerate(learners):
-            own = sharing_time(member_context(context, label), count - label)
+            own = with_divided_deadline(member_context(context, label), count - label)
             if own.validation is not None:
                 own = replace(own, validation=_one_label(own.validation, label))
             members.append(learner.fit(_one_label(examples, label), own))

@@ -22,7 +22,7 @@ from milliner_training.learners.ensembles.members import (
     learners_of,
     mean_importances,
     member_context,
-    sharing_time,
+    with_divided_deadline,
 )
 
 
@@ -50,7 +50,7 @@ class Stacking(Learner, frozen=True, kw_only=True):
         def fit(learner: Learner, index: int, rows: Examples, stop_on: Examples | None) -> Fitted:
             nonlocal done
             own = replace(member_context(context, index), validation=stop_on)
-            fitted = learner.fit(rows, sharing_time(own, fits - done))
+            fitted = learner.fit(rows, with_divided_deadline(own, fits - done))
             done += 1
             context.progress(done, fits)
             return fitted
@@ -58,10 +58,10 @@ class Stacking(Learner, frozen=True, kw_only=True):
         members = [fit(each, i, examples, context.validation) for i, each in enumerate(learners)]
         # The folds repeat each member as it was settled, so the meta-model learns about those.
         settled = [member.settled or each for member, each in zip(members, learners, strict=True)]
-        said = np.zeros((len(examples), len(members), examples.outputs))
+        predictions = np.zeros((len(examples), len(members), examples.outputs))
         for (learn, held), (index, learner) in product(splits, enumerate(settled)):
             predictor = fit(learner, index, examples.take(learn), None).predictor
-            said[held, index] = scores_of(predictor, examples.X[held], context.threads)
+            predictions[held, index] = scores_of(predictor, examples.X[held], context.threads)
 
         scored = np.unique(np.concatenate([held for _, held in splits]))
         first: list[Step] = [Concat([member.predictor for member in members])]
@@ -70,10 +70,10 @@ class Stacking(Learner, frozen=True, kw_only=True):
             # The meta-model takes float32, which would merge answers that lie close and far from 0.
             centre[0] = np.median(examples.y)
             first.append(Scale(np.ones(1, np.float32), -centre))
-        second = _second_level(examples, said - centre).take(scored)
+        second = _second_level(examples, predictions - centre).take(scored)
         meta_learner = learner_of(self.meta, "meta")
         meta = fit(meta_learner, len(members), second, None)
-        costs = [cost(said[scored, index], second) for index in range(len(members))]
+        costs = [cost(predictions[scored, index], second) for index in range(len(members))]
         return Fitted(
             Chain([*first, meta.predictor]),
             mean_importances(members),
@@ -82,6 +82,6 @@ class Stacking(Learner, frozen=True, kw_only=True):
         )
 
 
-def _second_level(examples: Examples, said: Array) -> Examples:
-    X = said.reshape(len(said), -1).astype(np.float32)
+def _second_level(examples: Examples, predictions: Array) -> Examples:
+    X = predictions.reshape(len(predictions), -1).astype(np.float32)
     return replace(examples, X=X, levels=(0,) * X.shape[1])

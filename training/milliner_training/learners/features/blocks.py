@@ -47,14 +47,14 @@ class Block:
     step: Step
     # For each feature, the columns that it is made of.
     sources: list[tuple[int, ...]]
-    # Left out where all are numbers.
+    # For each feature, its number of categories. Empty if all are numbers.
     levels: tuple[int, ...] = ()
-    # The training rows' values, where the step's own would give their targets away.
+    # The values to train on, where the step's own would leak the training rows' targets.
     out_of_fold: Array | None = None
 
 
 @dataclass(frozen=True)
-class Layer:
+class FeatureUnion:
     """Blocks side by side: the columns of the next table."""
 
     blocks: list[Block]
@@ -64,31 +64,31 @@ class Layer:
         steps = [block.step for block in self.blocks]
         return Concat(steps) if len(steps) > 1 else steps[0]
 
-    def for_training(self, examples: Examples) -> Examples:
+    def transform_training(self, examples: Examples) -> Examples:
         values = (
             scores_of(block.step, examples.X) if block.out_of_fold is None else block.out_of_fold
             for block in self.blocks
         )
-        return self._holding(list(values), examples)
+        return self._as_examples(list(values), examples)
 
-    def for_scoring(self, examples: Examples) -> Examples:
-        return self._holding([scores_of(self.step, examples.X)], examples)
+    def transform(self, examples: Examples) -> Examples:
+        return self._as_examples([scores_of(self.step, examples.X)], examples)
 
-    def credit(self, importances: Array, columns: int) -> Array:
-        """Share each feature's importance among the columns that it is made of."""
+    def column_importances(self, importances: Array, columns: int) -> Array:
+        """Divide each feature's importance among the columns that it is made of."""
         credited = np.zeros(columns)
         sources = (source for block in self.blocks for source in block.sources)
         for importance, source in zip(importances, sources, strict=True):
             np.add.at(credited, list(source), importance / len(source))
         return credited
 
-    def _holding(self, values: list[Array], examples: Examples) -> Examples:
+    def _as_examples(self, values: list[Array], examples: Examples) -> Examples:
         levels = (block.levels or (0,) * len(block.sources) for block in self.blocks)
         X = np.concatenate(values, axis=1, dtype=np.float32)
         return replace(examples, X=X, levels=tuple(itertools.chain(*levels)))
 
 
-def kept(examples: Examples, without: Iterable[int] = ()) -> list[Block]:
+def passthrough(examples: Examples, without: Iterable[int] = ()) -> list[Block]:
     levels = examples.column_levels
     columns = sorted(set(range(len(levels))).difference(without))
     if not columns:

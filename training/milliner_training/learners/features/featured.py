@@ -1,4 +1,4 @@
-"""A learner with the features that it is given."""
+"""A learner behind a pipeline of feature steps: calendar, derived, clipped and polynomial."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,13 +12,18 @@ from milliner_models.steps.combine import Chain
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.sampling import sample
-from milliner_training.learners.ensembles.reference_model import boosted
+from milliner_training.learners.ensembles.reference_model import boosting_for
 from milliner_training.learners.features import blocks
-from milliner_training.learners.features.blocks import Block, Date, Layer, Pair
+from milliner_training.learners.features.blocks import Block, Date, FeatureUnion, Pair
 from milliner_training.learners.features.crosses import Cross, encoded
 
 # Enough to rank columns, and quick.
-_RANKING = {"n_estimators": 60, "learning_rate": 0.15, "max_depth": 4, "colsample_bytree": 0.7}
+_RANKING_SETTINGS = {
+    "n_estimators": 60,
+    "learning_rate": 0.15,
+    "max_depth": 4,
+    "colsample_bytree": 0.7,
+}
 _RANKING_ROWS = 50_000
 
 
@@ -36,7 +41,9 @@ def dates_of(table: TableInput) -> tuple[Date, ...]:
     return tuple(Date(place, column.offset) for place, column in dates)
 
 
-class Recipe(NamedTuple):
+class DerivedFeatures(NamedTuple):
+    """Arithmetic on pairs of columns, and target encodings of columns or of their crosses."""
+
     pairs: tuple[Pair, ...] = ()
     crosses: tuple[Cross, ...] = ()
     # Columns that their encodings stand in for.
@@ -48,7 +55,7 @@ class Featured(Learner, frozen=True, kw_only=True):
 
     learner: Learner
     dates: tuple[Date, ...] = ()
-    recipe: Recipe = Recipe()
+    derived: DerivedFeatures = DerivedFeatures()
     # Whether to hold numbers near the range seen, lest one wild value make a wild prediction.
     clip: bool = False
     degree: int = 1
@@ -56,20 +63,21 @@ class Featured(Learner, frozen=True, kw_only=True):
     select: int | None = None
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        layers, widths = [], []
-        for make in self._layers(context):
-            layer = Layer(make(examples))
-            layers.append(layer)
+        unions, widths = [], []
+        for make in self._stages(context):
+            union = FeatureUnion(make(examples))
+            unions.append(union)
             widths.append(examples.X.shape[1])
-            examples = layer.for_training(examples)
+            examples = union.transform_training(examples)
             if context.validation is not None:
-                context = replace(context, validation=layer.for_scoring(context.validation))
+                context = replace(context, validation=union.transform(context.validation))
 
         fitted = self.learner.fit(examples, context)
         importances = fitted.importances
-        for layer, width in zip(layers[::-1], widths[::-1], strict=True):
-            importances = None if importances is None else layer.credit(importances, width)
-        steps = [layer.step for layer in layers]
+        for union, width in zip(unions[::-1], widths[::-1], strict=True):
+            if importances is not None:
+                importances = union.column_importances(importances, width)
+        steps = [union.step for union in unions]
         return replace(
             fitted,
             predictor=Chain([*steps, fitted.predictor]) if steps else fitted.predictor,
@@ -77,27 +85,30 @@ class Featured(Learner, frozen=True, kw_only=True):
             settled=fitted.settled and structs.replace(self, learner=fitted.settled),
         )
 
-    def _layers(self, context: Context) -> Iterator[Callable[[Examples], list[Block]]]:
-        pairs, crosses, replaced = self.recipe
+    def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[Block]]]:
+        pairs, crosses, replaced = self.derived
         if self.dates:
-            yield lambda table: [*blocks.kept(table), blocks.calendar(self.dates)]
+            yield lambda table: [*blocks.passthrough(table), blocks.calendar(self.dates)]
         if pairs or crosses:
             yield lambda table: [
-                *blocks.kept(table, without=replaced),
+                *blocks.passthrough(table, without=replaced),
                 *blocks.paired(pairs),
                 *([encoded(table, crosses, context.seed)] if crosses else []),
             ]
         if self.clip:
             yield lambda table: [blocks.clipped(table)]
         if self.degree > 1:
-            yield lambda table: [*blocks.kept(table), *blocks.polynomial(table, self.degree)]
+            yield lambda table: [*blocks.passthrough(table), *blocks.polynomial(table, self.degree)]
         if self.select is not None:
-            yield lambda table: blocks.kept(table, without=_ranked(table, context)[self.select :])
+            yield lambda table: blocks.passthrough(
+                table, without=_rank_columns(table, context)[self.select :]
+            )
 
 
-def _ranked(examples: Examples, context: Context) -> list[int]:
+def _rank_columns(examples: Examples, context: Context) -> list[int]:
     """The columns, from the most useful to the least."""
     quick = Context(seed=context.seed, threads=context.threads)
-    gains = boosted(examples.task, **_RANKING).fit(sample(examples, _RANKING_ROWS), quick)
+    learner = boosting_for(examples.task, **_RANKING_SETTINGS)
+    gains = learner.fit(sample(examples, _RANKING_ROWS), quick)
     assert gains.importances is not None
     return [int(column) for column in np.argsort(-gains.importances, kind="stable")]

@@ -29,14 +29,14 @@ class LogTarget(Learner, frozen=True, kw_only=True):
         fitted = self.learner.fit(logged, inner)
         ceiling, correction = float(logged.y.max()), self.correction
         if correction is None:
-            some = sample(validation or examples, _CORRECTION_ROWS)
-            plain = np.exp(np.minimum(scores_of(fitted.predictor, some.X)[:, 0], ceiling))
-            correction = float(plain @ (some.y + self.shift) / (plain @ plain))
+            subset = sample(validation or examples, _CORRECTION_ROWS)
+            plain = np.exp(np.minimum(scores_of(fitted.predictor, subset.X)[:, 0], ceiling))
+            correction = float(plain @ (subset.y + self.shift) / (plain @ plain))
         settled = structs.replace(
             self, learner=fitted.settled or self.learner, correction=correction
         )
-        back = Exponential(correction, self.shift, ceiling)
-        return replace(fitted, predictor=Chain([fitted.predictor, back]), settled=settled)
+        inverse = Exponential(correction, self.shift, ceiling)
+        return replace(fitted, predictor=Chain([fitted.predictor, inverse]), settled=settled)
 
     def _logged(self, examples: Examples) -> Examples:
         # The floor serves a target that is lower than any that the shift was chosen for.

@@ -12,43 +12,43 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 
 _MEMORY = 20
-# A smaller fall would be lost in the rounding of float32 logits.
-_LEAST_FALL = 1e-10
-# The share of the promised fall that a step must deliver.
-_ENOUGH = 1e-4
+# A smaller decrease would be lost in the rounding of float32 logits.
+_LEAST_DECREASE = 1e-10
+# Armijo's condition: a step must deliver this fraction of the decrease that its slope promises.
+_SUFFICIENT_DECREASE = 1e-4
 
 
-class Position(NamedTuple):
+class Iterate(NamedTuple):
     point: Array
     value: float
     gradient: Array
 
 
-def descend(
-    evaluate: Callable[[Array], Position], here: Position, precondition: Callable[[Array], Array]
-) -> Iterator[tuple[Position, float]]:
-    """Each position from `here` on, with the fall that is still expected, until rounding ends it.
+def minimise(
+    evaluate: Callable[[Array], Iterate], current: Iterate, precondition: Callable[[Array], Array]
+) -> Iterator[tuple[Iterate, float]]:
+    """Each iterate from `current` on, with the decrease still expected, until rounding ends it.
 
     `precondition` multiplies by a guess at the inverse of the Hessian.
     """
     # Steps, the changes that they made to the gradient, and the products of the two.
     history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
     while True:
-        direction = _direction(here.gradient, history, precondition)
-        fall = float(np.vdot(direction, here.gradient))
-        yield here, fall / 2
+        direction = _direction(current.gradient, history, precondition)
+        decrease = float(np.vdot(direction, current.gradient))
+        yield current, decrease / 2
         length = 1.0
-        while length * fall > _LEAST_FALL:
-            there = evaluate(here.point - length * direction)
-            if there.value < here.value - _ENOUGH * length * fall:
+        while length * decrease > _LEAST_DECREASE:
+            following = evaluate(current.point - length * direction)
+            if following.value < current.value - _SUFFICIENT_DECREASE * length * decrease:
                 break
             length /= 3
         else:
             return
-        step, change = there.point - here.point, there.gradient - here.gradient
+        step, change = following.point - current.point, following.gradient - current.gradient
         if (product := float(np.vdot(step, change))) > 0:
             history.append((step, change, product))
-        here = there
+        current = following
 
 
 def _direction(
@@ -56,14 +56,14 @@ def _direction(
     history: deque[tuple[Array, Array, float]],
     precondition: Callable[[Array], Array],
 ) -> Array:
-    shares = []
+    alphas = []
     for step, change, product in reversed(history):
-        shares.append(np.vdot(step, gradient) / product)
-        gradient = gradient - shares[-1] * change
+        alphas.append(np.vdot(step, gradient) / product)
+        gradient = gradient - alphas[-1] * change
     direction = precondition(gradient)
     if history:
         _, change, product = history[-1]
         direction *= product / np.vdot(change, precondition(change))
     for step, change, product in history:
-        direction += (shares.pop() - np.vdot(change, direction) / product) * step
+        direction += (alphas.pop() - np.vdot(change, direction) / product) * step
     return direction

@@ -18,7 +18,7 @@ from milliner_models.steps.dense import Dense, Reshape, Widen
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.design_matrix import Design
-from milliner_training.learners.linear.lbfgs import Position, descend
+from milliner_training.learners.linear.lbfgs import Iterate, minimise
 from milliner_training.learners.networks.expansion import learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn.objective import Objective
@@ -29,8 +29,8 @@ _MOST_WHITENED_INPUTS = 2048
 _FEWEST_PLAIN_STEPS = 15
 # What a step costs in Python, as so many multiplications.
 _STEP_OVERHEAD = 4_000_000
-# A fit ends when the cost is expected to fall by less than this, or cannot fall by the second.
-_EXPECTED_FALL, _POSSIBLE_FALL = 1e-8, 1e-6
+# A fit ends when the cost is expected to fall by less than the first, or cannot by the second.
+_EXPECTED_DECREASE, _POSSIBLE_DECREASE = 1e-8, 1e-6
 # Augmented copies are added to a small set of examples until it has about this many.
 _ENOUGH_EXAMPLES = 4000
 _MOST_COPIES = 8
@@ -42,87 +42,91 @@ class Linear(Learner, frozen=True):
     max_iter: Annotated[int, Meta(ge=1)] = 500
 
     def fit(self, examples: Examples, context: Context, draw: Draw | None = None) -> Fitted:
-        examples = (
-            _with_copies(examples, draw, context.seed) if draw else examples.without_zero_weights()
-        )
+        if draw:
+            examples = _with_augmented_copies(examples, draw, context.seed)
+        else:
+            examples = examples.without_zero_weights()
         objective = Objective.of(examples)
-        with _libraries().limit(limits=1, user_api="blas"):
-            front, design, order = _posed(examples, objective, context)
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            preprocessing, design, order = _design_matrix(examples, objective, context)
             alpha = self.alpha
             is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
             if alpha is None and examples.task == "regression" and is_narrow:
                 alpha = _best_ridge(design) / objective.l2(1.0, examples)
             alpha = 1.0 if alpha is None else alpha
-            cost = _Cost(design, objective, objective.l2(alpha, examples))
-            for done, position in enumerate(cost.falling()):
-                point = position.point
+            cost = _PenalisedCost(design, objective, objective.l2(alpha, examples))
+            for done, iterate in enumerate(cost.iterates()):
+                point = iterate.point
                 late = done and context.deadline and time.monotonic() > context.deadline
                 if late or done == self.max_iter:
                     break
                 context.progress(done + 1, self.max_iter)
         W, b = cost.weights(point)
         return Fitted(
-            objective.predictor([*front, Dense(as_floats(W[order]), as_floats(b))]),
+            objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
             settled=self,
             details={"alpha": alpha, "iterations": done},
         )
 
 
-def _posed(
+def _design_matrix(
     examples: Examples, objective: Objective, context: Context
 ) -> tuple[list[Step], Design, Array]:
     """The steps before the weights, the design, and its column for each of their outputs."""
     if not examples.is_flat:
         X = examples.X
-        front: list[Step] = [standard_scale(X), Reshape((X[0].size,))]
-        design = Design(objective.samples(X, examples), context.threads, Chain(front).compile(1))
-        return [*front, Widen()], design, np.arange(design.inputs)
-    learned = learn_expansion(examples, context.seed)
-    samples, step = objective.samples(learned.matrix(with_flags=False), examples), learned.step
+        preprocessing: list[Step] = [standard_scale(X), Reshape((X[0].size,))]
+        design = Design(
+            objective.samples(X, examples), context.threads, Chain(preprocessing).compile(1)
+        )
+        return [*preprocessing, Widen()], design, np.arange(design.inputs)
+    expansion = learn_expansion(examples, context.seed)
+    samples, step = objective.samples(expansion.matrix(with_flags=False), examples), expansion.step
     design = Design(
-        samples, context.threads, np.asarray, len(step.flags.codes), learned.set_flags()
+        samples, context.threads, np.asarray, len(step.flags.codes), expansion.set_flags()
     )
     cuts = len(step.ramps.columns), design.numbers
     ramps, lookups, flags = np.split(np.arange(design.inputs), cuts)
     return [step], design, np.concatenate([ramps, flags, lookups])
 
 
-class _Cost:
+class _PenalisedCost:
     """The penalised loss at a point: a row of biases for centred inputs, then the weights."""
 
     def __init__(self, design: Design, objective: Objective, l2: float) -> None:
         self._design, self._goal, self._l2 = design, objective, l2
         # About the loss's second derivative. For regression it is exact, so one step is enough.
-        self._bend = 2.0 if objective.loss.link is None else 0.2 / objective.width
+        self._curvature = 2.0 if objective.loss.link is None else 0.2 / objective.width
 
     def weights(self, point: Array) -> tuple[Array, Array]:
         return point[1:], point[0] - self._design.means @ point[1:]
 
-    def at(self, point: Array) -> Position:
+    def at(self, point: Array) -> Iterate:
         W, b = self.weights(point)
         loss, dW, db = self._design.slopes(self._goal.loss, W, b)
         dW += 2 * self._l2 * W - self._design.means[:, None] * db
-        return Position(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
+        return Iterate(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
 
-    def falling(self) -> Iterator[Position]:
-        """Positions of ever lower cost. Whitening saves steps but is dear for many inputs, so it
+    def iterates(self) -> Iterator[Iterate]:
+        """Iterates of ever lower cost. Whitening saves steps but is dear for many inputs, so it
         is done only once the steps without it have taken as long as it would.
         """
         start = self.at(np.zeros((self._design.inputs + 1, self._goal.width)))
         patience = self._steps_worth_whitening()
-        for steps, (here, fall) in enumerate(descend(self.at, start, self._plain())):
+        unwhitened = minimise(self.at, start, self._diagonal_preconditioner())
+        for steps, (current, decrease) in enumerate(unwhitened):
             if steps >= patience:
                 break
-            yield here
-            # Unwhitened, the expected fall may be far too small, but the penalty bounds it.
-            if np.vdot(here.gradient, here.gradient) < 4 * self._l2 * _POSSIBLE_FALL:
+            yield current
+            # Unwhitened, the expected decrease may be far too small, but the penalty bounds it.
+            if np.vdot(current.gradient, current.gradient) < 4 * self._l2 * _POSSIBLE_DECREASE:
                 return
-            if patience == math.inf and fall < _EXPECTED_FALL:
+            if patience == math.inf and decrease < _EXPECTED_DECREASE:
                 return
         if patience < math.inf:
-            for there, fall in descend(self.at, here, self._whitened()):
-                yield there
-                if fall < _EXPECTED_FALL:
+            for following, decrease in minimise(self.at, current, self._whitening_preconditioner()):
+                yield following
+                if decrease < _EXPECTED_DECREASE:
                     return
 
     def _steps_worth_whitening(self) -> float:
@@ -135,21 +139,21 @@ class _Cost:
         steps = whitening / (2 * values * max(self._goal.width, 6) + _STEP_OVERHEAD)
         return steps if steps >= _FEWEST_PLAIN_STEPS else 0
 
-    def _plain(self) -> Callable[[Array], Array]:
+    def _diagonal_preconditioner(self) -> Callable[[Array], Array]:
         """Numbers are standardised, and a flag's variance follows from its mean."""
         design, variances = self._design, np.ones(self._design.inputs + 1)
-        shares = design.means[design.numbers :]
-        variances[1 + design.numbers :] = np.maximum(shares * (1 - shares), 1e-6)
-        scales = 1 / (self._bend * variances[:, None] + 2 * self._l2)
-        scales[0] = 1 / self._bend
+        frequencies = design.means[design.numbers :]
+        variances[1 + design.numbers :] = np.maximum(frequencies * (1 - frequencies), 1e-6)
+        scales = 1 / (self._curvature * variances[:, None] + 2 * self._l2)
+        scales[0] = 1 / self._curvature
         return lambda gradient: gradient * scales
 
-    def _whitened(self) -> Callable[[Array], Array]:
-        hessian = self._bend * self._design.covariance
+    def _whitening_preconditioner(self) -> Callable[[Array], Array]:
+        hessian = self._curvature * self._design.covariance
         # The covariance was summed in float32, whose rounding must not make a direction look flat.
         least = 1e-6 * np.abs(hessian).sum(axis=1).max() + 1e-9
         inverse = np.linalg.inv(hessian + max(2 * self._l2, least) * np.eye(len(hessian)))
-        return lambda gradient: np.vstack([gradient[0] / self._bend, inverse @ gradient[1:]])
+        return lambda gradient: np.vstack([gradient[0] / self._curvature, inverse @ gradient[1:]])
 
 
 def _best_ridge(design: Design) -> float:
@@ -167,12 +171,12 @@ def _best_ridge(design: Design) -> float:
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
-    """Finding them takes longer than a small fit."""
+def _thread_pools() -> ThreadpoolController:
+    """Kept, since finding the loaded BLAS libraries takes longer than a small fit."""
     return ThreadpoolController()
 
 
-def _with_copies(examples: Examples, draw: Draw, seed: int) -> Examples:
+def _with_augmented_copies(examples: Examples, draw: Draw, seed: int) -> Examples:
     """The solver needs examples that stay the same, so augmented copies are drawn once."""
     copies, rows = min(_MOST_COPIES, _ENOUGH_EXAMPLES // len(examples)), np.arange(len(examples))
     if not copies:

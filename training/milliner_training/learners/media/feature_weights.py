@@ -1,31 +1,33 @@
-"""How much a head should heed each part of a backbone's features."""
+"""Scaling the groups of a backbone's features against one another, before a head sees them."""
 
 import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.dense import Scale
 
-# The variance of each later part, where the first part's is 1.
-_SHARES = (0.0, 0.25, 1.0, 4.0)
+# The choices for each later group's total variance, where the first group's is 1.
+_RELATIVE_VARIANCES = (0.0, 0.25, 1.0, 4.0)
 _RIDGE = 0.5
 _MOST_ROWS = 800
 
 
-def weigh_parts(features: Array, y: Array, widths: tuple[int, ...]) -> Scale:
-    """Centres the features, and gives the later parts the share that predicts `y` best."""
+def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> Scale:
+    """Centres the features, and gives the later groups the variance that predicts `y` best."""
     centre, every = features.mean(axis=0), len(y) // _MOST_ROWS + 1
-    parts = np.split(features[::every] - centre, np.cumsum(widths)[:-1], axis=1)
-    variances = [float(part.var(axis=0).sum()) or 1.0 for part in parts]
-    first, *later = (part @ part.T / spread for part, spread in zip(parts, variances, strict=True))
-    wanted = (y[::every, None] == np.unique(y[::every])).astype(float)
+    groups = np.split(features[::every] - centre, np.cumsum(widths)[:-1], axis=1)
+    variances = [float(group.var(axis=0).sum()) or 1.0 for group in groups]
+    first, *later = (
+        group @ group.T / spread for group, spread in zip(groups, variances, strict=True)
+    )
+    one_hot = (y[::every, None] == np.unique(y[::every])).astype(float)
 
-    def error(share: float) -> float:
-        """Ridge regression's, on each row when it is left out, which has a closed form."""
-        likeness = (first + share * sum(later)) / (1 + share * len(later))
+    def error(variance: float) -> float:
+        """The leave-one-out error of ridge regression, which has a closed form."""
+        gram = (first + variance * sum(later)) / (1 + variance * len(later))
         # The 1 gives it an intercept: without one, centred rows give away the row left out.
-        inverse = np.linalg.inv(likeness + 1 + _RIDGE * np.eye(len(wanted)))
-        return float(np.mean((inverse @ wanted / inverse.diagonal()[:, None]) ** 2))
+        inverse = np.linalg.inv(gram + 1 + _RIDGE * np.eye(len(one_hot)))
+        return float(np.mean((inverse @ one_hot / inverse.diagonal()[:, None]) ** 2))
 
-    shares = [1.0, *[min(_SHARES, key=error)] * len(later)] if later else [1.0]
-    factor = np.repeat(np.sqrt(np.divide(shares, variances)), widths).astype(np.float32)
+    chosen = [1.0, *[min(_RELATIVE_VARIANCES, key=error)] * len(later)] if later else [1.0]
+    factor = np.repeat(np.sqrt(np.divide(chosen, variances)), widths).astype(np.float32)
     return Scale(factor, -centre * factor)

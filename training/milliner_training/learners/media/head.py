@@ -19,7 +19,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures
-from milliner_training.learners.media.feature_weights import weigh_parts
+from milliner_training.learners.media.feature_weights import scale_feature_groups
 from milliner_training.learners.networks.learners import MLP
 
 # A backbone is slow, so the head learns from a few fixed copies of each picture.
@@ -27,8 +27,8 @@ _WANTED_COPIES, _MOST_COPIES_EACH = 1200, 4
 _PICTURES_AT_ONCE = 64
 
 
-class RememberingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
-    """Sees each picture once, however often it is fitted on or scored. Stored as any backbone."""
+class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
+    """Computes each picture's features once, for every fit and score. Stored as any backbone."""
 
     def compile(self, threads: int) -> Kernel:
         return lambda X: self.features_of(X, threads)(np.arange(len(X)), np.zeros(len(X), int))
@@ -36,15 +36,15 @@ class RememberingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
     def copies_each(self, rows: int) -> int:
         """The first fit decides, so that a later one on fewer rows needs no new copies."""
         wanted = min(max(_WANTED_COPIES // rows, 1), _MOST_COPIES_EACH)
-        self._memory.copies = self._memory.copies or wanted
-        return self._memory.copies
+        self._cache.copies = self._cache.copies or wanted
+        return self._cache.copies
 
     def features_of(
         self, X: Array, threads: int, count: Callable[[int], None] = lambda _: None
     ) -> Callable[[Array, Array], Array]:
-        """A function of row numbers and each one's copy. `count` hears how many were new."""
-        memory, draw = self._memory, draw_pictures(X, share=1)
-        run = memory.run = memory.run or Backbone.compile(self, threads)
+        """A function of row numbers and each one's copy. `count` is told how many were new."""
+        cache, draw = self._cache, draw_pictures(X, share=1)
+        run = cache.run = cache.run or Backbone.compile(self, threads)
         hashes = [hashlib.sha256(picture).digest() for picture in np.ascontiguousarray(X)]
 
         def picture(row: int, copy: int) -> Array:
@@ -54,22 +54,22 @@ class RememberingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
         def features(rows: Array, copies: Array) -> Array:
             keys = [(hashes[row], copy) for row, copy in zip(rows, copies.tolist(), strict=True)]
             row_of = dict(zip(keys, rows, strict=True))
-            new = [key for key in row_of if key not in memory.features]
+            new = [key for key in row_of if key not in cache.features]
             for start in range(0, len(new), _PICTURES_AT_ONCE):
                 part = new[start : start + _PICTURES_AT_ONCE]
                 found = run(np.stack([picture(row_of[key], key[1]) for key in part]))
-                memory.features.update(zip(part, found, strict=True))
+                cache.features.update(zip(part, found, strict=True))
                 count(len(part))
-            return np.stack([memory.features[key] for key in keys])
+            return np.stack([cache.features[key] for key in keys])
 
         return features
 
     @cached_property
-    def _memory(self) -> "_Memory":
-        return _Memory()
+    def _cache(self) -> "_Cache":
+        return _Cache()
 
 
-class _Memory(Struct):
+class _Cache(Struct):
     run: Kernel | None = None
     copies: int = 0
     # By a picture's hash and its copy's number. Copy 0 is the picture itself.
@@ -80,7 +80,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
     caches_features: ClassVar[bool] = True
 
     learner: Linear | MLP
-    backbone: RememberingBackbone
+    backbone: CachingBackbone
     augment: bool = True
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
@@ -95,28 +95,27 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
 
         features = backbone.features_of(examples.X, context.threads, count)
         plain = features(np.arange(total), np.zeros(total, int))
+        scale = scale_feature_groups(plain, examples.y, backbone.features)
         # As `[1, width]`, since a network would scale a table's columns one by one again.
-        weighing = Chain(
-            [weigh_parts(plain, examples.y, backbone.features), Reshape((1, plain.shape[1]))]
-        )
-        weighed = weighing.compile(1)
+        scaling = Chain([scale, Reshape((1, plain.shape[1]))])
+        scaled = scaling.compile(1)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
             late = context.deadline and time.monotonic() > context.deadline
-            return weighed(
+            return scaled(
                 features(rows, random.integers(1 if late else copies + 1, size=len(rows)))
             )
 
         if held := context.validation:
-            held = replace(held, X=weighed(backbone.compile(context.threads)(held.X)))
-        # The head takes moments, and the backbone's time would be wasted on one cut short.
+            held = replace(held, X=scaled(backbone.compile(context.threads)(held.X)))
+        # The head gets no deadline: it is quick, and cutting it short would waste the features.
         fitted = self.learner.fit(
-            replace(examples, X=weighed(plain)),
+            replace(examples, X=scaled(plain)),
             Context(context.seed, context.threads, held),
             draw if self.augment else None,
         )
         return replace(
             fitted,
-            predictor=Chain([backbone, weighing, fitted.predictor]),
+            predictor=Chain([backbone, scaling, fitted.predictor]),
             settled=fitted.settled and structs.replace(self, learner=fitted.settled),
         )

@@ -22,7 +22,7 @@ _MOST_ROWS_TO_REFIT = 500
 
 
 class NetworkLearner(Learner, frozen=True, kw_only=True):
-    """A network that learns from nothing, or from the network `start`."""
+    """A network that learns from scratch, or from the network `start`."""
 
     learner: Linear | MLP | CNN
     augment: bool = True

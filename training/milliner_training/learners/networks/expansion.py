@@ -13,6 +13,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.learners.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
 from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 
+# The categories divide this many one-hot flags among them, each getting a number in the range.
 _FLAGS_IN_ALL = 512
 _FLAGS_A_COLUMN = (16, 128)
 _MOST_ENCODED_TARGETS = 32
@@ -20,11 +21,11 @@ _MOST_ENCODED_TARGETS = 32
 
 @dataclass(frozen=True)
 class FittedExpansion:
-    """The step, and how the rows that it was learned from differ from what it gives for them."""
+    """The step, and the corrections that its output needs on the rows that it was fitted to."""
 
     step: Expand
     X: Array
-    # For each ramp that met wild values, their rows. They count as gaps.
+    # For each ramp whose column has outliers, their rows. In training they count as gaps.
     wild_rows: dict[int, Array]
     # For each lookup, the rows' target encodings from other folds, so that no target leaks.
     out_of_fold: list[Array]
@@ -53,10 +54,10 @@ class FittedExpansion:
 def learn_expansion(
     examples: Examples, seed: int, bins: int = 0, reach: float = WILD
 ) -> FittedExpansion:
-    """A number is standardised, and with `bins` also cut into that many ramps between quantiles.
+    """A number is clipped, `reach` times its usual range beyond that range, and standardised.
 
-    It counts as no further beyond its usual range than `reach` times that range.
-    A category gets a flag for each of its commonest levels and, if it has more, their mean targets.
+    With `bins` it is also cut into that many ramps between quantiles. A category gets a one-hot
+    flag for each of its commonest levels and, if it has more, a target encoding.
     """
     X, levels = examples.X, np.array(examples.column_levels)
     numbers = np.flatnonzero(levels == 0)
@@ -69,11 +70,11 @@ def learn_expansion(
     gaps = np.zeros(len(levels))
     gaps[numbers] = len(X) - moments.present
     gaps[levels > 0] = [np.count_nonzero(np.isnan(X[:, at])) for at in np.flatnonzero(levels)]
-    gappy = np.flatnonzero((gaps > 0) & (gaps < len(X)))
-    blocks = [_standardising(numbers, ranges, moments)[:, used], _ramps(gappy, 0, 0, 0, 0, 1)]
+    with_gaps = np.flatnonzero((gaps > 0) & (gaps < len(X)))
+    blocks = [_standardising(numbers, ranges, moments)[:, used], _ramps(with_gaps, 0, 0, 0, 0, 1)]
     if bins > 1:
         blocks += [_bins(numbers[at], ordered[at], ranges.of(at), bins) for at in used]
-    if not len(used) + len(gappy):  # a step must give something
+    if not len(used) + len(with_gaps):  # a step must give something
         blocks.append(_ramps([0], 0, 0, 0, 0, 0))
     columns, *parts = np.hstack(blocks)
 
@@ -123,10 +124,10 @@ def _edges(ordered: Array, bins: int) -> Array:
     distinct, counts = np.unique(ordered, return_counts=True)
     if len(distinct) <= bins + 1:
         return distinct
-    shares = counts.astype(float)
+    masses = counts.astype(float)
     for _ in range(8):
-        shares = np.minimum(shares, shares.sum() / bins)
-    reached = np.cumsum(shares)
+        masses = np.minimum(masses, masses.sum() / bins)
+    reached = np.cumsum(masses)
     return np.unique(distinct[np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))])
 
 

@@ -19,28 +19,29 @@ from milliner_training.core.splits import hold_out
 from milliner_training.learners.networks.expansion import expanded, learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn import convolution as sliding
-from milliner_training.nn.descent import Descent, mean_loss, outputs
+from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.epochs import Logs, run_epochs
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
+from milliner_training.nn.loading import layers_of, without_output
 from milliner_training.nn.objective import Objective
 from milliner_training.nn.optimizers import SGD, Adam
-from milliner_training.nn.rebuilding import layers_of, without_output
 from milliner_training.nn.samples import Draw, Samples
 from milliner_training.nn.scaling import BatchNormalization, Rescaling
 from milliner_training.nn.schedules import Schedule, constant_rate, one_cycle
-from milliner_training.nn.stopping import EarlyStopping
+from milliner_training.nn.trainer import Trainer, mean_loss, predict_layers
 
 _Count: TypeAlias = Annotated[int, Meta(ge=1)]
 _Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
-_Share: TypeAlias = Annotated[float, Meta(ge=0, lt=1)]
+_Fraction: TypeAlias = Annotated[float, Meta(ge=0, lt=1)]
 # Such as (64, 32), 64 or "64,32".
 _Sizes: TypeAlias = tuple[int, ...] | int | str | None
 
 _LEAST_ROWS_TO_SPLIT = 50
-_AVERAGING = 6.0
-# Far outside what it has seen, a network is better held still than left to extrapolate.
-_REACH = 0.25
+# Weights are averaged over about the last sixth of the steps.
+_WEIGHT_AVERAGING = 6.0
+# A network extrapolates badly, so numbers are clipped this fraction beyond their usual range.
+_CLIP_MARGIN = 0.25
 # An epoch counts as a gain if it lowers the validation loss by this fraction.
 _LEAST_RELATIVE_GAIN = 1e-4
 
@@ -51,7 +52,7 @@ class _Network(Learner, frozen=True, kw_only=True):
     solver: Literal["adam", "sgd"] = "adam"
     alpha: _Amount | None = None
     weight_decay: _Amount | None = None
-    dropout: _Share | None = None
+    dropout: _Fraction | None = None
     batch_size: _Count | None = None
     learning_rate_init: Annotated[float, Meta(gt=0, le=1e30)] | None = None
     max_iter: _Count | None = None
@@ -75,25 +76,25 @@ class _Network(Learner, frozen=True, kw_only=True):
     ) -> Fitted:
         """`start` is a network's predictor: it gets a new output layer and is trained further."""
         examples = examples if draw else examples.without_zero_weights()
-        chosen = self._suited(examples, tuning=start is not None and not head_only)
-        chosen = chosen._with(alpha=0.0, dropout=0.0)
+        chosen = self._with_defaults(examples, fine_tuning=start is not None and not head_only)
+        chosen = chosen._fill_unset(alpha=0.0, dropout=0.0)
         validation = context.validation if chosen.early_stopping else None
         if chosen.early_stopping and validation is None and len(examples) >= _LEAST_ROWS_TO_SPLIT:
             learn, held = hold_out(examples, self.validation_fraction, context.seed)
             examples, validation = examples.take(learn), examples.take(held)
-            draw = draw and _among(draw, learn)
+            draw = draw and _draw_among(draw, learn)
 
-        objective, X, front = Objective.of(examples), examples.X, []
+        objective, X, preprocessing = Objective.of(examples), examples.X, []
         if start is not None:
             body = without_output(layers_of(start, X.shape[1:]))
             for layer in body:
                 layer.trainable = not head_only
         elif examples.is_flat:
-            learned = learn_expansion(examples, context.seed, chosen._bins(), _REACH)
-            expansion, X = learned.step, learned.matrix()
-            front, body = [expansion], chosen._body(X.shape[1:])
+            fitted_expansion = learn_expansion(examples, context.seed, chosen._bins(), _CLIP_MARGIN)
+            expansion, X = fitted_expansion.step, fitted_expansion.matrix()
+            preprocessing, body = [expansion], chosen._body(X.shape[1:])
             validation = validation and replace(validation, X=expanded(expansion, validation.X))
-            draw = draw and _through(draw, expansion)
+            draw = draw and _draw_expanded(draw, expansion)
         else:
             scale = standard_scale(X)
             body = [Rescaling(scale.factor, scale.offset), *chosen._body(X.shape[1:])]
@@ -106,21 +107,23 @@ class _Network(Learner, frozen=True, kw_only=True):
             # Random output weights would send noise through what has been learned.
             layers[-1].weights[0].value[...] = 0
         stages = [stage for layer in layers for stage in layer.stages()]
-        descent = Descent(
+        trainer = Trainer(
             stages,
             objective.loss,
             chosen._optimizer(),
             random,
-            averaging=_AVERAGING if chosen.learning_rate == "averaged" else 0.0,
+            averaging=_WEIGHT_AVERAGING if chosen.learning_rate == "averaged" else 0.0,
             l2=objective.l2(chosen.alpha or 0.0, examples),
             weight_decay=chosen.weight_decay or 0.0,
             schedule=chosen._schedule(len(examples), context.deadline),
         )
         held_out = objective.samples(validation.X, validation) if validation else None
-        epochs = chosen._train(descent, objective.samples(X, examples, draw), held_out, context)
+        epochs = chosen._train(trainer, objective.samples(X, examples, draw), held_out, context)
         settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
-            objective.predictor([*front, *(step for stage in stages for step in stage.steps())]),
+            objective.predictor(
+                [*preprocessing, *(step for stage in stages for step in stage.steps())]
+            ),
             settled=settled,
             details={
                 "epochs": epochs,
@@ -130,7 +133,7 @@ class _Network(Learner, frozen=True, kw_only=True):
         )
 
     def _train(
-        self, descent: Descent, samples: Samples, held: Samples | None, context: Context
+        self, trainer: Trainer, samples: Samples, held: Samples | None, context: Context
     ) -> int:
         """Leaves the layers with their best weights, and gives the epochs that those took."""
         assert self.max_iter and self.batch_size and self.n_iter_no_change
@@ -140,12 +143,13 @@ class _Network(Learner, frozen=True, kw_only=True):
             context.progress(epoch, epochs)
             if held is None:
                 return {}
-            loss = mean_loss(descent.loss, outputs(descent.layers, held.X, context.threads), held)
+            logits = predict_layers(trainer.layers, held.X, context.threads)
+            loss = mean_loss(trainer.loss, logits, held)
             stopping.min_delta = loss * _LEAST_RELATIVE_GAIN
             return {"val_loss": loss}
 
         history = run_epochs(
-            descent,
+            trainer,
             samples,
             epochs=epochs,
             batch_size=self.batch_size,
@@ -167,26 +171,26 @@ class _Network(Learner, frozen=True, kw_only=True):
         rate = self.learning_rate_init
         return Adam(rate, beta_2=0.99) if self.solver == "adam" else SGD(rate, momentum=0.9)
 
-    def _function(self) -> str:
+    def _activation_name(self) -> str:
         return {"logistic": "sigmoid", "identity": "linear"}.get(self.activation, self.activation)
 
     def _dense_layers(self) -> list[Layer]:
-        sizes = _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
-        return [
-            part for size in sizes for part in (Dense(size, self._function()), *self._dropout())
-        ]
+        layers: list[Layer] = []
+        for size in _sizes(self.hidden_layer_sizes, "hidden_layer_sizes"):
+            layers += [Dense(size, self._activation_name()), *self._dropout()]
+        return layers
 
     def _dropout(self) -> list[Layer]:
         return [Dropout(self.dropout)] if self.dropout else []
 
-    def _with(self, **defaults: object) -> Self:
+    def _fill_unset(self, **defaults: object) -> Self:
         unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
         return structs.replace(self, **unset)
 
     def _bins(self) -> int:
         return 0
 
-    def _suited(self, examples: Examples, tuning: bool) -> Self:
+    def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
         raise NotImplementedError
 
     def _body(self, shape: Shape) -> list[Layer]:
@@ -195,21 +199,21 @@ class _Network(Learner, frozen=True, kw_only=True):
 
 
 class MLP(_Network, frozen=True, kw_only=True):
-    # How many pieces each number of a table is cut into, besides being given whole.
+    # The bins of each number's piecewise linear encoding, which is added to the number itself.
     bins: Annotated[int, Meta(ge=0, le=256)] | None = None
 
-    def _suited(self, examples: Examples, tuning: bool) -> Self:
+    def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
         rows, table = len(examples), bool(examples.levels)
         batch = self.batch_size or int(
             np.clip(2 ** round(math.log2(rows / 64)), 32, 512 if rows > 100_000 else 256)
         )
         steps = math.ceil(rows / batch)
         if not table:
-            return self._with(
+            return self._fill_unset(
                 hidden_layer_sizes=(256, 128),
                 batch_size=min(batch, 128),
                 learning_rate="annealed",
-                learning_rate_init=5e-4 if tuning else 2e-3,
+                learning_rate_init=5e-4 if fine_tuning else 2e-3,
                 max_iter=max(20, math.ceil(1000 / steps)),
                 early_stopping=False,
                 n_iter_no_change=10,
@@ -219,7 +223,7 @@ class MLP(_Network, frozen=True, kw_only=True):
             )
         numbers = max(examples.levels.count(0), 1)
         weight = 1.0 if examples.weights is None else float(examples.weights.mean())
-        return self._with(
+        return self._fill_unset(
             hidden_layer_sizes=(128, 128),
             batch_size=batch,
             learning_rate="averaged",
@@ -237,7 +241,7 @@ class MLP(_Network, frozen=True, kw_only=True):
 
     def _body(self, shape: Shape) -> list[Layer]:
         hidden = self._dense_layers()
-        if hidden and self._function() == "linear":
+        if hidden and self._activation_name() == "linear":
             warnings.warn(LINEAR_HIDDEN, stacklevel=3)
         return [Flatten(), *hidden] if len(shape) > 1 else hidden
 
@@ -250,17 +254,17 @@ class CNN(_Network, frozen=True, kw_only=True):
         super().__post_init__()
         _sizes(self.filters, "filters")
 
-    def _suited(self, examples: Examples, tuning: bool) -> Self:
+    def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
         if examples.X.ndim not in (3, 4):
             raise InvalidInput("cnn needs pictures or recordings. For a table, try mlp.")
         rows, pictures = len(examples), examples.X.ndim == 4
         batch = self.batch_size or (64 if rows > 2000 else 32)
-        return self._with(
-            filters=_picture_filters(*examples.X.shape[1:3]) if pictures else (64, 64, 128),
+        return self._fill_unset(
+            filters=_default_filters(*examples.X.shape[1:3]) if pictures else (64, 64, 128),
             hidden_layer_sizes=(128,) if pictures else (),
             batch_size=batch,
             learning_rate="annealed",
-            learning_rate_init=1e-3 if tuning else 4e-3,
+            learning_rate_init=1e-3 if fine_tuning else 4e-3,
             max_iter=max(12, math.ceil(1000 / math.ceil(rows / batch))),
             early_stopping=False,
             n_iter_no_change=10,
@@ -280,12 +284,12 @@ class CNN(_Network, frozen=True, kw_only=True):
             if side >= 6:
                 layers.append(sliding.MaxPooling2D() if pictures else sliding.MaxPooling1D())
                 side //= 2
-            layers += [BatchNormalization(0.95), Activation(self._function())]
-        summary = Flatten() if pictures else sliding.GlobalMaxPooling1D()
-        return [*layers, summary, *self._dropout(), *self._dense_layers()]
+            layers += [BatchNormalization(0.95), Activation(self._activation_name())]
+        pooling = Flatten() if pictures else sliding.GlobalMaxPooling1D()
+        return [*layers, pooling, *self._dropout(), *self._dense_layers()]
 
 
-def _picture_filters(height: int, width: int) -> Shape:
+def _default_filters(height: int, width: int) -> Shape:
     """A layer for each halving down to under 8 pixels a side. Large pictures start narrow."""
     side = math.sqrt(height * width)
     first = 16 if side >= 48 else 32
@@ -299,9 +303,9 @@ def _sizes(given: _Sizes, setting: str) -> Shape:
     return tuple(map(int, parts))
 
 
-def _among(draw: Draw, kept: Array) -> Draw:
+def _draw_among(draw: Draw, kept: Array) -> Draw:
     return lambda rows, random: draw(kept[rows], random)
 
 
-def _through(draw: Draw, step: Expand) -> Draw:
+def _draw_expanded(draw: Draw, step: Expand) -> Draw:
     return lambda rows, random: expanded(step, draw(rows, random))

@@ -1,1 +1,1 @@
-"""`--model auto`: the search over families, settings and features."""
+"""`--model auto`: the search over kinds of model, settings and features."""

@@ -19,25 +19,25 @@ from milliner_training.core.splits import Split, folds
 from milliner_training.learners.ensembles.members import mean_importances
 from milliner_training.learners.features.featured import dates_of
 from milliner_training.learners.search.blend import Blend, averaged
-from milliner_training.learners.search.candidates import Preparation
-from milliner_training.learners.search.leaderboard import Board
-from milliner_training.learners.search.outcome import Probe, Searched, Validation
+from milliner_training.learners.search.candidates import LearnerFactory
+from milliner_training.learners.search.leaderboard import Leaderboard
+from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
 from milliner_training.learners.search.search import Search
-from milliner_training.learners.search.trials import seen_by
+from milliner_training.learners.search.trials import training_sample
 
 # The final fit also learns from the test rows.
 _ROWS_WITH_TEST = 1.25
-# For the rest of the report: importances, giveaways and the page.
+# For the rest of the report: importances, leaks and the page.
 _REPORT_SECONDS = 0.4
-# The report's curves get this share of the budget, or of a search that ends sooner.
-_STUDY_SHARE = 0.05
+# The report's curves get this fraction of the budget, or of a search that ends sooner.
+_STUDY_FRACTION = 0.05
 _SHORTEST_STUDY, _LONGEST_STUDY = 0.1, 10.0
 
 _FOLDS = 5
 _ROWS_FOR_TEN_FOLDS = 60_000
 _MOST_HELD_ROWS = 60_000
-# For each second of one thread: the table's work for which one more fold is worth fitting, and
-# the most on which candidates are still compared.
+# Work is roughly rows times columns. Each thread-second of the budget pays for this much work on
+# further folds, and a single fold is cut down to the second amount.
 _WORK_FOR_A_FOLD = 12_000
 _MOST_WORK = 100_000
 
@@ -56,7 +56,7 @@ class Auto(Learner, frozen=True, kw_only=True):
     degree: int = 1
     select: int | None = None
 
-    def fit(self, examples: Examples, context: Context) -> Searched:
+    def fit(self, examples: Examples, context: Context) -> SearchResult:
         """Leaves time before the deadline to fit `settled`, study the model and publish it."""
         started = time.monotonic()
         end = context.deadline or started + self.budget
@@ -66,25 +66,27 @@ class Auto(Learner, frozen=True, kw_only=True):
             splits = _splits(examples, context.seed, self.budget * pool.slots)
             held_rows = np.concatenate([held for _, held in splits])
             learned_rows = sum(len(learn) for learn, _ in splits) / len(splits)
-            board = Board(
+            leaderboard = Leaderboard(
                 held=examples.take(held_rows),
                 growth=_ROWS_WITH_TEST * len(examples) / learned_rows,
                 threads=context.threads,
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             )
-            preparation = Preparation(examples, dates, self.degree, self.select)
-            search = Search(preparation, splits, board, pool, context, end)
+            factory = LearnerFactory(examples, dates, self.degree, self.select)
+            search = Search(factory, splits, leaderboard, pool, context, end)
             search.run()
-        board.choose(end - time.monotonic())
-        if not board.weights:
+        leaderboard.choose(end - time.monotonic())
+        if not leaderboard.weights:
             raise InvalidInput(
                 f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
                 f"max_megabytes={self.max_megabytes:g}. Raise them with --set."
             )
 
         seconds = time.monotonic() - started
-        chosen = [(board.entries[number], weight) for number, weight in board.weights.items()]
+        chosen = [
+            (leaderboard.entries[number], weight) for number, weight in leaderboard.weights.items()
+        ]
         # By time, only the first fold has learned from the latest rows.
         used = slice(None if examples.times is None else 1)
         trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
@@ -92,29 +94,31 @@ class Auto(Learner, frozen=True, kw_only=True):
             weight * np.concatenate([trial.held_scores for trial in entry.trials])
             for entry, weight in chosen
         )
-        seen_scores = sum(weight * entry.trials[0].seen_scores for entry, weight in chosen)
-        return Searched(
+        train_scores = sum(weight * entry.trials[0].train_scores for entry, weight in chosen)
+        return SearchResult(
             predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
             settled=Blend(
-                members=board.members(end - time.monotonic()),
-                spare_seconds=board.publishing_seconds(board.weights),
+                members=leaderboard.members(end - time.monotonic()),
+                spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             ),
-            details={"folds": len(splits), "leaderboard": board.leaderboard(seconds)},
-            validation=Validation(
+            details={"folds": len(splits), "leaderboard": leaderboard.rows(seconds)},
+            out_of_fold=OutOfFold(
                 held_rows,
                 np.asarray(held_scores),
-                cost(np.asarray(seen_scores), seen_by(examples.take(splits[0][0]))),
+                cost(np.asarray(train_scores), training_sample(examples.take(splits[0][0]))),
             ),
-            probe=_probe(board, search.preparation, _study_seconds(seconds) * context.threads),
+            curve_model=_curve_model(
+                leaderboard, search.factory, _study_seconds(seconds) * context.threads
+            ),
             study_seconds=_study_seconds(seconds),
         )
 
 
 def _study_seconds(search_seconds: float) -> float:
-    return min(max(_STUDY_SHARE * search_seconds, _SHORTEST_STUDY), _LONGEST_STUDY)
+    return min(max(_STUDY_FRACTION * search_seconds, _SHORTEST_STUDY), _LONGEST_STUDY)
 
 
 def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]:
@@ -140,9 +144,11 @@ def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]
     ]
 
 
-def _probe(board: Board, preparation: Preparation, thread_seconds: float) -> Probe:
-    """The weightiest member that is quick enough to draw curves with, or else the quickest."""
-    entries = [board.entries[number] for number in (*board.weights, 0)]
+def _curve_model(
+    leaderboard: Leaderboard, factory: LearnerFactory, thread_seconds: float
+) -> CurveModel:
+    """The heaviest member that is quick enough to draw curves with, or else the quickest."""
+    entries = [leaderboard.entries[number] for number in (*leaderboard.weights, 0)]
     entry = min(entries, key=lambda each: max(each.seconds, thread_seconds / 10))
     name = f"one of the search's {entry.candidate.kind} models"
-    return Probe(name, preparation.learner(entry.candidate), entry.seconds)
+    return CurveModel(name, factory.learner(entry.candidate), entry.seconds)

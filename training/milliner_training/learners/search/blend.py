@@ -1,4 +1,4 @@
-"""The recipe that a search settles on: learners, and the weights with which they are averaged."""
+"""The ensemble that a search settles on: learners, and the weights with which they are averaged."""
 
 import math
 import time
@@ -15,10 +15,10 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.ensembles.members import member_context
 from milliner_training.learners.search.trials import megabytes, milliseconds
 
-# A member that the deadline stops before this share of its rounds would only do harm.
+# A member that the deadline stops before this fraction of its rounds would only do harm.
 _ENOUGH_DONE = 0.7
-# Timings vary, and reading a row takes some time too.
-_TIME_SHARE = 0.8
+# The part of the latency limit that the members may use. The rest is for reading the row.
+_TIME_FRACTION = 0.8
 
 
 class Member(NamedTuple):
@@ -68,7 +68,7 @@ class Blend(Learner, frozen=True, kw_only=True):
         kernels, count = [step.compile(1) for step in steps], len(steps)
         while count > 1 and (
             sum(map(megabytes, steps[:count])) > self.max_megabytes
-            or milliseconds(kernels[:count], examples.X) > _TIME_SHARE * self.max_milliseconds
+            or milliseconds(kernels[:count], examples.X) > _TIME_FRACTION * self.max_milliseconds
         ):
             count -= 1
         return count

@@ -12,9 +12,9 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.core.wrappers import with_innermost
-from milliner_training.learners.ensembles.reference_model import for_task
+from milliner_training.learners.ensembles.reference_model import per_label_if_needed
 from milliner_training.learners.features.blocks import Date
-from milliner_training.learners.features.featured import Featured, Recipe
+from milliner_training.learners.features.featured import DerivedFeatures, Featured
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.learners.trees.boosting import Boosting
 
@@ -33,7 +33,7 @@ class Candidate:
     settings: dict[str, Any]
     features: Features = "plain"
     # Whether it learns the target's logarithm.
-    logged: bool = False
+    log_target: bool = False
     # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
     slow: bool = False
     rate: float = field(default=0.15, compare=False)
@@ -48,7 +48,7 @@ class Candidate:
     @property
     def title(self) -> str:
         features = "" if self.features == "plain" else f", with {self.features}"
-        return self.kind + features + (", log target" if self.logged else "")
+        return self.kind + features + (", log target" if self.log_target else "")
 
     @property
     def description(self) -> str:
@@ -61,14 +61,14 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Preparation:
+class LearnerFactory:
     """Turns candidates into learners for this table."""
 
     examples: Examples
     dates: tuple[Date, ...]
     degree: int
     select: int | None
-    recipe: Recipe = field(default_factory=Recipe)
+    derived: DerivedFeatures = field(default_factory=DerivedFeatures)
 
     @cached_property
     def log_shift(self) -> float | None:
@@ -82,19 +82,19 @@ class Preparation:
 
     @property
     def feature_choices(self) -> list[Features]:
-        return list(self._recipes)
+        return list(self._feature_sets)
 
     @cached_property
-    def _recipes(self) -> dict[Features, Recipe]:
+    def _feature_sets(self) -> dict[Features, DerivedFeatures]:
         """Each adds to the one before, and is left out if it adds nothing."""
-        pairs, crosses, replaced = self.recipe
+        pairs, crosses, replaced = self.derived
         singles = tuple(cross for cross in crosses if len(cross) == 1)
-        recipes: dict[Features, Recipe] = {"plain": Recipe()}
+        feature_sets: dict[Features, DerivedFeatures] = {"plain": DerivedFeatures()}
         if pairs or singles:
-            recipes["features"] = Recipe(pairs, singles, replaced)
+            feature_sets["features"] = DerivedFeatures(pairs, singles, replaced)
         if crosses != singles:
-            recipes["crosses"] = self.recipe
-        return recipes
+            feature_sets["crosses"] = self.derived
+        return feature_sets
 
     def learner(self, candidate: Candidate) -> Learner:
         settings = candidate.all_settings
@@ -105,26 +105,26 @@ class Preparation:
             settings |= {"max_iter": _MOST_EPOCHS}
         learner = make_learner(candidate.kind, settings)
         if candidate.kind in _TREE_KINDS:
-            learner = for_task(learner, self.examples.task)
+            learner = per_label_if_needed(learner, self.examples.task)
         learner = Featured(
             learner=learner,
             dates=self.dates,
-            recipe=self._recipes[candidate.features],
+            derived=self._feature_sets[candidate.features],
             clip=candidate.kind not in _TREE_KINDS,
             degree=self.degree,
             select=self.select,
         )
-        if candidate.logged and self.log_shift is not None:
+        if candidate.log_target and self.log_shift is not None:
             return LogTarget(learner=learner, shift=self.log_shift)
         return learner
 
 
-def lengthened(settled: Learner, factor: float) -> Learner:
-    """More rows bear more rounds of boosting."""
+def with_more_rounds(settled: Learner, factor: float) -> Learner:
+    """A refit on more rows can take more rounds of boosting without overfitting."""
 
-    def lengthen(learner: Learner) -> Learner:
+    def add_rounds(learner: Learner) -> Learner:
         if isinstance(learner, Boosting) and learner.n_estimators:
             return structs.replace(learner, n_estimators=math.ceil(learner.n_estimators * factor))
         return learner
 
-    return with_innermost(settled, lengthen)
+    return with_innermost(settled, add_rounds)

@@ -9,8 +9,12 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
 from milliner_training.learners.search.blend import Member
-from milliner_training.learners.search.blending import choose_weights, cost_of, outcomes
-from milliner_training.learners.search.candidates import Candidate, lengthened
+from milliner_training.learners.search.candidates import Candidate, with_more_rounds
+from milliner_training.learners.search.ensemble_selection import (
+    choose_weights,
+    cost_of_terms,
+    cost_terms,
+)
 from milliner_training.learners.search.trials import Trial
 
 # A refit has more rounds than a trial by this power of its greater number of rows.
@@ -18,11 +22,11 @@ _ROUNDS_POWER = 0.35
 # Its time grows with the rows, with the rounds, and as the table outgrows the caches.
 _TIME_POWER = 1.6
 # It scores no validation rows, and does not go on past its best round.
-_USEFUL_SHARE = 0.75
+_USEFUL_FRACTION = 0.75
 # Encoding, exporting and checking a model before it is stored.
 _PUBLISHING_SECONDS_A_MEGABYTE = 0.06
-# What is left of the time for a row is for reading it and for a slower machine.
-_LATENCY_SHARE = 0.7
+# The part of the latency limit to plan on. The rest is for reading the row and for slower machines.
+_LATENCY_FRACTION = 0.7
 _MOST_MEMBERS = 16
 _NEGLIGIBLE_SECONDS = 0.3
 
@@ -31,7 +35,7 @@ _NEGLIGIBLE_SECONDS = 0.3
 class Entry:
     candidate: Candidate
     trials: list[Trial]
-    outcome: Array
+    terms: Array
     cost: float
     # The means over its trials.
     seconds: float
@@ -40,7 +44,7 @@ class Entry:
 
 
 @dataclass
-class Board:
+class Leaderboard:
     held: Examples
     # The rows of the final fit, for each row that a trial learns from.
     growth: float
@@ -52,19 +56,23 @@ class Board:
     cost: float = np.inf
 
     def add(self, candidate: Candidate, trials: list[Trial]) -> None:
-        outcome = outcomes(np.concatenate([trial.held_scores for trial in trials]), self.held)
-        cost = cost_of(outcome, self.held.task == "regression")
+        terms = cost_terms(np.concatenate([trial.held_scores for trial in trials]), self.held)
+        cost = cost_of_terms(terms, self.held.task == "regression")
         if np.isfinite(cost):
             means = np.mean([(t.seconds, t.megabytes, t.milliseconds) for t in trials], axis=0)
-            self.entries.append(Entry(candidate, trials, outcome, cost, *means.tolist()))
+            self.entries.append(Entry(candidate, trials, terms, cost, *means.tolist()))
 
     def choose(self, seconds: float) -> None:
         """The best blend that can be refitted and published in this time, or else the quickest."""
-        alone = (self.finishing_seconds([n]) for n in range(len(self.entries)) if self._fits([n]))
+        alone = (
+            self.finishing_seconds([n])
+            for n in range(len(self.entries))
+            if self._is_within_limits([n])
+        )
         seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
         self.weights, self.cost = choose_weights(
-            [entry.outcome for entry in self.entries],
-            is_error=self.held.task == "regression",
+            [entry.terms for entry in self.entries],
+            is_regression=self.held.task == "regression",
             allowed=lambda chosen: self._allows(chosen, seconds),
         )
 
@@ -92,13 +100,13 @@ class Board:
             trials = sorted(entry.trials, key=lambda trial: trial.megabytes)
             trial = trials[(len(trials) // 2 + chosen[:place].count(number)) % len(trials)]
             assert trial.fitted.settled is not None
-            learner = lengthened(trial.fitted.settled, self.growth**_ROUNDS_POWER)
+            learner = with_more_rounds(trial.fitted.settled, self.growth**_ROUNDS_POWER)
             weight = self.weights[number] / chosen.count(number)
             members.append(Member(learner, weight, self.refit_seconds(entry.seconds)))
         return tuple(members)
 
     def refit_seconds(self, trial_seconds: float) -> float:
-        return float(trial_seconds * _USEFUL_SHARE * self.growth**_TIME_POWER)
+        return float(trial_seconds * _USEFUL_FRACTION * self.growth**_TIME_POWER)
 
     def publishing_seconds(self, chosen: Collection[int]) -> float:
         return self._megabytes(chosen) * _PUBLISHING_SECONDS_A_MEGABYTE
@@ -110,7 +118,7 @@ class Board:
             loads[loads.index(min(loads))] += self.entries[number].seconds
         return self.refit_seconds(max(loads)) + self.publishing_seconds(chosen)
 
-    def leaderboard(self, seconds: float) -> list[dict[str, Any]]:
+    def rows(self, seconds: float) -> list[dict[str, Any]]:
         rows = [
             _row(
                 entry.candidate.title,
@@ -125,12 +133,12 @@ class Board:
         return [blend] * (len(self.weights) > 1) + sorted(rows, key=lambda row: row["cost"])
 
     def _allows(self, chosen: Collection[int], seconds: float) -> bool:
-        return self._fits(chosen) and self.finishing_seconds(chosen) <= seconds
+        return self._is_within_limits(chosen) and self.finishing_seconds(chosen) <= seconds
 
-    def _fits(self, chosen: Collection[int]) -> bool:
+    def _is_within_limits(self, chosen: Collection[int]) -> bool:
         milliseconds = sum(self.entries[number].milliseconds for number in chosen)
         return (
-            milliseconds * self.growth**_ROUNDS_POWER <= _LATENCY_SHARE * self.max_milliseconds
+            milliseconds * self.growth**_ROUNDS_POWER <= _LATENCY_FRACTION * self.max_milliseconds
             and self._megabytes(chosen) <= self.max_megabytes
         )
 

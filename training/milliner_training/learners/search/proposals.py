@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from milliner_training.learners.search.candidates import Candidate, Preparation
-from milliner_training.learners.search.leaderboard import Board, Entry
+from milliner_training.learners.search.candidates import Candidate, LearnerFactory
+from milliner_training.learners.search.leaderboard import Entry, Leaderboard
 
 _BOOSTING = {
     "max_depth": 6,
@@ -27,8 +27,8 @@ _NETWORK = {
 }
 _FOREST = {"n_estimators": 150, "max_features": 0.35, "max_leaf_nodes": 1000, "min_samples_leaf": 2}
 
-# Unlike each other, since unlike models make a better blend.
-_STARTS: dict[str, list[dict[str, Any]]] = {
+# These differ widely, since models that differ make a better blend.
+_STARTING_SETTINGS: dict[str, list[dict[str, Any]]] = {
     "boosting": [
         _BOOSTING
         | {"max_depth": 8, "colsample_bynode": 0.3, "min_samples_leaf": 10, "reg_lambda": 20},
@@ -47,7 +47,7 @@ _STARTS: dict[str, list[dict[str, Any]]] = {
     ],
 }
 # A change moves a setting to a neighbouring value.
-_LADDERS: dict[str, dict[str, tuple[Any, ...]]] = {
+_SEARCH_SPACE: dict[str, dict[str, tuple[Any, ...]]] = {
     "boosting": {
         "max_depth": (1, 2, 3, 4, 6, 8, 10),
         "colsample_bytree": (0.25, 0.5, 1.0),
@@ -69,96 +69,107 @@ _MOST_CANDIDATES = 60
 # The search ends after so many candidates that bring no gain beyond chance. With few rows to
 # choose by it ends sooner, since the winner among many would be the luckiest and not the best.
 _LEAST_PATIENCE, _MOST_PATIENCE = 4, 12
-_EVERY_FAMILY_SHARE = 0.3
+_BASE_PRIORITY = 0.3
 _SWITCH_CHANCE = 0.15
 _TRIES_FOR_A_NEW_ONE = 20
 
 
-def opening() -> Candidate:
+def first_candidate() -> Candidate:
     return Candidate("boosting", _BOOSTING)
 
 
-def variants(preparation: Preparation) -> Iterator[Candidate]:
-    """The opening with each kind of extra feature, and with the target's logarithm."""
-    for features in preparation.feature_choices[1:]:
-        yield replace(opening(), features=features)
-    if preparation.log_shift is not None:
-        yield replace(opening(), logged=True)
+def variants(factory: LearnerFactory) -> Iterator[Candidate]:
+    """The first candidate with each kind of extra feature, and with the target's logarithm."""
+    for features in factory.feature_choices[1:]:
+        yield replace(first_candidate(), features=features)
+    if factory.log_shift is not None:
+        yield replace(first_candidate(), log_target=True)
 
 
-def proposals(preparation: Preparation, board: Board, seed: int) -> Iterator[Candidate]:
-    """Reads the board as it fills. The opening and its variants must be there."""
-    dice = random.Random(seed)
-    on_own_scale = [entry for entry in board.entries if not entry.candidate.logged]
-    start = _best(on_own_scale or board.entries).candidate
+def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> Iterator[Candidate]:
+    """Reads the leaderboard as it fills. The first candidate and its variants must be on it."""
+    rng = random.Random(seed)
+    on_own_scale = [entry for entry in leaderboard.entries if not entry.candidate.log_target]
+    start = _best(on_own_scale or leaderboard.entries).candidate
     # The logarithm was tried on the plain columns.
-    plain = [entry for entry in board.entries if entry.candidate.features == "plain"]
-    start = replace(start, logged=_best(plain or board.entries).candidate.logged)
+    plain = [entry for entry in leaderboard.entries if entry.candidate.features == "plain"]
+    start = replace(start, log_target=_best(plain or leaderboard.entries).candidate.log_target)
     waiting = {
         kind: [replace(start, kind=kind, settings=settings) for settings in starts]
-        for kind, starts in _STARTS.items()
+        for kind, starts in _STARTING_SETTINGS.items()
     }
     yield replace(start, kind="mlp", settings=_NETWORK)
     yield waiting["boosting"].pop(0)
     yield replace(start, kind="linear", settings={})
-    yield replace(start, kind="forest", settings=_FOREST, logged=False)
+    yield replace(start, kind="forest", settings=_FOREST, log_target=False)
 
-    turns, tried = Counter(["mlp"]), [entry.candidate for entry in board.entries]
-    worthwhile, lowest, stale = max(1e-3, 0.15 / math.sqrt(len(board.held))), board.cost, 0
-    # A log loss near zero can keep falling by large shares that come to less than one row's.
-    one_row = 0 if board.held.task == "regression" else 1 / board.held.y.size
-    patience = min(max(math.isqrt(len(board.held)) // 4, _LEAST_PATIENCE), _MOST_PATIENCE)
-    while stale < patience and turns.total() < _MOST_CANDIDATES:
-        kind = max(_LADDERS, key=lambda kind: _promise(kind, board) / (1 + turns[kind]))
-        turns[kind] += 1
-        candidate = _slowed(board, tried) if kind == "boosting" and turns[kind] % 3 == 2 else None
+    proposed, tried = Counter(["mlp"]), [entry.candidate for entry in leaderboard.entries]
+    worthwhile = max(1e-3, 0.15 / math.sqrt(len(leaderboard.held)))
+    lowest, stale = leaderboard.cost, 0
+    # A log loss near zero can keep falling by large fractions that come to less than one row's.
+    one_row = 0 if leaderboard.held.task == "regression" else 1 / leaderboard.held.y.size
+    patience = min(max(math.isqrt(len(leaderboard.held)) // 4, _LEAST_PATIENCE), _MOST_PATIENCE)
+    while stale < patience and proposed.total() < _MOST_CANDIDATES:
+        kind = max(
+            _SEARCH_SPACE, key=lambda kind: _priority(kind, leaderboard) / (1 + proposed[kind])
+        )
+        proposed[kind] += 1
+        candidate = None
+        if kind == "boosting" and proposed[kind] % 3 == 2:
+            candidate = _with_lower_rate(leaderboard, tried)
         if candidate is None and waiting[kind]:
             candidate = waiting[kind].pop(0)
-        candidate = candidate or _changed(kind, preparation, board, tried, dice)
+        candidate = candidate or _mutated(kind, factory, leaderboard, tried, rng)
         if candidate is not None:
             tried.append(candidate)
             yield candidate
-        improved = lowest - board.cost > max(lowest * worthwhile, one_row)
-        lowest, stale = (board.cost, 0) if improved else (lowest, stale + 1)
+        improved = lowest - leaderboard.cost > max(lowest * worthwhile, one_row)
+        lowest, stale = (leaderboard.cost, 0) if improved else (lowest, stale + 1)
 
 
-def _promise(kind: str, board: Board) -> float:
+def _priority(kind: str, leaderboard: Leaderboard) -> float:
     weights = (
-        w for number, w in board.weights.items() if board.entries[number].candidate.kind == kind
+        w
+        for number, w in leaderboard.weights.items()
+        if leaderboard.entries[number].candidate.kind == kind
     )
-    return sum(weights) + _EVERY_FAMILY_SHARE
+    return sum(weights) + _BASE_PRIORITY
 
 
 def _best(entries: list[Entry]) -> Entry:
     return min(entries, key=lambda entry: entry.cost)
 
 
-def _slowed(board: Board, tried: list[Candidate]) -> Candidate | None:
+def _with_lower_rate(leaderboard: Leaderboard, tried: list[Candidate]) -> Candidate | None:
     """The best boosting so far, given the time for smaller steps."""
-    hasty = [entry for entry in board.of_kind("boosting") if not entry.candidate.slow]
-    if not hasty:
+    quick = [entry for entry in leaderboard.of_kind("boosting") if not entry.candidate.slow]
+    if not quick:
         return None
-    slow = replace(_best(hasty).candidate, slow=True)
+    slow = replace(_best(quick).candidate, slow=True)
     return None if slow in tried else slow
 
 
-def _changed(
-    kind: str, preparation: Preparation, board: Board, tried: list[Candidate], dice: random.Random
+def _mutated(
+    kind: str,
+    factory: LearnerFactory,
+    leaderboard: Leaderboard,
+    tried: list[Candidate],
+    rng: random.Random,
 ) -> Candidate | None:
-    family = sorted(board.of_kind(kind), key=lambda entry: entry.cost)
-    for _ in range(_TRIES_FOR_A_NEW_ONE if family else 0):
-        parent = family[min(int(dice.expovariate(1.2)), len(family) - 1)].candidate
+    entries = sorted(leaderboard.of_kind(kind), key=lambda entry: entry.cost)
+    for _ in range(_TRIES_FOR_A_NEW_ONE if entries else 0):
+        parent = entries[min(int(rng.expovariate(1.2)), len(entries) - 1)].candidate
         settings = dict(parent.settings)
-        for name in dice.sample(sorted(_LADDERS[kind]), 2):
-            ladder = _LADDERS[kind][name]
-            place = ladder.index(settings[name])
-            neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(ladder)]
-            settings[name] = ladder[dice.choice(neighbours)]
-        child = Candidate(kind, settings, parent.features, parent.logged)
-        if dice.random() < _SWITCH_CHANCE:
-            child = replace(child, features=dice.choice(preparation.feature_choices))
-        if preparation.log_shift is not None and dice.random() < _SWITCH_CHANCE:
-            child = replace(child, logged=not child.logged)
+        for name in rng.sample(sorted(_SEARCH_SPACE[kind]), 2):
+            choices = _SEARCH_SPACE[kind][name]
+            place = choices.index(settings[name])
+            neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(choices)]
+            settings[name] = choices[rng.choice(neighbours)]
+        child = Candidate(kind, settings, parent.features, parent.log_target)
+        if rng.random() < _SWITCH_CHANCE:
+            child = replace(child, features=rng.choice(factory.feature_choices))
+        if factory.log_shift is not None and rng.random() < _SWITCH_CHANCE:
+            child = replace(child, log_target=not child.log_target)
         if child not in tried:
             return child
     return None

@@ -10,20 +10,20 @@ from milliner_models.errors import InvalidInput, MillinerError
 from milliner_training.core.cluster import Workers
 from milliner_training.core.learner import Context
 from milliner_training.core.splits import Split
-from milliner_training.learners.search.candidates import Candidate, Preparation
-from milliner_training.learners.search.discovery import discover
-from milliner_training.learners.search.leaderboard import Board
-from milliner_training.learners.search.pacing import paced
-from milliner_training.learners.search.proposals import opening, proposals, variants
+from milliner_training.learners.search.budgeting import within_budget
+from milliner_training.learners.search.candidates import Candidate, LearnerFactory
+from milliner_training.learners.search.feature_search import search_features
+from milliner_training.learners.search.leaderboard import Leaderboard
+from milliner_training.learners.search.proposals import first_candidate, proposals, variants
 from milliner_training.learners.search.trials import Trial, run_trial
 
 # The most of the time that may go on one candidate's trials, its refit, and finding features.
-_TRIAL_SHARE = 0.13
-_REFIT_SHARE = 0.4
-_DISCOVERY_SHARE = 0.08
+_TRIAL_FRACTION = 0.13
+_REFIT_FRACTION = 0.4
+_FEATURE_SEARCH_FRACTION = 0.08
 _SHORTEST_TRIAL = 0.1
-# Late candidates gain less than more seeds of the chosen ones do.
-_REFIT_ROOM = 1.25
+# Extra time is kept for the refit: more seeds of the chosen candidates gain more than late ones.
+_REFIT_MARGIN = 1.25
 # A trial is planned to fit its time, and stopped if it takes this many times as long.
 _OVERRUN = 1.3
 # On its first use a forest compiles kernels of its own, which a short budget has no room for.
@@ -40,36 +40,41 @@ class _Running(NamedTuple):
 class Search:
     def __init__(
         self,
-        preparation: Preparation,
+        factory: LearnerFactory,
         splits: list[Split],
-        board: Board,
+        leaderboard: Leaderboard,
         pool: Workers,
         context: Context,
         end: float,
     ) -> None:
-        self.preparation, self.board, self.pool = preparation, board, pool
+        self.factory, self.leaderboard, self.pool = factory, leaderboard, pool
         self.context, self.started, self.end = context, time.monotonic(), end
-        self.examples = pool.share(preparation.examples)
-        self.splits = [pool.share(split) for split in splits]
+        self.examples = pool.broadcast(factory.examples)
+        self.splits = [pool.broadcast(split) for split in splits]
         self.running: list[_Running] = []
-        # The time that a candidate's trials take, in trials.
-        self.turns = max(1.0, len(splits) / pool.slots)
+        # A candidate's trials run in this many waves, where there are more folds than workers.
+        self.waves = max(1.0, len(splits) / pool.slots)
         self.trial_seconds = max(
             (end - self.started)
-            * min(_TRIAL_SHARE / self.turns, _REFIT_SHARE / board.refit_seconds(1)),
+            * min(_TRIAL_FRACTION / self.waves, _REFIT_FRACTION / leaderboard.refit_seconds(1)),
             _SHORTEST_TRIAL,
         )
 
     def run(self) -> None:
-        preparation, seconds = self.preparation, _DISCOVERY_SHARE * (self.end - self.started)
+        factory, seconds = self.factory, _FEATURE_SEARCH_FRACTION * (self.end - self.started)
         found = self.pool.submit(
-            discover, self.examples, self.splits[0], preparation.dates, self.context.seed, seconds
+            search_features,
+            self.examples,
+            self.splits[0],
+            factory.dates,
+            self.context.seed,
+            seconds,
         )
-        self._start(opening(), self.trial_seconds)
+        self._start(first_candidate(), self.trial_seconds)
         self._wait_for_room(0)
         if self._wait([found]):
-            self.preparation = replace(preparation, recipe=found.result())
-        for candidate in variants(self.preparation):
+            self.factory = replace(factory, derived=found.result())
+        for candidate in variants(self.factory):
             self._try(candidate)
         self._wait_for_room(0)
 
@@ -77,29 +82,31 @@ class Search:
         spare = self.pool.slots - 1
         if len(self.splits) > 1:
             spare = math.ceil(self.pool.slots / len(self.splits))
-        for candidate in proposals(self.preparation, self.board, self.context.seed):
+        for candidate in proposals(self.factory, self.leaderboard, self.context.seed):
             if candidate.kind != "forest" or self.end - time.monotonic() > _FOREST_SECONDS:
                 self._try(candidate)
             self._wait_for_room(spare)
-            if self._affordable_seconds() < min(entry.seconds for entry in self.board.entries):
+            quickest = min(entry.seconds for entry in self.leaderboard.entries)
+            if self._affordable_seconds() < quickest:
                 break
         self._wait_for_room(0)
 
     def _try(self, candidate: Candidate) -> None:
         seconds = min(self.trial_seconds, self._affordable_seconds())
-        planned = paced(candidate, self.board, seconds)
+        planned = within_budget(candidate, self.leaderboard, seconds)
         if planned is not None:
             self._start(planned, max(seconds, _SHORTEST_TRIAL))
 
     def _affordable_seconds(self) -> float:
         """The longest trial after which there is still time to refit it and the blend."""
-        board = self.board
-        left = self.end - time.monotonic() - _REFIT_ROOM * board.finishing_seconds(board.weights)
-        return left / (self.turns + board.refit_seconds(1) / board.threads)
+        leaderboard = self.leaderboard
+        reserved = _REFIT_MARGIN * leaderboard.finishing_seconds(leaderboard.weights)
+        left = self.end - time.monotonic() - reserved
+        return left / (self.waves + leaderboard.refit_seconds(1) / leaderboard.threads)
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
-        learner = self.preparation.learner(candidate)
-        seed = self.context.seed + len(self.board.entries)
+        learner = self.factory.learner(candidate)
+        seed = self.context.seed + len(self.leaderboard.entries)
         trials = [
             self.pool.submit(
                 run_trial, learner, candidate.kind, self.examples, split, seed, seconds * _OVERRUN
@@ -126,18 +133,18 @@ class Search:
             trials = [trial.result() for trial in finished.trials]
         except InvalidInput:
             # Settings that do not suit the table, such as a rate at which a network diverges.
-            if not self.board.entries:
+            if not self.leaderboard.entries:
                 raise
             return
-        self.board.add(finished.candidate, trials)
-        self.board.choose(self.end - time.monotonic())
+        self.leaderboard.add(finished.candidate, trials)
+        self.leaderboard.choose(self.end - time.monotonic())
 
     def _wait(self, futures: list[Future[Any]]) -> bool:
         """Whether one of them finishes while there is time to use it."""
         seconds = _LONGEST_FIRST_WAIT
-        if self.board.weights:
-            best = [next(iter(self.board.weights))]
-            seconds = self.end - time.monotonic() - self.board.finishing_seconds(best)
+        if self.leaderboard.weights:
+            best = [next(iter(self.leaderboard.weights))]
+            seconds = self.end - time.monotonic() - self.leaderboard.finishing_seconds(best)
         return not futures or bool(wait(futures, max(seconds, 0), FIRST_COMPLETED).done)
 
     def _abandon(self) -> None:
@@ -145,5 +152,5 @@ class Search:
             for trial in each.trials:
                 trial.cancel()
         self.running.clear()
-        if not self.board.entries:
+        if not self.leaderboard.entries:
             raise MillinerError(f"No trial finished in {_LONGEST_FIRST_WAIT:.0f} seconds.")

@@ -20,7 +20,7 @@ from milliner_training.core.splits import Split
 
 _TIMED_ROWS = 15
 _WARMING_ROWS = 64
-# model.json and model.onnx together, against the arrays that they hold.
+# The size of model.json and model.onnx together, for each byte of the arrays that they hold.
 _STORED_BYTES_A_BYTE = 2.6
 _MILLISECONDS_A_TREE = 5e-5
 _MILLISECONDS_A_DENSE_MEGABYTE = 0.02
@@ -32,8 +32,8 @@ _warmed: set[object] = set()
 class Trial:
     fitted: Fitted
     held_scores: Array
-    # For the examples of `seen_by`.
-    seen_scores: Array
+    # For the examples of `training_sample`.
+    train_scores: Array
     seconds: float
     megabytes: float
     # For one row alone.
@@ -41,14 +41,14 @@ class Trial:
 
 
 def run_trial(
-    learner: Learner, family: str, examples: Examples, split: Split, seed: int, seconds: float
+    learner: Learner, kind: str, examples: Examples, split: Split, seed: int, seconds: float
 ) -> Trial:
     learn, held = examples.take(split[0]), examples.take(split[1])
-    warm_up(learner, family, learn)
+    warm_up(learner, kind, learn)
     started = time.monotonic()
     fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
     took = time.monotonic() - started
-    run, seen = fitted.predictor.compile(1), seen_by(learn)
+    run, seen = fitted.predictor.compile(1), training_sample(learn)
     return Trial(
         fitted,
         scores_of(fitted.predictor, held.X),
@@ -59,7 +59,7 @@ def run_trial(
     )
 
 
-def seen_by(learn: Examples) -> Examples:
+def training_sample(learn: Examples) -> Examples:
     """The examples on which a trial's training cost is measured."""
     return sample(learn, SCORED_ROWS)
 
@@ -95,9 +95,9 @@ def megabytes(predictor: Step) -> float:
     return size(predictor) * _STORED_BYTES_A_BYTE / 1e6
 
 
-def warm_up(learner: Learner, family: str, examples: Examples) -> None:
-    """Loading or compiling kernels must not count as a family's time to fit."""
-    if (family, examples.task) not in _warmed:
+def warm_up(learner: Learner, kind: str, examples: Examples) -> None:
+    """Loading or compiling kernels must not count as a kind's time to fit."""
+    if (kind, examples.task) not in _warmed:
         few = sample(examples, _WARMING_ROWS)
         learner.fit(few, Context(validation=few, deadline=time.monotonic()))
-        _warmed.add((family, examples.task))
+        _warmed.add((kind, examples.task))

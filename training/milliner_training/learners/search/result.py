@@ -1,4 +1,4 @@
-"""What a search hands on to the report."""
+"""What a search gives beside its model, for validation and for the report."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from milliner_training.core.learner import Fitted, Learner
 
 
 @dataclass(frozen=True)
-class Validation:
+class OutOfFold:
     """Predictions for `rows` by models that had not learned from them."""
 
     rows: Array
@@ -17,7 +17,7 @@ class Validation:
 
 
 @dataclass(frozen=True)
-class Probe:
+class CurveModel:
     """The learner on which curves are measured, with one thread's time for a fit of a fold."""
 
     name: str
@@ -26,8 +26,8 @@ class Probe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Searched(Fitted):
-    validation: Validation
-    probe: Probe
+class SearchResult(Fitted):
+    out_of_fold: OutOfFold
+    curve_model: CurveModel
     # The time that the search left for the report's own fits.
     study_seconds: float

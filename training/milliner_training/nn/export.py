@@ -32,25 +32,27 @@ _KEPT_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
-class Seen:
+class DataSummary:
     """What an export needs to know of the training data."""
 
     examples: Array
     spread: float
 
     @staticmethod
-    def of(X: Array, y: Array) -> "Seen":
+    def of(X: Array, y: Array) -> "DataSummary":
         some = np.array(X[:: min(1 + X.size // _KEPT_VALUES, len(X))])
-        return Seen(some, float(y.std(dtype=float)))
+        return DataSummary(some, float(y.std(dtype=float)))
 
 
-def front_for(seen: Seen, columns: Sequence[str] | None) -> tuple[Input, list[Step], Array]:
+def input_steps(
+    summary: DataSummary, columns: Sequence[str] | None
+) -> tuple[Input, list[Step], Array]:
     """The input, the steps from it to the first layer, and the examples as that input.
 
     Only a network that learned from uint8 pictures takes pictures. Any other takes a row of
     numbers, scaled as they were in training, and fills a gap with its column's median.
     """
-    X, shape = seen.examples, seen.examples.shape[1:]
+    X, shape = summary.examples, summary.examples.shape[1:]
     if X.dtype == np.uint8 and len(shape) in (2, 3) and shape[2:] in ((), (1,), (3,)):
         picture = ImageInput(shape[0], shape[1], 3 if shape[2:] == (3,) else 1)
         return picture, _reshaping(picture.shape, shape), X.reshape(len(X), *picture.shape)

@@ -18,13 +18,13 @@ from milliner_training.estimators.base import (
     Classifier,
     Estimator,
     Regressor,
-    in_one_order,
+    in_canonical_order,
     parameters,
 )
 from milliner_training.learners.ensembles.members import learner_of
 from milliner_training.learners.ensembles.stacking import Stacking
 
-_WHOLE_TREE = "tree,min_samples_leaf=1,smoothing=0"
+_UNPRUNED_TREE = "tree,min_samples_leaf=1,smoothing=0"
 
 
 @parameters
@@ -40,7 +40,7 @@ class _Bagging(Estimator):
     def learner(self, rows: int) -> Learner:
         settings = self._settings(rows)
         given = settings.pop("estimator")
-        base = _member(_WHOLE_TREE if given is None else given, "estimator", rows)
+        base = _member(_UNPRUNED_TREE if given is None else given, "estimator", rows)
         return structs.replace(make_learner(self._kind, settings), base=base)
 
 
@@ -107,7 +107,7 @@ class _Stacking(Estimator):
         else:
             splits = list(check_cv(self.cv).split(examples.X, examples.y))
         # Split first, so that a weighted row's repeats all fall on one side.
-        examples, origins = in_one_order(examples)
+        examples, origins = in_canonical_order(examples)
         sides = ([np.flatnonzero(np.isin(origins, side)) for side in split] for split in splits)
         splits = [(learn, held) for learn, held in sides if len(learn) and len(held)]
         return stack.fit_on(splits, examples, context)

@@ -9,8 +9,8 @@ from milliner_models.spec.step import Step, StoredStep
 from milliner_models.steps import activations, convolution, dense
 from milliner_models.steps.combine import Chain
 from milliner_training.nn import convolution as sliding
-from milliner_training.nn.layer import Backward, Layer, Pass
-from milliner_training.nn.layers import ACTIVATIONS, Activation, Dense, Reshape, Weighted
+from milliner_training.nn.layer import Backward, ForwardPass, Layer
+from milliner_training.nn.layers import ACTIVATIONS, Activation, AffineLayer, Dense, Reshape
 from milliner_training.nn.samples import as_floats
 from milliner_training.nn.scaling import Rescaling
 
@@ -25,7 +25,7 @@ _POOLS = {
 }
 
 
-class Fixed(Layer):
+class FrozenStep(Layer):
     """Any step, such as a table's expansion or a backbone, ahead of the layers that learn."""
 
     def __init__(self, step: Step) -> None:
@@ -35,7 +35,7 @@ class Fixed(Layer):
     def initialise(self, shape: Shape, random: np.random.Generator) -> Shape:
         return self.step.check(shape)
 
-    def forward(self, X: Array, run: Pass) -> tuple[Array, Backward]:
+    def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
         def backward(dY: Array) -> Array:
             raise InvalidInput(f"Layers before {self.name} cannot be trained.")
 
@@ -50,7 +50,7 @@ def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
     layers: list[Layer] = []
     for step in Chain([predictor]).in_order():
         last, activation = layers[-1] if layers else None, _ACTIVATION_NAMES.get(type(step))
-        if activation and isinstance(last, Weighted) and last.activation == "linear":
+        if activation and isinstance(last, AffineLayer) and last.activation == "linear":
             last.activate = Activation(activation)
             continue
         layer = Activation(activation) if activation else _layer_of(step)
@@ -80,4 +80,4 @@ def _layer_of(step: Step) -> Layer:
             return kind(len(step.bias), step.weights.shape[:-2], step.strides, step.padding)
         case convolution.Pool():
             return _POOLS[len(step.window), step.summary](step.window, step.strides)
-    return Fixed(step)
+    return FrozenStep(step)

@@ -10,7 +10,7 @@ from milliner_training.core.learner import Learner
 from milliner_training.core.wrappers import innermost, with_innermost
 
 
-class Knob(NamedTuple):
+class Sweep(NamedTuple):
     """The learner at each value of its main setting."""
 
     title: str
@@ -32,10 +32,10 @@ _SWEEPS: dict[str, tuple[str, str, Iterable[Any]]] = {
 }
 
 
-def knob_of(learner: Learner) -> Knob | None:
+def sweep_of(learner: Learner) -> Sweep | None:
     sweep = _SWEEPS.get(type(innermost(learner)).__name__)
     if sweep is None:
         return None
     title, setting, values = sweep
     changes = ((value, partial(structs.replace, **{setting: value})) for value in values)
-    return Knob(title, setting, {x: with_innermost(learner, change) for x, change in changes})
+    return Sweep(title, setting, {x: with_innermost(learner, change) for x, change in changes})

@@ -11,24 +11,25 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit.kernel import in_threads
 from milliner_models.jit.vectors import CACHE_LINE, aligned_zeros
 from milliner_models.spec.arrays import Array
-from milliner_training.nn.layer import Backward, Layer, Pass, Weight
+from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
 from milliner_training.nn.losses import Loss
 from milliner_training.nn.optimizers import Optimizer, update
 from milliner_training.nn.samples import Samples, as_floats
 from milliner_training.nn.schedules import Schedule, constant_rate
 
-# A batch is cut into pieces by its work alone, so that the number of threads cannot change a model.
-_PIECE_PRODUCTS = 12_000_000
-# Each piece has a gradient of its own, which only pays if it uses each weight this often.
-_PIECE_USES = 64
-_LEAST_PIECE_ROWS = 16
-_MOST_PIECES = 8
+# Threads work on shards of a batch. Their size depends only on the multiplications in a row, so
+# that the number of threads cannot change a model.
+_SHARD_PRODUCTS = 12_000_000
+# Each shard has a gradient of its own, which only pays if it uses each weight this often.
+_SHARD_USES = 64
+_LEAST_SHARD_ROWS = 16
+_MOST_SHARDS = 8
 _WEIGHTS_WORTH_A_THREAD = 100_000
 _VALUES_AT_ONCE = 1 << 18
-# A loss this many times that of an untrained network will not come back to anything good.
-_HOPELESS = 100
+# Training has diverged when the loss is this many times an untrained network's.
+_DIVERGED_FACTOR = 100
 _LEAST_UNTRAINED_LOSS = 0.1
-_PREDICTING = Pass()
+_PREDICTING = ForwardPass()
 # The rows of the state that `update` works on. The optimiser's two moments lie between these two.
 _WEIGHTS, _AVERAGE, _STATE_ROWS = 0, 3, 4
 
@@ -37,7 +38,7 @@ class Diverged(InvalidInput):
     code = "diverged"
 
 
-def run_layers(layers: Sequence[Layer], X: Array, run: Pass) -> tuple[Array, list[Backward]]:
+def run_layers(layers: Sequence[Layer], X: Array, run: ForwardPass) -> tuple[Array, list[Backward]]:
     backwards = []
     for layer in layers:
         X, backward = layer.forward(X, run)
@@ -45,7 +46,7 @@ def run_layers(layers: Sequence[Layer], X: Array, run: Pass) -> tuple[Array, lis
     return X, backwards
 
 
-def outputs(layers: Sequence[Layer], X: Array, threads: int) -> Array:
+def predict_layers(layers: Sequence[Layer], X: Array, threads: int) -> Array:
     """What the layers give for every row, outside training."""
     widest = max(math.prod(shape) for shape in (X.shape[1:], *(a.output_shape for a in layers)))
     size = max(1, _VALUES_AT_ONCE // widest)
@@ -57,19 +58,19 @@ def outputs(layers: Sequence[Layer], X: Array, threads: int) -> Array:
     if len(starts) == 1:
         return work(starts)[0].copy()  # layers that only reshape give a view of X
     each = math.ceil(len(starts) / threads)
-    shares = in_threads(work, [starts[at : at + each] for at in range(0, len(starts), each)])
-    return np.concatenate([part for share in shares for part in share])
+    by_thread = in_threads(work, [starts[at : at + each] for at in range(0, len(starts), each)])
+    return np.concatenate([part for parts in by_thread for part in parts])
 
 
 def mean_loss(loss: Loss, Z: Array, samples: Samples) -> float:
     return loss.measure(Z, samples.y, samples.weights, 1.0)[0] / len(samples)
 
 
-def learnable(layers: Sequence[Layer]) -> list[Weight]:
-    return [w for layer in layers if layer.trainable for w in layer.weights if w.learned]
+def trainable_weights(layers: Sequence[Layer]) -> list[Weight]:
+    return [w for layer in layers if layer.trainable for w in layer.weights if w.trainable]
 
 
-class Descent:
+class Trainer:
     """Trains built layers, which end at the logits. It keeps the optimiser's state between epochs.
 
     With `averaging` k, it also keeps the mean of the weights over about the last k-th of the steps.
@@ -90,7 +91,7 @@ class Descent:
         schedule: Schedule = constant_rate,
     ) -> None:
         self.layers, self.loss, self.optimizer = layers, loss, optimizer
-        self.weights, self.steps = learnable(layers), 0
+        self.weights, self.steps = trainable_weights(layers), 0
         if not self.weights:
             raise InvalidInput("The network has no trainable weights.")
         self._random, self._averaging, self._schedule = random, averaging, schedule
@@ -98,19 +99,25 @@ class Descent:
         self._penalties = np.array(
             [(0, 0) if w.l2 is None else (2 * (w.l2 + l2), decay) for w in self.weights], float
         )
-        self._first = next(at for at, layer in enumerate(layers) if learnable([layer]))
+        self._first = next(at for at, layer in enumerate(layers) if trainable_weights([layer]))
         counts = [(layer.count_params(), math.prod(layer.output_shape[:-1])) for layer in layers]
         products = sum(count * uses for count, uses in counts)
-        needed = max(_PIECE_PRODUCTS, _PIECE_USES * sum(count for count, _ in counts))
-        self._piece_rows = max(_LEAST_PIECE_ROWS, needed // products)
+        needed = max(_SHARD_PRODUCTS, _SHARD_USES * sum(count for count, _ in counts))
+        self._shard_rows = max(_LEAST_SHARD_ROWS, needed // products)
+        # All the weights lie in one buffer, each in a span of whole cache lines.
         sizes = [-(-w.value.size // CACHE_LINE) * CACHE_LINE for w in self.weights]
         ends = np.cumsum(sizes)
         self._spans = np.column_stack([ends - sizes, ends])
         self._state = aligned_zeros(_STATE_ROWS, ends[-1])
-        self._gradients = aligned_zeros(_MOST_PIECES, ends[-1])
+        self._gradients = aligned_zeros(_MOST_SHARDS, ends[-1])
         self._passes = [
-            Pass(own, self._views(self._gradients[piece]), layers[self._first], leads=piece == 0)
-            for piece, own in enumerate(random.spawn(_MOST_PIECES))
+            ForwardPass(
+                own,
+                self._views(self._gradients[shard]),
+                layers[self._first],
+                updates_statistics=shard == 0,
+            )
+            for shard, own in enumerate(random.spawn(_MOST_SHARDS))
         ]
         self._untrained_loss = 0.0
 
@@ -125,41 +132,41 @@ class Descent:
     ) -> float:
         """One pass over the samples, or as much as the deadline allows. Gives the mean loss."""
         self._adopt_weights()
-        # Another thread helps with a step only if it has been working on the batch too.
-        shares = self._shares(threads if batch_size >= 2 * self._piece_rows else 1)
+        # The update is divided among threads only if the batch is too.
+        by_thread = self._spans_by_thread(threads if batch_size >= 2 * self._shard_rows else 1)
         order = self._random.permutation(len(samples)) if shuffle else np.arange(len(samples))
         total, seen = 0.0, 0
         with np.errstate(all="ignore"):
             for start in range(0, len(order), batch_size):
                 rows = order[start : start + batch_size]
-                loss, pieces = self.backpropagate(samples, rows, threads)
+                loss, shards = self.backpropagate(samples, rows, threads)
                 if not self.steps:
-                    self._untrained_loss = max(loss / len(rows), self._blank_loss(samples))
+                    self._untrained_loss = max(loss / len(rows), self._zero_output_loss(samples))
                 total, seen = total + loss, seen + len(rows)
-                self._step(self._gradients[:pieces], shares)
+                self._step(self._gradients[:shards], by_thread)
                 if not math.isfinite(loss) or (deadline and time.monotonic() > deadline):
                     break
-        # Over all the rows, so that a wild target in a shortened epoch is no false alarm.
-        self._check(total / len(samples))
+        # Divided by all the rows, so that an outlier in a shortened epoch is no false alarm.
+        self._check_divergence(total / len(samples))
         return total / seen
 
     def backpropagate(self, samples: Samples, rows: Array, threads: int) -> tuple[float, int]:
-        """Writes the gradient of the mean loss. Gives the summed loss and the number of pieces."""
+        """Writes the gradient of the mean loss. Gives the summed loss and the number of shards."""
         count = len(rows)
-        pieces = count // self._piece_rows
-        if pieces < 2:
-            return self._piece(samples, rows, self._passes[0], count), 1
-        # Each piece costs a little, so more than two are made only when they can be twice as large.
-        pieces = min(max(1 << pieces.bit_length() - 2, 2), _MOST_PIECES)
-        losses = [0.0] * pieces
+        shards = count // self._shard_rows
+        if shards < 2:
+            return self._backpropagate_shard(samples, rows, self._passes[0], count), 1
+        # Each shard costs a little, so more than two are made only when they can be twice as large.
+        shards = min(max(1 << shards.bit_length() - 2, 2), _MOST_SHARDS)
+        losses = [0.0] * shards
 
         def work(first: int) -> None:
-            for piece in range(first, pieces, threads):
-                own = rows[piece * count // pieces : (piece + 1) * count // pieces]
-                losses[piece] = self._piece(samples, own, self._passes[piece], count)
+            for shard in range(first, shards, threads):
+                own = rows[shard * count // shards : (shard + 1) * count // shards]
+                losses[shard] = self._backpropagate_shard(samples, own, self._passes[shard], count)
 
-        in_threads(work, range(min(threads, pieces)))
-        return sum(losses), pieces
+        in_threads(work, range(min(threads, shards)))
+        return sum(losses), shards
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
@@ -175,7 +182,9 @@ class Descent:
         if self._averaging:
             self._state[_WEIGHTS] = self._state[_AVERAGE]
 
-    def _piece(self, samples: Samples, rows: Array, run: Pass, batch_rows: int) -> float:
+    def _backpropagate_shard(
+        self, samples: Samples, rows: Array, run: ForwardPass, batch_rows: int
+    ) -> float:
         assert run.random is not None
         Z, backwards = run_layers(self.layers, samples.batch(rows, run.random), run)
         loss, dY = self.loss.measure(Z, samples.y[rows], samples.weights[rows], 1 / batch_rows)
@@ -183,22 +192,23 @@ class Descent:
             dY = backwards.pop()(dY)
         return loss
 
-    def _step(self, gradients: Array, shares: list[Array]) -> None:
+    def _step(self, gradients: Array, by_thread: list[Array]) -> None:
         rate_factor = self._schedule(self.steps)
         self.steps += 1
         averaging = self._averaging and self._averaging / (self._averaging + self.steps - 1)
-        how = self._penalties, rate_factor, averaging, *self.optimizer.rule(self.steps)
-        if len(shares) == 1:
-            update(self._state, gradients, shares[0], *how)
+        coefficients = self.optimizer.coefficients(self.steps)
+        arguments = self._penalties, rate_factor, averaging, *coefficients
+        if len(by_thread) == 1:
+            update(self._state, gradients, by_thread[0], *arguments)
         else:
-            in_threads(lambda spans: update(self._state, gradients, spans, *how), shares)
+            in_threads(lambda spans: update(self._state, gradients, spans, *arguments), by_thread)
 
-    def _shares(self, threads: int) -> list[Array]:
+    def _spans_by_thread(self, threads: int) -> list[Array]:
         """The spans that each thread updates."""
         size = self._state.shape[1]
         count = max(1, min(threads, size // _WEIGHTS_WORTH_A_THREAD))
         cuts = np.linspace(0, size // CACHE_LINE, count + 1).astype(int) * CACHE_LINE
-        return [self._spans.clip(*cuts[share : share + 2]) for share in range(count)]
+        return [self._spans.clip(*cuts[thread : thread + 2]) for thread in range(count)]
 
     def _views(self, buffer: Array) -> dict[Weight, Array]:
         return {
@@ -216,7 +226,7 @@ class Descent:
             view[...] = weight.value
             weight.value = view
 
-    def _blank_loss(self, samples: Samples) -> float:
+    def _zero_output_loss(self, samples: Samples) -> float:
         """The mean loss of answering zero to everything."""
         total, shape = 0.0, self.layers[-1].output_shape
         for at in range(0, len(samples), 4096):
@@ -224,9 +234,9 @@ class Descent:
             total += self.loss.measure(np.zeros((len(y), *shape), np.float32), y, weights, 1.0)[0]
         return total / len(samples)
 
-    def _check(self, loss: float) -> None:
+    def _check_divergence(self, loss: float) -> None:
         usual = max(self._untrained_loss, _LEAST_UNTRAINED_LOSS)
-        if loss <= _HOPELESS * usual and np.isfinite(self._state[_WEIGHTS]).all():
+        if loss <= _DIVERGED_FACTOR * usual and np.isfinite(self._state[_WEIGHTS]).all():
             return
         rate = self.optimizer.learning_rate
         raise Diverged(

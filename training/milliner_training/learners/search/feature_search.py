@@ -15,8 +15,14 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import scores_of
 from milliner_training.core.sampling import sample
 from milliner_training.core.splits import Split
-from milliner_training.learners.ensembles.reference_model import boosted
-from milliner_training.learners.features.blocks import Date, Layer, Pair, calendar, kept
+from milliner_training.learners.ensembles.reference_model import boosting_for
+from milliner_training.learners.features.blocks import (
+    Date,
+    FeatureUnion,
+    Pair,
+    calendar,
+    passthrough,
+)
 from milliner_training.learners.features.crosses import (
     MOST_CELLS,
     Axis,
@@ -25,7 +31,7 @@ from milliner_training.learners.features.crosses import (
     count_cells,
     encoded,
 )
-from milliner_training.learners.features.featured import Recipe
+from milliner_training.learners.features.featured import DerivedFeatures
 from milliner_training.learners.preprocessing.target_encoding import PRIOR_ROWS
 from milliner_training.learners.search.trials import warm_up
 
@@ -34,7 +40,7 @@ T = TypeVar("T")
 _FEWEST_ROWS = 300
 _MOST_ROWS = 200_000
 _PAIR_ROWS = 20_000
-_SCOUT = {"n_estimators": 60, "learning_rate": 0.2, "max_depth": 3, "reg_lambda": 10}
+_REFERENCE_SETTINGS = {"n_estimators": 60, "learning_rate": 0.2, "max_depth": 3, "reg_lambda": 10}
 _OUTPUTS_SCREENED = 3
 
 # A category with more levels than this is encoded, whatever the screening says.
@@ -49,33 +55,37 @@ _SHORTLIST = 40
 _MOST_CROSSES = 12
 _MOST_PAIRS = 12
 _PAIR_BINS = 16
-# In standard errors: more than the best of some hundreds of useless candidates reaches.
-_SURE_CROSS = 5.0
-_SURE_PAIR = 4.0
+# The z-scores that a feature needs: more than the best of some hundreds of useless ones reaches.
+_LEAST_CROSS_Z = 5.0
+_LEAST_PAIR_Z = 4.0
 
 
-def discover(
+def search_features(
     examples: Examples, split: Split, dates: Sequence[Date], seed: int, seconds: float
-) -> Recipe:
+) -> DerivedFeatures:
     """Looks only at the rows that this fold learns from."""
     examples = sample(examples.take(split[0]), _MOST_ROWS)
     if len(examples) < _FEWEST_ROWS:
-        return Recipe()
-    warm_up(boosted(examples.task, **_SCOUT), "boosting", examples)
+        return DerivedFeatures()
+    warm_up(boosting_for(examples.task, **_REFERENCE_SETTINGS), "boosting", examples)
     started = time.monotonic()
     if dates:
-        examples = Layer([*kept(examples), calendar(dates)]).for_training(examples)
+        with_calendar = FeatureUnion([*passthrough(examples), calendar(dates)])
+        examples = with_calendar.transform_training(examples)
     levels = examples.column_levels
     wide = tuple(column for column, count in enumerate(levels) if count > _MANY_LEVELS)
     singles = tuple((Axis(column, 0.0, 1.0, levels[column]),) for column in wide)
 
-    layer = Layer(kept(examples, wide) + ([encoded(examples, singles, seed)] if wide else []))
-    table = layer.for_training(examples)
+    union = FeatureUnion(
+        passthrough(examples, wide) + ([encoded(examples, singles, seed)] if wide else [])
+    )
+    table = union.transform_training(examples)
     context = Context(seed, deadline=time.monotonic() + seconds / 3)
-    scout = boosted(examples.task, **_SCOUT).fit(table, context)
-    assert scout.importances is not None
-    ranked = np.argsort(-layer.credit(scout.importances, len(levels)), kind="stable").tolist()
-    errors = _as_outputs(examples) - scores_of(scout.predictor, table.X)
+    reference = boosting_for(examples.task, **_REFERENCE_SETTINGS).fit(table, context)
+    assert reference.importances is not None
+    importances = union.column_importances(reference.importances, len(levels))
+    ranked = np.argsort(-importances, kind="stable").tolist()
+    errors = _as_outputs(examples) - scores_of(reference.predictor, table.X)
     is_binary = examples.task == "classification" and examples.outputs == 2
     largest = np.argsort(-errors.var(axis=0))[: 1 if is_binary else _OUTPUTS_SCREENED]
     # A few huge errors would decide everything.
@@ -87,7 +97,9 @@ def discover(
     pairs = _pairs(examples.X[some], numbers, _Residuals(errors[:, some].copy()))
     axes = [axis for column in ranked[:_COLUMNS_CROSSED] for axis in _axes(examples, column)]
     crosses = _crosses(examples, axes, _Residuals(errors), started + seconds)
-    return Recipe(pairs, singles + tuple(cross for cross in crosses if cross not in singles), wide)
+    return DerivedFeatures(
+        pairs, singles + tuple(cross for cross in crosses if cross not in singles), wide
+    )
 
 
 def _as_outputs(examples: Examples) -> Array:
@@ -107,7 +119,7 @@ class _Residuals:
         self.errors -= self.errors.mean(axis=1, keepdims=True)
         self.squares = (self.errors**2).sum(axis=0)
 
-    def evidence(self, cells: Array) -> float:
+    def z_score(self, cells: Array) -> float:
         """How well the other rows of a cell predict a row's error, in standard errors.
 
         Without any effect the products of two rows' errors sum to zero, give or take this much.
@@ -122,17 +134,17 @@ class _Residuals:
         floor = self.squares.mean() ** 2 * _PAIR_BINS / len(self.errors)
         return float(products @ weights / np.sqrt(variance + floor + 1e-300))
 
-    def pick(self, shortlist: dict[T, Array], most: int, sure: float) -> Iterator[T]:
+    def pick(self, shortlist: dict[T, Array], most: int, least_z: float) -> Iterator[T]:
         """The best, then the best at explaining what that leaves, and so on."""
-        hopes = {name: self.evidence(cells) for name, cells in shortlist.items()}
-        while hopes and most:
-            name = max(hopes, key=hopes.__getitem__)
-            if hopes.pop(name) < sure:
+        upper_bounds = {name: self.z_score(cells) for name, cells in shortlist.items()}
+        while upper_bounds and most:
+            name = max(upper_bounds, key=upper_bounds.__getitem__)
+            if upper_bounds.pop(name) < least_z:
                 return
             cells = shortlist[name]
-            evidence = self.evidence(cells)
-            if evidence < max([sure, *hopes.values()]):
-                hopes[name] = evidence
+            z_score = self.z_score(cells)
+            if z_score < max([least_z, *upper_bounds.values()]):
+                upper_bounds[name] = z_score
                 continue
             yield name
             most -= 1
@@ -151,7 +163,7 @@ def _pairs(X: Array, numbers: list[int], residuals: _Residuals) -> tuple[Pair, .
             some = np.sort(values[:: 1 + len(values) // 1000])
             edges = some[np.arange(1, _PAIR_BINS) * len(some) // _PAIR_BINS]
             found[Pair(operation, left, right)] = np.searchsorted(edges, values).astype(np.uint8)
-    return tuple(residuals.pick(found, _MOST_PAIRS, _SURE_PAIR))
+    return tuple(residuals.pick(found, _MOST_PAIRS, _LEAST_PAIR_Z))
 
 
 def _axes(examples: Examples, column: int) -> list[Axis]:
@@ -179,7 +191,7 @@ def _crosses(
         return []
     cells_on = dict(zip(axes, as_axes(axes).cells(examples.X).T.astype(np.intp, "C"), strict=True))
     most_cells = min(MOST_CELLS, 20 * len(examples))
-    evidence: dict[Cross, float] = {}
+    z_scores: dict[Cross, float] = {}
 
     def cells_of(cross: Cross) -> Array:
         cells: Array = cells_on[cross[0]]
@@ -188,21 +200,21 @@ def _crosses(
         return cells
 
     def best_of(crosses: Iterable[Cross], count: int) -> list[Cross]:
-        return sorted(crosses, key=lambda cross: -evidence[cross])[:count]
+        return sorted(crosses, key=lambda cross: -z_scores[cross])[:count]
 
     beam: list[Cross] = [()]
     for length in range(1, _LONGEST_CROSS + 1):
         for shorter, axis in itertools.product(beam, axes):
             cross = tuple(sorted((*shorter, axis)))
-            is_new = cross not in evidence and len({axis.column for axis in cross}) == length
+            is_new = cross not in z_scores and len({axis.column for axis in cross}) == length
             if is_new and count_cells(cross) <= most_cells and time.monotonic() < deadline:
-                evidence[cross] = residuals.evidence(cells_of(cross))
-        latest = [cross for cross in evidence if len(cross) == length]
-        sure = [cross for cross in latest if evidence[cross] > _SURE_CROSS]
-        beam = latest if length == 1 else best_of(sure, _BEAM)
+                z_scores[cross] = residuals.z_score(cells_of(cross))
+        latest = [cross for cross in z_scores if len(cross) == length]
+        significant = [cross for cross in latest if z_scores[cross] > _LEAST_CROSS_Z]
+        beam = latest if length == 1 else best_of(significant, _BEAM)
 
     # Trees find the effects of a few cells by themselves.
-    fine = (cross for cross in evidence if count_cells(cross) > 2 * _MANY_LEVELS)
+    fine = (cross for cross in z_scores if count_cells(cross) > 2 * _MANY_LEVELS)
     shortlist = {cross: cells_of(cross) for cross in best_of(fine, _SHORTLIST)}
     most = _MOST_CROSSES // len(residuals.errors)
-    return list(residuals.pick(shortlist, most, _SURE_CROSS))
+    return list(residuals.pick(shortlist, most, _LEAST_CROSS_Z))

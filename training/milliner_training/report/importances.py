@@ -1,0 +1,60 @@
+"""Which columns matter: permutation importance, or else the gain in training."""
+
+import time
+
+import numpy as np
+from msgspec import Struct
+
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import TableInput
+from milliner_training.core.metrics import cost
+from milliner_training.core.sampling import sample
+from milliner_training.pipeline.trained import Trained
+
+# Shuffling gets this fraction of the fit's time, and at least so long.
+_SHUFFLING_FRACTION = 0.05
+_SHUFFLING_SECONDS = 0.04
+_LONGEST_SHUFFLING = 0.4
+_TIMED_ROWS = 100
+_MOST_SHUFFLED_ROWS = 3000
+
+
+class ColumnShare(Struct, frozen=True):
+    """A column's part of a whole: of all the importance, or of the target that it explains."""
+
+    column: str
+    share: float
+
+
+def importances(trained: Trained, table: TableInput) -> tuple[list[ColumnShare], str]:
+    """Each column's share, the largest first, and how that was measured."""
+    weights, method = _permutation_importances(trained), "the rise in test cost when it is shuffled"
+    if weights is None:
+        weights, method = trained.fitted.importances, "the gain in training"
+    if weights is None or not weights.sum() > 0:
+        return [], method
+    shares, order = weights / weights.sum(), np.argsort(-weights, kind="stable")
+    return [ColumnShare(table.columns[place].name, float(shares[place])) for place in order], method
+
+
+def _permutation_importances(trained: Trained) -> Array | None:
+    """None if the model is too slow for it, and the learner has a measure of its own."""
+    run, few = trained.fitted.predictor.compile(1), trained.test.X[:_TIMED_ROWS]
+    run(few)
+    started = time.thread_time()
+    run(few)
+    seconds = (time.thread_time() - started) * few.shape[1] + 1e-9
+    allowed = min(
+        max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds), _LONGEST_SHUFFLING
+    )
+    rows = int(len(few) * allowed / seconds)
+    if rows < len(few) and trained.fitted.importances is not None:
+        return None
+    test = sample(trained.test, min(max(rows, _TIMED_ROWS), _MOST_SHUFFLED_ROWS))
+    X, plain = test.X.copy(), cost(run(test.X), test)
+    order, rises = np.random.default_rng(0).permutation(len(X)), np.zeros(X.shape[1])
+    for column in range(X.shape[1]):
+        X[:, column] = test.X[order, column]
+        rises[column] = max(cost(run(X), test) - plain, 0)
+        X[:, column] = test.X[:, column]
+    return rises
