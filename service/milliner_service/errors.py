@@ -11,6 +11,12 @@ class Forbidden(MillinerError):
     code = "forbidden"
 
 
+class Cancelled(MillinerError):
+    """Nobody is left to take the answer."""
+
+    code = "client_left"
+
+
 class Unavailable(MillinerError):
     """The same request may work in `retry_after` seconds."""
 

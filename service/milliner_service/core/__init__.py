@@ -1,1 +1,1 @@
-"""The data plane: which versions are loaded, and where their work runs. It knows no HTTP."""
+"""The data plane: who may call, which version answers and where it runs. It knows no HTTP."""

@@ -36,6 +36,11 @@ class Key(msgspec.Struct, frozen=True, kw_only=True):
         return self.models is None or model in self.models
 
 
+# The rights of a request that has not been authorised, and of any on a server that needs no keys.
+NO_ACCESS = Key(name="", sha256="", created="", scopes=(), models=())
+FULL_ACCESS = Key(name="", sha256="", created="", scopes=SCOPES)
+
+
 class _KeysFile(msgspec.Struct):
     format: int
     keys: list[Key]

@@ -16,7 +16,7 @@ from msgspec import Struct
 from milliner_service.errors import Unavailable
 
 MAX_WAITING = 1024
-# Of `max_wait`, under lasting overload.
+# The share of `max_wait` that a job may wait under lasting overload.
 _SHORT_SHARE = 1 / 30
 
 
@@ -52,8 +52,8 @@ class Queue:
         """The refusal for a job that arrives now, if it is not to be let in."""
         now = time.monotonic()
         wait = max(self._expected_wait(), now - next(iter(self._waiting.values()), now))
-        swamped = self._refused_until - now > self._max_wait
-        limit = self._max_wait * (_SHORT_SHARE if swamped else 1)
+        overloaded_for_long = self._refused_until - now > self._max_wait
+        limit = self._max_wait * (_SHORT_SHARE if overloaded_for_long else 1)
         if len(self._waiting) < MAX_WAITING and wait <= limit:
             return None
         until = max(self._refused_until, now) + self._job_seconds / self._width
@@ -70,7 +70,7 @@ class Queue:
         return len(self._waiting) * self._job_seconds / self._width
 
     def _overloaded(self) -> Unavailable:
-        # Callers who would all fit in the long queue cannot keep it short by retrying at this pace.
+        # Callers are told to wait at least `max_wait`, or their retries could pass for overload.
         wait = min(max(self._expected_wait(), self._max_wait), 60)
         return Unavailable("The server has too much of this work waiting. Try again shortly.", wait)
 
@@ -93,12 +93,12 @@ class Queue:
     def _finish(self, job: Job, outcome: Any, seconds: float) -> None:
         self._running -= 1
         self._recent.append(seconds)
-        # Without the slowest, since one huge request or first import says little of the next.
+        # The slowest is left out, since one huge request or first import says little of the next.
         others = sorted(self._recent)[:-1]
         self._job_seconds = sum(others) / max(len(others), 1)
         self._advance()
         job.done(outcome)
-        # Jobs that were let in on an estimate that has proved far too low.
+        # If jobs were let in on an estimate that has proved far too low, the newest are refused.
         while len(self._waiting) > 1 and self._expected_wait() > 2 * self._max_wait:
             self._waiting.popitem()[0].done(self._overloaded())
         self._advance()

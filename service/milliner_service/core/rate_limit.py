@@ -6,24 +6,24 @@ import time
 from milliner_service.core.keys import Key
 from milliner_service.errors import RateLimited
 
-_PLACES = 1 << 20
+_BUCKETS = 1 << 20
 
 
-class Rates:
-    """Made before the fork. A client may use a whole minute's allowance at once.
+class RateLimiter:
+    """A token bucket for each client, which holds a minute's requests. Make it before the fork.
 
-    Each place holds the time at which its client will have the whole allowance back. Memory is
-    fixed: the rare clients that hash alike share an allowance.
+    A bucket is kept as the time at which it will be full again. Memory is fixed, so the rare
+    clients that hash alike share a bucket.
     """
 
     def __init__(self) -> None:
-        self._rested = memoryview(mmap.mmap(-1, 8 * _PLACES)).cast("d")
+        self._full_at = memoryview(mmap.mmap(-1, 8 * _BUCKETS)).cast("d")
 
     def spend(self, key: Key, client: str) -> None:
-        place, now = hash((key.sha256, key.rate, client)) % _PLACES, time.monotonic()
-        rested = self._rested[place]
-        owed = (rested - now if rested > now else 0) + 60 / key.rate
-        if owed > 60:
+        bucket, now = hash((key.sha256, key.rate, client)) % _BUCKETS, time.monotonic()
+        full_at = self._full_at[bucket]
+        refill_seconds = (full_at - now if full_at > now else 0) + 60 / key.rate
+        if refill_seconds > 60:
             message = f"This key allows {key.rate:,} requests a minute from one address."
-            raise RateLimited(message, owed - 60)
-        self._rested[place] = now + owed
+            raise RateLimited(message, refill_seconds - 60)
+        self._full_at[bucket] = now + refill_seconds

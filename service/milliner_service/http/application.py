@@ -15,13 +15,23 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_service.core.data_plane import Inference
 from milliner_service.http import routes
-from milliner_service.http.messages import BadHttp, Call, Queued, Reply, Target, Traits, error_reply
+from milliner_service.http.messages import (
+    BadHttp,
+    Queued,
+    Reply,
+    Request,
+    Route,
+    RouteOptions,
+    ViewResult,
+    error_reply,
+)
 from milliner_service.http.views import Service
 from milliner_service.settings import MAX_URL_BYTES
 
 _FRONT_HEADERS = {"content-type", "content-length", "date"}
-_OPEN = Traits(scopes=())
+_OPEN = RouteOptions(scopes=())
 
 
 class _Name(UnicodeConverter):
@@ -47,9 +57,9 @@ class Application:
         for blueprint in blueprints():
             self.app.register_blueprint(blueprint)
         self._urls = self.app.url_map.bind("")
-        self.target = functools.lru_cache(1024)(self._target)
+        self.match = functools.lru_cache(1024)(self._match)
 
-    def _target(self, verb: bytes, url: bytes) -> Target:
+    def _match(self, verb: bytes, url: bytes) -> Route:
         if len(url) > MAX_URL_BYTES:
             raise BadHttp(
                 414, "too_large", f"The URL is over the limit of {MAX_URL_BYTES:,} bytes."
@@ -61,31 +71,31 @@ class Application:
         method, query = verb.decode(), (parts.query or b"").decode("latin-1")
         path = unquote_to_bytes(parts.path or b"/").decode(errors="replace")
         try:
-            route, arguments = self._urls.match(path, method)
+            endpoint, arguments = self._urls.match(path, method)
         except RequestRedirect:
-            return Target(method, path, query, "", _OPEN)
+            return Route(method, path, query, "", _OPEN)
         except HTTPException as error:
             refusal = error_reply(_translated(error, method, path), _OPEN)
-            return Target(method, path, query, "", _OPEN, refusal=refusal)
-        traits = getattr(self.app.view_functions[route], "traits", Traits())
+            return Route(method, path, query, "", _OPEN, refusal=refusal)
+        options = getattr(self.app.view_functions[endpoint], "route_options", RouteOptions())
         if method == "OPTIONS":
-            traits = _OPEN
+            options = _OPEN
         name, version = arguments.get("name"), arguments.get("version")
-        return Target(method, path, query, route, traits, name, version)
+        return Route(method, path, query, endpoint, options, name, version)
 
-    def respond(self, call: Call) -> Reply | Queued:
+    def respond(self, request: Request) -> ViewResult:
         """Errors are left to the front, which words them all in one place."""
-        if encoding := call.headers.get(b"content-encoding"):
-            call.body = _inflated(call.body, encoding, self._settings.max_body_bytes)
-        environ = self._environ(call)
+        if encoding := request.headers.get(b"content-encoding"):
+            request.body = _inflated(request.body, encoding, self._settings.max_body_bytes)
+        environ = self._environ(request)
         with self.app.request_context(environ):
             try:
                 result: Any = self.app.preprocess_request() or self.app.dispatch_request()
             except RequestRedirect as redirect:
                 result = redirect
             except HTTPException as error:
-                raise _translated(error, call.target.method, call.target.path) from None
-            if isinstance(result, Reply | Queued):
+                raise _translated(error, request.route.method, request.route.path) from None
+            if isinstance(result, Reply | Queued | Inference):
                 return result
             response = self.app.process_response(self.app.make_response(result))
             with response:
@@ -93,29 +103,29 @@ class Application:
                 kept = [pair for pair in headers if pair[0].lower() not in _FRONT_HEADERS]
                 return Reply(b"".join(pieces), response.status_code, response.content_type, kept)
 
-    def _environ(self, call: Call) -> dict[str, Any]:
+    def _environ(self, request: Request) -> dict[str, Any]:
         environ: dict[str, Any] = {
             f"HTTP_{name.decode('latin-1').upper().replace('-', '_')}": value.decode("latin-1")
-            for name, value in call.headers.items()
+            for name, value in request.headers.items()
             if name not in (b"transfer-encoding", b"content-encoding") and b"_" not in name
         }
         return environ | {
             # The front leaves out the body of a reply to HEAD, once it has measured it.
-            "REQUEST_METHOD": "GET" if call.target.method == "HEAD" else call.target.method,
+            "REQUEST_METHOD": "GET" if request.route.method == "HEAD" else request.route.method,
             "SCRIPT_NAME": "",
-            "PATH_INFO": call.target.path.encode().decode("latin-1"),
-            "QUERY_STRING": call.target.query,
+            "PATH_INFO": request.route.path.encode().decode("latin-1"),
+            "QUERY_STRING": request.route.query,
             "CONTENT_TYPE": environ.get("HTTP_CONTENT_TYPE", ""),
-            "CONTENT_LENGTH": str(len(call.body)),
+            "CONTENT_LENGTH": str(len(request.body)),
             "SERVER_NAME": self._settings.host,
             "SERVER_PORT": str(self._settings.port),
             "SERVER_PROTOCOL": "HTTP/1.1",
-            "REMOTE_ADDR": call.client,
+            "REMOTE_ADDR": request.client,
             "wsgi.version": (1, 0),
             "wsgi.url_scheme": "https" if self._settings.certificate else "http",
-            "wsgi.input": io.BytesIO(call.body),
+            "wsgi.input": io.BytesIO(request.body),
             "wsgi.errors": sys.stderr,
-            "milliner.call": call,
+            "milliner.request": request,
         }
 
 

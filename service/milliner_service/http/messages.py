@@ -5,13 +5,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import orjson
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound, StoreUnavailable, TooLarge
-from milliner_models.spec.batch import Batch, Notice, Outputs
-from milliner_service.core.keys import Key
-from milliner_service.core.served import Served
+from milliner_service.codecs.json_writing import write_json
+from milliner_service.core.context import RequestContext
+from milliner_service.core.data_plane import Inference
 from milliner_service.errors import Forbidden, RateLimited, Unauthorized, Unavailable
 
 JSON = "application/json"
@@ -35,61 +34,49 @@ class Queued(Struct):
     work: Callable[[], Reply]
 
 
-Encode: TypeAlias = Callable[[Served, Batch, Outputs], Reply]
-Decoded: TypeAlias = tuple[Batch, Encode]
-Shortcut: TypeAlias = Callable[["Call", Served], Decoded | Queued]
+ViewResult: TypeAlias = Reply | Queued | Inference[Reply]
 
 
-class Traits(Struct, frozen=True):
+class RouteOptions(Struct, frozen=True):
     """What the front needs to know of a route before, or instead of, calling its view."""
 
     # A key needs one of these. With none, the route needs no key.
     scopes: tuple[str, ...] = ("predict",)
     # Whether a keyless server answers under any host name, as probes need.
     any_host: bool = False
-    # Stands in for the view once the model is loaded, on the event loop. It decodes the request in
-    # a millisecond at most and says how to encode the answer, or else leaves it all to a queue.
-    shortcut: Shortcut | None = None
+    # For a view that does nothing but make this from the request, the model's name and the version.
+    # The front then makes it itself, unless the body has to be inflated in a thread first.
+    inference: Callable[["Request", str, int | str | None], Inference[Reply]] | None = None
     # The JSON for an error and its status, if the protocol has a shape of its own.
     error_body: Callable[[MillinerError, int], object] | None = None
 
 
-class Target(Struct, frozen=True):
-    """A method and a URL, matched against the Flask application's routes."""
+class Route(Struct, frozen=True):
+    """A method and a URL, matched against the Flask application's rules."""
 
     method: str
     path: str
     query: str
-    route: str
-    traits: Traits
+    endpoint: str
+    options: RouteOptions
     name: str | None = None
     version: int | str | None = None
-    # The answer, if no route matches.
+    # The answer, if no rule matches.
     refusal: Reply | None = None
 
 
 # For a request that could not be read as far as its URL.
-NO_TARGET = Target("", "", "", "", Traits())
+NO_ROUTE = Route("", "", "", "", RouteOptions())
 
 
-class Call(Struct, eq=False):
-    """One request. Header names are in lower case, and repeated ones are joined with commas."""
+class Request(RequestContext, eq=False, kw_only=True):
+    """Header names are in lower case, and repeated ones are joined with commas."""
 
-    target: Target
+    route: Route
     headers: dict[bytes, bytes]
-    client: str
-    started: float
     keep_alive: bool
-    body: bytes = b""
-    # How much of the worker's allowance for bodies it holds.
-    held: int = 0
-    key: Key | None = None
-    # The front's own answer, which makes the body needless.
-    early: Reply | None = None
-    # For logs and metrics: its id, the version that answered, and the warnings that it gave.
-    id: str = ""
-    served: Served | None = None
-    warnings: Sequence[Notice] = ()
+    # A reply that was settled before the body was read.
+    early_reply: Reply | None = None
 
 
 class BadHttp(MillinerError):
@@ -114,11 +101,10 @@ _STATUSES = (
 
 
 def json_reply(content: Any, status: int = 200) -> Reply:
-    """Strict JSON, with null for NaN and infinity. `content` may hold C-ordered NumPy arrays."""
-    return Reply(orjson.dumps(content, None, orjson.OPT_SERIALIZE_NUMPY), status)
+    return Reply(write_json(content), status)
 
 
-def error_reply(error: MillinerError, traits: Traits) -> Reply:
+def error_reply(error: MillinerError, options: RouteOptions) -> Reply:
     if isinstance(error, StoreUnavailable):
         # Its own message says where the store is, which is no caller's business.
         error = Unavailable("The model store cannot be read just now.", 5, code=error.code)
@@ -129,7 +115,7 @@ def error_reply(error: MillinerError, traits: Traits) -> Reply:
         headers = [("retry-after", str(max(1, math.ceil(error.retry_after))))]
     elif isinstance(error, Unauthorized):
         headers = [("www-authenticate", "Bearer")]
-    content = traits.error_body(error, status) if traits.error_body else error.as_dict()
+    content = options.error_body(error, status) if options.error_body else error.as_dict()
     # A message may quote half a surrogate pair from the request, which UTF-8 cannot hold.
     body = json.dumps(content, ensure_ascii=False).encode(errors="replace")
     return Reply(body, status, JSON, headers, error.code)

@@ -10,12 +10,12 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from milliner_models.steps.registry import step_types
-from milliner_service.core.rate_limit import Rates
+from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.http.application import blueprints
 from milliner_service.process.worker import Shared, Worker
 from milliner_service.settings import DRAIN_SECONDS, Settings
 from milliner_service.telemetry.logs import JsonFormatter, log
-from milliner_service.telemetry.shared_memory import FREE, Board
+from milliner_service.telemetry.shared_memory import FREE, WorkerSlots
 
 
 class Master(BaseApplication):  # type: ignore[misc]
@@ -27,8 +27,8 @@ class Master(BaseApplication):  # type: ignore[misc]
         exposed: bool,
         tls: Callable[[], ssl.SSLContext | None],
     ) -> None:
-        board = Board(settings.workers or 1)
-        self._shared = Shared(settings, threads, exposed, board, Rates(), tls)
+        slots = WorkerSlots(settings.workers or 1)
+        self._shared = Shared(settings, threads, exposed, slots, RateLimiter(), tls)
         self._options = {
             "bind": f"fd://{listener.detach()}",
             "backlog": socket.SOMAXCONN,
@@ -40,7 +40,7 @@ class Master(BaseApplication):  # type: ignore[misc]
             "graceful_timeout": DRAIN_SECONDS + 2,
             # It would be made under $HOME, which a container may lack.
             "control_socket_disable": True,
-            "pre_fork": lambda _, worker: setattr(worker, "slot", board.claim()),
+            "pre_fork": lambda _, worker: setattr(worker, "slot", slots.claim()),
             "child_exit": lambda _, worker: setattr(worker.slot, "state", FREE),
         }
         log.handlers, log.propagate = [], True

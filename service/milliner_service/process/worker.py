@@ -20,19 +20,23 @@ from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
 from milliner_models.store import Store
+from milliner_service.codecs.v1 import codec as v1
+from milliner_service.codecs.v2 import codec as v2
+from milliner_service.core.auth import Authorizer
 from milliner_service.core.catalog import POLL_SECONDS, Catalog
-from milliner_service.core.rate_limit import Rates
+from milliner_service.core.data_plane import DataPlane
+from milliner_service.core.model_version import LoadOptions
+from milliner_service.core.observers import warning_counter
+from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.http.front.acceptor import Acceptor
-from milliner_service.http.front.dispatch import Front
-from milliner_service.http.front.gate import Gate
-from milliner_service.http.front.replies import Replier
+from milliner_service.http.front.front import Front
 from milliner_service.http.views import Service
 from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
 from milliner_service.telemetry.logs import LogWriter, log
 from milliner_service.telemetry.metrics import Metrics
-from milliner_service.telemetry.shared_memory import STARTING, Board, Slot
+from milliner_service.telemetry.shared_memory import STARTING, WorkerSlot, WorkerSlots
 
-_LOOK_SECONDS = 0.05
+_CHECK_SECONDS = 0.05
 
 
 class Shared(NamedTuple):
@@ -41,13 +45,13 @@ class Shared(NamedTuple):
     settings: Settings
     threads: int
     exposed: bool
-    board: Board
-    rates: Rates
+    slots: WorkerSlots
+    limiter: RateLimiter
     tls: Callable[[], ssl.SSLContext | None]
 
 
 class Worker(GunicornWorker):  # type: ignore[misc]
-    slot: Slot
+    slot: WorkerSlot
 
     def run(self) -> NoReturn:
         self._writer = LogWriter()
@@ -67,40 +71,38 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         os._exit(code)
 
     async def _serve(self, shared: Shared) -> NoReturn:
-        loop, settings, board = asyncio.get_running_loop(), shared.settings, shared.board
+        loop, settings, slots = asyncio.get_running_loop(), shared.settings, shared.slots
         loop.add_signal_handler(signal.SIGTERM, setattr, self, "alive", False)
         for quick in (signal.SIGINT, signal.SIGQUIT):
             loop.add_signal_handler(quick, self._exit)
         store = Store(settings.store)
         if settings.local_copy:
             store.keep_copy(Path(settings.local_copy))
-        catalog = Catalog(store, shared.threads, settings.max_rows)
-        gate, metrics = Gate(settings, shared.rates, shared.exposed), Metrics(board, self.slot)
-        service = Service(settings, catalog, metrics, lambda: gate.ready and catalog.ready)
-        self._front = Front(service, gate, Replier(service, gate, self._writer), _capacity())
+        service = _service(shared, store, self.slot)
+        self._front = Front(service, self._writer, _capacity())
         self._next_second = time.monotonic()
 
         # Until this worker can answer, connections wait for it or go to another.
-        await self._follow(catalog, lambda: gate.refresh(store))
+        await self._watch_store(service.plane.catalog, lambda: service.plane.auth.refresh(store))
         # The libraries' objects live for ever, and looking them over would stall a request.
         gc.freeze()
-        acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, board, self.slot)
+        acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, slots, self.slot)
         log.info("ready")
         await self._while(self._is_wanted)
 
         # In a restart, gunicorn stops the old workers as soon as it has forked the new.
-        await self._while(lambda: board.anyone_starting() and self._has_master(), DRAIN_SECONDS)
+        await self._while(lambda: slots.anyone_starting() and self._has_master(), DRAIN_SECONDS)
         acceptor.close()
-        self._front.draining = True
+        self._front.pool.draining = True
         await self._while(lambda: self.slot.connections > 0, DRAIN_SECONDS)
         self._exit()
 
-    async def _follow(self, catalog: Catalog, read_keys: Callable[[], None]) -> None:
+    async def _watch_store(self, catalog: Catalog, read_keys: Callable[[], None]) -> None:
         """Read the store once, and then go on reading it in threads."""
         keys = functools.partial(catalog.guarded, "keys", read_keys)
         first = asyncio.gather(asyncio.to_thread(keys), asyncio.to_thread(catalog.refresh, True))
         while self._is_wanted() and not first.done():
-            await asyncio.wait([first], timeout=_LOOK_SECONDS)
+            await asyncio.wait([first], timeout=_CHECK_SECONDS)
             self._keep_time()
         if not first.done():
             self._exit()
@@ -108,13 +110,13 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
 
     async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
-        last_tick = self._front.tick + most_seconds
-        while condition() and self._front.tick < last_tick:
-            await asyncio.sleep(_LOOK_SECONDS)
+        last_tick = self._front.pool.tick + most_seconds
+        while condition() and self._front.pool.tick < last_tick:
+            await asyncio.sleep(_CHECK_SECONDS)
             self._keep_time()
 
     def _keep_time(self) -> None:
-        """The front's, and gunicorn's heartbeat."""
+        """Once a second, advance the front's clock and send gunicorn a heartbeat."""
         if (now := time.monotonic()) >= self._next_second:
             self._next_second = max(self._next_second + 1, now + 0.5)
             self.notify()
@@ -125,6 +127,15 @@ class Worker(GunicornWorker):  # type: ignore[misc]
 
     def _has_master(self) -> bool:
         return bool(self.ppid == os.getppid())
+
+
+def _service(shared: Shared, store: Store, slot: WorkerSlot) -> Service:
+    """Puts a worker's data plane together, with each transport's codecs and the observers."""
+    settings, metrics = shared.settings, Metrics(shared.slots, slot)
+    options = LoadOptions(shared.threads, settings.max_rows, [v1.make_codec, v2.make_codec])
+    auth = Authorizer(shared.limiter, exposed=shared.exposed, no_auth=settings.no_auth)
+    plane = DataPlane(settings, Catalog(store, options), auth, metrics, [warning_counter(metrics)])
+    return Service(settings, plane, metrics)
 
 
 def _poll(refresh: Callable[[], None]) -> None:

@@ -1,35 +1,65 @@
-"""Prometheus metrics. Each worker counts in its own slot, and a scrape adds all the slots up."""
+"""Prometheus metrics. Each worker counts in its own slot, and a scrape adds all the slots up.
+
+prometheus_client's own counters for several processes would add a tenth to the cost of a small
+request, so it is given the totals through a collector.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
 
-from milliner_service.telemetry.shared_memory import FREE, MAX_SERIES, WIDTH, Board, Slot
+import numpy as np
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+from milliner_models.spec.arrays import Array
+from milliner_service.telemetry.shared_memory import (
+    FREE,
+    MAX_SERIES,
+    WIDTH,
+    WorkerSlot,
+    WorkerSlots,
+)
 
 _BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-# A request's row holds a count for each bucket, one for slower calls, and the sum of seconds.
-_SUM = len(_BOUNDS) + 1
+_BUCKETS = [*map(str, _BOUNDS), "+Inf"]
+# A request's row holds a count for each bucket, and then the sum of seconds.
+_SUM = len(_BUCKETS)
 # Once a slot is this full, further versions are counted together.
 _CROWDED = MAX_SERIES - 1024
 
-_FAMILIES = {
-    "requests_total": ("counter", "Requests answered."),
-    "errors_total": ("counter", "Requests refused or failed, by error code."),
-    "request_seconds": ("histogram", "From a request's headers to its reply."),
-    "warnings_total": ("counter", "Warnings in replies, by code."),
-    "queue_depth": ("gauge", "Jobs waiting or running on a model's queue."),
-    "version_loaded": ("gauge", "1 for a labelled version that is serving, 0 for a broken one."),
+_Labels: TypeAlias = tuple[str, ...]
+
+# Each metric but the histogram: its kind, the labels that follow `model`, and its meaning.
+_SIMPLE: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], _Labels, str]] = {
+    "requests_total": (CounterMetricFamily, ("version", "route", "status"), "Requests answered."),
+    "errors_total": (
+        CounterMetricFamily,
+        ("version", "code"),
+        "Requests refused or failed, by error code.",
+    ),
+    "warnings_total": (CounterMetricFamily, ("version", "code"), "Warnings in replies, by code."),
+    "queue_depth": (GaugeMetricFamily, (), "Jobs waiting or running on a model's queue."),
+    "version_loaded": (
+        GaugeMetricFamily,
+        ("version",),
+        "1 for a labelled version that is serving, 0 for a broken one.",
+    ),
 }
 
 
 class Metrics:
-    """Only the event loop's thread counts."""
+    """Only the event loop's thread counts. A row's name is its kind and then its labels."""
 
-    def __init__(self, board: Board, slot: Slot) -> None:
-        self._board, self._slot, self._cells = board, slot, slot.cells
+    def __init__(self, slots: WorkerSlots, slot: WorkerSlot) -> None:
+        self._slots, self._slot, self._cells = slots, slot, slot.cells
         self._places = dict(iter(slot))
         for name, place in self._places.items():
             if name[0] == "queue":
@@ -49,6 +79,10 @@ class Metrics:
     def set_depth(self, model: str, depth: int) -> None:
         self._cells[self._place(("queue", model, ""))] = depth
 
+    def scrape(self, loaded: Mapping[tuple[str, int], bool], shown: Callable[[str], bool]) -> bytes:
+        """The `shown` models' metrics. `loaded` says whether each labelled version is serving."""
+        return generate_latest(_Totals(self._slots, loaded, shown))
+
     def _place(self, name: tuple[str, ...]) -> int:
         if name not in self._places and len(self._slot) >= _CROWDED:
             name = (name[0], "other", "other", *name[3:])
@@ -56,38 +90,53 @@ class Metrics:
             self._places[name] = self._slot.add(name)
         return self._places[name]
 
-    def render(self, loaded: Mapping[tuple[str, int], bool], shown: Callable[[str], bool]) -> bytes:
-        """The `shown` models' metrics. Labels are checked names or ours, and need no escaping."""
-        samples: dict[str, dict[str, float]] = {family: defaultdict(float) for family in _FAMILIES}
-        for (model, number), serving in loaded.items():
+
+class _Totals(Collector):
+    """The sums over all the slots at one moment."""
+
+    def __init__(
+        self,
+        slots: WorkerSlots,
+        loaded: Mapping[tuple[str, int], bool],
+        shown: Callable[[str], bool],
+    ) -> None:
+        # By a metric's name and then by the values of its labels.
+        self._sums: dict[str, dict[_Labels, float]] = {name: defaultdict(float) for name in _SIMPLE}
+        self._latencies: dict[_Labels, Array] = defaultdict(lambda: np.zeros(WIDTH))
+        for (model, version), serving in loaded.items():
             if shown(model):
-                samples["version_loaded"][f'{{model="{model}",version="{number}"}}'] = serving
-        for slot in self._board.slots:
+                self._sums["version_loaded"][model, str(version)] = serving
+        for slot in slots:
             for name, place in slot:
+                # A dead worker's counts stand, but its queues are gone.
                 if shown(name[1]) and (name[0] != "queue" or slot.state != FREE):
-                    for family, sample, value in _samples(name, slot.cells[place : place + WIDTH]):
-                        samples[family][sample] += value
-        lines = []
-        for family, (kind, meaning) in _FAMILIES.items():
-            lines += [f"# HELP milliner_{family} {meaning}", f"# TYPE milliner_{family} {kind}"]
-            lines += [f"milliner_{family}{s} {value:.15g}" for s, value in samples[family].items()]
-        return "\n".join([*lines, ""]).encode()
+                    self._add(name, np.array(slot.cells[place : place + WIDTH]))
 
+    def collect(self) -> Iterator[Metric]:
+        for name, (kind, labels, meaning) in _SIMPLE.items():
+            family = kind(f"milliner_{name}", meaning, labels=["model", *labels])
+            for values, total in self._sums[name].items():
+                family.add_metric(values, total)
+            yield family
+        latency = HistogramMetricFamily(
+            "milliner_request_seconds",
+            "From a request's headers to its reply.",
+            labels=["model", "version", "route"],
+        )
+        for values, row in self._latencies.items():
+            buckets = zip(_BUCKETS, row[:_SUM].cumsum().tolist(), strict=True)
+            latency.add_metric(values, list(buckets), row[_SUM])
+        yield latency
 
-def _samples(name: tuple[str, ...], row: Iterable[float]) -> Iterable[tuple[str, str, float]]:
-    (kind, model, version, *rest), cells = name, list(row)
-    labels = f'model="{model}",version="{version}"'
-    if kind == "queue":
-        yield "queue_depth", f'{{model="{model}"}}', cells[0]
-    elif kind == "warning":
-        yield "warnings_total", f'{{{labels},code="{rest[0]}"}}', cells[0]
-    else:
-        (route, status, code), counts = rest, list(accumulate(cells[:_SUM]))
-        if code:
-            yield "errors_total", f'{{{labels},code="{code}"}}', counts[-1]
-        labels += f',route="{route}"'
-        yield "requests_total", f'{{{labels},status="{status}"}}', counts[-1]
-        for bound, count in zip([*_BOUNDS, "+Inf"], counts, strict=True):
-            yield "request_seconds", f'_bucket{{{labels},le="{bound}"}}', count
-        yield "request_seconds", f"_sum{{{labels}}}", cells[_SUM]
-        yield "request_seconds", f"_count{{{labels}}}", counts[-1]
+    def _add(self, name: tuple[str, ...], row: Array) -> None:
+        match name:
+            case ("queue", model, _):
+                self._sums["queue_depth"][model,] += row[0]
+            case ("warning", model, version, code):
+                self._sums["warnings_total"][model, version, code] += row[0]
+            case ("request", model, version, route, status, code):
+                count = row[:_SUM].sum()
+                self._sums["requests_total"][model, version, route, status] += count
+                self._latencies[model, version, route] += row
+                if code:
+                    self._sums["errors_total"][model, version, code] += count

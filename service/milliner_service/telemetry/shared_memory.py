@@ -9,9 +9,11 @@ MAX_SERIES = 8192
 FREE, STARTING, SERVING, DRAINING = range(4)
 
 _NAME_BYTES = 256
+# The places of the three 64-bit numbers in a slot's head.
+_STATE, _ROWS, _CONNECTIONS = range(3)
 
 
-class Slot:
+class WorkerSlot:
     """Named rows of WIDTH numbers. One worker writes; its successor carries the counts on."""
 
     def __init__(self) -> None:
@@ -21,22 +23,22 @@ class Slot:
 
     @property
     def state(self) -> int:
-        return self._head[0]
+        return self._head[_STATE]
 
     @state.setter
     def state(self, state: int) -> None:
-        self._head[0] = state
+        self._head[_STATE] = state
 
     @property
     def connections(self) -> int:
-        return self._head[2]
+        return self._head[_CONNECTIONS]
 
     @connections.setter
     def connections(self, count: int) -> None:
-        self._head[2] = count
+        self._head[_CONNECTIONS] = count
 
     def __len__(self) -> int:
-        return self._head[1]
+        return self._head[_ROWS]
 
     def __iter__(self) -> Iterator[tuple[tuple[str, ...], int]]:
         """Each row's name, and the place of its first cell."""
@@ -47,20 +49,23 @@ class Slot:
     def add(self, name: tuple[str, ...]) -> int:
         row, text = len(self), "\t".join(name).encode().ljust(_NAME_BYTES, b"\0")
         self._names[row * _NAME_BYTES : (row + 1) * _NAME_BYTES] = text[:_NAME_BYTES]
-        # Counted last, so that no reader meets half a name.
-        self._head[1] = row + 1
+        # The row is counted last, so that no reader meets half a name.
+        self._head[_ROWS] = row + 1
         return row * WIDTH
 
 
-class Board:
+class WorkerSlots:
     def __init__(self, workers: int) -> None:
         # During a restart, old workers drain beside the new.
-        self.slots = [Slot() for _ in range(3 * workers + 8)]
+        self._slots = [WorkerSlot() for _ in range(3 * workers + 8)]
 
-    def claim(self) -> Slot:
-        slot = next((slot for slot in self.slots if slot.state == FREE), self.slots[-1])
+    def __iter__(self) -> Iterator[WorkerSlot]:
+        return iter(self._slots)
+
+    def claim(self) -> WorkerSlot:
+        slot = next((slot for slot in self._slots if slot.state == FREE), self._slots[-1])
         slot.state = STARTING
         return slot
 
     def anyone_starting(self) -> bool:
-        return any(slot.state == STARTING for slot in self.slots)
+        return any(slot.state == STARTING for slot in self._slots)

@@ -8,9 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from milliner_models.spec.batch import Outputs
 from milliner_service.core import queues
-from milliner_service.core.microbatch import Turn
 from milliner_service.core.queues import MAX_WAITING, Job, Queue
 from milliner_service.errors import Unavailable
 
@@ -97,30 +95,3 @@ def test_lasting_overload_keeps_the_queue_short_and_busy_and_then_bursts_fit_aga
 def test_steady_callers_who_fit_are_refused_only_while_a_flood_lasts(monkeypatch):
     found = waits(monkeypatch, np.arange(10, 15, 0.005), callers=50)
     assert all(wait for arrival, wait in found if not 10 <= arrival < 22)
-
-
-class Doubling:
-    call_seconds = row_seconds = 1e-5
-
-    def __init__(self):
-        self.model, self.sizes = SimpleNamespace(run=self.run), []
-
-    def run(self, values):
-        self.sizes.append(len(values))
-        return Outputs(prediction=2 * values)
-
-
-def test_one_turn_shares_one_run_and_a_lone_call_waits_for_nobody():
-    served, answers = Doubling(), {}
-
-    async def run():
-        turn = Turn(lambda ticket, outputs: answers.update({ticket: outputs.prediction.tolist()}))
-        for group in ({"a": [1], "b": [], "c": [2, 3]}, {"lone": [4]}):
-            assert all(turn.join(served, np.array(rows), name) for name, rows in group.items())
-            await asyncio.sleep(0)
-            assert group.keys() <= answers.keys()
-        assert not turn.join(served, np.zeros(1000), "too costly")
-
-    asyncio.run(run())
-    assert served.sizes == [3, 1]
-    assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}

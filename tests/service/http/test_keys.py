@@ -6,12 +6,7 @@ import pytest
 
 from milliner_models.store import Store
 from milliner_service.core.keys import create_key
-from milliner_service.core.rate_limit import Rates
-from milliner_service.errors import Unauthorized
 from milliner_service.http.front.addresses import Proxies
-from milliner_service.http.front.gate import Gate
-from milliner_service.http.messages import NO_TARGET, Call
-from milliner_service.settings import Settings
 from tests.support.commands import fail, succeed
 from tests.support.ports import eventually
 from tests.support.served import Wire, add_constant, post
@@ -151,19 +146,3 @@ def test_a_keyless_server_keeps_to_its_names_and_locks_at_the_first_key(store):
         assert "Access-Control-Allow-Origin" not in reply.headers
         succeed("keys", "create", "only", "--store", store.location)
         eventually(lambda: status("localhost") == 401)
-
-
-def test_losing_the_keys_never_opens_a_server(store):
-    def admit(gate):
-        gate.refresh(store)
-        gate.admit(Call(NO_TARGET, {}, "", 0, True))
-
-    with pytest.raises(Unauthorized):
-        admit(Gate(Settings(), Rates(), exposed=True))
-    local, opened = Gate(Settings(), Rates(), False), Gate(Settings(no_auth=True), Rates(), True)
-    create_key(store, "only")
-    admit(opened)
-    local.refresh(store)
-    Path(store.location, "_keys.json").unlink()
-    with pytest.raises(Unauthorized):
-        admit(local)

@@ -1,11 +1,10 @@
-"""The files in a body, as a form or as base64, and those -> a picture or sound model's batch."""
+"""The files in a body, as a form or as base64."""
 
 import base64
 import binascii
 import contextlib
 import io
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from werkzeug.datastructures import MultiDict
@@ -14,8 +13,6 @@ from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.spec.batch import Batch
-from milliner_models.spec.schema import AudioInput, ImageInput
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.v1.instances import instances_in
 from milliner_service.settings import MAX_FILES
@@ -23,27 +20,6 @@ from milliner_service.settings import MAX_FILES
 # What browsers put before the base64.
 _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
 _MOST_PARTS, _MOST_FIELD_BYTES = 4 * MAX_FILES, 500_000
-
-
-class FileReader:
-    def __init__(self, source: ImageInput | AudioInput, threads: int) -> None:
-        from milliner_models.inputs.media import batches
-
-        self._batches, self._source, self._threads = batches, source, threads
-        # The first quick file may import or compile something, which the event loop must not.
-        self.is_warm = False
-
-    def read(self, files: Sequence[bytes]) -> Batch:
-        batch = self._batches.media_batch(files, self._source, self._threads)
-        self.is_warm = self.is_warm or self.scan(files) is not None
-        return batch
-
-    def scan(self, files: Sequence[bytes]) -> Batch | None:
-        """For one file so small and plain that it cannot take long."""
-        with contextlib.suppress(InvalidInput):
-            if len(files) == 1 and self._batches.is_quick(files[0], self._source):
-                return self._batches.media_batch(files, self._source)
-        return None
 
 
 def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", list[bytes]]:

@@ -1,7 +1,7 @@
 """Takes connections from the socket that all the workers share.
 
-The event loop's own server takes one a turn, which is too few when turns are busy, and lets
-whichever worker wakes first have a whole burst, for as long as those connections are kept alive.
+The event loop's own server accepts one in each iteration, which is too few when the loop is busy.
+It also gives a whole burst to the worker that wakes first, which then keeps all those connections.
 """
 
 import asyncio
@@ -12,10 +12,10 @@ import ssl
 from typing import Any
 
 from milliner_service.http.front.connection import Connection
-from milliner_service.http.front.dispatch import Front
-from milliner_service.telemetry.shared_memory import DRAINING, SERVING, Board, Slot
+from milliner_service.http.front.front import Front
+from milliner_service.telemetry.shared_memory import DRAINING, SERVING, WorkerSlot, WorkerSlots
 
-_ACCEPTS_A_TURN = 32
+_ACCEPTS_AT_ONCE = 32
 # A worker this many connections ahead leaves new ones to the others, though not for long.
 _LEAD, _PAUSE_SECONDS, _MOST_PAUSES = 2, 0.001, 20
 
@@ -26,11 +26,11 @@ class Acceptor:
         listener: socket.socket,
         tls: ssl.SSLContext | None,
         front: Front,
-        board: Board,
-        slot: Slot,
+        slots: WorkerSlots,
+        slot: WorkerSlot,
     ) -> None:
         self._listener, self._front, self._loop = listener, front, front.loop
-        self._slot, self._others = slot, [other for other in board.slots if other is not slot]
+        self._slot, self._others = slot, [other for other in slots if other is not slot]
         self._tls: dict[str, Any] = {}
         if tls:
             self._tls = {"ssl": tls, "ssl_handshake_timeout": front.settings.stall_timeout}
@@ -38,12 +38,12 @@ class Acceptor:
         self._pending = select.poll()
         self._pending.register(listener, select.POLLIN)
         self._retry: asyncio.TimerHandle | None = None
-        slot.state, slot.connections, front.on_leaving = SERVING, 0, self._count
+        slot.state, slot.connections, front.pool.on_removal = SERVING, 0, self._count
         self._loop.add_reader(listener, self._accept)
 
     def _count(self) -> None:
         """Let the other workers see how many connections this one has."""
-        self._slot.connections = len(self._front.connections) + len(self._opening)
+        self._slot.connections = len(self._front.pool) + len(self._opening)
 
     def close(self) -> None:
         # If no other worker takes over, those who have connected but are not accepted are reset.
@@ -56,7 +56,7 @@ class Acceptor:
 
     def _accept(self, pauses: int = 0) -> None:
         counts = [other.connections for other in self._others if other.state == SERVING]
-        room = _ACCEPTS_A_TURN
+        room = _ACCEPTS_AT_ONCE
         if counts and pauses < _MOST_PAUSES:
             room = min(room, min(counts) + _LEAD - self._slot.connections)
         if room <= 0:
@@ -81,7 +81,7 @@ class Acceptor:
             self._accept(pauses)
 
     def _open(self, accepted: socket.socket) -> None:
-        if self._tls and len(self._opening) > self._front.capacity // 8:
+        if self._tls and len(self._opening) > self._front.pool.capacity // 8:
             # Handshakes that stall must not use up the descriptors.
             oldest = next(iter(self._opening))
             del self._opening[oldest]

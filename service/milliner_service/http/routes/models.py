@@ -10,13 +10,13 @@ from milliner_models.errors import NotFound
 from milliner_models.spec.arrays import Array
 from milliner_models.store import Manifest, Store
 from milliner_service.core.catalog import Routing
-from milliner_service.core.served import Served
+from milliner_service.core.data_plane import DOWNLOAD_QUEUE
+from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.messages import JSON, BadHttp, Queued, Reply
 from milliner_service.http.views import (
-    FILES_QUEUE,
     current_service,
     find_model,
-    traits,
+    route_options,
     visible_models,
 )
 
@@ -31,15 +31,15 @@ _being_sent: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictiona
 
 
 @blueprint.get("/v1/models")
-@traits(scopes=("predict", "download"))
+@route_options(scopes=("predict", "download"))
 def listing() -> Reply:
-    return Reply(msgspec.json.encode({"models": [_metadata(s) for s in visible_models()]}))
+    return Reply(msgspec.json.encode({"models": [_metadata(m) for m in visible_models()]}))
 
 
 @blueprint.get("/v1/models/<name>")
 @blueprint.get("/v1/models/<name>/versions/<int:version>")
 @blueprint.get("/v1/models/<name>/labels/<version>")
-@traits(scopes=("predict", "download"))
+@route_options(scopes=("predict", "download"))
 def metadata(name: str, version: int | str | None = None) -> Reply:
     return Reply(msgspec.json.encode(_metadata(find_model(name, version))))
 
@@ -47,7 +47,7 @@ def metadata(name: str, version: int | str | None = None) -> Reply:
 @blueprint.get(f"/v1/models/<name>/{_FILE}")
 @blueprint.get(f"/v1/models/<name>/versions/<int:version>/{_FILE}")
 @blueprint.get(f"/v1/models/<name>/labels/<version>/{_FILE}")
-@traits(scopes=("download",))
+@route_options(scopes=("download",))
 def download(name: str, file: str, version: int | str | None = None) -> Reply | Queued:
     manifest, request = find_model(name, version).manifest, flask.request
     if (listed := manifest.files.get(file)) is None:
@@ -62,13 +62,13 @@ def download(name: str, file: str, version: int | str | None = None) -> Reply | 
     span = _span(listed.size, listed.sha256)
     if span:
         headers.append(("content-range", f"bytes {span.start}-{span.stop - 1}/{listed.size}"))
-    store = current_service().catalog.store
+    store = current_service().plane.catalog.store
 
     def read() -> Reply:
         content = _content(store, manifest, file)[span or slice(None)]
         return Reply(content, 206 if span else 200, _DOWNLOADS[file], headers)
 
-    return Queued(FILES_QUEUE, read)
+    return Queued(DOWNLOAD_QUEUE, read)
 
 
 def _span(size: int, etag: str) -> slice | None:
@@ -90,24 +90,27 @@ def _content(store: Store, manifest: Manifest, file: str) -> memoryview:
     return content.data
 
 
-def _metadata(served: Served) -> dict[str, object]:
-    service, manifest = current_service(), served.manifest
-    routing = service.catalog.models.get(served.name, Routing())
-    serving = {served.version, *routing.versions} - (
+def _metadata(model: ModelVersion) -> dict[str, object]:
+    service, manifest = current_service(), model.manifest
+    routing = service.plane.catalog.models.get(model.name, Routing())
+    serving = {model.version, *routing.versions} - (
         routing.failures.keys() - routing.versions.keys()
     )
     states = dict.fromkeys(routing.wanted.values(), ("LOADING", "OK", ""))
     states |= {v: ("END", "DATA_LOSS", failure.reason) for v, failure in routing.failures.items()}
     states |= dict.fromkeys(serving, ("AVAILABLE", "OK", ""))
     return {
-        "name": served.name,
-        "version": served.version,
+        "name": model.name,
+        "version": model.version,
         "input": manifest.input,
         "output": manifest.output,
         "labels": routing.labels,
         "canaries": routing.canaries,
         "files": {file: manifest.files[file] for file in _DOWNLOADS if file in manifest.files},
-        "limits": {"body_bytes": service.settings.max_body_bytes, "rows": served.max_rows},
+        "limits": {
+            "body_bytes": service.settings.max_body_bytes,
+            "rows": service.settings.max_rows,
+        },
         "model_version_status": [
             {
                 "version": str(v),

@@ -8,15 +8,19 @@ import flask
 import orjson
 
 from milliner_models.errors import InvalidInput, MillinerError
+from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.speech import Recordings
 from milliner_models.runtimes.speech.default import default_speech_model
 from milliner_models.runtimes.speech.languages import ENGLISH_NAMES
 from milliner_models.runtimes.speech.subtitles import to_srt, to_vtt
 from milliner_models.runtimes.speech.transcript import Segment, Transcript
+from milliner_models.spec.batch import Outputs
 from milliner_models.spec.schema import SpeechInput
 from milliner_service.codecs.v1.files import read_form
-from milliner_service.core.served import Served
-from milliner_service.http.messages import Queued, Reply, json_reply
-from milliner_service.http.views import current_call, find_model, on_queue, traits, visible_models
+from milliner_service.core.data_plane import Inference
+from milliner_service.core.model_version import ModelVersion
+from milliner_service.http.messages import Reply, json_reply
+from milliner_service.http.views import current_request, route_options, visible_models
 
 blueprint = flask.Blueprint("openai", __name__)
 
@@ -31,10 +35,25 @@ def _error_body(error: MillinerError, status: int) -> object:
     }
 
 
+class _Transcribe(Inference[Reply]):
+    """The form is decoded in the view, since it names the model."""
+
+    recordings: Recordings
+    write: Callable[[Transcript], Reply]
+
+    def decode(self, model: ModelVersion) -> Recordings:
+        if not isinstance(model.manifest.input, SpeechInput):
+            raise InvalidInput(f"{model.name} is not a speech model.", field="model")
+        return self.recordings
+
+    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> Reply:
+        return self.write(outputs["transcripts"][0])
+
+
 @blueprint.post("/v1/audio/transcriptions")
-@traits(error_body=_error_body)
-def transcriptions() -> Queued:
-    form, files = read_form(current_call().body, flask.request.content_type or "")
+@route_options(error_body=_error_body)
+def transcriptions() -> Inference[Reply]:
+    form, files = read_form(current_request().body, flask.request.content_type or "")
     if len(files) != 1:
         message = "Send a multipart form with one recording in a field called 'file'."
         raise InvalidInput(message, code="invalid_body", field="file")
@@ -42,27 +61,26 @@ def transcriptions() -> Queued:
         message = "Times are given for segments, not for words."
         raise InvalidInput(message, field="timestamp_granularities")
     write = _writer(form.get("response_format") or "json", form.get("stream", "").lower() == "true")
-    served, clip, language = _model(form.get("model")), files[0], form.get("language")
-    return on_queue(served, lambda: write(served.model.transcribe(clip, language)))
+    recordings = Recordings(files, form.get("language"))
+    return _Transcribe(current_request(), _model_name(form.get("model")), None, recordings, write)
 
 
-def _model(name: str | None) -> Served:
-    speech = [s.name for s in visible_models() if isinstance(s.manifest.input, SpeechInput)]
+def _model_name(name: str | None) -> str:
+    speech = [m.name for m in visible_models() if isinstance(m.manifest.input, SpeechInput)]
     if not name or (name == _DEFAULT_MODEL and name not in speech):
-        name = default_speech_model(speech)
-    served = find_model(name)
-    if not isinstance(served.manifest.input, SpeechInput):
-        raise InvalidInput(f"{name} is not a speech model.", field="model")
-    return served
+        return default_speech_model(speech)
+    return name
 
 
 def _writer(format: str, stream: bool) -> Callable[[Transcript], Reply]:
     writers: dict[str, Callable[[Transcript], Reply]] = {
-        "json": lambda heard: json_reply({"text": heard.text, "usage": _usage(heard)}),
-        "text": lambda heard: _text(f"{heard.text}\n", "text/plain"),
+        "json": lambda transcript: json_reply(
+            {"text": transcript.text, "usage": _usage(transcript)}
+        ),
+        "text": lambda transcript: _text(f"{transcript.text}\n", "text/plain"),
         "verbose_json": _verbose,
-        "srt": lambda heard: _text(to_srt(heard), "text/plain"),
-        "vtt": lambda heard: _text(to_vtt(heard), "text/vtt"),
+        "srt": lambda transcript: _text(to_srt(transcript), "text/plain"),
+        "vtt": lambda transcript: _text(to_vtt(transcript), "text/vtt"),
     }
     if format not in writers:
         message = f"The response format {format[:40]!r} is not one of {', '.join(writers)}."
@@ -74,31 +92,31 @@ def _text(text: str, content_type: str) -> Reply:
     return Reply(text.encode(), content_type=f"{content_type}; charset=utf-8")
 
 
-def _usage(heard: Transcript) -> dict[str, object]:
-    return {"type": "duration", "seconds": math.ceil(heard.duration)}
+def _usage(transcript: Transcript) -> dict[str, object]:
+    return {"type": "duration", "seconds": math.ceil(transcript.duration)}
 
 
-def _events(heard: Transcript) -> Reply:
+def _events(transcript: Transcript) -> Reply:
     """A caller that asks for a stream can read nothing else, so it gets a short one."""
     events = (
-        {"type": "transcript.text.delta", "delta": heard.text},
-        {"type": "transcript.text.done", "text": heard.text},
+        {"type": "transcript.text.delta", "delta": transcript.text},
+        {"type": "transcript.text.done", "text": transcript.text},
     )
     return _text(
         "".join(f"data: {orjson.dumps(e).decode()}\n\n" for e in events), "text/event-stream"
     )
 
 
-def _verbose(heard: Transcript) -> Reply:
-    language = heard.language or "unknown"
+def _verbose(transcript: Transcript) -> Reply:
+    language = transcript.language or "unknown"
     return json_reply(
         {
             "task": "transcribe",
             "language": ENGLISH_NAMES.get(language, language),
-            "duration": heard.duration,
-            "text": heard.text,
-            "segments": [_segment(*numbered) for numbered in enumerate(heard.segments)],
-            "usage": _usage(heard),
+            "duration": transcript.duration,
+            "text": transcript.text,
+            "segments": [_segment(*numbered) for numbered in enumerate(transcript.segments)],
+            "usage": _usage(transcript),
         }
     )
 

@@ -6,7 +6,7 @@ import flask
 
 from milliner_service.http.messages import Reply, json_reply
 from milliner_service.http.openapi import document
-from milliner_service.http.views import current_service, traits, visible_models
+from milliner_service.http.views import current_service, route_options, visible_models
 
 blueprint = flask.Blueprint("pages", __name__)
 
@@ -27,7 +27,7 @@ _POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ance
 
 @blueprint.get("/")
 @blueprint.get(f"/<any({_NAMES}):file>")
-@traits(scopes=())
+@route_options(scopes=())
 def app_file(file: str = "index.html") -> flask.Response:
     return _page(file)
 
@@ -40,13 +40,13 @@ def _page(file: str) -> flask.Response:
 
 
 @blueprint.get("/docs")
-@traits(scopes=())
+@route_options(scopes=())
 def docs() -> flask.Response:
     return _page("docs.html")
 
 
 @blueprint.get("/openapi.json")
-@traits(scopes=("predict", "download"))
+@route_options(scopes=("predict", "download"))
 def openapi() -> Reply:
-    manifests = [served.manifest for served in visible_models()]
+    manifests = [model.manifest for model in visible_models()]
     return json_reply(document(manifests, current_service().settings.max_rows))

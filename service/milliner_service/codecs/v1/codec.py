@@ -1,0 +1,136 @@
+"""For each kind of input, how a `:predict` body is read and its reply is written."""
+
+import re
+from abc import ABC, abstractmethod
+
+from milliner_models.errors import InvalidInput
+from milliner_models.runtimes.imported import Instances, NamedTensors, plain
+from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.speech import Recordings
+from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.result import reply_fields
+from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
+from milliner_service.codecs.json_parsing import parse_json
+from milliner_service.codecs.json_writing import write_json
+from milliner_service.codecs.readers import make_file_reader, make_scanner
+from milliner_service.codecs.v1.csv_body import CsvReader
+from milliner_service.codecs.v1.files import encoded_files, read_form
+from milliner_service.codecs.v1.instances import InstanceReader, instances_in
+from milliner_service.codecs.v1.replies import ReplyWriter
+from milliner_service.core.model_version import ModelVersion
+
+# Clients and curl often send no content type or a wrong one, so the bytes decide.
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,4096}(?:\{|\[\s{0,4096}[\[{\]\d-])")
+_JSON_TYPE = re.compile(rb"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
+_FORM_TYPE = re.compile(rb"\s*multipart/form-data", re.IGNORECASE)
+# What the event loop parses and decodes in well under a millisecond.
+_QUICK_BASE64_BYTES = 64 * 1024
+
+
+class Codec(ABC):
+    def __init__(self, model: ModelVersion) -> None:
+        self._writer = ReplyWriter(model.name, model.version, reply_fields(model.manifest.output))
+
+    def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
+        """What `read` would give, if that takes under a millisecond."""
+        return None
+
+    @abstractmethod
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Examples:
+        """`language` is the one that the URL names, which only a speech model heeds."""
+
+    def write(self, examples: Examples, outputs: Outputs) -> bytes:
+        return self._writer.write(outputs, examples.warnings)
+
+
+class _TableCodec(Codec):
+    def __init__(self, model: ModelVersion) -> None:
+        super().__init__(model)
+        scanner = model.prepared(make_scanner)
+        self._json, self._csv = InstanceReader(scanner), CsvReader(scanner)
+
+    def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
+        reader = self._json if _is_json(body, content_type) else self._csv
+        return reader.scan(body, quickly=True)
+
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
+        files, _ = _uploads(body, content_type)
+        if len(files) > 1:
+            message = "Send one table file in a request."
+            raise InvalidInput(message, code="invalid_body", field="file")
+        return self._csv.read(files[0]) if files else self._json.read(body)
+
+
+class _MediaCodec(Codec):
+    def __init__(self, model: ModelVersion) -> None:
+        super().__init__(model)
+        self._files = model.prepared(make_file_reader)
+
+    def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
+        if not self._files.is_warm:
+            return None
+        if not _is_json(body, content_type):
+            return self._files.scan([body])
+        return self._files.scan(encoded_files(body)) if len(body) <= _QUICK_BASE64_BYTES else None
+
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
+        files, _ = _uploads(body, content_type)
+        return self._files.read(files or encoded_files(body))
+
+
+class _SpeechCodec(Codec):
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Recordings:
+        files, form_language = _uploads(body, content_type)
+        return Recordings(files or encoded_files(body), language or form_language)
+
+
+class _ImportedCodec(Codec):
+    """`instances` are rows and give `predictions`; `inputs` are tensors and give `outputs`."""
+
+    def __init__(self, model: ModelVersion) -> None:
+        super().__init__(model)
+        self._about = {"model": model.name, "version": model.version}
+        self._max_rows = model.options.max_rows
+
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Examples:
+        content = parse_json(body)
+        if isinstance(content, dict) and "inputs" in content and "instances" not in content:
+            return NamedTensors(content["inputs"])
+        return Instances(instances_in(content, self._max_rows))
+
+    def write(self, examples: Examples, outputs: Outputs) -> bytes:
+        if isinstance(examples, Instances):
+            return super().write(examples, outputs)
+        tensors = {name: plain(output) for name, output in outputs.items()}
+        answer = tensors if len(tensors) > 1 else tensors.popitem()[1]
+        return write_json(self._about | {"outputs": answer, "warnings": []})
+
+
+_CODECS: dict[type, type[Codec]] = {
+    TableInput: _TableCodec,
+    ImageInput: _MediaCodec,
+    AudioInput: _MediaCodec,
+    SpeechInput: _SpeechCodec,
+    Tensors: _ImportedCodec,
+}
+
+
+def make_codec(model: ModelVersion) -> Codec:
+    return _CODECS[type(model.manifest.input)](model)
+
+
+def _is_json(body: bytes, content_type: bytes) -> bool:
+    return bool(_JSON_START.match(body) or _JSON_TYPE.match(content_type))
+
+
+def _uploads(body: bytes, content_type: bytes) -> tuple[list[bytes], str | None]:
+    """The files that a body is or holds, none if it is JSON; and the language that a form names."""
+    if _is_json(body, content_type):
+        return [], None
+    if not _FORM_TYPE.match(content_type):
+        return [body], None
+    fields, files = read_form(body, content_type.decode("latin-1"))
+    if not files:
+        message = "The form has no file in a field called 'file'."
+        raise InvalidInput(message, code="invalid_body", field="file")
+    return files, fields.get("language")

@@ -1,0 +1,72 @@
+"""Who may do what: keys, their scopes and models, and their rate limits."""
+
+from collections.abc import Sequence
+
+from milliner_models.store import Store
+from milliner_service.core.context import RequestContext
+from milliner_service.core.keys import FULL_ACCESS, Key, digest, read_keys
+from milliner_service.core.rate_limit import RateLimiter
+from milliner_service.errors import Forbidden, Unauthorized, Unavailable
+
+
+class _KeyIndex:
+    """The store's keys at one moment. It is replaced whole, so readers need no lock."""
+
+    def __init__(self, keys: list[Key]) -> None:
+        self.keys, self._by_digest = keys, {key.sha256: key for key in keys}
+        # Valid secrets are remembered, which spares hashing one for every request.
+        self.by_secret: dict[bytes | None, Key] = {}
+
+    def find(self, secret: bytes | None) -> Key:
+        if secret is None:
+            raise Unauthorized("This server needs an API key.", code="missing_key")
+        if (key := self._by_digest.get(digest(secret))) is None:
+            raise Unauthorized("The API key is wrong or revoked.")
+        self.by_secret[secret] = key
+        return key
+
+
+class Authorizer:
+    def __init__(self, limiter: RateLimiter, *, exposed: bool, no_auth: bool) -> None:
+        """A server needs keys if it is `exposed` beyond loopback, or once its store has had any."""
+        self._limiter, self._no_auth = limiter, no_auth
+        self._index = _KeyIndex([]) if exposed and not no_auth else None
+        # Nobody is let in until the store has said whether it has keys.
+        self.ready = no_auth
+
+    @property
+    def is_keyless(self) -> bool:
+        return self._index is None
+
+    def refresh(self, store: Store) -> None:
+        if not self._no_auth:
+            keys = read_keys(store)
+            if keys != (self._index and self._index.keys):
+                self._index = _KeyIndex(keys or [])
+            self.ready = True
+
+    def authorize(
+        self,
+        request: RequestContext,
+        secret: bytes | None,
+        scopes: Sequence[str],
+        model: str | None = None,
+    ) -> None:
+        """Sets the request's key, or raises. It needs no body, so a refused one is never read."""
+        if not self.ready:
+            raise Unavailable("The model store cannot be read just now.", code="store_unavailable")
+        if (index := self._index) is None:
+            request.key = FULL_ACCESS
+            return
+        key = request.key = index.by_secret.get(secret) or index.find(secret)
+        if key.rate:
+            self._limiter.spend(key, request.client)
+        check_access(key, scopes, model)
+
+
+def check_access(key: Key, scopes: Sequence[str], model: str | None) -> None:
+    """The key needs one of the scopes, and the right to the model if one is named."""
+    if scopes[0] not in key.scopes and set(scopes).isdisjoint(key.scopes):
+        raise Forbidden(f"This key lacks the {scopes[0]} scope.", code="missing_scope")
+    if key.models is not None and model is not None and model not in key.models:
+        raise Forbidden(f"This key is not for the model {model[:100]!r}.", code="model_not_allowed")

@@ -1,0 +1,214 @@
+"""`DataPlane.infer`: the one way from a request, on any transport, to a model and back.
+
+A transport calls `plane.auth.authorize` once it knows who is calling. It then passes `infer` an
+`Inference`, which says how to decode the input and how to encode the answer.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from milliner_models.errors import MillinerError
+from milliner_models.runtimes.runtime import Examples
+from milliner_models.spec.batch import Batch, Outputs
+from milliner_service.core.auth import Authorizer, check_access
+from milliner_service.core.catalog import Catalog
+from milliner_service.core.context import RequestContext
+from milliner_service.core.memory_budget import SMALL_BODY, MemoryBudget
+from milliner_service.core.microbatch import MicroBatcher
+from milliner_service.core.model_version import ModelVersion
+from milliner_service.core.observers import Observer
+from milliner_service.core.queues import Job, Queue
+from milliner_service.errors import Cancelled
+from milliner_service.settings import Settings
+from milliner_service.telemetry.logs import log_fault
+from milliner_service.telemetry.metrics import Metrics
+
+T = TypeVar("T")
+
+# Beside a queue for each model, there is one for brief work of any kind and one for downloads.
+GENERAL_QUEUE, DOWNLOAD_QUEUE = "(routes)", "(downloads)"
+# How many jobs run at once. A model runs one, on all of the worker's cores.
+_WIDTHS = {GENERAL_QUEUE: 4, DOWNLOAD_QUEUE: 2}
+_PREDICT = ("predict",)
+
+# It is called once, on the event loop, with the outcome or with what was raised instead.
+Done: TypeAlias = Callable[[T | BaseException], None]
+
+
+class Inference(Struct, Generic[T]):
+    """A request for a model's answer. Each protocol has a subclass, whose reply is a `T`."""
+
+    request: RequestContext
+    name: str
+    # A number, a label, or None for the live version.
+    version: int | str | None
+
+    def decode_quickly(self, model: ModelVersion) -> Batch | None:
+        """Runs on the event loop, so it takes a millisecond at most. None leaves it to `decode`."""
+        return None
+
+    def decode(self, model: ModelVersion) -> Examples:
+        """Runs in a thread, when the request reaches the head of the model's queue."""
+        raise NotImplementedError
+
+    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> T:
+        raise NotImplementedError
+
+
+_Answer: TypeAlias = tuple[Examples, Outputs, T]
+_Batched: TypeAlias = tuple[Inference[Any], ModelVersion, Batch, Done[Any]]
+
+
+class DataPlane:
+    """One worker's. Only the event loop's thread makes it and calls its methods."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        auth: Authorizer,
+        metrics: Metrics,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self.catalog, self.auth = catalog, auth
+        self.budget = MemoryBudget(settings.max_body_bytes)
+        self._max_wait, self._metrics, self._observers = settings.max_wait, metrics, observers
+        self._failed_observers: set[Observer] = set()
+        self._batcher: MicroBatcher[_Batched] = MicroBatcher(self._batch_done)
+        # The queues bound the number of threads; the pool only reuses them.
+        self._threads = ThreadPoolExecutor(1024, thread_name_prefix="queues")
+        self._queues: dict[str, Queue] = {}
+
+    @property
+    def ready(self) -> bool:
+        return self.auth.ready and self.catalog.ready
+
+    def infer(self, inference: Inference[T], done: Done[T]) -> None:
+        """Choose the version, run it and give `done` the reply. Nothing is raised from here."""
+        request, name = inference.request, inference.name
+        try:
+            check_access(request.key, _PREDICT, name)
+            if len(request.body) > SMALL_BODY:
+                self.check_queue(name)
+        except MillinerError as error:
+            done(error)
+            return
+        if model := self.catalog.loaded(name, inference.version, request.device):
+            self._start(inference, done, model)
+        else:
+            # Finding any other version may read the store, which the event loop must not.
+            find = partial(self.catalog.find, name, inference.version, request.device)
+            self.queue(GENERAL_QUEUE).submit(Job(find, partial(self._start, inference, done)))
+
+    def check_queue(self, name: str) -> None:
+        """Raises if the model's queue would refuse a job, which spares decoding a large body."""
+        if (queue := self._queues.get(name)) and (refusal := queue.refusal()):
+            raise refusal
+
+    def submit(
+        self, request: RequestContext, name: str, work: Callable[[], T], done: Done[T], size: int
+    ) -> None:
+        """Run `work` on the queue of this name. Until it ends, it holds `size` bytes of input."""
+        try:
+            if size > SMALL_BODY:
+                self.budget.hold(request, size)
+        except MillinerError as error:
+            self._job_done(request, done, error)
+            return
+        queue, job = self.queue(name), Job(work, partial(self._job_done, request, done))
+        request.queued = queue, job
+        queue.submit(job)
+        if request.cancelled:
+            self.cancel(request)
+
+    def cancel(self, request: RequestContext) -> None:
+        """The caller has left. If its work would have to wait, that ends with `Cancelled`."""
+        request.cancelled = True
+        if request.queued:
+            queue, job = request.queued
+            if queue.withdraw(job):
+                job.done(Cancelled("The caller left before its request was run."))
+
+    def queue(self, name: str) -> Queue:
+        if name not in self._queues:
+            report, width = partial(self._metrics.set_depth, name), _WIDTHS.get(name, 1)
+            self._queues[name] = Queue(self._threads, width, self._max_wait, report)
+        return self._queues[name]
+
+    def _start(
+        self, inference: Inference[T], done: Done[T], model: ModelVersion | BaseException
+    ) -> None:
+        """Cheap rows join a micro-batch on the event loop, and all else waits on the queue."""
+        if isinstance(model, BaseException):
+            done(model)
+            return
+        request = inference.request
+        request.model = model
+        try:
+            batch = inference.decode_quickly(model) if model.is_loaded else None
+        except Exception as error:
+            done(error)
+            return
+        if batch is not None:
+            request.body = b""
+            if self._batcher.add(model, batch.values, (inference, model, batch, done)):
+                return
+        size = len(request.body) if batch is None else batch.values.nbytes
+        work = partial(_answer, inference, model, batch)
+        self.submit(request, model.name, work, partial(self._answered, request, model, done), size)
+
+    def _batch_done(self, batched: _Batched, outputs: Outputs | Exception) -> None:
+        inference, model, batch, done = batched
+        if isinstance(outputs, Exception):
+            done(outputs)
+            return
+        try:
+            reply = inference.encode(model, batch, outputs)
+        except Exception as error:
+            done(error)
+            return
+        self._observe(inference.request, model, batch, outputs)
+        done(reply)
+
+    def _job_done(self, request: RequestContext, done: Done[T], outcome: T | BaseException) -> None:
+        request.queued = None
+        self.budget.release(request)
+        done(outcome)
+
+    def _answered(
+        self,
+        request: RequestContext,
+        model: ModelVersion,
+        done: Done[T],
+        answer: _Answer[T] | BaseException,
+    ) -> None:
+        if isinstance(answer, BaseException):
+            done(answer)
+            return
+        examples, outputs, reply = answer
+        self._observe(request, model, examples, outputs)
+        done(reply)
+
+    def _observe(
+        self, request: RequestContext, model: ModelVersion, examples: Examples, outputs: Outputs
+    ) -> None:
+        for observer in self._observers:
+            try:
+                observer(request, model, examples, outputs)
+            except Exception as error:
+                # Only its first failure is logged, since it may fail for every request.
+                if observer not in self._failed_observers:
+                    self._failed_observers.add(observer)
+                    log_fault(error, "observer_failed", request_id=request.id)
+
+
+def _answer(inference: Inference[T], model: ModelVersion, batch: Batch | None) -> _Answer[T]:
+    """A job on the model's queue. A version that has no label is loaded by its first such job."""
+    runtime = model.load().runtime
+    examples = inference.decode(model) if batch is None else batch
+    outputs = runtime.infer(examples)
+    return examples, outputs, inference.encode(model, examples, outputs)

@@ -1,0 +1,75 @@
+"""One version of a model, as a server holds it."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from milliner_models.runtimes.loader import load_runtime
+from milliner_models.runtimes.runtime import Runtime
+from milliner_models.spec.batch import Batch
+from milliner_models.store import Manifest, Store
+
+T = TypeVar("T")
+
+# A model that takes longer than this for one row never runs on the event loop.
+_SLOW_SECONDS = 0.01
+
+
+class LoadOptions(NamedTuple):
+    """What is the same for every version that a worker loads."""
+
+    threads: int
+    max_rows: int
+    # Each makes a transport's codec. Loading calls them, so that no request waits for a compiler.
+    codecs: Sequence[Callable[["ModelVersion"], object]] = ()
+
+
+class ModelVersion:
+    """`manifest` is there from the start; `runtime` once `is_loaded`."""
+
+    runtime: Runtime[Any]
+
+    def __init__(self, store: Store, manifest: Manifest, options: LoadOptions) -> None:
+        self.manifest, self.name, self.version = manifest, manifest.name, manifest.version
+        self.version_text, self.options = str(manifest.version), options
+        self.is_loaded = False
+        # The measured cost of a call with one row, and of each row in a batch.
+        self.call_seconds = self.row_seconds = math.inf
+        self.last_used = time.monotonic()
+        self._store, self._loading = store, threading.Lock()
+        self._prepared: dict[Callable[[ModelVersion], Any], Any] = {}
+
+    def load(self) -> "ModelVersion":
+        with self._loading:
+            if not self.is_loaded:
+                self.runtime = load_runtime(self._store, self.manifest, self.options.threads)
+                for make in self.options.codecs:
+                    self.prepared(make)
+                self._warm_up()
+                # Set last, since the event loop reads it without the lock.
+                self.is_loaded = True
+        return self
+
+    def prepared(self, make: Callable[["ModelVersion"], T]) -> T:
+        """What `make` gives for this version, such as a codec. It is made once and then kept."""
+        if make not in self._prepared:
+            self._prepared[make] = make(self)
+        made: T = self._prepared[make]
+        return made
+
+    def _warm_up(self) -> None:
+        if (sample := self.runtime.sample_batch()) is not None:
+            self.call_seconds = self._least_seconds(Batch(sample.values[:1], []))
+            if self.call_seconds < _SLOW_SECONDS:
+                self.row_seconds = self._least_seconds(sample) / len(sample.values)
+
+    def _least_seconds(self, batch: Batch) -> float:
+        times: list[float] = []
+        # The first run may have had to load or compile something.
+        while len(times) < 2 or (len(times) < 4 and min(times) < _SLOW_SECONDS):
+            start = time.perf_counter()
+            self.runtime.infer(batch)
+            times.append(time.perf_counter() - start)
+        return min(times)

@@ -1,0 +1,71 @@
+"""HTTP's side of access: the bearer header, host names and other origins."""
+
+from milliner_models.spec.headers import JSON_LENGTH
+from milliner_service.core.auth import Authorizer
+from milliner_service.errors import Forbidden, Unauthorized
+from milliner_service.http.front.addresses import OwnHosts
+from milliner_service.http.messages import Headers, Reply, Request
+from milliner_service.settings import Settings
+
+_READABLE = f"etag, retry-after, x-request-id, content-range, {JSON_LENGTH}"
+_PREFLIGHT = (
+    ("access-control-allow-methods", "GET, POST"),
+    ("access-control-allow-headers", "authorization, *"),
+    ("access-control-max-age", "7200"),
+)
+# The data plane's refusals, worded to say how a key is sent here.
+_KEY_MESSAGES = {
+    "missing_key": "This server needs an API key, sent as `Authorization: Bearer KEY`.",
+    "invalid_key": "The API key is wrong or revoked. Send `Authorization: Bearer KEY`.",
+}
+
+
+class AccessControl:
+    def __init__(self, settings: Settings, auth: Authorizer) -> None:
+        self._auth, self._own_hosts = auth, OwnHosts(settings)
+        self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origin}
+
+    def admit(self, request: Request) -> Reply | None:
+        """Before the body is read: raises, or gives a reply that needs no body, or lets it in."""
+        route, headers = request.route, request.headers
+        options = route.options
+        if self._auth.is_keyless and not options.any_host:
+            self._check_host(headers.get(b"host", b""))
+        if route.method == "OPTIONS" and b"access-control-request-method" in headers:
+            return self._preflight(request)
+        if options.scopes:
+            if secret := headers.get(b"authorization"):
+                secret = secret[7:].strip() if secret[:7].lower() == b"bearer " else b""
+            try:
+                self._auth.authorize(request, secret, options.scopes, route.name)
+            except Unauthorized as error:
+                raise Unauthorized(_KEY_MESSAGES[error.code], code=error.code) from None
+        return route.refusal
+
+    def cors_headers(self, request: Request) -> Headers:
+        """The headers that let the calling page read the reply, if its origin may."""
+        origin = request.headers.get(b"origin", b"").decode("latin-1")
+        allowed = "*" if "*" in self._origins else origin if origin in self._origins else None
+        if allowed is None:
+            return [("vary", "origin")] if self._origins else []
+        return [
+            ("vary", "origin"),
+            ("access-control-allow-origin", allowed),
+            ("access-control-expose-headers", _READABLE),
+        ]
+
+    def _preflight(self, request: Request) -> Reply:
+        if "access-control-allow-origin" not in dict(self.cors_headers(request)):
+            raise Forbidden(
+                "Pages of other origins may call this server only if --allow-origin names them.",
+                code="origin_not_allowed",
+            )
+        return Reply(b"", 204, None, _PREFLIGHT)
+
+    def _check_host(self, host: bytes) -> None:
+        if not self._own_hosts.include(host):
+            raise Forbidden(
+                f"A server with no keys answers only to its own names, and "
+                f"{host[:100].decode('latin-1')!r} is not one. Add it with --allow-host.",
+                code="unknown_host",
+            )

@@ -1,0 +1,43 @@
+"""`:predict`, in the shape that TensorFlow Serving and KServe clients speak."""
+
+from urllib.parse import parse_qs
+
+import flask
+
+from milliner_models.errors import InvalidInput
+from milliner_models.runtimes.runtime import Examples
+from milliner_models.spec.batch import Batch, Outputs
+from milliner_service.codecs.v1.codec import make_codec
+from milliner_service.core.data_plane import Inference
+from milliner_service.core.model_version import ModelVersion
+from milliner_service.http.messages import Reply, Request
+from milliner_service.http.views import current_request, route_options
+
+blueprint = flask.Blueprint("v1", __name__)
+
+
+class _Predict(Inference[Reply]):
+    request: Request
+
+    def decode_quickly(self, model: ModelVersion) -> Batch | None:
+        content_type = self.request.headers.get(b"content-type", b"")
+        return model.prepared(make_codec).read_quickly(self.request.body, content_type)
+
+    def decode(self, model: ModelVersion) -> Examples:
+        request = self.request
+        if not request.body:
+            raise InvalidInput("The request has no body.", code="invalid_body")
+        content_type = request.headers.get(b"content-type", b"")
+        language = parse_qs(request.route.query).get("language", [None])[0]
+        return model.prepared(make_codec).read(request.body, content_type, language)
+
+    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> Reply:
+        return Reply(model.prepared(make_codec).write(examples, outputs))
+
+
+@blueprint.post("/v1/models/<name>:predict")
+@blueprint.post("/v1/models/<name>/versions/<int:version>:predict")
+@blueprint.post("/v1/models/<name>/labels/<version>:predict")
+@route_options(inference=_Predict)
+def predict(name: str, version: int | str | None = None) -> Inference[Reply]:
+    return _Predict(current_request(), name, version)

@@ -1,0 +1,34 @@
+import asyncio
+from types import SimpleNamespace
+
+import numpy as np
+
+from milliner_models.spec.batch import Outputs
+from milliner_service.core.microbatch import MicroBatcher
+
+
+class Doubling:
+    call_seconds = row_seconds = 1e-5
+
+    def __init__(self):
+        self.runtime, self.sizes = SimpleNamespace(infer=self.infer), []
+
+    def infer(self, batch):
+        self.sizes.append(len(batch.values))
+        return Outputs(prediction=2 * batch.values)
+
+
+def test_requests_that_arrive_together_share_one_run_and_a_lone_one_waits_for_nobody():
+    model, answers = Doubling(), {}
+
+    async def run():
+        batcher = MicroBatcher(lambda name, got: answers.update({name: got.prediction.tolist()}))
+        for group in ({"a": [1], "b": [], "c": [2, 3]}, {"lone": [4]}):
+            assert all(batcher.add(model, np.array(rows), name) for name, rows in group.items())
+            await asyncio.sleep(0)
+            assert group.keys() <= answers.keys()
+        assert not batcher.add(model, np.zeros(1000), "too costly")
+
+    asyncio.run(run())
+    assert model.sizes == [3, 1]
+    assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}
