@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from milliner.commands import say
+from milliner.terminal import say
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
 from milliner_models.store import Store

@@ -9,7 +9,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from milliner.commands import Result, printable, say
+from milliner.commands import Result
+from milliner.terminal import printable, say
 from milliner_models.errors import explained
 
 COMMANDS = {

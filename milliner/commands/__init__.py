@@ -3,14 +3,13 @@
 `run` imports what it needs itself, so that `--help` stays quick.
 """
 
-import re
-import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Control characters but tab and newline, overrides of the direction of text, and undecodable bytes.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from milliner.terminal import say
+
+__all__ = ["Result", "add_model_arguments", "aligned", "say"]
 
 
 class Result(NamedTuple):
@@ -19,16 +18,6 @@ class Result(NamedTuple):
     data: object = None
     text: str | None = None
     exit_code: int = 0
-
-
-def say(message: str) -> None:
-    """Progress and remarks go to standard error, which leaves standard output for the result."""
-    print(printable(message), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Escapes control characters, with which a user's data could command the terminal."""
-    return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

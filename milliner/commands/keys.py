@@ -1,7 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from milliner.commands import Result, aligned, say
+from milliner.commands import Result, aligned
+from milliner.terminal import say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from milliner.commands import Result, add_model_arguments, printable, say
+from milliner.commands import Result, add_model_arguments
+from milliner.terminal import printable, say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:

@@ -3,7 +3,8 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from milliner.commands import Result, say
+from milliner.commands import Result
+from milliner.terminal import say
 from milliner_models.errors import InvalidInput
 from milliner_service.settings import Settings
 

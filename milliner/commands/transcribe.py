@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from milliner.commands import Result, say
+from milliner.commands import Result
+from milliner.terminal import say
 from milliner_models.errors import InvalidInput
 
 if TYPE_CHECKING:

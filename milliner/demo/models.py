@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from milliner.commands import say
+from milliner.terminal import say
 from milliner_models.errors import NotFound, explained
 from milliner_models.store import Store
 

@@ -5,7 +5,7 @@ import pytest
 
 import milliner
 from milliner.cli import COMMANDS
-from milliner.commands import printable
+from milliner.terminal import printable
 from tests.support.needs import ROOT
 
 HEAVY = {"numpy", "numba", "onnx", "onnxruntime", "polars", "sklearn", "flask", "leather"}
