@@ -91,10 +91,16 @@ class Scanner:
         batch = Batch(values[:n_rows], [])
         if not n_deferred:
             return batch
-        return self._completed(batch, _json_cells(body, deferred[:n_deferred]))
+        cells = _json_cells(body, deferred[:n_deferred])
+        return None if cells is None else self.rows.settle(batch, cells)
 
-    def csv(self, body: bytes, start: int, places: Array, quickly: bool) -> Batch | None:
-        """The lines from `start` on. `places` has the place of each field, or IGNORED."""
+    def csv(
+        self, body: bytes, start: int, places: Array, quickly: bool
+    ) -> tuple[Array, list[Cell]] | None:
+        """The values of the lines from `start` on, and the deferred cells.
+
+        `places` has the place of each field of a line, or IGNORED.
+        """
         if len(body) < WORD_BYTES:
             return None
         capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(quickly)
@@ -102,10 +108,8 @@ class Scanner:
         n_rows, n_deferred = self._scan_csv(body, start, places, self._schema, values, deferred)
         if n_rows == GAVE_UP:
             return None
-        batch = Batch(values[:n_rows], [])
-        if not n_deferred:
-            return batch
-        return self._completed(batch, _raw_cells(body, deferred[:n_deferred]))
+        cells = _raw_cells(body, deferred[:n_deferred]) if n_deferred else []
+        return None if cells is None else (values[:n_rows], cells)
 
     # These three read one tensor into the columns at `places`, and give the deferred cells.
 
@@ -139,9 +143,6 @@ class Scanner:
 
     def _deferred(self, quickly: bool) -> Array:
         return self._quick_deferred if quickly else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
-
-    def _completed(self, batch: Batch, cells: list[Cell] | None) -> Batch | None:
-        return None if cells is None else self.rows.settle(batch, cells)
 
 
 def _compiled(kernel: Any, *argument_types: Any) -> Callable[..., Any]:

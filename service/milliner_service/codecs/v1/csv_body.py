@@ -1,7 +1,8 @@
 """A CSV body -> a table model's batch."""
 
-import contextlib
+import codecs
 import csv
+import math
 import re
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
 _TOTALS = re.compile(rf"\b({'|'.join(TOTALS)})\b".encode())
+_POINTS_AS_THOUSANDS = re.compile(r"\.[0-9]{3}\.[0-9]{3}")
 
 
 class _Layout(NamedTuple):
@@ -51,20 +53,42 @@ class CsvReader:
         # The table reader leaves out a last line that adds up the others.
         if layout is None or _TOTALS.search(last_line.lower()):
             return None
-        # The table reader knows more spellings, and words the errors.
-        with contextlib.suppress(InvalidInput, UnicodeDecodeError):
-            if not body.isascii():
-                body.decode()
-            batch = self._scanner.csv(body, len(header), layout.places, quickly)
-            if batch and layout.absent:
-                batch.values[:, layout.absent] = np.nan
-            return batch
-        return None
+        try:
+            return self._scan_lines(body, len(header), layout, quickly)
+        except (InvalidInput, UnicodeDecodeError):
+            # The table reader knows more spellings, and words the errors.
+            return None
 
     def parse(self, body: bytes) -> Batch:
         from milliner_models.inputs.encoder import read_batch
 
         return read_batch(body, TableInput(self._rows.columns), self._scanner.max_rows)
+
+    def _scan_lines(self, body: bytes, start: int, layout: _Layout, quickly: bool) -> Batch | None:
+        """Gives up where the table reader, which sees all the cells at once, may differ."""
+        if not body.isascii():
+            body.decode()
+            # The table reader drops a byte order mark here too.
+            if body.startswith(codecs.BOM_UTF8, start):
+                return None
+        if (scanned := self._scanner.csv(body, start, layout.places, quickly)) is None:
+            return None
+        values, deferred = scanned
+        batch = Batch(values, [])
+        if layout.absent:
+            values[:, layout.absent] = np.nan
+        if deferred:
+            # Beside 1.234.567, the table reader may take 1.234 for more than a thousand.
+            if _POINTS_AS_THOUSANDS.search(" ".join([cell for _, _, cell in deferred])):
+                return None
+            self._rows.settle(batch, deferred)
+            # It leaves out a last line of blanks, and knows more blanks than the kernel does.
+            if _has_no_value(values[-1]):
+                return None
+        # It also leaves out a first line that holds the columns' units.
+        if len(values) > 1 and _has_no_value(values[0]):
+            return None
+        return batch
 
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns
@@ -85,3 +109,7 @@ class CsvReader:
         place_of = {field: place for place, field in enumerate(found)}
         places = [place_of.get(field, IGNORED) for field in range(len(names))]
         return _Layout(np.array(places, np.int64), absent)
+
+
+def _has_no_value(row: Array) -> bool:
+    return all(map(math.isnan, row))
