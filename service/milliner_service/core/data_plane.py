@@ -155,7 +155,7 @@ class DataPlane:
             return
         if batch is not None:
             request.body = b""
-            if self._batcher.add(model, batch.values, (inference, model, batch, done)):
+            if self._batcher.add(model, batch, (inference, model, batch, done)):
                 return
         size = len(request.body) if batch is None else batch.values.nbytes
         work = partial(_answer, inference, model, batch)

@@ -10,7 +10,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.core.model_version import ModelVersion
 
@@ -23,7 +22,7 @@ _REQUEST_SECONDS, _BATCH_SECONDS = 0.001, 0.008
 class _MicroBatch(Generic[T]):
     def __init__(self) -> None:
         self.seconds = 0.0
-        self.values: list[Array] = []
+        self.parts: list[Batch] = []
         self.tasks: list[T] = []
 
 
@@ -32,9 +31,9 @@ class MicroBatcher(Generic[T]):
         self._done, self._loop = done, asyncio.get_running_loop()
         self._open: dict[ModelVersion, _MicroBatch[T]] = {}
 
-    def add(self, model: ModelVersion, values: Array, task: T) -> bool:
+    def add(self, model: ModelVersion, rows: Batch, task: T) -> bool:
         """Whether these rows were cheap enough. If so, `done` gets the task and their outputs."""
-        seconds = len(values) * model.row_seconds
+        seconds = len(rows.values) * model.row_seconds
         if model.call_seconds + seconds > _REQUEST_SECONDS:
             return False
         if (batch := self._open.get(model)) is None:
@@ -44,19 +43,18 @@ class MicroBatcher(Generic[T]):
         elif batch.seconds > _BATCH_SECONDS:
             return False
         batch.seconds += seconds
-        batch.values.append(values)
+        batch.parts.append(rows)
         batch.tasks.append(task)
         return True
 
     def _flush(self) -> None:
         batches, self._open = self._open, {}
         for model, batch in batches.items():
-            self._run(model, batch.values, batch.tasks)
+            self._run(model, batch.parts, batch.tasks)
 
-    def _run(self, model: ModelVersion, parts: list[Array], tasks: list[T]) -> None:
+    def _run(self, model: ModelVersion, parts: list[Batch], tasks: list[T]) -> None:
         try:
-            joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            outputs = model.runtime.infer(Batch(joined, []))
+            outputs = model.runtime.infer(parts[0] if len(parts) == 1 else _joined(parts))
         except Exception as error:
             for task in tasks:
                 self._done(task, error)
@@ -65,5 +63,9 @@ class MicroBatcher(Generic[T]):
             self._done(tasks[0], outputs)
             return
         start = 0
-        for values, task in zip(parts, tasks, strict=True):
-            self._done(task, outputs.take(slice(start, start := start + len(values))))
+        for part, task in zip(parts, tasks, strict=True):
+            self._done(task, outputs.take(slice(start, start := start + len(part.values))))
+
+
+def _joined(parts: list[Batch]) -> Batch:
+    return Batch(np.concatenate([part.values for part in parts]), [])

@@ -54,9 +54,9 @@ class ModelVersion:
 
     def prepared(self, make: Callable[["ModelVersion"], T]) -> T:
         """What `make` gives for this version, such as a codec. It is made once and then kept."""
-        if make not in self._prepared:
-            self._prepared[make] = make(self)
-        made: T = self._prepared[make]
+        made: T | None = self._prepared.get(make)
+        if made is None:
+            made = self._prepared[make] = make(self)
         return made
 
     def _warm_up(self) -> None:

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from milliner_models.spec.batch import Outputs
+from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.core.microbatch import MicroBatcher
 
 
@@ -24,10 +24,12 @@ def test_requests_that_arrive_together_share_one_run_and_a_lone_one_waits_for_no
     async def run():
         batcher = MicroBatcher(lambda name, got: answers.update({name: got.prediction.tolist()}))
         for group in ({"a": [1], "b": [], "c": [2, 3]}, {"lone": [4]}):
-            assert all(batcher.add(model, np.array(rows), name) for name, rows in group.items())
+            assert all(
+                batcher.add(model, Batch(np.array(rows), []), name) for name, rows in group.items()
+            )
             await asyncio.sleep(0)
             assert group.keys() <= answers.keys()
-        assert not batcher.add(model, np.zeros(1000), "too costly")
+        assert not batcher.add(model, Batch(np.zeros(1000), []), "too costly")
 
     asyncio.run(run())
     assert model.sizes == [3, 1]

@@ -140,17 +140,6 @@ class Connection(asyncio.Protocol):
                 self._budget.end_upload(request)
             self._enqueue(request)
 
-    def _refuse_arriving(self, reason: BaseException) -> None:
-        """Refuse the request that is arriving, and read no other."""
-        if not self._ignoring_input:
-            request = self._arriving or self._new_request(NO_ROUTE, {}, False)
-            request.keep_alive = False
-            request.early_reply = request.early_reply or self._front.responder.refusal(
-                request, reason
-            )
-            self._stop_listening()
-            self._enqueue(request)
-
     def pause_writing(self) -> None:
         self._writing_paused, self.last_active = True, self._pool.tick
 
@@ -178,29 +167,23 @@ class Connection(asyncio.Protocol):
         self._transport.abort()
 
     def check_time(self, tick: int, draining: bool) -> None:
+        """Close the connection, or refuse its request, if it has made no progress for too long."""
         quiet, timeout = tick - self.last_active, self._front.settings.stall_timeout
+        since = self._arriving_since
         if self._unsent is not None or self._transport.is_closing():
             # The kernel's buffers hide a slow reader's progress for a long time.
             if quiet > 4 * timeout:
                 self._transport.abort()
         elif self._requests:
-            self.last_active, self._arriving_since = (
-                tick,
-                None if self._arriving_since is None else tick,
-            )
-        elif self._arriving_since is None:
+            # The client is waiting for the server, which does not count against it.
+            self.last_active, self._arriving_since = tick, None if since is None else tick
+        elif since is None:
             if quiet > (1 if draining else IDLE_SECONDS):
                 self._transport.close()
         elif self._ignoring_input or not (self._received or self._arriving):
-            if (
-                quiet > (1 if draining else timeout)
-                or tick - self._arriving_since > _LINGER_SECONDS
-            ):
+            if quiet > (1 if draining else timeout) or tick - since > _LINGER_SECONDS:
                 self._transport.close()
-        elif (
-            max(quiet, tick - self._arriving_since - self._body.tell() / _LEAST_BYTES_A_SECOND)
-            > timeout
-        ):
+        elif max(quiet, tick - since - self._body.tell() / _LEAST_BYTES_A_SECOND) > timeout:
             self._refuse_arriving(BadHttp(408, "request_timeout", "The request stopped arriving."))
 
     def _new_request(self, route: Route, headers: dict[bytes, bytes], keep_alive: bool) -> Request:
@@ -215,6 +198,16 @@ class Connection(asyncio.Protocol):
             headers=headers,
             keep_alive=keep_alive,
         )
+
+    def _refuse_arriving(self, reason: BaseException) -> None:
+        """Refuse the request that is arriving, and read no other."""
+        if not self._ignoring_input:
+            request = self._arriving or self._new_request(NO_ROUTE, {}, False)
+            request.keep_alive = False
+            if request.early_reply is None:
+                request.early_reply = self._front.responder.refusal(request, reason)
+            self._stop_listening()
+            self._enqueue(request)
 
     def _enqueue(self, request: Request) -> None:
         self._requests.append(request)
