@@ -7,11 +7,11 @@ import numpy as np
 from milliner_models.runtimes.speech.settings import Settings
 from milliner_models.spec.arrays import Array
 
-# A timestamp this few frames from the end leaves no room for a word.
+# A timestamp within this many frames of the end leaves no room for a word.
 _AT_THE_END = 20
 
 
-class Chooser:
+class GreedyDecoder:
     """Whisper's timestamps come around each phrase: opening, text, closing, opening, text..."""
 
     def __init__(self, settings: Settings, bias: Array, frames: int) -> None:
@@ -50,7 +50,7 @@ class Chooser:
 
 
 def loop_start(tokens: list[int], times: int) -> int | None:
-    """Where the repeats begin, if the tokens end with three or more said this many times."""
+    """Where the repeats begin, if the tokens end with a phrase of three or more, `times` over."""
     for period in range(1, len(tokens) // times + 1):
         span = times * max(period, 3)
         if span <= len(tokens) and tokens[-span:-period] == tokens[period - span :]:

@@ -46,12 +46,12 @@ class SpeechModel(Runtime[Recordings]):
                 start=piece.start * HOP / SAMPLE_RATE,
                 end=min(piece.stop * HOP, len(samples)) / SAMPLE_RATE,
                 text=text,
-                tokens=tuple(reading.tokens),
-                mean_log_probability=reading.mean_log_probability,
-                no_speech_probability=reading.no_speech_probability,
+                tokens=tuple(hypothesis.tokens),
+                mean_log_probability=hypothesis.mean_log_probability,
+                no_speech_probability=hypothesis.no_speech_probability,
             )
-            for piece, reading in transcriber.readings()
-            if (text := self._recogniser.text(reading.tokens))
+            for piece, hypothesis in transcriber.hypotheses()
+            if (text := self._recogniser.text(hypothesis.tokens))
         )
         whole = " ".join(segment.text for segment in segments)
         return Transcript(whole, transcriber.language, len(samples) / SAMPLE_RATE, segments)

@@ -8,7 +8,7 @@ import numpy as np
 
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
-from milliner_models.runtimes.speech.greedy_decoding import Chooser, log_sum_exp, loop_start
+from milliner_models.runtimes.speech.greedy_decoding import GreedyDecoder, log_sum_exp, loop_start
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE, Settings
 from milliner_models.runtimes.speech.window import windowed
 from milliner_models.spec.arrays import Array
@@ -19,7 +19,7 @@ _TOKENS_A_SECOND = 32
 _SURELY_A_LOOP = 8
 
 
-class Reading(NamedTuple):
+class Hypothesis(NamedTuple):
     tokens: list[int]
     language: str | None
     mean_log_probability: float
@@ -51,7 +51,7 @@ class Recogniser:
 
     def check(self) -> None:
         try:
-            state = self._encode(np.zeros(SAMPLE_RATE, np.float32), hasty=True)
+            state = self._encode(np.zeros(SAMPLE_RATE, np.float32), quick=True)
             logits = self._step(state, [self.settings.start], 0)
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise DamagedModel(f"The model's weights do not fit together: {error}") from error
@@ -62,13 +62,13 @@ class Recogniser:
         return " ".join(spelled.decode(errors="ignore").split())
 
     def no_speech_probability(self, samples: Array) -> float:
-        state = self._encode(samples, hasty=True)
+        state = self._encode(samples, quick=True)
         return self._no_speech(self._step(state, [self.settings.start], 0))
 
-    def read(self, samples: Array, language: str | None, *, hasty: bool) -> Reading:
-        """A `hasty` reading takes a thinned window, and gives up at the first repeated phrase."""
-        settings, times = self.settings, 2 if hasty else _SURELY_A_LOOP
-        state = self._encode(samples, hasty)
+    def recognise(self, samples: Array, language: str | None, *, quick: bool) -> Hypothesis:
+        """With `quick`, the window is thinned, and decoding ends at the first repeated phrase."""
+        settings, times = self.settings, 2 if quick else _SURELY_A_LOOP
+        state = self._encode(samples, quick)
         logits = self._step(state, [settings.start], 0)
         no_speech = self._no_speech(logits)
         prompt = list(settings.prompt)
@@ -80,21 +80,21 @@ class Recogniser:
             logits = self._step(state, prompt, 1)
 
         frame = settings.window.frame_samples if settings.window else 1
-        chooser, first = Chooser(settings, self._bias, len(samples) // frame), 1 + len(prompt)
+        greedy, first = GreedyDecoder(settings, self._bias, len(samples) // frame), 1 + len(prompt)
         last = min(settings.max_tokens, first + 10 + len(samples) * _TOKENS_A_SECOND // SAMPLE_RATE)
         for position in itertools.count(first):
-            token = chooser.choose(logits)
-            loop = loop_start(chooser.text, times)
+            token = greedy.choose(logits)
+            loop = loop_start(greedy.text, times)
             if token == settings.end or loop or position >= last:
                 break
             logits = self._step(state, [token], position)
-        return Reading(
-            tokens=chooser.text[:loop],
+        return Hypothesis(
+            tokens=greedy.text[:loop],
             language=language,
-            mean_log_probability=chooser.mean_log_probability,
+            mean_log_probability=greedy.mean_log_probability,
             no_speech_probability=no_speech,
             finished=token == settings.end,
-            stop=len(samples) if chooser.stop is None else chooser.stop * frame,
+            stop=len(samples) if greedy.stop is None else greedy.stop * frame,
         )
 
     def _no_speech(self, first_logits: Array) -> float:
@@ -102,10 +102,10 @@ class Recogniser:
         score = first_logits[self.settings.end if token is None else token]
         return math.exp(score - log_sum_exp(first_logits))
 
-    def _encode(self, samples: Array, hasty: bool) -> dict[str, Array]:
+    def _encode(self, samples: Array, quick: bool) -> dict[str, Array]:
         """The decoder's inputs before its first step."""
         window = self.settings.window
-        feed = {"audio": samples[None]} if window is None else windowed(samples, window, hasty)
+        feed = {"audio": samples[None]} if window is None else windowed(samples, window, quick)
         state = dict(
             zip(self._cross_names, self._encoder.run(self._cross_names, feed), strict=True)
         )
