@@ -15,19 +15,19 @@ def test_the_first_stump_on_the_mushrooms():
     stage, weights = next(AdaBoost().stages(MUSHROOMS, Context()))
     assert stage.trees.feature[0] == 2
     assert stage.error == pytest.approx(0.2)
-    assert round(stage.say, 6) == 0.693147
+    assert round(stage.alpha, 6) == 0.693147
     np.testing.assert_allclose(weights, np.where(MUSHROOMS.X[:, 2] == MUSHROOMS.y, 0.0625, 0.25))
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_weighted_boosting_gives_scikit_learns_says_and_answers(classes):
+def test_weighted_boosting_gives_scikit_learns_tree_weights_and_answers(classes):
     from sklearn.ensemble import AdaBoostClassifier
 
     examples = noisy(0, 400, classes, (0, 0, 0), gaps=0)
     peer = AdaBoostClassifier(n_estimators=12, learning_rate=0.7).fit(examples.X, examples.y)
     learner = AdaBoost(n_estimators=12, learning_rate=0.7)
-    says = [stage.say for stage, _ in learner.stages(examples, Context())]
-    np.testing.assert_allclose(says, peer.estimator_weights_ / 2, rtol=1e-6)
+    alphas = [stage.alpha for stage, _ in learner.stages(examples, Context())]
+    np.testing.assert_allclose(alphas, peer.estimator_weights_ / 2, rtol=1e-6)
     found = predict(learner.fit(examples, Context()), examples.X).argmax(axis=1)
     np.testing.assert_array_equal(found, peer.predict(examples.X))
 
@@ -56,7 +56,7 @@ def test_regression_follows_adaboost_r2(loss, shape):
         beta = weights @ losses / (1 - weights @ losses)
         weights = weights * beta ** (1 - losses)
         weights /= weights.sum()
-        assert stage.say == pytest.approx(np.log(1 / beta) / 2)
+        assert stage.alpha == pytest.approx(np.log(1 / beta) / 2)
         np.testing.assert_allclose(found, weights)
 
 

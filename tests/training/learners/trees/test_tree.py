@@ -6,7 +6,7 @@ import pytest
 from milliner_models.errors import InvalidInput
 from milliner_training.core.metrics import cost
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
-from milliner_training.learners.trees.cart import Limits, Planter
+from milliner_training.learners.trees.cart.builder import Limits, TreeBuilder
 from tests.support.growing import (
     MUSHROOMS,
     entropy,
@@ -25,10 +25,10 @@ from tests.support.made_up import examples_of
 PLAIN = {"min_samples_leaf": 1, "smoothing": 0}
 
 
-def plant(examples, criterion, weights=None, **limits):
+def build(examples, criterion, weights=None, **limits):
     weights = np.ones(len(examples)) if weights is None else weights
     binned = bin_table([examples.X], examples.levels, weights, LAST_BIN, 1)
-    return Planter(binned, examples, criterion, Limits(**limits)).plant(weights, 0)
+    return TreeBuilder(binned, examples, criterion, Limits(**limits)).build(weights, 0)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def plant(examples, criterion, weights=None, **limits):
 def test_a_perfect_split_gains_the_whole_impurity(criterion, impurity, positives, expected):
     y = (np.arange(10) < positives).astype(int)
     assert impurity(y, np.ones(10)) == pytest.approx(expected)
-    assert plant(examples_of(y[:, None], y), criterion).gains[0] / 10 == pytest.approx(expected)
+    assert build(examples_of(y[:, None], y), criterion).gains[0] / 10 == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("levels", [0, 2])
@@ -46,7 +46,7 @@ def test_a_perfect_split_gains_the_whole_impurity(criterion, impurity, positives
 def test_the_mushrooms_gains(column, expected, levels):
     alone = examples_of(MUSHROOMS.X[:, [column]], MUSHROOMS.y, (levels,))
     plain = information_gain(entropy, alone.y, np.ones(10), alone.X[:, 0] == 0)
-    assert round(plain, 6) == round(plant(alone, "entropy").gains[0] / 10, 6) == expected
+    assert round(plain, 6) == round(build(alone, "entropy").gains[0] / 10, 6) == expected
 
 
 def test_the_mushrooms_split_first_on_solitary():
@@ -68,30 +68,30 @@ def test_every_split_is_the_best_there_is(criterion, impurity, classes, seed):
     # Only with one number for a target is the best set of categories sure to be found.
     examples = noisy(seed, 70, classes, (0, 0, 0, 0, 0, 3 if classes <= 2 else 0))
     weights = np.random.default_rng(seed).uniform(0.1, 2, 70).astype(np.float32).astype(float)
-    planted = plant(examples, criterion, weights, max_depth=4)
-    gains, values = np.zeros(6), planted.trees.leaves.dense(examples.outputs)
-    for node, depth, rows, left in visit(planted.trees, examples.X):
+    built = build(examples, criterion, weights, max_depth=4)
+    gains, values = np.zeros(6), built.trees.leaves.dense(examples.outputs)
+    for node, depth, rows, left in visit(built.trees, examples.X):
         y, own = examples.y[rows], weights[rows]
-        assert planted.counts[node] == len(rows)
+        assert built.node_rows[node] == len(rows)
         if left is None:
             assert depth == 4 or len(set(y)) == 1
-            assert (planted.leaf_of[rows] == planted.trees.left[node]).all()
+            assert (built.leaf_of_row[rows] == built.trees.left[node]).all()
             targets = np.eye(classes)[y] if classes else y
             expected = np.average(targets, axis=0, weights=own)
-            np.testing.assert_allclose(values[planted.trees.left[node]], expected, rtol=1e-6)
+            np.testing.assert_allclose(values[built.trees.left[node]], expected, rtol=1e-6)
             continue
         splits = every_split(examples.X[rows], examples.levels)
         best = max(information_gain(impurity, y, own, split) for split in splits)
         assert information_gain(impurity, y, own, left) == pytest.approx(best, rel=1e-4)
-        gains[planted.trees.feature[node]] += best * own.sum()
-    np.testing.assert_allclose(planted.gains, gains, rtol=1e-4)
+        gains[built.trees.feature[node]] += best * own.sum()
+    np.testing.assert_allclose(built.gains, gains, rtol=1e-4)
 
 
 def test_rows_without_weight_reach_the_leaf_that_prediction_gives():
     examples = noisy(0, 3000, 0, (0, 0, 40, 400))
-    planted = plant(examples, None, np.arange(3000) % 3)
-    for node, _, rows, left in visit(planted.trees, examples.X):
-        assert left is not None or (planted.leaf_of[rows] == planted.trees.left[node]).all()
+    built = build(examples, None, np.arange(3000) % 3)
+    for node, _, rows, left in visit(built.trees, examples.X):
+        assert left is not None or (built.leaf_of_row[rows] == built.trees.left[node]).all()
 
 
 def test_a_split_that_gains_nothing_yet_is_still_made():

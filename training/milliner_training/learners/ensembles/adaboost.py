@@ -19,13 +19,14 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import content_order
-from milliner_training.learners.trees.cart import Limits, Planted, Planter
-from milliner_training.learners.trees.freezing import shares_of
+from milliner_training.learners.trees.cart.builder import BuiltTree, Limits, TreeBuilder
+from milliner_training.learners.trees.freezing import importances_of
 
-# A tree with less error than this is perfect: it gets a finite say, and is the last.
+# A tree with less error than this is perfect: it gets a finite weight, and is the last.
 _LEAST_ERROR = 1e-10
-# The say of a first tree that is no better than chance, which is kept so that there is a model.
-_LEAST_SAY = 1e-6
+# A first tree that is no better than chance is kept with this weight, so that there is a model.
+_LEAST_ALPHA = 1e-6
+# The weighted median takes whole weights, of which the largest is this.
 _MEDIAN_GRAIN = 1 << 24
 
 
@@ -35,7 +36,8 @@ class Stage(NamedTuple):
     answers: Array
     gains: Array
     error: float
-    say: float
+    # How much the tree counts in the vote or the median: α, or scikit-learn's estimator weight.
+    alpha: float
 
 
 class AdaBoost(Learner, frozen=True, kw_only=True):
@@ -57,9 +59,10 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
             if settings.is_late(context):
                 break
         combine = _median if examples.task == "regression" else _vote
+        gains = np.sum([stage.alpha * importances_of(stage.gains) for stage in stages], 0)
         return Fitted(
             combine(stages, examples.outputs),
-            importances=shares_of(np.sum([each.say * shares_of(each.gains) for each in stages], 0)),
+            importances=importances_of(gains),
             settled=msgspec.structs.replace(self, n_estimators=len(stages)),
             details={"rounds": len(stages)},
         )
@@ -70,62 +73,66 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         is_regression = examples.task == "regression"
         binned = bin_table([X], examples.levels, given, self.max_bins, context.threads)
         limits = Limits(max_depth=self.max_depth or (3 if is_regression else 1))
-        planter = Planter(binned, examples, None, limits, context.threads)
+        builder = TreeBuilder(binned, examples, None, limits, context.threads)
         classes = 2 if is_regression else max(2, len(np.unique(examples.y[given > 0])))
         random = np.random.default_rng(context.seed)
-        wheel = content_order(examples) if self.resample else None
+        order = content_order(examples) if self.resample else None
         rows = round(given.sum(dtype=np.float64))
         # A row's weight is its given weight times its emphasis.
         emphasis = np.ones(len(given))
 
         for number in range(self.n_estimators):
             weights = given * emphasis
-            drawn = weights if wheel is None else _spin(wheel, weights, rows, random)
-            planted = planter.plant(drawn, 0)
-            answers, losses = self._judge(planted, examples, given)
+            drawn = weights if order is None else _resample(order, weights, rows, random)
+            built = builder.build(drawn, 0)
+            answers, losses = self._answers_and_losses(built, examples, given)
             error = float((weights * losses).sum()) / rows
             odds = (1 - error) / max(error, _LEAST_ERROR) * (classes - 1)
-            is_useful = odds > 1 + _LEAST_SAY
+            is_useful = odds > 1 + _LEAST_ALPHA
             if not is_useful and number:
                 return
-            say = self.learning_rate * math.log(odds) / 2 if is_useful else _LEAST_SAY
-            # Against the right rows', the wrong rows' weights grow by exp(say) / exp(-say).
-            emphasis *= np.exp(2 * say * (losses - losses.max()))
+            alpha = self.learning_rate * math.log(odds) / 2 if is_useful else _LEAST_ALPHA
+            # Against the right rows', the wrong rows' weights grow by exp(α) / exp(-α).
+            emphasis *= np.exp(2 * alpha * (losses - losses.max()))
             emphasis *= rows / (given * emphasis).sum()
-            stage = Stage(planted.trees, answers, planted.gains, error, say)
+            stage = Stage(built.trees, answers, built.gains, error, alpha)
             yield stage, given * emphasis / rows
             if not is_useful or error < _LEAST_ERROR:
                 return
 
-    def _judge(self, planted: Planted, examples: Examples, given: Array) -> tuple[Array, Array]:
+    def _answers_and_losses(
+        self, built: BuiltTree, examples: Examples, given: Array
+    ) -> tuple[Array, Array]:
         """The leaves' answers, and each row's loss from 0 to 1."""
-        leaves = planted.trees.leaves
+        leaves = built.trees.leaves
         if examples.task != "regression":
             votes = leaves.dense(examples.outputs).argmax(axis=1)
-            return votes, ((votes.take(planted.leaf_of) != examples.y) & (given > 0)).astype(float)
-        misses = np.abs(leaves.values.take(planted.leaf_of) - examples.y) * (given > 0)
+            is_wrong = votes.take(built.leaf_of_row) != examples.y
+            return votes, (is_wrong & (given > 0)).astype(float)
+        misses = np.abs(leaves.values.take(built.leaf_of_row) - examples.y)
+        misses[given == 0] = 0
         misses /= misses.max() or 1
         if self.loss == "exponential":
             return leaves.values, -np.expm1(-misses)
         return leaves.values, misses**2 if self.loss == "square" else misses
 
 
-def _spin(wheel: Array, weights: Array, spins: int, random: np.random.Generator) -> Array:
-    """How often a roulette wheel, on which each row's slot is as wide as its weight, picks it."""
-    ends = np.cumsum(weights[wheel])
-    passed = np.searchsorted(np.sort(random.random(spins)), ends / ends[-1])
-    counts = np.empty(len(wheel))
-    counts[wheel] = np.diff(passed, prepend=0)
+def _resample(order: Array, weights: Array, draws: int, random: np.random.Generator) -> Array:
+    """How often each row is drawn, with replacement and in proportion to its weight."""
+    ends = np.cumsum(weights[order])
+    passed = np.searchsorted(np.sort(random.random(draws)), ends / ends[-1])
+    counts = np.empty(len(order))
+    counts[order] = np.diff(passed, prepend=0)
     return counts
 
 
 def _vote(stages: list[Stage], classes: int) -> Step:
-    """Twice a class's summed say is its logit: for two classes, that minimises exponential loss."""
+    """Twice a class's summed α is its logit: for two classes, that minimises exponential loss."""
     votes = [
         msgspec.structs.replace(
             stage.trees,
             leaves=Leaves.scalars(
-                np.full(len(stage.answers), stage.say, np.float32), stage.answers
+                np.full(len(stage.answers), stage.alpha, np.float32), stage.answers
             ),
         )
         for stage in stages
@@ -138,6 +145,6 @@ def _median(stages: list[Stage], _: int) -> Step:
         msgspec.structs.replace(stage.trees, leaves=Leaves.scalars(stage.answers, number))
         for number, stage in enumerate(stages)
     ]
-    says = np.array([stage.say for stage in stages])
-    weights = np.ceil(says / says.max() * _MEDIAN_GRAIN).astype(np.int32)
+    alphas = np.array([stage.alpha for stage in stages])
+    weights = np.ceil(alphas / alphas.max() * _MEDIAN_GRAIN).astype(np.int32)
     return Chain([join_trees(apart, np.zeros(len(stages))), WeightedMedian(weights)])

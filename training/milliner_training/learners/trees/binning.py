@@ -1,4 +1,4 @@
-"""Turns a table into small whole numbers.
+"""Turns a table into small whole numbers, its bins.
 
 Bin 0 holds the gaps. A number's bin b takes the values in `(edges[b - 1], edges[b]]`, and a
 category's bin is its code plus one.
@@ -11,46 +11,55 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from milliner_models.jit.compiling import int64
+from milliner_models.jit.compiling import routine
 from milliner_models.jit.kernel import in_threads, lean_kernel
 from milliner_models.jit.pointers import Pinned, pointer
 from milliner_models.spec.arrays import Array
+from milliner_training.learners.trees.bin_edges import ROWS_AT_ONCE, find_edges, sample_rows
 
-GAP = 0
+GAP_BIN = 0
 LAST_BIN = 255
 
-_SAMPLE = 100_000
-# Dividing rows is quicker from a plain column, but in a wide table it takes little of the time.
-_MOST_COPIED = 64
-_COLUMNS_AT_ONCE = 16
-_ROWS_AT_ONCE = 256
-_SIGN, _INFINITY, _ALL = 0x80000000, 0x7F800000, 0xFFFFFFFF
+_BIN_BITS = 8
+_EDGES = LAST_BIN + 1
+# Partitioning is quicker from a plain column, but among more than these it takes little time.
+_MOST_COLUMNS_COPIED = 64
 _CELLS_FOR_A_THREAD = 50_000
+# A node with fewer than one row in this many has few of them on any cache line.
+_SCATTERED = 16
 
 
-class Bins(NamedTuple):
-    """What kernels read. The `narrow` columns, whose bins fit a byte, come first.
+class BinnedMatrix(NamedTuple):
+    """The bins as kernels read them.
 
-    They lie side by side in tiles, so column c is `tiles[c // width, :, c % width]`.
+    The narrow columns, whose bins fit a byte, come first. They lie side by side in tiles, so one
+    pass over a tile's rows serves several columns. The wide columns, those with more than
+    `LAST_BIN` categories, follow. With narrow columns a to d, a wide column e and three rows:
+
+        tiles       a0 b0  a1 b1  a2 b2 | c0 d0  c1 d1  c2 d2       tile_width = 2
+        by_column   a0 a1 a2 | b0 b1 b2 | c0 c1 c2 | d0 d1 d2       by_column_stride = 1
+        wide        e0 e1 e2
+
+    Where a second copy would not pay, `by_column` is `tiles` itself, with the tiles' stride.
     """
 
-    tiles: Array  # uint8 [tiles, rows, width]
-    # The same bins in tiles of `stride` columns: 1 if a second copy is worth it, else `width`.
-    by_column: Array
-    places: Array  # int64 [narrow, 2]: where a column starts in `by_column` and in `tiles`
-    wide: Array  # int32 [columns - narrow, rows]
-    sizes: Array  # int32 [columns]: how many bins, counting the gaps'
-    is_category: Array  # uint8 [columns]
     rows: int
-    width: int
-    stride: int
-    narrow: int
     columns: int
+    narrow_columns: int
+    tiles: Array  # uint8 [tiles, rows, tile_width]
+    tile_width: int
+    tile_starts: Array  # int64 [narrow_columns]: where each column's first row is in `tiles`
+    by_column: Array
+    by_column_stride: int
+    by_column_starts: Array
+    wide: Array  # int32 [columns - narrow_columns, rows]
+    bin_counts: Array  # int32 [columns]: how many bins each has, with the gaps'
+    is_categorical: Array  # uint8 [columns]
 
 
 @dataclass(frozen=True)
-class Binned:
-    bins: Bins
+class BinnedTable:
+    matrix: BinnedMatrix
     features: Array  # int32 [columns]: each column's place in X
     edges: Array  # float32 [columns, LAST_BIN + 1]
 
@@ -61,175 +70,131 @@ def bin_table(
     weights: Array,
     max_bins: int,
     threads: int,
-    tile: int | None = None,
-) -> Binned:
+    max_tile_width: int | None = None,
+) -> BinnedTable:
     """The rows of all `tables`, one after another, with edges from the first's weighted rows.
 
-    With `tile`, each thread gets tiles of up to that many columns. Without, a narrow table is one.
+    With `max_tile_width`, every thread gets the same number of tiles.
     """
     X = tables[0]
-    counts = np.array(levels or [0] * X.shape[1], np.int32)
-    features = np.argsort(counts > LAST_BIN, kind="stable").astype(np.int32)
-    counts = counts[features]
-    narrow, rows = int((counts <= LAST_BIN).sum()), sum(map(len, tables))
-    is_copied = narrow <= _MOST_COPIED
-    width = max(1, narrow) if is_copied else 1
-    if tile and narrow:
-        width = math.ceil(narrow / (threads * math.ceil(narrow / (tile * threads))))
-    tiles = np.zeros((math.ceil(narrow / width), rows, width), np.uint8)
-    stride = 1 if is_copied else width
-    column = np.arange(narrow)[:, None]
-    inside = column % [stride, width]
-    bins = Bins(
-        tiles=tiles,
-        by_column=tiles if stride == width else np.empty((narrow, rows, 1), np.uint8),
-        places=(column - inside) * rows + inside,
-        wide=np.empty((len(counts) - narrow, rows), np.int32),
-        sizes=counts + 1,
-        is_category=(counts > 0).astype(np.uint8),
-        rows=rows,
-        width=width,
-        stride=stride,
-        narrow=narrow,
-        columns=len(counts),
-    )
-    edges = np.full((len(counts), LAST_BIN + 1), np.inf, np.float32)
-    edges[:, GAP] = -np.inf
-    sample, numbers = _sample(weights), np.flatnonzero(counts == 0)
+    categories = np.array(levels or [0] * X.shape[1], np.int32)
+    features = np.argsort(categories > LAST_BIN, kind="stable").astype(np.int32)
+    categories = categories[features]
+    matrix = _empty_matrix(sum(map(len, tables)), categories, threads, max_tile_width)
+    edges = np.full((matrix.columns, _EDGES), np.inf, np.float32)
+    edges[:, GAP_BIN] = -np.inf
+    sample, pinned = sample_rows(weights), Pinned(matrix)
+    numeric, max_bins = np.flatnonzero(categories == 0), min(int(max_bins), LAST_BIN)
     threads = max(1, min(threads, X.size // _CELLS_FOR_A_THREAD))
 
-    def find_edges(columns: Array) -> None:
-        keys = np.empty((min(len(columns), _COLUMNS_AT_ONCE), len(sample)), np.uint32)
-        spare, starts = np.empty(len(sample), np.uint32), np.empty((4, 256), np.int32)
-        for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-            some = columns[start : start + _COLUMNS_AT_ONCE]
-            _gather(X.view(np.uint32), sample, features[some], keys)
-            for column, own in zip(some, keys, strict=False):
-                count = _sort(own, spare, starts)
-                ordered = own[:count].view(np.float32)
-                bins.sizes[column] = _place_edges(
-                    ordered, min(int(max_bins), LAST_BIN), edges[column]
-                )
+    def fill_edges(thread: int) -> None:
+        columns = numeric[_part(len(numeric), thread, threads)]
+        own_edges = [edges[column] for column in columns]
+        matrix.bin_counts[columns] = find_edges(X, sample, features[columns], max_bins, own_edges)
 
-    pinned = Pinned(bins)
-
-    def assign(share: int) -> None:
-        first = 0
+    def fill_bins(thread: int) -> None:
+        first_row = 0
         for table in tables:
-            start, stop = len(table) * share // threads, len(table) * (share + 1) // threads
-            _assign(table[start:stop], first + start, features, edges, pinned)
-            first += len(table)
+            rows = _part(len(table), thread, threads)
+            _map_to_bins(table[rows], first_row + rows.start, features, edges, pinned)
+            first_row += len(table)
 
-    in_threads(find_edges, np.array_split(numbers, threads))
-    in_threads(assign, range(threads))
-    return Binned(bins, features, edges)
-
-
-def _sample(weights: Array) -> Array:
-    rows = np.flatnonzero(weights)
-    if len(rows) <= _SAMPLE:
-        return rows
-    # One from each stretch, at a random place so that no period in the table is followed.
-    places = (np.arange(_SAMPLE) + np.random.default_rng(0).random(_SAMPLE)) * len(rows) / _SAMPLE
-    return rows.take(places.astype(np.int64), mode="clip")
+    in_threads(fill_edges, range(threads))
+    in_threads(fill_bins, range(threads))
+    return BinnedTable(matrix, features, edges)
 
 
-@lean_kernel
-def _gather(X: Array, rows: Array, features: Array, values: Array) -> None:
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        for j in range(len(features)):
-            column, found = pointer(X) + features[j], pointer(values) + j * len(rows)
-            for i in range(first, min(first + _ROWS_AT_ONCE, len(rows))):
-                found[i] = column[pointer(rows)[i] * X.shape[1]]
+def _part(count: int, thread: int, threads: int) -> slice:
+    return slice(count * thread // threads, count * (thread + 1) // threads)
 
 
-@lean_kernel
-def _sort(bits: Array, spare: Array, table: Array) -> int:
-    """Radix-sort the bits of floats, dropping the NaNs. Returns how many are left."""
-    keys, other, starts, count = pointer(bits), pointer(spare), pointer(table), 0
-    for i in range(4 * 256):
-        starts[i] = 0
-    for i in range(len(bits)):
-        if keys[i] & ~_SIGN <= _INFINITY:
-            # With these bits flipped, floats are in the order of unsigned numbers.
-            key = keys[count] = keys[i] ^ (_ALL if keys[i] & _SIGN else _SIGN)
-            count += 1
-            for digit in range(4):
-                starts[digit * 256 + (int64(key) >> 8 * digit & 255)] += 1
-    for digit in range(4):
-        own, total = starts + digit * 256, 0
-        for value in range(256):
-            own[value], total = total, total + own[value]
-        for i in range(count):
-            key = keys[i]
-            value = int64(key) >> 8 * digit & 255
-            place = own[value]
-            own[value], other[place] = place + 1, key
-        keys, other = other, keys
-    for i in range(count):
-        keys[i] ^= _SIGN if keys[i] & _SIGN else _ALL
-    return count
+def _empty_matrix(
+    rows: int, categories: Array, threads: int, max_tile_width: int | None
+) -> BinnedMatrix:
+    narrow = int((categories <= LAST_BIN).sum())
+    is_copied = narrow <= _MOST_COLUMNS_COPIED
+    width = max(1, narrow) if is_copied else 1
+    if max_tile_width and narrow:
+        width = math.ceil(narrow / (threads * math.ceil(narrow / (max_tile_width * threads))))
+    stride = 1 if is_copied else width
+    tiles = np.zeros((math.ceil(narrow / width), rows, width), np.uint8)
+
+    def starts(width: int) -> Array:
+        places = [(column - column % width) * rows + column % width for column in range(narrow)]
+        return np.array(places, np.int64)
+
+    return BinnedMatrix(
+        rows=rows,
+        columns=len(categories),
+        narrow_columns=narrow,
+        tiles=tiles,
+        tile_width=width,
+        tile_starts=starts(width),
+        by_column=tiles if stride == width else np.empty((narrow, rows, 1), np.uint8),
+        by_column_stride=stride,
+        by_column_starts=starts(stride),
+        wide=np.empty((len(categories) - narrow, rows), np.int32),
+        bin_counts=categories + 1,
+        is_categorical=(categories > 0).astype(np.uint8),
+    )
 
 
-@lean_kernel
-def _place_edges(ordered: Array, max_bins: int, edges: Array) -> int:
-    """A bin for each value if they are few, else bins of about equal rows. Returns the size."""
-    values, count = pointer(ordered), len(ordered)
-    distinct = 1
-    for i in range(1, count):
-        distinct += values[i] != values[i - 1]
+@routine()
+def narrow_column(matrix: BinnedMatrix, column: int, node_rows: int) -> tuple[Array, int]:
+    """The column's start and stride, in the copy that suits a node with this many rows.
 
-    # A value that fills a bin alone must not use up the share of the others.
-    shared_rows, shared_bins, heavy, run = count, max_bins, count / max_bins, 0
-    for i in range(count):
-        run = run + 1 if i and values[i] == values[i - 1] else 1
-        if run > heavy and (i + 1 == count or values[i + 1] != values[i]):
-            shared_rows, shared_bins = shared_rows - run, shared_bins - 1
+    A few scattered rows are read from the tiles, where the next column is on the same cache lines.
+    """
+    if node_rows * _SCATTERED < matrix.rows:
+        return matrix.tiles + matrix.tile_starts[column], matrix.tile_width
+    return matrix.by_column + matrix.by_column_starts[column], matrix.by_column_stride
 
-    last, start, run_start = 1, 0, 0
-    for i in range(1, count):
-        if values[i] == values[i - 1]:
-            continue
-        distinct -= 1
-        was_heavy, run_start = i - run_start > heavy, i
-        ahead = i + int(heavy)
-        is_heavy = ahead < count and values[ahead] == values[i]
-        full = (i - start) * shared_bins >= shared_rows
-        if last < max_bins and (full or was_heavy or is_heavy or distinct <= max_bins - last):
-            middle = np.float32(values[i - 1] / 2 + values[i] / 2)
-            edges[last] = middle if values[i - 1] <= middle < values[i] else values[i - 1]
-            if not was_heavy:
-                shared_rows, shared_bins = shared_rows - (i - start), shared_bins - 1
-            last, start = last + 1, i
-    return last + 1
+
+@routine()
+def wide_column(matrix: BinnedMatrix, column: int) -> Array:
+    return matrix.wide + (column - matrix.narrow_columns) * matrix.rows
 
 
 @lean_kernel
-def _assign(X: Array, first_row: int, features: Array, edges: Array, bins: Any) -> None:
-    stride = X.shape[1]
-    for start in range(0, len(X), _ROWS_AT_ONCE):
-        count, row = min(_ROWS_AT_ONCE, len(X) - start), first_row + start
-        for column in range(bins.columns):
-            values, size = pointer(X) + (start * stride + features[column]), bins.sizes[column]
-            if column >= bins.narrow:
-                wide = bins.wide + ((column - bins.narrow) * bins.rows + row)
+def _map_to_bins(X: Array, first_row: int, features: Array, edges: Array, matrix: Any) -> None:
+    """Write the bins of X's rows to the matrix, from `first_row` on."""
+    stride, width = X.shape[1], matrix.tile_width
+    for start in range(0, len(X), ROWS_AT_ONCE):
+        count, row = min(ROWS_AT_ONCE, len(X) - start), first_row + start
+        for column in range(matrix.columns):
+            values = pointer(X) + (start * stride + features[column])
+            categories = matrix.bin_counts[column] - 1
+            if column >= matrix.narrow_columns:
+                wide = wide_column(matrix, column) + row
                 for i in range(count):
-                    code = values[i * stride]
-                    wide[i] = int(code) + 1 if 0 <= code < size - 1 else GAP
+                    wide[i] = _category_bin(values[i * stride], categories)
                 continue
-            tile, place = divmod(column, bins.width)
-            found = bins.tiles + ((tile * bins.rows + row) * bins.width + place)
-            if bins.is_category[column]:
+            tiled = matrix.tiles + (matrix.tile_starts[column] + row * width)
+            if matrix.is_categorical[column]:
                 for i in range(count):
-                    code = values[i * stride]
-                    found[i * bins.width] = int(code) + 1 if 0 <= code < size - 1 else GAP
+                    tiled[i * width] = _category_bin(values[i * stride], categories)
             else:
-                own = pointer(edges) + column * (LAST_BIN + 1)
+                own_edges = pointer(edges) + column * _EDGES
                 for i in range(count):
-                    value, below = values[i * stride], 0
-                    for power in range(8):
-                        step = 128 >> power
-                        below += step * (own[below + step] < value)
-                    found[i * bins.width] = below + (value == value)
-            for i in range(count if bins.stride < bins.width else 0):
-                bins.by_column[column * bins.rows + row + i] = found[i * bins.width]
+                    tiled[i * width] = _number_bin(values[i * stride], own_edges)
+            if matrix.by_column_stride < width:
+                copy = matrix.by_column + (matrix.by_column_starts[column] + row)
+                for i in range(count):
+                    copy[i] = tiled[i * width]
+
+
+@routine()
+def _category_bin(code: float, categories: int) -> int:
+    return int(code) + 1 if 0 <= code < categories else GAP_BIN
+
+
+@routine()
+def _number_bin(value: float, edges: Array) -> int:
+    """A binary search for the last edge below the value. Edges that are not in use are infinite."""
+    below = 0
+    for halvings in range(1, _BIN_BITS + 1):
+        step = _EDGES >> halvings
+        # An `if` here is mispredicted half of the time, and makes binning several times as slow.
+        below += step * (edges[below + step] < value)
+    # No edge is below NaN, so the search leaves a gap in `GAP_BIN`.
+    return below if math.isnan(value) else below + 1

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Leaves
 from milliner_training.core.examples import Examples
@@ -15,17 +14,24 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.splits import hold_out
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
-from milliner_training.learners.trees.freezing import Grown, freeze, shares_of
-from milliner_training.learners.trees.gradients import TILE, evaluate, make_gradients
-from milliner_training.learners.trees.grower import BLOCK, NODE, Work, make_growth
-from milliner_training.learners.trees.losses import Loss
-from milliner_training.learners.trees.rounds import SOFTMAX, SQUARED, Round, boost, perform
-from milliner_training.learners.trees.thread_team import set_hooks, with_helpers
+from milliner_training.learners.trees.freezing import GrownTrees, freeze, importances_of
+from milliner_training.learners.trees.gbdt.gradients import SOFTMAX, SQUARED, Objective
+from milliner_training.learners.trees.gbdt.histogram import MAX_TILE_WIDTH
+from milliner_training.learners.trees.gbdt.losses import Loss
+from milliner_training.learners.trees.gbdt.rounds import (
+    Regularization,
+    boost_one_round,
+    make_round_state,
+)
+from milliner_training.learners.trees.gbdt.splitter import make_splitter
+from milliner_training.learners.trees.growing.thread_team import with_helpers
+from milliner_training.learners.trees.growing.workspace import NODE, make_workspace
 
 _MOST_ROUNDS = 1000
 _PATIENCE = 30
+# A round improves on the best only if it brings the validation loss below this fraction of it.
 _WORTH_A_ROUND = 0.9999
-_HELD_SHARE = 0.2
+_VALIDATION_FRACTION = 0.2
 _ROUNDS_FOR_FEW_ROWS = 100
 
 
@@ -42,9 +48,9 @@ class Boosting(Learner, frozen=True, kw_only=True):
     min_child_weight: settings.Penalty = 0.1
     reg_lambda: settings.Penalty = 1.0
     gamma: settings.Penalty = 0.0
-    subsample: settings.Share = 1.0
-    colsample_bytree: settings.Share = 1.0
-    colsample_bynode: settings.Share = 1.0
+    subsample: settings.Fraction = 1.0
+    colsample_bytree: settings.Fraction = 1.0
+    colsample_bynode: settings.Fraction = 1.0
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
 
@@ -60,7 +66,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
 
     def _fit_twice(self, examples: Examples, context: Context, most: int) -> Fitted:
         """Choose the rounds on rows set aside, then learn from every row."""
-        learn, held = hold_out(examples, _HELD_SHARE, context.seed)
+        learn, held = hold_out(examples, _VALIDATION_FRACTION, context.seed)
         first = replace(context, progress=lambda done, _: context.progress(done, 2 * most))
         trial = _Booster(self, examples.take(learn), examples.take(held), first).fit(most)
         if settings.is_late(context):
@@ -74,12 +80,12 @@ class Boosting(Learner, frozen=True, kw_only=True):
 
 
 class _Booster:
-    """One run. Validation rows follow the others, with no weight."""
+    """One run of boosting. In the binned matrix, validation rows follow the others, unweighted."""
 
     def __init__(
         self, learner: Boosting, examples: Examples, held: Examples | None, context: Context
     ) -> None:
-        self.learner, self.context, self.rows = learner, context, len(examples)
+        self.learner, self.context, self.training_rows = learner, context, len(examples)
         both = [examples] if held is None else [examples, held]
         tables = [settings.table_of(some) for some in both]
         weights = settings.row_weights(examples, learner.class_weight)
@@ -87,81 +93,101 @@ class _Booster:
             None if held is None else settings.row_weights(held, learner.class_weight)
         )
         self.loss = Loss.of(examples, weights)
-        shares = max(1, min(context.threads, tables[0].size // settings.CELLS_FOR_A_THREAD))
-        self.binned = bin_table(tables, examples.levels, weights, learner.max_bins, shares, TILE)
-        bins, outputs = self.binned.bins, len(self.loss.start)
-        growth = make_growth(
-            bins, learner.max_depth, learner.max_leaf_nodes, shares, shares, outputs
+        threads = max(1, min(context.threads, tables[0].size // settings.CELLS_FOR_A_THREAD))
+        self.binned = bin_table(
+            tables, examples.levels, weights, learner.max_bins, threads, MAX_TILE_WIDTH
+        )
+        self.workspace = make_workspace(
+            self.binned.matrix,
+            learner.max_depth,
+            learner.max_leaf_nodes,
+            threads,
+            chunks=threads,
+            trees=len(self.loss.baseline),
+        )
+        splitter = make_splitter(
+            self.workspace,
+            learner.gamma / self.loss.scale / self.loss.scale,
+            learner.colsample_bytree,
+            learner.colsample_bynode,
+        )
+        objective = self._objective(np.concatenate([self.loss.targets(e.y) for e in both]), weights)
+        regularization = self._regularization(float(objective.weights.sum()))
+        scores = objective.scores
+        updates = np.zeros_like(scores) if learner.method == "classic" else scores
+        self.state = make_round_state(objective, splitter, regularization, updates)
+        self.random = np.random.default_rng(context.seed)
+        self.workspace.random_state[0] = self.random.integers(2**63)
+
+    def _objective(self, y: Array, training_weights: Array) -> Objective:
+        loss, rows, outputs = self.loss, len(y), len(self.loss.baseline)
+        weights = np.append(training_weights, np.zeros(rows - self.training_rows, np.float32))
+        scores = np.repeat(loss.baseline.astype(np.float32)[:, None], rows, axis=1)
+        if loss.kind == SQUARED:
+            predictions = scores
+        else:
+            scratch_rows = 1 if loss.kind == SOFTMAX else 0
+            predictions = np.empty((outputs + scratch_rows, rows), np.float32)
+        # The classic method fits the gradients by least squares, whatever the loss.
+        is_least_squares = self.learner.method == "classic" or loss.kind == SQUARED
+        return Objective(
+            loss=loss.kind,
+            outputs=outputs,
+            rows=rows,
+            hessian_factor=0.0 if is_least_squares else loss.hessian_factor(),
+            constant_hessian=1.0 if is_least_squares else 0.0,
+            subsample=float(self.learner.subsample),
+            y=y,
+            weights=weights,
+            sampled_weights=weights if self.learner.subsample == 1 else np.empty_like(weights),
+            scores=scores,
+            predictions=predictions,
         )
 
-        weights = np.append(weights, np.zeros(bins.rows - self.rows, np.float32))
-        scores = np.repeat(self.loss.start.astype(np.float32)[:, None], bins.rows, axis=1)
-        classic, squared = learner.method == "classic", self.loss.kind == SQUARED
-        least_rows = (learner.min_samples_leaf - 0.5) / float(weights.sum()) / learner.subsample
-        self.state = Round(
-            gradients=make_gradients(
-                bins,
-                growth,
-                learner.gamma / self.loss.scale / self.loss.scale,
-                learner.colsample_bytree,
-                learner.colsample_bynode,
-            ),
-            loss=self.loss.kind,
-            outputs=outputs,
-            curvature=0.0 if classic or squared else self.loss.curvature(),
-            flatness=float(classic or squared),
-            rate=1.0 if classic else float(learner.learning_rate),
-            ridge=0.0 if classic else float(learner.reg_lambda),
-            least_hessian=0.0 if classic else float(learner.min_child_weight),
-            least_share=least_rows * (learner.min_samples_leaf > 1),
-            subsample=float(learner.subsample),
-            y=np.concatenate([self.loss.targets(some.y) for some in both]),
-            weights=weights,
-            drawn=weights if learner.subsample == 1 else np.empty_like(weights),
-            scores=scores,
-            steps=np.zeros_like(scores) if classic else scores,
-            predicted=scores
-            if squared
-            else np.empty((outputs + (self.loss.kind == SOFTMAX), bins.rows), np.float32),
-            magnitudes=np.empty((-(-bins.rows // BLOCK), outputs, 2)),
-            scales=np.empty(2),
-            totals=np.empty(shares, np.int64),
-            ends=np.empty(outputs, np.int64),
+    def _regularization(self, total_weight: float) -> Regularization:
+        learner, fraction = self.learner, 0.0
+        if learner.min_samples_leaf > 1:
+            # Histograms do not count rows, so a child's hessians stand in for its number of them.
+            fraction = (learner.min_samples_leaf - 0.5) / total_weight / learner.subsample
+        # The classic method has no penalties, and applies the learning rate after its line search.
+        is_classic = learner.method == "classic"
+        return Regularization(
+            learning_rate=1.0 if is_classic else float(learner.learning_rate),
+            reg_lambda=0.0 if is_classic else float(learner.reg_lambda),
+            min_child_weight=0.0 if is_classic else float(learner.min_child_weight),
+            min_child_fraction=fraction,
         )
-        self.growth, self.work = growth, Pinned(Work(bins, growth, self.state))
-        set_hooks(self.work, perform, evaluate)
-        self.random = np.random.default_rng(context.seed)
-        growth.random[0] = self.random.integers(2**63)
 
     def fit(self, most: int) -> Fitted:
-        board = self.growth.board
-        rounds = with_helpers(board, lambda: self._lead(most), lambda i: boost(self.work, i, 0))
+        rounds = with_helpers(self.workspace.mailboxes, lambda: self._boost(most))
         grown, loss = _join(rounds), self.loss
-        is_leaf = grown.nodes["left"] == 0
-        tree = np.searchsorted(grown.roots, np.flatnonzero(is_leaf), "right") - 1
-        leaves = Leaves.scalars(grown.nodes["value"][is_leaf] * loss.scale, tree % len(loss.start))
-        trees, gains = freeze(grown, self.binned, leaves, loss.start + loss.shift)
+        is_leaf = grown.nodes["left_child"] == 0
+        tree_of_leaf = np.searchsorted(grown.roots, np.flatnonzero(is_leaf), "right") - 1
+        values = grown.nodes["value"][is_leaf] * loss.scale
+        leaves = Leaves.scalars(values, tree_of_leaf % len(loss.baseline))
+        trees, gains = freeze(grown, self.binned, leaves, loss.baseline + loss.shift)
         return Fitted(
             loss.predictor(trees),
-            importances=shares_of(gains),
+            importances=importances_of(gains),
             settled=msgspec.structs.replace(
                 self.learner, n_estimators=len(rounds), n_iter_no_change=None
             ),
             details={"rounds": len(rounds), "nodes": len(grown.nodes)},
         )
 
-    def _lead(self, most: int) -> list[Grown]:
-        rounds: list[Grown] = []
-        kept, lowest, held = 1, np.inf, slice(self.rows, None)
+    def _boost(self, most: int) -> list[GrownTrees]:
+        """The rounds up to the one with the lowest validation loss, or all if nothing is held."""
+        rounds: list[GrownTrees] = []
+        objective, held = self.state.fields.objective, slice(self.training_rows, None)
+        kept, lowest = 1, np.inf
         patience = self.learner.n_iter_no_change or _PATIENCE
         while len(rounds) < most and len(rounds) - kept < patience:
             rounds.append(self._round())
             if self.held_weights is None:
                 kept = len(rounds)
             else:
-                loss = self.loss.total(
-                    self.state.scores[:, held], self.state.y[held], self.held_weights
-                )
+                scores, y = objective.scores[:, held], objective.y[held]
+                loss = self.loss.total(scores, y, self.held_weights)
                 if loss < lowest * _WORTH_A_ROUND:
                     kept, lowest = len(rounds), loss
             self.context.progress(len(rounds), most)
@@ -169,27 +195,33 @@ class _Booster:
                 break
         return rounds[:kept]
 
-    def _round(self) -> Grown:
-        learner, state, growth = self.learner, self.state, self.growth
-        boost(self.work, 0, int(self.random.integers(2**32)) if learner.subsample < 1 else 0)
-        nodes = _bytes(growth.nodes[: growth.used[0]]).copy().view(NODE)
+    def _round(self) -> GrownTrees:
+        learner, state = self.learner, self.state.fields
+        seed = int(self.random.integers(2**32)) if learner.subsample < 1 else 0
+        boost_one_round(self.state, seed)
+        grown = GrownTrees.of(self.workspace, state.roots)
+        nodes = _bytes(grown.nodes).copy().view(NODE)
         if learner.method == "classic":
-            gamma = self.loss.line_search(state.scores, state.steps, state.y, state.drawn)
-            nodes["value"] *= learner.learning_rate * gamma
-            state.scores[:] += np.float32(learner.learning_rate * gamma) * state.steps
-            state.steps.fill(0)
-        return Grown(nodes, growth.members[: growth.used[1]].copy(), np.append(0, state.ends[:-1]))
+            objective, updates = state.objective, state.updates
+            step = learner.learning_rate * self.loss.line_search(
+                objective.scores, updates, objective.y, objective.sampled_weights
+            )
+            nodes["value"] *= step
+            objective.scores[:] += np.float32(step) * updates
+            updates.fill(0)
+        return GrownTrees(nodes, grown.left_bins.copy(), grown.roots.copy())
 
 
-def _join(rounds: list[Grown]) -> Grown:
+def _join(rounds: list[GrownTrees]) -> GrownTrees:
+    """Lay the rounds end to end. Each round's indices move up by what comes before it."""
     nodes = np.concatenate([_bytes(grown.nodes) for grown in rounds]).view(NODE)
     sizes = [len(grown.nodes) for grown in rounds]
     first_nodes = np.cumsum([0, *sizes[:-1]])
-    first_members = np.cumsum([0, *(len(grown.members) for grown in rounds[:-1])])
-    nodes["left"] += np.repeat(first_nodes, sizes) * (nodes["left"] > 0)
-    nodes["first_member"] += np.repeat(first_members, sizes)
+    first_bins = np.cumsum([0, *(len(grown.left_bins) for grown in rounds[:-1])])
+    nodes["left_child"] += np.where(nodes["left_child"] > 0, np.repeat(first_nodes, sizes), 0)
+    nodes["first_category"] += np.repeat(first_bins, sizes)
     roots = np.array([grown.roots for grown in rounds]) + first_nodes[:, None]
-    return Grown(nodes, np.concatenate([grown.members for grown in rounds]), roots.ravel())
+    return GrownTrees(nodes, np.concatenate([grown.left_bins for grown in rounds]), roots.ravel())
 
 
 def _bytes(nodes: Array) -> Array:

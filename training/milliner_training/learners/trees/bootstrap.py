@@ -30,16 +30,18 @@ class Bootstrap:
         self._factors = weights if (weights % 1).any() else None
         copies = weights if self._factors is None else weights > 0
         order = content_order(examples)
-        self._urn = np.repeat(order.astype(np.int32), copies[order].astype(np.intp))
+        self._population = np.repeat(order.astype(np.int32), copies[order].astype(np.intp))
 
-    def draw(self, random: np.random.Generator, share: float = 1.0) -> Array:
+    def draw(self, random: np.random.Generator, fraction: float = 1.0) -> Array:
         """Each row's weight in one sample: 0 if it is out of the bag."""
         counts = np.zeros(self._rows, np.float32)
-        _count(self._urn, random.random(max(1, round(len(self._urn) * share))), counts)
+        draws = random.random(max(1, round(len(self._population) * fraction)))
+        _count_draws(self._population, draws, counts)
         return counts if self._factors is None else counts * self._factors
 
 
 @lean_kernel
-def _count(urn: Array, draws: Array, counts: Array) -> None:
+def _count_draws(population: Array, draws: Array, counts: Array) -> None:
+    """Each draw, from 0 to 1, picks a place in the population, which holds row numbers."""
     for draw in draws:
-        counts[urn[int(draw * len(urn))]] += 1
+        counts[population[int(draw * len(population))]] += 1

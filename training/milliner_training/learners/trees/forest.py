@@ -17,14 +17,19 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import Bootstrap
-from milliner_training.learners.trees.cart import Criterion, Limits, MaxFeatures, Planter
-from milliner_training.learners.trees.freezing import shares_of
+from milliner_training.learners.trees.cart.builder import (
+    CriterionName,
+    Limits,
+    MaxFeatures,
+    TreeBuilder,
+)
+from milliner_training.learners.trees.freezing import importances_of
 from milliner_training.learners.trees.out_of_bag import OutOfBag
 
 # A chosen leaf size keeps the mean tree within this, so that a hundred load quickly.
 _MOST_NODES_A_TREE = 19_000
 _LEAF_STEP = 3
-# Smaller leaves make a larger model, so they must save this share of the error, beyond doubt.
+# Smaller leaves make a larger model, so they must save this fraction of the error, beyond doubt.
 _WORTH_SMALLER_LEAVES = 0.005
 _TRIAL_ROWS, _FEWEST_TRIAL_TREES = 100_000, 4
 
@@ -33,42 +38,43 @@ class RandomForest(Learner, frozen=True, kw_only=True):
     """docs/trees.md says what each setting means."""
 
     n_estimators: settings.TreeCount = 100
-    criterion: Criterion = None
+    criterion: CriterionName = None
     max_depth: settings.Count | None = None
-    max_leaf_nodes: settings.Several | None = None
-    min_samples_split: settings.Several = 2
+    max_leaf_nodes: settings.AtLeastTwo | None = None
+    min_samples_split: settings.AtLeastTwo = 2
     min_samples_leaf: settings.Count | None = None
     min_weight_fraction_leaf: settings.UpToHalf = 0.0
     max_features: Literal["auto"] | MaxFeatures = "auto"
     bootstrap: bool = True
-    max_samples: settings.Share | None = None
+    max_samples: settings.Fraction | None = None
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        ground = _Ground(self, examples, context)
-        stand = (
-            _Stand(ground, self.min_samples_leaf) if self.min_samples_leaf else _best_stand(ground)
-        )
-        stand.grow_to(self.n_estimators, report=True)
-        trees, gains = zip(*(stand.grown[i] for i in range(len(stand.grown))), strict=True)
-        forest = join_trees(trees, np.zeros(examples.outputs), float(len(trees)))
-        chosen = {"n_estimators": len(trees), "min_samples_leaf": stand.leaf_size}
+        training = _TrainingSet(self, examples, context)
+        if self.min_samples_leaf:
+            forest = _GrowingForest(training, self.min_samples_leaf)
+        else:
+            forest = _best_forest(training)
+        forest.grow_to(self.n_estimators, report=True)
+        trees, gains = zip(*(forest.trees[i] for i in range(len(forest.trees))), strict=True)
+        joined = join_trees(trees, np.zeros(examples.outputs), float(len(trees)))
+        chosen = {"n_estimators": len(trees), "min_samples_leaf": forest.leaf_size}
         return Fitted(
-            forest,
-            importances=shares_of(np.sum(gains, axis=0)),
+            joined,
+            importances=importances_of(np.sum(gains, axis=0)),
             settled=msgspec.structs.replace(self, **chosen),
             details={
                 "trees": len(trees),
-                "nodes": len(forest.feature),
-                "min_samples_leaf": stand.leaf_size,
-                "oob_error": stand.out_of_bag.error(),
+                "nodes": len(joined.feature),
+                "min_samples_leaf": forest.leaf_size,
+                "oob_error": forest.out_of_bag.error(),
             },
         )
 
 
-class _Ground:
-    """What the forests of every leaf size share."""
+class _TrainingSet:
+    """The binned rows and the settings, which are the same for every leaf size that is tried."""
 
     def __init__(self, learner: RandomForest, examples: Examples, context: Context) -> None:
         self.learner, self.examples, self.context = learner, examples, context
@@ -79,51 +85,52 @@ class _Ground:
         )
         self.bootstrap = Bootstrap(examples, self.weights) if learner.bootstrap else None
 
-    def planter(self, leaf_size: int) -> Planter:
+    def builder(self, leaf_size: int) -> TreeBuilder:
         learner = self.learner
         usual: MaxFeatures = 0.7 if self.examples.task == "regression" else "sqrt"
         features = usual if learner.max_features == "auto" else learner.max_features
         limits = Limits.of(learner, leaf_size, features)
-        return Planter(self.binned, self.examples, learner.criterion, limits, shuffles=True)
+        return TreeBuilder(self.binned, self.examples, learner.criterion, limits, shuffles=True)
 
 
-class _Stand:
-    """The trees grown so far with one leaf size."""
+class _GrowingForest:
+    """The trees grown so far with one leaf size. Tree n is the same whichever thread grows it."""
 
-    def __init__(self, ground: _Ground, leaf_size: int) -> None:
-        self.ground, self.leaf_size = ground, leaf_size
-        self.grown: dict[int, tuple[Trees, Array]] = {}
-        self.out_of_bag = OutOfBag(ground.examples, ground.weights)
+    def __init__(self, training: _TrainingSet, leaf_size: int) -> None:
+        self.training, self.leaf_size = training, leaf_size
+        # By its number, each tree and its features' gains.
+        self.trees: dict[int, tuple[Trees, Array]] = {}
+        self.out_of_bag = OutOfBag(training.examples, training.weights)
 
-    def grow_to(self, count: int, report: bool = False) -> "_Stand":
-        ground, context = self.ground, self.ground.context
-        numbers, stopped = itertools.count(len(self.grown)), threading.Event()
+    def grow_to(self, count: int, report: bool = False) -> "_GrowingForest":
+        training, context = self.training, self.training.context
+        numbers, stopped = itertools.count(len(self.trees)), threading.Event()
 
         def work(thread: int) -> None:
-            planter = ground.planter(self.leaf_size)
+            builder = training.builder(self.leaf_size)
             try:
-                while not (stopped.is_set() or (self.grown and settings.is_late(context))):
+                while not (stopped.is_set() or (self.trees and settings.is_late(context))):
                     if (number := next(numbers)) >= count:
                         break
-                    self._plant(planter, number)
+                    self._add_tree(builder, number)
                     if report and thread == 0:
-                        context.progress(min(len(self.grown), count - 1), count)
+                        context.progress(min(len(self.trees), count - 1), count)
             finally:
                 stopped.set()
 
-        in_threads(work, range(min(context.threads, count - len(self.grown))))
+        in_threads(work, range(min(context.threads, count - len(self.trees))))
         if report:
-            context.progress(len(self.grown), count)
+            context.progress(len(self.trees), count)
         return self
 
-    def _plant(self, planter: Planter, number: int) -> None:
-        ground = self.ground
-        random, drawn = np.random.default_rng([ground.context.seed, number]), ground.weights
-        if ground.bootstrap:
-            drawn = ground.bootstrap.draw(random, ground.learner.max_samples or 1.0)
-        planted = planter.plant(drawn, int(random.integers(2**63)))
-        self.out_of_bag.add(planted, drawn)
-        self.grown[number] = planted.trees, planted.gains
+    def _add_tree(self, builder: TreeBuilder, number: int) -> None:
+        training = self.training
+        random, weights = np.random.default_rng([training.context.seed, number]), training.weights
+        if training.bootstrap:
+            weights = training.bootstrap.draw(random, training.learner.max_samples or 1.0)
+        built = builder.build(weights, int(random.integers(2**63)))
+        self.out_of_bag.add(built, weights)
+        self.trees[number] = built.trees, built.gains
 
     def smaller_size(self) -> int:
         """The next to try. Nodes grow no faster than leaves shrink, so it is likely to fit."""
@@ -131,30 +138,30 @@ class _Stand:
         return min(self.leaf_size, max(self.leaf_size // _LEAF_STEP, fitting))
 
     def mean_nodes(self) -> float:
-        return float(np.mean([len(trees.feature) for trees, _ in self.grown.values()]))
+        return float(np.mean([len(trees.feature) for trees, _ in self.trees.values()]))
 
 
-def _best_stand(ground: _Ground) -> _Stand:
+def _best_forest(training: _TrainingSet) -> _GrowingForest:
     """Try a few trees with smaller leaves, or else larger, while the error out of bag falls."""
-    learner, weight = ground.learner, float(ground.weights.sum())
+    learner, weight = training.learner, float(training.weights.sum())
     if (
         weight < settings.ROWS_TO_CHOOSE
         or not learner.bootstrap
         or learner.n_estimators < _FEWEST_TRIAL_TREES
     ):
-        return _Stand(ground, math.ceil(2 * weight / _MOST_NODES_A_TREE))
+        return _GrowingForest(training, math.ceil(2 * weight / _MOST_NODES_A_TREE))
     trial = max(_FEWEST_TRIAL_TREES, min(round(_TRIAL_ROWS / weight), learner.n_estimators // 4))
     # A tree has at most two nodes for each leaf's worth of rows, so the first size always fits.
     size = _LEAF_STEP ** max(2, math.ceil(math.log(8 * weight / _MOST_NODES_A_TREE, _LEAF_STEP)))
-    best = _Stand(ground, size).grow_to(trial)
+    best = _GrowingForest(training, size).grow_to(trial)
     for shrinking in (True, False):
-        while not settings.is_late(ground.context):
+        while not settings.is_late(training.context):
             next_size = best.smaller_size() if shrinking else best.leaf_size * _LEAF_STEP
             if next_size == best.leaf_size or next_size >= weight:
                 break
-            rival = _Stand(ground, next_size).grow_to(trial)
-            saved, doubt = rival.out_of_bag.compare(best.out_of_bag, learner.n_estimators)
-            needed = max(_WORTH_SMALLER_LEAVES, doubt) if shrinking else 0
+            rival = _GrowingForest(training, next_size).grow_to(trial)
+            saved, standard_error = rival.out_of_bag.compare(best.out_of_bag, learner.n_estimators)
+            needed = max(_WORTH_SMALLER_LEAVES, standard_error) if shrinking else 0
             if saved <= needed or rival.mean_nodes() > _MOST_NODES_A_TREE:
                 break
             best = rival

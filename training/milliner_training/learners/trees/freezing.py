@@ -1,4 +1,4 @@
-"""From the grower's nodes to the stored form."""
+"""From the grower's node records, which speak of columns and bins, to the stored `Trees`."""
 
 from typing import NamedTuple
 
@@ -7,79 +7,110 @@ import numpy as np
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
-from milliner_training.learners.trees.binning import Binned
+from milliner_training.learners.trees.binning import BinnedTable
+from milliner_training.learners.trees.growing.workspace import Workspace
 
 
-class Grown(NamedTuple):
-    """Trees laid end to end, as in `Growth`."""
+class GrownTrees(NamedTuple):
+    """Trees laid end to end, as in a `Workspace`."""
 
     nodes: Array
-    members: Array
+    left_bins: Array
     roots: Array
 
+    @staticmethod
+    def of(workspace: Workspace, roots: Array) -> "GrownTrees":
+        """What the workspace holds, without a copy."""
+        used = workspace.used[0]
+        nodes, left_bins = workspace.nodes, workspace.left_bins
+        return GrownTrees(nodes[: used["nodes"]], left_bins[: used["left_bins"]], roots)
 
-def freeze(grown: Grown, binned: Binned, leaves: Leaves, base: Array) -> tuple[Trees, Array]:
+
+class _Frozen(NamedTuple):
+    """The arrays of `Trees` and of its `CategorySets`, and each feature's gain."""
+
+    feature: Array
+    threshold: Array
+    gaps_left: Array
+    left: Array
+    set_nodes: Array
+    set_starts: Array
+    set_codes: Array
+    gains: Array
+
+
+def freeze(
+    grown: GrownTrees, binned: BinnedTable, leaves: Leaves, base: Array
+) -> tuple[Trees, Array]:
     """The trees, and each feature's gain. `leaves` has a row for each leaf, in the nodes' order."""
     count = len(grown.nodes)
-    feature, left, set_nodes = (np.empty(count, np.int32) for _ in range(3))
-    threshold, gaps_left = np.zeros(count, np.float32), np.zeros(count, np.bool_)
-    starts, codes = np.zeros(count + 1, np.int32), np.empty(len(grown.members), np.int32)
-    gains, seen = np.zeros(len(binned.features)), np.zeros(binned.bins.sizes.max(), np.bool_)
-    fields = (feature, threshold, gaps_left, left, set_nodes, starts, codes, gains)
-    sets = _freeze(grown.nodes, grown.members, binned.features, binned.edges, seen, fields)
+    frozen = _Frozen(
+        feature=np.empty(count, np.int32),
+        threshold=np.zeros(count, np.float32),
+        gaps_left=np.zeros(count, np.bool_),
+        left=np.empty(count, np.int32),
+        set_nodes=np.empty(count, np.int32),
+        set_starts=np.zeros(count + 1, np.int32),
+        set_codes=np.empty(len(grown.left_bins), np.int32),
+        gains=np.zeros(len(binned.features)),
+    )
+    marks = np.zeros(binned.matrix.bin_counts.max(), np.bool_)
+    sets = _freeze(grown.nodes, grown.left_bins, binned.features, binned.edges, marks, frozen)
     trees = Trees(
         roots=grown.roots.astype(np.int32),
-        feature=feature,
-        threshold=threshold,
-        gaps_left=gaps_left,
-        left=left,
+        feature=frozen.feature,
+        threshold=frozen.threshold,
+        gaps_left=frozen.gaps_left,
+        left=frozen.left,
         leaves=leaves,
         base=base,
         sets=CategorySets(
-            set_nodes[:sets].copy(), starts[: sets + 1].copy(), codes[: starts[sets]].copy()
+            frozen.set_nodes[:sets].copy(),
+            frozen.set_starts[: sets + 1].copy(),
+            frozen.set_codes[: frozen.set_starts[sets]].copy(),
         ),
     )
-    return trees, gains
+    return trees, frozen.gains
 
 
 @lean_kernel
 def _freeze(
-    nodes: Array,
-    members: Array,
-    features: Array,
-    edges: Array,
-    seen: Array,
-    fields: tuple[Array, ...],
+    nodes: Array, left_bins: Array, features: Array, edges: Array, marks: Array, frozen: _Frozen
 ) -> int:
-    feature, threshold, gaps_left, left, set_nodes, starts, codes, gains = fields
-    leaves = sets = filled = 0
+    """Fill `frozen`, and return the number of category sets."""
+    leaves = sets = codes = 0
     for index in range(len(nodes)):
         node = nodes[index]
-        if not node.left:
-            feature[index], left[index] = LEAF, leaves
+        if not node.left_child:
+            frozen.feature[index], frozen.left[index] = LEAF, leaves
             leaves += 1
             continue
-        feature[index], left[index] = features[node.column], node.left
-        gaps_left[index] = node.gaps_left
-        gains[feature[index]] += node.gain
-        if not node.members:
-            threshold[index] = edges[node.column, node.cut]
+        feature = features[node.column]
+        frozen.feature[index], frozen.left[index] = feature, node.left_child
+        frozen.gaps_left[index] = node.gaps_left
+        frozen.gains[feature] += node.gain
+        if not node.category_count:
+            frozen.threshold[index] = edges[node.column, node.threshold_bin]
             continue
-        # Codes must rise, so they are marked and then read off in order.
-        value = len(seen)
-        for i in range(node.first_member, node.first_member + node.members):
-            seen[members[i]] = True
-            value = min(value, members[i])
-        while filled < starts[sets] + node.members:
-            codes[filled] = value - 1
-            filled += seen[value]
-            seen[value] = False
-            value += 1
-        set_nodes[sets], starts[sets + 1] = index, filled
+        # A set's codes must rise, so its bins are marked and then read off in order.
+        bin = len(marks)
+        for i in range(node.first_category, node.first_category + node.category_count):
+            marks[left_bins[i]] = True
+            bin = min(bin, left_bins[i])
+        stop = codes + node.category_count
+        while codes < stop:
+            # The code of a bin that is not marked is overwritten by the next.
+            frozen.set_codes[codes] = bin - 1
+            if marks[bin]:
+                codes += 1
+            marks[bin] = False
+            bin += 1
+        frozen.set_nodes[sets], frozen.set_starts[sets + 1] = index, codes
         sets += 1
     return sets
 
 
-def shares_of(gains: Array) -> Array:
+def importances_of(gains: Array) -> Array:
+    """The gains as fractions of their total."""
     total = gains.sum()
     return gains / total if 0 < total < np.inf else np.zeros_like(gains)

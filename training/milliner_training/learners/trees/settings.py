@@ -20,9 +20,9 @@ ROWS_TO_CHOOSE = 100
 CELLS_FOR_A_THREAD = 250_000
 
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
-Several: TypeAlias = Annotated[int, Meta(ge=2, le=MOST_ROWS)]
+AtLeastTwo: TypeAlias = Annotated[int, Meta(ge=2, le=MOST_ROWS)]
 TreeCount: TypeAlias = Annotated[int, Meta(ge=1, le=MOST_TREES)]
-Share: TypeAlias = Annotated[float, Meta(gt=0, le=1)]
+Fraction: TypeAlias = Annotated[float, Meta(gt=0, le=1)]
 UpToHalf: TypeAlias = Annotated[float, Meta(ge=0, le=0.5)]
 Rate: TypeAlias = Annotated[float, Meta(gt=0, le=10)]
 Penalty: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]

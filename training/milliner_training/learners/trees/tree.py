@@ -13,9 +13,15 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import cost, scores_of
 from milliner_training.core.splits import folds
 from milliner_training.learners.trees import settings
-from milliner_training.learners.trees.binning import LAST_BIN, Binned, bin_table
-from milliner_training.learners.trees.cart import Criterion, Limits, MaxFeatures, Planted, Planter
-from milliner_training.learners.trees.freezing import shares_of
+from milliner_training.learners.trees.binning import LAST_BIN, BinnedTable, bin_table
+from milliner_training.learners.trees.cart.builder import (
+    BuiltTree,
+    CriterionName,
+    Limits,
+    MaxFeatures,
+    TreeBuilder,
+)
+from milliner_training.learners.trees.freezing import importances_of
 
 _FOLDS = 5
 # Folds are used until they have held out this many rows.
@@ -28,10 +34,10 @@ _CLEARLY_WORSE = 1.05
 class DecisionTree(Learner, frozen=True, kw_only=True):
     """docs/trees.md says what each setting means."""
 
-    criterion: Criterion = None
+    criterion: CriterionName = None
     max_depth: settings.Count | None = None
-    max_leaf_nodes: settings.Several | None = None
-    min_samples_split: settings.Several = 2
+    max_leaf_nodes: settings.AtLeastTwo | None = None
+    min_samples_split: settings.AtLeastTwo = 2
     min_samples_leaf: settings.Count | None = None
     min_weight_fraction_leaf: settings.UpToHalf = 0.0
     max_features: MaxFeatures = None
@@ -43,15 +49,15 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         X, weights = settings.table_of(examples), settings.row_weights(examples, self.class_weight)
         binned = bin_table([X], examples.levels, weights, self.max_bins, context.threads)
         leaf_size = self.leaf_size() or self._best_leaf_size(binned, examples, weights, context)
-        planted = self._plant(binned, examples, weights, leaf_size, context)
+        built = self._build(binned, examples, weights, leaf_size, context)
         context.progress(1, 1)
         return Fitted(
-            structs.replace(planted.trees, counts=planted.counts.copy()),
-            importances=shares_of(planted.gains),
+            structs.replace(built.trees, counts=built.node_rows.copy()),
+            importances=importances_of(built.gains),
             settled=structs.replace(self, min_samples_leaf=leaf_size),
             details={
-                "nodes": len(planted.counts),
-                "leaves": len(planted.trees.leaves),
+                "nodes": len(built.node_rows),
+                "leaves": len(built.trees.leaves),
                 "min_samples_leaf": leaf_size,
             },
         )
@@ -61,19 +67,24 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         is_limited = Limits.of(self, 1, None) != Limits()
         return self.min_samples_leaf or (1 if is_limited else None)
 
-    def _plant(
-        self, binned: Binned, examples: Examples, weights: Array, leaf_size: int, context: Context
-    ) -> Planted:
+    def _build(
+        self,
+        binned: BinnedTable,
+        examples: Examples,
+        weights: Array,
+        leaf_size: int,
+        context: Context,
+    ) -> BuiltTree:
         limits = Limits.of(self, leaf_size, self.max_features)
-        planter = Planter(binned, examples, self.criterion, limits, context.threads)
-        planted = planter.plant(weights, int(np.random.default_rng(context.seed).integers(2**63)))
+        builder = TreeBuilder(binned, examples, self.criterion, limits, context.threads)
+        built = builder.build(weights, int(np.random.default_rng(context.seed).integers(2**63)))
         if examples.task == "regression" or not self.smoothing:
-            return planted
+            return built
         totals = np.bincount(examples.y, weights, examples.outputs)
-        return planted._replace(trees=_smoothed(planted.trees, totals, self.smoothing))
+        return built._replace(trees=_smoothed(built.trees, totals, self.smoothing))
 
     def _best_leaf_size(
-        self, binned: Binned, examples: Examples, weights: Array, context: Context
+        self, binned: BinnedTable, examples: Examples, weights: Array, context: Context
     ) -> int:
         """The power of two that costs least on rows held out."""
         if not settings.can_hold_out(examples):
@@ -87,7 +98,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
             for learn, held in ((weighted[side] for side in split) for split in splits):
                 learned = np.zeros_like(weights)
                 learned[learn] = weights[learn]
-                tree = self._plant(binned, examples, learned, leaf_size, context).trees
+                tree = self._build(binned, examples, learned, leaf_size, context).trees
                 judged = replace(examples.take(held), weights=weights[held])
                 total += cost(scores_of(tree, judged.X), judged)
             return total
@@ -107,7 +118,7 @@ def _smoothed(tree: Trees, totals: Array, rows: float) -> Trees:
     Every leaf is mixed alike, so that the added part is the tree's base and leaves stay sparse.
     """
     added = rows * len(tree.leaves)
-    share = added / (added + totals.sum())
-    leaves = structs.replace(tree.leaves, values=tree.leaves.values * np.float32(1 - share))
+    fraction = added / (added + totals.sum())
+    leaves = structs.replace(tree.leaves, values=tree.leaves.values * np.float32(1 - fraction))
     # A class with no rows, as in a fold, is not ruled out either.
-    return structs.replace(tree, leaves=leaves, base=share * (totals + 1) / (totals + 1).sum())
+    return structs.replace(tree, leaves=leaves, base=fraction * (totals + 1) / (totals + 1).sum())

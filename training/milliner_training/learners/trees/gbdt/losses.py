@@ -10,7 +10,7 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.activations import Logistic, Softmax, sigmoid
 from milliner_models.steps.combine import Chain
 from milliner_training.core.examples import Examples
-from milliner_training.learners.trees.rounds import LOGISTIC, SOFTMAX, SQUARED
+from milliner_training.learners.trees.gbdt.gradients import LOGISTIC, SOFTMAX, SQUARED
 
 # The rows that a class with none is taken to have, which keeps its logit finite.
 _LEAST_ROWS = 1e-3
@@ -24,7 +24,7 @@ class Loss:
     """Regression works on `(y - shift) / scale`, which float32 holds well."""
 
     kind: int
-    start: Array  # the best constant scores
+    baseline: Array  # the best constant scores
     shift: float = 0.0
     scale: float = 1.0
 
@@ -44,9 +44,9 @@ class Loss:
             y = np.clip((y - self.shift) / self.scale, -_LARGEST_TARGET, _LARGEST_TARGET)
         return y.astype(np.float32)
 
-    def curvature(self) -> float:
+    def hessian_factor(self) -> float:
         """Every class steps at once, so with few of them each must step less far."""
-        classes = len(self.start)
+        classes = len(self.baseline)
         return classes / (classes - 1) if classes > 1 else 1.0
 
     def predictor(self, trees: Step) -> Step:
@@ -68,17 +68,17 @@ class Loss:
         """The γ that minimises the loss of `scores + γ steps`: Newton's method in a bracket."""
         low, high, gamma = 0.0, _LONGEST_STEP, 1.0
         for _ in range(_SEARCH_STEPS):
-            parts = self._along(scores + np.float32(gamma) * steps, steps, y)
-            slope, bend = (float((part * weights).sum(dtype=np.float64)) for part in parts)
-            if abs(slope) <= 1e-4 * gamma * bend:
+            parts = self._derivatives_along(scores + np.float32(gamma) * steps, steps, y)
+            slope, curvature = (float((part * weights).sum(dtype=np.float64)) for part in parts)
+            if abs(slope) <= 1e-4 * gamma * curvature:
                 break
             low, high = (low, gamma) if slope > 0 else (gamma, high)
-            gamma = gamma - slope / bend if bend > 0 else high
+            gamma = gamma - slope / curvature if curvature > 0 else high
             if not low < gamma < high:
                 gamma = (low + high) / 2
         return gamma
 
-    def _along(self, scores: Array, steps: Array, y: Array) -> tuple[Array, Array]:
+    def _derivatives_along(self, scores: Array, steps: Array, y: Array) -> tuple[Array, Array]:
         """Each row's first and second derivative in the direction of `steps`."""
         if self.kind == SQUARED:
             return (scores[0] - y) * steps[0], steps[0] ** 2
