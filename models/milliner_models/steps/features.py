@@ -114,10 +114,8 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
     def compile(self, threads: int) -> Kernel:
         from milliner_models.engines.native.features import OPERATION_CODES, bind_kernel, pairs
 
-        operation = OPERATION_CODES[self.operation]
-        return bind_kernel(
-            pairs, len(self.left), self.left, self.right, operation, _LARGEST_FEATURE
-        )
+        code = OPERATION_CODES[self.operation]
+        return bind_kernel(pairs, len(self.left), self.left, self.right, code, _LARGEST_FEATURE)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         sides = (take_in_onnx(graph, x, columns) for columns in (self.left, self.right))

@@ -1,4 +1,4 @@
-"""The native engine's kernels for steps other than trees.
+"""The native engine's kernels. They take arrays, and know nothing of the steps that call them.
 
 One compiled call costs a single row far less than the several that NumPy would need.
 """

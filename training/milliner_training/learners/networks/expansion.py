@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
-from milliner_models.engines.native.expansion import Expansion, compile_expansion
+from milliner_models.engines.native.expansion import NO_FLAG
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
 from milliner_training.core.examples import Examples
@@ -43,12 +43,14 @@ class FittedExpansion:
 
     def set_flags(self) -> tuple[Array, Array]:
         """The row and the number of each flag that is set, row by row."""
-        parts = Expansion.of(self.step)
-        columns, starts, counts = parts.flagged.T
+        layout = self.step.layout()
+        columns, starts = layout.flag_columns["column"], layout.flag_columns["start"]
+        counts = layout.flag_columns["code_count"]
         codes = self.X.take(columns, axis=1)
-        numbers = parts.flags.take(np.fmin(codes, counts).astype(np.intp) + starts, mode="clip")
-        found = np.flatnonzero((codes < counts) & (numbers > 0))
-        return (found // max(len(columns), 1)).astype(np.int32), numbers.take(found) - 1
+        entries = np.fmin(codes, counts).astype(np.intp) + starts
+        flags = layout.flag_of_code.take(entries, mode="clip")
+        found = np.flatnonzero((codes < counts) & (flags != NO_FLAG))
+        return (found // max(len(columns), 1)).astype(np.int32), flags.take(found)
 
 
 def learn_expansion(
@@ -89,7 +91,7 @@ def learn_expansion(
 
 def expanded(step: Expand, X: Array) -> Array:
     """What the step gives, as float32."""
-    return compile_expansion(step, np.float32)(X)
+    return step.kernel(np.float32)(X)
 
 
 def _ramps(*parts: ArrayLike) -> Array:
