@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> Result:
     manifest = store.manifest(arguments.name, arguments.version)
     if format == "txt":
         from milliner_models.runtimes.described import load_description
-        from milliner_models.steps.tree_text import draw_tree
+        from milliner_models.steps.trees.text import draw_tree
 
         content = f"{draw_tree(load_description(store, manifest))}\n".encode()
     else:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description
@@ -24,6 +23,7 @@ from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.rescaling import Exponential
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
+from milliner_models.steps.trees.joining import join_trees
 
 MOST_FEATURES = 1_000_000
 MOST_OUTPUTS = 100_000

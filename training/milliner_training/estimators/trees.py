@@ -41,7 +41,7 @@ class _DecisionTree(_TreeParameters):
 
     def draw(self, max_depth: int | None = None) -> str:
         """The fitted tree as text, with the names of its columns and categories."""
-        from milliner_models.steps.tree_text import draw_tree
+        from milliner_models.steps.trees.text import draw_tree
 
         check_is_fitted(self)
         return draw_tree(self.description_, max_depth)

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
 from milliner_models.steps.activations import Softmax
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.median import WeightedMedian
 from milliner_models.steps.trees import Leaves, Trees
+from milliner_models.steps.trees.joining import join_trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.trees import settings

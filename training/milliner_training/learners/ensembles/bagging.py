@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, structs
 
-from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Average, Chain
 from milliner_models.steps.trees import Leaves, Trees
+from milliner_models.steps.trees.joining import join_trees
 from milliner_models.steps.vote import Vote
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner

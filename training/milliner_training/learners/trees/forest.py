@@ -8,10 +8,10 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.jit.kernel import in_threads
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Trees
+from milliner_models.steps.trees.joining import join_trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.trees import settings

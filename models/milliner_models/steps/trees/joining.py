@@ -1,15 +1,16 @@
-"""Several sets of trees as one, which runs faster than they do apart."""
+"""Joins several `Trees` into one, which runs faster than they do apart."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from milliner_models.spec.arrays import Array
-from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
+from milliner_models.spec.tree_arrays import LEAF, CategorySets, Leaves
+from milliner_models.steps.trees.step import Trees
 
 
 def join_trees(parts: Sequence[Trees], base: Array, divisor: float = 1.0) -> Trees:
-    """All the parts' trees, in place of whose own bases and divisors come these."""
+    """All the parts' trees, with this base and divisor. The parts' own are ignored."""
     nodes = _offsets(len(part.feature) for part in parts)
     rows = _offsets(len(part.leaves) for part in parts)
     left = [

@@ -9,13 +9,13 @@ from msgspec import structs
 
 from milliner_models.engines.engine import native_engine, onnx_engine
 from milliner_models.engines.native.trees import predictor
-from milliner_models.engines.native.trees.joining import join_trees
 from milliner_models.engines.onnx.export import to_onnx
 from milliner_models.errors import DamagedModel
 from milliner_models.spec.schema import Classification, Regression
 from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.registry import read_description
 from milliner_models.steps.trees import LEAF, CategorySets, Leaves, Trees
+from milliner_models.steps.trees.joining import join_trees
 from milliner_models.store.publishing import checked_files
 from tests.support.trees import described, random_rows, random_trees, vector_leaves, walk_slowly
 

@@ -11,14 +11,15 @@ from milliner_models.errors import InvalidInput, listed
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Classification, Column, Output, TableInput
 from milliner_models.spec.step import Step
+from milliner_models.spec.tree_arrays import LEAF
 from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.features import CALENDAR_PARTS, Calendar, Select
-from milliner_models.steps.trees import LEAF, Trees
+from milliner_models.steps.trees.step import Trees
 
 _NAMED_CATEGORIES = 8
 # No-break spaces and joiners, which `isprintable` rejects.
 _HARMLESS = dict.fromkeys(map(ord, "\xa0\u202f\u200c\u200d"))
-# The right side first, since a stack turns them round.
+# (is left, its own prefix, its children's prefix). The right is pushed first, so it is drawn last.
 _SIDES = ((False, "└─ ", "   "), (True, "├─ ", "│  "))
 
 
@@ -47,16 +48,19 @@ def draw_tree(description: Description, max_depth: int | None = None) -> str:
     while waiting:
         node, depth, line, margin, narrowed = waiting.pop()
         if tree.counts is not None:
-            line += f" ({tree.counts[node]:,} row{'s' * int(tree.counts[node] != 1)})"
+            line += " (1 row)" if tree.counts[node] == 1 else f" ({tree.counts[node]:,} rows)"
         if (feature := int(tree.feature[node])) == LEAF:
             lines.append(f"{line}: {_answer(tree, node, description.output)}")
             continue
-        lines.append(f"{line}: ..." if depth == max_depth else line)
+        if depth == max_depth:
+            lines.append(f"{line}: ...")
+            continue
+        lines.append(line)
         column, codes = columns[feature], members.get(node)
         before_split = narrowed.get(feature) or _Reach(
             column.had_gaps, range(len(column.categories))
         )
-        for left, twig, trunk in () if depth == max_depth else _SIDES:
+        for left, twig, trunk in _SIDES:
             kept = [c for c in before_split.codes if codes is None or (c in codes) == left]
             reach = _Reach(before_split.gaps and tree.gaps_left[node] == left, kept)
             text = _condition(column, tree.threshold[node], codes, left, reach)
