@@ -8,7 +8,7 @@ from msgspec import Struct, json, structs
 
 from milliner_models.errors import DamagedModel
 from milliner_models.spec.predictions import Predictions
-from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Copy:
             raise DamagedModel(f"The download of {self._name} does not match its checksum.")
         self._folder.mkdir(parents=True, exist_ok=True)
         for path, data in ((self.path(receipt), content), (self._receipt, json.encode(receipt))):
-            with written_whole(path) as draft:
+            with atomic_write(path) as draft:
                 draft.write_bytes(data)
         for old in set(self._folder.glob(f"{'?' * 64}.{self._suffix}")) - {self.path(receipt)}:
             old.unlink(missing_ok=True)

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Result:
     from milliner_models.store import Store
-    from milliner_models.system.atomic_write import written_whole
+    from milliner_models.system.atomic_write import atomic_write
 
     format = arguments.format or arguments.output.suffix.removeprefix(".").lower()
     if format not in _FORMATS:
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> Result:
         content = f"{draw_tree(load_description(store, manifest))}\n".encode()
     else:
         content = store.read(manifest, _FILES[format])
-    with written_whole(arguments.output) as draft:
+    with atomic_write(arguments.output) as draft:
         draft.write_bytes(content)
     file = str(arguments.output)
     return Result(

@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Result:
     from milliner.batch_predict.run import BatchJob
     from milliner_models.columns.table import counted
-    from milliner_models.system.atomic_write import written_whole
+    from milliner_models.system.atomic_write import atomic_write
 
     output = None if arguments.output == Path("-") else arguments.output
     if output:
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> Result:
     )
     result: dict[str, object] = {}
     if output:
-        with written_whole(output) as draft, draft.open("wb") as file:
+        with atomic_write(output) as draft, draft.open("wb") as file:
             file.writelines(_csv(job))
         result = {"file": str(output)}
     elif arguments.json:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from milliner_models.errors import StoreUnavailable
-from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.atomic_write import atomic_write
 
 
 class Folder:
@@ -32,7 +32,7 @@ class Folder:
             with _locked(path.parent):
                 if self.get(key) != expected:
                     return False
-                with written_whole(path) as draft:
+                with atomic_write(path) as draft:
                     draft.write_bytes(content)
         return True
 

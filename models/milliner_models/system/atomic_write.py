@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which takes the place of `path` if the block ends well."""
     if path.exists() and not path.is_file():  # a pipe or /dev/stdout cannot be replaced
         yield path

@@ -14,7 +14,7 @@ from milliner_models.steps.activations import Logistic, Relu, Softmax, Tanh
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution, Pool
 from milliner_models.steps.dense import Dense, Reshape, Scale, Widen
-from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
+from milliner_models.steps.expansion import CodeLookup, Expand, Flags, Ramps
 from milliner_models.steps.features import Clip
 from milliner_models.store.publishing import checked_files
 from milliner_training.core.examples import Examples
@@ -25,7 +25,7 @@ PAIRS = st.tuples(st.integers(1, 3), st.integers(1, 3))
 EXPAND = Expand(
     Ramps(np.int32([0, 0]), *np.array([[0, 0], [10, 0], [4, 0], [0.5, 0], [-1, 1]], float)),
     Flags(np.int32([1]), np.int32([1])),
-    [Lookup(1, np.float32([[7], [8], [9]]))],
+    [CodeLookup(1, np.float32([[7], [8], [9]]))],
 )
 
 
@@ -145,7 +145,7 @@ def test_both_engines_slide_windows_alike(window, strides, padding, summary):
         (structs.replace(EXPAND, flags=Flags(np.int32([0]), np.int32([]))), (2,)),
         (structs.replace(EXPAND, flags=Flags(np.int32([0]), np.int32([-1]))), (2,)),
         (structs.replace(EXPAND, flags=Flags(np.int32([0, 0]), np.int32([1, 1]))), (2,)),
-        (structs.replace(EXPAND, lookups=[Lookup(0, ones(0, 1))]), (2,)),
+        (structs.replace(EXPAND, lookups=[CodeLookup(0, ones(0, 1))]), (2,)),
     ],
 )
 def test_a_damaged_step_is_refused(step, shape):

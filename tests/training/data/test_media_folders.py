@@ -198,7 +198,7 @@ def test_only_the_rows_trained_on_are_augmented(folder, monkeypatch, augment):
 def test_a_changed_picture_is_near_its_original():
     X = np.zeros((1, 40, 30, 3), np.uint8)
     X[:, 12:28, 9:21] = (255, 100, 0)
-    changed = draw_pictures(X, share=1)(np.zeros(50, int), np.random.default_rng(0))
+    changed = draw_pictures(X, fraction=1)(np.zeros(50, int), np.random.default_rng(0))
     assert len({picture.tobytes() for picture in changed}) == 50
     assert (changed[:, 20, 15] == (255, 100, 0)).all() and not changed[:, [0, -1]].any()
     assert np.allclose(changed.mean(axis=(1, 2, 3)), X.mean(), rtol=0.3)

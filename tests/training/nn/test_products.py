@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from milliner_training.nn.kernels import drop
-from milliner_training.nn.products import correlate, matrix, multiply, multiply_back
+from milliner_training.nn.kernels import dropout
+from milliner_training.nn.products import input_gradient, matrix, multiply, weight_gradient
 
 SIZES = st.integers(1, 20) | st.integers(60, 270)
 SHARES = st.sampled_from([0.0, 0.1, 0.4, 1.0])
@@ -27,11 +27,11 @@ def test_products_agree_with_numpy(rows, inputs, units, share_of_X, share_of_dZ)
     X, dZ = some(share_of_X, rows, inputs), some(share_of_dZ, rows, units)
     W, b = some(1, inputs, units), some(1, units)
     guarded = np.full((inputs + 2, units), np.nan, np.float32)
-    correlate(matrix(X), dZ, guarded[1:-1])
+    weight_gradient(matrix(X), dZ, guarded[1:-1])
     assert np.isnan(guarded[[0, -1]]).all()
     np.testing.assert_allclose(guarded[1:-1], X.T @ dZ, atol=2e-4)
     np.testing.assert_allclose(multiply(matrix(X), W, b, 0.0), np.maximum(X @ W + b, 0), atol=2e-4)
-    np.testing.assert_allclose(multiply_back(dZ, W), dZ @ W.T, atol=2e-4)
+    np.testing.assert_allclose(input_gradient(dZ, W), dZ @ W.T, atol=2e-4)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
@@ -48,8 +48,8 @@ def test_kernels_are_right_with_narrow_vectors_and_no_masked_moves():
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     ones, first, second = np.ones((3, 100_000), np.float32)
-    drop(ones, 0.3, 1, first)
-    drop(ones, 0.3, 2**32 - 5, second)
+    dropout(ones, 0.3, 1, first)
+    dropout(ones, 0.3, 2**32 - 5, second)
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.01)
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.02

@@ -23,7 +23,7 @@ from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Classification, Regression, TableInput, Target
 from milliner_models.store import Store
 from milliner_models.store.rollout import Published
-from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
@@ -96,7 +96,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if path.suffix.lower() not in (".onnx", ".json"):
             raise InvalidInput(f"Give a file that ends in .onnx or .json, not {path.name!r}.")
         content = checked_files(self.description_, self._probes)[f"model{path.suffix.lower()}"]
-        with written_whole(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(content)
 
     def publish(

@@ -15,7 +15,7 @@ _GOLDEN_STEP, _FIRST_MIX, _SECOND_MIX = 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35
 
 
 @lean_kernel
-def gate(dY: Array, Y: Array) -> None:
+def relu_back(dY: Array, Y: Array) -> None:
     """Takes a gradient back through a ReLU, in place."""
     zero, size = zeros(LANES), dY.size
     for at in range(0, size, LANES):
@@ -24,7 +24,7 @@ def gate(dY: Array, Y: Array) -> None:
 
 
 @lean_kernel
-def drop(X: Array, rate: float, seed: int, Y: Array) -> None:
+def dropout(X: Array, rate: float, seed: int, Y: Array) -> None:
     """Zeroes the fraction `rate` of a flat array, and scales up the rest.
 
     A hash of each index and the seed decides, so the backward pass can make the same choice.
@@ -48,7 +48,7 @@ def sum_rows(A: Array, out: Array) -> None:
 
 
 @lean_kernel
-def normalise(
+def batch_norm(
     X: Array, gamma: Array, beta: Array, epsilon: float, moments: Array, Y: Array
 ) -> None:
     """Standardises each column, scales and shifts it. `moments` gets the means and variances."""
@@ -73,7 +73,7 @@ def normalise(
 
 
 @lean_kernel
-def normalise_back(
+def batch_norm_back(
     dY: Array, X: Array, gamma: Array, epsilon: float, moments: Array, dgamma: Array, dbeta: Array
 ) -> None:
     """Turns `dY` into `dX`, in place, and writes the gradients of gamma and beta."""

@@ -12,9 +12,15 @@ from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Kernel, Step
 from milliner_models.steps import activations, dense
 from milliner_training.nn.checks import non_negative, positive_int
-from milliner_training.nn.kernels import drop, gate, sum_rows
+from milliner_training.nn.kernels import dropout, relu_back, sum_rows
 from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
-from milliner_training.nn.products import Gathered, correlate, matrix, multiply, multiply_back
+from milliner_training.nn.products import (
+    Gathered,
+    input_gradient,
+    matrix,
+    multiply,
+    weight_gradient,
+)
 
 MOST_WEIGHTS = 100_000_000
 LINEAR_HIDDEN = (
@@ -24,7 +30,7 @@ LINEAR_HIDDEN = (
 
 
 def _relu_backward(dY: Array, Y: Array) -> Array:
-    gate(dY.reshape(-1), Y.reshape(-1))
+    relu_back(dY.reshape(-1), Y.reshape(-1))
     return dY
 
 
@@ -116,7 +122,7 @@ class AffineLayer(Layer):
         def backward(dY: Array) -> Array:
             dZ = _relu_backward(dY, Y) if is_relu else dY
             if W in run.gradients:
-                correlate(A, dZ, run.gradients[W].reshape(-1, self.units))
+                weight_gradient(A, dZ, run.gradients[W].reshape(-1, self.units))
                 sum_rows(dZ, run.gradients[b])
             return dZ
 
@@ -157,7 +163,7 @@ class Dense(AffineLayer):
         Y, to_dZ = self.affine(matrix(X), run)
         if run.first is self:
             return Y, to_dZ
-        return Y, lambda dY: multiply_back(to_dZ(dY), self.weights[0].value)
+        return Y, lambda dY: input_gradient(to_dZ(dY), self.weights[0].value)
 
     def step(self, weights: Array, bias: Array) -> Step:
         return dense.Dense(weights, bias)
@@ -177,7 +183,7 @@ class Dropout(Layer):
 
         def mask(values: Array) -> Array:
             masked = np.empty_like(X)
-            drop(values.reshape(-1), self.rate, seed, masked.reshape(-1))
+            dropout(values.reshape(-1), self.rate, seed, masked.reshape(-1))
             return masked
 
         return mask(X), mask

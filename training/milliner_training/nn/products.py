@@ -90,8 +90,8 @@ def multiply(A: Gathered, B: Array, bias: Array = _NO_BIAS, floor: float = -np.i
     return out
 
 
-def correlate(A: Gathered, dZ: Array, out: Array) -> None:
-    """Writes `transpose(A) dZ`, the weights' gradient. It skips the zeros of the sparser side."""
+def weight_gradient(A: Gathered, dZ: Array, out: Array) -> None:
+    """Writes `transpose(A) dZ`, skipping the zeros of whichever is sparser."""
     values, rows, columns = A
     skipping_A = skipping_dZ = 1.0
     if len(rows) >= _LEAST_TRANSPOSED_ROWS:
@@ -112,8 +112,8 @@ def correlate(A: Gathered, dZ: Array, out: Array) -> None:
         _transpose(flipped, out)
 
 
-def multiply_back(dZ: Array, W: Array) -> Array:
-    """`dZ transpose(W)`, the inputs' gradient. For a few rows, transposing dZ moves less than W."""
+def input_gradient(dZ: Array, W: Array) -> Array:
+    """`dZ transpose(W)`. With few rows, it is cheaper to transpose dZ and the result than W."""
     if len(dZ) * 3 < W.shape[1] and len(dZ) >= LANES:
         return transpose(multiply(matrix(W), transpose(dZ)))
     return multiply(matrix(dZ), transpose(W))

@@ -9,7 +9,7 @@ from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Step
 from milliner_models.steps.dense import Scale
 from milliner_training.nn.checks import non_negative
-from milliner_training.nn.kernels import normalise, normalise_back
+from milliner_training.nn.kernels import batch_norm, batch_norm_back
 from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
 from milliner_training.nn.samples import checked_numbers, chunks
 
@@ -94,7 +94,7 @@ class BatchNormalization(Layer):
 
         flat, moments = X.reshape(-1, X.shape[-1]), np.empty((2, X.shape[-1]), np.float32)
         Y = np.empty_like(flat)
-        normalise(flat, gamma.value, beta.value, self.epsilon, moments, Y)
+        batch_norm(flat, gamma.value, beta.value, self.epsilon, moments, Y)
         if run.updates_statistics and len(flat) > 1:
             # A plain mean at first, so that a short run is not left with the starting values.
             self._batches += 1
@@ -104,7 +104,7 @@ class BatchNormalization(Layer):
         def backward(dY: Array) -> Array:
             slopes = run.gradients[gamma], run.gradients[beta]
             dX = dY.reshape(flat.shape)
-            normalise_back(dX, flat, gamma.value, self.epsilon, moments, *slopes)
+            batch_norm_back(dX, flat, gamma.value, self.epsilon, moments, *slopes)
             return dX.reshape(X.shape)
 
         return Y.reshape(X.shape), backward

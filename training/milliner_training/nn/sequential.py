@@ -21,7 +21,7 @@ from milliner_models.spec.step import Step
 from milliner_models.store import Store
 from milliner_models.store.publishing import checked_files, publish
 from milliner_models.store.rollout import Published
-from milliner_models.system.atomic_write import written_whole
+from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
 from milliner_training.nn.checks import look_up, non_negative, positive_int
 from milliner_training.nn.early_stopping import EarlyStopping
@@ -229,7 +229,7 @@ class Sequential:
         if path.suffix not in (".onnx", ".json"):
             raise InvalidInput(f"The file's name must end in .onnx or .json: {path}.")
         content = checked_files(*self._described(**names))[f"model{path.suffix}"]
-        with written_whole(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(content)
 
     def publish(

@@ -37,7 +37,7 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
                 name = f"{label[:50]}-{place}-{f'changed-{copy}' if copy else 'original'}.wav"
                 files[name] = _wav(clip, dataset.input.sample_rate)
     else:
-        draw = draw_pictures(X, share=1)
+        draw = draw_pictures(X, fraction=1)
         strips = [[X[row], *draw(np.full(_PICTURE_COPIES, row), random)] for row in rows]
         files["augmented.png"] = _contact_sheet(strips, labels)
 

@@ -14,7 +14,7 @@ from milliner_models.engines.native.packing import DenseLayer
 from milliner_models.spec.step import Kernel, Step
 from milliner_models.steps.activations import Relu
 from milliner_models.steps.dense import Dense, Scale
-from milliner_models.steps.expansion.parts import Flags, Lookup, Ramps
+from milliner_models.steps.expansion.parts import CodeLookup, Flags, Ramps
 
 # A lookup is multiplied by its weights beforehand if that makes no more values than this.
 _MOST_FOLDED = 1 << 17
@@ -43,7 +43,7 @@ def leading_layers(steps: Sequence[Step]) -> tuple[list[DenseLayer], Sequence[St
 
 
 def compile_folded(
-    ramps: Ramps, flags: Flags, lookups: list[Lookup], layers: list[DenseLayer], threads: int
+    ramps: Ramps, flags: Flags, lookups: list[CodeLookup], layers: list[DenseLayer], threads: int
 ) -> Kernel:
     """One kernel for an expansion and the layers after it, with the first layer made cheaper.
 

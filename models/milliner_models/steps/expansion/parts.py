@@ -47,7 +47,7 @@ class Flags(Struct, frozen=True, forbid_unknown_fields=True):
         return graph.cast(same, np.float64)
 
 
-class Lookup(Struct, frozen=True, forbid_unknown_fields=True):
+class CodeLookup(Struct, frozen=True, forbid_unknown_fields=True):
     """Gives the row of `table` that its column's code names, and the last row for a gap."""
 
     column: int

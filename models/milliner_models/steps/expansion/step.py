@@ -11,7 +11,7 @@ from milliner_models.errors import require
 from milliner_models.spec.arrays import Shape
 from milliner_models.spec.step import Kernel, Step, StoredStep
 from milliner_models.spec.tree_arrays import MOST_CATEGORIES
-from milliner_models.steps.expansion.parts import Flags, Lookup, Ramps
+from milliner_models.steps.expansion.parts import CodeLookup, Flags, Ramps
 
 if TYPE_CHECKING:
     from milliner_models.engines.native.expansion import Expansion
@@ -23,7 +23,7 @@ class Expand(StoredStep, frozen=True, tag="expand"):
 
     ramps: Ramps
     flags: Flags
-    lookups: list[Lookup]
+    lookups: list[CodeLookup]
 
     @property
     def width(self) -> int:
@@ -81,9 +81,9 @@ class Expand(StoredStep, frozen=True, tag="expand"):
         outputs = [part.to_onnx(graph, x) for part, _ in self._parts_and_widths()]
         return graph.op("Concat", *outputs, axis=1)
 
-    def _parts_and_widths(self) -> list[tuple[Ramps | Flags | Lookup, int]]:
+    def _parts_and_widths(self) -> list[tuple[Ramps | Flags | CodeLookup, int]]:
         """Each part that gives any outputs, and how many."""
-        parts: list[tuple[Ramps | Flags | Lookup, int]] = [
+        parts: list[tuple[Ramps | Flags | CodeLookup, int]] = [
             (self.ramps, len(self.ramps.columns)),
             (self.flags, len(self.flags.columns)),
             *((lookup, lookup.table.shape[1]) for lookup in self.lookups),

@@ -24,7 +24,7 @@ _LOSS_ROW, _BIAS_ROW, _WEIGHT_ROWS = range(3)
 _NO_FLAGS = np.empty(0, np.int32), np.empty(0, np.int32)
 
 
-class Design:
+class DesignMatrix:
     """It is read a chunk of rows at a time, so that pictures are never all floats at once.
 
     `set_flags` are the row and the number of each flag that is set, row by row.
@@ -73,7 +73,7 @@ class Design:
             products[: self.numbers] = products[:, : self.numbers].T
         return np.asarray(products - np.outer(self.means, self.means))
 
-    def slopes(self, loss: Loss, W: Array, b: Array) -> tuple[float, Array, Array]:
+    def loss_and_gradients(self, loss: Loss, W: Array, b: Array) -> tuple[float, Array, Array]:
         """The mean loss and its gradients."""
         y, weights, W, b = self.samples.y, self.samples.weights, as_floats(W), as_floats(b)
         numbers, has_flags = self.numbers, self.inputs > self.numbers

@@ -17,7 +17,7 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Dense, Reshape, Widen
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.learners.linear.design_matrix import Design
+from milliner_training.learners.linear.design_matrix import DesignMatrix
 from milliner_training.learners.linear.lbfgs import Iterate, minimise
 from milliner_training.learners.networks.expansion import learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
@@ -71,18 +71,18 @@ class Linear(Learner, frozen=True):
 
 def _design_matrix(
     examples: Examples, objective: Objective, context: Context
-) -> tuple[list[Step], Design, Array]:
+) -> tuple[list[Step], DesignMatrix, Array]:
     """The steps before the weights, the design, and its column for each of their outputs."""
     if not examples.is_flat:
         X = examples.X
         preprocessing: list[Step] = [standard_scale(X), Reshape((X[0].size,))]
-        design = Design(
+        design = DesignMatrix(
             objective.samples(X, examples), context.threads, Chain(preprocessing).compile(1)
         )
         return [*preprocessing, Widen()], design, np.arange(design.inputs)
     expansion = learn_expansion(examples, context.seed)
     samples, step = objective.samples(expansion.matrix(with_flags=False), examples), expansion.step
-    design = Design(
+    design = DesignMatrix(
         samples, context.threads, np.asarray, len(step.flags.codes), expansion.set_flags()
     )
     cuts = len(step.ramps.columns), design.numbers
@@ -93,7 +93,7 @@ def _design_matrix(
 class _PenalisedCost:
     """The penalised loss at a point: a row of biases for centred inputs, then the weights."""
 
-    def __init__(self, design: Design, objective: Objective, l2: float) -> None:
+    def __init__(self, design: DesignMatrix, objective: Objective, l2: float) -> None:
         self._design, self._goal, self._l2 = design, objective, l2
         # About the loss's second derivative. For regression it is exact, so one step is enough.
         self._curvature = 2.0 if objective.loss.link is None else 0.2 / objective.width
@@ -103,7 +103,7 @@ class _PenalisedCost:
 
     def at(self, point: Array) -> Iterate:
         W, b = self.weights(point)
-        loss, dW, db = self._design.slopes(self._goal.loss, W, b)
+        loss, dW, db = self._design.loss_and_gradients(self._goal.loss, W, b)
         dW += 2 * self._l2 * W - self._design.means[:, None] * db
         return Iterate(point, loss + self._l2 * float(np.vdot(W, W)), np.vstack([db, dW]))
 
@@ -156,7 +156,7 @@ class _PenalisedCost:
         return lambda gradient: np.vstack([gradient[0] / self._curvature, inverse @ gradient[1:]])
 
 
-def _best_ridge(design: Design) -> float:
+def _best_ridge(design: DesignMatrix) -> float:
     """The L2 coefficient with the least generalised cross-validation error."""
     y, weights, count = design.samples.y[:, 0], design.samples.weights, len(design.samples)
     variances, axes = np.linalg.eigh(design.covariance)

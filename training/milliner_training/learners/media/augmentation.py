@@ -27,12 +27,12 @@ _NOISE_SAMPLES = 1 << 16
 _RECORDING_CHANGES = _SPEED_BY, _DELAY_BY, _TONE_BY = range(3)
 
 
-def draw_pictures(X: Array, share: float | None = None) -> Draw:
-    """Turns, shifts, zooms and warps this share of uint8 `[rows, height, width, channels]`.
+def draw_pictures(X: Array, fraction: float | None = None) -> Draw:
+    """Turns, shifts, zooms and warps this fraction of uint8 `[rows, height, width, channels]`.
 
     By default it falls as the rows grow in number: many real pictures need few invented ones.
     """
-    chance = share or 0.8 * min(1.0, max(0.25, math.sqrt(4000 / len(X))))
+    chance = fraction or 0.8 * min(1.0, max(0.25, math.sqrt(4000 / len(X))))
 
     def draw(rows: Array, random: np.random.Generator) -> Array:
         changed = X[rows]

@@ -43,7 +43,7 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
         self, X: Array, threads: int, count: Callable[[int], None] = lambda _: None
     ) -> Callable[[Array, Array], Array]:
         """A function of row numbers and each one's copy. `count` is told how many were new."""
-        cache, draw = self._cache, draw_pictures(X, share=1)
+        cache, draw = self._cache, draw_pictures(X, fraction=1)
         run = cache.run = cache.run or Backbone.compile(self, threads)
         hashes = [hashlib.sha256(picture).digest() for picture in np.ascontiguousarray(X)]
 

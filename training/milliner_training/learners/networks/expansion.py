@@ -8,9 +8,15 @@ from numpy.typing import ArrayLike
 
 from milliner_models.engines.native.expansion import NO_FLAG
 from milliner_models.spec.arrays import Array
-from milliner_models.steps.expansion import Expand, Flags, Lookup, Ramps
+from milliner_models.steps.expansion import CodeLookup, Expand, Flags, Ramps
 from milliner_training.core.examples import Examples
-from milliner_training.learners.networks.ranges import WILD, Moments, Ranges, moments_of, ranges_of
+from milliner_training.learners.networks.ranges import (
+    OUTLIER_REACH,
+    Moments,
+    Ranges,
+    moments_of,
+    ranges_of,
+)
 from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 
 # The categories divide this many one-hot flags among them, each getting a number in the range.
@@ -26,7 +32,7 @@ class FittedExpansion:
     step: Expand
     X: Array
     # For each ramp whose column has outliers, their rows. In training they count as gaps.
-    wild_rows: dict[int, Array]
+    outlier_rows: dict[int, Array]
     # For each lookup, the rows' target encodings from other folds, so that no target leaks.
     out_of_fold: list[Array]
 
@@ -34,7 +40,7 @@ class FittedExpansion:
         """The float32 matrix to train on."""
         step = self.step if with_flags else structs.replace(self.step, flags=_flags([]))
         matrix = expanded(step, self.X)
-        for ramp, rows in self.wild_rows.items():
+        for ramp, rows in self.outlier_rows.items():
             matrix[rows, ramp] = step.ramps.fill[ramp]
         if self.out_of_fold:
             means = np.hstack(self.out_of_fold)
@@ -54,7 +60,7 @@ class FittedExpansion:
 
 
 def learn_expansion(
-    examples: Examples, seed: int, bins: int = 0, reach: float = WILD
+    examples: Examples, seed: int, bins: int = 0, reach: float = OUTLIER_REACH
 ) -> FittedExpansion:
     """A number is clipped, `reach` times its usual range beyond that range, and standardised.
 
@@ -80,13 +86,13 @@ def learn_expansion(
         blocks.append(_ramps([0], 0, 0, 0, 0, 0))
     columns, *parts = np.hstack(blocks)
 
-    wild_rows = {
-        int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_wild(values[:, used[ramp]]))
-        for ramp in np.flatnonzero((moments.tame < moments.present)[used])
+    outlier_rows = {
+        int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_outlier(values[:, used[ramp]]))
+        for ramp in np.flatnonzero((moments.inliers < moments.present)[used])
     }
     flags, lookups, out_of_fold = _categories(examples, levels, seed)
     step = Expand(Ramps(columns.astype(np.int32), *parts), flags, lookups)
-    return FittedExpansion(step, X, wild_rows, out_of_fold)
+    return FittedExpansion(step, X, outlier_rows, out_of_fold)
 
 
 def expanded(step: Expand, X: Array) -> Array:
@@ -110,13 +116,14 @@ def _standardising(columns: Array, ranges: Ranges, moments: Moments) -> Array:
 
 
 def _bins(column: int, ordered: Array, ranges: Ranges, bins: int) -> Array:
-    tame = ordered[~(np.isnan(ordered) | ranges.is_wild(ordered))]
-    tame = tame.astype(float).clip(ranges.low, ranges.high)
-    edges = _edges(tame, bins)
+    inliers = ordered[~(np.isnan(ordered) | ranges.is_outlier(ordered))]
+    inliers = inliers.astype(float).clip(ranges.low, ranges.high)
+    edges = _edges(inliers, bins)
     if len(edges) < 3:
         return np.empty((6, 0))
     starts, ends = edges[:-1], edges[1:]
-    centres, factors = tame.clip(starts[:, None], ends[:, None]).mean(axis=1), 1 / (ends - starts)
+    centres = inliers.clip(starts[:, None], ends[:, None]).mean(axis=1)
+    factors = 1 / (ends - starts)
     fills = (np.clip(ranges.median, starts, ends) - centres) * factors
     return _ramps(column, starts, ends, centres, factors, fills)
 
@@ -135,7 +142,7 @@ def _edges(ordered: Array, bins: int) -> Array:
 
 def _categories(
     examples: Examples, levels: Array, seed: int
-) -> tuple[Flags, list[Lookup], list[Array]]:
+) -> tuple[Flags, list[CodeLookup], list[Array]]:
     columns = np.flatnonzero(levels)
     most_flags = int(np.clip(_FLAGS_IN_ALL // max(len(columns), 1), *_FLAGS_A_COLUMN))
     flags, lookups, out_of_fold, encoder = [], [], [], None
@@ -149,6 +156,6 @@ def _categories(
         if len(seen) > most_flags:
             encoder = encoder or TargetEncoder(examples, seed, _MOST_ENCODED_TARGETS)
             encoding = encoder.encode(codes, count + 1)
-            lookups.append(Lookup(int(column), encoding.table))
+            lookups.append(CodeLookup(int(column), encoding.table))
             out_of_fold.append(encoding.out_of_fold)
     return _flags(flags), lookups, out_of_fold

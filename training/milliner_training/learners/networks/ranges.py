@@ -10,7 +10,7 @@ from milliner_models.spec.arrays import Array
 from milliner_training.nn.samples import as_floats, chunks
 
 # A value is an outlier if it lies beyond the others by this many times their range.
-WILD = 10
+OUTLIER_REACH = 10
 _SAMPLED_ROWS = 8192
 _VECTOR_WIDTH = 8
 
@@ -35,7 +35,7 @@ class Ranges(NamedTuple):
     def of(self, column: int) -> "Ranges":
         return Ranges(*(part[column] for part in self))
 
-    def is_wild(self, values: Array) -> Array:
+    def is_outlier(self, values: Array) -> Array:
         return np.asarray((values < self.inlier_from) | (values > self.inlier_to))
 
 
@@ -43,7 +43,7 @@ class Moments(NamedTuple):
     """For each column: how many values and inliers it has, and the clipped inliers' moments."""
 
     present: Array
-    tame: Array
+    inliers: Array
     mean: Array
     spread: Array
 
@@ -68,10 +68,10 @@ def moments_of(X: Array, ranges: Ranges) -> Moments:
     )
     for rows in chunks(X):
         _accumulate(as_floats(X[rows]), bounds, sums)
-    present, tame = sums[_PRESENT], sums[_INLIERS]
-    offset, square = sums[[_TOTAL, _SQUARES]] / np.maximum(tame, 1)
+    present, inliers = sums[_PRESENT], sums[_INLIERS]
+    offset, square = sums[[_TOTAL, _SQUARES]] / np.maximum(inliers, 1)
     spread = np.sqrt(np.maximum(square - offset**2, 0))
-    return Moments(present, tame, ranges.median + offset, spread)
+    return Moments(present, inliers, ranges.median + offset, spread)
 
 
 def _ranges(X: Array, reach: float) -> tuple[Ranges, Array]:
@@ -93,7 +93,7 @@ def _ranges(X: Array, reach: float) -> tuple[Ranges, Array]:
         return low - reach * (high - low), high + reach * (high - low), too_few
 
     first = np.zeros_like(counts)
-    inlier_from, inlier_to, too_few = fences(first, counts, WILD)
+    inlier_from, inlier_to, too_few = fences(first, counts, OUTLIER_REACH)
     for column in np.flatnonzero((at(first) < inlier_from) | (at(counts - 1) > inlier_to)):
         first[column] = ordered[column].searchsorted(inlier_from[column])
         counts[column] = ordered[column].searchsorted(inlier_to[column], "right")
