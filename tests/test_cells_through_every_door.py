@@ -61,7 +61,7 @@ CELLS = [
     *[("clock", cell, REFUSED) for cell in ("25:00", "noon")],
     *[
         ("date", cell, JANUARY_31)
-        for cell in ("2024-01-31", " 2024-01-31 ", "20240131", 20240131, "2024/01/31", "31.01.2024")
+        for cell in ("2024-01-31", " 2024-01-31 ", "20240131", "2024/01/31", "31.01.2024")
     ],
     *[("date", cell, JANUARY_31) for cell in ("31/01/2024", "1/31/24", "31 Jan 2024")],
     *[
@@ -214,3 +214,10 @@ def test_a_bare_number_is_seconds_in_a_row_but_not_in_a_table(doors, door, secon
     """A sheet's column of times may count hours, or shares of a day."""
     is_table = door in ("file", "pandas", "polars", "csv_body")
     assert outcome(doors, door, "clock", [seconds]) == (REFUSED if is_table else 34_200)
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_eight_digits_typed_as_a_number_are_a_date_in_a_table_but_not_in_a_row(doors, door):
+    """A table may have been saved so, but an app that sends a number is counting from an epoch."""
+    is_table = door in ("file", "pandas", "polars", "csv_body")
+    assert outcome(doors, door, "date", [20240131]) == (JANUARY_31 if is_table else REFUSED)

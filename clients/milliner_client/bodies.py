@@ -6,19 +6,11 @@ from typing import Any, NamedTuple
 import orjson
 from msgspec import Struct
 
+from milliner_models.columns.cells import is_array, plain_cell
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.forms import (
-    file_content,
-    is_array,
-    is_file,
-    is_frame,
-    is_pandas,
-    plain_cell,
-)
+from milliner_models.inputs.forms import file_content, is_file
+from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.spec.headers import JSON_LENGTH
-
-# Polars would write these in a form of its own, or not at all.
-_NOT_JSON = {"Binary", "Duration", "Object"}
 
 
 class Limits(Struct, frozen=True):
@@ -41,17 +33,6 @@ def are_files(examples: Any) -> bool:
     return isinstance(examples, list) and bool(examples) and all(map(is_file, examples))
 
 
-def names_of(frame: Any) -> list[Any]:
-    names = frame.columns
-    return names if isinstance(names, list) else names.tolist()
-
-
-def has_names(frame: Any) -> bool:
-    """pandas numbers the columns of a frame that was made from an array."""
-    names = names_of(frame)
-    return names != list(range(len(names)))
-
-
 def pieces(
     examples: Any, limits: Limits, encode: Callable[[Any], Body]
 ) -> Iterator[tuple[int, Body]]:
@@ -59,7 +40,7 @@ def pieces(
     start, count = 0, min(limits.rows, len(examples))
     while True:
         whole = count == len(examples)
-        rows = examples if whole else getattr(examples, "iloc", examples)[start : start + count]
+        rows = examples if whole else _slice(examples, start, start + count)
         body = encode(rows)
         if len(body.content) > limits.body_bytes and count > 1:
             count = min(count, len(examples) - start)
@@ -71,19 +52,20 @@ def pieces(
             return
 
 
+def _slice(examples: Any, start: int, stop: int) -> Any:
+    return frame.slice(start, stop) if (frame := as_frame(examples)) else examples[start:stop]
+
+
 def file_body(file: Any) -> Body:
     """Raw, which is a quarter smaller than base64."""
     return Body(file_content(file), "application/octet-stream")
 
 
 def json_body(rows: Any) -> Body:
-    if is_frame(rows):
-        if is_pandas(rows):
-            rows = _records([str(name) for name in names_of(rows)], rows.to_numpy(object).tolist())
-        elif _NOT_JSON.isdisjoint(type(dtype).__name__ for dtype in rows.dtypes):
-            return Body(b'{"instances":%b}' % rows.write_json().encode())
-        else:
-            rows = rows.to_dicts()
+    if frame := as_frame(rows):
+        if written := frame.json_rows():
+            return Body(b'{"instances":%b}' % written)
+        rows = _records([str(name) for name in frame.names], frame.rows())
     return Body(as_json({"instances": rows}))
 
 

@@ -10,8 +10,9 @@ from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
 from milliner_client.predicting import RemotePredictor
 from milliner_client.transport import Transport
+from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput, NotFound
-from milliner_models.inputs.forms import as_examples, file_content, is_array, is_columns
+from milliner_models.inputs.forms import as_examples, file_content, is_columns
 from milliner_models.spec.names import check_name
 from milliner_models.spec.predictions import Predictions
 from milliner_models.spec.schema import TableInput

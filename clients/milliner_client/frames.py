@@ -31,12 +31,12 @@ def numbers_of(chosen: Any, dtype: np.dtype[Any]) -> Array | None:
         return np.ascontiguousarray(matrix, dtype).reshape(-1).view(np.uint8)
 
 
-def texts_of(chosen: Any) -> Array | None:
+def texts_of(chosen: Any, with_scalars: bool) -> Array | None:
     """With "" for gaps."""
     if frame := as_frame(chosen):
-        joined = frame.joined_texts(_NO_LENGTH)
+        joined = frame.joined_texts(_NO_LENGTH, with_scalars)
     else:
-        joined = joined_texts(chosen.ravel().tolist(), _NO_LENGTH)
+        joined = joined_texts(chosen.ravel().tolist(), _NO_LENGTH, with_scalars)
     if joined is None:
         return None
     try:

@@ -13,7 +13,6 @@ from milliner_client.bodies import (
     Limits,
     are_files,
     file_body,
-    has_names,
     json_body,
     pieces,
 )
@@ -21,6 +20,7 @@ from milliner_client.errors import ServerError
 from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
 from milliner_models.inputs.forms import is_frame
+from milliner_models.inputs.frames.adapter import Frame, as_frame
 from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
 from milliner_models.spec.predictions import Predictions
 from milliner_models.spec.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
@@ -127,7 +127,7 @@ def _small_body(examples: Any) -> Body | None:
     values = math.prod(getattr(examples, "shape", ()))
     if len(examples) > _USUALLY_FITS.rows or values > _FEW_VALUES:
         return None
-    if is_frame(examples) and not has_names(examples):
+    if (frame := as_frame(examples)) and not frame.has_names:
         return None
     body = json_body(examples)
     return body if len(body.content) <= _USUALLY_FITS.body_bytes else None
@@ -142,7 +142,7 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
             return tensors.file_bodies(examples, model.output, limits)
         if not (isinstance(source, Tensors) and any(isinstance(text, str) for text in examples)):
             return enumerate(map(file_body, examples))
-    if is_frame(examples) and _is_matrix(examples, source):
+    if (frame := as_frame(examples)) and _is_matrix(frame, source):
         examples = examples.to_numpy()
     if not as_tensors or isinstance(examples, list) or not isinstance(source, TableInput):
         return pieces(examples, limits, json_body)
@@ -150,11 +150,11 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
     return pieces(examples, limits, partial(tensors.table_body, source.columns, model.output))
 
 
-def _is_matrix(frame: Any, source: AnyInput) -> bool:
+def _is_matrix(frame: Frame, source: AnyInput) -> bool:
     """Whether a frame's columns count by their order, and not by their names."""
     if isinstance(source, Tensors):
-        return len(source.tensors) == 1 and source.tensors[0].name not in frame.columns
-    if has_names(frame):
+        return len(source.tensors) == 1 and source.tensors[0].name not in frame.names
+    if frame.has_names:
         return False
     return not (isinstance(source, TableInput) and any(c.name == "0" for c in source.columns))
 

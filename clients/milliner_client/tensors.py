@@ -57,8 +57,10 @@ def table_body(columns: Sequence[Column], output: AnyOutput, rows: Any) -> Body:
     inputs, parts = [], []
     for name, block in tensor_blocks(columns).items():
         chosen = columns_at(rows, [found[place] for place in block.places])
-        datatype = block.datatype
-        data = texts_of(chosen) if datatype == "BYTES" else numbers_of(chosen, DTYPES[datatype])
+        if (datatype := block.datatype) == "BYTES":
+            data = texts_of(chosen, block.type.takes_scalars_as_text)
+        else:
+            data = numbers_of(chosen, DTYPES[datatype])
         if data is None:
             return json_body(rows)
         inputs.append(_binary(name, datatype, [len(rows), len(block.places)], len(data)))

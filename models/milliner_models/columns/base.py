@@ -93,6 +93,8 @@ class ColumnType:
 
     # The Open Inference Protocol input that holds the columns of this type.
     tensor_name: ClassVar[str]
+    # Whether a number or a boolean means what its text does, and so may go in a BYTES tensor.
+    takes_scalars_as_text: ClassVar[bool] = False
 
     @classmethod
     def tensor_datatype(cls, columns: Sequence[Column]) -> str:

@@ -6,18 +6,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from milliner_models.columns.cells import is_array as is_array
-from milliner_models.columns.cells import plain_cell as plain_cell
+from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput
 
 
 def is_frame(rows: object) -> bool:
     return hasattr(rows, "columns")
-
-
-def is_pandas(data: object) -> bool:
-    """A frame or a series."""
-    return hasattr(type(data), "iloc")
 
 
 def is_file(example: object) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from milliner_models.columns.cells import UnreadableCell
+from milliner_models.columns.cells import UnreadableCell, plain_cell
 from milliner_models.columns.matching import Vocabulary, as_category
 from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput, listed
@@ -125,7 +125,7 @@ class RowDecoder:
             value = self._readers[place](cell)
         except UnreadableCell as problem:
             name = self._names[place]
-            message = f"Row {row}, field {name!r}: {_shown(cell)} {problem}."
+            message = f"Row {row}, field {name!r}: {_shown(plain_cell(cell))} {problem}."
             raise InvalidInput(message, code="invalid_value", row=row, field=name) from None
         if -_FLOAT32_LIMIT < value < _FLOAT32_LIMIT:
             return value

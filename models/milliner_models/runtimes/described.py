@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from milliner_models.columns.cells import is_array
 from milliner_models.engines.engine import (
     Engine,
     EngineName,
@@ -14,14 +15,7 @@ from milliner_models.engines.engine import (
     onnx_engine,
 )
 from milliner_models.errors import InvalidInput, require
-from milliner_models.inputs.forms import (
-    as_examples,
-    file_content,
-    is_array,
-    is_columns,
-    is_file,
-    is_frame,
-)
+from milliner_models.inputs.forms import as_examples, file_content, is_columns, is_file, is_frame
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch, Outputs

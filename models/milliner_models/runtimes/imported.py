@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from milliner_models.columns.cells import is_array
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, InvalidInput
-from milliner_models.inputs.forms import as_examples, is_array, is_frame
+from milliner_models.inputs.forms import as_examples, is_frame
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs

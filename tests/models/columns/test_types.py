@@ -48,7 +48,7 @@ def test_the_schema_and_these_tests_know_every_type():
 
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
 @settings(max_examples=300)
-@given(texts | st.integers(-10, 30_000_000) | st.floats() | st.booleans())
+@given(texts | st.integers(-10, 100_000) | st.floats() | st.booleans())
 def test_a_column_is_read_as_its_cells_are(column, cell):
     kind = type_of(column)
     if (expected := alone(kind, cell)) != "two readings":

@@ -33,6 +33,7 @@ class CategoryColumn(ColumnType):
 
     unusable_warning = "unseen_category"
     tensor_name = onnx_input = "categories"
+    takes_scalars_as_text = True
 
     @classmethod
     def coerce(cls, cells: pl.Series, table: Table) -> TypedColumn:

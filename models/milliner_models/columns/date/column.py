@@ -62,11 +62,12 @@ class DateColumn(ContinuousColumn):
 
     def parse_cell(self, cell: Any) -> float:
         text = as_category(cell) if isinstance(cell, str | int | float) else ""
-        if (days := parse_date(text)) is not None:
+        # A number is no date, since platforms count from different epochs.
+        if isinstance(cell, str) and (days := parse_date(text)) is not None:
             return days
         if self.column.unit and 0 < (count := parse_number(text) or 0) < SPREADSHEET_2100:
             return count - SPREADSHEET_1970
-        problem = "is not a date such as 2024-02-01 or 2024-02-01T09:30:00Z"
+        problem = "is not a date such as 2024-02-01 or 2024-02-01T09:30:00Z (ISO 8601)"
         if not self.column.unit and SERIAL.fullmatch(text):
             problem += ". If it is a spreadsheet's count of days, format the column as dates there"
         raise UnreadableCell(problem)

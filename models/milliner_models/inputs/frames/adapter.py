@@ -16,8 +16,8 @@ from milliner_models.columns.matching import as_category
 if TYPE_CHECKING:
     from milliner_models.spec.arrays import Array
 
-# Polars casts these, and integers, to the texts that `as_category` would give.
-_POLARS_TEXTS = {"String", "Categorical", "Enum", "Date", "Datetime", "Boolean", "Null"}
+# Polars casts these, and integers and booleans, to the texts that `as_category` would give.
+_POLARS_TEXTS = {"String", "Categorical", "Enum", "Date", "Datetime", "Null"}
 # Polars would write these in JSON in a form of its own, or not at all.
 _NOT_JSON = {"Binary", "Duration", "Object"}
 
@@ -64,7 +64,7 @@ class Frame:
         """A matrix with NaN for gaps, if every column is typed as numbers."""
         raise NotImplementedError
 
-    def joined_texts(self, separator: str) -> str | None:
+    def joined_texts(self, separator: str, with_scalars: bool) -> str | None:
         """As the function of that name, for all the cells, row by row."""
         raise NotImplementedError
 
@@ -98,8 +98,8 @@ class _PandasFrame(Frame):
         )
         return matrix
 
-    def joined_texts(self, separator: str) -> str | None:
-        return joined_texts(self.native.to_numpy(object).ravel().tolist(), separator)
+    def joined_texts(self, separator: str, with_scalars: bool) -> str | None:
+        return joined_texts(self.native.to_numpy(object).ravel().tolist(), separator, with_scalars)
 
 
 class _PolarsFrame(Frame):
@@ -120,10 +120,11 @@ class _PolarsFrame(Frame):
         typed = all(kind.is_float() or kind.is_integer() for kind in self._types())
         return self.native.to_numpy() if typed else None
 
-    def joined_texts(self, separator: str) -> str | None:
+    def joined_texts(self, separator: str, with_scalars: bool) -> str | None:
         import polars as pl
 
-        if not all(kind.__name__ in _POLARS_TEXTS or kind.is_integer() for kind in self._types()):
+        others = [kind for kind in self._types() if kind.__name__ not in _POLARS_TEXTS]
+        if not all(with_scalars and (kind.is_integer() or kind is pl.Boolean) for kind in others):
             return None
         lines = pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator=separator)
         return str(self.native.select(lines.str.join(separator)).item())
@@ -136,14 +137,17 @@ class _PolarsFrame(Frame):
         return set(map(type, self.native.dtypes))
 
 
-def joined_texts(cells: list[Any], separator: str) -> str | None:
-    """The cells as a CSV file would spell them, with "" for a gap. None if that is not certain."""
+def joined_texts(cells: list[Any], separator: str, with_scalars: bool) -> str | None:
+    """The cells as a CSV file would spell them, with "" for a gap. None if that is not certain.
+
+    Numbers and booleans are spelled only `with_scalars`.
+    """
     try:
         return separator.join(cells)
     except TypeError:
         cells = [cell if type(cell) is str else plain_cell(cell) for cell in cells]
     types = set(map(type, cells))
-    if not types <= {str, bool, int, float, type(None)}:
+    if not types <= {str, type(None), *((bool, int, float) if with_scalars else ())}:
         return None
     # How a fraction is spelled depends on whether it was a float32.
     if float in types and any(type(cell) is float and not cell.is_integer() for cell in cells):

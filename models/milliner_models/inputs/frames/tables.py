@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from milliner_models.columns.cells import is_array
 from milliner_models.columns.table import Habits, Table, counted, shown
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
-from milliner_models.inputs.forms import (
-    as_examples,
-    is_array,
-    is_columns,
-)
+from milliner_models.inputs.forms import as_examples, is_columns
 from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.inputs.frames.series import as_series, from_array, from_values, is_coded
 
