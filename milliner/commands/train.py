@@ -1,9 +1,9 @@
-import time
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
 from milliner.commands import Result, say
+from milliner_models.jit import clock
 
 _KINDS = "auto linear mlp cnn tree bagging forest adaboost boosting stacking"
 
@@ -57,7 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    started = time.monotonic()
+    started = clock.now()
     from milliner_models.store import Store
     from milliner_training.core.options import Options, make_options
     from milliner_training.pipeline.planning import preview

@@ -25,6 +25,8 @@ import numba
 # The contents of an entry's files, by their paths within it.
 Files: TypeAlias = dict[str, bytes]
 
+# NUMBA_CACHE_DIR. It is read once, because `building` changes numba's setting for moments.
+CHOSEN_FOLDER: str = numba.config.CACHE_DIR
 # Room for every kernel several times over. The entries that were used least recently go.
 MOST_ENTRIES = 300
 _CHECKSUM, _LOCK = "checksum", "lock"
@@ -86,7 +88,7 @@ def put_files(folder: Path, files: Files) -> None:
 
 def _roots() -> list[Path]:
     """The folders that may hold entries, up to the first that can be written to."""
-    roots = [Path(numba.config.CACHE_DIR)] if numba.config.CACHE_DIR else []
+    roots = [Path(CHOSEN_FOLDER)] if CHOSEN_FOLDER else []
     roots.append(Path(__file__).with_name("__pycache__"))
     with contextlib.suppress(RuntimeError):  # The user may have no home.
         roots.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"))

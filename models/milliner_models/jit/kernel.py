@@ -15,7 +15,7 @@ from numba import types
 from milliner_models.jit import cache, clock
 from milliner_models.jit.building import Caching, Signature, build, has_code
 from milliner_models.jit.fingerprint import fingerprint
-from milliner_models.jit.parallel import Job, compile_elsewhere
+from milliner_models.jit.parallel import Job, compile_elsewhere, side_by_side
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -50,6 +50,9 @@ class Compiled:
                     self._load([*self._code, signature])
         return self._code[signature]
 
+    def is_loaded(self, signature: Signature) -> bool:
+        return signature in self._code
+
     def compile_for(self, signatures: Sequence[Signature], caching: Caching) -> None:
         """Fills `_code`, as a `building.Compiler`."""
         raise NotImplementedError
@@ -70,6 +73,13 @@ class Compiled:
     def _build(self, signatures: list[Signature], files: cache.Files, stored: cache.Files) -> None:
         if (built := build(self.compile_for, signatures, files)) != stored:
             cache.write(self.entry, built)
+
+
+def compile_together(*wanted: tuple[Any, Signature]) -> list[Any]:
+    """The code of each kernel or hook for its signature. What is not cached compiles at once."""
+    if new := [(each, signature) for each, signature in wanted if not each.is_loaded(signature)]:
+        side_by_side(*(functools.partial(each.compile, signature) for each, signature in new))
+    return [each.compile(signature) for each, signature in wanted]
 
 
 def _announce() -> None:

@@ -4,7 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-import numba
 import pytest
 
 from milliner_models.jit import cache
@@ -97,7 +96,7 @@ def test_the_users_own_functions_are_cached_where_they_would_be(program):
 
 
 def test_the_entries_used_least_recently_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "CHOSEN_FOLDER", str(tmp_path))
     monkeypatch.setattr(cache, "MOST_ENTRIES", 3)
     for age, name in enumerate(["used", "unused", "recent"]):
         cache.write(name, {"code": name.encode()})

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
 from milliner_training.core.examples import Examples
@@ -27,13 +27,13 @@ class Context:
     threads: int = 1
     # Rows to stop early on. A learner that stops early and has none sets some aside itself.
     validation: Examples | None = None
-    # The `time.monotonic()` at which an iterative learner returns what it has.
+    # The `clock.now()` at which an iterative learner returns what it has.
     deadline: float | None = None
     # Called with the rounds done and the most that there will be.
     progress: Callable[[int, int], None] = _ignore
 
     def seconds_left(self) -> float:
-        return (self.deadline or math.inf) - time.monotonic()
+        return (self.deadline or math.inf) - clock.now()
 
 
 @dataclass(frozen=True)

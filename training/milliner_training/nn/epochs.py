@@ -1,9 +1,9 @@
 """The epoch loop, which `Sequential.fit` and the network learners share."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from milliner_models.jit import clock
 from milliner_training.nn.checks import look_up
 from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.samples import Samples
@@ -37,7 +37,7 @@ def run_epochs(
         loss = trainer.epoch(
             samples, batch_size, threads=threads, shuffle=shuffle, deadline=deadline
         )
-        is_late = deadline is not None and time.monotonic() > deadline
+        is_late = deadline is not None and clock.now() > deadline
         with trainer.averaged():
             logs = on_epoch_end(epoch, loss)
             # A list, so that every callback sees the epoch even if an earlier one stops it.

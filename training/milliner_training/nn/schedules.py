@@ -1,8 +1,9 @@
 """Learning-rate schedules."""
 
-import time
 from collections.abc import Callable
 from typing import TypeAlias
+
+from milliner_models.jit import clock
 
 # Gives the multiple of the learning rate for the next step, from the number of steps taken.
 Schedule: TypeAlias = Callable[[int], float]
@@ -20,10 +21,10 @@ def one_cycle(total_steps: int, deadline: float | None) -> Schedule:
 
     def factor(step: int) -> float:
         nonlocal began
-        # The clock starts after the first batch, which may have compiled kernels.
-        began, done = began or time.monotonic(), (step + 0.5) / total_steps
+        # Timing starts after the first batch, which may have had to load kernels.
+        began, done = began or clock.now(), (step + 0.5) / total_steps
         if deadline:
-            done = max(done, (time.monotonic() - began) / max(deadline - began, 1e-9))
+            done = max(done, (clock.now() - began) / max(deadline - began, 1e-9))
         return max(min(done / _WARM_UP_FRACTION, (1 - done) / (1 - _WARM_UP_FRACTION)), 0.0)
 
     return factor

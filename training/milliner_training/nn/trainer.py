@@ -2,12 +2,12 @@
 
 import contextlib
 import math
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.jit.kernel import in_threads
 from milliner_models.jit.vectors import CACHE_LINE, aligned_zeros
 from milliner_models.spec.arrays import Array
@@ -144,7 +144,7 @@ class Trainer:
                     self._untrained_loss = max(loss / len(rows), self._zero_output_loss(samples))
                 total, seen = total + loss, seen + len(rows)
                 self._step(self._gradients[:shards], by_thread)
-                if not math.isfinite(loss) or (deadline and time.monotonic() > deadline):
+                if not math.isfinite(loss) or (deadline and clock.now() > deadline):
                     break
         # Divided by all the rows, so that an outlier in a shortened epoch is no false alarm.
         self._check_divergence(total / len(samples))

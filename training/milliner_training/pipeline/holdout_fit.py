@@ -1,11 +1,11 @@
 """The fit that is scored: it learns from the training rows, and predicts the test rows."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import score, scores_of
@@ -33,10 +33,10 @@ def fit_and_test(
     if fold := _single_validation_fold(learn, options):
         learn, validation = learn.take(fold[0]), learn.take(fold[1])
 
-    started = time.monotonic()
+    started = clock.now()
     with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
-    seconds, test = time.monotonic() - started, examples.take(test_rows)
+    seconds, test = clock.now() - started, examples.take(test_rows)
     predictions = scores_of(fitted.predictor, test.X, context.threads)
     return Trained(
         options=options,

@@ -1,7 +1,6 @@
 """`milliner train`: read, fit, score on unseen rows, fit again on all of them, publish."""
 
 import os
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 from threadpoolctl import threadpool_limits
 
+from milliner_models.jit import clock
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Input, TableInput, Target, Task
 from milliner_models.store import Store
@@ -27,6 +27,7 @@ from milliner_training.pipeline.holdout_fit import fit_and_test
 from milliner_training.pipeline.overview import overview
 from milliner_training.pipeline.planning import plan
 from milliner_training.pipeline.provenance import data_record, library_versions
+from milliner_training.pipeline.rehearsal import rehearse
 from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
 from milliner_training.pipeline.trained import Trained
 
@@ -82,14 +83,15 @@ def train(
     origin: Mapping[str, Any] | None = None,
     planned: tuple[Dataset, Learner] | None = None,
 ) -> TrainingResult:
-    """`started` is the `time.monotonic()` from which the budget counts."""
+    """`started` is the `clock.now()` from which the budget counts."""
     if reporter is None:
         from milliner_training.report.build import build_report
 
         reporter = build_report
-    started, tell = started or time.monotonic(), say or (lambda _: None)
+    started, tell = started or clock.now(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
     tell(overview(dataset))
+    rehearse(dataset, learner, options, scheduler)
     examples, threads = dataset.examples, usable_cores()
     is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
     budget = options.budget or (DEFAULT_BUDGET if is_search else None)
@@ -151,7 +153,7 @@ def train(
         notes=dataset.notes if report.files else [*dataset.notes, report.text],
         details=details,
         study=report.summary,
-        seconds=round(time.monotonic() - started, 2),
+        seconds=round(clock.now() - started, 2),
     )
 
 

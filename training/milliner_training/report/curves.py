@@ -1,6 +1,5 @@
 """Cost against the number of training rows, and against λ or the model's size."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.wrappers import innermost
@@ -74,19 +74,19 @@ def cost_curves(
     splits = validation.splits[: max(1, int(affordable))]
     all_rows = len(splits[0][0])
     rows = min(all_rows, max(int(all_rows * affordable), _FEWEST_SWEPT_ROWS))
-    deadline = time.monotonic() + min(seconds + _GRACE_SECONDS, context.seconds_left())
+    deadline = clock.now() + min(seconds + _GRACE_SECONDS, context.seconds_left())
     each = Context(context.seed, deadline=deadline)
 
     def measure(planned: _PlannedPoint) -> Point | None:
         fits = []
         try:
             for split in splits:
-                if time.monotonic() < deadline:
+                if clock.now() < deadline:
                     fits.append(fit_fold(trained, planned.learner, split, each, planned.rows))
         except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
             return None
         # A fit that the deadline cut short is not the model that it claims to be.
-        return _point(planned.x, fits) if time.monotonic() < deadline else None
+        return _point(planned.x, fits) if clock.now() < deadline else None
 
     known = [_point(all_rows, validation.folds[: len(splits)])] if validation.folds else []
     largest = min(2 * rows, all_rows // _ROWS_STEP) if known else rows

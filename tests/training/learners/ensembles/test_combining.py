@@ -1,6 +1,5 @@
 """Bagging, stacking and one model per label."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from msgspec import field
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Classification, Multilabel
 from milliner_models.steps.combine import Average, Chain
@@ -90,7 +90,7 @@ def test_bagged_trees_are_a_forest_that_sees_every_column():
 
 
 def test_bagging_stops_at_its_deadline():
-    fitted = Bagging().fit(LEARN, Context(deadline=time.monotonic()))
+    fitted = Bagging().fit(LEARN, Context(deadline=clock.now()))
     assert fitted.details["members"] == fitted.settled.n_estimators == 1
 
 

@@ -1,5 +1,4 @@
 import runpy
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.multioutput import MultiOutputClassifier
 
 import milliner
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution
 from milliner_training.core.examples import Examples
@@ -167,7 +167,7 @@ def test_mlp_learns_what_a_line_cannot_and_its_settled_form_repeats_the_fit():
 @pytest.mark.parametrize("schedule", ["averaged", "annealed"])
 def test_a_deadline_that_has_passed_gives_a_model_at_once(schedule):
     learner = MLP(max_iter=10**6, early_stopping=False, learning_rate=schedule)
-    assert learner.fit(crossed(), Context(deadline=time.monotonic())).details["epochs"] == 1
+    assert learner.fit(crossed(), Context(deadline=clock.now())).details["epochs"] == 1
 
 
 def test_one_wild_target_is_not_taken_for_divergence():

@@ -1,9 +1,8 @@
-import time
-
 import numpy as np
 import pytest
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, scores_of
 from milliner_training.core.registry import make_learner
@@ -62,7 +61,7 @@ def test_the_size_limit_is_kept_or_named():
 
 
 def test_a_deadline_that_has_passed_still_gives_a_model():
-    examples, late = smooth_and_stepped(300), Context(deadline=time.monotonic() - 1)
+    examples, late = smooth_and_stepped(300), Context(deadline=clock.now() - 1)
     searched = Auto().fit(examples, late)
     assert len(searched.details["leaderboard"]) == 1
     final = searched.settled.fit(examples, late)
@@ -73,7 +72,7 @@ def test_a_late_refit_leaves_out_members_that_it_cannot_finish():
     blend = Blend(members=(Member(make_learner("linear"), 1, 1.0),) * 3)
     examples = smooth_and_stepped(50)
     assert blend.fit(examples, Context()).details == {"members": 3}
-    assert blend.fit(examples, Context(deadline=time.monotonic())).details == {"members": 1}
+    assert blend.fit(examples, Context(deadline=clock.now())).details == {"members": 1}
 
 
 @pytest.mark.parametrize("limit", ["max_milliseconds", "max_megabytes"])

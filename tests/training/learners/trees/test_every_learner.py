@@ -1,6 +1,5 @@
 """What all the tree learners promise alike."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from milliner_models.engines.agreement import check_agreement
 from milliner_models.engines.onnx.export import to_onnx
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.spec.schema import Classification, Regression
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost
@@ -168,7 +168,7 @@ def test_settled_settings_repeat_the_fit_and_progress_only_rises(kind):
 
 @pytest.mark.parametrize("kind", ["forest", "boosting", "adaboost"])
 def test_past_the_deadline_there_is_still_a_model(kind):
-    fitted = fit(kind, noisy(0, 500, 2), Context(deadline=time.monotonic()))
+    fitted = fit(kind, noisy(0, 500, 2), Context(deadline=clock.now()))
     assert len(trees_of(fitted).roots) == fitted.settled.n_estimators == 1
 
 

@@ -1,13 +1,13 @@
 """What ensembles of any kind of model share: naming their members, and fitting them in turn."""
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput, suggestion
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.registry import KINDS, make_learner
@@ -55,7 +55,7 @@ def with_divided_deadline(context: Context, fits_left: int) -> Context:
     """Each of several fits gets an equal part of the time, so that the last has some too."""
     if context.deadline is None:
         return context
-    now = time.monotonic()
+    now = clock.now()
     return replace(context, deadline=now + (context.deadline - now) / fits_left)
 
 

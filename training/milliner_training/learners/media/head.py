@@ -1,7 +1,6 @@
 """A small network on a frozen backbone's features."""
 
 import hashlib
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct, structs
 
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Kernel
 from milliner_models.steps.backbone import Backbone
@@ -101,7 +101,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
         scaled = scaling.compile(1)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
-            late = context.deadline and time.monotonic() > context.deadline
+            late = context.deadline and clock.now() > context.deadline
             return scaled(
                 features(rows, random.integers(1 if late else copies + 1, size=len(rows)))
             )

@@ -1,7 +1,6 @@
 """`--model auto`."""
 
 import math
-import time
 from typing import Annotated
 
 import numpy as np
@@ -9,6 +8,7 @@ from msgspec import Meta
 from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
 from milliner_models.spec.schema import TableInput
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Examples
@@ -58,7 +58,7 @@ class Auto(Learner, frozen=True, kw_only=True):
 
     def fit(self, examples: Examples, context: Context) -> SearchResult:
         """Leaves time before the deadline to fit `settled`, study the model and publish it."""
-        started = time.monotonic()
+        started = clock.now()
         end = context.deadline or started + self.budget
         end -= _study_seconds(self.budget) + _REPORT_SECONDS
         dates = dates_of(self.table) if self.table else ()
@@ -76,14 +76,14 @@ class Auto(Learner, frozen=True, kw_only=True):
             factory = LearnerFactory(examples, dates, self.degree, self.select)
             search = Search(factory, splits, leaderboard, pool, context, end)
             search.run()
-        leaderboard.choose(end - time.monotonic())
+        leaderboard.choose(end - clock.now())
         if not leaderboard.weights:
             raise InvalidInput(
                 f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
                 f"max_megabytes={self.max_megabytes:g}. Raise them with --set."
             )
 
-        seconds = time.monotonic() - started
+        seconds = clock.now() - started
         chosen = [
             (leaderboard.entries[number], weight) for number, weight in leaderboard.weights.items()
         ]
@@ -99,7 +99,7 @@ class Auto(Learner, frozen=True, kw_only=True):
             predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
             settled=Blend(
-                members=leaderboard.members(end - time.monotonic()),
+                members=leaderboard.members(end - clock.now()),
                 spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,

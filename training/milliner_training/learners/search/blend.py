@@ -1,13 +1,13 @@
 """The ensemble that a search settles on: learners, and the weights with which they are averaged."""
 
 import math
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from milliner_models.jit import clock
 from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Average
 from milliner_training.core.examples import Examples
@@ -42,7 +42,7 @@ class Blend(Learner, frozen=True, kw_only=True):
         end = None if context.deadline is None else context.deadline - self.spare_seconds
 
         def fit(number: int) -> Step | None:
-            member, now, done = self.members[number], time.monotonic(), [1.0]
+            member, now, done = self.members[number], clock.now(), [1.0]
             deadline = end
             if end is not None and number == 0:  # there must be a model, however late
                 deadline = max(end, now + 1.5 * member.seconds)
@@ -51,7 +51,7 @@ class Blend(Learner, frozen=True, kw_only=True):
             seed = member_context(context, number).seed
             own = Context(seed, threads, None, deadline, lambda n, most: done.append(n / most))
             predictor = member.learner.fit(examples, own).predictor
-            is_cut = deadline is not None and time.monotonic() >= deadline
+            is_cut = deadline is not None and clock.now() >= deadline
             return None if number and is_cut and done[-1] < _ENOUGH_DONE else predictor
 
         with threadpool_limits(1), ThreadPoolExecutor(context.threads) as pool:

@@ -1,13 +1,13 @@
 """Finding features worth making: those that explain what a quick boosted model gets wrong."""
 
 import itertools
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.features import OPERATIONS
 from milliner_training.core.examples import Examples
@@ -68,7 +68,7 @@ def search_features(
     if len(examples) < _FEWEST_ROWS:
         return DerivedFeatures()
     warm_up(boosting_for(examples.task, **_REFERENCE_SETTINGS), "boosting", examples)
-    started = time.monotonic()
+    started = clock.now()
     if dates:
         with_calendar = FeatureUnion([*passthrough(examples), calendar(dates)])
         examples = with_calendar.transform_training(examples)
@@ -80,7 +80,7 @@ def search_features(
         passthrough(examples, wide) + ([encoded(examples, singles, seed)] if wide else [])
     )
     table = union.transform_training(examples)
-    context = Context(seed, deadline=time.monotonic() + seconds / 3)
+    context = Context(seed, deadline=clock.now() + seconds / 3)
     reference = boosting_for(examples.task, **_REFERENCE_SETTINGS).fit(table, context)
     assert reference.importances is not None
     importances = union.column_importances(reference.importances, len(levels))
@@ -207,7 +207,7 @@ def _crosses(
         for shorter, axis in itertools.product(beam, axes):
             cross = tuple(sorted((*shorter, axis)))
             is_new = cross not in z_scores and len({axis.column for axis in cross}) == length
-            if is_new and count_cells(cross) <= most_cells and time.monotonic() < deadline:
+            if is_new and count_cells(cross) <= most_cells and clock.now() < deadline:
                 z_scores[cross] = residuals.z_score(cells_of(cross))
         latest = [cross for cross in z_scores if len(cross) == length]
         significant = [cross for cross in latest if z_scores[cross] > _LEAST_CROSS_Z]

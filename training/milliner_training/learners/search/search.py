@@ -1,12 +1,12 @@
 """Running candidates until they stop helping, or the time that is left is needed for the refit."""
 
 import math
-import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from milliner_models.errors import InvalidInput, MillinerError
+from milliner_models.jit import clock
 from milliner_training.core.cluster import Workers
 from milliner_training.core.learner import Context
 from milliner_training.core.splits import Split
@@ -26,10 +26,15 @@ _SHORTEST_TRIAL = 0.1
 _REFIT_MARGIN = 1.25
 # A trial is planned to fit its time, and stopped if it takes this many times as long.
 _OVERRUN = 1.3
-# On its first use a forest compiles kernels of its own, which a short budget has no room for.
+# A forest has kernels of its own, which are not worth the wait to compile for a shorter search.
 _FOREST_SECONDS = 25.0
-# A first trial may have to wait for its kernels to compile, or for a worker to come back.
+# A first trial may have to wait for a worker to come back.
 _LONGEST_FIRST_WAIT = 600.0
+
+
+def kinds_for(seconds: float) -> list[str]:
+    """The kinds of model that a search may try with this much time left."""
+    return ["boosting", *(["forest"] if seconds > _FOREST_SECONDS else []), "mlp", "linear"]
 
 
 class _Running(NamedTuple):
@@ -48,7 +53,7 @@ class Search:
         end: float,
     ) -> None:
         self.factory, self.leaderboard, self.pool = factory, leaderboard, pool
-        self.context, self.started, self.end = context, time.monotonic(), end
+        self.context, self.started, self.end = context, clock.now(), end
         self.examples = pool.broadcast(factory.examples)
         self.splits = [pool.broadcast(split) for split in splits]
         self.running: list[_Running] = []
@@ -83,7 +88,7 @@ class Search:
         if len(self.splits) > 1:
             spare = math.ceil(self.pool.slots / len(self.splits))
         for candidate in proposals(self.factory, self.leaderboard, self.context.seed):
-            if candidate.kind != "forest" or self.end - time.monotonic() > _FOREST_SECONDS:
+            if candidate.kind in kinds_for(self.end - clock.now()):
                 self._try(candidate)
             self._wait_for_room(spare)
             quickest = min(entry.seconds for entry in self.leaderboard.entries)
@@ -101,7 +106,7 @@ class Search:
         """The longest trial after which there is still time to refit it and the blend."""
         leaderboard = self.leaderboard
         reserved = _REFIT_MARGIN * leaderboard.finishing_seconds(leaderboard.weights)
-        left = self.end - time.monotonic() - reserved
+        left = self.end - clock.now() - reserved
         return left / (self.waves + leaderboard.refit_seconds(1) / leaderboard.threads)
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
@@ -125,7 +130,7 @@ class Search:
                 self._record(finished)
             elif not self._wait([t for each in watched for t in each.trials if not t.done()]):
                 self._abandon()
-            elapsed, whole = time.monotonic() - self.started, self.end - self.started
+            elapsed, whole = clock.now() - self.started, self.end - self.started
             self.context.progress(int(100 * min(elapsed / max(whole, 1), 1)), 100)
 
     def _record(self, finished: _Running) -> None:
@@ -137,15 +142,19 @@ class Search:
                 raise
             return
         self.leaderboard.add(finished.candidate, trials)
-        self.leaderboard.choose(self.end - time.monotonic())
+        self.leaderboard.choose(self.end - clock.now())
 
     def _wait(self, futures: list[Future[Any]]) -> bool:
         """Whether one of them finishes while there is time to use it."""
-        seconds = _LONGEST_FIRST_WAIT
+        until = clock.now() + _LONGEST_FIRST_WAIT
         if self.leaderboard.weights:
             best = [next(iter(self.leaderboard.weights))]
-            seconds = self.end - time.monotonic() - self.leaderboard.finishing_seconds(best)
-        return not futures or bool(wait(futures, max(seconds, 0), FIRST_COMPLETED).done)
+            until = self.end - self.leaderboard.finishing_seconds(best)
+        # The wait may run out sooner than the clock, which stops if a kernel has to be compiled.
+        while futures and not wait(futures, max(until - clock.now(), 0), FIRST_COMPLETED).done:
+            if clock.now() >= until:
+                return False
+        return True
 
     def _abandon(self) -> None:
         for each in self.running:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct, structs
 
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Kernel, Step
 from milliner_models.steps.dense import Dense
@@ -45,9 +46,9 @@ def run_trial(
 ) -> Trial:
     learn, held = examples.take(split[0]), examples.take(split[1])
     warm_up(learner, kind, learn)
-    started = time.monotonic()
+    started = clock.now()
     fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
-    took = time.monotonic() - started
+    took = clock.now() - started
     run, seen = fitted.predictor.compile(1), training_sample(learn)
     return Trial(
         fitted,
@@ -99,5 +100,5 @@ def warm_up(learner: Learner, kind: str, examples: Examples) -> None:
     """Loading or compiling kernels must not count as a kind's time to fit."""
     if (kind, examples.task) not in _warmed:
         few = sample(examples, _WARMING_ROWS)
-        learner.fit(few, Context(validation=few, deadline=time.monotonic()))
+        learner.fit(few, Context(validation=few, deadline=clock.now()))
         _warmed.add((kind, examples.task))

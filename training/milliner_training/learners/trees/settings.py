@@ -1,12 +1,12 @@
 """What the tree learners' settings have in common, and the rows as the grower takes them."""
 
-import time
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Meta
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
@@ -70,4 +70,4 @@ def can_hold_out(examples: Examples) -> bool:
 
 
 def is_late(context: Context) -> bool:
-    return context.deadline is not None and time.monotonic() >= context.deadline
+    return context.deadline is not None and clock.now() >= context.deadline
