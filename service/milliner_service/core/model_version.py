@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from milliner_models.jit.parallel import side_by_side
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch
@@ -44,9 +45,7 @@ class ModelVersion:
     def load(self) -> "ModelVersion":
         with self._loading:
             if not self.is_loaded:
-                self.runtime = load_runtime(self._store, self.manifest, self.options.threads)
-                for make in self.options.codecs:
-                    self.prepared(make)
+                side_by_side(self._load_runtime, self._prepare_codecs)
                 self._warm_up()
                 # Set last, since the event loop reads it without the lock.
                 self.is_loaded = True
@@ -58,6 +57,14 @@ class ModelVersion:
         if made is None:
             made = self._prepared[make] = make(self)
         return made
+
+    def _load_runtime(self) -> None:
+        self.runtime = load_runtime(self._store, self.manifest, self.options.threads)
+
+    def _prepare_codecs(self) -> None:
+        """They may use the manifest but not the runtime, which is loading beside them."""
+        for make in self.options.codecs:
+            self.prepared(make)
 
     def _warm_up(self) -> None:
         if (sample := self.runtime.sample_batch()) is not None:

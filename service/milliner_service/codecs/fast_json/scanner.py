@@ -5,7 +5,7 @@ gives up on, with None, a slower reader must take.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -14,6 +14,7 @@ from numba import types
 
 from milliner_models.errors import TooLarge
 from milliner_models.inputs.rows import MAX_WARNINGS, Cell, RowDecoder
+from milliner_models.jit.kernel import compile_together
 from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
@@ -64,13 +65,24 @@ class Scanner:
         self._quick_times_given = np.empty(self._width, np.int64)
 
         shared = (_INDICES, self._schema.numba_type, *_OUTPUTS)
-        self._scan_instances = _compiled(scan_instances, _TEXT, key_table({}).numba_type, *shared)
-        self._scan_csv = _compiled(scan_csv, _TEXT, types.int64, *shared)
-        self._scan_json_tensor = _compiled(scan_json_tensor, _TEXT, types.boolean, *shared)
-        self._scan_binary_strings = _compiled(scan_binary_strings, _TEXT, types.int64, *shared)
-        self._scan_float32 = _compiled(scan_matrix, types.float32[:, ::1], *shared)
-        self._scan_float64 = _compiled(scan_matrix, types.float64[:, ::1], *shared)
-        _compiled(measure, _TEXT)
+        # Loaded here, so that no request waits for them. They check no argument's type.
+        (
+            self._scan_instances,
+            self._scan_csv,
+            self._scan_json_tensor,
+            self._scan_binary_strings,
+            self._scan_float32,
+            self._scan_float64,
+            _,
+        ) = compile_together(
+            (scan_instances, (_TEXT, key_table({}).numba_type, *shared)),
+            (scan_csv, (_TEXT, types.int64, *shared)),
+            (scan_json_tensor, (_TEXT, types.boolean, *shared)),
+            (scan_binary_strings, (_TEXT, types.int64, *shared)),
+            (scan_matrix, (types.float32[:, ::1], *shared)),
+            (scan_matrix, (types.float64[:, ::1], *shared)),
+            (measure, (_TEXT,)),
+        )
 
     # These two read a whole body.
 
@@ -143,11 +155,6 @@ class Scanner:
 
     def _deferred(self, quickly: bool) -> Array:
         return self._quick_deferred if quickly else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
-
-
-def _compiled(kernel: Any, *argument_types: Any) -> Callable[..., Any]:
-    """Compiles at once, so that no request waits for it. The result checks no argument's type."""
-    return kernel.compile(argument_types)  # type: ignore[no-any-return]
 
 
 def _json_cells(text: bytes, deferred: Array) -> list[Cell] | None:
