@@ -4,6 +4,7 @@ Each rehearsal takes a few milliseconds once its kernels are cached. A kernel th
 compiled when it is first called, on one core, and `clock` keeps that out of the budget too.
 """
 
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import wait
 from functools import partial
@@ -12,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_models.jit.parallel import side_by_side
 from milliner_models.spec.arrays import Array
@@ -97,9 +99,11 @@ def _for_media(
 
 def _fit(learner: Learner, make_examples: Callable[[int], Examples], outputs: int) -> None:
     examples = make_examples(outputs)
-    # A learner that is late takes one step of each kind that it needs for a model.
-    fitted = learner.fit(examples, Context(validation=examples, deadline=clock.now() - 1))
-    fitted.predictor.compile(1)(examples.X)
+    # A learner that is already late does the least that gives a model.
+    context = Context(validation=examples, deadline=clock.now() - 1)
+    # Whether a member's settings suit the data is for the real fit to say.
+    with contextlib.suppress(InvalidInput):
+        learner.fit(examples, context).predictor.compile(1)(examples.X)
 
 
 def _fit_with_features(outputs: int) -> None:
@@ -137,10 +141,10 @@ def _multiply_matrices() -> None:
 
 
 def _skip_zeros() -> None:
-    from milliner_training.nn.products import correlate, matrix
+    from milliner_training.nn.products import matrix, weight_gradient
 
     zeros = np.zeros((_SPARSE_SIDE, _SPARSE_SIDE), np.float32)
-    correlate(matrix(zeros), zeros, np.empty_like(zeros))
+    weight_gradient(matrix(zeros), zeros, np.empty_like(zeros))
 
 
 def _augment(is_sound: bool) -> None:
