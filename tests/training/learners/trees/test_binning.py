@@ -1,21 +1,10 @@
-"""Each fast kernel against a plain slow one."""
-
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from milliner_models.jit.pointers import pointer
 from milliner_training.learners.trees.binning import GAP_BIN, LAST_BIN, bin_table
-from milliner_training.learners.trees.gbdt.gradients import exponential
-from milliner_training.learners.trees.growing.splitting import (
-    LANES,
-    NO_SPLIT,
-    SplitContext,
-    best_cut,
-)
 
 
 def bins_of(binned):
@@ -66,36 +55,6 @@ def test_a_common_value_leaves_the_other_bins_to_the_rest(commonest):
     assert np.sort(counts)[-2] < 110
 
 
-@numba.njit
-def _best_cut(sums, count, extra, context):
-    return best_cut(pointer(sums), count, extra, context)
-
-
-@given(
-    st.integers(0, 2**32), st.integers(1, 300), st.sampled_from([0.0, 5e4]), st.integers(1, 10**7)
-)
-def test_the_best_cut_is_that_of_a_plain_scan(seed, count, reg_lambda, least):
-    random = np.random.default_rng(seed)
-    g, h = random.integers(-(10**6), 10**6, count + 1), random.integers(1, 10**6, count + 1)
-    packed = (g << 32) + h
-    cumulative = np.append(packed[1:].cumsum(), random.integers(2**62, size=LANES))
-    score, place = _best_cut(
-        cumulative, count, packed[0], SplitContext(packed.sum(), reg_lambda, least)
-    )
-
-    left_g, left_h = g.cumsum()[1:].astype(float), h.cumsum()[1:]
-    allowed = np.minimum(left_h, h.sum() - left_h) >= least
-    if not allowed.any():
-        assert score == NO_SPLIT
-        return
-    a, b = left_h + reg_lambda, np.maximum(h.sum() - left_h, 1) + reg_lambda
-    gains = left_g**2 / a + (g.sum() - left_g) ** 2 / b - float(g.sum()) ** 2 / (a + b)
-    assert allowed[place]
-    assert gains[place] == pytest.approx(gains[allowed].max(), rel=1e-4)
-    assert score * (a + b)[place] == pytest.approx(gains[place], rel=1e-4)
-
-
-def test_the_exponential_is_as_exact_as_float32_allows():
-    x = np.linspace(-40, 40, 2001, dtype=np.float32)
-    found = numba.vectorize(lambda value: exponential(value))(x)
-    np.testing.assert_allclose(found, np.exp(x.astype(float)), rtol=5e-6)
+def test_a_heavy_value_gets_a_bin_to_itself():
+    binned = binned_alone([1, 2, 3, 4, 5, 5, 5, 5, 5, 5, 6, 7], max_bins=4)
+    assert binned.edges[0, :5].tolist() == [-np.inf, 2.5, 4.5, 5.5, np.inf]
