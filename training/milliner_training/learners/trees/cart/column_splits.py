@@ -13,6 +13,7 @@ from milliner_training.learners.trees.growing.categories import (
     reliability_of,
     sort_categories,
     spread_of,
+    unpenalised_spread_of,
 )
 from milliner_training.learners.trees.growing.packed_sums import HESSIAN_BITS, hessian_of
 from milliner_training.learners.trees.growing.splitting import (
@@ -85,13 +86,13 @@ def try_categories(
         widest, chosen = -1.0, 0
         for channel in range(histogram.channels):
             ordering = _one_against_rest(histogram, channel, occupied, count, context)
-            spread, _ = spread_of(occupied.sums, count, ordering)
+            spread = unpenalised_spread_of(occupied, count, ordering.sums)
             if spread > widest:
                 widest, chosen = spread, channel
         ordering = _one_against_rest(histogram, chosen, occupied, count, context)
         fraction = histogram.channel_totals[chosen] / context.sums
         noise *= fraction * (1 - fraction)
-    spread, degrees_of_freedom = spread_of(occupied.sums, count, ordering)
+    spread, degrees_of_freedom = spread_of(occupied, count, ordering)
     reliability = reliability_of(spread, degrees_of_freedom, noise)
     if reliability <= 0:
         return False

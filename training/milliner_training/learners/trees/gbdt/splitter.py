@@ -236,7 +236,7 @@ def _try_categories(
         occupied.bins[count], occupied.sums[count] = bin, cells[bin]
         if cells[bin] != 0:
             count += 1
-    spread, degrees_of_freedom = spread_of(occupied.sums, count, context)
+    spread, degrees_of_freedom = spread_of(occupied, count, context)
     reliability = reliability_of(spread, degrees_of_freedom, noise)
     if count < 2 or reliability <= 0:
         return

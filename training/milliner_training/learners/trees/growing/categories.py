@@ -24,6 +24,8 @@ _ROUNDING = 1e-6
 # More categories than these are ordered only roughly, into `BUCKETS`.
 _MOST_SORTED = 32
 BUCKETS = 128
+# `_sum_in_lanes` adds as a loop over vectors of 8 would: four of them at a time, then half of one.
+_NARROW_LANES, _VECTOR_LANES, _WIDE_LANES = 4, 8, 32
 
 
 class OccupiedBins(NamedTuple):
@@ -43,6 +45,9 @@ class OccupiedBins(NamedTuple):
     order: Array  # int32
     sorted_bins: Array  # int32
     cumulative: Array  # int64, packed
+    # Scratch space for the terms of `spread_of`.
+    gains: Array  # float64
+    degrees: Array  # float64
 
 
 def make_occupied_bins(shape: tuple[int, ...]) -> OccupiedBins:
@@ -53,22 +58,71 @@ def make_occupied_bins(shape: tuple[int, ...]) -> OccupiedBins:
         order=np.zeros(shape, np.int32),
         sorted_bins=np.zeros(shape, np.int32),
         cumulative=np.zeros(shape, np.int64),
+        gains=np.empty(shape),
+        degrees=np.empty(shape),
     )
 
 
-@routine(fastmath={"reassoc", "nsz", "arcp"})
-def spread_of(sums: Array, count: int, context: SplitContext) -> tuple[float, float]:
+@routine()
+def spread_of(occupied: OccupiedBins, count: int, context: SplitContext) -> tuple[float, float]:
     """The gain of giving each category its own leaf, and the degrees of freedom that it takes."""
-    mean = gradient_of(context.sums) / hessian_of(context.sums)
-    spread = degrees_of_freedom = 0.0
+    gains, degrees = occupied.gains, occupied.degrees
+    _square_excesses(occupied, count, context.sums)
+    for i in range(count):
+        hessian = float(np.int32(occupied.sums[i]))
+        inverse = 1 / (hessian + context.reg_lambda)
+        gains[i], degrees[i] = gains[i] * inverse, hessian * inverse
+    return _sum_in_lanes(gains, count), _sum_in_lanes(degrees, count)
+
+
+@routine()
+def unpenalised_spread_of(occupied: OccupiedBins, count: int, node_sums: int) -> float:
+    """The spread alone, where `reg_lambda` is 0."""
+    _square_excesses(occupied, count, node_sums)
+    for i in range(count):
+        occupied.gains[i] /= np.int32(occupied.sums[i])
+    return _sum_in_lanes(occupied.gains, count)
+
+
+@routine()
+def _square_excesses(occupied: OccupiedBins, count: int, node_sums: int) -> None:
+    """Fill `gains` with the squares of how far each gradient is from what the node's mean gives.
+
+    Classes often have equal spreads, and rounding then decides which tree a seed gives. With fast
+    maths, cached code can round otherwise than code that was just compiled. So each operation of a
+    spread has a fixed order, even these two forms of one product, and a change alters some trees.
+    """
+    gradient, inverse = float(gradient_of(node_sums)), 1 / hessian_of(node_sums)
+    in_vectors = count - count % _NARROW_LANES
     for i in range(count):
         # Both halves are read as int32, which vector instructions can turn into floats.
-        hessian = float(np.int32(sums[i]))
-        excess = np.int32(gradient_of(sums[i])) - mean * hessian
-        inverse = 1 / (hessian + context.reg_lambda)
-        spread += excess * excess * inverse
-        degrees_of_freedom += hessian * inverse
-    return spread, degrees_of_freedom
+        hessian = float(np.int32(occupied.sums[i]))
+        expected = gradient * inverse * hessian if i < in_vectors else gradient * hessian * inverse
+        excess = np.int32(gradient_of(occupied.sums[i])) - expected
+        occupied.gains[i] = excess * excess
+
+
+@routine()
+def _sum_in_lanes(terms: Array, count: int) -> float:
+    """Add the terms up, in place: 32 side by side while they last, then 4, and then one by one."""
+    total, wide, narrow = 0.0, count - count % _WIDE_LANES, count - count % _NARROW_LANES
+    if wide:
+        for start in range(_WIDE_LANES, wide, _WIDE_LANES):
+            for lane in range(_WIDE_LANES):
+                terms[lane] += terms[start + lane]
+        for start in range(_VECTOR_LANES, _WIDE_LANES, _VECTOR_LANES):
+            for lane in range(_VECTOR_LANES):
+                terms[lane] += terms[start + lane]
+        for lane in range(_NARROW_LANES):
+            terms[lane] += terms[_NARROW_LANES + lane]
+        total = (terms[0] + terms[2]) + (terms[1] + terms[3])
+    a, b, c, d = total, 0.0, 0.0, 0.0
+    for i in range(wide, narrow, _NARROW_LANES):
+        a, b, c, d = a + terms[i], b + terms[i + 1], c + terms[i + 2], d + terms[i + 3]
+    total = (a + c) + (b + d)
+    for i in range(narrow, count):
+        total += terms[i]
+    return total
 
 
 @routine()

@@ -182,6 +182,8 @@ def occupied_bins_of(workspace: Workspace, thread: int) -> OccupiedBins:
         every.order + skip,
         every.sorted_bins + skip,
         every.cumulative + skip,
+        every.gains + skip,
+        every.degrees + skip,
     )
 
 
