@@ -16,10 +16,10 @@ from milliner_models.store import Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.data.media.reading import load_labelled_folder
-from milliner_training.pipeline.media_planning import plan_folder
-from milliner_training.pipeline.warm_start import DEFAULT_BACKBONE
+from milliner_training.pipeline.media.planning import plan_folder
+from milliner_training.pipeline.media.warm_start import DEFAULT_BACKBONE
 
 _HELD_OUT_SPEAKERS = (("george", "theo"), ("jackson", "nicolas"), ("lucas", "yweweler"))
 _NOISE_DECIBELS = 15
@@ -100,7 +100,7 @@ def _accuracy(folder: Path, kind: str = "auto", start_from: str | None = None) -
 
 
 def _share_right(predictor: Step, X: Array, y: Array) -> float:
-    return float(np.mean(scores_of(predictor, X, usable_cores()).argmax(axis=1) == y))
+    return float(np.mean(predict_scores(predictor, X, usable_cores()).argmax(axis=1) == y))
 
 
 def _fit(

@@ -26,7 +26,7 @@ from benchmarks.media_doors.peer import median_seconds
 from benchmarks.media_doors.transcribing import report_speech
 from benchmarks.speech import servers
 from milliner_models.inputs.media.batches import media_batch
-from milliner_models.runtimes.described import Model, load_model
+from milliner_models.runtimes.described import DescribedModel, load_model
 from milliner_models.store import Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.data.media.reading import load_labelled_folder
@@ -173,7 +173,7 @@ def _folder(bench: Bench, case: Case) -> list[str]:
 
 
 @functools.cache
-def _loaded(location: Path, name: str) -> tuple[Model, Any]:
+def _loaded(location: Path, name: str) -> tuple[DescribedModel, Any]:
     """The bare engine, and what `milliner.load` gives."""
     store = Store(location)
     engine = load_model(store, store.manifest(name), threads=usable_cores())

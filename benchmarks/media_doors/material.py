@@ -20,7 +20,7 @@ from milliner_models.spec.description import Description
 from milliner_models.store import Store
 from milliner_models.store.publishing import publish
 from milliner_training.core.learner import Context
-from milliner_training.pipeline.media_planning import plan_folder
+from milliner_training.pipeline.media.planning import plan_folder
 
 PEER = Path(__file__).with_name("peer.py")
 

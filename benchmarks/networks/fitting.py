@@ -20,7 +20,7 @@ from benchmarks.harness import print_table
 from benchmarks.made_up import made_up_table
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.data.tables import load_table
 from milliner_training.learners.linear.linear import Linear
 
@@ -79,7 +79,7 @@ def _linear(table: tuple[int, int, int, int], alpha: float | None = 1.0) -> list
         ours,
         theirs,
         held,
-        scores_of(fitted.predictor, held.X),
+        predict_scores(fitted.predictor, held.X),
         scores,
     )
 

@@ -18,7 +18,7 @@ from milliner_models.steps.dense import Dense
 from milliner_training.core.learner import Context
 from milliner_training.core.registry import make_learner
 from milliner_training.data.tables import load_table
-from milliner_training.learners.networks.expansion import expanded
+from milliner_training.learners.preprocessing.expansion import expanded
 
 # The kind of model and its settings; then the table's numbers, text columns and classes.
 _CASES: list[tuple[str, dict[str, object], tuple[int, int, int]]] = [

@@ -45,7 +45,7 @@ from milliner_training.core.examples import Examples
 X = np.random.default_rng(0).random((100, 4), np.float32)
 examples = Examples(X, (X[:, 0] > 0.5).astype(np.int32), "classification", 2)
 model = registry.make_learner(sys.argv[1], {"n_estimators": 10})
-metrics.scores_of(model.fit(examples, learner.Context()).predictor, X)
+metrics.predict_scores(model.fit(examples, learner.Context()).predictor, X)
 """
 
 Result = dict[str, float]

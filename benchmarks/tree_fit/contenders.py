@@ -38,7 +38,7 @@ Predict = Callable[[Any], Any]
 def milliner(job: Job) -> Predict:
     from milliner_training.core.examples import Examples
     from milliner_training.core.learner import Context
-    from milliner_training.core.metrics import scores_of
+    from milliner_training.core.metrics import predict_scores
     from milliner_training.core.registry import make_learner
 
     settings: dict[str, dict[str, object]] = {
@@ -68,7 +68,7 @@ def milliner(job: Job) -> Predict:
     )
     learner = make_learner(job.model.split(",")[0], chosen)
     fitted = learner.fit(examples, Context(threads=job.threads))
-    return lambda X: scores_of(fitted.predictor, X)
+    return lambda X: predict_scores(fitted.predictor, X)
 
 
 def xgboost(job: Job) -> Predict:

@@ -47,7 +47,8 @@ def _compare(python: Path, folder: Path, threads: int) -> Iterator[list[object]]
     theirs = json.loads(_peers(python, "time", folder, threads))
 
     expected = np.load(folder / "answers.npy")
-    prediction, probabilities = engine(X[: len(expected)])
+    outputs = engine(X[: len(expected)])
+    prediction, probabilities = outputs.prediction, outputs.probabilities
     found = prediction[:, None] if probabilities is None else probabilities
     np.testing.assert_allclose(found[:, -expected.shape[1] :], expected, atol=1e-4)
     for size in SIZES:

@@ -12,7 +12,7 @@ from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
 
 if TYPE_CHECKING:
-    from milliner_models.runtimes.described import Model
+    from milliner_models.runtimes.described import DescribedModel
 
 
 class Receipt(Struct, frozen=True):
@@ -27,7 +27,7 @@ class Copy:
     def __init__(self, folder: Path, name: str, suffix: str) -> None:
         self._folder, self._name, self._suffix = folder, name, suffix
         self._receipt = folder / f"{suffix}.receipt"
-        self._loaded: tuple[Receipt, Model] | None = None
+        self._loaded: tuple[Receipt, DescribedModel] | None = None
 
     def path(self, receipt: Receipt) -> Path:
         return self._folder / f"{receipt.sha256}.{self._suffix}"

@@ -7,10 +7,6 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milliner.terminal import say
-
-__all__ = ["Result", "add_model_arguments", "aligned", "say"]
-
 
 class Result(NamedTuple):
     """`data` is printed for `--json` and `text` otherwise; None prints nothing."""

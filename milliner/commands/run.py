@@ -1,7 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from milliner.commands import Result, aligned, say
+from milliner.commands import Result, aligned
+from milliner.terminal import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,7 +2,8 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from milliner.commands import Result, say
+from milliner.commands import Result
+from milliner.terminal import say
 from milliner_models.jit import clock
 
 _KINDS = "auto linear mlp cnn tree bagging forest adaboost boosting stacking"

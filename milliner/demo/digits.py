@@ -9,7 +9,7 @@ from PIL import Image
 from milliner_models.spec.schema import Classification, ImageInput
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Learner
-from milliner_training.learners.media.learners import NetworkLearner
+from milliner_training.learners.media.learners import MediaNetwork
 from milliner_training.learners.networks.learners import CNN
 
 _SIDE = 28
@@ -26,4 +26,4 @@ def digit_demo() -> tuple[Dataset, Learner]:
         Classification("digit", tuple("0123456789")),
         Examples(X, y, "classification", 10),
     )
-    return dataset, NetworkLearner(learner=CNN(filters=(16, 32), max_iter=12))
+    return dataset, MediaNetwork(learner=CNN(filters=(16, 32), max_iter=12))

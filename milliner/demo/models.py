@@ -29,17 +29,26 @@ def add_examples(store: Store) -> None:
 def _penguins(store: Store) -> object:
     from milliner_training.core.options import Options
     from milliner_training.pipeline.train import train
+    from milliner_training.report.build import build_report
 
     options = Options(name="penguins", target="species", model="boosting")
-    return train(PENGUINS, options, store, say=say)
+    return train(PENGUINS, options, store, reporter=build_report, say=say)
 
 
 def train_digits(store: Store) -> object:
     from milliner.demo.digits import digit_demo
     from milliner_training.core.options import Options
     from milliner_training.pipeline.train import train
+    from milliner_training.report.build import build_report
 
-    return train(None, Options(name="digits", model="cnn"), store, say=say, planned=digit_demo())
+    return train(
+        None,
+        Options(name="digits", model="cnn"),
+        store,
+        reporter=build_report,
+        say=say,
+        planned=digit_demo(),
+    )
 
 
 def _speech(store: Store) -> object:

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import milliner
+from milliner_models.columns.registry import onnx_blocks
 from tests.support.commands import succeed
 from tests.support.needs import PENGUINS, ROOT, program, unavailable
 from tests.support.server import serving
@@ -67,8 +68,8 @@ def test_onnxruntime_web_gives_the_servers_answers(server, tmp_path, request):
     client, cases = milliner.Client(server.url, server.key, copies=tmp_path), []
     for name in KINDS:
         table = client.model(name).input
-        inputs = {"numbers": table.numbers, "categories": table.categories}
-        case = {k: rows[[table.columns[n].name for n in at]].rows() for k, at in inputs.items()}
+        blocks = onnx_blocks(table.columns).items()
+        case = {key: rows[[c.name for c in block.columns]].rows() for key, block in blocks}
         cases.append(case | {"file": str(client.download(name, format="onnx"))})
     script = Path(__file__).with_name("run_in_onnxruntime_web.cjs")
     found = json.loads(output_of("node", script, modules, input=json.dumps(cases)))

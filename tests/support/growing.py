@@ -6,7 +6,7 @@ import numpy as np
 
 from milliner_models.steps.trees import LEAF, Trees
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.registry import make_learner
 from tests.support.made_up import examples_of
 
@@ -23,7 +23,7 @@ def fit(kind, examples, context=None, **settings):
 
 
 def predict(fitted, X):
-    return scores_of(fitted.predictor, np.asarray(X, np.float32))
+    return predict_scores(fitted.predictor, np.asarray(X, np.float32))
 
 
 def trees_of(fitted):

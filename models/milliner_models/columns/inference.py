@@ -12,7 +12,7 @@ from milliner_models.columns.matching import fold
 from milliner_models.columns.table import is_gap
 from milliner_models.columns.words import GAPS
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, ColumnType
+from milliner_models.spec.schema import Column, ColumnTypeName
 
 SAMPLED_ROWS = 2000
 # A column with no more different values than this may well be of levels.
@@ -32,7 +32,7 @@ class TypedColumn(NamedTuple):
     """Cells whose type is decided. Numbers and dates have `values`: float64, with NaN for gaps."""
 
     cells: pl.Series
-    type: ColumnType
+    type: ColumnTypeName
     values: Array | None = None
     # A word for which a column with many numbers or dates was taken for categories.
     obstacle: str | None = None

@@ -1,7 +1,7 @@
 """The two engines. Each maps a `Batch`'s values to `Outputs`."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -26,13 +26,6 @@ Engine: TypeAlias = Callable[[Array], Outputs]
 EngineName: TypeAlias = Literal["native", "onnx"]
 
 
-class Decision(NamedTuple):
-    """The part of a result by which a model is scored."""
-
-    prediction: Array
-    probabilities: Array | None
-
-
 def faster_engine(description: Description) -> EngineName:
     return "onnx" if any(step.prefers_onnx for step in description.predictor.walk()) else "native"
 
@@ -42,10 +35,9 @@ def native_engine(description: Description, threads: int = 1) -> Engine:
     return lambda values: answer(run(values))
 
 
-def decide(scores: Array, output: Output) -> Decision:
+def decide(scores: Array, output: Output) -> Outputs:
     """Turn a predictor's `[rows, width]` scores into the answer."""
-    outputs = _result_maker(output)(scores)
-    return Decision(outputs.prediction, outputs.probabilities)
+    return _result_maker(output)(scores)
 
 
 def _result_maker(output: Output) -> Callable[[Array], Outputs]:

@@ -13,9 +13,8 @@ from milliner_models.columns.table import Table, check_flat, counted, shown
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.names import find_columns
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.result import PROBABILITY
 from milliner_models.spec.schema import Tensor, TensorOutputs, Tensors
-
-PROBABILITY = "probability_"
 
 
 def instances(table: Table, inputs: Tensors, spared: Collection[str]) -> Array | list[Any]:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
 
 
-class Model(Runtime[Batch]):
+class DescribedModel(Runtime[Batch]):
     """`run` is the engine, which takes a `Batch`'s values. Only what it needs stays in memory."""
 
     input: Input
@@ -93,27 +93,29 @@ def model_of(
     engine: EngineName | None = None,
     threads: int = 1,
     name: str = "model",
-) -> Model:
+) -> DescribedModel:
     """A model that is in no store, and so has no version."""
     schema = description.input, description.output
     if (engine or faster_engine(description)) == "native":
-        return Model(name, None, schema, native_engine(description, threads), threads)
+        return DescribedModel(name, None, schema, native_engine(description, threads), threads)
     # The onnx package is large, and a server, which has the stored file, never needs it.
     from milliner_models.engines.onnx.export import to_onnx
 
-    return Model(name, None, schema, onnx_engine(to_onnx(description), *schema, threads), threads)
+    return DescribedModel(
+        name, None, schema, onnx_engine(to_onnx(description), *schema, threads), threads
+    )
 
 
-def read_model(path: Path, engine: EngineName | None, threads: int) -> Model:
+def read_model(path: Path, engine: EngineName | None, threads: int) -> DescribedModel:
     """The model in an exported model.json, named after the file."""
     return model_of(read_description(path.read_bytes()), engine, threads, path.stem)
 
 
 def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
-) -> Model:
+) -> DescribedModel:
     schema, run = _schema_of(manifest), _load_engine(store, manifest, engine, threads)
-    return Model(manifest.name, manifest.version, schema, run, threads)
+    return DescribedModel(manifest.name, manifest.version, schema, run, threads)
 
 
 def _load_engine(

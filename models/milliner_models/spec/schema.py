@@ -5,7 +5,8 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 Label: TypeAlias = str | bool | int | float
-ColumnType: TypeAlias = Literal["number", "category", "date"]
+# Each has a class in `columns/registry.py`.
+ColumnTypeName: TypeAlias = Literal["number", "category", "date"]
 Task: TypeAlias = Literal["classification", "regression", "multilabel"]
 
 _Size = Annotated[int, Meta(ge=1, le=1 << 24)]
@@ -21,13 +22,13 @@ class Column(Struct, frozen=True, omit_defaults=True):
     """
 
     name: str
-    type: ColumnType
+    type: ColumnTypeName
     optional: bool = False
     had_gaps: bool = False
     categories: tuple[str, ...] = ()
     offset: float = 0.0
     example: str | float | None = None
-    # How else a value may be written: see units.py.
+    # How else a value may be written: see the grammars in `columns/`.
     unit: str | None = None
 
 
@@ -44,16 +45,6 @@ class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
     def levels(self) -> tuple[int, ...]:
         """For each column, how many categories it has: 0 for a number or a date."""
         return tuple(len(column.categories) for column in self.columns)
-
-    @property
-    def numbers(self) -> list[int]:
-        """The places of the columns that go in the ONNX file's `numbers` input."""
-        return [index for index, column in enumerate(self.columns) if column.type != "category"]
-
-    @property
-    def categories(self) -> list[int]:
-        """The places of the columns that go in the ONNX file's `categories` input."""
-        return [index for index, column in enumerate(self.columns) if column.type == "category"]
 
 
 class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_service.codecs.fast_json.tokens import measure
+from milliner_service.codecs.fast_json.tokens import depth_and_size
 from milliner_service.settings import MAX_NESTING, MAX_VALUES
 
 # A parser keeps the interpreter from other threads, here for about three milliseconds,
@@ -22,7 +22,7 @@ _YIELDING: dict[str, Any] = {
 
 def count_values(body: bytes, most: int = MAX_VALUES) -> int:
     """Roughly. Refuses too many, or too deep a nest."""
-    depth, values = measure(body) if len(body) > MAX_NESTING else (0, 0)
+    depth, values = depth_and_size(body) if len(body) > MAX_NESTING else (0, 0)
     if depth > MAX_NESTING:
         message = f"The JSON is nested {depth:,} deep; the limit is {MAX_NESTING}."
         raise InvalidInput(message, code="invalid_json")

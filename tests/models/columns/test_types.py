@@ -13,7 +13,7 @@ from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.registry import COLUMN_TYPES, type_of
 from milliner_models.columns.table import Table
 from milliner_models.errors import InvalidInput
-from milliner_models.spec.schema import Column, ColumnType
+from milliner_models.spec.schema import Column, ColumnTypeName
 
 COLUMNS = [
     Column("x", "number", example=3),
@@ -43,7 +43,7 @@ def in_a_column(kind, cells):
 
 
 def test_the_schema_and_these_tests_know_every_type():
-    assert set(COLUMN_TYPES) == set(get_args(ColumnType)) == {column.type for column in COLUMNS}
+    assert set(COLUMN_TYPES) == set(get_args(ColumnTypeName)) == {column.type for column in COLUMNS}
 
 
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")

@@ -18,7 +18,7 @@ from milliner_models.steps.expansion import CodeLookup, Expand, Flags, Ramps
 from milliner_models.steps.features import Clip
 from milliner_models.store.publishing import checked_files
 from milliner_training.core.examples import Examples
-from milliner_training.learners.networks.expansion import learn_expansion
+from milliner_training.learners.preprocessing.expansion import learn_expansion
 from tests.support.trees import random_rows, table_of
 
 PAIRS = st.tuples(st.integers(1, 3), st.integers(1, 3))

@@ -12,7 +12,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.store import Store
 from milliner_training.core import cluster
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.learners.search import proposals
 from milliner_training.learners.search.auto import Auto
 from milliner_training.pipeline.jobs import run_job
@@ -65,7 +65,7 @@ def test_a_search_survives_the_loss_of_a_worker(scheduler, monkeypatch):
     assert results(searched) == results(
         structs.replace(auto, scheduler=None).fit(examples, Context(threads=2))
     )
-    assert cost(scores_of(searched.predictor, examples.X), examples) < 0.3
+    assert cost(predict_scores(searched.predictor, examples.X), examples) < 0.3
 
 
 def test_a_job_trains_on_the_cluster_and_one_failure_stops_nothing(scheduler, tmp_path):

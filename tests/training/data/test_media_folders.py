@@ -18,8 +18,8 @@ from milliner_training.data.media.reading import load_labelled_folder
 from milliner_training.learners.media import learners
 from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
 from milliner_training.learners.networks.learners import CNN
-from milliner_training.pipeline.augmentation_preview import preview_augmentation
-from milliner_training.pipeline.media_planning import plan_folder
+from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
+from milliner_training.pipeline.media.planning import plan_folder
 from tests.support.pictures import saved, stripes, write_stripes
 from tests.support.recordings import encode, noise
 

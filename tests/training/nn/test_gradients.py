@@ -6,8 +6,8 @@ from milliner_models.steps.combine import Chain
 from milliner_training.nn import products
 from milliner_training.nn.layer import ForwardPass
 from milliner_training.nn.losses import LOSSES
-from milliner_training.nn.samples import Samples
 from milliner_training.nn.trainer import Trainer, run_layers
+from milliner_training.nn.training_data import TrainingData
 
 LAYERS = {
     "dense": (lambda: nn.Dense(5), (7,)),
@@ -102,8 +102,8 @@ def test_a_losss_gradient_matches_finite_differences(name):
     Z, weights = random.standard_normal((5, 3), np.float32), random.random(5, np.float32)
     y = random.integers(3, size=5) if "sparse" in name else random.dirichlet([1, 1, 1], 5)
     y = loss.targets(y, 3)
-    gradient = loss.measure(Z, y, weights, 10.0)[1]
-    assert_slopes(lambda: 10 * loss.measure(Z, y, weights, 1.0)[0], Z, gradient)
+    gradient = loss.value_and_gradient(Z, y, weights, 10.0)[1]
+    assert_slopes(lambda: 10 * loss.value_and_gradient(Z, y, weights, 1.0)[0], Z, gradient)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,10 @@ def test_a_losss_gradient_matches_finite_differences(name):
 def test_cross_entropies_stay_finite_at_huge_logits(name, y, expected):
     loss, one = LOSSES[name], np.ones(1, np.float32)
     Z, y = np.float32([[1e4, -1e4]]), loss.targets(np.array(y), 2)
-    wrong, gradient = loss.measure(Z, y, one, 1.0)
+    wrong, gradient = loss.value_and_gradient(Z, y, one, 1.0)
     assert wrong == pytest.approx(expected)
     assert np.isfinite(gradient).all()
-    assert loss.measure(-Z, y, one, 1.0)[0] == pytest.approx(0)
+    assert loss.value_and_gradient(-Z, y, one, 1.0)[0] == pytest.approx(0)
 
 
 def test_a_step_of_gradient_descent_follows_the_whole_loss_with_its_l2():
@@ -147,7 +147,9 @@ def test_a_step_of_gradient_descent_follows_the_whole_loss_with_its_l2():
 def test_skipping_zeros_and_cutting_the_batch_leave_the_step_the_same(monkeypatch):
     random = np.random.default_rng(0)
     X = np.maximum(random.standard_normal((130, 9, 8, 32), np.float32) - 1, 0)
-    samples = Samples(X, random.integers(3, size=130, dtype=np.int32), np.ones(130, np.float32))
+    samples = TrainingData(
+        X, random.integers(3, size=130, dtype=np.int32), np.ones(130, np.float32)
+    )
     used, sparse_product = [], products.sparse_product
     monkeypatch.setattr(products, "sparse_product", lambda *a: used.append(sparse_product(*a)))
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from milliner_models.spec.schema import Classification, ImageInput
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import score, scores_of
+from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.trees.boosting import Boosting
@@ -234,9 +234,9 @@ def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistak
     pictures = np.random.default_rng(0).integers(256, size=(60, 6, 6, 1), dtype=np.uint8)
     examples = Examples(pictures, np.arange(60, dtype=np.int32) % 2, "classification", 2)
     output, learner = Classification("class", ("a", "b")), make_learner("mlp", {"max_iter": 1})
-    fitted = replace(learner.fit(examples.take(slice(40)), Context()), settled=None)
+    fitted = replace(learner.fit(examples.take(slice(40)), Context()), refit_learner=None)
     test = examples.take(slice(40, None))
-    predictions = scores_of(fitted.predictor, test.X)
+    predictions = predict_scores(fitted.predictor, test.X)
     trained = Trained(
         options=Options(name="m", model="mlp"),
         dataset=Dataset(ImageInput(6, 6, 1), output, examples),

@@ -44,7 +44,7 @@ class Fitted:
     # For each column, its share of the gain, where the learner knows it.
     importances: Array | None = None
     # Settings that repeat this fit on more rows, with what it chose (its rounds, say) fixed.
-    settled: Learner | None = None
+    refit_learner: Learner | None = None
     # Plain JSON values worth showing and recording: the out-of-bag error, the rounds used.
     details: dict[str, Any] = field(default_factory=dict)
 

@@ -38,7 +38,7 @@ class Scores(Struct, frozen=True):
         return ", ".join(_shown(name, metric, self.rows) for name, metric in self.metrics.items())
 
 
-def scores_of(predictor: Step, X: Array, threads: int = 1) -> Array:
+def predict_scores(predictor: Step, X: Array, threads: int = 1) -> Array:
     """The predictor's `[rows, outputs]` for `X`, from the native engine."""
     return predict_in_chunks(predictor.compile(threads), X)
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from milliner_models.errors import InvalidInput, suggestion
 from milliner_models.spec.names import check_name
-from milliner_models.spec.schema import ColumnType, Label, Task
+from milliner_models.spec.schema import ColumnTypeName, Label, Task
 
 DEFAULT_BUDGET = 60.0
 
@@ -26,7 +26,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
 
     drop: list[str] = []
-    types: dict[str, ColumnType] = {}
+    types: dict[str, ColumnTypeName] = {}
     optional: list[str] = []
     encoding: str | None = None
     new_schema: bool = False

@@ -6,8 +6,8 @@ from typing import TypeAlias
 from milliner_models.jit import clock
 from milliner_training.nn.checks import look_up
 from milliner_training.nn.early_stopping import EarlyStopping
-from milliner_training.nn.samples import Samples
 from milliner_training.nn.trainer import Trainer
+from milliner_training.nn.training_data import TrainingData
 
 # Measures by name, such as "loss" and "val_loss", as Keras gives them to its callbacks.
 Logs: TypeAlias = dict[str, float]
@@ -15,7 +15,7 @@ Logs: TypeAlias = dict[str, float]
 
 def run_epochs(
     trainer: Trainer,
-    samples: Samples,
+    samples: TrainingData,
     *,
     epochs: int,
     batch_size: int,

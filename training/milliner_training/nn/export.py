@@ -26,7 +26,7 @@ from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Reshape
 from milliner_models.steps.expansion import Expand, Flags, Ramps
-from milliner_training.nn.samples import as_floats
+from milliner_training.nn.training_data import as_floats
 
 _KEPT_VALUES = 1 << 17
 

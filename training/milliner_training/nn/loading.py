@@ -11,8 +11,8 @@ from milliner_models.steps.combine import Chain
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.layer import Backward, ForwardPass, Layer
 from milliner_training.nn.layers import ACTIVATIONS, Activation, AffineLayer, Dense, Reshape
-from milliner_training.nn.samples import as_floats
 from milliner_training.nn.scaling import Rescaling
+from milliner_training.nn.training_data import as_floats
 
 _ACTIVATION_NAMES = {type(step): name for name, (step, _) in ACTIVATIONS.items()} | {
     activations.Logistic: "sigmoid"

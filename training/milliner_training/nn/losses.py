@@ -26,7 +26,7 @@ from milliner_models.jit.vectors import (
 )
 from milliner_models.spec.arrays import Array
 from milliner_training.nn.checks import positive_int
-from milliner_training.nn.samples import as_floats, checked_numbers
+from milliner_training.nn.training_data import as_floats, checked_numbers
 
 # A measure of logits against targets.
 Metric: TypeAlias = Callable[[Array, Array], float]
@@ -47,7 +47,9 @@ class Loss:
             raise InvalidInput(f"The network has {outputs} outputs, but y has the shape {y.shape}.")
         return as_floats(y)
 
-    def measure(self, Z: Array, y: Array, weights: Array, scale: float) -> tuple[float, Array]:
+    def value_and_gradient(
+        self, Z: Array, y: Array, weights: Array, scale: float
+    ) -> tuple[float, Array]:
         """The weighted sum of the rows' losses, and `scale` times its gradient."""
         dZ = np.empty_like(Z)
         return self.fill(Z, y, weights, scale, dZ), dZ

@@ -17,7 +17,7 @@ from milliner_training.nn.losses import (
     MeanSquaredError,
     SparseCategoricalCrossentropy,
 )
-from milliner_training.nn.samples import Draw, Samples, normalised_weights
+from milliner_training.nn.training_data import Augmenter, TrainingData, normalised_weights
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Objective:
             return Objective(BinaryCrossentropy(), 1, Logistic())
         return Objective(SparseCategoricalCrossentropy(), examples.outputs, Softmax())
 
-    def samples(self, X: Array, examples: Examples, draw: Draw | None = None) -> Samples:
+    def samples(self, X: Array, examples: Examples, draw: Augmenter | None = None) -> TrainingData:
         y = self.loss.targets((examples.y - self.centre) / self.spread, self.width)
-        return Samples(X, y, normalised_weights(examples.weights, len(y)), draw)
+        return TrainingData(X, y, normalised_weights(examples.weights, len(y)), draw)
 
     def l2(self, alpha: float, examples: Examples) -> float:
         """The c in `c sum(w^2)` that stands to this loss as `λ sum(w^2) / 2m` stands to J."""

@@ -11,7 +11,7 @@ from milliner_models.steps.dense import Scale
 from milliner_training.nn.checks import non_negative
 from milliner_training.nn.kernels import batch_norm, batch_norm_back
 from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
-from milliner_training.nn.samples import checked_numbers, chunks
+from milliner_training.nn.training_data import checked_numbers, chunks
 
 
 class Rescaling(Layer):

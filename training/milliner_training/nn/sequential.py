@@ -32,7 +32,6 @@ from milliner_training.nn.layers import LINEAR_HIDDEN, Input, has_stacked_linear
 from milliner_training.nn.loading import FrozenStep, layers_of
 from milliner_training.nn.losses import LOSSES, Loss
 from milliner_training.nn.optimizers import OPTIMIZERS, Optimizer
-from milliner_training.nn.samples import Samples, checked_numbers, normalised_weights
 from milliner_training.nn.trainer import (
     Diverged,
     Trainer,
@@ -40,6 +39,7 @@ from milliner_training.nn.trainer import (
     predict_layers,
     trainable_weights,
 )
+from milliner_training.nn.training_data import TrainingData, checked_numbers, normalised_weights
 
 Location: TypeAlias = str | os.PathLike[str]
 Augment: TypeAlias = Callable[[Array, np.random.Generator], Array]
@@ -311,7 +311,7 @@ class Sequential:
             raise InvalidInput(f"X lacks the column {absent[0]!r}.", field=absent[0])
         return frame[[labels[name] for name in self._columns]]
 
-    def _samples(self, X: Any, y: Any, weights: Any = None) -> Samples:
+    def _samples(self, X: Any, y: Any, weights: Any = None) -> TrainingData:
         X, y = self._inputs(X), checked_numbers(y, "y")
         loss = self._to_logits()[1]
         if len(y) != len(X):
@@ -320,7 +320,7 @@ class Sequential:
             weights = checked_numbers(weights, "sample_weight")
             if weights.shape != (len(X),) or weights.min() < 0 or not weights.any():
                 raise InvalidInput("sample_weight needs a weight a row: none negative, not all 0.")
-        return Samples(
+        return TrainingData(
             X, loss.targets(y, *self.layers[-1].output_shape), normalised_weights(weights, len(X))
         )
 
@@ -335,7 +335,7 @@ class Sequential:
             weights[int(label)] = non_negative(weight, "A class's weight")
         return np.asarray(weights[classes])
 
-    def _loss_and_metrics(self, samples: Samples) -> dict[str, float]:
+    def _loss_and_metrics(self, samples: TrainingData) -> dict[str, float]:
         layers, loss = self._to_logits()
         Z = predict_layers(layers, samples.X, self.threads)
         metrics = {name: float(measure(Z, samples.y)) for name, measure in self._metrics.items()}

@@ -14,8 +14,8 @@ from milliner_models.spec.arrays import Array
 from milliner_training.nn.layer import Backward, ForwardPass, Layer, Weight
 from milliner_training.nn.losses import Loss
 from milliner_training.nn.optimizers import Optimizer, update
-from milliner_training.nn.samples import Samples, as_floats
 from milliner_training.nn.schedules import Schedule, constant_rate
+from milliner_training.nn.training_data import TrainingData, as_floats
 
 # Threads work on shards of a batch. Their size depends only on the multiplications in a row, so
 # that the number of threads cannot change a model.
@@ -62,8 +62,8 @@ def predict_layers(layers: Sequence[Layer], X: Array, threads: int) -> Array:
     return np.concatenate([part for parts in by_thread for part in parts])
 
 
-def mean_loss(loss: Loss, Z: Array, samples: Samples) -> float:
-    return loss.measure(Z, samples.y, samples.weights, 1.0)[0] / len(samples)
+def mean_loss(loss: Loss, Z: Array, samples: TrainingData) -> float:
+    return loss.value_and_gradient(Z, samples.y, samples.weights, 1.0)[0] / len(samples)
 
 
 def trainable_weights(layers: Sequence[Layer]) -> list[Weight]:
@@ -123,7 +123,7 @@ class Trainer:
 
     def epoch(
         self,
-        samples: Samples,
+        samples: TrainingData,
         batch_size: int,
         *,
         threads: int = 1,
@@ -150,7 +150,7 @@ class Trainer:
         self._check_divergence(total / len(samples))
         return total / seen
 
-    def backpropagate(self, samples: Samples, rows: Array, threads: int) -> tuple[float, int]:
+    def backpropagate(self, samples: TrainingData, rows: Array, threads: int) -> tuple[float, int]:
         """Writes the gradient of the mean loss. Gives the summed loss and the number of shards."""
         count = len(rows)
         shards = count // self._shard_rows
@@ -183,11 +183,13 @@ class Trainer:
             self._state[_WEIGHTS] = self._state[_AVERAGE]
 
     def _backpropagate_shard(
-        self, samples: Samples, rows: Array, run: ForwardPass, batch_rows: int
+        self, samples: TrainingData, rows: Array, run: ForwardPass, batch_rows: int
     ) -> float:
         assert run.random is not None
         Z, backwards = run_layers(self.layers, samples.batch(rows, run.random), run)
-        loss, dY = self.loss.measure(Z, samples.y[rows], samples.weights[rows], 1 / batch_rows)
+        loss, dY = self.loss.value_and_gradient(
+            Z, samples.y[rows], samples.weights[rows], 1 / batch_rows
+        )
         for _ in range(self._first, len(backwards)):
             dY = backwards.pop()(dY)
         return loss
@@ -226,12 +228,14 @@ class Trainer:
             view[...] = weight.value
             weight.value = view
 
-    def _zero_output_loss(self, samples: Samples) -> float:
+    def _zero_output_loss(self, samples: TrainingData) -> float:
         """The mean loss of answering zero to everything."""
         total, shape = 0.0, self.layers[-1].output_shape
         for at in range(0, len(samples), 4096):
             y, weights = samples.y[at : at + 4096], samples.weights[at : at + 4096]
-            total += self.loss.measure(np.zeros((len(y), *shape), np.float32), y, weights, 1.0)[0]
+            total += self.loss.value_and_gradient(
+                np.zeros((len(y), *shape), np.float32), y, weights, 1.0
+            )[0]
         return total / len(samples)
 
     def _check_divergence(self, loss: float) -> None:

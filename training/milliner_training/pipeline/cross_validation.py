@@ -13,7 +13,7 @@ from milliner_models.spec.step import Step
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import cost, predict_in_chunks, scores_of
+from milliner_training.core.metrics import cost, predict_in_chunks, predict_scores
 from milliner_training.core.sampling import SCORED_ROWS, sample, sample_rows
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
 from milliner_training.learners.search.result import OutOfFold, SearchResult
@@ -103,7 +103,7 @@ def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[
     if trained.fit_seconds > min(longest, context.seconds_left()):
         return []
     # What the fit chose, such as its rounds or its leaves' size, need not be chosen again.
-    learner = trained.fitted.settled or trained.learner
+    learner = trained.fitted.refit_learner or trained.learner
     each = Context(context.seed, threads=max(1, context.threads // max(1, len(splits))))
     try:
         return map_in_threads(
@@ -115,7 +115,7 @@ def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[
 
 def _training_cost(trained: Trained, threads: int) -> float:
     seen = sample(trained.train, SCORED_ROWS if trained.table else _SCORED_MEDIA)
-    return cost(scores_of(trained.fitted.predictor, seen.X, threads), seen)
+    return cost(predict_scores(trained.fitted.predictor, seen.X, threads), seen)
 
 
 def _score_fold(predictor: Step, seen: Examples, held: Examples, seconds: float) -> FoldResult:

@@ -9,7 +9,7 @@ from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
-from milliner_training.core.metrics import Estimate, Scores, score, scores_of
+from milliner_training.core.metrics import Estimate, Scores, predict_scores, score
 from milliner_training.pipeline.planning import read_labelled
 from milliner_training.pipeline.retrain_check import was_trained_on
 
@@ -59,7 +59,7 @@ def evaluate(
         raise InvalidInput(f"{manifest.name} is a backbone: it gives features, not predictions.")
     notes: list[str] = []
     examples = read_labelled(data, description.input, output, encoding, notes)
-    predicted = scores_of(description.predictor, examples.X, usable_cores())
+    predicted = predict_scores(description.predictor, examples.X, usable_cores())
     whole = score(predicted, examples, output)
     seen = was_trained_on(store, manifest, examples.X)
     mixed = seen.any() and not seen.all()

@@ -8,7 +8,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import score, scores_of
+from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, partition_in_place
@@ -37,7 +37,7 @@ def fit_and_test(
     with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
     seconds, test = clock.now() - started, examples.take(test_rows)
-    predictions = scores_of(fitted.predictor, test.X, context.threads)
+    predictions = predict_scores(fitted.predictor, test.X, context.threads)
     return Trained(
         options=options,
         dataset=dataset,

@@ -56,7 +56,7 @@ def plan(
 
 
 def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:
-    from milliner_training.pipeline.augmentation_preview import preview_augmentation
+    from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 
     if not is_folder(data):
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
@@ -81,7 +81,7 @@ def read_labelled(
 def _plan_folder(
     folder: Path, options: Options, store: Store, live: Manifest | None, say: Say, previewing: bool
 ) -> tuple[Dataset, Learner]:
-    from milliner_training.pipeline.media_planning import plan_folder
+    from milliner_training.pipeline.media.planning import plan_folder
 
     if options.task not in (None, "classification"):
         raise InvalidInput("A folder with a sub-folder per class trains a classifier.")

@@ -18,7 +18,7 @@ from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Examples
 from milliner_training.core.fingerprints import fingerprints
-from milliner_training.core.metrics import Scores, mean_with_interval, row_losses, scores_of
+from milliner_training.core.metrics import Scores, mean_with_interval, predict_scores, row_losses
 from milliner_training.pipeline.trained import Trained
 
 ROWS_FILE = "rows.json"
@@ -122,7 +122,7 @@ def _held_out_losses(
     if fresh.any():
         unseen = test.take(fresh)
         predictor = load_description(store, live).predictor
-        measured = row_losses(scores_of(predictor, unseen.X, threads), unseen)
+        measured = row_losses(predict_scores(predictor, unseen.X, threads), unseen)
         # Live was refitted on all its rows, and the new model has not been yet. So live's losses
         # are scaled up to its own held-out ones, by no more than that ratio of rows.
         head_start = record.losses.mean() / max(measured.mean(), 1e-300)

@@ -76,7 +76,7 @@ def train(
     options: Options,
     store: Store,
     *,
-    reporter: Reporter | None = None,
+    reporter: Reporter,
     say: Say | None = None,
     scheduler: str | None = None,
     started: float | None = None,
@@ -84,10 +84,6 @@ def train(
     planned: tuple[Dataset, Learner] | None = None,
 ) -> TrainingResult:
     """`started` is the `clock.now()` from which the budget counts."""
-    if reporter is None:
-        from milliner_training.report.build import build_report
-
-        reporter = build_report
     started, tell = started or clock.now(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
     tell(overview(dataset))
@@ -158,11 +154,11 @@ def train(
 
 
 def _final_fit(trained: Trained, context: Context, say: Say | None) -> Fitted:
-    examples, settled = trained.dataset.examples, trained.fitted.settled
-    if settled is None:
+    examples, refit_learner = trained.dataset.examples, trained.fitted.refit_learner
+    if refit_learner is None:
         return trained.fitted
     with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
-        return settled.fit(examples, replace(context, progress=progress))
+        return refit_learner.fit(examples, replace(context, progress=progress))
 
 
 def _validate_and_report(trained: Trained, context: Context, reporter: Reporter) -> Report:

@@ -116,7 +116,7 @@ def _curve_model(trained: Trained, validation: CrossValidation) -> CurveModel | 
     seconds = min(fold.seconds for fold in validation.folds)
     # Rounds and epochs must suit each size and setting. Other choices are not made again.
     stops_early = "n_iter_no_change" in innermost(trained.learner).__struct_fields__
-    learner = trained.learner if stops_early else trained.fitted.settled or trained.learner
+    learner = trained.learner if stops_early else trained.fitted.refit_learner or trained.learner
     return CurveModel(trained.options.model, learner, seconds)
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import wave
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from milliner_models.spec.schema import (
     Regression,
     Target,
 )
-from milliner_training.report.facts import Trained
+from milliner_training.data.media.sound import encode_wav
+from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label, number
 
 _WORST = 10
@@ -62,7 +62,8 @@ def confusion(trained: Trained) -> Array:
 
 
 def class_scores(trained: Trained, names: list[str]) -> list[ClassScore]:
-    actual, flagged = trained.test.y, decide(trained.test_predictions, trained.dataset.output)[0]
+    actual = trained.test.y
+    flagged = decide(trained.test_predictions, trained.dataset.output).prediction
     if trained.test.task == "multilabel":
         counts = [marks.sum(axis=0) for marks in (actual, flagged, flagged & (actual > 0))]
     else:
@@ -100,11 +101,7 @@ def _picture(pixels: Array) -> str:
 
 
 def _recording(samples: Array, rate: int) -> str:
-    file = io.BytesIO()
-    with wave.open(file, "wb") as recording:
-        recording.setparams((1, 2, rate, 0, "NONE", ""))
-        recording.writeframes((samples.clip(-1, 1) * 32767).astype(np.int16).tobytes())
-    return _data_address("audio/wav", file.getvalue())
+    return _data_address("audio/wav", encode_wav(samples.clip(-1, 1), rate))
 
 
 def _data_address(media_type: str, content: bytes) -> str:

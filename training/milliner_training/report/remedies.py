@@ -62,7 +62,7 @@ class _Advisor:
     def settings(self) -> dict[str, Any]:
         """As they were used, without those that the learner has itself chosen by held-out rows."""
         trained, details = self.trained, self.trained.fitted.details
-        settings = structs.asdict(innermost(trained.fitted.settled or trained.learner))
+        settings = structs.asdict(innermost(trained.fitted.refit_learner or trained.learner))
         settings |= details.get("settings", {})
         if "alpha" in details and trained.test.task != "regression":
             settings["alpha"] = details["alpha"]
@@ -74,7 +74,7 @@ class _Advisor:
         options, table, settings = self.trained.options, self.trained.table, self.settings
         if options.select:
             yield Remedy("More features", f"--select {2 * options.select}")
-        terms = count_terms(len(table.numbers), options.degree + 1) if table else 0
+        terms = count_terms(table.levels.count(0), options.degree + 1) if table else 0
         if 0 < terms <= _REASONABLE_TERMS:
             yield Remedy("Polynomial features", f"--degree {options.degree + 1}")
         for name in ("alpha", "reg_lambda"):

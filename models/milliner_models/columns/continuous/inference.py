@@ -10,7 +10,7 @@ from milliner_models.columns.continuous.series import Parsed
 from milliner_models.columns.inference import FEW_LEVELS, SAMPLED_ROWS, TypedColumn
 from milliner_models.columns.table import Table, is_gap, shown
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, ColumnType
+from milliner_models.spec.schema import Column, ColumnTypeName
 
 LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
@@ -20,7 +20,7 @@ _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
 def typed_or_category(
-    cells: pl.Series, type: ColumnType, parsed: Parsed, table: Table, advice: str
+    cells: pl.Series, type: ColumnTypeName, parsed: Parsed, table: Table, advice: str
 ) -> TypedColumn:
     """Many unread cells make the column one of categories, and a few are an error."""
     values, unread = parsed

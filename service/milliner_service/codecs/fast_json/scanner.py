@@ -34,7 +34,7 @@ from milliner_service.codecs.fast_json.tensors import (
     scan_json_tensor,
     scan_matrix,
 )
-from milliner_service.codecs.fast_json.tokens import measure
+from milliner_service.codecs.fast_json.tokens import depth_and_size
 from milliner_service.codecs.fast_json.words import WORD_BYTES
 
 # What the event loop gets through in about a millisecond.
@@ -53,7 +53,7 @@ def too_many_rows(most: int) -> TooLarge:
 
 
 class Scanner:
-    """With `quickly`, a method is for the event loop's thread alone, and gives up sooner."""
+    """With `on_loop`, a method is for the event loop's thread alone, and gives up sooner."""
 
     def __init__(self, table: TableInput, max_rows: int) -> None:
         self.rows, self.max_rows, self._width = RowDecoder(table), max_rows, len(table.columns)
@@ -81,18 +81,18 @@ class Scanner:
             (scan_binary_strings, (_TEXT, types.int64, *shared)),
             (scan_matrix, (types.float32[:, ::1], *shared)),
             (scan_matrix, (types.float64[:, ::1], *shared)),
-            (measure, (_TEXT,)),
+            (depth_and_size, (_TEXT,)),
         )
 
     # These two read a whole body.
 
-    def instances(self, body: bytes, keys: Pinned[HashTable], quickly: bool) -> Batch | None:
+    def instances(self, body: bytes, keys: Pinned[HashTable], on_loop: bool) -> Batch | None:
         """`keys` comes from `key_table`."""
         if len(body) < WORD_BYTES:
             return None
-        capacity, deferred = len(body) // self._min_row_bytes, self._deferred(quickly)
+        capacity, deferred = len(body) // self._min_row_bytes, self._deferred(on_loop)
         values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
-        times_given = self._quick_times_given if quickly else np.empty(self._width, np.int64)
+        times_given = self._quick_times_given if on_loop else np.empty(self._width, np.int64)
         n_rows, n_deferred = self._scan_instances(
             body, keys, times_given, self._schema, values, deferred
         )
@@ -107,7 +107,7 @@ class Scanner:
         return None if cells is None else self.rows.settle(batch, cells)
 
     def csv(
-        self, body: bytes, start: int, places: Array, quickly: bool
+        self, body: bytes, start: int, places: Array, on_loop: bool
     ) -> tuple[Array, list[Cell]] | None:
         """The values of the lines from `start` on, and the deferred cells.
 
@@ -115,7 +115,7 @@ class Scanner:
         """
         if len(body) < WORD_BYTES:
             return None
-        capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(quickly)
+        capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(on_loop)
         values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
         n_rows, n_deferred = self._scan_csv(body, start, places, self._schema, values, deferred)
         if n_rows == GAVE_UP:
@@ -126,18 +126,18 @@ class Scanner:
     # These three read one tensor into the columns at `places`, and give the deferred cells.
 
     def json_tensor(
-        self, data: bytes, of_strings: bool, places: Array, values: Array, quickly: bool
+        self, data: bytes, of_strings: bool, places: Array, values: Array, on_loop: bool
     ) -> list[Cell] | None:
-        text, deferred = data.ljust(WORD_BYTES), self._deferred(quickly)
+        text, deferred = data.ljust(WORD_BYTES), self._deferred(on_loop)
         count = self._scan_json_tensor(text, of_strings, places, self._schema, values, deferred)
         if count == GAVE_UP:
             return None
         return _json_cells(text, deferred[:count]) if count else []
 
     def binary_strings(
-        self, data: bytes, places: Array, values: Array, quickly: bool
+        self, data: bytes, places: Array, values: Array, on_loop: bool
     ) -> list[Cell] | None:
-        text, deferred = data.ljust(WORD_BYTES), self._deferred(quickly)
+        text, deferred = data.ljust(WORD_BYTES), self._deferred(on_loop)
         count = self._scan_binary_strings(text, len(data), places, self._schema, values, deferred)
         if count == GAVE_UP:
             return None
@@ -153,8 +153,8 @@ class Scanner:
         spans = deferred[:count].tolist() if count else []
         return [(row, place, matrix.item(start)) for row, place, start, _ in spans]
 
-    def _deferred(self, quickly: bool) -> Array:
-        return self._quick_deferred if quickly else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
+    def _deferred(self, on_loop: bool) -> Array:
+        return self._quick_deferred if on_loop else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
 
 
 def _json_cells(text: bytes, deferred: Array) -> list[Cell] | None:

@@ -51,7 +51,7 @@ def closing_quote(text: bytes, at: int) -> int:
 
 
 @lean_kernel
-def measure(text: bytes) -> tuple[int, int]:
+def depth_and_size(text: bytes) -> tuple[int, int]:
     """How deeply JSON nests, and about how many values it has, without building any."""
     at = depth = deepest = values = 0
     while at < len(text):

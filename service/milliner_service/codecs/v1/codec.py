@@ -51,7 +51,7 @@ class _TableCodec(Codec):
 
     def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
         reader = self._json if _is_json(body, content_type) else self._csv
-        return reader.scan(body, quickly=True)
+        return reader.scan(body, on_loop=True)
 
     def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
         files, _ = _uploads(body, content_type)

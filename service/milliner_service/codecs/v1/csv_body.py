@@ -40,12 +40,12 @@ class CsvReader:
     def read(self, body: bytes) -> Batch:
         return self.scan(body) or self.parse(body)
 
-    def scan(self, body: bytes, quickly: bool = False) -> Batch | None:
-        """`quickly` takes only a header that has been met before."""
-        if quickly and len(body) > QUICK_BYTES:
+    def scan(self, body: bytes, on_loop: bool = False) -> Batch | None:
+        """`on_loop` takes only a header that has been met before."""
+        if on_loop and len(body) > QUICK_BYTES:
             return None
         header = body[: body.find(b"\n", 0, _LONGEST_HEADER) + 1]
-        if not quickly and header not in self._layouts:
+        if not on_loop and header not in self._layouts:
             kept = self._layouts if len(self._layouts) < _MOST_HEADERS else {}
             self._layouts = {**kept, header: self._layout(header)}
         layout = self._layouts.get(header)
@@ -54,7 +54,7 @@ class CsvReader:
         if layout is None or _TOTALS.search(last_line.lower()):
             return None
         try:
-            return self._scan_lines(body, len(header), layout, quickly)
+            return self._scan_lines(body, len(header), layout, on_loop)
         except (InvalidInput, UnicodeDecodeError):
             # The table reader knows more spellings, and words the errors.
             return None
@@ -64,14 +64,14 @@ class CsvReader:
 
         return read_batch(body, TableInput(self._rows.columns), self._scanner.max_rows)
 
-    def _scan_lines(self, body: bytes, start: int, layout: _Layout, quickly: bool) -> Batch | None:
+    def _scan_lines(self, body: bytes, start: int, layout: _Layout, on_loop: bool) -> Batch | None:
         """Gives up where the table reader, which sees all the cells at once, may differ."""
         if not body.isascii():
             body.decode()
             # The table reader drops a byte order mark here too.
             if body.startswith(codecs.BOM_UTF8, start):
                 return None
-        if (scanned := self._scanner.csv(body, start, layout.places, quickly)) is None:
+        if (scanned := self._scanner.csv(body, start, layout.places, on_loop)) is None:
             return None
         values, deferred = scanned
         batch = Batch(values, [])

@@ -45,11 +45,11 @@ class InstanceReader:
     def read(self, body: bytes) -> Batch:
         return self.scan(body) or self.parse(body)
 
-    def scan(self, body: bytes, quickly: bool = False) -> Batch | None:
+    def scan(self, body: bytes, on_loop: bool = False) -> Batch | None:
         """The batch or the error that `parse` would give, or None."""
-        if quickly and len(body) > QUICK_BYTES:
+        if on_loop and len(body) > QUICK_BYTES:
             return None
-        return self._scanner.instances(body, self._keys, quickly)
+        return self._scanner.instances(body, self._keys, on_loop)
 
     def parse(self, body: bytes) -> Batch:
         instances = instances_in(parse_json(body, self._most_values), self._scanner.max_rows)

@@ -57,7 +57,7 @@ class _TableCodec(Codec):
         if not _is_small(body, header):
             return None
         tensors, requested = decode(body, header)
-        batch = self._reader.scan(tensors, quickly=True)
+        batch = self._reader.scan(tensors, on_loop=True)
         return None if batch is None else (batch, requested)
 
     def _examples(self, tensors: dict[str, Sent]) -> Batch:

@@ -11,7 +11,6 @@ from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.rows import Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
-from milliner_models.spec.schema import Column
 from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_service.codecs.fast_json.scanner import QUICK_DEFERRED_CELLS, Scanner
 from milliner_service.codecs.v2.requests import Sent
@@ -31,11 +30,6 @@ class _Block(NamedTuple):
     has_offsets: bool
 
 
-def blocks_of(columns: Sequence[Column]) -> dict[str, list[int]]:
-    """The inputs that a table model declares, each with the places of its columns."""
-    return {name: block.places for name, block in tensor_blocks(columns).items()}
-
-
 class TensorReader:
     """Takes the declared blocks, one tensor of all the columns, or a tensor for each column."""
 
@@ -50,18 +44,18 @@ class TensorReader:
     def read(self, tensors: Mapping[str, Sent]) -> Batch:
         return self.scan(tensors) or self.parse(tensors)
 
-    def scan(self, tensors: Mapping[str, Sent], quickly: bool = False) -> Batch | None:
-        """The batch that `parse` would give, or None. `quickly` is as the scanner has it."""
+    def scan(self, tensors: Mapping[str, Sent], on_loop: bool = False) -> Batch | None:
+        """The batch that `parse` would give, or None. `on_loop` is as the scanner has it."""
         if (parts := self._blocks(tensors)) is None:
             exact = tensors.keys() <= self._rows.names.exact.keys()
-            if quickly and not (exact and len(tensors) <= _QUICK_TENSORS):
+            if on_loop and not (exact and len(tensors) <= _QUICK_TENSORS):
                 return None
             parts = self._by_name(tensors)
         batch = self._rows.blank(parts[0][0].shape[0])
         deferred: list[Cell] = []
         for tensor, block in parts:
-            cells = self._scan(tensor, block, batch.values, quickly)
-            if cells is None or (quickly and len(deferred) + len(cells) > QUICK_DEFERRED_CELLS):
+            cells = self._scan(tensor, block, batch.values, on_loop)
+            if cells is None or (on_loop and len(deferred) + len(cells) > QUICK_DEFERRED_CELLS):
                 # A small request is parsed at once, since that is quick enough for the event loop.
                 return self.parse(tensors) if batch.values.size <= QUICK_DEFERRED_CELLS else None
             deferred += cells
@@ -119,18 +113,18 @@ class TensorReader:
         found = zip(self._rows.matcher().places(tuple(tensors)), self._single, strict=True)
         return [(given[at] if at >= 0 else gaps, block) for at, block in found]
 
-    def _scan(self, tensor: Sent, block: _Block, values: Array, quickly: bool) -> list[Cell] | None:
+    def _scan(self, tensor: Sent, block: _Block, values: Array, on_loop: bool) -> list[Cell] | None:
         """Fills the block's columns, and gives the deferred cells, or None to give up."""
         scanner, data, datatype = self._scanner, tensor.data, tensor.datatype
         texts = datatype == "BYTES"
         if not texts and (datatype == "BOOL" or not block.all_numbers):
             return None
         if texts and isinstance(data, memoryview):
-            return scanner.binary_strings(bytes(data), block.places, values, quickly)
+            return scanner.binary_strings(bytes(data), block.places, values, on_loop)
         # FP32 is rounded before an offset is taken away, and the scanner rounds only after.
         exact = texts or datatype == "FP64" or (datatype == "FP32" and not block.has_offsets)
         if exact and isinstance(data, Raw):
-            cells = scanner.json_tensor(bytes(data), texts, block.places, values, quickly)
+            cells = scanner.json_tensor(bytes(data), texts, block.places, values, on_loop)
             if cells:
                 # The datatype applies first: `true` is 1.0 in a tensor of floats.
                 checked = as_tensor([cell for _, _, cell in cells], datatype, tensor.name).tolist()

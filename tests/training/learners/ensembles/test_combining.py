@@ -16,7 +16,7 @@ from milliner_models.steps.vote import Vote
 from milliner_models.store.publishing import checked_files
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.ensembles.bagging import Bagging
 from milliner_training.learners.ensembles.members import learners_of
@@ -41,7 +41,9 @@ class Spy(Learner, frozen=True):
     seen: list = field(default_factory=list)
 
     def fit(self, examples, context):
-        fitted = replace(learners_of(self.kind, "kind")[0].fit(examples, context), settled=None)
+        fitted = replace(
+            learners_of(self.kind, "kind")[0].fit(examples, context), refit_learner=None
+        )
         self.seen.append((examples, fitted.predictor))
         return fitted
 
@@ -59,23 +61,25 @@ def test_each_member_gets_its_own_bootstrap_sample():
     assert np.mean([len(sample) for sample in samples]) / 400 == pytest.approx(0.632, abs=0.03)
     assert len({sample.X.tobytes() for sample in samples}) == 8
     assert isinstance(fitted.predictor, Trees)
-    expected = scores_of(Average(list(members), [1.0] * 8), X)
-    np.testing.assert_allclose(scores_of(fitted.predictor, X), expected, atol=1e-12)
+    expected = predict_scores(Average(list(members), [1.0] * 8), X)
+    np.testing.assert_allclose(predict_scores(fitted.predictor, X), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["tree,max_depth=3", "linear,alpha=1", "forest,n_estimators=2"])
 def test_a_majority_vote_counts_whole_votes(kind):
     spy = Spy(kind)
     fitted = Bagging(base=spy, n_estimators=4, voting="majority").fit(LEARN, Context())
-    votes = sum(scores_of(Chain([member, Vote(3)]), X) for _, member in spy.seen)
+    votes = sum(predict_scores(Chain([member, Vote(3)]), X) for _, member in spy.seen)
     assert (np.sort(votes)[:, -2:] == 2).all(axis=1).any()
-    assert np.array_equal(scores_of(fitted.predictor, X) * 4, votes)
+    assert np.array_equal(predict_scores(fitted.predictor, X) * 4, votes)
     assert_exports(fitted.predictor)
 
 
 def test_bagging_beats_its_base_and_knows_its_error():
     tree, bag = (each.fit(LEARN, Context()) for each in learners_of(f"{WHOLE_TREE},bagging", ""))
-    one, many = ((scores_of(f.predictor, TEST.X).argmax(1) != TEST.y).mean() for f in (tree, bag))
+    one, many = (
+        (predict_scores(f.predictor, TEST.X).argmax(1) != TEST.y).mean() for f in (tree, bag)
+    )
     assert many < one
     assert bag.details["oob_error"] == pytest.approx(many, abs=0.07)
 
@@ -84,14 +88,14 @@ def test_bagged_trees_are_a_forest_that_sees_every_column():
     bag = Bagging(base="tree,max_depth=4", n_estimators=5, max_samples=0.5).fit(LEARN, Context())
     settings = {"max_depth": 4, "min_samples_leaf": 1, "max_features": None, "max_samples": 0.5}
     forest = make_learner("forest", settings | {"n_estimators": 5}).fit(LEARN, Context())
-    again = bag.settled.fit(LEARN, Context(threads=2))
+    again = bag.refit_learner.fit(LEARN, Context(threads=2))
     for same in (forest, again):
-        assert np.array_equal(scores_of(bag.predictor, X), scores_of(same.predictor, X))
+        assert np.array_equal(predict_scores(bag.predictor, X), predict_scores(same.predictor, X))
 
 
 def test_bagging_stops_at_its_deadline():
     fitted = Bagging().fit(LEARN, Context(deadline=clock.now()))
-    assert fitted.details["members"] == fitted.settled.n_estimators == 1
+    assert fitted.details["members"] == fitted.refit_learner.n_estimators == 1
 
 
 def test_the_meta_model_learns_only_from_rows_that_members_did_not_see():
@@ -99,7 +103,7 @@ def test_the_meta_model_learns_only_from_rows_that_members_did_not_see():
     member, meta = Spy(), Spy("linear")
     Stacking(members=(member,), meta=meta, folds=4).fit(noise, Context())
     assert [len(examples) for examples, _ in member.seen] == [400, 300, 300, 300, 300]
-    assert (scores_of(member.seen[0][1], noise.X).argmax(1) == noise.y).mean() > 0.99
+    assert (predict_scores(member.seen[0][1], noise.X).argmax(1) == noise.y).mean() > 0.99
     ((second, _),) = meta.seen
     assert (second.X.argmax(1) == second.y).mean() < 0.45
 
@@ -110,8 +114,8 @@ def test_a_whole_stack_exports_and_is_as_good_as_its_members(meta):
     fitted = make_learner("stacking", settings).fit(LEARN, Context())
     assert_exports(fitted.predictor)
     members = fitted.predictor.steps[0].members
-    best = min(cost(scores_of(member, TEST.X), TEST) for member in members)
-    assert cost(scores_of(fitted.predictor, TEST.X), TEST) < 1.25 * best
+    best = min(cost(predict_scores(member, TEST.X), TEST) for member in members)
+    assert cost(predict_scores(fitted.predictor, TEST.X), TEST) < 1.25 * best
 
 
 def test_one_model_per_label():
@@ -121,9 +125,11 @@ def test_one_model_per_label():
     fitted = learner.fit(
         examples.take(slice(400)), Context(validation=examples.take(slice(400, 500)))
     )
-    right = (scores_of(fitted.predictor, X[500:]) > 0.5) == y[500:]
+    right = (predict_scores(fitted.predictor, X[500:]) > 0.5) == y[500:]
     assert (right.mean(axis=0) >= [0.8, 1, 1]).all()
-    assert_exports(fitted.settled.fit(examples, Context()).predictor, Multilabel(("a", "b", "c")))
+    assert_exports(
+        fitted.refit_learner.fit(examples, Context()).predictor, Multilabel(("a", "b", "c"))
+    )
 
 
 def test_members_as_text():

@@ -10,7 +10,7 @@ from milliner_models.spec.schema import Classification, Regression
 from milliner_models.steps.registry import read_description
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.registry import make_learner
 from tests.support.trees import described, random_rows
 
@@ -36,7 +36,7 @@ def agreed(kind, settings, X, y, levels, classes=0, rows=None):
     rows = X if rows is None else rows
     every = np.concatenate([rows, probes(description, X)])
 
-    trained = decide(scores_of(predictor, every), output)
+    trained = decide(predict_scores(predictor, every), output)
     from_json = native_engine(read_description(description.to_json()))(every)
     from_onnx = onnx_engine(to_onnx(description), description.input, output)(every)
     assert np.array_equal(from_json.prediction, trained.prediction)

@@ -6,7 +6,7 @@ import pytest
 from milliner_models.errors import TooLarge
 from milliner_models.spec.schema import Column, TableInput
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.features import with_features
 from milliner_training.learners.features.blocks import Pair
@@ -23,7 +23,7 @@ def held_out_cost(learner, examples):
         learner.fit(examples.take(slice(half)), Context()),
         examples.take(slice(half, None)),
     )
-    return cost(scores_of(fitted.predictor, held.X), held), fitted
+    return cost(predict_scores(fitted.predictor, held.X), held), fitted
 
 
 def test_polynomial_features_let_a_linear_model_fit_a_cubic():
@@ -47,7 +47,7 @@ def test_selection_keeps_the_columns_that_matter_and_credits_them():
     learner = with_features(make_learner("boosting"), table_of((0,) * 12), select=2)
     _, fitted = held_out_cost(learner, examples_of(X, X[:, 3] + X[:, 8] ** 2))
     assert np.flatnonzero(fitted.importances).tolist() == [3, 8]
-    assert fitted.settled.select == 2
+    assert fitted.refit_learner.select == 2
 
 
 def test_a_weekly_pattern_carries_over_to_later_dates():
@@ -69,7 +69,7 @@ def test_an_encoding_never_shows_a_row_its_own_target(apart):
     examples = replace(examples, **{apart: codes} if apart else {})
     block = encoded(examples, [(Axis(0, 0.0, 1.0, 4000),)], seed=0)
     assert not block.out_of_fold.any()
-    assert np.corrcoef(scores_of(block.step, examples.X)[:, 1], examples.y)[0, 1] > 0.99
+    assert np.corrcoef(predict_scores(block.step, examples.X)[:, 1], examples.y)[0, 1] > 0.99
 
 
 def test_a_log_target_keeps_the_mean():
@@ -77,7 +77,9 @@ def test_a_log_target_keeps_the_mean():
     X = random.uniform(0, 3, (4000, 1))
     examples = examples_of(X, np.exp(X[:, 0] + random.normal(size=4000) * 0.8))
     fitted = LogTarget(learner=make_learner("linear"), shift=0.01).fit(examples, Context())
-    assert scores_of(fitted.predictor, examples.X).mean() == pytest.approx(examples.y.mean(), 0.1)
+    assert predict_scores(fitted.predictor, examples.X).mean() == pytest.approx(
+        examples.y.mean(), 0.1
+    )
 
 
 def discovered(examples):

@@ -14,11 +14,11 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.convolution import Convolution
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.linear.linear import Linear
-from milliner_training.learners.networks.expansion import learn_expansion
 from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.preprocessing.expansion import learn_expansion
 from tests.support.commands import fail, succeed
 from tests.support.needs import PENGUINS, ROOT, shared_data
 
@@ -29,7 +29,7 @@ def table(X, y, task="regression", outputs=1, levels=None, **more):
 
 def predicted(learner, examples, X=None, context=None):
     fitted = learner.fit(examples, context or Context())
-    return scores_of(fitted.predictor, examples.X if X is None else np.float32(X))
+    return predict_scores(fitted.predictor, examples.X if X is None else np.float32(X))
 
 
 def crossed(rows=1200, seed=0):
@@ -140,7 +140,7 @@ def test_thousands_of_levels_stay_narrow_and_still_inform_without_leaking():
     predictor = Linear().fit(examples.take(slice(24_000)), Context()).predictor
     assert predictor.steps[0].width < 300
     held = examples.take(slice(24_000, None))
-    assert 2 * cost(scores_of(predictor, held.X), held) < 1.25
+    assert 2 * cost(predict_scores(predictor, held.X), held) < 1.25
 
 
 @pytest.mark.parametrize("learner", [Linear(), MLP(max_iter=3)])
@@ -153,15 +153,15 @@ def test_tables_with_nothing_to_learn_give_finite_answers(learner, rows, task):
     assert (found == 4).all() if task == "regression" else np.isfinite(found).all()
 
 
-def test_mlp_learns_what_a_line_cannot_and_its_settled_form_repeats_the_fit():
+def test_mlp_learns_what_a_line_cannot_and_its_refit_learner_repeats_the_fit():
     examples, held, calls = crossed(), crossed(300, seed=1), []
     context = Context(validation=held, progress=lambda *call: calls.append(call))
     fitted = MLP().fit(examples, context)
-    scores = scores_of(fitted.predictor, held.X)
+    scores = predict_scores(fitted.predictor, held.X)
     assert (scores.argmax(axis=1) == held.y).mean() > 0.95
     assert calls[0][0] == 1
-    assert fitted.settled.max_iter == fitted.details["epochs"] <= len(calls)
-    np.testing.assert_array_equal(predicted(fitted.settled, examples, held.X), scores)
+    assert fitted.refit_learner.max_iter == fitted.details["epochs"] <= len(calls)
+    np.testing.assert_array_equal(predicted(fitted.refit_learner, examples, held.X), scores)
 
 
 @pytest.mark.parametrize("schedule", ["averaged", "annealed"])
@@ -213,8 +213,8 @@ def test_pictures_and_feature_maps_are_learned(learner, shape):
 
 
 @pytest.mark.parametrize("learner", [MLP(max_iter=1), CNN(max_iter=1)])
-def test_a_settled_learner_leaves_nothing_to_choose(learner):
-    assert None not in structs.astuple(learner.fit(marks((12, 9, 1)), Context()).settled)
+def test_a_refit_learner_leaves_nothing_to_choose(learner):
+    assert None not in structs.astuple(learner.fit(marks((12, 9, 1)), Context()).refit_learner)
 
 
 def test_rows_set_aside_are_never_drawn():
@@ -227,7 +227,7 @@ def test_rows_set_aside_are_never_drawn():
     learner = CNN(max_iter=20, filters=8, early_stopping=True, validation_fraction=0.25)
     predictor = learner.fit(examples, Context(), draw).predictor
     assert len(drawn) == 60
-    assert (scores_of(predictor, examples.X).argmax(axis=1) == examples.y).mean() > 0.9
+    assert (predict_scores(predictor, examples.X).argmax(axis=1) == examples.y).mean() > 0.9
 
 
 @pytest.mark.parametrize("head_only", [True, False])
@@ -235,7 +235,7 @@ def test_transfer_replaces_the_output_layer(head_only):
     start = CNN(max_iter=20, filters=8).fit(marks((12, 9, 1)), Context()).predictor
     examples = marks((12, 9, 1), 150, classes=3)
     tuned = CNN(max_iter=60).fit(examples, Context(), start=start, head_only=head_only).predictor
-    assert (scores_of(tuned, examples.X).argmax(axis=1) == examples.y).mean() > 0.8
+    assert (predict_scores(tuned, examples.X).argmax(axis=1) == examples.y).mean() > 0.8
     old, new = (next(s for s in p.steps if isinstance(s, Convolution)) for p in (start, tuned))
     assert np.array_equal(old.weights, new.weights) == head_only
 

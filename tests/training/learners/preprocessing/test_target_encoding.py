@@ -5,7 +5,7 @@ import pytest
 
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.preprocessing.target_encoding import PRIOR_ROWS, TargetEncoder
 from tests.support.made_up import examples_of
@@ -25,7 +25,7 @@ def test_a_wide_category_inside_the_groups_does_not_hide_the_real_signal(kind, a
     predictor = make_learner(kind).fit(learn, Context()).predictor
 
     unavoidable = cost(x[codes >= 1200, None], new_groups)
-    assert cost(scores_of(predictor, new_groups.X), new_groups) < 1.25 * unavoidable
+    assert cost(predict_scores(predictor, new_groups.X), new_groups) < 1.25 * unavoidable
 
 
 def test_a_level_gets_its_count_and_its_smoothed_mean():

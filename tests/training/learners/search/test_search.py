@@ -4,7 +4,7 @@ import pytest
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.search import proposals
 from milliner_training.learners.search.auto import Auto
@@ -43,9 +43,9 @@ def test_the_search_beats_default_boosting():
     examples, fresh = smooth_and_stepped(400), smooth_and_stepped(2000, seed=1)
     searched = Auto(budget=LONG).fit(examples, Context())
     final, plain = (
-        each.fit(examples, Context()) for each in (searched.settled, make_learner("boosting"))
+        each.fit(examples, Context()) for each in (searched.refit_learner, make_learner("boosting"))
     )
-    costs = [cost(scores_of(each.predictor, fresh.X), fresh) for each in (final, plain)]
+    costs = [cost(predict_scores(each.predictor, fresh.X), fresh) for each in (final, plain)]
     assert costs[0] < 0.7 * costs[1]
     tried = {entry["model"].split(",")[0] for entry in searched.details["leaderboard"]}
     assert tried >= {"boosting", "mlp", "linear", "forest"}
@@ -55,7 +55,7 @@ def test_the_search_beats_default_boosting():
 def test_the_size_limit_is_kept_or_named():
     examples = smooth_and_stepped(100)
     searched = Auto(budget=LONG, max_megabytes=0.05).fit(examples, Context())
-    assert megabytes(searched.settled.fit(examples, Context()).predictor) < 0.05
+    assert megabytes(searched.refit_learner.fit(examples, Context()).predictor) < 0.05
     with pytest.raises(InvalidInput, match="max_milliseconds=1e-06"):
         Auto(budget=LONG, max_milliseconds=1e-6).fit(examples, Context())
 
@@ -64,8 +64,8 @@ def test_a_deadline_that_has_passed_still_gives_a_model():
     examples, late = smooth_and_stepped(300), Context(deadline=clock.now() - 1)
     searched = Auto().fit(examples, late)
     assert len(searched.details["leaderboard"]) == 1
-    final = searched.settled.fit(examples, late)
-    assert cost(scores_of(final.predictor, examples.X), examples) < examples.y.var() / 2
+    final = searched.refit_learner.fit(examples, late)
+    assert cost(predict_scores(final.predictor, examples.X), examples) < examples.y.var() / 2
 
 
 def test_a_late_refit_leaves_out_members_that_it_cannot_finish():

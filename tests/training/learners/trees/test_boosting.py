@@ -91,7 +91,7 @@ def test_early_stopping_keeps_the_best_round(classes):
     ]
     assert losses[rounds - 1] == pytest.approx(min(losses), rel=2e-4)
     assert cost(predict(fitted, held.X), held) == losses[rounds - 1]
-    assert fitted.settled.n_estimators == rounds
+    assert fitted.refit_learner.n_estimators == rounds
 
 
 def test_given_rounds_are_all_used():

@@ -157,10 +157,10 @@ def test_importances_find_the_column_that_matters(learn):
 
 
 @pytest.mark.parametrize("kind", ["forest", "boosting", "adaboost"])
-def test_settled_settings_repeat_the_fit_and_progress_only_rises(kind):
+def test_the_refit_learner_repeats_the_fit_and_progress_only_rises(kind):
     examples, reports = noisy(0, 500, 2), []
     fitted = fit(kind, examples, Context(progress=lambda done, most: reports.append(done / most)))
-    again = fitted.settled.fit(examples, Context())
+    again = fitted.refit_learner.fit(examples, Context())
     np.testing.assert_array_equal(predict(fitted, examples.X), predict(again, examples.X))
     assert reports == sorted(reports)
     assert reports[-1] == 1
@@ -169,7 +169,7 @@ def test_settled_settings_repeat_the_fit_and_progress_only_rises(kind):
 @pytest.mark.parametrize("kind", ["forest", "boosting", "adaboost"])
 def test_past_the_deadline_there_is_still_a_model(kind):
     fitted = fit(kind, noisy(0, 500, 2), Context(deadline=clock.now()))
-    assert len(trees_of(fitted).roots) == fitted.settled.n_estimators == 1
+    assert len(trees_of(fitted).roots) == fitted.refit_learner.n_estimators == 1
 
 
 def test_an_interruption_stops_every_thread(learn, monkeypatch):

@@ -151,7 +151,7 @@ def test_by_default_a_tree_is_no_surer_than_its_rows_allow():
         assert cost(found, test) < least_cost + 0.04
         assert found.min() > 0
         np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-6)
-        assert fitted.settled.min_samples_leaf in sizes
+        assert fitted.refit_learner.min_samples_leaf in sizes
         assert fit("tree", learn, max_depth=9).details["min_samples_leaf"] == 1
 
 

@@ -11,9 +11,10 @@ from milliner_models.columns.table import Table, Wanted, check_flat, distinct, s
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.names import pick_columns
-from milliner_models.inputs.tensors import PROBABILITY, instances, output_columns
+from milliner_models.inputs.tensors import instances, output_columns
 from milliner_models.runtimes.imported import ImportedModel
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.result import PROBABILITY
 from milliner_models.spec.schema import Classification, Regression
 from milliner_training.core.metrics import Estimate, score
 from milliner_training.data.tables.targets import Answers, read_target

@@ -20,7 +20,7 @@ from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.names import find_columns, pick_columns
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, ColumnType, Multilabel, TableInput, Target, Task
+from milliner_models.spec.schema import Column, ColumnTypeName, Multilabel, TableInput, Target, Task
 from milliner_models.system.cores import map_in_threads, usable_cores
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.data.tables.targets import Answers, inheriting, learn_target, read_target
@@ -36,7 +36,7 @@ def load_table(
     targets: Sequence[str],
     task: Task | None = None,
     drop: Sequence[str] = (),
-    types: Mapping[str, ColumnType] = {},
+    types: Mapping[str, ColumnTypeName] = {},
     optional: Sequence[str] = (),
     group: str | None = None,
     time: str | None = None,
@@ -168,7 +168,7 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
 def _typed_columns(
     columns: Sequence[pl.Series],
     table: Table,
-    forced: Mapping[str, ColumnType],
+    forced: Mapping[str, ColumnTypeName],
     live: Mapping[str, Column],
     notes: list[str],
 ) -> list[TypedColumn]:
@@ -184,7 +184,7 @@ def _typed_columns(
 
 
 def _read(
-    cells: pl.Series, table: Table, forced: ColumnType | None, live: Column | None
+    cells: pl.Series, table: Table, forced: ColumnTypeName | None, live: Column | None
 ) -> TypedColumn:
     check_flat(cells, table)
     type = forced or (live.type if live else None)

@@ -63,7 +63,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         return Fitted(
             combine(stages, examples.outputs),
             importances=importances_of(gains),
-            settled=msgspec.structs.replace(self, n_estimators=len(stages)),
+            refit_learner=msgspec.structs.replace(self, n_estimators=len(stages)),
             details={"rounds": len(stages)},
         )
 

@@ -14,7 +14,7 @@ from milliner_models.steps.trees.joining import join_trees
 from milliner_models.steps.vote import Vote
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.learners.ensembles.members import (
     learner_of,
     mean_importances,
@@ -62,15 +62,17 @@ class Bagging(Learner, frozen=True, kw_only=True):
             step = members[-1].predictor
             steps.append(_voting(step, examples.outputs) if self.voting == "majority" else step)
             if len(unseen := np.flatnonzero(counts == 0)):
-                sums[unseen] += scores_of(steps[-1], examples.X[unseen], context.threads)
+                sums[unseen] += predict_scores(steps[-1], examples.X[unseen], context.threads)
                 votes[unseen] += 1
             context.progress(index + 1, self.n_estimators)
             if is_late(context):
                 break
-        settled = structs.replace(self, base=members[0].settled or base, n_estimators=len(steps))
+        refit_learner = structs.replace(
+            self, base=members[0].refit_learner or base, n_estimators=len(steps)
+        )
         error = mean_error(sums, votes, examples.y, weights, examples.task == "regression")
         details = {"members": len(steps), "oob_error": error}
-        return Fitted(_average(steps), mean_importances(members), settled, details)
+        return Fitted(_average(steps), mean_importances(members), refit_learner, details)
 
     def _fit_as_forest(self, tree: DecisionTree, examples: Examples, context: Context) -> Fitted:
         """A forest bins once and grows trees side by side. Their mean needs no smoothing."""
@@ -83,7 +85,7 @@ class Bagging(Learner, frozen=True, kw_only=True):
         base = structs.replace(tree, min_samples_leaf=found["min_samples_leaf"])
         return replace(
             forest,
-            settled=structs.replace(self, base=base, n_estimators=found["trees"]),
+            refit_learner=structs.replace(self, base=base, n_estimators=found["trees"]),
             details={"members": found["trees"], "oob_error": found["oob_error"]},
         )
 

@@ -32,11 +32,13 @@ class PerLabel(Learner, frozen=True):
             members.append(learner.fit(_one_label(examples, label), own))
             context.progress(label + 1, count)
         both = Concat([member.predictor for member in members])
-        settled = tuple(m.settled or each for m, each in zip(members, learners, strict=True))
+        refit_learners = tuple(
+            m.refit_learner or each for m, each in zip(members, learners, strict=True)
+        )
         return Fitted(
             Chain([both, Select(np.arange(1, 2 * count, 2, dtype=np.int32))]),
             mean_importances(members),
-            structs.replace(self, learner=settled),
+            structs.replace(self, learner=refit_learners),
             {"labels": [member.details for member in members]},
         )
 

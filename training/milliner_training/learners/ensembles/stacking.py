@@ -15,7 +15,7 @@ from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.dense import Scale
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.splits import Split, folds
 from milliner_training.learners.ensembles.members import (
     learner_of,
@@ -56,12 +56,14 @@ class Stacking(Learner, frozen=True, kw_only=True):
             return fitted
 
         members = [fit(each, i, examples, context.validation) for i, each in enumerate(learners)]
-        # The folds repeat each member as it was settled, so the meta-model learns about those.
-        settled = [member.settled or each for member, each in zip(members, learners, strict=True)]
+        # The folds keep what each member's fit chose, so the meta-model learns about those.
+        refit_learners = [
+            member.refit_learner or each for member, each in zip(members, learners, strict=True)
+        ]
         predictions = np.zeros((len(examples), len(members), examples.outputs))
-        for (learn, held), (index, learner) in product(splits, enumerate(settled)):
+        for (learn, held), (index, learner) in product(splits, enumerate(refit_learners)):
             predictor = fit(learner, index, examples.take(learn), None).predictor
-            predictions[held, index] = scores_of(predictor, examples.X[held], context.threads)
+            predictions[held, index] = predict_scores(predictor, examples.X[held], context.threads)
 
         scored = np.unique(np.concatenate([held for _, held in splits]))
         first: list[Step] = [Concat([member.predictor for member in members])]
@@ -77,7 +79,9 @@ class Stacking(Learner, frozen=True, kw_only=True):
         return Fitted(
             Chain([*first, meta.predictor]),
             mean_importances(members),
-            structs.replace(self, members=tuple(settled), meta=meta.settled or meta_learner),
+            structs.replace(
+                self, members=tuple(refit_learners), meta=meta.refit_learner or meta_learner
+            ),
             {"out_of_fold_costs": costs},
         )
 

@@ -22,7 +22,7 @@ from milliner_models.steps.features import (
     Select,
 )
 from milliner_training.core.examples import Examples
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import sample
 
 MOST_TERMS = 5000
@@ -66,13 +66,15 @@ class FeatureUnion:
 
     def transform_training(self, examples: Examples) -> Examples:
         values = (
-            scores_of(block.step, examples.X) if block.out_of_fold is None else block.out_of_fold
+            predict_scores(block.step, examples.X)
+            if block.out_of_fold is None
+            else block.out_of_fold
             for block in self.blocks
         )
         return self._as_examples(list(values), examples)
 
     def transform(self, examples: Examples) -> Examples:
-        return self._as_examples([scores_of(self.step, examples.X)], examples)
+        return self._as_examples([predict_scores(self.step, examples.X)], examples)
 
     def column_importances(self, importances: Array, columns: int) -> Array:
         """Divide each feature's importance among the columns that it is made of."""

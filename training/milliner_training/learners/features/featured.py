@@ -82,7 +82,8 @@ class Featured(Learner, frozen=True, kw_only=True):
             fitted,
             predictor=Chain([*steps, fitted.predictor]) if steps else fitted.predictor,
             importances=importances,
-            settled=fitted.settled and structs.replace(self, learner=fitted.settled),
+            refit_learner=fitted.refit_learner
+            and structs.replace(self, learner=fitted.refit_learner),
         )
 
     def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[Block]]]:

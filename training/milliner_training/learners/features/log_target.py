@@ -9,7 +9,7 @@ from milliner_models.steps.combine import Chain
 from milliner_models.steps.rescaling import Exponential
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import sample
 
 _CORRECTION_ROWS = 5000
@@ -30,13 +30,15 @@ class LogTarget(Learner, frozen=True, kw_only=True):
         ceiling, correction = float(logged.y.max()), self.correction
         if correction is None:
             subset = sample(validation or examples, _CORRECTION_ROWS)
-            plain = np.exp(np.minimum(scores_of(fitted.predictor, subset.X)[:, 0], ceiling))
+            plain = np.exp(np.minimum(predict_scores(fitted.predictor, subset.X)[:, 0], ceiling))
             correction = float(plain @ (subset.y + self.shift) / (plain @ plain))
-        settled = structs.replace(
-            self, learner=fitted.settled or self.learner, correction=correction
+        refit_learner = structs.replace(
+            self, learner=fitted.refit_learner or self.learner, correction=correction
         )
         inverse = Exponential(correction, self.shift, ceiling)
-        return replace(fitted, predictor=Chain([fitted.predictor, inverse]), settled=settled)
+        return replace(
+            fitted, predictor=Chain([fitted.predictor, inverse]), refit_learner=refit_learner
+        )
 
     def _logged(self, examples: Examples) -> Examples:
         # The floor serves a target that is lower than any that the shift was chosen for.

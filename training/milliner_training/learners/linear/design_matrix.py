@@ -10,7 +10,7 @@ from milliner_models.jit.pointers import pointer
 from milliner_models.jit.vectors import double_zeros, load, store
 from milliner_models.spec.arrays import Array
 from milliner_training.nn.losses import Loss
-from milliner_training.nn.samples import Samples, as_floats
+from milliner_training.nn.training_data import TrainingData, as_floats
 
 _VALUES_AT_ONCE = 1 << 17
 _LEAST_ROWS = 256
@@ -32,7 +32,7 @@ class DesignMatrix:
 
     def __init__(
         self,
-        samples: Samples,
+        samples: TrainingData,
         threads: int,
         prepare: Callable[[Array], Array] = np.asarray,
         flags: int = 0,
@@ -84,7 +84,7 @@ class DesignMatrix:
             if has_flags:
                 flag_rows, flags = self._flags_set_in(rows)
                 _add_rows(W[numbers:], flags, Z, flag_rows)
-            sums[_LOSS_ROW, 0], dZ = loss.measure(Z, y[rows], weights[rows], 1.0)
+            sums[_LOSS_ROW, 0], dZ = loss.value_and_gradient(Z, y[rows], weights[rows], 1.0)
             sums[_BIAS_ROW], dW = np.ones(len(X), np.float32) @ dZ, sums[_WEIGHT_ROWS:]
             dW[:numbers] = (dZ.T @ X).T
             if has_flags:

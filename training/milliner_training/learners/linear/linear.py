@@ -19,10 +19,10 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.design_matrix import DesignMatrix
 from milliner_training.learners.linear.lbfgs import Iterate, minimise
-from milliner_training.learners.networks.expansion import learn_expansion
+from milliner_training.learners.preprocessing.expansion import learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn.objective import Objective
-from milliner_training.nn.samples import Draw, as_floats
+from milliner_training.nn.training_data import Augmenter, as_floats
 
 _MOST_WHITENED_INPUTS = 2048
 # Hardly any fit ends in fewer steps without whitening.
@@ -41,7 +41,7 @@ class Linear(Learner, frozen=True):
     alpha: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     max_iter: Annotated[int, Meta(ge=1)] = 500
 
-    def fit(self, examples: Examples, context: Context, draw: Draw | None = None) -> Fitted:
+    def fit(self, examples: Examples, context: Context, draw: Augmenter | None = None) -> Fitted:
         if draw:
             examples = _with_augmented_copies(examples, draw, context.seed)
         else:
@@ -64,7 +64,7 @@ class Linear(Learner, frozen=True):
         W, b = cost.weights(point)
         return Fitted(
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
-            settled=self,
+            refit_learner=self,
             details={"alpha": alpha, "iterations": done},
         )
 
@@ -176,7 +176,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _with_augmented_copies(examples: Examples, draw: Draw, seed: int) -> Examples:
+def _with_augmented_copies(examples: Examples, draw: Augmenter, seed: int) -> Examples:
     """The solver needs examples that stay the same, so augmented copies are drawn once."""
     copies, rows = min(_MOST_COPIES, _ENOUGH_EXAMPLES // len(examples)), np.arange(len(examples))
     if not copies:

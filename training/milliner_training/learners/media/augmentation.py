@@ -6,7 +6,7 @@ import numpy as np
 
 from milliner_models.jit.kernel import kernel
 from milliner_models.spec.arrays import Array
-from milliner_training.nn.samples import Draw
+from milliner_training.nn.training_data import Augmenter
 
 # The most that a picture changes. Lengths are fractions of its side.
 _TURN_RADIANS = math.radians(12)
@@ -27,7 +27,7 @@ _NOISE_SAMPLES = 1 << 16
 _RECORDING_CHANGES = _SPEED_BY, _DELAY_BY, _TONE_BY = range(3)
 
 
-def draw_pictures(X: Array, fraction: float | None = None) -> Draw:
+def draw_pictures(X: Array, fraction: float | None = None) -> Augmenter:
     """Turns, shifts, zooms and warps this fraction of uint8 `[rows, height, width, channels]`.
 
     By default it falls as the rows grow in number: many real pictures need few invented ones.
@@ -86,7 +86,7 @@ def _distort(pictures: Array, chosen: Array, changes: Array) -> None:
                     picture[y, x, c] = np.uint8(top + down * (bottom - top) + 0.5)
 
 
-def draw_recordings(X: Array) -> Draw:
+def draw_recordings(X: Array) -> Augmenter:
     """Changes the speed, timing and tone of float32 `[rows, samples]`, and adds noise."""
     noises = _noises(_NOISE_SAMPLES + X.shape[1])
 

@@ -117,5 +117,6 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
         return replace(
             fitted,
             predictor=Chain([backbone, scaling, fitted.predictor]),
-            settled=fitted.settled and structs.replace(self, learner=fitted.settled),
+            refit_learner=fitted.refit_learner
+            and structs.replace(self, learner=fitted.refit_learner),
         )

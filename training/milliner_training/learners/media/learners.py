@@ -15,13 +15,13 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
 from milliner_training.learners.networks.learners import CNN, MLP
-from milliner_training.nn.samples import Draw
+from milliner_training.nn.training_data import Augmenter
 
 # With fewer examples than this, the test rows are worth the time of a second fit.
 _MOST_ROWS_TO_REFIT = 500
 
 
-class NetworkLearner(Learner, frozen=True, kw_only=True):
+class MediaNetwork(Learner, frozen=True, kw_only=True):
     """A network that learns from scratch, or from the network `start`."""
 
     learner: Linear | MLP | CNN
@@ -42,14 +42,14 @@ class NetworkLearner(Learner, frozen=True, kw_only=True):
             raise InvalidInput("To put a new output layer alone on a network: --set train=head.")
         else:
             fitted = self.learner.fit(examples, context, draw, self.start, self.head_only)
-        cheap = fitted.settled and len(examples) <= _MOST_ROWS_TO_REFIT
+        cheap = fitted.refit_learner and len(examples) <= _MOST_ROWS_TO_REFIT
         return replace(
             fitted,
             predictor=Chain([self.log_mel, fitted.predictor]) if self.log_mel else fitted.predictor,
-            settled=structs.replace(self, learner=fitted.settled) if cheap else None,
+            refit_learner=structs.replace(self, learner=fitted.refit_learner) if cheap else None,
         )
 
-    def _draw(self, X: Array) -> Draw:
+    def _draw(self, X: Array) -> Augmenter:
         if self.log_mel is None:
             return draw_pictures(X)
         draw, features = draw_recordings(X), self.log_mel.kernel(np.float32)

@@ -16,7 +16,7 @@ from milliner_models.steps.expansion import Expand
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.splits import hold_out
-from milliner_training.learners.networks.expansion import expanded, learn_expansion
+from milliner_training.learners.preprocessing.expansion import expanded, learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.early_stopping import EarlyStopping
@@ -26,10 +26,10 @@ from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropou
 from milliner_training.nn.loading import layers_of, without_output
 from milliner_training.nn.objective import Objective
 from milliner_training.nn.optimizers import SGD, Adam
-from milliner_training.nn.samples import Draw, Samples
 from milliner_training.nn.scaling import BatchNormalization, Rescaling
 from milliner_training.nn.schedules import Schedule, constant_rate, one_cycle
 from milliner_training.nn.trainer import Trainer, mean_loss, predict_layers
+from milliner_training.nn.training_data import Augmenter, TrainingData
 
 _Count: TypeAlias = Annotated[int, Meta(ge=1)]
 _Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
@@ -70,7 +70,7 @@ class _Network(Learner, frozen=True, kw_only=True):
         self,
         examples: Examples,
         context: Context,
-        draw: Draw | None = None,
+        draw: Augmenter | None = None,
         start: Step | None = None,
         head_only: bool = False,
     ) -> Fitted:
@@ -119,21 +119,21 @@ class _Network(Learner, frozen=True, kw_only=True):
         )
         held_out = objective.samples(validation.X, validation) if validation else None
         epochs = chosen._train(trainer, objective.samples(X, examples, draw), held_out, context)
-        settled = structs.replace(chosen, max_iter=epochs, early_stopping=False)
+        refit_learner = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
             objective.predictor(
                 [*preprocessing, *(step for stage in stages for step in stage.steps())]
             ),
-            settled=settled,
+            refit_learner=refit_learner,
             details={
                 "epochs": epochs,
                 "weights": sum(layer.count_params() for layer in layers),
-                "settings": structs.asdict(settled),
+                "settings": structs.asdict(refit_learner),
             },
         )
 
     def _train(
-        self, trainer: Trainer, samples: Samples, held: Samples | None, context: Context
+        self, trainer: Trainer, samples: TrainingData, held: TrainingData | None, context: Context
     ) -> int:
         """Leaves the layers with their best weights, and gives the epochs that those took."""
         assert self.max_iter and self.batch_size and self.n_iter_no_change
@@ -303,9 +303,9 @@ def _sizes(given: _Sizes, setting: str) -> Shape:
     return tuple(map(int, parts))
 
 
-def _draw_among(draw: Draw, kept: Array) -> Draw:
+def _draw_among(draw: Augmenter, kept: Array) -> Augmenter:
     return lambda rows, random: draw(kept[rows], random)
 
 
-def _draw_expanded(draw: Draw, step: Expand) -> Draw:
+def _draw_expanded(draw: Augmenter, step: Expand) -> Augmenter:
     return lambda rows, random: expanded(step, draw(rows, random))

@@ -4,7 +4,7 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.dense import Scale
-from milliner_training.nn.samples import as_floats
+from milliner_training.nn.training_data import as_floats
 
 
 def standard_scale(X: Array) -> Scale:

@@ -57,7 +57,7 @@ class Auto(Learner, frozen=True, kw_only=True):
     select: int | None = None
 
     def fit(self, examples: Examples, context: Context) -> SearchResult:
-        """Leaves time before the deadline to fit `settled`, study the model and publish it."""
+        """Leaves time before the deadline to refit, study the model and publish it."""
         started = clock.now()
         end = context.deadline or started + self.budget
         end -= _study_seconds(self.budget) + _REPORT_SECONDS
@@ -98,7 +98,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         return SearchResult(
             predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
-            settled=Blend(
+            refit_learner=Blend(
                 members=leaderboard.members(end - clock.now()),
                 spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
                 max_milliseconds=self.max_milliseconds,

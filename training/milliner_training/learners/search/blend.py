@@ -61,7 +61,7 @@ class Blend(Learner, frozen=True, kw_only=True):
         results = zip((future.result() for future in futures), self.members, strict=True)
         fitted = [(step, member.weight) for step, member in results if step is not None]
         fitted = fitted[: self._count_within_limits([step for step, _ in fitted], examples)]
-        return Fitted(averaged(fitted), settled=self, details={"members": len(fitted)})
+        return Fitted(averaged(fitted), refit_learner=self, details={"members": len(fitted)})
 
     def _count_within_limits(self, steps: list[Step], examples: Examples) -> int:
         """The search could only estimate the whole model's time and size."""

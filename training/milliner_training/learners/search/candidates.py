@@ -119,7 +119,7 @@ class LearnerFactory:
         return learner
 
 
-def with_more_rounds(settled: Learner, factor: float) -> Learner:
+def with_more_rounds(refit_learner: Learner, factor: float) -> Learner:
     """A refit on more rows can take more rounds of boosting without overfitting."""
 
     def add_rounds(learner: Learner) -> Learner:
@@ -127,4 +127,4 @@ def with_more_rounds(settled: Learner, factor: float) -> Learner:
             return structs.replace(learner, n_estimators=math.ceil(learner.n_estimators * factor))
         return learner
 
-    return with_innermost(settled, add_rounds)
+    return with_innermost(refit_learner, add_rounds)

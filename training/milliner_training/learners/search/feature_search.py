@@ -12,7 +12,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.features import OPERATIONS
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import sample
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.reference_model import boosting_for
@@ -85,7 +85,7 @@ def search_features(
     assert reference.importances is not None
     importances = union.column_importances(reference.importances, len(levels))
     ranked = np.argsort(-importances, kind="stable").tolist()
-    errors = _as_outputs(examples) - scores_of(reference.predictor, table.X)
+    errors = _as_outputs(examples) - predict_scores(reference.predictor, table.X)
     is_binary = examples.task == "classification" and examples.outputs == 2
     largest = np.argsort(-errors.var(axis=0))[: 1 if is_binary else _OUTPUTS_SCREENED]
     # A few huge errors would decide everything.

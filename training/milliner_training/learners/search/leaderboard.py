@@ -99,8 +99,8 @@ class Leaderboard:
             # Folds stop at different rounds: the middle one first.
             trials = sorted(entry.trials, key=lambda trial: trial.megabytes)
             trial = trials[(len(trials) // 2 + chosen[:place].count(number)) % len(trials)]
-            assert trial.fitted.settled is not None
-            learner = with_more_rounds(trial.fitted.settled, self.growth**_ROUNDS_POWER)
+            assert trial.fitted.refit_learner is not None
+            learner = with_more_rounds(trial.fitted.refit_learner, self.growth**_ROUNDS_POWER)
             weight = self.weights[number] / chosen.count(number)
             members.append(Member(learner, weight, self.refit_seconds(entry.seconds)))
         return tuple(members)

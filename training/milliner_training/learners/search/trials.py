@@ -15,7 +15,7 @@ from milliner_models.steps.dense import Dense
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import scores_of
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import SCORED_ROWS, sample
 from milliner_training.core.splits import Split
 
@@ -52,7 +52,7 @@ def run_trial(
     run, seen = fitted.predictor.compile(1), training_sample(learn)
     return Trial(
         fitted,
-        scores_of(fitted.predictor, held.X),
+        predict_scores(fitted.predictor, held.X),
         run(seen.X),
         took,
         megabytes(fitted.predictor),

@@ -169,7 +169,7 @@ class _Booster:
         return Fitted(
             loss.predictor(trees),
             importances=importances_of(gains),
-            settled=msgspec.structs.replace(
+            refit_learner=msgspec.structs.replace(
                 self.learner, n_estimators=len(rounds), n_iter_no_change=None
             ),
             details={"rounds": len(rounds), "nodes": len(grown.nodes)},

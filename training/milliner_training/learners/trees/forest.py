@@ -63,7 +63,7 @@ class RandomForest(Learner, frozen=True, kw_only=True):
         return Fitted(
             joined,
             importances=importances_of(np.sum(gains, axis=0)),
-            settled=msgspec.structs.replace(self, **chosen),
+            refit_learner=msgspec.structs.replace(self, **chosen),
             details={
                 "trees": len(trees),
                 "nodes": len(joined.feature),

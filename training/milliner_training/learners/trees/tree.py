@@ -10,7 +10,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import cost, scores_of
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.splits import folds
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, BinnedTable, bin_table
@@ -54,7 +54,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         return Fitted(
             structs.replace(built.trees, counts=built.node_rows.copy()),
             importances=importances_of(built.gains),
-            settled=structs.replace(self, min_samples_leaf=leaf_size),
+            refit_learner=structs.replace(self, min_samples_leaf=leaf_size),
             details={
                 "nodes": len(built.node_rows),
                 "leaves": len(built.trees.leaves),
@@ -100,7 +100,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
                 learned[learn] = weights[learn]
                 tree = self._build(binned, examples, learned, leaf_size, context).trees
                 judged = replace(examples.take(held), weights=weights[held])
-                total += cost(scores_of(tree, judged.X), judged)
+                total += cost(predict_scores(tree, judged.X), judged)
             return total
 
         costs: dict[int, float] = {}

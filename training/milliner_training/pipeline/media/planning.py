@@ -25,9 +25,9 @@ from milliner_training.data.media.reading import LabelledFiles, read_dataset
 from milliner_training.data.media.sizing import NETWORK_SIDE, PictureSample, sample_folder
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
-from milliner_training.learners.media.learners import NetworkLearner
+from milliner_training.learners.media.learners import MediaNetwork
 from milliner_training.learners.networks.learners import CNN, MLP
-from milliner_training.pipeline.warm_start import (
+from milliner_training.pipeline.media.warm_start import (
     DEFAULT_BACKBONE_SIZE,
     default_backbone,
     load_start_model,
@@ -190,7 +190,7 @@ def _network_learner(
     start: Description | None,
     folder_settings: FolderSettings,
     augment: bool,
-) -> NetworkLearner:
+) -> MediaNetwork:
     log_mel = sound.log_mel_for(input.sample_rate) if isinstance(input, AudioInput) else None
     trained = start.predictor if start else None
     if log_mel and trained:
@@ -198,7 +198,7 @@ def _network_learner(
         if not isinstance(first, LogMel):
             raise InvalidInput("A network to start from must begin with a log-mel step.")
         log_mel, trained = first, Chain(rest)
-    return NetworkLearner(
+    return MediaNetwork(
         learner=network,
         log_mel=log_mel,
         augment=augment,

@@ -11,39 +11,39 @@ from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 
 # Gives a varied copy of the examples with these row numbers. Several threads may call it at once.
-Draw: TypeAlias = Callable[[Array, np.random.Generator], Array]
+Augmenter: TypeAlias = Callable[[Array, np.random.Generator], Array]
 
 _VALUES_AT_ONCE = 1 << 17
 _LARGEST = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True)
-class Samples:
+class TrainingData:
     """`X` has any numeric dtype and may be on disk; `y` is as the loss's `targets` gives it."""
 
     X: Array
     y: Array
     weights: Array
-    draw: Draw | None = None
+    draw: Augmenter | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def split(self, fraction: float) -> tuple["Samples", "Samples"]:
+    def split(self, fraction: float) -> tuple["TrainingData", "TrainingData"]:
         """Sets the last rows aside."""
         cut = len(self) - math.ceil(len(self) * fraction)
         if cut < 1:
             raise InvalidInput(f"Setting {fraction:.0%} aside leaves no examples to train on.")
         learn, held = (
-            Samples(self.X[rows], self.y[rows], normalised_weights(self.weights[rows], 0))
+            TrainingData(self.X[rows], self.y[rows], normalised_weights(self.weights[rows], 0))
             for rows in (slice(cut), slice(cut, None))
         )
         return learn, held
 
-    def weighted(self, factors: Array) -> "Samples":
+    def weighted(self, factors: Array) -> "TrainingData":
         return replace(self, weights=normalised_weights(self.weights * factors, len(self)))
 
-    def augmented(self, augment: Draw) -> "Samples":
+    def augmented(self, augment: Augmenter) -> "TrainingData":
         """`augment` is given the examples themselves, not their row numbers."""
         return replace(self, draw=lambda rows, random: augment(self.X[rows], random))
 

@@ -10,7 +10,7 @@ from milliner_models.engines.native.expansion import NO_FLAG
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.expansion import CodeLookup, Expand, Flags, Ramps
 from milliner_training.core.examples import Examples
-from milliner_training.learners.networks.ranges import (
+from milliner_training.learners.preprocessing.ranges import (
     OUTLIER_REACH,
     Moments,
     Ranges,

@@ -7,7 +7,7 @@ import numpy as np
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.vectors import double_zeros, load, repeat, store, where_less
 from milliner_models.spec.arrays import Array
-from milliner_training.nn.samples import as_floats, chunks
+from milliner_training.nn.training_data import as_floats, chunks
 
 # A value is an outlier if it lies beyond the others by this many times their range.
 OUTLIER_REACH = 10

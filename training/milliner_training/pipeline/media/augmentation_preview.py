@@ -1,7 +1,6 @@
 """Shows what augmentation does to a folder's examples."""
 
 import io
-import wave
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from milliner_models.errors import Refused
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import AudioInput, Classification
 from milliner_training.core.examples import Dataset
+from milliner_training.data.media.sound import encode_wav
 from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
 
 _EXAMPLES = 12
@@ -51,11 +51,7 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
 
 
 def _wav(clip: Array, rate: int) -> bytes:
-    file = io.BytesIO()
-    with wave.open(file, "wb") as recording:
-        recording.setparams((1, 2, rate, 0, "NONE", ""))
-        recording.writeframes((clip / max(1, abs(clip).max()) * 32767).astype(np.int16).tobytes())
-    return file.getvalue()
+    return encode_wav(clip / max(1, abs(clip).max()), rate)
 
 
 def _contact_sheet(strips: list[list[Array]], labels: list[str]) -> bytes:

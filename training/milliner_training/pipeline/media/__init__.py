@@ -1,0 +1,1 @@
+"""The steps that only folders of pictures or recordings take."""
