@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -48,6 +50,18 @@ def build(compiler: Compiler, signatures: Sequence[Signature], files: Files) -> 
     return files
 
 
+def remove_scratch(process: int) -> None:
+    """What a process that was killed has left behind."""
+    for parent in _SCRATCH_PARENTS:
+        with contextlib.suppress(OSError):
+            for folder in Path(parent or tempfile.gettempdir()).glob(f"{_prefix(process)}*"):
+                shutil.rmtree(folder)
+
+
+def _prefix(process: int) -> str:
+    return f"milliner-kernel-{process}-"
+
+
 def _lines(signatures: Sequence[Signature]) -> set[bytes]:
     return {str([str(kind) for kind in signature]).encode() for signature in signatures}
 
@@ -55,7 +69,7 @@ def _lines(signatures: Sequence[Signature]) -> set[bytes]:
 @contextlib.contextmanager
 def _scratch(parent: str | None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(
-        prefix="milliner-kernel-", dir=parent, ignore_cleanup_errors=True
+        prefix=_prefix(os.getpid()), dir=parent, ignore_cleanup_errors=True
     ) as folder:
         yield Path(folder)
 

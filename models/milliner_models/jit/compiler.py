@@ -2,7 +2,6 @@
 
 import gc
 import pkgutil
-import signal
 import sys
 from multiprocessing.connection import Connection
 
@@ -12,8 +11,6 @@ from milliner_models.jit.parallel import Job
 
 def main(connection: Connection) -> None:
     gc.disable()
-    # Unwinding removes the scratch folder.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
         job: Job = connection.recv()
         kernel = pkgutil.resolve_name(job.kernel)

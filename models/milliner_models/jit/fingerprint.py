@@ -50,13 +50,12 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[st
         if value not in seen:
             seen.add(value)
             yield from _describe_function(value, seen)
-    elif isinstance(value, ModuleType):
+    elif isinstance(value, ModuleType | type):
+        yield f"{value.__name__} {getattr(value, '_fields', '')}"
         for name in names:
-            if name in vars(value) and (value, name) not in seen:
+            if hasattr(value, name) and (value, name) not in seen:
                 seen.add((value, name))
-                yield from _describe(vars(value)[name], names, seen)
-    elif isinstance(value, type):
-        yield f"{value.__qualname__} {getattr(value, '_fields', '')}"
+                yield from _describe(getattr(value, name), names, seen)
     elif isinstance(value, tuple | list):
         yield f"{len(value)} {getattr(value, '_fields', '')}"
         for item in value:

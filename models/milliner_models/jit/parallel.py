@@ -12,15 +12,17 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
-from milliner_models.jit.building import Signature
+from milliner_models.jit.building import Signature, remove_scratch
 from milliner_models.jit.cache import Files
 from milliner_models.system.cores import usable_cores
 
 R = TypeVar("R")
+
+_LOOK_SECONDS = 0.2
 
 
 class Job(NamedTuple):
@@ -47,7 +49,14 @@ def side_by_side(*tasks: Callable[[], R]) -> list[R]:
             _current_pool.set(pool)
             return task()
 
-        return list(threads.map(run, tasks))
+        return [_result(future) for future in [threads.submit(run, task) for task in tasks]]
+
+
+def _result(future: Future[R]) -> R:
+    # Polars sets a handler for Ctrl-C under which a wait with no timeout is not interrupted.
+    while not future.done():
+        wait([future], _LOOK_SECONDS)
+    return future.result()
 
 
 def compile_elsewhere(job: Job) -> Files:
@@ -70,11 +79,15 @@ class _Compiler:
                 # A job that fails is done again by its caller, which then meets the error itself.
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
+                # Ctrl-C must not reach it first, or its caller would take over the job.
+                process_group=0,
             )
 
     def stop(self) -> None:
-        self._process.terminate()
+        # An exception from a gentler signal can be swallowed by one of LLVM's callbacks.
+        self._process.kill()
         self._process.wait()
+        remove_scratch(self._process.pid)
 
 
 class _Pool:

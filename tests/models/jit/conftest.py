@@ -12,14 +12,21 @@ import pytest
 import milliner_models
 
 SOURCES = {
-    "constants": "FACTOR = 2\n",
+    "constants": """
+import enum
+
+FACTOR = 2
+
+class Offset(enum.IntEnum):
+    USUAL = 0
+""",
     "routines": """
 import constants
 from milliner_models.jit.compiling import routine
 
 @routine()
 def scaled(value):
-    return value * constants.FACTOR
+    return value * constants.FACTOR + constants.Offset.USUAL.value
 """,
     "kernels": """
 from milliner_models.jit.kernel import lean_kernel

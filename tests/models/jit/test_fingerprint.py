@@ -7,6 +7,7 @@ import pytest
     "edit",
     [
         ("constants", "2", "3"),
+        ("constants", "USUAL = 0", "USUAL = 21"),
         ("routines", "value *", "1.5 * value *"),
         ("kernels", "values[0]", "values[0] + 10.5"),
     ],

@@ -45,7 +45,8 @@ def test_a_compiler_that_fails_leaves_the_work_to_its_caller(program, interprete
 
 
 def test_a_source_that_changes_after_import_does_not_change_the_answer(program):
-    upgrade = "open('constants.py', 'w').write('FACTOR = 3')"
+    upgrade = "import pathlib\nfile = pathlib.Path('constants.py')\n"
+    upgrade += "file.write_text(file.read_text().replace('2', '3'))"
     assert program.run(upgrade + SCRIPT).printed.startswith("42 5")
     assert program.run() == ("63", True)
 
@@ -56,3 +57,21 @@ def test_no_scratch_folder_is_left(program):
     program.environment["TMPDIR"] = os.fspath(scratch)
     program.run(SCRIPT)
     assert not list(scratch.iterdir())
+
+
+def test_an_interrupt_ends_the_compilers_and_the_wait(program):
+    script = """
+import os, polars, signal, sys, threading
+from milliner_models.jit.parallel import side_by_side
+
+# This compiler never answers.
+sys.executable = os.path.abspath("stuck")
+threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    side_by_side(lambda: length(np.zeros(5)))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    (program.folder / "stuck").write_text("#!/bin/sh\nexec sleep 600\n")
+    (program.folder / "stuck").chmod(0o755)
+    assert program.run(script).printed == "interrupted"
