@@ -118,13 +118,8 @@ class Kernel(Compiled):
 class Hook(Compiled):
     """A C function that kernels call by its address, so it is compiled once and not into each.
 
-    It takes one argument of any type, then whole numbers, and returns nothing.
+    It returns nothing. The code that `compile` gives has its `address`.
     """
-
-    def address(self, first: Any) -> int:
-        """Of the code for a first argument like this one."""
-        numbers = [types.int64] * (self._function.__code__.co_argcount - 1)
-        return int(self.compile((numba.typeof(first), *numbers)).address)
 
     def compile_for(self, signatures: Sequence[Signature], caching: Caching) -> None:
         for signature in signatures:

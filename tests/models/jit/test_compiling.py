@@ -4,6 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from milliner_models.jit.compiling import routine
 from milliner_models.jit.kernel import hook, lean_kernel
@@ -58,5 +59,6 @@ def _put(outer, place, value):
 def test_a_hook_is_a_c_function():
     outer = Pinned(Outer(0, Inner(0.0, np.zeros(1)), np.zeros(2)))
     put = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    put(_put.address(outer))(outer.address, 1, 7)
+    code = _put.compile((outer.numba_type, types.int64, types.int64))
+    put(code.address)(outer.address, 1, 7)
     assert outer.fields.found.tolist() == [0, 7]

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 
 from milliner_models.jit.compiling import I8, I64, intrinsic
-from milliner_models.jit.kernel import Hook
+from milliner_models.jit.kernel import Hook, compile_together
 
 _NUMBERS = (types.int64,) * 3
 
@@ -23,8 +23,9 @@ def link_hooks(state: Any, state_type: Any, **hooks: Hook) -> None:
 
     `state_type` is a `Pinned`'s `numba_type`, or `typeof(name)` of that for a tuple inside it.
     """
-    for name, hook in hooks.items():
-        state.hooks[name] = hook.compile((state_type, *_NUMBERS)).address
+    compiled = compile_together(*((hook, (state_type, *_NUMBERS)) for hook in hooks.values()))
+    for name, code in zip(hooks, compiled, strict=True):
+        state.hooks[name] = code.address
 
 
 @intrinsic
