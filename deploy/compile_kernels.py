@@ -1,4 +1,4 @@
-"""Fills numba's cache while the image is built, by training and serving small models.
+"""Fills the cache of kernels while the image is built, by training and serving small models.
 
 Give kinds of model as arguments to compile only those.
 """

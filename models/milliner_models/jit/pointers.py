@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils  # noqa: TID251  # numba's guide to extending it reads structs so
 
 from milliner_models.jit.compiling import I8, I32, I64, call, intrinsic
 
