@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numba
 
+from milliner_models.jit.blas import blas_hidden
 from milliner_models.jit.cache import Files, files_in, put_files
 from milliner_models.system.garbage_collection import collector_paused
 
@@ -36,11 +37,12 @@ def has_code(files: Files, signatures: Sequence[Signature]) -> bool:
 
 def build(compiler: Compiler, signatures: Sequence[Signature], files: Files) -> Files:
     """Returns `files` with whatever had to be compiled, if there was anywhere to write that."""
-    with _one_thread, collector_paused():
+    only_loads = has_code(files, signatures)
+    with _one_thread, collector_paused(), blas_hidden() if only_loads else contextlib.nullcontext():
         for parent in _SCRATCH_PARENTS:
             # numba raises RuntimeError for a folder that it cannot write to.
             with contextlib.suppress(OSError, RuntimeError), _scratch(parent) as folder:
-                if not has_code(files, signatures):
+                if not only_loads:
                     _require_room(folder)
                 put_files(folder, files)
                 compiler(signatures, functools.partial(_caching_in, folder))

@@ -1,6 +1,7 @@
 """Kernels, routines, hooks and pinned fields mean what the same code means in Python."""
 
 import ctypes
+import gc
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,13 @@ def test_the_first_call_does_not_settle_the_types_of_later_ones():
     assert _scaled(np.array([3]), 2) == 6
     assert _scaled(np.array([3]), 0.5) == 1.5
     assert _scaled(np.array([0.5]), 0.5) == 0.25
+
+
+def test_code_that_was_handed_out_outlives_the_loading_of_more():
+    for_bytes = _scaled.compile((types.uint8[::1], types.float64))
+    assert _scaled(np.array([3], np.int16), 2.0) == 6
+    gc.collect()
+    assert for_bytes(np.array([3], np.uint8), 2.0) == 6
 
 
 @hook
