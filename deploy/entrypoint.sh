@@ -9,13 +9,11 @@ if [ "$(uname -m)" != x86_64 ]; then
 elif grep -qw avx2 /proc/cpuinfo; then
     export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma
 fi
+export NUMBA_CACHE_DIR="$here/kernels"
 if [ "${1:-}" = compile-kernels ]; then
     shift
-    NUMBA_CACHE_DIR="$here/kernels" exec python "$here/compile_kernels.py" "$@"
+    exec python "$here/compile_kernels.py" "$@"
 fi
-# numba reads only from a cache that it could also write to.
-export NUMBA_CACHE_DIR="$HOME/kernels"
-[ -d "$NUMBA_CACHE_DIR" ] || cp -R --no-preserve=mode "$here/kernels" "$NUMBA_CACHE_DIR"
 
 # A key that was made once is not made again, even if it has been revoked since.
 make_key() {

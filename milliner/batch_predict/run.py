@@ -32,7 +32,7 @@ _PIECE_FILES = 256
 _PIECE_BYTES = 32 << 20
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     """`carried` are the input's columns that go to the output."""
 
     carried: list[pl.Series]
@@ -50,32 +50,32 @@ class BatchJob:
         self.warnings: list[Tally] = []
         self.notes: list[str] = []
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[Chunk]:
         input = self.predictor.input
         if isinstance(input, TableInput):
             return self._by_schema(input)
         return self._by_tensors(input) if isinstance(input, Tensors) else self._files(input)
 
-    def _by_schema(self, input: TableInput) -> Iterator[Piece]:
+    def _by_schema(self, input: TableInput) -> Iterator[Chunk]:
         encoder = Encoder(input)
         tallies: Tallies = {}
         wanted = wanted_by(input.columns, self._keep)
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
         for table in self._tables(wanted, encoder.empty_rows, width):
             outputs = self.predictor.rows(encoder.encode(table, tallies).values)
-            yield Piece(pick_columns(table, self._keep, "--keep"), outputs)
+            yield Chunk(pick_columns(table, self._keep, "--keep"), outputs)
         self.warnings = list(tallies.values())
 
-    def _by_tensors(self, input: Tensors) -> Iterator[Piece]:
+    def _by_tensors(self, input: Tensors) -> Iterator[Chunk]:
         wanted = Wanted([tensor.name for tensor in input.tensors])
         for table in self._tables(wanted, "inner", _IMPORTED_WIDTH):
             carried = pick_columns(table, self._keep, "--keep")
             rows = instances(table, input, [column.name for column in carried])
             # Only answers show which columns the output has, so an empty piece is no start.
             if table.height:
-                yield Piece(carried, self.predictor.instances(rows))
+                yield Chunk(carried, self.predictor.instances(rows))
         if not self.rows:
-            yield Piece(carried, [])
+            yield Chunk(carried, [])
 
     def _tables(self, wanted: Wanted, empty_rows: EmptyRows, width: int) -> Iterator[Table]:
         """The file in pieces, whose size allows for `width` values to each row."""
@@ -92,7 +92,7 @@ class BatchJob:
         if empty := chunk.habits.empty_rows:
             self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
 
-    def _files(self, input: ImageInput | AudioInput) -> Iterator[Piece]:
+    def _files(self, input: ImageInput | AudioInput) -> Iterator[Chunk]:
         if self._keep:
             raise InvalidInput("--keep is for tables; each file's name is written anyway.")
         names = self._file_names()
@@ -101,7 +101,7 @@ class BatchJob:
             for group in _groups(names, most):
                 # A name need not be valid text.
                 shown = [os.fsencode(name).decode(errors="replace") for name in group]
-                yield Piece([pl.Series("file", shown)], self._answer_files(group))
+                yield Chunk([pl.Series("file", shown)], self._answer_files(group))
                 self.rows += len(group)
                 bar.update(len(group))
 

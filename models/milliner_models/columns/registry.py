@@ -25,7 +25,7 @@ COLUMN_TYPES: dict[str, type[ColumnType]] = {
 }
 
 
-class Block(NamedTuple):
+class InputBlock(NamedTuple):
     """The columns that one named input holds, and their places in the table."""
 
     type: type[ColumnType]
@@ -56,21 +56,21 @@ def reinterpreted(typed: TypedColumn, table: Table) -> TypedColumn:
     return next(filter(None, claims), typed)
 
 
-def tensor_blocks(columns: Sequence[Column]) -> dict[str, Block]:
+def tensor_blocks(columns: Sequence[Column]) -> dict[str, InputBlock]:
     """The inputs that a table has in the Open Inference Protocol."""
     return _blocks(columns, lambda kind: kind.tensor_name)
 
 
-def onnx_blocks(columns: Sequence[Column]) -> dict[str, Block]:
+def onnx_blocks(columns: Sequence[Column]) -> dict[str, InputBlock]:
     """The inputs of a table model's ONNX file."""
     return _blocks(columns, lambda kind: kind.onnx_input)
 
 
 def _blocks(
     columns: Sequence[Column], name_of: Callable[[type[ColumnType]], str]
-) -> dict[str, Block]:
+) -> dict[str, InputBlock]:
     names = {key: name_of(kind) for key, kind in COLUMN_TYPES.items()}
-    blocks = {names[key]: Block(kind, [], []) for key, kind in COLUMN_TYPES.items()}
+    blocks = {names[key]: InputBlock(kind, [], []) for key, kind in COLUMN_TYPES.items()}
     for place, column in enumerate(columns):
         block = blocks[names[column.type]]
         block.columns.append(column)

@@ -6,13 +6,13 @@ import sys
 from multiprocessing.connection import Connection
 
 from milliner_models.jit.building import build
-from milliner_models.jit.parallel import Job
+from milliner_models.jit.parallel import CompileJob
 
 
 def main(connection: Connection) -> None:
     gc.disable()
     while True:
-        job: Job = connection.recv()
+        job: CompileJob = connection.recv()
         kernel = pkgutil.resolve_name(job.kernel)
         if kernel.entry != job.entry:
             raise SystemExit(f"The sources of {job.kernel} have changed since they were imported.")

@@ -15,7 +15,7 @@ from numba import types
 from milliner_models.jit import cache, clock
 from milliner_models.jit.building import Caching, Signature, build, has_code
 from milliner_models.jit.fingerprint import fingerprint
-from milliner_models.jit.parallel import Job, compile_elsewhere, side_by_side
+from milliner_models.jit.parallel import CompileJob, compile_elsewhere, side_by_side
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Compiled:
             files = stored = cache.read(self.entry)
             if not has_code(stored, signatures):
                 name = f"{self._function.__module__}:{self._function.__qualname__}"
-                files = compile_elsewhere(Job(name, self.entry, signatures, stored))
+                files = compile_elsewhere(CompileJob(name, self.entry, signatures, stored))
             self._build(signatures, files, stored)
 
     def _build(self, signatures: list[Signature], files: cache.Files, stored: cache.Files) -> None:

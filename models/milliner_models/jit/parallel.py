@@ -25,7 +25,7 @@ R = TypeVar("R")
 _LOOK_SECONDS = 0.2
 
 
-class Job(NamedTuple):
+class CompileJob(NamedTuple):
     # The kernel, as `module:name`.
     kernel: str
     # Its name in the cache, by which the compiler knows that it has imported the same code.
@@ -59,7 +59,7 @@ def _result(future: Future[R]) -> R:
     return future.result()
 
 
-def compile_elsewhere(job: Job) -> Files:
+def compile_elsewhere(job: CompileJob) -> Files:
     """The job's files with its code added. Outside `side_by_side`, or on failure, without."""
     pool = _current_pool.get()
     return pool.compile(job) if pool else job.files
@@ -101,7 +101,7 @@ class _Pool:
         for _ in range(size):
             self._idle.put(None)
 
-    def compile(self, job: Job) -> Files:
+    def compile(self, job: CompileJob) -> Files:
         compiler = self._idle.get()
         try:
             compiler = compiler or self._start()

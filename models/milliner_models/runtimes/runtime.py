@@ -14,17 +14,17 @@ from milliner_models.system.garbage_collection import collector_paused
 _MANY_ROWS = 100
 
 
-class Examples(Protocol):
+class Decoded(Protocol):
     """A request's input, decoded into the form that a runtime takes, such as a `Batch`."""
 
     @property
     def warnings(self) -> Sequence[Notice]: ...
 
 
-ExamplesT = TypeVar("ExamplesT", bound=Examples)
+DecodedT = TypeVar("DecodedT", bound=Decoded)
 
 
-class Runtime(ABC, Generic[ExamplesT]):
+class Runtime(ABC, Generic[DecodedT]):
     """What `milliner.load` returns, and what a server holds for a version.
 
     `input` and `output` are its schema. Any number of threads may call it at once.
@@ -35,7 +35,7 @@ class Runtime(ABC, Generic[ExamplesT]):
         self._fields = reply_fields(output)
 
     @abstractmethod
-    def infer(self, examples: ExamplesT) -> Outputs:
+    def infer(self, examples: DecodedT) -> Outputs:
         """Run the model on examples that are already decoded."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Runtime(ABC, Generic[ExamplesT]):
         """Made-up rows with which to warm up and time the model, if it takes a `Batch`."""
         return None
 
-    def _predictions(self, examples: ExamplesT) -> Predictions:
+    def _predictions(self, examples: DecodedT) -> Predictions:
         outputs = self.infer(examples)
         if len(outputs[PREDICTION]) < _MANY_ROWS:
             result = plain_result(self._fields, outputs)

@@ -12,7 +12,7 @@ from milliner_models.spec.arrays import Array, Shape
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
 
-Kernel: TypeAlias = Callable[[Array], Array]
+StepFunction: TypeAlias = Callable[[Array], Array]
 
 
 class Step:
@@ -37,11 +37,13 @@ class Step:
         """
         raise NotImplementedError
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         """The native function. It leaves its argument unchanged and is safe across threads."""
         raise NotImplementedError
 
-    def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
+    def compile_with(
+        self, later: Sequence[Step], threads: int
+    ) -> tuple[StepFunction, Sequence[Step]]:
         """One native function for this step and any `later` ones that it can fuse, and the rest."""
         return self.compile(threads), later
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -33,7 +33,7 @@ class Relu(StoredStep, frozen=True, tag="relu"):
     def check(self, shape: Shape) -> Shape:
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return lambda x: np.maximum(x, 0)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -44,7 +44,7 @@ class Sigmoid(StoredStep, frozen=True, tag="sigmoid"):
     def check(self, shape: Shape) -> Shape:
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return sigmoid
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -55,7 +55,7 @@ class Tanh(StoredStep, frozen=True, tag="tanh"):
     def check(self, shape: Shape) -> Shape:
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return np.tanh
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -69,7 +69,7 @@ class Logistic(StoredStep, frozen=True, tag="logistic"):
         require(shape == (1,), "a logistic step takes one logit")
         return (2,)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.links import logistic
 
         return logistic
@@ -83,7 +83,7 @@ class Softmax(StoredStep, frozen=True, tag="softmax"):
         require(len(shape) == 1 and shape[0] > 0, "a softmax takes a vector")
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.links import softmax
 
         return softmax

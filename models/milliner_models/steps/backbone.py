@@ -9,7 +9,7 @@ import numpy as np
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -42,7 +42,7 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
         )
         return (sum(self.features),)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.spec.onnx_graph import Graph
 
         graph = Graph()

@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, Step, StoredStep
+from milliner_models.spec.step import Step, StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -25,7 +25,7 @@ class Chain(StoredStep, frozen=True, tag="chain"):
             shape = step.check(shape)
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         kernels, steps = [], self.in_order()
         while steps:
             kernel, steps = steps[0].compile_with(steps[1:], threads)
@@ -62,7 +62,7 @@ class Concat(StoredStep, frozen=True, tag="concat"):
     def check(self, shape: Shape) -> Shape:
         return (sum(_widths(self.members, shape)),)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         kernels = [member.compile(threads) for member in self.members]
         return lambda x: np.concatenate([run(x) for run in kernels], axis=1, dtype=np.float64)
 
@@ -87,7 +87,7 @@ class Average(StoredStep, frozen=True, tag="average"):
         require(0 < sum(self.weights) < np.inf, "an average's weights must have a positive sum")
         return (widths[0],)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         kernels = [member.compile(threads) for member in self.members]
         (first_kernel, first_weight), *rest = zip(kernels, np.array(self.weights), strict=True)
         total_weight = sum(self.weights)

@@ -10,7 +10,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 from milliner_models.steps.dense import check_weights
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Convolution(StoredStep, frozen=True, tag="convolution"):
         sides = _checked_positions(shape, self.weights.shape[:-2], self.strides, self.padding)
         return (*sides, check_weights(self.weights, self.bias, shape[-1], "a convolution"))
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         window, weights = self.weights.shape[:-2], self.weights.reshape(-1, len(self.bias))
 
         def run(x: Array) -> Array:
@@ -88,7 +88,7 @@ class Pool(StoredStep, frozen=True, tag="pool"):
     def check(self, shape: Shape) -> Shape:
         return (*_checked_positions(shape, self.window, self.strides, "valid"), shape[-1])
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         combine = np.maximum if self.summary == "max" else np.add
         count, axes = math.prod(self.window), tuple(range(-1 - len(self.window), -1))
         places = [*np.ndindex(self.window)] if count <= _SMALL_WINDOW else []

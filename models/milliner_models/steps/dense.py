@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -38,7 +38,7 @@ class Dense(StoredStep, frozen=True, tag="dense"):
         require(len(shape) == 1 and self.weights.ndim == 2, "a dense step takes a vector")
         return (check_weights(self.weights, self.bias, shape[0], "a dense step"),)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         by_precision: dict[np.dtype[np.generic], tuple[Array, Array]] = {}
 
         def run(x: Array) -> Array:
@@ -71,7 +71,7 @@ class Scale(StoredStep, frozen=True, tag="scale"):
             require(part.dtype.kind == "f" and np.isfinite(part).all(), "a scale is not finite")
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         doubles, singles = (
             (self.factor.astype(dtype), self.offset.astype(dtype))
             for dtype in (np.float64, np.float32)
@@ -97,7 +97,7 @@ class Widen(StoredStep, frozen=True, tag="widen"):
     def check(self, shape: Shape) -> Shape:
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return lambda x: x.astype(np.float64)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -114,7 +114,7 @@ class Reshape(StoredStep, frozen=True, tag="reshape"):
         require(fits, f"{shape} values cannot take the shape {self.shape}")
         return self.shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return lambda x: x.reshape(len(x), *self.shape)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:

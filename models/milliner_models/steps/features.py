@@ -13,7 +13,7 @@ import numpy as np
 from milliner_models.engines.native.dates import calendar_parts
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -46,7 +46,7 @@ class Select(StoredStep, frozen=True, tag="select"):
         check_columns(self.columns, shape)
         return self.columns.shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return lambda x: x.take(self.columns, axis=1).astype(np.float64, copy=False)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -65,7 +65,7 @@ class Clip(StoredStep, frozen=True, tag="clip"):
         check_numbers(self.highs, shape)
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import bind_kernel, clip
 
         return bind_kernel(clip, len(self.lows), self.lows, self.highs)
@@ -85,7 +85,7 @@ class Calendar(StoredStep, frozen=True, tag="calendar"):
         check_numbers(self.offsets, self.columns.shape)
         return (len(CALENDAR_PARTS) * len(self.columns),)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import bind_kernel, calendar
 
         width = len(CALENDAR_PARTS) * len(self.columns)
@@ -111,7 +111,7 @@ class Pairs(StoredStep, frozen=True, tag="pairs"):
         require(self.left.shape == self.right.shape, "a pair needs two columns")
         return self.left.shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import OPERATION_CODES, bind_kernel, pairs
 
         code = OPERATION_CODES[self.operation]
@@ -144,7 +144,7 @@ class Polynomial(StoredStep, frozen=True, tag="polynomial"):
         check_columns(self.terms.ravel(), (len(self.columns) + 1,))
         return (len(self.terms),)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import bind_kernel, polynomial
 
         parts = self.columns, self.centres, self.scales, self.terms

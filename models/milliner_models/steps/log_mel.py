@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -42,10 +42,10 @@ class LogMel(StoredStep, frozen=True, tag="log_mel"):
         require(fits and (self.filters >= 0).all(), "log-mel filters must weigh each frequency")
         return ((shape[0] - self.frame) // self.hop + 1, self.filters.shape[1])
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return self.kernel(np.float64)
 
-    def kernel(self, precision: type[np.floating[Any]]) -> Kernel:
+    def kernel(self, precision: type[np.floating[Any]]) -> StepFunction:
         """Training needs only float32."""
         window, filters = self._window().astype(precision), self.filters.astype(precision)
 

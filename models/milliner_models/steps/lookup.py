@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 from milliner_models.steps.features import (
     check_columns,
     check_numbers,
@@ -74,7 +74,7 @@ class Lookup(StoredStep, frozen=True, tag="lookup"):
         require(np.isfinite(values).all(), "a lookup's values must be finite")
         return (grids * values.shape[1],)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import bind_kernel, look_up
 
         width = len(self.starts) * self.values.shape[1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -28,7 +28,7 @@ class WeightedMedian(StoredStep, frozen=True, tag="weighted_median"):
         require(len(self.weights) and self.weights.min() > 0, "a median's weights must be positive")
         return (1,)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.features import bind_kernel, weighted_median
 
         return bind_kernel(weighted_median, 1, self.weights, self._half())

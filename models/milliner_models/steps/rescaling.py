@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -29,7 +29,7 @@ class Exponential(StoredStep, frozen=True, tag="exponential"):
         require(finite and self.ceiling <= _LARGEST_EXPONENT, "an exponential must stay finite")
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         def run(x: Array) -> Array:
             capped = np.minimum(x, self.ceiling, dtype=np.float64)
             return np.asarray(np.exp(capped) * self.scale - self.shift)

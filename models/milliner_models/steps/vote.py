@@ -8,7 +8,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -23,7 +23,7 @@ class Vote(StoredStep, frozen=True, tag="vote"):
         require(self.classes > 0 and shape == (self.classes,), "a vote takes a value per class")
         return shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         classes = np.arange(self.classes)
 
         def run(x: Array) -> Array:

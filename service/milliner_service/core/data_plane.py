@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from msgspec import Struct
 
 from milliner_models.errors import MillinerError
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.core.auth import Authorizer, check_access
 from milliner_service.core.catalog import Catalog
@@ -51,15 +51,15 @@ class Inference(Struct, Generic[T]):
         """Runs on the event loop, so it takes a millisecond at most. None leaves it to `decode`."""
         return None
 
-    def decode(self, model: ModelVersion) -> Examples:
+    def decode(self, model: ModelVersion) -> Decoded:
         """Runs in a thread, when the request reaches the head of the model's queue."""
         raise NotImplementedError
 
-    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> T:
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> T:
         raise NotImplementedError
 
 
-_Answer: TypeAlias = tuple[Examples, Outputs, T]
+_Answer: TypeAlias = tuple[Decoded, Outputs, T]
 _Batched: TypeAlias = tuple[Inference[Any], ModelVersion, Batch, Done[Any]]
 
 
@@ -194,7 +194,7 @@ class DataPlane:
         done(reply)
 
     def _observe(
-        self, request: RequestContext, model: ModelVersion, examples: Examples, outputs: Outputs
+        self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
         for observer in self._observers:
             try:

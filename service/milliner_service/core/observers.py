@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Outputs
 from milliner_service.core.context import RequestContext
 from milliner_service.core.model_version import ModelVersion
@@ -11,11 +11,11 @@ from milliner_service.telemetry.metrics import Metrics
 
 # It is called on the event loop just before the reply is sent, so it must be quick. The reply is
 # already written by then, and is sent whatever the observer raises.
-Observer: TypeAlias = Callable[[RequestContext, ModelVersion, Examples, Outputs], None]
+Observer: TypeAlias = Callable[[RequestContext, ModelVersion, Decoded, Outputs], None]
 
 
 def warning_counter(metrics: Metrics) -> Observer:
-    def count(_: RequestContext, model: ModelVersion, examples: Examples, __: Outputs) -> None:
+    def count(_: RequestContext, model: ModelVersion, examples: Decoded, __: Outputs) -> None:
         for warning in examples.warnings:
             metrics.count_warning(model.name, model.version_text, warning.code)
 

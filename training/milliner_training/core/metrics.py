@@ -8,7 +8,7 @@ from msgspec import Struct
 from milliner_models.engines.engine import decide
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Regression, Target
-from milliner_models.spec.step import Kernel, Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_training.core.examples import Examples
 
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -43,7 +43,7 @@ def predict_scores(predictor: Step, X: Array, threads: int = 1) -> Array:
     return predict_in_chunks(predictor.compile(threads), X)
 
 
-def predict_in_chunks(run: Kernel, X: Array) -> Array:
+def predict_in_chunks(run: StepFunction, X: Array) -> Array:
     """A few rows at a time, since all the pictures as floats might not fit in memory."""
     chunk = max(1, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
     return np.concatenate([run(X[start : start + chunk]) for start in range(0, len(X), chunk)])

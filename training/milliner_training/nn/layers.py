@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import InvalidInput, TooLarge, suggestion
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps import activations, dense
 from milliner_training.nn.checks import non_negative, positive_int
 from milliner_training.nn.kernels import dropout, relu_back, sum_rows
@@ -237,7 +237,7 @@ def has_stacked_linear_layers(stages: Sequence[Layer]) -> bool:
 
 
 @functools.cache
-def _function(activation: str) -> Kernel:
+def _function(activation: str) -> StepFunction:
     return ACTIVATIONS[activation][0].compile(1)
 
 

@@ -23,7 +23,7 @@ from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import Pinned, pointer
 from milliner_models.jit.vectors import DOUBLES, double_zeros, load, repeat, store, where_less
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel
+from milliner_models.spec.step import StepFunction
 
 NO_FLAG = -1
 
@@ -124,7 +124,7 @@ def lay_out_expansion(
     )
 
 
-def compile_expansion(expansion: Expansion, width: int, precision: type) -> Kernel:
+def compile_expansion(expansion: Expansion, width: int, precision: type) -> StepFunction:
     pinned = Pinned(expansion)
 
     def run(x: Array) -> Array:

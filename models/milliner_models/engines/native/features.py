@@ -8,7 +8,7 @@ from milliner_models.engines.native.dates import calendar_parts
 from milliner_models.jit.compiling import routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel
+from milliner_models.spec.step import StepFunction
 
 _calendar_parts = routine()(calendar_parts)
 
@@ -16,7 +16,7 @@ _RATIO, _DIFFERENCE, _SUM, _PRODUCT = range(4)
 OPERATION_CODES = {"ratio": _RATIO, "difference": _DIFFERENCE, "sum": _SUM, "product": _PRODUCT}
 
 
-def bind_kernel(fill: Callable[..., None], width: int, *constants: Array | float) -> Kernel:
+def bind_kernel(fill: Callable[..., None], width: int, *constants: Array | float) -> StepFunction:
     """A function of `x` alone, which returns the `[rows, width]` that `fill` writes to `out`."""
 
     def run(x: Array) -> Array:

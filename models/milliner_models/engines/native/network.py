@@ -40,7 +40,7 @@ from milliner_models.jit.vectors import (
     width_of,
 )
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel
+from milliner_models.spec.step import StepFunction
 
 # The rows that go through the layers together, so that they share each read of the weights.
 _TILE_ROWS = 32
@@ -61,7 +61,7 @@ _ARRAY_TYPES = (
 
 def compile_network(
     expansion: Expansion, flag_weights: Array, layers: list[DenseLayer], threads: int
-) -> Kernel:
+) -> StepFunction:
     """The first layer has weights for the ramps and lookups, and `flag_weights` for the flags."""
     packed = pack_network(expansion, flag_weights, layers)
     network, output_count = Pinned(packed), len(layers[-1].bias)

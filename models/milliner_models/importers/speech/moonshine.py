@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 from milliner_models.importers.speech.quantising import CONTRIB_DOMAIN
 from milliner_models.importers.speech.transformer import Transformer, renamed
-from milliner_models.runtimes.speech.settings import Settings
+from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
 
@@ -41,8 +41,8 @@ class Moonshine(Transformer):
         self._tables: dict[Graph, list[Value]] = {}
         self._max_tokens = config["max_position_embeddings"]
 
-    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
-        return Settings(
+    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> SpeechSettings:
+        return SpeechSettings(
             start=generation["decoder_start_token_id"],
             end=generation["eos_token_id"],
             max_tokens=min(self._max_tokens, _POSITIONS),

@@ -16,7 +16,7 @@ from milliner_models.importers.speech.quantising import (
     multiply_per_tensor,
     quantised,
 )
-from milliner_models.runtimes.speech.settings import Settings
+from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
 
@@ -51,7 +51,7 @@ class Transformer(ABC):
         self.graph = Graph()
 
     @abstractmethod
-    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
+    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> SpeechSettings:
         """How to decode, given the model's `generation_config.json`."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from milliner_models.importers.speech.transformer import Transformer, renamed
-from milliner_models.runtimes.speech.settings import SAMPLE_RATE, Settings, Window
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE, SpeechSettings, Window
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Value
 
@@ -31,12 +31,12 @@ class Whisper(Transformer):
             weights[renamed(name, _NAMES)] = np.asarray(array.T if is_matrix else array, np.float32)
         super().__init__(weights, config["decoder_attention_heads"])
 
-    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> Settings:
+    def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> SpeechSettings:
         languages = generation.get("lang_to_id") or {}
         task = [generation["task_to_id"]["transcribe"]] if languages else []
         no_timestamps = generation["no_timestamps_token_id"]
         frames = len(self.weights["encoder.embed_positions.weight"])
-        return Settings(
+        return SpeechSettings(
             start=generation["decoder_start_token_id"],
             end=generation["eos_token_id"],
             languages={tag.strip("<|>"): token for tag, token in sorted(languages.items())},

@@ -28,7 +28,7 @@ _DECIMAL_POINT = re.compile(r"\b0\.0*[1-9]|\.(?![0-9]{3}\n)0*[1-9]")
 csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     separator: str
     names: list[str]
     # How many lines come before the data.
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     first_rows: list[list[str]]
 
 
-def find_layout(block: bytes, expected: Collection[str]) -> Layout:
+def find_layout(block: bytes, expected: Collection[str]) -> CsvLayout:
     hint = _EXCEL_HINT.match(block)
     start = hint.end() if hint else 0
     end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
@@ -56,7 +56,7 @@ def find_layout(block: bytes, expected: Collection[str]) -> Layout:
             names = [name.strip() for name in rows[header.row]]
             lines = numbered[header.row][1] + bool(hint)
             merit = (header.matches, header.evenness, -header.row)
-            readings.append((merit, Layout(separator, names, lines, rows[header.row + 1 :])))
+            readings.append((merit, CsvLayout(separator, names, lines, rows[header.row + 1 :])))
     if not readings:
         raise InvalidInput("The table is empty: it has no header row.", code="unreadable_table")
     return max(readings, key=lambda reading: reading[0])[1]
@@ -66,7 +66,7 @@ def records(text: str, separator: str) -> "Reader":
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
 
-def number_columns(layout: Layout, wanted: Wanted) -> tuple[list[int], list[int]]:
+def number_columns(layout: CsvLayout, wanted: Wanted) -> tuple[list[int], list[int]]:
     """The places of the columns that start with plain numbers, and whose spelling may be lost.
 
     First come those that show a point which cannot mark thousands, then other `numeric` ones.

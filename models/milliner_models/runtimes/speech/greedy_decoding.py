@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from milliner_models.runtimes.speech.settings import Settings
+from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 
 # A timestamp within this many frames of the end leaves no room for a word.
@@ -14,7 +14,7 @@ _AT_THE_END = 20
 class GreedyDecoder:
     """Whisper's timestamps come around each phrase: opening, text, closing, opening, text..."""
 
-    def __init__(self, settings: Settings, bias: Array, frames: int) -> None:
+    def __init__(self, settings: SpeechSettings, bias: Array, frames: int) -> None:
         self.text: list[int] = []
         # The frame at which the text stops, if a timestamp has followed it.
         self.stop: int | None = None

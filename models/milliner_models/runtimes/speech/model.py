@@ -12,7 +12,7 @@ from milliner_models.runtimes.runtime import Runtime
 from milliner_models.runtimes.speech.languages import language_code
 from milliner_models.runtimes.speech.pauses import HOP
 from milliner_models.runtimes.speech.recogniser import Recogniser
-from milliner_models.runtimes.speech.settings import FORMAT, SAMPLE_RATE, Settings
+from milliner_models.runtimes.speech.settings import FORMAT, SAMPLE_RATE, SpeechSettings
 from milliner_models.runtimes.speech.transcriber import Transcriber
 from milliner_models.runtimes.speech.transcript import Segment, Transcript
 from milliner_models.spec.batch import Outputs
@@ -95,6 +95,6 @@ def load_speech(store: Store, manifest: Manifest, threads: int) -> SpeechModel:
             f"{manifest.name} takes {tag_of(manifest.input)} input; this needs a speech model."
         )
     what = f"speech.json of {manifest.name} version {manifest.version}"
-    settings = decode_versioned(store.read(manifest, "speech.json"), Settings, FORMAT, what)
+    settings = decode_versioned(store.read(manifest, "speech.json"), SpeechSettings, FORMAT, what)
     encoder, decoder = (store.read(manifest, file) for file in ("encoder.onnx", "decoder.onnx"))
     return SpeechModel(manifest, Recogniser(settings, encoder, decoder, threads))

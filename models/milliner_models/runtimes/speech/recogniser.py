@@ -9,7 +9,7 @@ import numpy as np
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
 from milliner_models.runtimes.speech.greedy_decoding import GreedyDecoder, log_sum_exp, loop_start
-from milliner_models.runtimes.speech.settings import SAMPLE_RATE, Settings
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE, SpeechSettings
 from milliner_models.runtimes.speech.window import windowed
 from milliner_models.spec.arrays import Array
 
@@ -31,7 +31,9 @@ class Hypothesis(NamedTuple):
 
 
 class Recogniser:
-    def __init__(self, settings: Settings, encoder: bytes, decoder: bytes, threads: int) -> None:
+    def __init__(
+        self, settings: SpeechSettings, encoder: bytes, decoder: bytes, threads: int
+    ) -> None:
         settings.check()
         self.settings = settings
         self._encoder = open_session(encoder, threads)

@@ -22,7 +22,7 @@ class Window(Struct, frozen=True):
     first_timestamp: _Token
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class SpeechSettings(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     start: _Token
     end: _Token

@@ -11,7 +11,7 @@ import numpy as np
 from milliner_models.engines.native.expansion import lay_out_expansion
 from milliner_models.engines.native.network import compile_network
 from milliner_models.engines.native.packing import DenseLayer
-from milliner_models.spec.step import Kernel, Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.activations import Relu
 from milliner_models.steps.dense import Dense, Scale
 from milliner_models.steps.expansion.parts import CodeLookup, Flags, Ramps
@@ -44,7 +44,7 @@ def leading_layers(steps: Sequence[Step]) -> tuple[list[DenseLayer], Sequence[St
 
 def compile_folded(
     ramps: Ramps, flags: Flags, lookups: list[CodeLookup], layers: list[DenseLayer], threads: int
-) -> Kernel:
+) -> StepFunction:
     """One kernel for an expansion and the layers after it, with the first layer made cheaper.
 
     - A flag is not multiplied: if it is set, its row of weights is added.

@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Shape
-from milliner_models.spec.step import Kernel, Step, StoredStep
+from milliner_models.spec.step import Step, StepFunction, StoredStep
 from milliner_models.spec.tree_arrays import MOST_CATEGORIES
 from milliner_models.steps.expansion.parts import CodeLookup, Flags, Ramps
 
@@ -52,10 +52,10 @@ class Expand(StoredStep, frozen=True, tag="expand"):
         require(self.width, "an expansion gives nothing")
         return (self.width,)
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return self.kernel(np.float64)
 
-    def kernel(self, precision: type[np.floating[Any]]) -> Kernel:
+    def kernel(self, precision: type[np.floating[Any]]) -> StepFunction:
         """Training needs only float32."""
         from milliner_models.engines.native.expansion import compile_expansion
 
@@ -68,7 +68,9 @@ class Expand(StoredStep, frozen=True, tag="expand"):
         lookups = [(lookup.column, lookup.table) for lookup in self.lookups]
         return lay_out_expansion(ramps.columns, ramps.numbers, flags.columns, flags.codes, lookups)
 
-    def compile_with(self, later: Sequence[Step], threads: int) -> tuple[Kernel, Sequence[Step]]:
+    def compile_with(
+        self, later: Sequence[Step], threads: int
+    ) -> tuple[StepFunction, Sequence[Step]]:
         from milliner_models.steps.expansion.folding import compile_folded, leading_layers
 
         layers, rest = leading_layers(later)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Kernel, StoredStep
+from milliner_models.spec.step import StepFunction, StoredStep
 from milliner_models.spec.tree_arrays import LEAF, TreeArrays
 from milliner_models.steps.trees.checks import check_trees
 
@@ -20,7 +20,7 @@ class Trees(TreeArrays, StoredStep, frozen=True, kw_only=True, tag="trees"):
         check_trees(self, shape)
         return self.base.shape
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.trees.predictor import compile_trees
 
         return compile_trees(self, threads)

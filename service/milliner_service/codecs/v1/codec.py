@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.imported import Instances, NamedTensors, plain
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.result import reply_fields
@@ -36,10 +36,10 @@ class Codec(ABC):
         return None
 
     @abstractmethod
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Examples:
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
         """`language` is the one that the URL names, which only a speech model heeds."""
 
-    def write(self, examples: Examples, outputs: Outputs) -> bytes:
+    def write(self, examples: Decoded, outputs: Outputs) -> bytes:
         return self._writer.write(outputs, examples.warnings)
 
 
@@ -92,13 +92,13 @@ class _ImportedCodec(Codec):
         self._about = {"model": model.name, "version": model.version}
         self._max_rows = model.options.max_rows
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Examples:
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
         content = parse_json(body)
         if isinstance(content, dict) and "inputs" in content and "instances" not in content:
             return NamedTensors(content["inputs"])
         return Instances(instances_in(content, self._max_rows))
 
-    def write(self, examples: Examples, outputs: Outputs) -> bytes:
+    def write(self, examples: Decoded, outputs: Outputs) -> bytes:
         if isinstance(examples, Instances):
             return super().write(examples, outputs)
         tensors = {name: plain(output) for name, output in outputs.items()}

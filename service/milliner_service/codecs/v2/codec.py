@@ -7,7 +7,7 @@ import numpy as np
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.runtimes.imported import NamedTensors
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
@@ -40,12 +40,12 @@ class Codec(ABC):
         """What `read` would give, if that takes about a millisecond at most."""
         return None
 
-    def read(self, body: bytes, header: bytes | None) -> tuple[Examples, Requested]:
+    def read(self, body: bytes, header: bytes | None) -> tuple[Decoded, Requested]:
         tensors, requested = decode(body, header)
         return self._examples(tensors), requested
 
     @abstractmethod
-    def _examples(self, tensors: dict[str, Sent]) -> Examples: ...
+    def _examples(self, tensors: dict[str, Sent]) -> Decoded: ...
 
 
 class _TableCodec(Codec):

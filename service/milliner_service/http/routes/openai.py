@@ -8,7 +8,7 @@ import flask
 import orjson
 
 from milliner_models.errors import InvalidInput, MillinerError
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.runtimes.speech.default import default_speech_model
 from milliner_models.runtimes.speech.languages import ENGLISH_NAMES
@@ -46,7 +46,7 @@ class _Transcribe(Inference[Reply]):
             raise InvalidInput(f"{model.name} is not a speech model.", field="model")
         return self.recordings
 
-    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> Reply:
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
         return self.write(outputs["transcripts"][0])
 
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 import flask
 
 from milliner_models.errors import InvalidInput
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.codecs.v1.codec import make_codec
 from milliner_service.core.data_plane import Inference
@@ -23,7 +23,7 @@ class _Predict(Inference[Reply]):
         content_type = self.request.headers.get(b"content-type", b"")
         return model.prepared(make_codec).read_quickly(self.request.body, content_type)
 
-    def decode(self, model: ModelVersion) -> Examples:
+    def decode(self, model: ModelVersion) -> Decoded:
         request = self.request
         if not request.body:
             raise InvalidInput("The request has no body.", code="invalid_body")
@@ -31,7 +31,7 @@ class _Predict(Inference[Reply]):
         language = parse_qs(request.route.query).get("language", [None])[0]
         return model.prepared(make_codec).read(request.body, content_type, language)
 
-    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> Reply:
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
         return Reply(model.prepared(make_codec).write(examples, outputs))
 
 

@@ -4,7 +4,7 @@ from importlib import metadata
 
 import flask
 
-from milliner_models.runtimes.runtime import Examples
+from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
 from milliner_service.codecs.json_parsing import parse_json
@@ -95,12 +95,12 @@ class _Infer(Inference[Reply]):
         batch, self.requested = decoded
         return batch
 
-    def decode(self, model: ModelVersion) -> Examples:
+    def decode(self, model: ModelVersion) -> Decoded:
         header = self.request.headers.get(_JSON_LENGTH)
         examples, self.requested = model.prepared(make_codec).read(self.request.body, header)
         return examples
 
-    def encode(self, model: ModelVersion, examples: Examples, outputs: Outputs) -> Reply:
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
         body, length = model.prepared(make_codec).write(outputs, examples.warnings, self.requested)
         description = model.manifest.files.get("model.json")
         headers = [(MODEL_SHA256, description.sha256)] if description else []

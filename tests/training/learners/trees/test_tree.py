@@ -6,7 +6,7 @@ import pytest
 from milliner_models.errors import InvalidInput
 from milliner_training.core.metrics import cost
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
-from milliner_training.learners.trees.cart.builder import Limits, TreeBuilder
+from milliner_training.learners.trees.cart.builder import GrowthLimits, TreeBuilder
 from tests.support.growing import (
     MUSHROOMS,
     entropy,
@@ -28,7 +28,7 @@ PLAIN = {"min_samples_leaf": 1, "smoothing": 0}
 def build(examples, criterion, weights=None, **limits):
     weights = np.ones(len(examples)) if weights is None else weights
     binned = bin_table([examples.X], examples.levels, weights, LAST_BIN, 1)
-    return TreeBuilder(binned, examples, criterion, Limits(**limits)).build(weights, 0)
+    return TreeBuilder(binned, examples, criterion, GrowthLimits(**limits)).build(weights, 0)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.result import PROBABILITY
 from milliner_models.spec.schema import Classification, Regression
 from milliner_training.core.metrics import Estimate, score
-from milliner_training.data.tables.targets import Answers, read_target
+from milliner_training.data.tables.targets import TargetValues, read_target
 
 
 class ImportedScore(NamedTuple):
@@ -51,7 +51,7 @@ def score_imported(
 
 def _beside(
     columns: list[pl.Series], truth: pl.Series, table: Table
-) -> tuple[Array, Answers, bool]:
+) -> tuple[Array, TargetValues, bool]:
     """The model's scores, the right answers, and whether the scores are more than a choice."""
     first = columns[0]
     if chances := [column for column in columns if column.name.startswith(PROBABILITY)]:
@@ -75,5 +75,5 @@ def _beside(
         )
     # Scored as two classes, wrong and right, since the model's own are not all known.
     right = (codes == chosen).astype(np.int64)
-    answers = Answers(Classification(truth.name, (0, 1)), np.ones_like(right), codes != GAP)
+    answers = TargetValues(Classification(truth.name, (0, 1)), np.ones_like(right), codes != GAP)
     return np.eye(2)[right], answers, False

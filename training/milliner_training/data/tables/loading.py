@@ -23,7 +23,12 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, ColumnTypeName, Multilabel, TableInput, Target, Task
 from milliner_models.system.cores import map_in_threads, usable_cores
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.data.tables.targets import Answers, inheriting, learn_target, read_target
+from milliner_training.data.tables.targets import (
+    TargetValues,
+    inheriting,
+    learn_target,
+    read_target,
+)
 
 _BAND_CELLS = 100_000
 # On fewer rows, threads would only queue for the GIL.
@@ -201,7 +206,7 @@ def _read(
     return COLUMN_TYPES[type].coerce(cells, table)
 
 
-def _outcome(answers: Answers) -> Array:
+def _outcome(answers: TargetValues) -> Array:
     """One number for each row's target, in standard deviations."""
     y = answers.y[answers.known]
     values = y.sum(axis=1) if y.ndim > 1 else y

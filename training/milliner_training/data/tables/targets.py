@@ -35,7 +35,7 @@ MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20
 
 
-class Answers(NamedTuple):
+class TargetValues(NamedTuple):
     """`y` has an entry for every row, which means something only where `known` is true."""
 
     output: Target
@@ -72,7 +72,7 @@ def learn_target(
     live: Target | None,
     gap_words: Collection[str],
     notes: list[str],
-) -> Answers:
+) -> TargetValues:
     names = [cells.name for cells in targets]
     if len(targets) > 1 and task not in (None, "multilabel"):
         raise InvalidInput(f"Several targets make a multilabel task; {task} takes one target.")
@@ -89,26 +89,26 @@ def learn_target(
         y, known = _amounts(cells, table)
         if known.any() and np.ptp(y[known]) == 0:
             raise InvalidInput(f"The target {shown(cells.name)} is {y[known][0]:g} in every row.")
-        return Answers(
+        return TargetValues(
             Regression(cells.name, float(y[known].std()) if known.any() else 1), y, known
         )
     classes = live.classes if isinstance(live, Classification) else ()
     return _classification(cells, table, classes, gap_words, notes)
 
 
-def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> Answers:
+def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> TargetValues:
     """By a model's own labels."""
     if isinstance(output, Multilabel):
         return _multilabel(targets, table)
     if isinstance(output, Regression):
-        return Answers(output, *_amounts(targets[0], table))
+        return TargetValues(output, *_amounts(targets[0], table))
     codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
     if (unseen := codes == UNSEEN).any():
         classes = listed([shown(label) for label in output.classes], 12)
         raise table.bad_value(
             targets[0], int(unseen.argmax()), f"is none of the classes: {classes}."
         )
-    return Answers(output, codes, codes != GAP)
+    return TargetValues(output, codes, codes != GAP)
 
 
 def _apparent_task(cells: pl.Series, table: Table) -> Task:
@@ -134,7 +134,7 @@ def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:
     return np.array(values), ~np.isnan(values)
 
 
-def _multilabel(targets: Sequence[pl.Series], table: Table) -> Answers:
+def _multilabel(targets: Sequence[pl.Series], table: Table) -> TargetValues:
     y = np.empty((table.height, len(targets)), np.int8)
     for place, cells in enumerate(targets):
         texts, places = distinct(cells)
@@ -144,7 +144,7 @@ def _multilabel(targets: Sequence[pl.Series], table: Table) -> Answers:
             problem = "is not 0 or 1, true or false, yes or no, as each of several targets must be."
             raise table.bad_value(cells, int(bad.argmax()), problem)
     output = Multilabel(tuple(cells.name for cells in targets))
-    return Answers(output, y.view(np.uint8), (y != GAP).all(axis=1))
+    return TargetValues(output, y.view(np.uint8), (y != GAP).all(axis=1))
 
 
 def _classification(
@@ -153,7 +153,7 @@ def _classification(
     live: Sequence[Label],
     gap_words: Collection[str],
     notes: list[str],
-) -> Answers:
+) -> TargetValues:
     live_names = [as_category(label) for label in live]
     # Dropping the rows of a class called None would lose more than keeping a few gaps.
     names, codes = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
@@ -178,7 +178,7 @@ def _classification(
             )
         notes.append(f"These classes have one row, too few to learn: {listed(lone, 12)}.")
     y = np.array([*numbers, UNSEEN, GAP], np.int32)[codes]
-    return Answers(Classification(cells.name, tuple(classes)), y, codes >= 0)
+    return TargetValues(Classification(cells.name, tuple(classes)), y, codes >= 0)
 
 
 def _ordered(

@@ -19,7 +19,7 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import content_order
-from milliner_training.learners.trees.cart.builder import BuiltTree, Limits, TreeBuilder
+from milliner_training.learners.trees.cart.builder import BuiltTree, GrowthLimits, TreeBuilder
 from milliner_training.learners.trees.freezing import importances_of
 
 # A tree with less error than this is perfect: it gets a finite weight, and is the last.
@@ -72,7 +72,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         X, given = settings.table_of(examples), settings.row_weights(examples, self.class_weight)
         is_regression = examples.task == "regression"
         binned = bin_table([X], examples.levels, given, self.max_bins, context.threads)
-        limits = Limits(max_depth=self.max_depth or (3 if is_regression else 1))
+        limits = GrowthLimits(max_depth=self.max_depth or (3 if is_regression else 1))
         builder = TreeBuilder(binned, examples, None, limits, context.threads)
         classes = 2 if is_regression else max(2, len(np.unique(examples.y[given > 0])))
         random = np.random.default_rng(context.seed)

@@ -43,7 +43,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class FeatureBlock:
     step: Step
     # For each feature, the columns that it is made of.
     sources: list[tuple[int, ...]]
@@ -57,7 +57,7 @@ class Block:
 class FeatureUnion:
     """Blocks side by side: the columns of the next table."""
 
-    blocks: list[Block]
+    blocks: list[FeatureBlock]
 
     @property
     def step(self) -> Step:
@@ -90,34 +90,36 @@ class FeatureUnion:
         return replace(examples, X=X, levels=tuple(itertools.chain(*levels)))
 
 
-def passthrough(examples: Examples, without: Iterable[int] = ()) -> list[Block]:
+def passthrough(examples: Examples, without: Iterable[int] = ()) -> list[FeatureBlock]:
     levels = examples.column_levels
     columns = sorted(set(range(len(levels))).difference(without))
     if not columns:
         return []
     sources: list[tuple[int, ...]] = [(column,) for column in columns]
-    return [Block(Select(_int32(columns)), sources, tuple(levels[column] for column in columns))]
+    return [
+        FeatureBlock(Select(_int32(columns)), sources, tuple(levels[column] for column in columns))
+    ]
 
 
-def calendar(dates: Sequence[Date]) -> Block:
+def calendar(dates: Sequence[Date]) -> FeatureBlock:
     columns, offsets = zip(*dates, strict=True)
-    return Block(
+    return FeatureBlock(
         Calendar(_int32(columns), np.array(offsets, np.float64)),
         [(column,) for _ in CALENDAR_PARTS for column in columns],
         tuple(levels for levels in CALENDAR_PARTS.values() for _ in columns),
     )
 
 
-def paired(pairs: Iterable[Pair]) -> list[Block]:
+def paired(pairs: Iterable[Pair]) -> list[FeatureBlock]:
     blocks = []
     for operation, alike in itertools.groupby(sorted(pairs), lambda pair: pair.operation):
         sources: list[tuple[int, ...]] = [(pair.left, pair.right) for pair in alike]
         left, right = zip(*sources, strict=True)
-        blocks.append(Block(Pairs(operation, _int32(left), _int32(right)), sources))
+        blocks.append(FeatureBlock(Pairs(operation, _int32(left), _int32(right)), sources))
     return blocks
 
 
-def clipped(examples: Examples) -> Block:
+def clipped(examples: Examples) -> FeatureBlock:
     """Numbers may go a little beyond their usual range, and further where a trend may go on."""
     levels = examples.column_levels
     values = np.sort(sample(examples, _RANGE_ROWS).X, axis=0).astype(np.float64)
@@ -128,7 +130,7 @@ def clipped(examples: Examples) -> Block:
     margin = (high - low) * (0.05 if examples.times is None else 0.5)
     widest = float(np.finfo(np.float32).max)
     step = Clip(np.where(free, -widest, low - margin), np.where(free, widest, high + margin))
-    return Block(step, [(column,) for column in range(len(levels))], levels)
+    return FeatureBlock(step, [(column,) for column in range(len(levels))], levels)
 
 
 def count_terms(numbers: int, degree: int) -> int:
@@ -136,7 +138,7 @@ def count_terms(numbers: int, degree: int) -> int:
     return math.comb(numbers + degree, degree) - numbers - 1
 
 
-def polynomial(examples: Examples, degree: int) -> list[Block]:
+def polynomial(examples: Examples, degree: int) -> list[FeatureBlock]:
     columns = [column for column, levels in enumerate(examples.column_levels) if not levels]
     if not columns:
         return []
@@ -160,7 +162,7 @@ def polynomial(examples: Examples, degree: int) -> list[Block]:
         1 / np.where(spreads > 0, spreads, 1),
         np.array([term + (len(columns),) * (degree - len(term)) for term in terms], np.int32),
     )
-    return [Block(step, [tuple(columns[place] for place in term) for term in terms])]
+    return [FeatureBlock(step, [tuple(columns[place] for place in term) for term in terms])]
 
 
 def _int32(columns: Sequence[int]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from milliner_models.steps.lookup import Axes, Lookup
 from milliner_training.core.examples import Examples
-from milliner_training.learners.features.blocks import Block
+from milliner_training.learners.features.blocks import FeatureBlock
 from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 
 # A grid's cells are counted in one array.
@@ -38,7 +38,7 @@ def as_axes(axes: Sequence[Axis]) -> Axes:
     return Axes(columns.astype(np.int32), *numbers)
 
 
-def encoded(examples: Examples, crosses: Sequence[Cross], seed: int) -> Block:
+def encoded(examples: Examples, crosses: Sequence[Cross], seed: int) -> FeatureBlock:
     """For each cross, the count and the mean targets of the cell in which a row falls."""
     axes = sorted({axis for cross in crosses for axis in cross})
     strides = np.zeros((len(axes), len(crosses)))
@@ -62,4 +62,4 @@ def encoded(examples: Examples, crosses: Sequence[Cross], seed: int) -> Block:
     step = Lookup(as_axes(axes), strides, starts, np.concatenate(keys), np.concatenate(tables))
     width = step.values.shape[1]
     sources = [tuple(axis.column for axis in cross) for cross in crosses for _ in range(width)]
-    return Block(step, sources, out_of_fold=np.concatenate(out_of_fold, axis=1))
+    return FeatureBlock(step, sources, out_of_fold=np.concatenate(out_of_fold, axis=1))

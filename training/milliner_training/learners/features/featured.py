@@ -14,7 +14,7 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.sampling import sample
 from milliner_training.learners.ensembles.reference_model import boosting_for
 from milliner_training.learners.features import blocks
-from milliner_training.learners.features.blocks import Block, Date, FeatureUnion, Pair
+from milliner_training.learners.features.blocks import Date, FeatureBlock, FeatureUnion, Pair
 from milliner_training.learners.features.crosses import Cross, encoded
 
 # Enough to rank columns, and quick.
@@ -86,7 +86,7 @@ class Featured(Learner, frozen=True, kw_only=True):
             and structs.replace(self, learner=fitted.refit_learner),
         )
 
-    def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[Block]]]:
+    def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[FeatureBlock]]]:
         pairs, crosses, replaced = self.derived
         if self.dates:
             yield lambda table: [*blocks.passthrough(table), blocks.calendar(self.dates)]

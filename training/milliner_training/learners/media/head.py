@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel
+from milliner_models.spec.step import StepFunction
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Reshape
@@ -30,7 +30,7 @@ _PICTURES_AT_ONCE = 64
 class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
     """Computes each picture's features once, for every fit and score. Stored as any backbone."""
 
-    def compile(self, threads: int) -> Kernel:
+    def compile(self, threads: int) -> StepFunction:
         return lambda X: self.features_of(X, threads)(np.arange(len(X)), np.zeros(len(X), int))
 
     def copies_each(self, rows: int) -> int:
@@ -70,7 +70,7 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
 
 
 class _Cache(Struct):
-    run: Kernel | None = None
+    run: StepFunction | None = None
     copies: int = 0
     # By a picture's hash and its copy's number. Copy 0 is the picture itself.
     features: dict[tuple[bytes, int], Array] = {}

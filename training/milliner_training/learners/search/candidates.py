@@ -18,7 +18,7 @@ from milliner_training.learners.features.featured import DerivedFeatures, Featur
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.learners.trees.boosting import Boosting
 
-Features: TypeAlias = Literal["plain", "features", "crosses"]
+FeatureSet: TypeAlias = Literal["plain", "features", "crosses"]
 
 _MOST_ROUNDS = 5000
 _MOST_EPOCHS = 200
@@ -31,7 +31,7 @@ _SKEWED = 0.1
 class Candidate:
     kind: str
     settings: dict[str, Any]
-    features: Features = "plain"
+    features: FeatureSet = "plain"
     # Whether it learns the target's logarithm.
     log_target: bool = False
     # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
@@ -81,15 +81,15 @@ class LearnerFactory:
         return float(y.mean()) / 4
 
     @property
-    def feature_choices(self) -> list[Features]:
+    def feature_choices(self) -> list[FeatureSet]:
         return list(self._feature_sets)
 
     @cached_property
-    def _feature_sets(self) -> dict[Features, DerivedFeatures]:
+    def _feature_sets(self) -> dict[FeatureSet, DerivedFeatures]:
         """Each adds to the one before, and is left out if it adds nothing."""
         pairs, crosses, replaced = self.derived
         singles = tuple(cross for cross in crosses if len(cross) == 1)
-        feature_sets: dict[Features, DerivedFeatures] = {"plain": DerivedFeatures()}
+        feature_sets: dict[FeatureSet, DerivedFeatures] = {"plain": DerivedFeatures()}
         if pairs or singles:
             feature_sets["features"] = DerivedFeatures(pairs, singles, replaced)
         if crosses != singles:

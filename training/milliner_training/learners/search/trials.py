@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel, Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.dense import Dense
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
@@ -65,7 +65,7 @@ def training_sample(learn: Examples) -> Examples:
     return sample(learn, SCORED_ROWS)
 
 
-def milliseconds(kernels: Sequence[Kernel], X: Array) -> float:
+def milliseconds(kernels: Sequence[StepFunction], X: Array) -> float:
     """The usual time to run all of these on one row."""
     timings = []
     for row in X[:_TIMED_ROWS, None]:

@@ -19,7 +19,7 @@ from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import Bootstrap
 from milliner_training.learners.trees.cart.builder import (
     CriterionName,
-    Limits,
+    GrowthLimits,
     MaxFeatures,
     TreeBuilder,
 )
@@ -89,7 +89,7 @@ class _TrainingSet:
         learner = self.learner
         usual: MaxFeatures = 0.7 if self.examples.task == "regression" else "sqrt"
         features = usual if learner.max_features == "auto" else learner.max_features
-        limits = Limits.of(learner, leaf_size, features)
+        limits = GrowthLimits.of(learner, leaf_size, features)
         return TreeBuilder(self.binned, self.examples, learner.criterion, limits, shuffles=True)
 
 

@@ -17,7 +17,7 @@ from milliner_training.learners.trees.binning import LAST_BIN, BinnedTable, bin_
 from milliner_training.learners.trees.cart.builder import (
     BuiltTree,
     CriterionName,
-    Limits,
+    GrowthLimits,
     MaxFeatures,
     TreeBuilder,
 )
@@ -64,7 +64,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
 
     def leaf_size(self) -> int | None:
         """None if it is to be chosen, as it is when nothing else limits the tree's size."""
-        is_limited = Limits.of(self, 1, None) != Limits()
+        is_limited = GrowthLimits.of(self, 1, None) != GrowthLimits()
         return self.min_samples_leaf or (1 if is_limited else None)
 
     def _build(
@@ -75,7 +75,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         leaf_size: int,
         context: Context,
     ) -> BuiltTree:
-        limits = Limits.of(self, leaf_size, self.max_features)
+        limits = GrowthLimits.of(self, leaf_size, self.max_features)
         builder = TreeBuilder(binned, examples, self.criterion, limits, context.threads)
         built = builder.build(weights, int(np.random.default_rng(context.seed).integers(2**63)))
         if examples.task == "regression" or not self.smoothing:

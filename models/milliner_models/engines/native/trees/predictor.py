@@ -35,7 +35,7 @@ from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
 from milliner_models.jit.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.step import Kernel
+from milliner_models.spec.step import StepFunction
 from milliner_models.spec.tree_arrays import TreeArrays
 
 # How many walks advance together.
@@ -55,7 +55,7 @@ _X_TYPE = types.Array(types.float32, 2, "C", readonly=True)
 _SUMS_TYPE = types.Array(types.float64, 2, "C")
 
 
-def compile_trees(trees: TreeArrays, threads: int) -> Kernel:
+def compile_trees(trees: TreeArrays, threads: int) -> StepFunction:
     layout, output_count = Pinned(lay_out(trees)), len(trees.base)
     features = int(trees.feature.max()) + 1
     # Calling the compiled code directly saves numba's look at the arguments' types.

@@ -43,7 +43,7 @@ MaxFeatures: TypeAlias = (
 )
 
 
-class Limits(NamedTuple):
+class GrowthLimits(NamedTuple):
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_split: int = 2
@@ -52,9 +52,9 @@ class Limits(NamedTuple):
     max_features: MaxFeatures = None
 
     @staticmethod
-    def of(learner: Learner, leaf_size: int, max_features: MaxFeatures) -> "Limits":
+    def of(learner: Learner, leaf_size: int, max_features: MaxFeatures) -> "GrowthLimits":
         """A learner's settings of these names, but for the two that it may have chosen."""
-        given = Limits._make(getattr(learner, name) for name in Limits._fields)
+        given = GrowthLimits._make(getattr(learner, name) for name in GrowthLimits._fields)
         return given._replace(min_samples_leaf=leaf_size, max_features=max_features)
 
 
@@ -84,7 +84,7 @@ class TreeBuilder:
         binned: BinnedTable,
         examples: Examples,
         criterion_name: CriterionName,
-        limits: Limits,
+        limits: GrowthLimits,
         threads: int = 1,
         shuffles: bool = False,
     ) -> None:

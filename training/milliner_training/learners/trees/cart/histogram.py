@@ -34,7 +34,7 @@ _SPARSE = 8
 _BINS_LISTED_AT_ONCE = 4
 
 
-class Batch(NamedTuple):
+class BatchHistograms(NamedTuple):
     """Room for the histograms of one batch. `make_batches` puts one for each thread end to end."""
 
     columns: Array  # int64 [_PADDED_COLUMNS]
@@ -44,9 +44,9 @@ class Batch(NamedTuple):
     bin_capacity: int
 
 
-def make_batches(workspace: Workspace, classes: int) -> Batch:
+def make_batches(workspace: Workspace, classes: int) -> BatchHistograms:
     threads, bins = workspace.threads, BATCH_COLUMNS * workspace.bin_capacity
-    return Batch(
+    return BatchHistograms(
         columns=np.zeros((threads, _PADDED_COLUMNS), np.int64),
         cells=np.zeros((threads, bins * classes), np.int64),
         seen=np.zeros((threads, bins), np.uint8),
@@ -56,9 +56,9 @@ def make_batches(workspace: Workspace, classes: int) -> Batch:
 
 
 @routine()
-def batch_of(batches: Batch, thread: int, classes: int) -> Batch:
+def batch_of(batches: BatchHistograms, thread: int, classes: int) -> BatchHistograms:
     bins = BATCH_COLUMNS * batches.bin_capacity
-    return Batch(
+    return BatchHistograms(
         batches.columns + thread * _PADDED_COLUMNS,
         batches.cells + thread * bins * classes,
         batches.seen + thread * bins,
@@ -69,7 +69,12 @@ def batch_of(batches: Batch, thread: int, classes: int) -> Batch:
 
 @routine()
 def build_histograms(
-    matrix: BinnedMatrix, criterion: Criterion, rows: Array, count: int, batch: Batch, size: int
+    matrix: BinnedMatrix,
+    criterion: Criterion,
+    rows: Array,
+    count: int,
+    batch: BatchHistograms,
+    size: int,
 ) -> None:
     """Sum the rows for the batch's first `size` columns, of which only the last may be wide."""
     columns, seen, capacity = batch.columns, batch.seen, batch.bin_capacity

@@ -20,7 +20,7 @@ from milliner_training.learners.trees.cart.column_splits import (
 from milliner_training.learners.trees.cart.criterion import Criterion, init_node
 from milliner_training.learners.trees.cart.histogram import (
     BATCH_COLUMNS,
-    Batch,
+    BatchHistograms,
     batch_of,
     build_histograms,
     clear_cells,
@@ -56,7 +56,7 @@ _TRACKED_COLUMNS = 64
 class CartSplitter(NamedTuple):
     workspace: Workspace
     criterion: Criterion
-    batches: Batch
+    batches: BatchHistograms
     max_features: int
     # Whether each node takes the columns in a random order, which needs there to be one thread.
     shuffles: bool
