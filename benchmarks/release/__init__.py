@@ -17,6 +17,7 @@ import tritonclient.http as triton
 
 from benchmarks.harness import DATA, ROOT, environment, peer_python, print_table, run_measured
 from benchmarks.serving.load import Server, measure, started
+from milliner_models.columns.table import counted
 
 VERSION, COMMIT = "0.2.0", "6c4010d"
 
@@ -40,7 +41,7 @@ def main(argv: list[str]) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # It would put this checkout in the release's place.
     os.environ.pop("PYTHONPATH", None)
-    pythons = (_release_python(), Path(sys.executable))
+    pythons = (_release_python(), _checkout_python())
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for kind in _KINDS:
@@ -61,6 +62,12 @@ def _release_python() -> Path:
     pins.write_bytes(subprocess.check_output(["git", "show", *files], cwd=ROOT))
     source = f"git+{ROOT.as_uri()}@{COMMIT}"
     return peer_python("release", f"--constraint={pins}", source, "pandas")
+
+
+def _checkout_python() -> Path:
+    """Likewise, since numba starts more slowly among the many packages of the tests."""
+    pins = (f"--constraint={ROOT / file}" for file in ("requirements.txt", "requirements-dev.txt"))
+    return peer_python("checkout", *pins, f"--editable={ROOT}", "pandas")
 
 
 def _training(python: Path, kind: str) -> list[object]:
@@ -147,7 +154,7 @@ def _serving(pythons: Sequence[Path], folder: Path, turns: int) -> Iterator[list
             }
             for title, request in requests.items():
                 sides = [partial(seconds, server, *request) for server in (before, now)]
-                yield _row(f"{title}, {count} rows", *_in_turns(sides, turns))
+                yield _row(f"{title}, {counted(count, 'row')}", *_in_turns(sides, turns))
 
 
 def _starts(pythons: Sequence[Path], folder: Path, turns: int) -> Iterator[list[object]]:

@@ -39,7 +39,7 @@ def fitting(data: Path) -> dict[str, Case]:
         for kind, make in estimators.items():
             for threads in (1, 2):
                 fit = partial(make(random_state=0, n_jobs=threads).fit, X, y)
-                title = f"{kind} on {file.split('.')[0]}, {threads} threads"
+                title = f"{kind} on {file.split('.')[0]}, n_jobs={threads}"
                 cases[title] = fit, lambda model, X=X: model.predict_proba(X[:200]).tolist()
     pictures = np.random.default_rng(0).random((2000, 28, 28, 1), np.float32)
     cases["`nn.Sequential` with a convolution"] = (
@@ -66,7 +66,7 @@ def prediction(data: Path) -> dict[str, Case]:
             frame = table[:count]
             for form, rows in (("dicts", frame.to_dict("records")), ("pandas", frame)):
                 predict = partial(model.predict, rows)
-                cases[f"{kind}, {count} rows as {form}"] = predict, lambda a: a.probabilities
+                cases[f"{kind}, {form} of {count}"] = predict, lambda a: a.probabilities
     return cases
 
 

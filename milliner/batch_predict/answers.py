@@ -33,17 +33,18 @@ def as_reply(pieces: Sequence[Answers], output: Output | TensorOutputs) -> dict[
 
 
 def _columns(field: Field, values: Array) -> list[pl.Series]:
+    name = field.column or field.name
     if isinstance(field, ClassField):
         texts = [_text(label) for label in field.labels.tolist()]
-        return [pl.Series(field.column, texts, pl.String).gather(values)]
+        return [pl.Series(name, texts, pl.String).gather(values)]
     if isinstance(field, ClassSetField):
         sets, places = np.unique(values, axis=0, return_inverse=True)
         texts = [json.dumps(labels, ensure_ascii=False) for labels in field.to_plain(sets)]
-        return [pl.Series(field.column, texts, pl.String).gather(places.ravel())]
+        return [pl.Series(name, texts, pl.String).gather(places.ravel())]
     if not field.parts:
-        return [pl.Series(field.column, values)]
+        return [pl.Series(name, values)]
     by_part = zip(field.parts, values.reshape(-1, len(field.parts)).T, strict=True)
-    return [pl.Series(field.column + _text(part), column) for part, column in by_part]
+    return [pl.Series(name + _text(part), column) for part, column in by_part]
 
 
 def _text(label: Label) -> str:

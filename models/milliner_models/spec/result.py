@@ -44,7 +44,8 @@ class Field:
     # The shape of one row's value.
     shape: Shape = ()
     # In a CSV file, each part of a row's value has a column that is named by `column` and the part.
-    column: str = PREDICTION
+    # With no `column`, `name` stands in.
+    column: str | None = None
     parts: Sequence[Label] = ()
     # What a caller needs in order to read the values, and is the same for every row.
     constants: Mapping[str, object] = dataclass_field(default_factory=dict)
@@ -178,6 +179,8 @@ def _imported(_: TensorOutputs) -> list[Field]:
     return [Field(datatype=None)]
 
 
+# A stored ONNX file or an older server has only the fields that its own schema tells of. So a new
+# field is declared only where a new attribute of the task's struct says that the version has it.
 FIELDS_BY_TASK: dict[type, Callable[[Any], list[Field]]] = {
     Classification: _classification,
     Multilabel: _multilabel,

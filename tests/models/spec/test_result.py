@@ -39,7 +39,7 @@ BOUNDS = Field(
     parts=("low", "high"),
     constants={"coverage": 0.9},
 )
-DOUBLE = Field(name="double", key="doubles", datatype="FP64", column="double", on_request=True)
+DOUBLE = Field(name="double", key="doubles", datatype="FP64", on_request=True)
 ROWS = np.zeros((2, 1), np.float32)
 PLAIN = {"predictions": [7, 7], "coverage": 0.9, "bounds": [[6, 9], [6, 9]]}
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from milliner_models.columns.inference import Hints, Sample, TypedColumn
     from milliner_models.columns.table import Table
 
+_PLAIN_INTEGERS = 2**63
+
 
 class NumberColumn(ContinuousColumn):
     takes_numbers = True
@@ -73,7 +75,10 @@ class NumberColumn(ContinuousColumn):
         return self.column.example in (0, 1)
 
     def read_cell(self, cell: Any) -> float:
-        return cell - self.column.offset if type(cell) is float else super().read_cell(cell)
+        # The usual cells skip the grammar. A larger integer may overflow a float.
+        if type(cell) is float or (type(cell) is int and abs(cell) < _PLAIN_INTEGERS):
+            return cell - self.column.offset
+        return super().read_cell(cell)
 
     def parse_cell(self, cell: Any) -> float:
         number = self._parse_text(cell) if isinstance(cell, str) else cell
