@@ -35,13 +35,12 @@ JANUARY_31 = (date(2024, 1, 31) - date(1970, 1, 1)).days - 19_700
 
 # A column, a cell, and what the engine sees (None for a gap), or the warning or the error.
 CELLS = [
-    *[("number", cell, 12) for cell in (12, 12.0, "12", " 12 ", "+12", "1.2e1", "１２", "$12")],
-    *[("number", cell, -12) for cell in (-12, "-12", "−12", "(12)", "12-", "-$12")],
-    *[("number", cell, 1234.5) for cell in ("1,234.5", "1.234,5", "1 234,5", "1'234.5 €")],
+    *[("number", cell, 12) for cell in (12, 12.0, "12", " 12 ", "+12", "1.2e1", "１２")],
+    *[("number", cell, -12) for cell in (-12, "-12", "−12", "(12)", "12-")],
+    *[("number", cell, 1234.5) for cell in ("1,234.5", "1.234,5", "1 234,5", "1'234.5")],
     ("number", "2,5", 2.5),
     ("number", "1.125", 1.125),
     ("number", "12,34,567", 1_234_567),
-    ("number", "50%", 0.5),
     *[("number", cell, MISSING) for cell in (None, "", "NA", "n/a", "NaN", "-", "inf", 1e39)],
     *[("number", cell, REFUSED) for cell in ("heavy", "1_000", "0x10", "1.2.3", "12 kg", "yes")],
     ("number", True, REFUSED),
@@ -63,7 +62,7 @@ CELLS = [
         ("date", cell, JANUARY_31)
         for cell in ("2024-01-31", " 2024-01-31 ", "20240131", "2024/01/31", "31.01.2024")
     ],
-    *[("date", cell, JANUARY_31) for cell in ("31/01/2024", "1/31/24", "31 Jan 2024")],
+    *[("date", cell, JANUARY_31) for cell in ("31/01/2024", "1/31/2024", "31 Jan 2024")],
     *[
         ("date", cell, JANUARY_31 + 0.5)
         for cell in ("2024-01-31T12:00:00Z", "2024-01-31t12:00:00z", "2024-01-31 14:00+02:00")
@@ -157,7 +156,8 @@ class Doors:
         return reply.json()
 
 
-DOORS = ("file", "pandas", "polars", "dicts", "json", "csv_body", "v2", "client")
+TABLE_DOORS = ("file", "pandas", "polars", "csv_body")
+DOORS = (*TABLE_DOORS, "dicts", "json", "v2", "client")
 
 
 @pytest.fixture(scope="module")
@@ -197,7 +197,7 @@ def test_a_cell_means_the_same_through_every_door(doors, door, copies):
     assert found == CELLS
 
 
-@pytest.mark.parametrize("door", ["file", "pandas", "polars", "dicts", "json", "csv_body", "v2"])
+@pytest.mark.parametrize("door", DOORS)
 def test_yes_is_read_beside_other_numbers(doors, door):
     assert outcome(doors, door, "flag", ["yes", "2"]) == 1
 
@@ -208,16 +208,24 @@ def test_only_a_files_separator_settles_a_lone_thousand(doors, door):
     assert outcome(doors, door, "number", ["1,234"]) == (1234 if is_csv else REFUSED)
 
 
+@pytest.mark.parametrize(
+    ("name", "cell", "in_a_table"),
+    [
+        ("number", "50%", 0.5),
+        ("number", "-$12", -12),
+        ("number", "1'234.5 €", 1234.5),
+        ("date", "1/31/24", JANUARY_31),
+        ("date", 20240131, JANUARY_31),
+    ],
+)
+@pytest.mark.parametrize("door", DOORS)
+def test_a_row_may_not_rely_on_a_tables_conventions(doors, door, name, cell, in_a_table):
+    """An app's scale, currency, century or epoch need not be that of the training table."""
+    assert outcome(doors, door, name, [cell]) == (in_a_table if door in TABLE_DOORS else REFUSED)
+
+
 @pytest.mark.parametrize("seconds", [34_200, "34200"])
 @pytest.mark.parametrize("door", DOORS)
 def test_a_bare_number_is_seconds_in_a_row_but_not_in_a_table(doors, door, seconds):
     """A sheet's column of times may count hours, or shares of a day."""
-    is_table = door in ("file", "pandas", "polars", "csv_body")
-    assert outcome(doors, door, "clock", [seconds]) == (REFUSED if is_table else 34_200)
-
-
-@pytest.mark.parametrize("door", DOORS)
-def test_eight_digits_typed_as_a_number_are_a_date_in_a_table_but_not_in_a_row(doors, door):
-    """A table may have been saved so, but an app that sends a number is counting from an epoch."""
-    is_table = door in ("file", "pandas", "polars", "csv_body")
-    assert outcome(doors, door, "date", [20240131]) == (JANUARY_31 if is_table else REFUSED)
+    assert outcome(doors, door, "clock", [seconds]) == (REFUSED if door in TABLE_DOORS else 34_200)

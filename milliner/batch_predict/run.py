@@ -16,7 +16,7 @@ from milliner.batch_predict.answers import Answers
 from milliner.batch_predict.sources import Predictor
 from milliner_models.columns.table import Table, Wanted, counted
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, Tallies, Tally, wanted_by
+from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts, wanted_by
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.reader import opened, read_chunks
 from milliner_models.inputs.media.folders import media_files
@@ -47,7 +47,7 @@ class BatchJob:
     ) -> None:
         self.predictor, self._data, self._keep, self._encoding = predictor, data, keep, encoding
         self.rows = 0
-        self.warnings: list[Tally] = []
+        self.warnings: list[WarningCount] = []
         self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -58,13 +58,13 @@ class BatchJob:
 
     def _by_schema(self, input: TableInput) -> Iterator[Chunk]:
         encoder = Encoder(input)
-        tallies: Tallies = {}
+        counts: WarningCounts = {}
         wanted = wanted_by(input.columns, self._keep)
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
         for table in self._tables(wanted, encoder.empty_rows, width):
-            outputs = self.predictor.rows(encoder.encode(table, tallies).values)
+            outputs = self.predictor.rows(encoder.encode(table, counts).values)
             yield Chunk(pick_columns(table, self._keep, "--keep"), outputs)
-        self.warnings = list(tallies.values())
+        self.warnings = list(counts.values())
 
     def _by_tensors(self, input: Tensors) -> Iterator[Chunk]:
         wanted = Wanted([tensor.name for tensor in input.tensors])

@@ -68,7 +68,7 @@ class ColumnType:
         raise NotImplementedError
 
     def read_column(self, cells: pl.Series, table: Table) -> Array:
-        """What `read_cell` gives for each. Only a cell that has two readings needs the table."""
+        """What `read_cell` gives for each. The table settles cells that are uncertain alone."""
         raise NotImplementedError
 
     # Whether a finite number's value is itself less the offset, which fast paths can work out.

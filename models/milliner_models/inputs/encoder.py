@@ -37,7 +37,7 @@ _WARNINGS = {
 }
 
 
-class Tally(Struct):
+class WarningCount(Struct):
     """How many rows earned one warning, and the first of them."""
 
     field: str
@@ -53,7 +53,7 @@ class Tally(Struct):
 
 
 # By field and code. A batch lists only its first warnings, and these count them all.
-Tallies: TypeAlias = dict[tuple[str, str], Tally]
+WarningCounts: TypeAlias = dict[tuple[str, str], WarningCount]
 
 
 def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
@@ -93,7 +93,7 @@ class Encoder:
         offsets = np.array([column.offset for column in columns])
         self._offsets = offsets if offsets.any() else None
 
-    def encode(self, table: Table, tallies: Tallies | None = None) -> Batch:
+    def encode(self, table: Table, counts: WarningCounts | None = None) -> Batch:
         cells = self._select(table)
         values = np.empty((len(cells), table.height), np.float32)
         exact = self._exact.find(cells)
@@ -107,7 +107,7 @@ class Encoder:
                     check_flat(cells[place], table)
                     rows = np.flatnonzero(np.isnan(values[place]))
                     values[place, rows] = kind.read_column(cells[place].gather(rows), table)
-        warnings = self._warnings(values, table.first_row, tallies)
+        warnings = self._warnings(values, table.first_row, counts)
         return Batch(np.ascontiguousarray(values.T), warnings)
 
     def encode_frame(self, data: Any) -> Batch:
@@ -150,14 +150,16 @@ class Encoder:
             selected.append(cells.alias(column.name))
         return selected
 
-    def _warnings(self, values: Array, first_row: int, tallies: Tallies | None) -> list[Notice]:
+    def _warnings(
+        self, values: Array, first_row: int, counts: WarningCounts | None
+    ) -> list[Notice]:
         found: list[tuple[int, int, str]] = []
         for place, code, rows in self._odd_rows(values):
             if len(rows := rows + first_row):
                 found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
-                if tallies is not None:
-                    first = Tally(self.names[place], code, int(rows[0]))
-                    tallies.setdefault((first.field, code), first).rows += len(rows)
+                if counts is not None:
+                    first = WarningCount(self.names[place], code, int(rows[0]))
+                    counts.setdefault((first.field, code), first).rows += len(rows)
         first_found = sorted(found)[:MAX_WARNINGS]
         return [Notice(row, self.names[place], code) for row, place, code in first_found]
 

@@ -31,7 +31,7 @@ def alone(kind, cell):
     try:
         return kind.read_cell(cell)
     except UnreadableCell as problem:
-        return "two readings" if "could" in str(problem) else "refused"
+        return "uncertain" if "could" in str(problem) else "refused"
 
 
 def in_a_column(kind, cells):
@@ -51,7 +51,7 @@ def test_the_schema_and_these_tests_know_every_type():
 @given(texts | st.integers(-10, 100_000) | st.floats() | st.booleans())
 def test_a_column_is_read_as_its_cells_are(column, cell):
     kind = type_of(column)
-    if (expected := alone(kind, cell)) != "two readings":
+    if (expected := alone(kind, cell)) != "uncertain":
         np.testing.assert_equal(in_a_column(kind, [cell]), expected)
 
 
@@ -74,7 +74,7 @@ def test_a_date_is_shown_as_briefly_as_it_can_be(text):
 def test_every_currency_symbol_is_known():
     kind = type_of(COLUMNS[0])
     symbols = [sign for sign in map(chr, range(0x10000)) if unicodedata.category(sign) == "Sc"]
-    assert {kind.read_cell(f"{sign}5") for sign in symbols} == {5}
+    assert {alone(kind, f"{sign}5") for sign in symbols} == {"uncertain"}
     assert {in_a_column(kind, [f"5 {sign}"]) for sign in symbols} == {5}
 
 

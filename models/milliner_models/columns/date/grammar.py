@@ -27,17 +27,24 @@ _DATE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _NEITHER = (math.nan, math.nan)
+_ADVICE = "Write dates as year-month-day: 2024-02-01"
 
 
 def parse_date(text: str) -> float | None:
-    """None if the text is no date. With no table to settle it, `01/02/2024` is refused."""
+    """None if the text is no date. A lone cell is refused unless its meaning is certain."""
     day_first, month_first = date_readings(text)
     if day_first < month_first or day_first > month_first:
-        raise UnreadableCell(
-            "could have the day or the month first. Write dates as year-month-day: 2024-02-01"
-        )
-    days = month_first if math.isnan(day_first) else day_first
-    return None if math.isnan(days) else days
+        raise UnreadableCell(f"could have the day or the month first. {_ADVICE}")
+    if math.isnan(days := month_first if math.isnan(day_first) else day_first):
+        return None
+    if not text[:4].isdigit() and _has_short_year(text):
+        raise UnreadableCell(f"could be of several years. {_ADVICE}")
+    return days
+
+
+def _has_short_year(text: str) -> bool:
+    parts = _DATE.fullmatch(text.strip().lower())
+    return parts is not None and len(parts["c"]) < 4 and not re.fullmatch(r"\d{4}", parts["a"])
 
 
 def date_readings(text: str) -> tuple[float, float]:

@@ -54,13 +54,18 @@ CLOCK = re.compile(
 
 
 def parse_number(text: str) -> float | None:
-    """None if the text is no number. With no table to settle it, `1,234` is refused."""
+    """None if the text is no number. A lone cell is refused unless its meaning is certain."""
     if not math.isnan(plain := _plain(text)):
         return plain
     point, comma = number_readings(text)
     if point < comma or point > comma:
         raise UnreadableCell(f"could be {point:g} or {comma:g}. Leave out thousands separators")
-    return next((reading for reading in (point, comma) if not math.isnan(reading)), None)
+    if math.isnan(number := comma if math.isnan(point) else point):
+        return None
+    # The schema does not say whether training saw 45 or 45%, or in which currency.
+    if re.search(f"%|{_CURRENCY}", text):
+        raise UnreadableCell("could be on another scale than training's. Send a plain number")
+    return number
 
 
 def number_readings(text: str) -> tuple[float, float]:

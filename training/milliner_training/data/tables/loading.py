@@ -15,7 +15,7 @@ from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpr
 from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
 from milliner_models.columns.words import SURE_GAPS
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, Tallies, huge_value, wanted_by
+from milliner_models.inputs.encoder import Encoder, WarningCounts, huge_value, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.names import find_columns, pick_columns
@@ -117,11 +117,11 @@ def load_labelled(
     for cells in target_cells:
         check_flat(cells, table)
     answers = read_target(target_cells, table, output)
-    tallies: Tallies = {}
+    counts: WarningCounts = {}
     known = answers.known_rows(table.habits.notes)
-    values = Encoder(input).encode(table, tallies).values[known]
+    values = Encoder(input).encode(table, counts).values[known]
     if notes is not None:
-        notes += [*table.habits.notes, *map(str, tallies.values())]
+        notes += [*table.habits.notes, *map(str, counts.values())]
     return answers.examples(values, input.levels)
 
 
