@@ -87,6 +87,13 @@ def _row(title: str, before: float, now: float) -> list[object]:
 def _in_workers(
     part: str, pythons: Sequence[Path], folder: Path, turns: int
 ) -> Iterator[list[object]]:
+    """Each turn has new processes, since a process's layout in memory can cost it a sixth."""
+    timings = [_one_turn(part, pythons, folder) for _ in range(turns)]
+    for title in timings[0]:
+        yield _row(title, *map(min, zip(*(turn[title] for turn in timings), strict=True)))
+
+
+def _one_turn(part: str, pythons: Sequence[Path], folder: Path) -> dict[str, list[float]]:
     with contextlib.ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         commands = ([python, _WORKER, part, DATA] for python in pythons)
@@ -95,11 +102,12 @@ def _in_workers(
             for command in commands
         ]
         titles, _ = (json.loads(worker.stdout.readline()) for worker in workers)
+        seconds = {}
         for title in titles:
-            before, now = (_ask(worker, title)["answers"] for worker in workers)
-            assert before == now, f"{title}: the answers differ"
-            sides = [lambda w=worker, t=title: _ask(w, t)["seconds"] for worker in workers]
-            yield _row(title, *_in_turns(sides, turns))
+            before, now = (_ask(worker, title) for worker in workers)
+            assert before["answers"] == now["answers"], f"{title}: the answers differ"
+            seconds[title] = [before["seconds"], now["seconds"]]
+    return seconds
 
 
 def _ask(worker: subprocess.Popen[str], title: str) -> dict:

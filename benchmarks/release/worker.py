@@ -75,6 +75,7 @@ def main(part: str, data: str) -> None:
     print(json.dumps(list(cases)), flush=True)
     for title in sys.stdin:
         work, answers_of = cases[title.strip()]
+        work()  # which may load kernels
         times: list[float] = []
         deadline = time.perf_counter() + _LEAST_SECONDS
         while (start := time.perf_counter()) < deadline:
