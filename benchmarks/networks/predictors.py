@@ -8,6 +8,7 @@ import sys
 import timeit
 from collections.abc import Callable
 from importlib import import_module
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,16 @@ Predict = Callable[[Any], Any]
 Layers = list[tuple[Any, Any]]
 
 
+both_fields = itemgetter("prediction", "probabilities")
+
+
 def milliner(folder: Path, layers: Layers) -> Predict:
     """Unlike the others, this also encodes the rows."""
     from milliner_models.engines.engine import native_engine
     from milliner_models.steps.registry import read_description
 
-    return native_engine(read_description((folder / "model.json").read_bytes()))
+    engine = native_engine(read_description((folder / "model.json").read_bytes()))
+    return lambda X: both_fields(engine(X))
 
 
 def sequential(folder: Path, layers: Layers) -> Predict:
