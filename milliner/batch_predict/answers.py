@@ -33,7 +33,7 @@ def as_reply(pieces: Sequence[Answers], output: Output | TensorOutputs) -> dict[
 
 
 def _columns(field: Field, values: Array) -> list[pl.Series]:
-    name = field.column or field.name
+    name = field.name if field.column is None else field.column
     if isinstance(field, ClassField):
         texts = [_text(label) for label in field.labels.tolist()]
         return [pl.Series(name, texts, pl.String).gather(values)]
