@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from milliner_models.columns.inference import TypedColumn
     from milliner_models.columns.table import Table
 
-# Tensors are declared in this order.
+# Inference tries the types in this order, and tensors are declared in it.
 COLUMN_TYPES: dict[str, type[ColumnType]] = {
     "number": NumberColumn,
     "category": CategoryColumn,

@@ -32,6 +32,9 @@ class Context:
     # Called with the rounds done and the most that there will be.
     progress: Callable[[int, int], None] = _ignore
 
+    def is_late(self) -> bool:
+        return self.deadline is not None and clock.now() >= self.deadline
+
     def seconds_left(self) -> float:
         return (self.deadline or math.inf) - clock.now()
 

@@ -56,7 +56,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         for stage, _ in self.stages(examples, context):
             stages.append(stage)
             context.progress(len(stages), self.n_estimators)
-            if settings.is_late(context):
+            if context.is_late():
                 break
         combine = _median if examples.task == "regression" else _vote
         gains = np.sum([stage.alpha * importances_of(stage.gains) for stage in stages], 0)

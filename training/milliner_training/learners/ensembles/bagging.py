@@ -23,7 +23,7 @@ from milliner_training.learners.ensembles.members import (
 from milliner_training.learners.trees.bootstrap import Bootstrap
 from milliner_training.learners.trees.forest import RandomForest
 from milliner_training.learners.trees.out_of_bag import mean_error
-from milliner_training.learners.trees.settings import is_late, row_weights
+from milliner_training.learners.trees.settings import row_weights
 from milliner_training.learners.trees.tree import DecisionTree
 
 
@@ -65,7 +65,7 @@ class Bagging(Learner, frozen=True, kw_only=True):
                 sums[unseen] += predict_scores(steps[-1], examples.X[unseen], context.threads)
                 votes[unseen] += 1
             context.progress(index + 1, self.n_estimators)
-            if is_late(context):
+            if context.is_late():
                 break
         refit_learner = structs.replace(
             self, base=members[0].refit_learner or base, n_estimators=len(steps)

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec import Meta
 from threadpoolctl import ThreadpoolController
 
-from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Chain
@@ -57,7 +56,7 @@ class Linear(Learner, frozen=True):
             cost = _PenalisedCost(design, objective, objective.l2(alpha, examples))
             for done, iterate in enumerate(cost.iterates()):
                 point = iterate.point
-                late = done and context.deadline and clock.now() > context.deadline
+                late = done and context.is_late()
                 if late or done == self.max_iter:
                     break
                 context.progress(done + 1, self.max_iter)

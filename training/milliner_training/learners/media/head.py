@@ -9,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct, structs
 
-from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import StepFunction
 from milliner_models.steps.backbone import Backbone
@@ -101,7 +100,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
         scaled = scaling.compile(1)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
-            late = context.deadline and clock.now() > context.deadline
+            late = context.is_late()
             return scaled(
                 features(rows, random.integers(1 if late else copies + 1, size=len(rows)))
             )

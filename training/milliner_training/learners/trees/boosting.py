@@ -69,7 +69,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
         learn, held = hold_out(examples, _VALIDATION_FRACTION, context.seed)
         first = replace(context, progress=lambda done, _: context.progress(done, 2 * most))
         trial = _Booster(self, examples.take(learn), examples.take(held), first).fit(most)
-        if settings.is_late(context):
+        if context.is_late():
             return trial
         rounds = trial.details["rounds"]
         second = replace(
@@ -191,7 +191,7 @@ class _Booster:
                 if loss < lowest * _WORTH_A_ROUND:
                     kept, lowest = len(rounds), loss
             self.context.progress(len(rounds), most)
-            if settings.is_late(self.context):
+            if self.context.is_late():
                 break
         return rounds[:kept]
 

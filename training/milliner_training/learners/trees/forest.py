@@ -109,7 +109,7 @@ class _GrowingForest:
         def work(thread: int) -> None:
             builder = training.builder(self.leaf_size)
             try:
-                while not (stopped.is_set() or (self.trees and settings.is_late(context))):
+                while not (stopped.is_set() or (self.trees and context.is_late())):
                     if (number := next(numbers)) >= count:
                         break
                     self._add_tree(builder, number)
@@ -155,7 +155,7 @@ def _best_forest(training: _TrainingSet) -> _GrowingForest:
     size = _LEAF_STEP ** max(2, math.ceil(math.log(8 * weight / _MOST_NODES_A_TREE, _LEAF_STEP)))
     best = _GrowingForest(training, size).grow_to(trial)
     for shrinking in (True, False):
-        while not settings.is_late(training.context):
+        while not training.context.is_late():
             next_size = best.smaller_size() if shrinking else best.leaf_size * _LEAF_STEP
             if next_size == best.leaf_size or next_size >= weight:
                 break

@@ -6,10 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context
 from milliner_training.learners.trees.binning import LAST_BIN
 
 MOST_ROWS = 1 << 28
@@ -67,7 +65,3 @@ def can_hold_out(examples: Examples) -> bool:
     rows = len(examples) if examples.weights is None else np.count_nonzero(examples.weights)
     apart = [column for column in (examples.groups, examples.times) if column is not None]
     return int(rows) >= ROWS_TO_CHOOSE and all((column != column[0]).any() for column in apart)
-
-
-def is_late(context: Context) -> bool:
-    return context.deadline is not None and clock.now() >= context.deadline

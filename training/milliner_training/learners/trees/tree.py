@@ -105,7 +105,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
 
         costs: dict[int, float] = {}
         best = size = 1 << int(math.log2(weights.sum() / _FEWEST_LEAVES))
-        while size and not settings.is_late(context):
+        while size and not context.is_late():
             costs[size] = held_cost(size)
             best = min(costs, key=costs.__getitem__)
             size = 0 if costs[size] > costs[best] * _CLEARLY_WORSE else size // 2
