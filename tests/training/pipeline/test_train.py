@@ -77,7 +77,6 @@ def test_it_says_what_it_read_and_records_how_to_repeat_it():
         ((*SPECIES, "--budget", "-1"), "budget"),
         ((*SPECIES, "--type", "year=text"), "'text'"),
         ((*SPECIES, "--no-augment"), "only to a folder"),
-        ((*SPECIES, "--group", "island", "--time", "year"), "not both"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_stored(arguments, message):

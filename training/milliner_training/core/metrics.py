@@ -10,12 +10,15 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Regression, Target
 from milliner_models.spec.step import Step, StepFunction
 from milliner_training.core.examples import Examples
+from milliner_training.core.options import MetricName
+from milliner_training.core.ranking import auc_terms, average_precision_terms, f1_terms
 
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 _Z_95 = 1.959964
 # Student's t for 1 to 4 degrees of freedom, which are too few for its series.
 _T_95 = (12.7062, 4.3027, 3.1824, 2.7764)
 _VALUES_AT_ONCE = 1 << 22
+_INITIALS = {"rmse", "mae", "auc", "f1"}
 _PERCENTAGES = {"accuracy", "label_accuracy", "precision", "recall"}
 
 
@@ -67,7 +70,41 @@ def cost(scores: Array, examples: Examples) -> float:
     return float(np.average(row_losses(scores, examples), weights=examples.weights))
 
 
-def score(scores: Array, examples: Examples, output: Target) -> Scores:
+def metric_losses(
+    scores: Array, examples: Examples, output: Target, metric: MetricName | None
+) -> Array:
+    """A term for each row, whose mean is lower for a better model: J, MAE, 1 - AUC or 1 - F1."""
+    if metric == "mae":
+        return np.asarray(np.abs(scores[:, 0] - examples.y))
+    if metric == "f1":
+        return 1 - _f1_terms(scores, examples, output)
+    if metric == "auc":
+        if examples.y.min() == examples.y.max():  # nothing to rank
+            return np.full(len(examples), 0.5)
+        return 1 - auc_terms(scores[:, 1], examples.y == 1)
+    return row_losses(scores, examples)
+
+
+def positive_class(output: Classification, y: Array) -> int:
+    """Of two classes: the one that the model names, or else the rarer."""
+    return int(2 * np.count_nonzero(y) <= len(y)) if output.positive is None else output.positive
+
+
+def guess(train: Examples, rows: int) -> Array:
+    """The average target, with half an example added to each class so that none is ruled out."""
+    if train.task == "classification":
+        totals = np.bincount(train.y, minlength=train.outputs)
+    else:
+        totals = train.y.reshape(len(train), -1).sum(axis=0, dtype=np.float64)
+    answers = {"regression": 0, "multilabel": 2, "classification": train.outputs}[train.task]
+    average = (totals + 0.5 * bool(answers)) / (len(train) + answers / 2)
+    return np.broadcast_to(average, (rows, len(average)))
+
+
+def score(
+    scores: Array, examples: Examples, output: Target, metric: MetricName | None = None
+) -> Scores:
+    """F1 is among the metrics only where it is the chosen one."""
     groups = examples.groups
     loss = _at_least_zero(mean_with_interval(row_losses(scores, examples), groups))
     predicted = decide(scores, output).prediction
@@ -76,16 +113,24 @@ def score(scores: Array, examples: Examples, output: Target) -> Scores:
         mae = _at_least_zero(mean_with_interval(np.abs(predicted - examples.y), groups))
         metrics = {"rmse": rmse, "mae": mae}
     elif isinstance(output, Classification):
-        metrics = {"accuracy": _proportion(predicted == examples.y, groups), "log_loss": loss}
+        metrics = {"accuracy": _fraction(predicted == examples.y, groups), "log_loss": loss}
+        if output.width == 2 and examples.y.min() < examples.y.max():
+            positive = positive_class(output, examples.y)
+            for name, terms in (("auc", auc_terms), ("average_precision", average_precision_terms)):
+                metrics[name] = _fraction(
+                    terms(scores[:, positive], examples.y == positive), groups
+                )
         if output.positive is not None:
             flagged, actual = predicted == output.positive, examples.y == output.positive
             for name, among, hit in (("precision", flagged, actual), ("recall", actual, flagged)):
                 if among.any():
                     their_groups = None if groups is None else groups[among]
-                    metrics[name] = _proportion(hit[among], their_groups)
+                    metrics[name] = _fraction(hit[among], their_groups)
     else:
         right = (predicted == examples.y).mean(axis=1)
-        metrics = {"label_accuracy": _proportion(right, groups), "log_loss": loss}
+        metrics = {"label_accuracy": _fraction(right, groups), "log_loss": loss}
+    if metric == "f1":
+        metrics["f1"] = _fraction(_f1_terms(scores, examples, output), groups)
     return Scores(len(examples), loss, metrics)
 
 
@@ -109,16 +154,28 @@ def students_t(freedom: int) -> float:
     return _Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.59 / freedom**4
 
 
-def _proportion(hits: Array, groups: Array | None) -> Estimate:
-    """Wilson's interval, which keeps a width at 0% and 100%, widened for groups."""
-    p, z2_by_n = float(hits.mean()), _Z_95**2 / len(hits)
+def _fraction(terms: Array, groups: Array | None) -> Estimate:
+    """A mean that lies from 0 to 1. Wilson's interval keeps a width at 0% and 100%.
+
+    Groups widen it, and so do terms that vary more than zeros and ones can, as `ranking`'s may.
+    """
+    p, z2_by_n = min(max(float(terms.mean()), 0.0), 1.0), _Z_95**2 / len(terms)
     centre = (p + z2_by_n / 2) / (1 + z2_by_n)
     margin = math.sqrt(p * (1 - p) * z2_by_n + z2_by_n**2 / 4) / (1 + z2_by_n)
     low, high = centre - margin, centre + margin
-    if groups is not None:
-        grouped = mean_with_interval(hits.astype(np.float64), groups)
-        low, high = min(low, grouped.low), max(high, grouped.high)
+    if groups is not None or terms.min() < 0 or terms.max() > 1:
+        spread = mean_with_interval(terms.astype(np.float64), groups)
+        low, high = min(low, spread.low), max(high, spread.high)
     return Estimate(p, max(0.0, min(low, p)), min(1.0, max(high, p)))
+
+
+def _f1_terms(scores: Array, examples: Examples, output: Target) -> Array:
+    """The positive class's F1 where there are two, or else the mean over classes or labels."""
+    predicted = decide(scores, output).prediction
+    if not isinstance(output, Classification):
+        return f1_terms(predicted.astype(bool), examples.y.astype(bool))
+    classes = [positive_class(output, examples.y)] if output.width == 2 else range(output.width)
+    return f1_terms(np.equal.outer(predicted, classes), np.equal.outer(examples.y, classes))
 
 
 def _at_least_zero(estimate: Estimate) -> Estimate:
@@ -127,7 +184,7 @@ def _at_least_zero(estimate: Estimate) -> Estimate:
 
 def _shown(name: str, estimate: Estimate, rows: int) -> str:
     style = ".1%" if name in _PERCENTAGES else ",.0f" if estimate.value >= 1000 else ".4g"
-    title = name.upper() if name in ("rmse", "mae") else name.replace("_", " ")
+    title = name.upper() if name in _INITIALS else name.replace("_", " ")
     # One row shows no spread, and a width of nothing would pass for certainty.
     interval = f"{estimate.low:{style}} to {estimate.high:{style}}"
     return f"{title} {estimate.value:{style}} ({interval if rows > 1 else 'no interval'})"

@@ -1,7 +1,7 @@
 """What to train: the same options from the command line, from Python and from a job file."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,6 +12,8 @@ from milliner_models.spec.names import check_name
 from milliner_models.spec.schema import ColumnTypeName, Label, Task
 
 DEFAULT_BUDGET = 60.0
+
+MetricName: TypeAlias = Literal["log_loss", "auc", "f1", "rmse", "mae"]
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -29,6 +31,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     types: dict[str, ColumnTypeName] = {}
     optional: list[str] = []
     encoding: str | None = None
+    timezone: str | None = None
     new_schema: bool = False
     group: str | None = None
     time: str | None = None
@@ -38,6 +41,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     start_from: str | None = None
     augment: bool = True
 
+    metric: MetricName | None = None
     positive: Label | None = None
     threshold: Annotated[float, Meta(gt=0, lt=1)] | None = None
     baseline: Annotated[float, Meta(ge=0)] | None = None
@@ -45,8 +49,6 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        if self.group and self.time:
-            raise InvalidInput("a split goes by group or by time, not both")
 
     @property
     def targets(self) -> list[str]:

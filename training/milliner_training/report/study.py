@@ -11,7 +11,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, mean_with_interval, row_losses
+from milliner_training.core.metrics import cost, guess, mean_with_interval, row_losses
 from milliner_training.pipeline.cross_validation import CrossValidation
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.baseline import choose_baseline, reference_cost
@@ -133,7 +133,7 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
     if out_of_fold is not None:
         held, held_scores = trained.examples_at(out_of_fold.rows), out_of_fold.scores
     estimate = mean_with_interval(row_losses(held_scores, held), held.groups)
-    guesses = _constant_predictions(trained.train, len(trained.test))
+    guesses = guess(trained.train, len(trained.test))
     baseline, source = choose_baseline(trained, estimate.value, reference)
     costs = Costs(
         constant=cost(guesses, trained.test),
@@ -165,17 +165,6 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
         setting_curve=setting_curve,
         precision_recall=precision_recall_curve(held_scores, held, output),
     )
-
-
-def _constant_predictions(train: Examples, rows: int) -> Array:
-    """The average target, with half an example added to each class so that none is ruled out."""
-    if train.task == "classification":
-        totals = np.bincount(train.y, minlength=train.outputs)
-    else:
-        totals = train.y.reshape(len(train), -1).sum(axis=0, dtype=np.float64)
-    answers = {"regression": 0, "multilabel": 2, "classification": train.outputs}[train.task]
-    average = (totals + 0.5 * bool(answers)) / (len(train) + answers / 2)
-    return np.broadcast_to(average, (rows, len(average)))
 
 
 def _is_significant(gains: Array, test: Examples, least: float) -> bool:
