@@ -26,6 +26,7 @@ def train(
     target: str | list[str] | None = None,
     *,
     name: str,
+    test: Any = None,
     store: Location | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
@@ -48,6 +49,7 @@ def train(
         chosen,
         Store(store),
         reporter=build_report,
+        test=test,
         say=None if quiet else say,
         scheduler=scheduler,
     )

@@ -33,8 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--type", dest="types", type=_column_type, metavar="COL=number|category|date", **many)
     add("--optional", metavar="COL", help="let requests leave this column out", **many)
     add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252", **one)
-    add("--group", metavar="COL", help="never split rows that share this column's value", **one)
-    add("--time", metavar="COL", help="test on the latest rows by this column", **one)
+    add("--timezone", metavar="ZONE", help="whose clock to read times by: Europe/Paris", **one)
+    add("--group", metavar="COL|none", help="keep its rows together (default: found)", **one)
+    add("--time", metavar="COL|none", help="test on its latest rows (default: found)", **one)
     add("--degree", type=int, metavar="N", help="add polynomial features up to this degree", **one)
     add("--select", type=int, metavar="N", help="learn from the N most useful columns", **one)
 
@@ -50,6 +51,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--preview", type=Path, metavar="FOLDER", help="write augmented examples there and stop")
 
     add = parser.add_argument_group("judging and publishing").add_argument
+    add("--test", metavar="DATA", help="score on these examples, and learn from all of `data`")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="what the search and the retrain check optimise: log_loss, auc, f1, rmse or mae",
+        **one,
+    )
     add("--positive", metavar="CLASS", help="of two classes, the one to detect", **one)
     add("--threshold", type=float, metavar="P", help="say positive from this probability", **one)
     add("--baseline", type=float, metavar="COST", help="a cost known to be reachable", **one)
@@ -78,6 +86,7 @@ def run(arguments: Namespace) -> Result:
         options,
         store,
         reporter=build_report,
+        test=arguments.test,
         say=say,
         scheduler=arguments.scheduler,
         started=started,

@@ -82,6 +82,8 @@ class Dataset:
     examples: Examples
     # What the user should be told: columns left out, rows dropped, files not read.
     notes: list[str] = field(default_factory=list)
+    # The user's own test set, from which nothing is learned.
+    test: Examples | None = None
     # The only rows that may be in the test set, if not all may.
     testable: Array | None = None
     # Whether a model that training starts from has learned from rows of the test set.

@@ -36,6 +36,7 @@ def fit_and_test(
     started = clock.now()
     with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
+    is_cut_short = context.is_late()
     seconds, test = clock.now() - started, examples.take(test_rows)
     predictions = predict_scores(fitted.predictor, test.X, context.threads)
     return Trained(
@@ -47,7 +48,8 @@ def fit_and_test(
         fitted=fitted,
         fit_seconds=seconds,
         test_predictions=predictions,
-        test_scores=score(predictions, test, dataset.output),
+        test_scores=score(predictions, test, dataset.output, options.metric),
+        is_cut_short=is_cut_short,
         fold=fold,
     )
 

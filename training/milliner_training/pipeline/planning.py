@@ -24,6 +24,7 @@ _FOR_TABLES = (
     "types",
     "optional",
     "encoding",
+    "timezone",
     "group",
     "time",
     "degree",
@@ -53,6 +54,12 @@ def plan(
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
         dataset, learner = _plan_table(data, options, live, scheduler)
     return replace(dataset, output=_with_threshold(dataset, options, live)), learner
+
+
+def with_test_set(dataset: Dataset, data: Any, encoding: str | None) -> Dataset:
+    notes: list[str] = []
+    test = read_labelled(data, dataset.input, dataset.output, encoding, notes)
+    return replace(dataset, test=test, notes=[*dataset.notes, *(f"--test: {n}" for n in notes)])
 
 
 def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:
@@ -127,6 +134,7 @@ def _plan_table(
         time=options.time,
         inherit=(source, output) if isinstance(source, TableInput) and output else None,
         encoding=options.encoding,
+        timezone=options.timezone,
     )
     assert isinstance(dataset.input, TableInput)
     if options.model == "auto":

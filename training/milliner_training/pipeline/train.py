@@ -11,11 +11,9 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from milliner_models.jit import clock
-from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Input, TableInput, Target, Task
 from milliner_models.store import Store
-from milliner_models.store.publishing import add_description
-from milliner_models.store.rollout import Published, release
+from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Context, Fitted, Learner
@@ -25,10 +23,10 @@ from milliner_training.core.progress import Say, stage
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.holdout_fit import fit_and_test
 from milliner_training.pipeline.overview import overview
-from milliner_training.pipeline.planning import plan
-from milliner_training.pipeline.provenance import data_record, library_versions
+from milliner_training.pipeline.planning import plan, with_test_set
+from milliner_training.pipeline.provenance import data_record
+from milliner_training.pipeline.publishing import publish
 from milliner_training.pipeline.rehearsal import rehearse
-from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
 from milliner_training.pipeline.trained import Trained
 
 _PUBLISHING_SECONDS = 0.3
@@ -77,6 +75,7 @@ def train(
     store: Store,
     *,
     reporter: Reporter,
+    test: Any = None,
     say: Say | None = None,
     scheduler: str | None = None,
     started: float | None = None,
@@ -86,6 +85,8 @@ def train(
     """`started` is the `clock.now()` from which the budget counts."""
     started, tell = started or clock.now(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
+    if test is not None:
+        dataset = with_test_set(dataset, test, options.encoding)
     tell(overview(dataset))
     rehearse(dataset, learner, options, scheduler)
     examples, threads = dataset.examples, usable_cores()
@@ -115,29 +116,8 @@ def train(
             report = reporting.result() if reporting else make_report()
     tell(report.text)
 
-    scores, details = trained.test_scores, trained.fitted.details
-    record = record_rows(examples.X, trained.test_rows, trained.test_losses)
-    manifest = add_description(
-        store,
-        options.name,
-        Description(input=dataset.input, output=dataset.output, predictor=predictor),
-        examples.X,
-        extra_files=report.files | {ROWS_FILE: record},
-        rows=len(examples),
-        origin={
-            "data": data_record(data, examples),
-            "model": options.model,
-            "seed": options.seed,
-            "options": msgspec.to_builtins(options),
-            "versions": library_versions(),
-            "test": msgspec.to_builtins(scores),
-            "details": details,
-            "study": report.summary,
-            **(origin or {}),
-        },
-    )
-    objections = partial(objections_to, trained, store, threads)
-    published = release(store, manifest, promote=options.promote, objections=objections)
+    recorded = {"data": data_record(data, examples), "study": report.summary, **(origin or {})}
+    published = publish(trained, predictor, store, report.files, recorded, threads)
     return TrainingResult(
         **msgspec.structs.asdict(published),
         model=options.model,
@@ -145,9 +125,9 @@ def train(
         rows=len(examples),
         input=dataset.input,
         output=dataset.output,
-        test=scores,
+        test=trained.test_scores,
         notes=dataset.notes if report.files else [*dataset.notes, report.text],
-        details=details,
+        details=trained.fitted.details,
         study=report.summary,
         seconds=round(clock.now() - started, 2),
     )

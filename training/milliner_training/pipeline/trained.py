@@ -25,6 +25,8 @@ class Trained:
     fit_seconds: float
     test_predictions: Array
     test_scores: Scores
+    # Whether the budget ended the fit before it was done.
+    is_cut_short: bool = False
     # If the fit left a validation fold out: the training rows that it learned from, and that fold.
     fold: Split | None = None
 
@@ -34,7 +36,8 @@ class Trained:
 
     @cached_property
     def test(self) -> Examples:
-        return self.dataset.examples.take(self.test_rows)
+        """The user's own test set, or else the rows that were set aside."""
+        return self.dataset.test or self.dataset.examples.take(self.test_rows)
 
     @cached_property
     def test_losses(self) -> Array:
