@@ -50,6 +50,8 @@ class Fitted:
     refit_learner: Learner | None = None
     # Plain JSON values worth showing and recording: the out-of-bag error, the rounds used.
     details: dict[str, Any] = field(default_factory=dict)
+    # Whether the deadline left it less trained than its settings ask.
+    is_cut_short: bool = False
 
 
 class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

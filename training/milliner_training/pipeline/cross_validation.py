@@ -17,6 +17,7 @@ from milliner_training.core.metrics import cost, predict_in_chunks, predict_scor
 from milliner_training.core.sampling import SCORED_ROWS, sample, sample_rows
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
 from milliner_training.learners.search.result import OutOfFold, SearchResult
+from milliner_training.pipeline.threshold_choice import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 20
@@ -33,6 +34,7 @@ class FoldResult(NamedTuple):
     scores: Array
     # One thread's time for the fit.
     seconds: float
+    is_cut_short: bool = False
 
 
 class CrossValidation(NamedTuple):
@@ -47,7 +49,7 @@ class CrossValidation(NamedTuple):
 
 
 def cross_validate(trained: Trained, context: Context) -> CrossValidation:
-    """Starts no fit that is expected to outlast `context.deadline`."""
+    """Ends by `context.deadline`, and uses only fits that got as far as the scored one."""
     splits = _splits(trained, context.seed)
     if isinstance(trained.fitted, SearchResult):
         out_of_fold = trained.fitted.out_of_fold
@@ -73,9 +75,10 @@ def fit_fold(
     # Stopping early on many more rows than it learns from would cost more than the fit.
     stop_on = sample(held, max(len(learn), ENOUGH_HELD_ROWS))
     started = time.thread_time()
-    predictor = learner.fit(learn, replace(context, validation=stop_on)).predictor
+    fitted = learner.fit(learn, replace(context, validation=stop_on))
     seconds = (time.thread_time() - started) * context.threads
-    return _score_fold(predictor, sample(learn, SCORED_ROWS), held, seconds)
+    scored = _score_fold(fitted.predictor, sample(learn, SCORED_ROWS), held, seconds)
+    return scored._replace(is_cut_short=fitted.is_cut_short)
 
 
 def _splits(trained: Trained, seed: int) -> list[Split]:
@@ -88,11 +91,15 @@ def _splits(trained: Trained, seed: int) -> list[Split]:
         latest_first = folds(trained.train, _FOLDS, seed)[::-1]
     except InvalidInput:  # one group, or one moment
         return []
+    if wants_threshold(trained.train, trained.options):  # it takes many rows to place one well
+        return latest_first
     wanted = math.ceil(ENOUGH_HELD_ROWS / len(latest_first[0][1])) if trained.table else 1
     return latest_first[:wanted]
 
 
 def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[FoldResult]:
+    if not splits:
+        return []
     if trained.fold is not None:  # the scored fit has left this fold out already
         learn, held = trained.fold
         seen = trained.examples_at(sample_rows(learn, SCORED_ROWS))
@@ -100,17 +107,21 @@ def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[
         return [_score_fold(trained.fitted.predictor, seen, trained.examples_at(held), seconds)]
     is_cheap = trained.table or trained.learner.caches_features
     longest = math.inf if is_cheap else _LONGEST_MEDIA_FIT
-    if trained.fit_seconds > min(longest, context.seconds_left()):
+    waves = math.ceil(len(splits) / context.threads)
+    # Another fit would get further than one that was cut short, and describe a better model.
+    if trained.is_cut_short or trained.fit_seconds > min(longest, context.seconds_left() / waves):
         return []
     # What the fit chose, such as its rounds or its leaves' size, need not be chosen again.
     learner = trained.fitted.refit_learner or trained.learner
-    each = Context(context.seed, threads=max(1, context.threads // max(1, len(splits))))
+    threads = max(1, context.threads // len(splits))
+    each = Context(context.seed, threads, deadline=context.deadline)
     try:
-        return map_in_threads(
+        results = map_in_threads(
             lambda split: fit_fold(trained, learner, split, each), splits, context.threads
         )
     except InvalidInput:  # the learner refuses so few rows
         return []
+    return [] if any(fold.is_cut_short for fold in results) else results
 
 
 def _training_cost(trained: Trained, threads: int) -> float:

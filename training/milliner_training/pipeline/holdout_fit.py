@@ -7,11 +7,12 @@ import numpy as np
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.core.learner import Context, Learner
+from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, partition_in_place
+from milliner_training.pipeline.threshold_choice import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
 TEST_FRACTION = 0.2
@@ -27,17 +28,16 @@ def fit_and_test(
 ) -> Trained:
     examples = dataset.examples
     train_rows, test_rows = _test_split(dataset, options.seed)
-    if not examples.levels:  # pictures or recordings, too large to hold twice
+    if not examples.levels and len(test_rows):  # pictures or recordings, too large to hold twice
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
-    if fold := _single_validation_fold(learn, options):
+    if fold := _single_validation_fold(learn, learner, options):
         learn, validation = learn.take(fold[0]), learn.take(fold[1])
 
     started = clock.now()
     with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
-    is_cut_short = context.is_late()
-    seconds, test = clock.now() - started, examples.take(test_rows)
+    seconds, test = clock.now() - started, dataset.test or examples.take(test_rows)
     predictions = predict_scores(fitted.predictor, test.X, context.threads)
     return Trained(
         options=options,
@@ -49,13 +49,28 @@ def fit_and_test(
         fit_seconds=seconds,
         test_predictions=predictions,
         test_scores=score(predictions, test, dataset.output, options.metric),
-        is_cut_short=is_cut_short,
+        is_cut_short=fitted.is_cut_short,
         fold=fold,
+    )
+
+
+def with_stored_model(trained: Trained, final: Fitted, threads: int) -> Trained:
+    """The user's own test set is no part of the final fit, so it scores that very model."""
+    test, output = trained.test, trained.dataset.output
+    predictions = predict_scores(final.predictor, test.X, threads)
+    return replace(
+        trained,
+        fitted=replace(trained.fitted, predictor=final.predictor),
+        test_predictions=predictions,
+        test_scores=score(predictions, test, output, trained.options.metric),
+        fold=None,
     )
 
 
 def _test_split(dataset: Dataset, seed: int) -> Split:
     examples, testable = dataset.examples, dataset.testable
+    if dataset.test is not None:
+        return np.arange(len(examples)), np.arange(0)
     if testable is None:
         return hold_out(examples, TEST_FRACTION, seed)
     rows = np.arange(len(examples))
@@ -65,16 +80,24 @@ def _test_split(dataset: Dataset, seed: int) -> Split:
     return np.setdiff1d(rows, held), held
 
 
-def _single_validation_fold(train: Examples, options: Options) -> Split | None:
+def _single_validation_fold(train: Examples, learner: Learner, options: Options) -> Split | None:
     """On a large table, rows held out of the scored fit serve for early stopping and validation.
 
-    A small table has no rows to spare, and is quick to cross-validate instead.
+    A small table has no rows to spare, and is quick to cross-validate instead. A threshold
+    needs validation rows even where there will be no time for that.
     """
     values = train.X.size * max(train.outputs - 1, 1)
     is_large_table = train.levels and len(train) >= _LARGE_ROWS and values >= _LARGE_VALUES
-    if not is_large_table or options.model == "auto" or "validation_fraction" in options.settings:
+    is_slow = options.budget or not (train.levels or learner.caches_features)
+    if train.levels and options.model == "auto":
         return None
-    fraction = min(max(ENOUGH_HELD_ROWS / len(train), _LEAST_HELD_FRACTION), _MOST_HELD_FRACTION)
+    if wants_threshold(train, options) and (is_large_table or is_slow):
+        fraction = _MOST_HELD_FRACTION
+    elif is_large_table and "validation_fraction" not in options.settings:
+        wanted = ENOUGH_HELD_ROWS / len(train)
+        fraction = min(max(wanted, _LEAST_HELD_FRACTION), _MOST_HELD_FRACTION)
+    else:
+        return None
     try:
         return hold_out(train, fraction, options.seed)
     except InvalidInput:  # one group, or one moment

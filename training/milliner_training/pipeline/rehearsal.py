@@ -73,8 +73,9 @@ def _for_table(options: Options, outputs: int) -> list[Rehearsal]:
 
         kinds = kinds_for(options.budget or DEFAULT_BUDGET)
     members = {key: value for key, value in options.settings.items() if key in _MEMBER_SETTINGS}
-    # Whatever the model, the report looks at the table with a boosted one.
-    learners = [make_learner("boosting"), *(make_learner(kind, members) for kind in kinds)]
+    # Whatever the model, the report looks at the table with a boosted and a linear one.
+    learners = [make_learner("boosting"), make_learner("linear")]
+    learners += [make_learner(kind, members) for kind in kinds]
     rehearsals: list[Rehearsal] = [partial(_fit, each, _table, outputs) for each in learners]
     rehearsals.append(_predict_with_trees)
     if "mlp" in kinds:

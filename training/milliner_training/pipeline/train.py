@@ -1,5 +1,6 @@
 """`milliner train`: read, fit, score on unseen rows, fit again on all of them, publish."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,27 +9,33 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+from milliner_models.errors import MillinerError
 from milliner_models.jit import clock
 from milliner_models.spec.schema import Input, TableInput, Target, Task
-from milliner_models.store import Store
+from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Dataset
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.fingerprints import fingerprints
+from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import Scores
 from milliner_training.core.options import DEFAULT_BUDGET, Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
-from milliner_training.pipeline.holdout_fit import fit_and_test
+from milliner_training.pipeline.final_fit import final_fit
+from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
 from milliner_training.pipeline.overview import overview
 from milliner_training.pipeline.planning import plan, with_test_set
 from milliner_training.pipeline.provenance import data_record
 from milliner_training.pipeline.publishing import publish
 from milliner_training.pipeline.rehearsal import rehearse
+from milliner_training.pipeline.threshold_choice import wants_threshold, with_best_threshold
 from milliner_training.pipeline.trained import Trained
 
+_VERSIONS_LOOKED_AT = 10
 _PUBLISHING_SECONDS = 0.3
 # The scored fit's part of a budget. Costly picture and sound models are not fitted again.
 _TABLE_FIT_FRACTION = 0.4
@@ -49,7 +56,7 @@ Reporter: TypeAlias = Callable[[Trained, CrossValidation, Context], Report]
 
 
 class TrainingResult(Published, frozen=True):
-    """`test` scores the same recipe on rows that took no part in fitting or in any choice."""
+    """`test` is from rows that took no part in the scored fit, or in any choice."""
 
     model: str
     task: Task
@@ -57,6 +64,8 @@ class TrainingResult(Published, frozen=True):
     input: Input
     output: Target
     test: Scores
+    # Whether the budget left the stored model less trained than its recipe asks.
+    cut_short: bool
     notes: list[str]
     details: dict[str, Any]
     study: dict[str, Any]
@@ -86,10 +95,12 @@ def train(
     started, tell = started or clock.now(), say or (lambda _: None)
     dataset, learner = planned or plan(data, options, store, tell, scheduler)
     if test is not None:
-        dataset = with_test_set(dataset, test, options.encoding)
+        dataset = _with_copies_noted(with_test_set(dataset, test, options.encoding))
     tell(overview(dataset))
     rehearse(dataset, learner, options, scheduler)
     examples, threads = dataset.examples, usable_cores()
+    source = data_record(data, examples)
+    earlier = _versions_on_same_data(store, options.name, source["sha256"])
     is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
     budget = options.budget or (DEFAULT_BUDGET if is_search else None)
     context = Context(
@@ -100,23 +111,33 @@ def train(
     scored_fit = (
         context if is_search else replace(context, deadline=budget and started + fraction * budget)
     )
-    trained = fit_and_test(dataset, learner, options, scored_fit, say)
+    trained = replace(fit_and_test(dataset, learner, options, scored_fit, say), earlier=earlier)
 
-    # The published model must be the recipe that was scored, so no deadline cuts it short.
-    refit = context if is_search else replace(context, deadline=None)
-    make_report = partial(_validate_and_report, trained, context, reporter)
+    notes, validation = [], None
+    # These need the scored fit's validation, and the report needs their outcome.
+    if dataset.test is not None or wants_threshold(examples, options):
+        with threadpool_limits(1):
+            validation = cross_validate(trained, context)
+        if wants_threshold(examples, options):
+            trained, note = with_best_threshold(trained, validation.out_of_fold)
+            notes.append(note)
+
     # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
     with threadpool_limits(None), ThreadPoolExecutor(1) as background:
-        # The report runs beside the final fit, unless that is a search's or a media model's,
-        # which need every core.
-        overlaps = trained.table is not None and not is_search
-        reporting = background.submit(make_report) if overlaps else None
-        predictor = _final_fit(trained, refit, say).predictor
+        # The report runs beside the final fit, unless it is about that fit, or that is a search's
+        # or a media model's, which need every core.
+        overlaps = trained.table is not None and not is_search and dataset.test is None
+        make_report = partial(_report, reporter, validation, context)
+        reporting = background.submit(make_report, trained) if overlaps else None
+        final = final_fit(trained, context, say)
+        if final is not None and dataset.test is not None:
+            trained = with_stored_model(trained, final, threads)
         with stage("Diagnosing and writing the report", say):
-            report = reporting.result() if reporting else make_report()
-    tell(report.text)
+            report = reporting.result() if reporting else make_report(trained)
+    tell("\n".join([report.text, *notes]))
 
-    recorded = {"data": data_record(data, examples), "study": report.summary, **(origin or {})}
+    recorded = {"data": source, "study": report.summary, **(origin or {})}
+    predictor = (final or trained.fitted).predictor
     published = publish(trained, predictor, store, report.files, recorded, threads)
     return TrainingResult(
         **msgspec.structs.asdict(published),
@@ -124,28 +145,43 @@ def train(
         task=examples.task,
         rows=len(examples),
         input=dataset.input,
-        output=dataset.output,
+        output=trained.dataset.output,
         test=trained.test_scores,
-        notes=dataset.notes if report.files else [*dataset.notes, report.text],
+        cut_short=trained.is_cut_short,
+        notes=[*dataset.notes, *notes, *([] if report.files else [report.text])],
         details=trained.fitted.details,
         study=report.summary,
         seconds=round(clock.now() - started, 2),
     )
 
 
-def _final_fit(trained: Trained, context: Context, say: Say | None) -> Fitted:
-    examples, refit_learner = trained.dataset.examples, trained.fitted.refit_learner
-    if refit_learner is None:
-        return trained.fitted
-    with stage(f"Fitting again on all {len(examples):,} rows", say) as progress:
-        return refit_learner.fit(examples, replace(context, progress=progress))
+def _with_copies_noted(dataset: Dataset) -> Dataset:
+    assert dataset.test is not None
+    copies = int(np.isin(fingerprints(dataset.test.X), fingerprints(dataset.examples.X)).sum())
+    if not copies:
+        return dataset
+    note = (
+        f"--test: {copies:,} of its {len(dataset.test):,} examples are copies of training "
+        "examples. Unless later ones repeat as often, that flatters the score."
+    )
+    return replace(dataset, notes=[*dataset.notes, note])
 
 
-def _validate_and_report(trained: Trained, context: Context, reporter: Reporter) -> Report:
+def _versions_on_same_data(store: Store, name: str, sha256: str | None) -> tuple[Manifest, ...]:
+    found = []
+    for version in store.versions(name)[-_VERSIONS_LOOKED_AT:]:
+        with contextlib.suppress(MillinerError):
+            found.append(store.manifest(name, version))
+    return tuple(each for each in found if each.origin.get("data", {}).get("sha256") == sha256)
+
+
+def _report(
+    reporter: Reporter, validation: CrossValidation | None, context: Context, trained: Trained
+) -> Report:
     try:
         # Folds are fitted side by side, so BLAS must not start threads of its own.
         with threadpool_limits(1):
-            return reporter(trained, cross_validate(trained, context), context)
+            return reporter(trained, validation or cross_validate(trained, context), context)
     except Exception as error:  # a trained model must not be lost to a fault in its report
         if os.environ.get("MILLINER_DEBUG"):
             raise

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import TableInput
+from milliner_models.store import Manifest
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Fitted, Learner
 from milliner_training.core.metrics import Scores, row_losses
@@ -29,6 +30,8 @@ class Trained:
     is_cut_short: bool = False
     # If the fit left a validation fold out: the training rows that it learned from, and that fold.
     fold: Split | None = None
+    # This name's latest versions that were trained on the same data, oldest first.
+    earlier: tuple[Manifest, ...] = ()
 
     @cached_property
     def train(self) -> Examples:

@@ -56,7 +56,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
         for stage, _ in self.stages(examples, context):
             stages.append(stage)
             context.progress(len(stages), self.n_estimators)
-            if context.is_late():
+            if is_cut_short := len(stages) < self.n_estimators and context.is_late():
                 break
         combine = _median if examples.task == "regression" else _vote
         gains = np.sum([stage.alpha * importances_of(stage.gains) for stage in stages], 0)
@@ -65,6 +65,7 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
             importances=importances_of(gains),
             refit_learner=msgspec.structs.replace(self, n_estimators=len(stages)),
             details={"rounds": len(stages)},
+            is_cut_short=is_cut_short,
         )
 
     def stages(self, examples: Examples, context: Context) -> Iterator[tuple[Stage, Array]]:

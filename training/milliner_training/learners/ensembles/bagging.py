@@ -72,7 +72,10 @@ class Bagging(Learner, frozen=True, kw_only=True):
         )
         error = mean_error(sums, votes, examples.y, weights, examples.task == "regression")
         details = {"members": len(steps), "oob_error": error}
-        return Fitted(_average(steps), mean_importances(members), refit_learner, details)
+        is_cut_short = len(steps) < self.n_estimators or members[-1].is_cut_short
+        return Fitted(
+            _average(steps), mean_importances(members), refit_learner, details, is_cut_short
+        )
 
     def _fit_as_forest(self, tree: DecisionTree, examples: Examples, context: Context) -> Fitted:
         """A forest bins once and grows trees side by side. Their mean needs no smoothing."""

@@ -40,6 +40,7 @@ class PerLabel(Learner, frozen=True):
             mean_importances(members),
             structs.replace(self, learner=refit_learners),
             {"labels": [member.details for member in members]},
+            any(member.is_cut_short for member in members),
         )
 
 

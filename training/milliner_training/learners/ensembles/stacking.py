@@ -83,6 +83,7 @@ class Stacking(Learner, frozen=True, kw_only=True):
                 self, members=tuple(refit_learners), meta=meta.refit_learner or meta_learner
             ),
             {"out_of_fold_costs": costs},
+            any(member.is_cut_short for member in (*members, meta)),
         )
 
 

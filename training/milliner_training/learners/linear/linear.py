@@ -56,7 +56,7 @@ class Linear(Learner, frozen=True):
             cost = _PenalisedCost(design, objective, objective.l2(alpha, examples))
             for done, iterate in enumerate(cost.iterates()):
                 point = iterate.point
-                late = done and context.is_late()
+                late = 0 < done < self.max_iter and context.is_late()
                 if late or done == self.max_iter:
                     break
                 context.progress(done + 1, self.max_iter)
@@ -65,6 +65,7 @@ class Linear(Learner, frozen=True):
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
             refit_learner=self,
             details={"alpha": alpha, "iterations": done},
+            is_cut_short=late,
         )
 
 

@@ -17,9 +17,6 @@ from milliner_training.learners.media.augmentation import draw_pictures, draw_re
 from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.nn.training_data import Augmenter
 
-# With fewer examples than this, the test rows are worth the time of a second fit.
-_MOST_ROWS_TO_REFIT = 500
-
 
 class MediaNetwork(Learner, frozen=True, kw_only=True):
     """A network that learns from scratch, or from the network `start`."""
@@ -42,11 +39,10 @@ class MediaNetwork(Learner, frozen=True, kw_only=True):
             raise InvalidInput("To put a new output layer alone on a network: --set train=head.")
         else:
             fitted = self.learner.fit(examples, context, draw, self.start, self.head_only)
-        cheap = fitted.refit_learner and len(examples) <= _MOST_ROWS_TO_REFIT
         return replace(
             fitted,
             predictor=Chain([self.log_mel, fitted.predictor]) if self.log_mel else fitted.predictor,
-            refit_learner=structs.replace(self, learner=fitted.refit_learner) if cheap else None,
+            refit_learner=structs.replace(self, learner=fitted.refit_learner),
         )
 
     def _draw(self, X: Array) -> Augmenter:

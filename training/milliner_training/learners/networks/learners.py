@@ -118,7 +118,8 @@ class _Network(Learner, frozen=True, kw_only=True):
             schedule=chosen._schedule(len(examples), context.deadline),
         )
         held_out = objective.samples(validation.X, validation) if validation else None
-        epochs = chosen._train(trainer, objective.samples(X, examples, draw), held_out, context)
+        samples = objective.samples(X, examples, draw)
+        epochs, is_cut_short = chosen._train(trainer, samples, held_out, context)
         refit_learner = structs.replace(chosen, max_iter=epochs, early_stopping=False)
         return Fitted(
             objective.predictor(
@@ -130,12 +131,15 @@ class _Network(Learner, frozen=True, kw_only=True):
                 "weights": sum(layer.count_params() for layer in layers),
                 "settings": structs.asdict(refit_learner),
             },
+            is_cut_short=is_cut_short,
         )
 
     def _train(
         self, trainer: Trainer, samples: TrainingData, held: TrainingData | None, context: Context
-    ) -> int:
-        """Leaves the layers with their best weights, and gives the epochs that those took."""
+    ) -> tuple[int, bool]:
+        """Leaves the layers with their best weights. Gives the epochs that those took, and whether
+        the deadline came while they were still improving.
+        """
         assert self.max_iter and self.batch_size and self.n_iter_no_change
         epochs, stopping = self.max_iter, EarlyStopping(patience=self.n_iter_no_change)
 
@@ -158,7 +162,10 @@ class _Network(Learner, frozen=True, kw_only=True):
             callbacks=[stopping] if held else [],
             deadline=context.deadline,
         )
-        return (stopping.best_epoch or 1) if held else len(history)
+        best = (stopping.best_epoch or 1) if held else len(history)
+        has_steps_left = trainer.steps < epochs * math.ceil(len(samples) / self.batch_size)
+        is_improving = len(history) - best < self.n_iter_no_change / 2
+        return best, has_steps_left and is_improving and context.is_late()
 
     def _schedule(self, rows: int, deadline: float | None) -> Schedule:
         assert self.max_iter and self.batch_size

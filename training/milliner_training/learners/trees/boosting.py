@@ -69,14 +69,14 @@ class Boosting(Learner, frozen=True, kw_only=True):
         learn, held = hold_out(examples, _VALIDATION_FRACTION, context.seed)
         first = replace(context, progress=lambda done, _: context.progress(done, 2 * most))
         trial = _Booster(self, examples.take(learn), examples.take(held), first).fit(most)
-        if context.is_late():
+        if trial.is_cut_short:
             return trial
         rounds = trial.details["rounds"]
         second = replace(
             context, progress=lambda done, _: context.progress(2 * most - rounds + done, 2 * most)
         )
         final = _Booster(self, examples, None, second).fit(rounds)
-        return final if final.details["rounds"] == rounds else trial
+        return trial if final.is_cut_short else final
 
 
 class _Booster:
@@ -159,7 +159,7 @@ class _Booster:
         )
 
     def fit(self, most: int) -> Fitted:
-        rounds = with_helpers(self.workspace.mailboxes, lambda: self._boost(most))
+        rounds, is_cut_short = with_helpers(self.workspace.mailboxes, lambda: self._boost(most))
         grown, loss = _join(rounds), self.loss
         is_leaf = grown.nodes["left_child"] == 0
         tree_of_leaf = np.searchsorted(grown.roots, np.flatnonzero(is_leaf), "right") - 1
@@ -173,15 +173,20 @@ class _Booster:
                 self.learner, n_estimators=len(rounds), n_iter_no_change=None
             ),
             details={"rounds": len(rounds), "nodes": len(grown.nodes)},
+            is_cut_short=is_cut_short,
         )
 
-    def _boost(self, most: int) -> list[GrownTrees]:
-        """The rounds up to the one with the lowest validation loss, or all if nothing is held."""
+    def _boost(self, most: int) -> tuple[list[GrownTrees], bool]:
+        """The rounds up to the one with the lowest validation loss, or all if nothing is held,
+        and whether the deadline came while that loss was still falling.
+        """
         rounds: list[GrownTrees] = []
         objective, held = self.state.fields.objective, slice(self.training_rows, None)
         kept, lowest = 1, np.inf
         patience = self.learner.n_iter_no_change or _PATIENCE
         while len(rounds) < most and len(rounds) - kept < patience:
+            if rounds and self.context.is_late():
+                return rounds[:kept], len(rounds) - kept < patience / 2
             rounds.append(self._round())
             if self.held_weights is None:
                 kept = len(rounds)
@@ -191,9 +196,7 @@ class _Booster:
                 if loss < lowest * _WORTH_A_ROUND:
                     kept, lowest = len(rounds), loss
             self.context.progress(len(rounds), most)
-            if self.context.is_late():
-                break
-        return rounds[:kept]
+        return rounds[:kept], False
 
     def _round(self) -> GrownTrees:
         learner, state = self.learner, self.state.fields

@@ -70,6 +70,7 @@ class RandomForest(Learner, frozen=True, kw_only=True):
                 "min_samples_leaf": forest.leaf_size,
                 "oob_error": forest.out_of_bag.error(),
             },
+            is_cut_short=len(trees) < self.n_estimators,
         )
 
 

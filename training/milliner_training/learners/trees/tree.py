@@ -49,6 +49,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         X, weights = settings.table_of(examples), settings.row_weights(examples, self.class_weight)
         binned = bin_table([X], examples.levels, weights, self.max_bins, context.threads)
         leaf_size = self.leaf_size() or self._best_leaf_size(binned, examples, weights, context)
+        is_cut_short = self.leaf_size() is None and context.is_late()
         built = self._build(binned, examples, weights, leaf_size, context)
         context.progress(1, 1)
         return Fitted(
@@ -60,6 +61,7 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
                 "leaves": len(built.trees.leaves),
                 "min_samples_leaf": leaf_size,
             },
+            is_cut_short=is_cut_short,
         )
 
     def leaf_size(self) -> int | None:

@@ -1,0 +1,39 @@
+"""`--metric f1` on two classes: the threshold that is best on validation rows."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from milliner_models.spec.schema import Classification
+from milliner_training.core.examples import Examples
+from milliner_training.core.f1_threshold import best_threshold
+from milliner_training.core.metrics import positive_class, score
+from milliner_training.core.options import Options
+from milliner_training.learners.search.result import OutOfFold
+from milliner_training.pipeline.trained import Trained
+
+
+def wants_threshold(examples: Examples, options: Options) -> bool:
+    has_two_classes = examples.task == "classification" and examples.outputs == 2
+    return has_two_classes and options.metric == "f1" and options.threshold is None
+
+
+def with_best_threshold(trained: Trained, out_of_fold: OutOfFold | None) -> tuple[Trained, str]:
+    """The same fit, scored at that threshold, and a note of what was chosen."""
+    output = trained.dataset.output
+    assert isinstance(output, Classification)
+    labels = trained.dataset.examples.y[trained.train_rows]
+    positive = positive_class(output, labels)
+    if out_of_fold is None or not (is_positive := labels[out_of_fold.rows] == positive).any():
+        return trained, "No threshold was chosen for F1: there are too few examples to choose by."
+    threshold, f1 = best_threshold(out_of_fold.scores[:, positive], is_positive)
+    output = structs.replace(output, positive=positive, threshold=threshold)
+    chosen = replace(
+        trained,
+        dataset=replace(trained.dataset, output=output),
+        test_scores=score(trained.test_predictions, trained.test, output, "f1"),
+    )
+    return chosen, (
+        f"It says {output.classes[positive]} from a probability of {threshold:g}, which gave the "
+        f"best F1 ({f1:.3g}) on {len(is_positive):,} validation rows. --threshold sets another."
+    )
