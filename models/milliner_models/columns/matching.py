@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 
 
 def fold(text: str) -> str:
@@ -18,6 +20,11 @@ def fold_name(name: str) -> str:
     return fold(name.replace("_", " "))
 
 
+def name_words(name: str) -> str:
+    """`createdAt` and `created_at` are both "created at"."""
+    return _BETWEEN_WORDS.sub(" ", name).lower().strip()
+
+
 def as_category(value: str | bool | int | float) -> str:
     """The text of a value that arrived typed, so that true, 1 and 1.0 match as they do in CSV."""
     if isinstance(value, bool):
@@ -25,6 +32,19 @@ def as_category(value: str | bool | int | float) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def as_text(value: str | bool | int | float) -> str:
+    """For a typed value among texts. 1.125 gains a zero, so that its point cannot be taken for
+    a separator of thousands.
+    """
+    text = as_category(value)
+    return f"{text}0" if isinstance(value, float) and _LIKE_THOUSANDS.fullmatch(text) else text
+
+
+def without_added_zero(text: str) -> str:
+    """Undoes `as_text`."""
+    return text[:-1] if text.endswith("0") and _LIKE_THOUSANDS.fullmatch(text[:-1]) else text
 
 
 class Vocabulary:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.matching import as_category
+from milliner_models.columns.matching import as_category, as_text
 from milliner_models.columns.words import GAPS
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
@@ -118,7 +118,17 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
     if len(types) > 1:
         types = {pl.Float64() if all(type.is_numeric() for type in types) else pl.String()}
     common = types.pop() if types else pl.Null()
-    return pl.concat([part.cast(common) for part in parts])
+    return pl.concat(
+        [as_texts(part) if common == pl.String else part.cast(common) for part in parts]
+    )
+
+
+def as_texts(column: pl.Series) -> pl.Series:
+    """For typed cells that are to stand among texts, and must keep their meaning there."""
+    if not column.dtype.is_float():
+        return column.cast(pl.String)
+    texts = [None if value is None else as_text(value) for value in column.fill_nan(None)]
+    return pl.Series(column.name, texts, pl.String)
 
 
 def nulls(height: int) -> pl.Series:

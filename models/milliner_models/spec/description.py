@@ -4,21 +4,23 @@ import msgspec
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import encode_array
-from milliner_models.spec.schema import Classification, Input, Output, TableInput
+from milliner_models.spec.schema import Classification, Input, Output, TableInput, format_for
 from milliner_models.spec.step import Step
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
     """A whole model. Making one checks it, so holding one means that it is safe to run."""
 
-    format: int = FORMAT
+    # Raised to what the content needs, so that older releases go on reading all that they can.
+    format: int = 1
     input: Input
     output: Output
     predictor: Step
 
     def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "format", max(self.format, format_for(self.input)))
         if isinstance(self.input, TableInput):
             _check_columns(self.input)
         if isinstance(self.output, Classification):

@@ -14,11 +14,32 @@ _Side = Annotated[int, Meta(ge=1, le=4096)]
 _Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
+class Spelling(Struct, frozen=True, omit_defaults=True):
+    """How training wrote a column of numbers or dates, by which every later cell is read."""
+
+    decimal: Literal[".", ","] = "."
+    # Whether the other of those two marks is known to separate thousands.
+    thousands: bool = False
+    percent: bool = False
+    currency: str | None = None
+    # The order of a date's numbers and what is between them, such as "d.m.y" or "m/d/y".
+    date_order: Annotated[str, Meta(pattern=r"^(d\Wm\Wy|m\Wd\Wy|y\Wm\Wd)$")] | None = None
+    # The first of the hundred years for which two digits stand.
+    first_year: Annotated[int, Meta(ge=1, le=9900)] = 1950
+    # The language of the months' names (ISO 639), if it is not English.
+    language: str | None = None
+    # The clock to which instants are brought: a zone's name or offset, "local" for the clock on
+    # which each was written, or None for UTC.
+    timezone: str | None = None
+    # More words that stand for a gap, in lower case.
+    gaps: tuple[str, ...] = ()
+
+
 class Column(Struct, frozen=True, omit_defaults=True):
     """One field of a table. Engines see it as a float32, with NaN for a missing value.
 
-    A number is its value less `offset`; a date is days since 1970-01-01 UTC less `offset`;
-    a category is its place in `categories`, and counts as missing if it has none.
+    A number is its value less `offset`; a date is days since 1970-01-01 on its column's clock,
+    less `offset`; a category is its place in `categories`, and counts as missing if it has none.
     """
 
     name: str
@@ -30,6 +51,10 @@ class Column(Struct, frozen=True, omit_defaults=True):
     example: str | float | None = None
     # How else a value may be written: see the grammars in `columns/`.
     unit: str | None = None
+    # These two are None in a model that was imported, or stored by 0.2.0.
+    spelling: Spelling | None = None
+    # The least and the greatest number in training, rounded outwards.
+    range: tuple[float, float] | None = None
 
 
 class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
@@ -107,11 +132,13 @@ class Classification(Struct, frozen=True, omit_defaults=True, tag_field="task", 
         return len(self.classes)
 
 
-class Regression(Struct, frozen=True, tag_field="task", tag=str.lower):
+class Regression(Struct, frozen=True, omit_defaults=True, tag_field="task", tag=str.lower):
     """`spread` is the target's standard deviation, the scale on which engines must agree."""
 
     target: str
     spread: float
+    # How a table's cells for the target are read. It is no concern of the engines.
+    column: Column | None = None
 
     @property
     def width(self) -> int:
@@ -148,6 +175,21 @@ Output: TypeAlias = Target | Features
 
 AnyInput: TypeAlias = Input | SpeechInput | Tensors
 AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
+
+
+def format_for(input: AnyInput) -> int:
+    """The lowest format of a file with this schema. A reader of format 1 knows no `Spelling`."""
+    columns = input.columns if isinstance(input, TableInput) else ()
+    return 2 if any(map(_needs_spelling, columns)) else 1
+
+
+def _needs_spelling(column: Column) -> bool:
+    """Whether some cell would get another value from a reader that ignored the spelling."""
+    if (spelling := column.spelling) is None:
+        return False
+    if column.type == "date":
+        return spelling != Spelling() or column.unit is not None
+    return spelling.decimal == "," or spelling.percent or column.unit == "duration"
 
 
 def tag_of(part: Struct) -> str:

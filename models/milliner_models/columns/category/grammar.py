@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from milliner_models.columns.matching import Vocabulary, fold
+from milliner_models.columns.matching import Vocabulary, fold, without_added_zero
 from milliner_models.columns.words import GAPS, TRUTHS
 
 GAP, UNSEEN = -1, -2
@@ -20,7 +20,7 @@ class CategoryCodes:
 
     def code(self, text: str) -> int:
         code = self._vocabulary.find(text)
-        if code is not None:
+        if code is not None or (code := self.exact.get(without_added_zero(text))) is not None:
             return code
         folded = fold(text)
         return GAP if folded in GAPS else self._truths.get(TRUTHS.get(folded), UNSEEN)

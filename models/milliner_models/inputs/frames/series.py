@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.columns.cells import is_array, plain_cell
-from milliner_models.columns.matching import as_category
+from milliner_models.columns.matching import as_text
 from milliner_models.columns.table import nulls
 from milliner_models.inputs.frames.adapter import is_pandas
 
@@ -81,7 +81,7 @@ def from_values(values: list[Any]) -> pl.Series:
         # An integer too large for int64 has become a null.
         if int not in types or series.null_count() == values.count(None):
             return series
-    texts = [None if value is None or value != value else as_category(value) for value in values]
+    texts = [None if value is None or value != value else as_text(value) for value in values]
     return pl.Series(texts, dtype=pl.String)
 
 
