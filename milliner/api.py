@@ -36,21 +36,23 @@ def train(
 
     The options are those of `milliner train`, as docs/training.md lists them:
     `train("penguins.csv", "species", name="penguins", model="forest", drop=["year"])`.
+    A retrain inherits those that it is not given from the live version.
     """
-    from milliner_training.core.options import make_options
+    from milliner_training.pipeline.recipe import options_for
     from milliner_training.pipeline.train import train as run_pipeline
     from milliner_training.report.build import build_report
 
     if not isinstance(target, str | list | tuple | None):
         raise InvalidInput("`target` names a column of `data`. To fit X and y, use an estimator.")
-    chosen = make_options({"name": name, "target": target or [], **options})
+    given = {"name": name, **({"target": target} if target else {}), **options}
+    found, tell = Store(store), None if quiet else say
     return run_pipeline(
         data,
-        chosen,
-        Store(store),
+        options_for(data, given, found, tell),
+        found,
         reporter=build_report,
         test=test,
-        say=None if quiet else say,
+        say=tell,
         scheduler=scheduler,
     )
 

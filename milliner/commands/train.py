@@ -10,7 +10,7 @@ _KINDS = "auto linear mlp cnn tree bagging forest adaboost boosting stacking"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    # Options that are not given stay out of the result, so that their defaults stand in one place.
+    # Options that are not given stay out of the result, so that a retrain can inherit them.
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": SUPPRESS}
     one: dict[str, Any] = {"default": SUPPRESS}
     off: dict[str, Any] = {"action": "store_false", "default": SUPPRESS}
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--group", metavar="COL|none", help="keep its rows together (default: found)", **one)
     add("--time", metavar="COL|none", help="test on its latest rows (default: found)", **one)
     add("--degree", type=int, metavar="N", help="add polynomial features up to this degree", **one)
-    add("--select", type=int, metavar="N", help="learn from the N most useful columns", **one)
+    add("--select", type=_count, metavar="N|all", help="learn from the N best columns", **one)
 
     add = parser.add_argument_group("pictures and recordings").add_argument
     add(
@@ -61,23 +61,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--positive", metavar="CLASS", help="of two classes, the one to detect", **one)
     add("--threshold", type=float, metavar="P", help="say positive from this probability", **one)
     add("--baseline", type=float, metavar="COST", help="a cost known to be reachable", **one)
-    add("--new-schema", action="store_true", help="do not inherit live's columns or classes", **one)
     add("--no-promote", dest="promote", help="store the version without making it live", **off)
+
+    about = "Options that are not given are inherited from the live version."
+    add = parser.add_argument_group("retraining", about).add_argument
+    add("--unset", metavar="OPTION", help="do not inherit this one: budget, drop, from ...", **many)
+    add("--new-schema", action="store_true", help="inherit no options, columns or classes", **one)
 
 
 def run(arguments: Namespace) -> Result:
     started = clock.now()
     from milliner_models.store import Store
-    from milliner_training.core.options import Options, make_options
+    from milliner_training.core.options import KEYS
     from milliner_training.pipeline.planning import preview
+    from milliner_training.pipeline.recipe import options_for
     from milliner_training.pipeline.train import train
     from milliner_training.report.build import build_report
 
-    given = {
-        key: value for key, value in vars(arguments).items() if key in Options.__struct_fields__
-    }
-    options = make_options(given | {key: dict(given.get(key, ())) for key in ("settings", "types")})
+    given = {key: value for key, value in vars(arguments).items() if key in (*KEYS, "unset")}
+    given |= {key: dict(given[key]) for key in ("settings", "types") if key in given}
     store = Store(arguments.store)
+    options = options_for(arguments.data, given, store, say)
     if arguments.preview:
         preview(arguments.data, options, store, say, arguments.preview)
         return Result({"preview": str(arguments.preview)}, f"Examples are in {arguments.preview}.")
@@ -92,6 +96,10 @@ def run(arguments: Namespace) -> Result:
         started=started,
     )
     return Result(trained, str(trained))
+
+
+def _count(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -47,6 +47,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     baseline: Annotated[float, Meta(ge=0)] | None = None
     promote: bool = True
 
+    # Not an option: the columns that only live's recipe names, which the new data may lack.
+    inherited_columns: list[str] = []
+
     def __post_init__(self) -> None:
         check_name(self.name)
 
@@ -55,19 +58,25 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [self.target] if isinstance(self.target, str) else self.target
 
 
-def make_options(given: Mapping[str, Any]) -> Options:
-    known = Options.__struct_fields__
+KEYS = tuple(key for key in Options.__struct_fields__ if key != "inherited_columns")
+
+
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given options as plain values. One that is given as its default is still among them."""
     for key in given:
-        if key not in known:
-            raise InvalidInput(f"There is no training option {key!r}.{suggestion(key, known)}")
+        if key not in KEYS:
+            raise InvalidInput(f"There is no training option {key!r}.{suggestion(key, KEYS)}")
     check_name(str(given.get("name", "")))
-    lone = (key for key in ("drop", "optional") if isinstance(given.get(key), str))
-    given = {**given, **{key: [given[key]] for key in lone}}
+    plain = _plain(given)
+    plain |= {key: [plain[key]] for key in ("drop", "optional") if isinstance(plain.get(key), str)}
+    if plain.get("select") == "all":
+        plain["select"] = None
     try:
-        return msgspec.convert(_plain(given), Options)
+        options = msgspec.convert(plain, Options)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
         raise InvalidInput(f"A training option is not valid: {problem}.") from error
+    return {key: getattr(options, key) for key in given}
 
 
 def _plain(value: Any) -> Any:

@@ -15,9 +15,9 @@ from milliner_models.importers.source import HUB_PREFIX
 from milliner_models.spec.names import check_name
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
-from milliner_training.core.options import Options, make_options
 from milliner_training.core.progress import Say
 from milliner_training.pipeline.provenance import content_hash
+from milliner_training.pipeline.recipe import checked_request, options_for
 from milliner_training.pipeline.train import Reporter, train
 
 
@@ -34,17 +34,19 @@ class EntryOutcome(msgspec.Struct, frozen=True):
         return self.status in ("held", "failed")
 
 
-class _Training(msgspec.Struct, frozen=True):
+class _Training(msgspec.Struct, frozen=True, omit_defaults=True):
     source: str
-    options: Options
+    # As they are given. The rest are inherited when the entry runs.
+    options: dict[str, Any]
+    test: str | None = None
 
     @property
     def name(self) -> str:
-        return self.options.name
+        return str(self.options["name"])
 
     @property
     def promote(self) -> bool:
-        return self.options.promote
+        return bool(self.options.get("promote", True))
 
 
 class _Import(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -86,9 +88,12 @@ def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
             options = job.defaults | entry
             if not isinstance(data := options.pop("data", None), str) or "name" not in options:
                 raise InvalidInput(f"[[train]] number {number} needs a `name` and a `data` path.")
-            if str(options.get("start_from")).endswith(".json"):
+            if not isinstance(test := options.pop("test", None), str | None):
+                raise InvalidInput(f"In [[train]] number {number}, `test` must be a path.")
+            if str(options.get("start_from")).endswith((".json", ".onnx")):
                 options["start_from"] = resolved(options["start_from"])
-            trainings.append(_Training(resolved(data), make_options(options)))
+            given = checked_request(options)
+            trainings.append(_Training(resolved(data), given, test and resolved(test)))
     except ValueError as error:
         raise InvalidInput(f"{path} is not a valid job: {str(error).rstrip('.')}.") from error
 
@@ -147,7 +152,10 @@ def _publish(
     say: Say | None,
 ) -> Published:
     if isinstance(entry, _Training):
-        return train(entry.source, entry.options, store, reporter=reporter, say=say, origin=origin)
+        options = options_for(entry.source, entry.options, store, say)
+        return train(
+            entry.source, options, store, reporter=reporter, test=entry.test, say=say, origin=origin
+        )
     from milliner_models.importers.importing import import_model
 
     return import_model(store, entry.name, entry.source, promote=entry.promote, origin=origin)
@@ -172,8 +180,10 @@ def _fingerprint(entry: _Import | _Training) -> str:
     """A hash of the entry and its data, but not the path, so moving the data changes nothing."""
     on_hub = entry.source.startswith(HUB_PREFIX)
     content = entry.source if on_hub else content_hash(Path(entry.source))
-    text = msgspec.json.encode(msgspec.structs.replace(entry, source=content), order="sorted")
-    return hashlib.sha256(text).hexdigest()
+    hashed = msgspec.structs.replace(entry, source=content)
+    if isinstance(hashed, _Training) and hashed.test:
+        hashed = msgspec.structs.replace(hashed, test=content_hash(Path(hashed.test)))
+    return hashlib.sha256(msgspec.json.encode(hashed, order="sorted")).hexdigest()
 
 
 def _last_from_a_job(store: Store, name: str) -> Manifest | None:

@@ -12,6 +12,7 @@ from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_training.pipeline.provenance import library_versions
+from milliner_training.pipeline.recipe import recorded_recipe
 from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
 from milliner_training.pipeline.trained import Trained
 
@@ -37,7 +38,7 @@ def publish(
         origin={
             "model": options.model,
             "seed": options.seed,
-            "options": msgspec.to_builtins(options),
+            **recorded_recipe(options, predictor, store),
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),
             "details": trained.fitted.details,

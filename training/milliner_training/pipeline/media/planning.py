@@ -29,6 +29,7 @@ from milliner_training.learners.media.learners import MediaNetwork
 from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.pipeline.media.warm_start import (
     DEFAULT_BACKBONE_SIZE,
+    backbone_in,
     default_backbone,
     load_start_model,
     without_seen_test_rows,
@@ -116,8 +117,7 @@ def _split_settings(settings: Mapping[str, object]) -> tuple[FolderSettings, dic
 
 
 def _backbone_of(start: Description | None) -> Backbone | None:
-    steps = start.predictor.walk() if start else ()
-    return next((step for step in steps if isinstance(step, Backbone)), None)
+    return backbone_in(start.predictor) if start else None
 
 
 def _check_choices(

@@ -13,6 +13,8 @@ from milliner_models.importers.source import HUB_PREFIX, ModelSource, Unreachabl
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Features, ImageInput
+from milliner_models.spec.step import Step
+from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset
@@ -76,16 +78,34 @@ def _stored(name: str, store: Store) -> Manifest:
 
 def default_backbone(store: Store, say: Callable[[str], None]) -> Description | None:
     """The first backbone in the store, or else the default one, if it can be downloaded."""
-    for name in store.names():
-        with contextlib.suppress(MillinerError):  # another model's damage is not this run's
-            live = store.live(name)
-            if live and isinstance(live.output, Features) and isinstance(live.input, ImageInput):
-                description = load_description(store, live)
-                say(f"These are photos, so the model builds on the backbone {name} in the store.")
-                return description
+    name = default_backbone_name(store)
+    if name != DEFAULT_BACKBONE:
+        say(f"These are photos, so the model builds on the backbone {name} in the store.")
+        return load_description(store, store.manifest(name))
     say(f"These are photos, so the model builds on {DEFAULT_BACKBONE} (47 MB, downloaded once).")
     try:
         return read_backbone(ModelSource(DEFAULT_BACKBONE))
     except (Unreachable, NotFound) as error:
         say(f"{error} Training a cnn from nothing instead, which needs far more photos.")
         return None
+
+
+def default_backbone_name(store: Store) -> str:
+    for name in store.names():
+        with contextlib.suppress(MillinerError):  # another model's damage is not this run's
+            live = store.live(name)
+            if live and isinstance(live.output, Features) and isinstance(live.input, ImageInput):
+                store.read(live, "model.json")
+                return name
+    return DEFAULT_BACKBONE
+
+
+def can_be_found(name: str, store: Store) -> bool:
+    """Whether a file, or a version in the store, is there to start from."""
+    with contextlib.suppress(MillinerError):
+        return Path(name).is_file() or bool(_stored(name, store))
+    return False
+
+
+def backbone_in(predictor: Step) -> Backbone | None:
+    return next((step for step in predictor.walk() if isinstance(step, Backbone)), None)
