@@ -41,7 +41,7 @@ def scheduler():
 def test_a_search_survives_the_loss_of_a_worker(scheduler, monkeypatch):
     address, client, processes = scheduler
     monkeypatch.setattr(proposals, "_MOST_CANDIDATES", 2)
-    monkeypatch.setattr("milliner_training.learners.search.auto._FOLDS", 3)
+    monkeypatch.setattr("milliner_training.learners.search.validation_folds._FOLDS", 3)
     X = np.random.default_rng(0).normal(size=(300, 3))
     examples, killed_at = examples_of(X, X[:, 0] * X[:, 1] > 0), []
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
 from milliner_training.core.examples import Examples
+from milliner_training.core.model_size import MEGABYTES_A_NODE, megabytes
 
 
 def _ignore(*_: object) -> None:
@@ -21,7 +22,7 @@ def _ignore(*_: object) -> None:
 
 @dataclass(frozen=True)
 class Context:
-    """How to run one fit. Only `seed`, `validation` and `deadline` may change the model."""
+    """How to run one fit. Only `seed`, `validation` and the time may change the model."""
 
     seed: int = 0
     threads: int = 1
@@ -31,12 +32,43 @@ class Context:
     deadline: float | None = None
     # Called with the rounds done and the most that there will be.
     progress: Callable[[int, int], None] = _ignore
+    # A model that grows as it learns leaves this long before the deadline, to be scored and stored.
+    seconds_a_megabyte: float = 0.0
 
     def is_late(self) -> bool:
         return self.deadline is not None and clock.now() >= self.deadline
 
     def seconds_left(self) -> float:
         return (self.deadline or math.inf) - clock.now()
+
+    def sooner_by(self, seconds: float) -> Context:
+        return replace(self, deadline=self.deadline and self.deadline - seconds)
+
+    def with_fraction(self, fraction: float) -> Context:
+        """With only this fraction of the time that is left."""
+        return self.sooner_by((1 - fraction) * self.seconds_left())
+
+    def with_at_least(self, seconds: float) -> Context:
+        return replace(self, deadline=self.deadline and max(self.deadline, clock.now() + seconds))
+
+    def after(self, predictor: Step) -> Context:
+        """Without the time that it will take to store this part of the model."""
+        if not self.seconds_a_megabyte:
+            return self
+        return self.sooner_by(self.seconds_a_megabyte * megabytes(predictor))
+
+
+class Pace:
+    """Times a loop's steps, so that it ends before one that would pass the deadline."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._last = context, clock.now()
+
+    def has_time(self, steps: float = 1, nodes: int = 0) -> bool:
+        """Call after each step. `nodes` are those of all the trees so far."""
+        context, before, self._last = self._context, self._last, clock.now()
+        storing = nodes * MEGABYTES_A_NODE * context.seconds_a_megabyte
+        return steps * (self._last - before) + storing < context.seconds_left()
 
 
 @dataclass(frozen=True)

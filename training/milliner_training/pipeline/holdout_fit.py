@@ -6,12 +6,17 @@ import numpy as np
 
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
+from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
+from milliner_training.core.sampling import hold_out_at_most, sample_rows, sample_to_learn
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, partition_in_place
+from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT, run_pilot
+from milliner_training.learners.search.result import SearchResult
+from milliner_training.pipeline.budget import Budget
 from milliner_training.pipeline.threshold_choice import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
@@ -21,17 +26,26 @@ TEST_FRACTION = 0.2
 _LARGE_ROWS = 1000
 _LARGE_VALUES = 100_000
 _LEAST_HELD_FRACTION, _MOST_HELD_FRACTION = 0.1, 0.2
+# Of the time for fitting: the most that scoring the test rows may take, and the least that is left.
+_SCORING_FRACTION, _LEAST_LEARNING_FRACTION = 0.15, 0.3
+_FEWEST_TEST_ROWS = 60
 
 
 def fit_and_test(
-    dataset: Dataset, learner: Learner, options: Options, context: Context, say: Say | None
+    dataset: Dataset, learner: Learner, options: Options, budget: Budget, say: Say | None
 ) -> Trained:
-    examples = dataset.examples
-    train_rows, test_rows = _test_split(dataset, options.seed)
-    if not examples.levels and len(test_rows):  # pictures or recordings, too large to hold twice
+    examples, most_held = dataset.examples, budget.most_held_rows(dataset.examples)
+    train_rows, test_rows = _test_split(dataset, options.seed, most_held)
+    context, all_rows = budget.for_fit(), len(train_rows)
+    if budget.seconds and not budget.is_search:
+        train_rows, test_rows, context = _within_time(
+            dataset, learner, (train_rows, test_rows), context
+        )
+    if not examples.levels and len(train_rows) == all_rows and len(test_rows):
+        # Pictures or recordings are too large to hold twice.
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
-    if fold := _single_validation_fold(learn, learner, options):
+    if fold := _single_validation_fold(learn, learner, options, most_held):
         learn, validation = learn.take(fold[0]), learn.take(fold[1])
 
     started = clock.now()
@@ -39,6 +53,9 @@ def fit_and_test(
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
     seconds, test = clock.now() - started, dataset.test or examples.take(test_rows)
     predictions = predict_scores(fitted.predictor, test.X, context.threads)
+    sample_size = len(train_rows) if len(train_rows) < all_rows else None
+    if isinstance(fitted, SearchResult):
+        sample_size = fitted.sample_size
     return Trained(
         options=options,
         dataset=dataset,
@@ -49,13 +66,14 @@ def fit_and_test(
         fit_seconds=seconds,
         test_predictions=predictions,
         test_scores=score(predictions, test, dataset.output, options.metric),
-        is_cut_short=fitted.is_cut_short,
+        is_cut_short=fitted.is_cut_short or sample_size is not None,
+        sample_size=sample_size,
         fold=fold,
     )
 
 
 def with_stored_model(trained: Trained, final: Fitted, threads: int) -> Trained:
-    """The user's own test set is no part of the final fit, so it scores that very model."""
+    """For a final fit that has not learned from the test set, which then scores that very model."""
     test, output = trained.test, trained.dataset.output
     predictions = predict_scores(final.predictor, test.X, threads)
     return replace(
@@ -67,12 +85,12 @@ def with_stored_model(trained: Trained, final: Fitted, threads: int) -> Trained:
     )
 
 
-def _test_split(dataset: Dataset, seed: int) -> Split:
+def _test_split(dataset: Dataset, seed: int, most: int) -> Split:
     examples, testable = dataset.examples, dataset.testable
     if dataset.test is not None:
         return np.arange(len(examples)), np.arange(0)
     if testable is None:
-        return hold_out(examples, TEST_FRACTION, seed)
+        return hold_out_at_most(examples, TEST_FRACTION, seed, most)
     rows = np.arange(len(examples))
     # Row numbers stand in for the pictures, which are then not copied.
     some = replace(examples, X=rows).take(testable)
@@ -80,7 +98,29 @@ def _test_split(dataset: Dataset, seed: int) -> Split:
     return np.setdiff1d(rows, held), held
 
 
-def _single_validation_fold(train: Examples, learner: Learner, options: Options) -> Split | None:
+def _within_time(
+    dataset: Dataset, learner: Learner, split: Split, context: Context
+) -> tuple[Array, Array, Context]:
+    """The rows that there is time to learn from and to score, and the time for the learning."""
+    examples, (train_rows, test_rows) = dataset.examples, split
+    if examples.times is not None:
+        context = context.with_fraction(FRACTION_BEFORE_REFIT)
+    seconds, pilot = context.seconds_left(), run_pilot(learner, examples, train_rows, context)
+    if pilot.seconds_a_prediction:
+        affordable = int(_SCORING_FRACTION * seconds / pilot.seconds_a_prediction)
+        test_rows = sample_rows(test_rows, max(affordable, _FEWEST_TEST_ROWS))
+    scoring = pilot.seconds_a_prediction * len(dataset.test or test_rows)
+    left = max(context.seconds_left() - scoring, _LEAST_LEARNING_FRACTION * seconds)
+    # The pilot counted on all the time.
+    rows = int(pilot.affordable_rows * left / seconds)
+    if pilot.affordable_rows < len(train_rows):
+        train_rows = sample_to_learn(examples, train_rows, rows)
+    return train_rows, test_rows, context.sooner_by(scoring).with_at_least(left)
+
+
+def _single_validation_fold(
+    train: Examples, learner: Learner, options: Options, most: int
+) -> Split | None:
     """On a large table, rows held out of the scored fit serve for early stopping and validation.
 
     A small table has no rows to spare, and is quick to cross-validate instead. A threshold
@@ -99,6 +139,6 @@ def _single_validation_fold(train: Examples, learner: Learner, options: Options)
     else:
         return None
     try:
-        return hold_out(train, fraction, options.seed)
+        return hold_out_at_most(train, fraction, options.seed, most)
     except InvalidInput:  # one group, or one moment
         return None

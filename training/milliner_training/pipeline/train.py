@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import MillinerError
 from milliner_models.jit import clock
-from milliner_models.spec.schema import Input, TableInput, Target, Task
+from milliner_models.spec.schema import Input, Target, Task
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
@@ -22,8 +22,9 @@ from milliner_training.core.examples import Dataset
 from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import Scores
-from milliner_training.core.options import DEFAULT_BUDGET, Options
+from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
+from milliner_training.pipeline.budget import Budget
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.final_fit import final_fit
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
@@ -36,10 +37,8 @@ from milliner_training.pipeline.threshold_choice import wants_threshold, with_be
 from milliner_training.pipeline.trained import Trained
 
 _VERSIONS_LOOKED_AT = 10
-_PUBLISHING_SECONDS = 0.3
-# The scored fit's part of a budget. Costly picture and sound models are not fitted again.
-_TABLE_FIT_FRACTION = 0.4
-_MEDIA_FIT_FRACTION = 0.85
+# The most of the time left that folds may take before the final fit.
+_VALIDATING_FRACTION = 0.5
 
 
 class Report(NamedTuple):
@@ -101,44 +100,39 @@ def train(
     examples, threads = dataset.examples, usable_cores()
     source = data_record(data, examples)
     earlier = _versions_on_same_data(store, options.name, source["sha256"])
-    is_search = options.model == "auto" and isinstance(dataset.input, TableInput)
-    budget = options.budget or (DEFAULT_BUDGET if is_search else None)
-    context = Context(
-        options.seed, threads, deadline=budget and started + budget - _PUBLISHING_SECONDS
-    )
-    # A search plans its own refit. Any other learner stops early enough to repeat its fit.
-    fraction = _TABLE_FIT_FRACTION if isinstance(dataset.input, TableInput) else _MEDIA_FIT_FRACTION
-    scored_fit = (
-        context if is_search else replace(context, deadline=budget and started + fraction * budget)
-    )
-    trained = replace(fit_and_test(dataset, learner, options, scored_fit, say), earlier=earlier)
+    budget = Budget.of(options, dataset, started, threads)
+    trained = replace(fit_and_test(dataset, learner, options, budget, say), earlier=earlier)
+    context = budget.for_report(trained.fitted)
 
     notes, validation = [], None
     # These need the scored fit's validation, and the report needs their outcome.
     if dataset.test is not None or wants_threshold(examples, options):
         with threadpool_limits(1):
-            validation = cross_validate(trained, context)
+            validation = cross_validate(trained, context.with_fraction(_VALIDATING_FRACTION))
         if wants_threshold(examples, options):
             trained, note = with_best_threshold(trained, validation.out_of_fold)
             notes.append(note)
 
     # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
     with threadpool_limits(None), ThreadPoolExecutor(1) as background:
-        # The report runs beside the final fit, unless it is about that fit, or that is a search's
-        # or a media model's, which need every core.
-        overlaps = trained.table is not None and not is_search and dataset.test is None
+        # The report runs beside the final fit, unless it is about that fit, or that needs every
+        # core: a search's, a media model's, or one with a deadline.
+        overlaps = trained.table is not None and budget.seconds is None and dataset.test is None
         make_report = partial(_report, reporter, validation, context)
         reporting = background.submit(make_report, trained) if overlaps else None
-        final = final_fit(trained, context, say)
-        if final is not None and dataset.test is not None:
-            trained = with_stored_model(trained, final, threads)
+        final = final_fit(trained, budget.for_refit(), say)
+        is_untested = final.fitted is not trained.fitted
+        if is_untested and (dataset.test is not None or final.is_skipped):
+            trained = with_stored_model(trained, final.fitted, threads)
+        if final.is_skipped and dataset.test is not None:
+            trained = replace(trained, is_cut_short=True)
         with stage("Diagnosing and writing the report", say):
             report = reporting.result() if reporting else make_report(trained)
+    notes += budget.notes(trained, final.is_skipped)
     tell("\n".join([report.text, *notes]))
 
     recorded = {"data": source, "study": report.summary, **(origin or {})}
-    predictor = (final or trained.fitted).predictor
-    published = publish(trained, predictor, store, report.files, recorded, threads)
+    published = publish(trained, final.fitted.predictor, store, report.files, recorded, threads)
     return TrainingResult(
         **msgspec.structs.asdict(published),
         model=options.model,

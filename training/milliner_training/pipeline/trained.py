@@ -26,8 +26,10 @@ class Trained:
     fit_seconds: float
     test_predictions: Array
     test_scores: Scores
-    # Whether the budget ended the fit before it was done.
+    # Whether the budget ended the fit before it was done, or allowed it only a sample.
     is_cut_short: bool = False
+    # The rows in that sample.
+    sample_size: int | None = None
     # If the fit left a validation fold out: the training rows that it learned from, and that fold.
     fold: Split | None = None
     # This name's latest versions that were trained on the same data, oldest first.

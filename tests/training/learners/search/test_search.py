@@ -5,12 +5,12 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
+from milliner_training.core.model_size import megabytes
 from milliner_training.core.registry import make_learner
-from milliner_training.learners.search import proposals
+from milliner_training.learners.search import proposals, validation_folds
 from milliner_training.learners.search.auto import Auto
 from milliner_training.learners.search.blend import Blend, Member
 from milliner_training.learners.search.ensemble_selection import choose_weights
-from milliner_training.learners.search.trials import megabytes
 from tests.support.made_up import columns_of, examples_of, train
 
 # Never reached, so that a slow machine changes nothing.
@@ -20,7 +20,7 @@ LONG = 3600
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
     monkeypatch.setattr(proposals, "_MOST_CANDIDATES", 2)
-    monkeypatch.setattr("milliner_training.learners.search.auto._FOLDS", 3)
+    monkeypatch.setattr("milliner_training.learners.search.validation_folds._FOLDS", 3)
     monkeypatch.setattr("milliner_training.learners.search.leaderboard._MOST_MEMBERS", 3)
     monkeypatch.setattr("milliner_training.learners.search.auto._LONGEST_STUDY", 0.2)
 
@@ -64,21 +64,51 @@ def test_a_deadline_that_has_passed_still_gives_a_model():
     examples, late = smooth_and_stepped(300), Context(deadline=clock.now() - 1)
     searched = Auto().fit(examples, late)
     assert len(searched.details["leaderboard"]) == 1
-    final = searched.refit_learner.fit(examples, late)
-    assert cost(predict_scores(final.predictor, examples.X), examples) < examples.y.var() / 2
+    assert cost(predict_scores(searched.predictor, examples.X), examples) < examples.y.var() / 2
 
 
-def test_a_late_refit_leaves_out_members_that_it_cannot_finish():
-    blend = Blend(members=(Member(make_learner("linear"), 1, 1.0),) * 3)
+def two_candidates(examples):
+    """The first has two copies. Each stand-in has learned from only a few rows."""
+    linear, tree = make_learner("linear"), make_learner("tree", {"max_depth": 3})
+    first, second = (
+        Member(each, weight, 1.0, each.fit(examples.take(slice(10)), Context()).predictor)
+        for each, weight in ((linear, 0.75), (tree, 0.25))
+    )
+    return first, second, first
+
+
+def test_copies_divide_their_candidates_weight():
     examples = smooth_and_stepped(50)
-    assert blend.fit(examples, Context()).details == {"members": 3}
-    assert blend.fit(examples, Context(deadline=clock.now())).details == {"members": 1}
+    fitted = Blend(members=two_candidates(examples)).fit(examples, Context())
+    assert (fitted.predictor.weights, fitted.is_cut_short) == ([0.375, 0.375, 0.25], False)
 
 
-@pytest.mark.parametrize("limit", ["max_milliseconds", "max_megabytes"])
-def test_a_refit_that_turns_out_over_a_limit_sheds_members(limit):
-    blend = Blend(members=(Member(make_learner("linear"), 1, 1.0),) * 3, **{limit: 1e-9})
-    assert blend.fit(smooth_and_stepped(50), Context()).details == {"members": 1}
+@pytest.mark.parametrize("limit", ["deadline", "max_milliseconds", "max_megabytes"])
+def test_a_blend_without_time_or_room_is_still_the_one_that_was_scored(limit):
+    examples = smooth_and_stepped(50)
+    members = two_candidates(examples)
+    limits, deadline = ({}, clock.now()) if limit == "deadline" else ({limit: 1e-9}, None)
+    fitted = Blend(members=members, **limits).fit(examples, Context(deadline=deadline))
+    scored = sum(each.weight * predict_scores(each.stand_in, examples.X) for each in members[:2])
+    np.testing.assert_allclose(predict_scores(fitted.predictor, examples.X), scored, atol=1e-6)
+    assert fitted.is_cut_short
+
+
+def test_a_search_on_a_sample_ends_by_learning_from_every_row(monkeypatch):
+    monkeypatch.setattr(validation_folds, "_MOST_WORK", 0)
+    monkeypatch.setattr(validation_folds, "_FEWEST_ROWS", 100)
+    examples, fresh = smooth_and_stepped(1500), smooth_and_stepped(1000, seed=1)
+    searched = Auto(budget=LONG).fit(examples, Context(threads=2))
+    assert (searched.is_cut_short, searched.sample_size) == (False, None)
+    # The noise alone costs 0.045, and the best model of 100 rows over 0.15.
+    assert cost(predict_scores(searched.predictor, fresh.X), fresh) < 0.1
+
+
+def test_with_hundreds_of_classes_a_network_comes_first():
+    random, y = np.random.default_rng(0), np.arange(600) % 150
+    examples = examples_of(random.normal(size=(150, 8))[y] + 0.1 * random.normal(size=(600, 8)), y)
+    searched = Auto().fit(examples, Context(deadline=clock.now() - 1))
+    assert [row["model"] for row in searched.details["leaderboard"]] == ["mlp"]
 
 
 def test_shuffled_labels_score_as_chance(tmp_path):

@@ -15,7 +15,7 @@ from milliner_models.steps.median import WeightedMedian
 from milliner_models.steps.trees import Leaves, Trees
 from milliner_models.steps.trees.joining import join_trees
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import content_order
@@ -52,11 +52,12 @@ class AdaBoost(Learner, frozen=True, kw_only=True):
     class_weight: settings.ClassWeight = None
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        stages = []
+        stages, nodes, pace = [], 0, Pace(context)
         for stage, _ in self.stages(examples, context):
             stages.append(stage)
             context.progress(len(stages), self.n_estimators)
-            if is_cut_short := len(stages) < self.n_estimators and context.is_late():
+            nodes += len(stage.trees.feature)
+            if is_cut_short := len(stages) < self.n_estimators and not pace.has_time(nodes=nodes):
                 break
         combine = _median if examples.task == "regression" else _vote
         gains = np.sum([stage.alpha * importances_of(stage.gains) for stage in stages], 0)

@@ -65,14 +65,17 @@ class Bagging(Learner, frozen=True, kw_only=True):
                 sums[unseen] += predict_scores(steps[-1], examples.X[unseen], context.threads)
                 votes[unseen] += 1
             context.progress(index + 1, self.n_estimators)
+            context = context.after(step)
             if context.is_late():
                 break
+        is_cut_short = len(steps) < self.n_estimators or members[-1].is_cut_short
+        if members[-1].is_cut_short and len(members) > 1:  # it would only drag the others down
+            del members[-1], steps[-1]
         refit_learner = structs.replace(
             self, base=members[0].refit_learner or base, n_estimators=len(steps)
         )
         error = mean_error(sums, votes, examples.y, weights, examples.task == "regression")
         details = {"members": len(steps), "oob_error": error}
-        is_cut_short = len(steps) < self.n_estimators or members[-1].is_cut_short
         return Fitted(
             _average(steps), mean_importances(members), refit_learner, details, is_cut_short
         )

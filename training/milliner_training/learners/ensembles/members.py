@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from milliner_models.errors import InvalidInput, suggestion
-from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.registry import KINDS, make_learner
@@ -48,15 +47,7 @@ def learner_of(member: str | Learner, setting: str) -> Learner:
 def member_context(context: Context, index: int) -> Context:
     """A member has a seed of its own, and leaves it to the ensemble to report progress."""
     seed = int(np.random.SeedSequence([context.seed % 2**64, index]).generate_state(1)[0])
-    return Context(seed, context.threads, context.validation, context.deadline)
-
-
-def with_divided_deadline(context: Context, fits_left: int) -> Context:
-    """Each of several fits gets an equal part of the time, so that the last has some too."""
-    if context.deadline is None:
-        return context
-    now = clock.now()
-    return replace(context, deadline=now + (context.deadline - now) / fits_left)
+    return replace(context, seed=seed, progress=Context.progress)
 
 
 def mean_importances(members: Sequence[Fitted]) -> Array | None:

@@ -12,7 +12,6 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.ensembles.members import (
     mean_importances,
     member_context,
-    with_divided_deadline,
 )
 
 
@@ -26,10 +25,12 @@ class PerLabel(Learner, frozen=True):
         learners = self.learner if isinstance(self.learner, tuple) else (self.learner,) * count
         members = []
         for label, learner in enumerate(learners):
-            own = with_divided_deadline(member_context(context, label), count - label)
+            # Each gets an equal part of the time, so that the last has some too.
+            own = member_context(context, label).with_fraction(1 / (count - label))
             if own.validation is not None:
                 own = replace(own, validation=_one_label(own.validation, label))
             members.append(learner.fit(_one_label(examples, label), own))
+            context = context.after(members[-1].predictor)
             context.progress(label + 1, count)
         both = Concat([member.predictor for member in members])
         refit_learners = tuple(

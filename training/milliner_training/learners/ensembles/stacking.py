@@ -22,7 +22,6 @@ from milliner_training.learners.ensembles.members import (
     learners_of,
     mean_importances,
     member_context,
-    with_divided_deadline,
 )
 
 
@@ -50,12 +49,14 @@ class Stacking(Learner, frozen=True, kw_only=True):
         def fit(learner: Learner, index: int, rows: Examples, stop_on: Examples | None) -> Fitted:
             nonlocal done
             own = replace(member_context(context, index), validation=stop_on)
-            fitted = learner.fit(rows, with_divided_deadline(own, fits - done))
+            # Each gets an equal part of the time, so that the last has some too.
+            fitted = learner.fit(rows, own.with_fraction(1 / (fits - done)))
             done += 1
             context.progress(done, fits)
             return fitted
 
         members = [fit(each, i, examples, context.validation) for i, each in enumerate(learners)]
+        context = context.after(Concat([member.predictor for member in members]))
         # The folds keep what each member's fit chose, so the meta-model learns about those.
         refit_learners = [
             member.refit_learner or each for member, each in zip(members, learners, strict=True)

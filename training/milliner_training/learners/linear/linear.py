@@ -15,7 +15,7 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Dense, Reshape, Widen
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.learners.linear.design_matrix import DesignMatrix
 from milliner_training.learners.linear.lbfgs import Iterate, minimise
 from milliner_training.learners.preprocessing.expansion import learn_expansion
@@ -26,6 +26,8 @@ from milliner_training.nn.training_data import Augmenter, as_floats
 _MOST_WHITENED_INPUTS = 2048
 # Hardly any fit ends in fewer steps without whitening.
 _FEWEST_PLAIN_STEPS = 15
+# No deadline stops a fit sooner. Least squares has ended by then.
+_LEAST_STEPS = 3
 # What a step costs in Python, as so many multiplications.
 _STEP_OVERHEAD = 4_000_000
 # A fit ends when the cost is expected to fall by less than the first, or cannot by the second.
@@ -54,9 +56,10 @@ class Linear(Learner, frozen=True):
                 alpha = _best_ridge(design) / objective.l2(1.0, examples)
             alpha = 1.0 if alpha is None else alpha
             cost = _PenalisedCost(design, objective, objective.l2(alpha, examples))
+            pace = Pace(context)
             for done, iterate in enumerate(cost.iterates()):
                 point = iterate.point
-                late = 0 < done < self.max_iter and context.is_late()
+                late = not pace.has_time() and _LEAST_STEPS <= done < self.max_iter
                 if late or done == self.max_iter:
                     break
                 context.progress(done + 1, self.max_iter)

@@ -23,7 +23,10 @@ from milliner_training.learners.networks.learners import MLP
 
 # A backbone is slow, so the head learns from a few fixed copies of each picture.
 _WANTED_COPIES, _MOST_COPIES_EACH = 1200, 4
-_PICTURES_AT_ONCE = 64
+_PICTURES_AT_ONCE = 32
+# No more copies are made after this fraction of the time. The rest is for the head.
+_FEATURES_FRACTION = 0.85
+_LEAST_HEAD_SECONDS = 0.5
 
 
 class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
@@ -84,8 +87,10 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         backbone, total = self.backbone, len(examples)
-        copies = backbone.copies_each(total)
-        done, most = 0, total * (1 + copies * self.augment)
+        for_features = context.with_fraction(_FEATURES_FRACTION)
+        # A fit that starts late is only being timed, and must not decide the number of copies.
+        copies = 0 if context.is_late() else backbone.copies_each(total)
+        done, most, lacks_copies = 0, total * (1 + copies * self.augment), False
 
         def count(pictures: int) -> None:
             nonlocal done
@@ -100,17 +105,21 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
         scaled = scaling.compile(1)
 
         def draw(rows: Array, random: np.random.Generator) -> Array:
-            late = context.is_late()
-            return scaled(
-                features(rows, random.integers(1 if late else copies + 1, size=len(rows)))
-            )
+            nonlocal lacks_copies
+            chosen, parts = random.integers(copies + 1, size=len(rows)), []
+            for start in range(0, len(rows), _PICTURES_AT_ONCE):
+                part = slice(start, start + _PICTURES_AT_ONCE)
+                lacks_copies = bool(copies) and for_features.is_late()
+                parts.append(features(rows[part], chosen[part] * (not lacks_copies)))
+            return scaled(np.concatenate(parts))
 
         if held := context.validation:
             held = replace(held, X=scaled(backbone.compile(context.threads)(held.X)))
-        # The head gets no deadline: it is quick, and cutting it short would waste the features.
+        # However late it is, a head that had no time would waste the features.
+        for_head = context.with_at_least(_LEAST_HEAD_SECONDS if copies else 0)
         fitted = self.learner.fit(
             replace(examples, X=scaled(plain)),
-            Context(context.seed, context.threads, held),
+            Context(context.seed, context.threads, held, for_head.deadline),
             draw if self.augment else None,
         )
         return replace(
@@ -118,4 +127,5 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
             predictor=Chain([backbone, scaling, fitted.predictor]),
             refit_learner=fitted.refit_learner
             and structs.replace(self, learner=fitted.refit_learner),
+            is_cut_short=fitted.is_cut_short or lacks_copies,
         )

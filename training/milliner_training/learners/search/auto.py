@@ -1,6 +1,7 @@
 """`--model auto`."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -13,17 +14,20 @@ from milliner_models.spec.schema import TableInput
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import cost
+from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.options import DEFAULT_BUDGET
-from milliner_training.core.splits import Split, folds
+from milliner_training.core.sampling import SCORED_ROWS, sample_rows
+from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.members import mean_importances
 from milliner_training.learners.features.featured import dates_of
-from milliner_training.learners.search.blend import Blend, averaged
+from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT
+from milliner_training.learners.search.blend import ENOUGH_DONE, Blend, averaged
 from milliner_training.learners.search.candidates import LearnerFactory
-from milliner_training.learners.search.leaderboard import Leaderboard
+from milliner_training.learners.search.leaderboard import Entry, Leaderboard
+from milliner_training.learners.search.long_trials import run_long_trials
 from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
 from milliner_training.learners.search.search import Search
-from milliner_training.learners.search.trials import training_sample
+from milliner_training.learners.search.validation_folds import choose_splits
 
 # The final fit also learns from the test rows.
 _ROWS_WITH_TEST = 1.25
@@ -33,13 +37,11 @@ _REPORT_SECONDS = 0.4
 _STUDY_FRACTION = 0.05
 _SHORTEST_STUDY, _LONGEST_STUDY = 0.1, 10.0
 
-_FOLDS = 5
-_ROWS_FOR_TEN_FOLDS = 60_000
-_MOST_HELD_ROWS = 60_000
-# Work is roughly rows times columns. Each thread-second of the budget pays for this much work on
-# further folds, and a single fold is cut down to the second amount.
-_WORK_FOR_A_FOLD = 12_000
-_MOST_WORK = 100_000
+_NEGLIGIBLE_SECONDS = 0.3
+# The budget is at most this many times what is left of it once an ordinary table is read.
+_USUAL_READING = 1.15
+# A search on a sample ends at this fraction of the time. The rest is for more rows.
+_SAMPLE_FRACTION = 0.45
 
 _Limit = Annotated[float, Meta(gt=0)]
 
@@ -59,24 +61,36 @@ class Auto(Learner, frozen=True, kw_only=True):
     def fit(self, examples: Examples, context: Context) -> SearchResult:
         """Leaves time before the deadline to refit, study the model and publish it."""
         started = clock.now()
-        end = context.deadline or started + self.budget
-        end -= _study_seconds(self.budget) + _REPORT_SECONDS
+        whole = (context.deadline or started + self.budget) - started
+        spare = _study_seconds(self.budget) + _REPORT_SECONDS
+        end = started + max(whole - spare, whole / 2)
         dates = dates_of(self.table) if self.table else ()
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
-            splits = _splits(examples, context.seed, self.budget * pool.slots)
-            held_rows = np.concatenate([held for _, held in splits])
-            learned_rows = sum(len(learn) for learn, _ in splits) / len(splits)
+            # Reading a large table may have taken much of the budget.
+            work = min(self.budget, max(_USUAL_READING * whole, 0)) * pool.slots
+            splits, all_rows = choose_splits(examples, context.seed, work)
+            is_sample = len(splits[0][0]) < len(all_rows)
+            rows = _ROWS_WITH_TEST * len(examples)
+            learned = len(all_rows) if is_sample else np.mean([len(each) for each, _ in splits])
             leaderboard = Leaderboard(
-                held=examples.take(held_rows),
-                growth=_ROWS_WITH_TEST * len(examples) / learned_rows,
+                held=examples.take(np.concatenate([held for _, held in splits])),
+                growth=float(rows / learned),
                 threads=context.threads,
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             )
             factory = LearnerFactory(examples, dates, self.degree, self.select)
-            search = Search(factory, splits, leaderboard, pool, context, end)
-            search.run()
-        leaderboard.choose(end - clock.now())
+            until = started + (end - started) * (_SAMPLE_FRACTION if is_sample else 1)
+            search = Search(factory, splits, leaderboard, pool, context, until)
+            is_short = not search.run() or is_sample
+            if is_short:
+                splits, held = splits[:1], splits[0][1]
+                leaderboard = leaderboard.on_first_fold(examples.take(held), rows / len(all_rows))
+                long = replace(context, deadline=end, threads=1 if self.scheduler else pool.slots)
+                if examples.times is not None:
+                    long = long.with_fraction(FRACTION_BEFORE_REFIT)
+                run_long_trials(search.factory, leaderboard, pool, (all_rows, held), long)
+        leaderboard.choose(math.inf if is_short else end - clock.now())
         if not leaderboard.weights:
             raise InvalidInput(
                 f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
@@ -90,26 +104,27 @@ class Auto(Learner, frozen=True, kw_only=True):
         # By time, only the first fold has learned from the latest rows.
         used = slice(None if examples.times is None else 1)
         trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
-        held_scores = sum(
-            weight * np.concatenate([trial.held_scores for trial in entry.trials])
-            for entry, weight in chosen
+        sample_size = leaderboard.most_rows() if leaderboard.most_rows() < len(all_rows) else None
+        if sample_size:
+            leaderboard.growth = 1.0
+        members = leaderboard.members(end - clock.now())
+        # Another sample of independent rows would teach nothing new.
+        is_pointless = sample_size and examples.times is None
+        has_time = ENOUGH_DONE * members[0].seconds < max(end - clock.now(), _NEGLIGIBLE_SECONDS)
+        blend = Blend(
+            members=members,
+            spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
+            max_milliseconds=self.max_milliseconds,
+            max_megabytes=self.max_megabytes,
         )
-        train_scores = sum(weight * entry.trials[0].train_scores for entry, weight in chosen)
         return SearchResult(
             predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
-            refit_learner=Blend(
-                members=leaderboard.members(end - clock.now()),
-                spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
-                max_milliseconds=self.max_milliseconds,
-                max_megabytes=self.max_megabytes,
-            ),
+            refit_learner=None if is_short and (is_pointless or not has_time) else blend,
             details={"folds": len(splits), "leaderboard": leaderboard.rows(seconds)},
-            out_of_fold=OutOfFold(
-                held_rows,
-                np.asarray(held_scores),
-                cost(np.asarray(train_scores), training_sample(examples.take(splits[0][0]))),
-            ),
+            is_cut_short=leaderboard.weight_of(lambda entry: entry.is_cut_short) > 1 / 2,
+            sample_size=sample_size,
+            out_of_fold=_out_of_fold(chosen, examples, splits, context.threads),
             curve_model=_curve_model(
                 leaderboard, search.factory, _study_seconds(seconds) * context.threads
             ),
@@ -121,27 +136,20 @@ def _study_seconds(search_seconds: float) -> float:
     return min(max(_STUDY_FRACTION * search_seconds, _SHORTEST_STUDY), _LONGEST_STUDY)
 
 
-def _splits(examples: Examples, seed: int, thread_seconds: float) -> list[Split]:
-    """Every fold of a small table, one of a large one, and part of one of a huge one."""
-    work_a_row = (examples.X.shape[1] + 10) * math.sqrt(max(examples.outputs - 1, 1))
-    count = 2 * _FOLDS if len(examples) >= _ROWS_FOR_TEN_FOLDS else _FOLDS
-    wanted = round(thread_seconds * _WORK_FOR_A_FOLD / (work_a_row * len(examples)))
-    most_rows = max(1000, int(thread_seconds * _MOST_WORK / work_a_row))
-    try:
-        latest_first = folds(examples, count, seed)[::-1]
-    except InvalidInput as error:
-        raise InvalidInput(
-            "--model auto needs at least 3 rows, groups or times: to learn from, to choose by and "
-            "to test on. Give more, or name another --model."
-        ) from error
-    random = np.random.default_rng(seed)
-    return [
-        (
-            np.sort(random.permutation(learn)[:most_rows]),
-            np.sort(random.permutation(held)[: min(most_rows, _MOST_HELD_ROWS)]),
-        )
-        for learn, held in latest_first[: max(wanted, 1)]
-    ]
+def _out_of_fold(
+    chosen: list[tuple[Entry, float]], examples: Examples, splits: list[Split], threads: int
+) -> OutOfFold:
+    held_scores = sum(
+        weight * np.concatenate([trial.held_scores for trial in entry.trials])
+        for entry, weight in chosen
+    )
+    first = averaged([(entry.trials[0].fitted.predictor, weight) for entry, weight in chosen])
+    seen = examples.take(sample_rows(splits[0][0], SCORED_ROWS))
+    return OutOfFold(
+        np.concatenate([held for _, held in splits]),
+        np.asarray(held_scores),
+        cost(predict_scores(first, seen.X, threads), seen),
+    )
 
 
 def _curve_model(

@@ -7,29 +7,36 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from milliner_models.jit import clock
-from milliner_models.spec.step import Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.combine import Average
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.model_size import megabytes
 from milliner_training.learners.ensembles.members import member_context
-from milliner_training.learners.search.trials import megabytes, milliseconds
+from milliner_training.learners.search.trials import milliseconds
 
 # A member that the deadline stops before this fraction of its rounds would only do harm.
-_ENOUGH_DONE = 0.7
+ENOUGH_DONE = 0.7
 # The part of the latency limit that the members may use. The rest is for reading the row.
 _TIME_FRACTION = 0.8
 
 
 class Member(NamedTuple):
     learner: Learner
+    # Of its candidate, whose copies divide this among them.
     weight: float
     # One thread's expected time to fit it.
     seconds: float
+    # What the search fitted of its candidate. Copies have the same one.
+    stand_in: Step
 
 
 class Blend(Learner, frozen=True, kw_only=True):
-    """Members start in order, so those that can best be spared come last."""
+    """Members start in order, so those that can best be spared come last.
+
+    The blend is always the one that was scored: a candidate with no new fit, for want of time or
+    of room, has its stand-in. It is cut short if it is all stand-ins.
+    """
 
     members: tuple[Member, ...]
     # How long before `Context.deadline` to stop.
@@ -39,39 +46,51 @@ class Blend(Learner, frozen=True, kw_only=True):
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         threads = max(1, context.threads // len(self.members))
-        end = None if context.deadline is None else context.deadline - self.spare_seconds
+        deadline = context.sooner_by(self.spare_seconds).deadline
 
         def fit(number: int) -> Step | None:
-            member, now, done = self.members[number], clock.now(), [1.0]
-            deadline = end
-            if end is not None and number == 0:  # there must be a model, however late
-                deadline = max(end, now + 1.5 * member.seconds)
-            elif end is not None and now + _ENOUGH_DONE * member.seconds / threads > end:
-                return None
+            member, done = self.members[number], [1.0]
             seed = member_context(context, number).seed
             own = Context(seed, threads, None, deadline, lambda n, most: done.append(n / most))
-            predictor = member.learner.fit(examples, own).predictor
-            is_cut = deadline is not None and clock.now() >= deadline
-            return None if number and is_cut and done[-1] < _ENOUGH_DONE else predictor
+            if own.seconds_left() < ENOUGH_DONE * member.seconds / threads:
+                return None
+            fitted = member.learner.fit(examples, own)
+            return None if fitted.is_cut_short and done[-1] < ENOUGH_DONE else fitted.predictor
 
         with threadpool_limits(1), ThreadPoolExecutor(context.threads) as pool:
             futures = [pool.submit(fit, number) for number in range(len(self.members))]
             for finished, _ in enumerate(as_completed(futures), 1):
                 context.progress(finished, len(futures))
-        results = zip((future.result() for future in futures), self.members, strict=True)
-        fitted = [(step, member.weight) for step, member in results if step is not None]
-        fitted = fitted[: self._count_within_limits([step for step, _ in fitted], examples)]
-        return Fitted(averaged(fitted), refit_learner=self, details={"members": len(fitted)})
+        results = zip(self.members, (future.result() for future in futures), strict=True)
+        refitted = [(member, step) for member, step in results if step is not None]
+        kernels: dict[int, StepFunction] = {}
+        while refitted and not self._is_within_limits(self._weighted(refitted), examples, kernels):
+            refitted.pop()
+        weighted = self._weighted(refitted)
+        details = {"members": len(weighted), "refitted": len(refitted)}
+        return Fitted(averaged(weighted), None, self, details, is_cut_short=not refitted)
 
-    def _count_within_limits(self, steps: list[Step], examples: Examples) -> int:
+    def _weighted(self, refitted: list[tuple[Member, Step]]) -> list[tuple[Step, float]]:
+        weighted = []
+        for candidate in {id(member.stand_in): member for member in self.members}.values():
+            copies = [step for member, step in refitted if member.stand_in is candidate.stand_in]
+            steps = copies or [candidate.stand_in]
+            weighted += [(step, candidate.weight / len(steps)) for step in steps]
+        return weighted
+
+    def _is_within_limits(
+        self, weighted: list[tuple[Step, float]], examples: Examples, known: dict[int, StepFunction]
+    ) -> bool:
         """The search could only estimate the whole model's time and size."""
-        kernels, count = [step.compile(1) for step in steps], len(steps)
-        while count > 1 and (
-            sum(map(megabytes, steps[:count])) > self.max_megabytes
-            or milliseconds(kernels[:count], examples.X) > _TIME_FRACTION * self.max_milliseconds
-        ):
-            count -= 1
-        return count
+        steps = [step for step, _ in weighted]
+        if len(steps) == 1:  # which was chosen to fit, and has nothing to shed
+            return True
+        known |= {id(step): step.compile(1) for step in steps if id(step) not in known}
+        kernels = [known[id(step)] for step in steps]
+        return (
+            sum(map(megabytes, steps)) <= self.max_megabytes
+            and milliseconds(kernels, examples.X) <= _TIME_FRACTION * self.max_milliseconds
+        )
 
 
 def averaged(weighted: Sequence[tuple[Step, float]]) -> Step:

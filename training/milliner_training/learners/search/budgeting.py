@@ -16,6 +16,14 @@ _FEWEST_EPOCHS = 12
 _TYPICAL_INPUTS = 100
 # The time of each kind's first trial, as a multiple of the first candidate's.
 _RELATIVE_SECONDS = {"forest": 3.0, "linear": 0.3, "mlp": 1.0}
+# Where a network comes first, it takes as long as boosting this many outputs.
+_OUTPUTS_A_NETWORK = 20
+# Boosting's time to its best round grows with the rows by this power.
+_ROWS_POWER = 1.35
+# A trial that was stopped is taken to have needed this many times as long.
+_UNFINISHED = 2.0
+# Up to this rate, smaller steps gain less than the time that they would take from the refit.
+_GOOD_RATE = 0.15
 
 
 def within_budget(
@@ -24,7 +32,8 @@ def within_budget(
     """None if it would not get far enough in `seconds`."""
     entries = leaderboard.of_kind(candidate.kind)
     if not entries:
-        expected = leaderboard.entries[0].seconds * _RELATIVE_SECONDS[candidate.kind]
+        relative = _RELATIVE_SECONDS | {"boosting": leaderboard.held.outputs / _OUTPUTS_A_NETWORK}
+        expected = leaderboard.entries[0].seconds * relative[candidate.kind]
         return candidate if expected < seconds else None
     same_features = [entry for entry in entries if entry.candidate.features == candidate.features]
     alike = same_features or entries
@@ -45,18 +54,34 @@ def _boosting_within_budget(
     deeper = max(depth - known.candidate.settings["max_depth"], 0)
     rate = known.candidate.rate
     for_time = rate * known.seconds * 1.15**deeper / max(seconds, 1e-9)
-    limits_used = max(
-        known.megabytes * 1.3**deeper / leaderboard.max_megabytes,
-        known.milliseconds / leaderboard.max_milliseconds,
-    )
-    least = max(
-        for_time / (1 if candidate.slow else _QUICK_FRACTION),
-        rate * limits_used * leaderboard.growth / _LIMITS_FRACTION,
-    )
-    chosen = next((each for each in _RATES if each >= least), _RATES[-1])
+    for_speed = for_time / (1 if candidate.slow else _QUICK_FRACTION)
+    chosen = _rate_from(max(for_speed, _rate_within_limits(known, leaderboard, deeper)))
     if for_time > _RATES[-1] or (candidate.slow and chosen > 0.7 * candidate.rate):
         return None
     return replace(candidate, rate=chosen)
+
+
+def for_more_rows(entry: Entry, leaderboard: Leaderboard, rows: int, seconds: float) -> Candidate:
+    """At a rate at which boosting gets to its end on these rows, with one thread."""
+    if entry.candidate.kind != "boosting":
+        return entry.candidate
+    more = rows / entry.rows * (_UNFINISHED if entry.is_cut_short else 1)
+    for_time = entry.candidate.rate * entry.seconds * more**_ROWS_POWER / seconds
+    for_limits = _rate_within_limits(entry, leaderboard) * more ** (_ROWS_POWER - 1)
+    least = max(min(for_time / _QUICK_FRACTION, _GOOD_RATE), for_time, for_limits)
+    return replace(entry.candidate, rate=_rate_from(least))
+
+
+def _rate_within_limits(known: Entry, leaderboard: Leaderboard, deeper: int = 0) -> float:
+    used = max(
+        known.megabytes * 1.3**deeper / leaderboard.max_megabytes,
+        known.milliseconds / leaderboard.max_milliseconds,
+    )
+    return known.candidate.rate * used * leaderboard.growth / _LIMITS_FRACTION
+
+
+def _rate_from(least: float) -> float:
+    return next((rate for rate in _RATES if rate >= least), _RATES[-1])
 
 
 def _count_weights(network: Candidate) -> int:

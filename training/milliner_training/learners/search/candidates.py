@@ -22,6 +22,7 @@ FeatureSet: TypeAlias = Literal["plain", "features", "crosses"]
 
 _MOST_ROUNDS = 5000
 _MOST_EPOCHS = 200
+_MOST_BOOSTED_OUTPUTS = 100
 _TREE_KINDS = ("boosting", "forest")
 # How far the mean must lie above the median, in standard deviations.
 _SKEWED = 0.1
@@ -79,6 +80,11 @@ class LearnerFactory:
         if y.mean() - np.median(y) <= _SKEWED * y.std():
             return None
         return float(y.mean()) / 4
+
+    @property
+    def has_many_outputs(self) -> bool:
+        """Boosting grows a tree for each output in every round, where a network shares its work."""
+        return self.examples.outputs > _MOST_BOOSTED_OUTPUTS
 
     @property
     def feature_choices(self) -> list[FeatureSet]:

@@ -1,13 +1,15 @@
 """The leaderboard: every candidate's trials, and the best blend of them within the limits."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
+from milliner_training.core.model_size import PUBLISHING_SECONDS_A_MEGABYTE
 from milliner_training.learners.search.blend import Member
 from milliner_training.learners.search.candidates import Candidate, with_more_rounds
 from milliner_training.learners.search.ensemble_selection import (
@@ -23,8 +25,6 @@ _ROUNDS_POWER = 0.35
 _TIME_POWER = 1.6
 # It scores no validation rows, and does not go on past its best round.
 _USEFUL_FRACTION = 0.75
-# Encoding, exporting and checking a model before it is stored.
-_PUBLISHING_SECONDS_A_MEGABYTE = 0.06
 # The part of the latency limit to plan on. The rest is for reading the row and for slower machines.
 _LATENCY_FRACTION = 0.7
 _MOST_MEMBERS = 16
@@ -41,6 +41,14 @@ class Entry:
     seconds: float
     megabytes: float
     milliseconds: float
+
+    @property
+    def rows(self) -> int:
+        return self.trials[0].rows
+
+    @property
+    def is_cut_short(self) -> bool:
+        return 2 * sum(trial.fitted.is_cut_short for trial in self.trials) > len(self.trials)
 
 
 @dataclass
@@ -76,6 +84,23 @@ class Leaderboard:
             allowed=lambda chosen: self._allows(chosen, seconds),
         )
 
+    def on_first_fold(self, held: Examples, growth: float) -> "Leaderboard":
+        first = replace(self, held=held, growth=growth, entries=[])
+        for entry in self.entries:
+            first.add(entry.candidate, entry.trials[:1])
+        first.choose(math.inf)
+        return first
+
+    def best(self) -> Entry:
+        return min(self.entries, key=lambda entry: entry.cost)
+
+    def weight_of(self, is_counted: Callable[[Entry], bool]) -> float:
+        return sum(w for number, w in self.weights.items() if is_counted(self.entries[number]))
+
+    def most_rows(self) -> int:
+        """That a member of the blend has learned from."""
+        return max(self.entries[number].rows for number in self.weights)
+
     def of_kind(self, kind: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.candidate.kind == kind]
 
@@ -93,7 +118,7 @@ class Leaderboard:
                 break
             chosen.append(max(gains, key=gains.__getitem__))
 
-        members = []
+        members, most_rows = [], self.most_rows()
         for place, number in enumerate(chosen):
             entry = self.entries[number]
             # Folds stop at different rounds: the middle one first.
@@ -101,15 +126,16 @@ class Leaderboard:
             trial = trials[(len(trials) // 2 + chosen[:place].count(number)) % len(trials)]
             assert trial.fitted.refit_learner is not None
             learner = with_more_rounds(trial.fitted.refit_learner, self.growth**_ROUNDS_POWER)
-            weight = self.weights[number] / chosen.count(number)
-            members.append(Member(learner, weight, self.refit_seconds(entry.seconds)))
+            seconds = self.refit_seconds(entry.seconds) * most_rows / entry.rows
+            stand_in = entry.trials[0].fitted.predictor
+            members.append(Member(learner, self.weights[number], seconds, stand_in))
         return tuple(members)
 
     def refit_seconds(self, trial_seconds: float) -> float:
         return float(trial_seconds * _USEFUL_FRACTION * self.growth**_TIME_POWER)
 
     def publishing_seconds(self, chosen: Collection[int]) -> float:
-        return self._megabytes(chosen) * _PUBLISHING_SECONDS_A_MEGABYTE
+        return self._megabytes(chosen) * PUBLISHING_SECONDS_A_MEGABYTE
 
     def finishing_seconds(self, chosen: Collection[int]) -> float:
         """The time to refit these entries side by side, and to publish them."""

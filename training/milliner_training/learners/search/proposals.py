@@ -74,16 +74,25 @@ _SWITCH_CHANCE = 0.15
 _TRIES_FOR_A_NEW_ONE = 20
 
 
-def first_candidate() -> Candidate:
+def first_candidate(factory: LearnerFactory) -> Candidate:
+    if factory.has_many_outputs:
+        return Candidate("mlp", _NETWORK)
     return Candidate("boosting", _BOOSTING)
+
+
+def other_kinds(best: Candidate) -> Iterator[Candidate]:
+    """The few that are worth trying where there is no time for a search."""
+    if best.kind != "mlp":
+        yield replace(best, kind="mlp", settings=_NETWORK)
+    yield replace(best, kind="linear", settings={})
 
 
 def variants(factory: LearnerFactory) -> Iterator[Candidate]:
     """The first candidate with each kind of extra feature, and with the target's logarithm."""
     for features in factory.feature_choices[1:]:
-        yield replace(first_candidate(), features=features)
+        yield replace(first_candidate(factory), features=features)
     if factory.log_shift is not None:
-        yield replace(first_candidate(), log_target=True)
+        yield replace(first_candidate(factory), log_target=True)
 
 
 def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> Iterator[Candidate]:
@@ -98,7 +107,8 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
         kind: [replace(start, kind=kind, settings=settings) for settings in starts]
         for kind, starts in _STARTING_SETTINGS.items()
     }
-    yield replace(start, kind="mlp", settings=_NETWORK)
+    if start.kind != "mlp":
+        yield replace(start, kind="mlp", settings=_NETWORK)
     yield waiting["boosting"].pop(0)
     yield replace(start, kind="linear", settings={})
     yield replace(start, kind="forest", settings=_FOREST, log_target=False)
@@ -128,12 +138,7 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
 
 
 def _priority(kind: str, leaderboard: Leaderboard) -> float:
-    weights = (
-        w
-        for number, w in leaderboard.weights.items()
-        if leaderboard.entries[number].candidate.kind == kind
-    )
-    return sum(weights) + _BASE_PRIORITY
+    return leaderboard.weight_of(lambda entry: entry.candidate.kind == kind) + _BASE_PRIORITY
 
 
 def _best(entries: list[Entry]) -> Entry:

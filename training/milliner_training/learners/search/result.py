@@ -31,3 +31,5 @@ class SearchResult(Fitted):
     curve_model: CurveModel
     # The time that the search left for the report's own fits.
     study_seconds: float
+    # The rows that its models learned from, if there was time only for a sample.
+    sample_size: int | None = None

@@ -14,7 +14,12 @@ from milliner_training.learners.search.budgeting import within_budget
 from milliner_training.learners.search.candidates import Candidate, LearnerFactory
 from milliner_training.learners.search.feature_search import search_features
 from milliner_training.learners.search.leaderboard import Leaderboard
-from milliner_training.learners.search.proposals import first_candidate, proposals, variants
+from milliner_training.learners.search.proposals import (
+    first_candidate,
+    other_kinds,
+    proposals,
+    variants,
+)
 from milliner_training.learners.search.trials import Trial, run_trial
 
 # The most of the time that may go on one candidate's trials, its refit, and finding features.
@@ -65,24 +70,40 @@ class Search:
             _SHORTEST_TRIAL,
         )
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """False if even the first trials could not finish, so that there was no search."""
+        self._try_features()
+        best = self.leaderboard.best()
+        if best.is_cut_short:
+            for candidate in other_kinds(best.candidate):
+                if self.end - clock.now() > _OVERRUN * self.waves * self.trial_seconds:
+                    self._start(candidate, self.trial_seconds)
+            self._wait_for_room(0)
+        else:
+            self._try_proposals()
+        return not best.is_cut_short
+
+    def _try_features(self) -> None:
         factory, seconds = self.factory, _FEATURE_SEARCH_FRACTION * (self.end - self.started)
-        found = self.pool.submit(
-            search_features,
-            self.examples,
-            self.splits[0],
-            factory.dates,
-            self.context.seed,
-            seconds,
-        )
-        self._start(first_candidate(), self.trial_seconds)
+        found = None
+        if not factory.has_many_outputs:
+            found = self.pool.submit(
+                search_features,
+                self.examples,
+                self.splits[0],
+                factory.dates,
+                self.context.seed,
+                seconds,
+            )
+        self._start(first_candidate(factory), self.trial_seconds)
         self._wait_for_room(0)
-        if self._wait([found]):
+        if found and self._wait([found]):
             self.factory = replace(factory, derived=found.result())
         for candidate in variants(self.factory):
             self._try(candidate)
         self._wait_for_room(0)
 
+    def _try_proposals(self) -> None:
         # With several folds, one candidate is enough to keep the workers busy while the next waits.
         spare = self.pool.slots - 1
         if len(self.splits) > 1:
@@ -111,10 +132,10 @@ class Search:
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
         learner = self.factory.learner(candidate)
-        seed = self.context.seed + len(self.leaderboard.entries)
+        own = Context(self.context.seed + len(self.leaderboard.entries))
         trials = [
             self.pool.submit(
-                run_trial, learner, candidate.kind, self.examples, split, seed, seconds * _OVERRUN
+                run_trial, learner, candidate.kind, self.examples, split, own, seconds * _OVERRUN
             )
             for split in self.splits
         ]

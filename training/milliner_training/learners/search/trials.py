@@ -3,10 +3,7 @@
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
-from msgspec import Struct, structs
+from dataclasses import dataclass, replace
 
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
@@ -15,14 +12,13 @@ from milliner_models.steps.dense import Dense
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import predict_scores
-from milliner_training.core.sampling import SCORED_ROWS, sample
+from milliner_training.core.metrics import predict_in_chunks
+from milliner_training.core.model_size import megabytes
+from milliner_training.core.sampling import sample
 from milliner_training.core.splits import Split
 
 _TIMED_ROWS = 15
 _WARMING_ROWS = 64
-# The size of model.json and model.onnx together, for each byte of the arrays that they hold.
-_STORED_BYTES_A_BYTE = 2.6
 _MILLISECONDS_A_TREE = 5e-5
 _MILLISECONDS_A_DENSE_MEGABYTE = 0.02
 
@@ -33,8 +29,8 @@ _warmed: set[object] = set()
 class Trial:
     fitted: Fitted
     held_scores: Array
-    # For the examples of `training_sample`.
-    train_scores: Array
+    # How many it learned from.
+    rows: int
     seconds: float
     megabytes: float
     # For one row alone.
@@ -42,27 +38,24 @@ class Trial:
 
 
 def run_trial(
-    learner: Learner, kind: str, examples: Examples, split: Split, seed: int, seconds: float
+    learner: Learner, kind: str, examples: Examples, split: Split, context: Context, seconds: float
 ) -> Trial:
+    """Its deadline is set here, since a worker has a clock of its own."""
+    warm_up(learner, kind, examples.take(split[0][:: len(split[0]) // _WARMING_ROWS or 1]))
+    deadline = clock.now() + seconds
     learn, held = examples.take(split[0]), examples.take(split[1])
-    warm_up(learner, kind, learn)
     started = clock.now()
-    fitted = learner.fit(learn, Context(seed, validation=held, deadline=started + seconds))
+    fitted = learner.fit(learn, replace(context, validation=held, deadline=deadline))
     took = clock.now() - started
-    run, seen = fitted.predictor.compile(1), training_sample(learn)
+    run = fitted.predictor.compile(1)
     return Trial(
         fitted,
-        predict_scores(fitted.predictor, held.X),
-        run(seen.X),
+        predict_in_chunks(run, held.X),
+        len(learn),
         took,
         megabytes(fitted.predictor),
-        milliseconds([run], seen.X) + cache_milliseconds(fitted.predictor),
+        milliseconds([run], learn.X) + cache_milliseconds(fitted.predictor),
     )
-
-
-def training_sample(learn: Examples) -> Examples:
-    """The examples on which a trial's training cost is measured."""
-    return sample(learn, SCORED_ROWS)
 
 
 def milliseconds(kernels: Sequence[StepFunction], X: Array) -> float:
@@ -83,17 +76,6 @@ def cache_milliseconds(predictor: Step) -> float:
     trees = sum(len(step.roots) for step in steps if isinstance(step, Trees))
     weights = sum(megabytes(step) for step in steps if isinstance(step, Dense))
     return trees * _MILLISECONDS_A_TREE + weights * _MILLISECONDS_A_DENSE_MEGABYTE
-
-
-def megabytes(predictor: Step) -> float:
-    def size(part: object) -> int:
-        if isinstance(part, np.ndarray):
-            return part.nbytes
-        if isinstance(part, Struct):
-            return size(structs.astuple(part))
-        return sum(map(size, part)) if isinstance(part, list | tuple) else 8
-
-    return size(predictor) * _STORED_BYTES_A_BYTE / 1e6
 
 
 def warm_up(learner: Learner, kind: str, examples: Examples) -> None:

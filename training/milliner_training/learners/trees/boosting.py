@@ -10,7 +10,7 @@ from msgspec import Meta
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Leaves
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.core.splits import hold_out
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
@@ -182,12 +182,13 @@ class _Booster:
         """
         rounds: list[GrownTrees] = []
         objective, held = self.state.fields.objective, slice(self.training_rows, None)
-        kept, lowest = 1, np.inf
+        kept, lowest, nodes, pace = 1, np.inf, 0, Pace(self.context)
         patience = self.learner.n_iter_no_change or _PATIENCE
         while len(rounds) < most and len(rounds) - kept < patience:
-            if rounds and self.context.is_late():
+            if rounds and not pace.has_time(nodes=nodes):
                 return rounds[:kept], len(rounds) - kept < patience / 2
             rounds.append(self._round())
+            nodes += len(rounds[-1].nodes)
             if self.held_weights is None:
                 kept = len(rounds)
             else:

@@ -13,7 +13,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Trees
 from milliner_models.steps.trees.joining import join_trees
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.bootstrap import Bootstrap
@@ -32,6 +32,8 @@ _LEAF_STEP = 3
 # Smaller leaves make a larger model, so they must save this fraction of the error, beyond doubt.
 _WORTH_SMALLER_LEAVES = 0.005
 _TRIAL_ROWS, _FEWEST_TRIAL_TREES = 100_000, 4
+# No other leaf size is tried after this fraction of the time.
+_CHOOSING_FRACTION = 0.3
 
 
 class RandomForest(Learner, frozen=True, kw_only=True):
@@ -101,6 +103,7 @@ class _GrowingForest:
         self.training, self.leaf_size = training, leaf_size
         # By its number, each tree and its features' gains.
         self.trees: dict[int, tuple[Trees, Array]] = {}
+        self.nodes = 0
         self.out_of_bag = OutOfBag(training.examples, training.weights)
 
     def grow_to(self, count: int, report: bool = False) -> "_GrowingForest":
@@ -108,9 +111,9 @@ class _GrowingForest:
         numbers, stopped = itertools.count(len(self.trees)), threading.Event()
 
         def work(thread: int) -> None:
-            builder = training.builder(self.leaf_size)
+            builder, pace = training.builder(self.leaf_size), Pace(context)
             try:
-                while not (stopped.is_set() or (self.trees and context.is_late())):
+                while not stopped.is_set() and (pace.has_time(nodes=self.nodes) or not self.trees):
                     if (number := next(numbers)) >= count:
                         break
                     self._add_tree(builder, number)
@@ -132,6 +135,7 @@ class _GrowingForest:
         built = builder.build(weights, int(random.integers(2**63)))
         self.out_of_bag.add(built, weights)
         self.trees[number] = built.trees, built.gains
+        self.nodes += len(built.trees.feature)
 
     def smaller_size(self) -> int:
         """The next to try. Nodes grow no faster than leaves shrink, so it is likely to fit."""
@@ -154,9 +158,10 @@ def _best_forest(training: _TrainingSet) -> _GrowingForest:
     trial = max(_FEWEST_TRIAL_TREES, min(round(_TRIAL_ROWS / weight), learner.n_estimators // 4))
     # A tree has at most two nodes for each leaf's worth of rows, so the first size always fits.
     size = _LEAF_STEP ** max(2, math.ceil(math.log(8 * weight / _MOST_NODES_A_TREE, _LEAF_STEP)))
+    choosing = training.context.with_fraction(_CHOOSING_FRACTION)
     best = _GrowingForest(training, size).grow_to(trial)
     for shrinking in (True, False):
-        while not training.context.is_late():
+        while not choosing.is_late():
             next_size = best.smaller_size() if shrinking else best.leaf_size * _LEAF_STEP
             if next_size == best.leaf_size or next_size >= weight:
                 break

@@ -9,7 +9,7 @@ from msgspec import structs
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.splits import folds
 from milliner_training.learners.trees import settings
@@ -29,6 +29,8 @@ _ROWS_TO_JUDGE = 5000
 _FEWEST_LEAVES = 8
 # Once the cost is this many times the best, smaller leaves would only fit more noise.
 _CLEARLY_WORSE = 1.05
+# Another size and then the tree itself take this many times as long as the last size did.
+_BUILDS_LEFT = 2.5
 
 
 class DecisionTree(Learner, frozen=True, kw_only=True):
@@ -48,8 +50,9 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
     def fit(self, examples: Examples, context: Context) -> Fitted:
         X, weights = settings.table_of(examples), settings.row_weights(examples, self.class_weight)
         binned = bin_table([X], examples.levels, weights, self.max_bins, context.threads)
-        leaf_size = self.leaf_size() or self._best_leaf_size(binned, examples, weights, context)
-        is_cut_short = self.leaf_size() is None and context.is_late()
+        leaf_size, is_cut_short = self.leaf_size(), False
+        if leaf_size is None:
+            leaf_size, is_cut_short = self._best_leaf_size(binned, examples, weights, context)
         built = self._build(binned, examples, weights, leaf_size, context)
         context.progress(1, 1)
         return Fitted(
@@ -87,10 +90,10 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
 
     def _best_leaf_size(
         self, binned: BinnedTable, examples: Examples, weights: Array, context: Context
-    ) -> int:
-        """The power of two that costs least on rows held out."""
+    ) -> tuple[int, bool]:
+        """The power of two that costs least on rows held out, and whether time ran out first."""
         if not settings.can_hold_out(examples):
-            return 1
+            return 1, False
         weighted = np.flatnonzero(weights)
         splits = folds(examples.take(weighted), _FOLDS, context.seed)
         del splits[: -math.ceil(_ROWS_TO_JUDGE * _FOLDS / len(weighted))]
@@ -107,11 +110,12 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
 
         costs: dict[int, float] = {}
         best = size = 1 << int(math.log2(weights.sum() / _FEWEST_LEAVES))
-        while size and not context.is_late():
+        pace = Pace(context)
+        while size and pace.has_time(_BUILDS_LEFT):
             costs[size] = held_cost(size)
             best = min(costs, key=costs.__getitem__)
             size = 0 if costs[size] > costs[best] * _CLEARLY_WORSE else size // 2
-        return best
+        return best, size > 0 and best == min(costs, default=best)
 
 
 def _smoothed(tree: Trees, totals: Array, rows: float) -> Trees:

@@ -1,0 +1,79 @@
+"""Timing a learner on a few rows, to tell how many it can learn from before a deadline."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from milliner_models.errors import InvalidInput
+from milliner_models.jit import clock
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+from milliner_training.core.learner import Context, Learner
+from milliner_training.learners.ensembles.per_label import PerLabel
+
+# A dated table's latest rows are held out, and matter most. So its first fit gets only this
+# fraction of the time, and the rest is for fitting again.
+FRACTION_BEFORE_REFIT = 0.4
+# The least that gives a model, such as binning and one round, may take this fraction of the time.
+_START_FRACTION = 1 / 6
+# Or this much, where that is all there is to the fit.
+_WHOLE_FIT_FRACTION = 0.5
+_FIRST_ROWS, _FIRST_MEDIA = 250, 4
+_ROWS_STEP = 4
+# Pilots grow until one takes this fraction of the time.
+_PILOT_FRACTION = 0.01
+# A pilot's time is partly a fixed cost. No more than this fraction is taken to be.
+_MOST_FIXED = 0.7
+_TIMED_LABELS = 2
+_PREDICTED_ROWS = 2000
+
+
+class Pilot(NamedTuple):
+    affordable_rows: int
+    # Of the least model, so it leaves out trees to come.
+    seconds_a_prediction: float
+
+
+def run_pilot(learner: Learner, examples: Examples, rows: Array, context: Context) -> Pilot:
+    """A learner that is already late does the least that gives a model, and that is timed."""
+    seconds, repeats = context.seconds_left(), 1.0
+    if _is_per_label(learner) and examples.outputs > _TIMED_LABELS:
+        repeats = examples.outputs / _TIMED_LABELS
+        examples = replace(examples, y=examples.y[:, :_TIMED_LABELS], outputs=_TIMED_LABELS)
+    late = Context(context.seed, context.threads, deadline=clock.now())
+    count, before = _FIRST_ROWS if examples.levels else _FIRST_MEDIA, math.nan
+    pilot = Pilot(len(rows), 0.0)
+    while _ROWS_STEP * count <= len(rows):
+        step = len(rows) // count
+        some = examples.take(rows[::step][:count])
+        started = clock.now()
+        try:
+            fitted = learner.fit(some, replace(late, validation=some.take(slice(count // 8 + 1))))
+        except InvalidInput:  # it refuses so few rows
+            count *= _ROWS_STEP
+            continue
+        took = clock.now() - started
+        is_whole = learner.caches_features or not fitted.is_cut_short
+        allowed = seconds * (_WHOLE_FIT_FRACTION if is_whole else _START_FRACTION) / repeats
+        # The first pilot also loads what the learner needs, so it can only show that all is well.
+        if took / count * len(rows) <= allowed:
+            return Pilot(len(rows), 0.0)
+        if not math.isnan(before):
+            growing = max((took - before) / (1 - 1 / _ROWS_STEP), (1 - _MOST_FIXED) * took)
+            # Other rows, whose features a backbone has not kept.
+            run, X = fitted.predictor.compile(context.threads), examples.X
+            fresh = X[rows[1::step][: min(count, _PREDICTED_ROWS)]]
+            started = clock.now()
+            run(fresh)
+            each = (clock.now() - started) * repeats / len(fresh)
+            pilot = Pilot(max(int(allowed / min(growing, took) * count), count), each)
+            if took >= _PILOT_FRACTION * seconds:
+                break
+        count, before = count * _ROWS_STEP, took
+    return pilot
+
+
+def _is_per_label(learner: Learner | None) -> bool:
+    while learner is not None and not isinstance(learner, PerLabel):
+        learner = getattr(learner, "learner", None)
+    return learner is not None
