@@ -29,10 +29,14 @@ from milliner_models.spec.schema import (
     tag_of,
 )
 from milliner_training.core.examples import Examples
+from milliner_training.data.tables.vocabulary import CLASSES, COUNTS, NUMBER_OF, words_of
 
 MOST_CLASSES = 1000
 # Whole numbers with more different values than this are amounts.
 _MOST_NUMBERED_CLASSES = 20
+# Counts take this many values at least, and the greatest is this rare beside the commonest.
+_FEWEST_COUNTS, _TAIL = 4, 0.1
+_MARKS = 10
 
 
 class TargetValues(NamedTuple):
@@ -85,7 +89,7 @@ def learn_target(
         task = "regression" if isinstance(live, Regression) else "classification"
         with inheriting(f"the task {task}"):
             return learn_target(targets, table, task, live, gap_words, notes)
-    if (task or _apparent_task(cells, table)) == "regression":
+    if (task or _apparent_task(cells, table, notes)) == "regression":
         y, known = _amounts(cells, table)
         if known.any() and np.ptp(y[known]) == 0:
             raise InvalidInput(f"The target {shown(cells.name)} is {y[known][0]:g} in every row.")
@@ -111,7 +115,7 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> T
     return TargetValues(output, codes, codes != GAP)
 
 
-def _apparent_task(cells: pl.Series, table: Table) -> Task:
+def _apparent_task(cells: pl.Series, table: Table, notes: list[str]) -> Task:
     typed = infer_type(cells, table, ", or give --task classification")
     if typed.type == "date":
         raise InvalidInput(
@@ -120,9 +124,30 @@ def _apparent_task(cells: pl.Series, table: Table) -> Task:
     if typed.values is None:
         return "classification"
     values = typed.values[np.isfinite(typed.values)]
-    kinds = np.unique(values)
+    kinds, rows = np.unique(values, return_counts=True)
     few = len(kinds) <= min(_MOST_NUMBERED_CLASSES, len(values) // 3) and (kinds % 1 == 0).all()
+    if len(kinds) > 2 and few and _are_counts(cells.name, kinds, rows):
+        notes.append(
+            f"Took {shown(cells.name)} for a count, which is predicted as a number "
+            "(--task classification makes classes of it)."
+        )
+        return "regression"
     return "classification" if few or len(kinds) <= 2 else "regression"
+
+
+def _are_counts(name: str, kinds: Array, rows: Array) -> bool:
+    """Unless the name tells: counts thin out from one peak into a tail, and classes do not."""
+    words = words_of(name)
+    if kinds[0] < 0 or CLASSES.intersection(words):
+        return False
+    if COUNTS.intersection(words[:1] + words[-1:]) or NUMBER_OF.intersection(words[:-1]):
+        return True
+    peak = int(rows.argmax())
+    against_the_slope = np.diff(rows) * np.where(np.arange(len(rows) - 1) < peak, -1, 1)
+    has_one_peak = (against_the_slope <= 3 * np.sqrt(rows[1:] + rows[:-1])).all()
+    has_tail = len(kinds) >= _FEWEST_COUNTS and rows[-1] <= _TAIL * rows[peak]
+    # A scale of marks may have one peak too, but it is short and seldom starts from nothing.
+    return bool(has_one_peak and has_tail and (kinds[0] == 0 or peak == 0 or len(kinds) > _MARKS))
 
 
 def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:

@@ -1,0 +1,64 @@
+"""What a column's name says about it. Values alone cannot tell a customer from a shop."""
+
+import re
+import unicodedata
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Those whom rows are about. An app asks about new ones.
+SUBJECTS = _set(
+    "account acct animal applicant athlete borrower case child client cust customer donor email "
+    "emp employee family household individual learner member participant pat patient person "
+    "policyholder pupil respondent session speaker student subj subject subscriber user visitor "
+    "volunteer worker cliente kunde kunden klant paciente paziente usuario utente utilisateur"
+)
+# Places and goods. An app asks about the same ones again, so they are worth learning.
+FIXTURES = _set(
+    "agency agent airline airport area article block borough branch brand campaign carrier cat "
+    "category cell center centre channel city class clinic company country county course dealer "
+    "department depot dept dest destination diagnosis district flight genre group hospital hotel "
+    "hub item job line location make manufacturer market merchant model movie municipality "
+    "neighborhood neighbourhood occupation office origin outlet plan plant postal postcode product "
+    "province region restaurant route school sector segment seller shop site sku state station "
+    "status stop store street suburb supplier team town tract type vendor venue ward warehouse zip "
+    "zipcode zone cep cp filiale loja magasin plz tienda"
+)
+# What follows either to make the name of its identifier.
+KEYS = _set("code guid hash id identifier idx key name no nr num number nummer ref uuid")
+
+# Dates that describe someone or lie ahead, and do not say when a row happened.
+OTHER_DATES = _set(
+    "birth birthdate birthday born built deadline dob due expiration expires expiry founded "
+    "maturity geburtsdatum geburtstag geboortedatum nacimiento naissance nascimento nascita"
+)
+YEARS, MONTHS = _set("year yr yyyy"), _set("month mo mnth mon mm")
+DAYS = _set("day dd dom")
+
+COUNTS = _set(
+    "accidents calls children claims clicks cnt count counts defects goals items orders "
+    " purchases qty quantity tickets total units visits"
+)
+# These begin the name of a count, and end that of a code.
+NUMBER_OF = _set("n nb num number")
+CLASSES = _set(
+    "category class cluster code digit grade group id kind label level priority rank rating "
+    "segment severity stage state status tier type"
+)
+
+_BREAKS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
+
+
+def words_of(name: str) -> list[str]:
+    """`customerID`, `Customer Id` and `customerid` all give `customer` and `id`."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return [part for word in _BREAKS.split(plain) if word for part in _unjoined(word.lower())]
+
+
+def _unjoined(word: str) -> list[str]:
+    for key in KEYS:
+        if word.endswith(key) and (stem := word.removesuffix(key)) in SUBJECTS | FIXTURES:
+            return [stem, key]
+    return [word]
