@@ -2,22 +2,23 @@
 
 from typing import Any
 
-from msgspec import Struct
+import msgspec
 
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
-from milliner_training.core.metrics import Estimate, Scores, predict_scores, score
+from milliner_training.core.metrics import Estimate, Scores, guess, predict_scores, score
 from milliner_training.pipeline.planning import read_labelled
 from milliner_training.pipeline.retrain_check import was_trained_on
 
 
-class Evaluation(Struct, frozen=True):
+class Evaluation(msgspec.Struct, frozen=True):
     """`seen_rows` counts the rows whose features the model learned from, which flatter it.
 
-    There is no `cost` for an imported file that gives classes with no probabilities.
+    There is no `cost` for an imported file that gives classes with no probabilities. `at_training`
+    is the version's test score, and `guess` that of always answering these rows' average.
     """
 
     name: str
@@ -28,6 +29,8 @@ class Evaluation(Struct, frozen=True):
     seen_rows: int
     unseen: Scores | None
     notes: list[str]
+    at_training: Scores | None = None
+    guess: Scores | None = None
 
     def __str__(self) -> str:
         whole = Scores(self.rows, self.cost or Estimate(0, 0, 0), self.metrics)
@@ -36,6 +39,10 @@ class Evaluation(Struct, frozen=True):
             lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
         if self.unseen:
             lines.append(f"On the other {self.unseen.rows:,}: {self.unseen}")
+        if self.at_training:
+            lines.append(f"At training, on {self.at_training.rows:,} rows: {self.at_training}")
+        if self.guess:
+            lines.append(f"Always guessing these rows' average: {self.guess}")
         return "\n".join([*lines, *self.notes])
 
 
@@ -60,7 +67,8 @@ def evaluate(
     notes: list[str] = []
     examples = read_labelled(data, description.input, output, encoding, notes)
     predicted = predict_scores(description.predictor, examples.X, usable_cores())
-    whole = score(predicted, examples, output)
+    metric = manifest.origin.get("options", {}).get("metric")
+    whole = score(predicted, examples, output, metric)
     seen = was_trained_on(store, manifest, examples.X)
     mixed = seen.any() and not seen.all()
     return Evaluation(
@@ -70,8 +78,10 @@ def evaluate(
         whole.cost,
         whole.metrics,
         int(seen.sum()),
-        score(predicted[~seen], examples.take(~seen), output) if mixed else None,
+        score(predicted[~seen], examples.take(~seen), output, metric) if mixed else None,
         notes,
+        msgspec.convert(manifest.origin.get("test"), Scores | None),
+        score(guess(examples, len(examples)), examples, output, metric),
     )
 
 
