@@ -97,6 +97,8 @@ def test_scores_are_scikit_learns():
         {
             "accuracy": metrics.accuracy_score(y, said),
             "log_loss": metrics.log_loss(y, p),
+            "auc": metrics.roc_auc_score(y, p[:, 1]),
+            "average_precision": metrics.average_precision_score(y, p[:, 1]),
             "precision": metrics.precision_score(y, said),
             "recall": metrics.recall_score(y, said),
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,17 @@ def _is_a_run(rows: Array) -> bool:
     return bool(rows[0] >= 0 and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
 
 
+class EventTime(NamedTuple):
+    """When each row happened, and the columns that say so."""
+
+    names: tuple[str, ...]
+    values: Array
+    # Whether the values are days since 1970, and not on a scale of the user's own.
+    is_date: bool = True
+    # Whether `--time` named it. If not, splits follow it only if later rows prove harder.
+    is_given: bool = False
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Examples with the schema that they follow."""
@@ -82,6 +93,11 @@ class Dataset:
     examples: Examples
     # What the user should be told: columns left out, rows dropped, files not read.
     notes: list[str] = field(default_factory=list)
+    time: EventTime | None = None
+    # Columns that callers send and learners must not see.
+    hidden: tuple[int, ...] = ()
+    # For each row, whether it repeats an earlier one, if the table has copies.
+    is_copy: Array | None = None
     # The user's own test set, from which nothing is learned.
     test: Examples | None = None
     # The only rows that may be in the test set, if not all may.

@@ -12,11 +12,14 @@ from milliner_models.spec.step import Step, StepFunction
 from milliner_training.core.examples import Examples
 from milliner_training.core.options import MetricName
 from milliner_training.core.ranking import auc_terms, average_precision_terms, f1_terms
+from milliner_training.core.splits import periods_of
 
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 _Z_95 = 1.959964
 # Student's t for 1 to 4 degrees of freedom, which are too few for its series.
 _T_95 = (12.7062, 4.3027, 3.1824, 2.7764)
+# Dated rows are cut into this many periods, to see how much a score moves from one to the next.
+_PERIODS, _FEWEST_PERIODS = 6, 3
 _VALUES_AT_ONCE = 1 << 22
 _INITIALS = {"rmse", "mae", "auc", "f1"}
 _PERCENTAGES = {"accuracy", "label_accuracy", "precision", "recall"}
@@ -105,32 +108,47 @@ def score(
     scores: Array, examples: Examples, output: Target, metric: MetricName | None = None
 ) -> Scores:
     """F1 is among the metrics only where it is the chosen one."""
-    groups = examples.groups
-    loss = _at_least_zero(mean_with_interval(row_losses(scores, examples), groups))
+    groups, times = examples.groups, examples.times
+
+    def mean_of(terms: Array, among: Array | slice = slice(None)) -> Estimate:
+        mean = mean_with_interval(terms[among], None if groups is None else groups[among])
+        return mean if times is None else _for_next_period(mean, terms[among], times[among])
+
+    def fraction(terms: Array, among: Array | slice = slice(None)) -> Estimate:
+        # For zeros and ones that are independent, Wilson's interval is the better one.
+        is_plain = groups is None and times is None and 0 <= terms.min() <= terms.max() <= 1
+        mean = None if is_plain else mean_of(terms.astype(np.float64), among)
+        return _as_fraction(float(terms[among].mean()), len(terms[among]), mean)
+
+    def size(errors: Array) -> Estimate:
+        mean = mean_of(errors)
+        if times is None or not mean.value:
+            return Estimate(mean.value, max(mean.low, 0.0), mean.high)
+        # From one period to the next, errors grow and shrink by factors.
+        factor = math.exp(mean.high / mean.value - 1)
+        return Estimate(mean.value, mean.value / factor, mean.value * factor)
+
+    loss = size(row_losses(scores, examples))
     predicted = decide(scores, output).prediction
     if isinstance(output, Regression):
         rmse = Estimate(*(math.sqrt(2 * bound) for bound in (loss.value, loss.low, loss.high)))
-        mae = _at_least_zero(mean_with_interval(np.abs(predicted - examples.y), groups))
-        metrics = {"rmse": rmse, "mae": mae}
+        metrics = {"rmse": rmse, "mae": size(np.abs(predicted - examples.y))}
     elif isinstance(output, Classification):
-        metrics = {"accuracy": _fraction(predicted == examples.y, groups), "log_loss": loss}
+        metrics = {"accuracy": fraction(predicted == examples.y), "log_loss": loss}
         if output.width == 2 and examples.y.min() < examples.y.max():
             positive = positive_class(output, examples.y)
             for name, terms in (("auc", auc_terms), ("average_precision", average_precision_terms)):
-                metrics[name] = _fraction(
-                    terms(scores[:, positive], examples.y == positive), groups
-                )
+                metrics[name] = fraction(terms(scores[:, positive], examples.y == positive))
         if output.positive is not None:
             flagged, actual = predicted == output.positive, examples.y == output.positive
             for name, among, hit in (("precision", flagged, actual), ("recall", actual, flagged)):
                 if among.any():
-                    their_groups = None if groups is None else groups[among]
-                    metrics[name] = _fraction(hit[among], their_groups)
+                    metrics[name] = fraction(hit, among)
     else:
         right = (predicted == examples.y).mean(axis=1)
-        metrics = {"label_accuracy": _fraction(right, groups), "log_loss": loss}
+        metrics = {"label_accuracy": fraction(right), "log_loss": loss}
     if metric == "f1":
-        metrics["f1"] = _fraction(_f1_terms(scores, examples, output), groups)
+        metrics["f1"] = fraction(_f1_terms(scores, examples, output))
     return Scores(len(examples), loss, metrics)
 
 
@@ -154,18 +172,28 @@ def students_t(freedom: int) -> float:
     return _Z_95 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.59 / freedom**4
 
 
-def _fraction(terms: Array, groups: Array | None) -> Estimate:
-    """A mean that lies from 0 to 1. Wilson's interval keeps a width at 0% and 100%.
+def _for_next_period(mean: Estimate, values: Array, times: Array) -> Estimate:
+    """Periods differ by more than chance, and the next one will differ from these as much."""
+    starts, period = periods_of(times, _PERIODS)
+    if len(starts) < _FEWEST_PERIODS:
+        return mean
+    rows = np.bincount(period)
+    means = np.bincount(period, values) / rows
+    by_chance = np.mean(np.bincount(period, (values - means[period]) ** 2) / rows**2)
+    between = means.var(ddof=1)
+    error = math.sqrt(max(between - by_chance, 0) + between / len(starts))
+    margin = max(students_t(len(starts) - 1) * error, mean.high - mean.value)
+    return Estimate(mean.value, mean.value - margin, mean.value + margin)
 
-    Groups widen it, and so do terms that vary more than zeros and ones can, as `ranking`'s may.
-    """
-    p, z2_by_n = min(max(float(terms.mean()), 0.0), 1.0), _Z_95**2 / len(terms)
+
+def _as_fraction(value: float, rows: int, mean: Estimate | None) -> Estimate:
+    """Wilson's interval, which keeps a width at 0% and 100%, widened to hold that of `mean`."""
+    p, z2_by_n = min(max(value, 0.0), 1.0), _Z_95**2 / rows
     centre = (p + z2_by_n / 2) / (1 + z2_by_n)
     margin = math.sqrt(p * (1 - p) * z2_by_n + z2_by_n**2 / 4) / (1 + z2_by_n)
     low, high = centre - margin, centre + margin
-    if groups is not None or terms.min() < 0 or terms.max() > 1:
-        spread = mean_with_interval(terms.astype(np.float64), groups)
-        low, high = min(low, spread.low), max(high, spread.high)
+    if mean is not None:
+        low, high = min(low, mean.low), max(high, mean.high)
     return Estimate(p, max(0.0, min(low, p)), min(1.0, max(high, p)))
 
 
@@ -176,10 +204,6 @@ def _f1_terms(scores: Array, examples: Examples, output: Target) -> Array:
         return f1_terms(predicted.astype(bool), examples.y.astype(bool))
     classes = [positive_class(output, examples.y)] if output.width == 2 else range(output.width)
     return f1_terms(np.equal.outer(predicted, classes), np.equal.outer(examples.y, classes))
-
-
-def _at_least_zero(estimate: Estimate) -> Estimate:
-    return Estimate(estimate.value, max(estimate.low, 0.0), estimate.high)
 
 
 def _shown(name: str, estimate: Estimate, rows: int) -> str:

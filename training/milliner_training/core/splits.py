@@ -1,5 +1,6 @@
-"""Dividing examples: by time or by group where they have one, else stratified."""
+"""Dividing examples: by time and by group where they have them, else stratified."""
 
+import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -18,12 +19,14 @@ ENOUGH_HELD_ROWS = 600
 # Balancing classes across groups takes a Python loop over the groups; many balance themselves.
 _MOST_BALANCED_GROUPS = 500
 _ROWS_MOVED_AT_ONCE = 256
+# Of the groups that have both early and late rows, this fraction is scored.
+_SCORED_OF_SHARED = 1 / 3
 
 
 def hold_out(examples: Examples, fraction: float, seed: int) -> Split:
     """Set about this fraction aside: the latest rows, whole groups, or some of each class."""
     if examples.times is not None:
-        return _by_time(examples.times, [1 - fraction])[0]
+        return _by_time(examples, [1 - fraction], seed)[0]
     learn, held = next(_at_random(examples, max(2, round(1 / fraction)), seed))
     if examples.task == "classification" and examples.groups is None:
         # A class's only row is of more use learned from than scored.
@@ -36,8 +39,14 @@ def hold_out(examples: Examples, fraction: float, seed: int) -> Split:
 def folds(examples: Examples, count: int, seed: int) -> list[Split]:
     """Up to `count` folds. By time, each learns from the past, so early rows are never scored."""
     if examples.times is not None:
-        return _by_time(examples.times, np.linspace(0.5, 1, count, endpoint=False).tolist())
+        return _by_time(examples, np.linspace(0.5, 1, count, endpoint=False).tolist(), seed)
     return list(_at_random(examples, count, seed))
+
+
+def periods_of(times: Array, count: int) -> tuple[Array, Array]:
+    """Up to `count` periods with about as many rows each: their starts, and each row's period."""
+    starts = np.unique(np.quantile(times, np.arange(count) / count, method="lower"))
+    return starts, np.searchsorted(starts, times, "right") - 1
 
 
 def partition_in_place(examples: Examples, split: Split) -> Split:
@@ -53,16 +62,33 @@ def partition_in_place(examples: Examples, split: Split) -> Split:
     return np.arange(len(learn)), np.arange(len(learn), len(examples))
 
 
-def _by_time(times: Array, fractions: list[float]) -> list[Split]:
+def _by_time(examples: Examples, fractions: list[float], seed: int) -> list[Split]:
+    times = examples.times
+    assert times is not None
     moments = np.unique(times)
     if len(moments) < 2:
         raise InvalidInput("A split by time needs rows from at least two different times.")
     # Cut between moments, so that rows of one time are never on both sides.
     starts = np.unique(np.maximum(np.quantile(times, fractions, method="higher"), moments[1]))
-    return [
+    splits = [
         (np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end)))
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
     ]
+    if examples.groups is None:
+        return splits
+    random = np.random.default_rng(seed)
+    apart = (_without_shared_groups(split, examples.groups, random) for split in splits)
+    if not (splits := [(learn, held) for learn, held in apart if len(learn) and len(held)]):
+        raise InvalidInput("A split by time and by group needs at least 2 groups.")
+    return splits
+
+
+def _without_shared_groups(split: Split, groups: Array, random: np.random.Generator) -> Split:
+    """A group with rows on both sides goes to one of them, and its other rows go unused."""
+    learn, held = split
+    shared = random.permutation(np.intersect1d(groups[learn], groups[held]))
+    scored, learned = np.split(shared, [math.ceil(_SCORED_OF_SHARED * len(shared))])
+    return learn[~np.isin(groups[learn], scored)], held[~np.isin(groups[held], learned)]
 
 
 def _at_random(examples: Examples, count: int, seed: int) -> Iterator[Split]:

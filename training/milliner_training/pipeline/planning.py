@@ -10,11 +10,20 @@ from msgspec import structs
 
 from milliner_models.columns.matching import Vocabulary, as_category
 from milliner_models.errors import InvalidInput
-from milliner_models.spec.schema import Classification, Input, Label, TableInput, Target
+from milliner_models.inputs.files.parts import is_media_folder
+from milliner_models.spec.schema import (
+    Classification,
+    Input,
+    Label,
+    Regression,
+    TableInput,
+    Target,
+    tag_of,
+)
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Learner
-from milliner_training.core.options import DEFAULT_BUDGET, Options
+from milliner_training.core.options import DEFAULT_BUDGET, MetricName, Options
 from milliner_training.core.progress import Say
 from milliner_training.core.registry import make_learner
 
@@ -33,9 +42,7 @@ _FOR_TABLES = (
 _FOR_FOLDERS = ("start_from", "augment")
 _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
 
-
-def is_folder(data: object) -> bool:
-    return isinstance(data, str | os.PathLike) and Path(data).is_dir()
+is_folder = is_media_folder
 
 
 def plan(
@@ -47,12 +54,13 @@ def plan(
     previewing: bool = False,
 ) -> tuple[Dataset, Learner]:
     live = None if options.new_schema else store.live(options.name)
-    if is_folder(data):
+    if is_media_folder(data):
         _refuse_unused(options, _FOR_TABLES, "a table")
         dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing)
     else:
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
         dataset, learner = _plan_table(data, options, live, scheduler)
+    _check_metric(options.metric, dataset.output)
     return replace(dataset, output=_with_threshold(dataset, options, live)), learner
 
 
@@ -65,7 +73,7 @@ def with_test_set(dataset: Dataset, data: Any, encoding: str | None) -> Dataset:
 def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:
     from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 
-    if not is_folder(data):
+    if not is_media_folder(data):
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
     preview_augmentation(plan(data, options, store, say, previewing=True)[0], folder)
 
@@ -78,7 +86,7 @@ def read_labelled(
         from milliner_training.data.tables import load_labelled
 
         return load_labelled(data, source, output, encoding, notes)
-    if not is_folder(data):
+    if not (isinstance(data, str | os.PathLike) and Path(data).is_dir()):
         raise InvalidInput(f"This model is scored on a folder with a sub-folder per class: {data}.")
     from milliner_training.data.media.reading import load_labelled_folder
 
@@ -110,18 +118,19 @@ def _plan_table(
     data: Any, options: Options, live: Manifest | None, scheduler: str | None
 ) -> tuple[Dataset, Learner]:
     from milliner_training.data.tables import load_table
-    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
-    from milliner_training.learners.features import with_features
 
     if not options.targets:
         if isinstance(data, str | os.PathLike) and data != "-":
             Path(data).stat()
         raise InvalidInput("Name the column to predict with --target.")
     # A mistyped setting is refused before a large file is read.
-    if reserved := {"table", "budget", "degree", "select", "scheduler"} & options.settings.keys():
+    if (
+        reserved := {"table", "features", "budget", "degree", "select", "scheduler"}
+        & options.settings.keys()
+    ):
         key = min(reserved)
         raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
-    learner = make_learner(options.model, options.settings)
+    make_learner(options.model, options.settings)
     source, output = _schema_of(live) or (None, None)
     dataset = load_table(
         data,
@@ -133,17 +142,35 @@ def _plan_table(
         group=options.group,
         time=options.time,
         inherit=(source, output) if isinstance(source, TableInput) and output else None,
+        may_lack=options.inherited_columns,
         encoding=options.encoding,
         timezone=options.timezone,
     )
-    assert isinstance(dataset.input, TableInput)
+    if dataset.time:
+        from milliner_training.pipeline.looking_forward import with_time_splits
+
+        dataset = with_time_splits(dataset)
+    return dataset, table_learner(options, dataset, scheduler)
+
+
+def table_learner(options: Options, dataset: Dataset, scheduler: str | None = None) -> Learner:
+    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
+    from milliner_training.learners.features import NonNegative, base_features, with_features
+
+    learner, examples = make_learner(options.model, options.settings), dataset.examples
     if options.model == "auto":
         budget = options.budget or DEFAULT_BUDGET
         given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
-        return dataset, structs.replace(learner, table=dataset.input, budget=budget, **given)
-    if options.model in _ONE_OUTPUT_KINDS:
-        learner = per_label_if_needed(learner, dataset.examples.task)
-    return dataset, with_features(learner, dataset.input, options.degree, options.select)
+        base = {"features": base_features(dataset)}
+        table = base if hasattr(learner, "features") else {"table": dataset.input}
+        learner = structs.replace(learner, budget=budget, **table, **given)
+    else:
+        if options.model in _ONE_OUTPUT_KINDS:
+            learner = per_label_if_needed(learner, examples.task)
+        learner = with_features(learner, dataset, options.degree, options.select)
+    if examples.task == "regression" and examples.y.min() >= 0:
+        return NonNegative(learner=learner)
+    return learner
 
 
 def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
@@ -157,6 +184,17 @@ def _refuse_unused(options: Options, names: tuple[str, ...], needed: str) -> Non
     for name in names:
         if getattr(options, name) != getattr(plain, name):
             raise InvalidInput(f"The option {name!r} applies only to {needed}.")
+
+
+def _check_metric(metric: MetricName | None, output: Target) -> None:
+    suitable = ["rmse", "mae"] if isinstance(output, Regression) else ["log_loss", "f1"]
+    if isinstance(output, Classification) and output.width == 2:
+        suitable.append("auc")
+    if metric not in (None, *suitable):
+        raise InvalidInput(
+            f"--metric {metric} does not suit this {tag_of(output)}, which takes "
+            f"{' or '.join(suitable)}."
+        )
 
 
 def _with_threshold(dataset: Dataset, options: Options, live: Manifest | None) -> Target:

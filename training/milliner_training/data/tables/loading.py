@@ -5,13 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from msgspec import structs
 
-from milliner_models.columns.matching import fold
-from milliner_models.columns.registry import infer_type, reinterpreted
 from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
-from milliner_models.columns.words import SURE_GAPS
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
@@ -20,11 +16,17 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ColumnTypeName, Multilabel, TableInput, Target, Task
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.data.tables.columns import as_matrix, describe_columns, type_columns
+from milliner_training.data.tables.dependence import with_copies, with_subjects
+from milliner_training.data.tables.event_time import find_time, given_time
+from milliner_training.data.tables.subjects import find_subjects, group_numbers
 from milliner_training.data.tables.targets import (
     TargetValues,
     learn_target,
     read_target,
 )
+
+# What `--group` and `--time` are given to turn them off.
+NONE = "none"
 
 
 def load_table(
@@ -37,13 +39,16 @@ def load_table(
     optional: Sequence[str] = (),
     group: str | None = None,
     time: str | None = None,
+    may_lack: Sequence[str] = (),
     inherit: tuple[TableInput, Target] | None = None,
     encoding: str | None = None,
     timezone: str | None = None,
 ) -> Dataset:
     """`data` is a file or a frame. Rows keep their order; those with no target are left out.
 
-    The `group` column is no feature, unless `types` names it. The `time` column is one.
+    `group` and `time` are found if they are not given, and are `none` to do without. The `group`
+    column is no feature, unless `types` names it. The `time` column is one. The options may
+    name the columns of `may_lack` though the table has none such.
     """
     if not targets:
         raise InvalidInput("Name the column to predict with --target.")
@@ -54,8 +59,14 @@ def load_table(
     )
     notes = list(table.habits.notes)
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
+    if gone := _lacking(table, may_lack, notes):
+        drop = [name for name in drop if name not in gone]
+        types = {name: type for name, type in types.items() if name not in gone}
+        group, time = (None if name in gone else name for name in (group, time))
+    finds_group, finds_time = group is None, time is None
+    group, time = (None if name == NONE else name for name in (group, time))
     target_cells = pick_columns(table, targets, "--target")
-    dropped = {cells.name for cells in pick_columns(table, drop, "--drop")}
+    left_out = {cells.name for cells in pick_columns(table, drop, "--drop")}
     named = [cells.name for cells in pick_columns(table, list(types), "--type")]
     forced = dict(zip(named, types.values(), strict=True))
     optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
@@ -67,10 +78,11 @@ def load_table(
     if table.height == 0:
         raise InvalidInput("The table has a header but no rows.")
     if group_cells is not None and group_cells.name not in forced | live:
-        dropped.add(group_cells.name)
+        left_out.add(group_cells.name)
         notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
-    dropped |= {cells.name for cells in target_cells}
-    candidates = [cells for cells in table.columns if cells.name not in dropped]
+    target_names = {cells.name for cells in target_cells}
+    left_out -= target_names
+    candidates = [cells for cells in table.columns if cells.name not in left_out | target_names]
     typed_columns = type_columns(candidates, table, forced, live, notes, timezone)
     gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
 
@@ -80,22 +92,36 @@ def load_table(
         task = "classification" if forced[target_cells[0].name] == "category" else "regression"
     answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
     known = answers.known_rows(notes)
+    unlearned = [cells for cells in table.columns if cells.name in left_out]
+    when = find_time(typed_columns, unlearned, table) if finds_time else None
+    if time_cells is not None:
+        when = given_time(time_cells, typed_columns, table, known)
     if not known.all():
         typed_columns = [typed.filter(known) for typed in typed_columns]
-    features = describe_columns(
-        typed_columns, {*forced, *live}, live, gap_words, _outcome(answers), notes
-    )
+        unlearned = [cells.filter(known) for cells in unlearned]
+    outcome, wanted = _outcome(answers), {*forced, *live}
+    subjects = find_subjects(typed_columns, unlearned, forced, outcome) if finds_group else None
+    if subjects:
+        identifiers = set(subjects.identifiers) - wanted
+        typed_columns = [typed for typed in typed_columns if typed.cells.name not in identifiers]
+
+    features = describe_columns(typed_columns, wanted, live, gap_words, outcome, notes)
     columns = tuple(
         structs.replace(column, optional=column.optional or column.name in optionals)
         for column, _ in features
     )
     input = TableInput(columns)
-    examples = replace(
-        answers.examples(as_matrix(features), input.levels),
-        groups=None if group_cells is None else _groups(group_cells, table)[known],
-        times=None if time_cells is None else _times(time_cells, table, known),
-    )
-    return Dataset(input, answers.output, examples, notes)
+    examples = answers.examples(as_matrix(features), input.levels)
+    if group_cells is not None:
+        check_flat(group_cells, table)
+        examples = replace(examples, groups=group_numbers(group_cells)[known])
+    when = when and when._replace(values=when.values[known])
+    if when and when.is_given:
+        examples = replace(examples, times=when.values)
+    dataset = Dataset(input, answers.output, examples, notes, time=when)
+    if subjects:
+        dataset = with_subjects(dataset, subjects)
+    return with_copies(dataset) if finds_group else dataset
 
 
 def load_labelled(
@@ -139,27 +165,15 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
+def _lacking(table: Table, names: Sequence[str], notes: list[str]) -> list[str]:
+    places = zip(names, find_columns(table.names, names), strict=True)
+    gone = [name for name, place in places if place is None and name != NONE]
+    notes += (f"{shown(name)}, which live's options name, is not in this table." for name in gone)
+    return gone
+
+
 def _outcome(answers: TargetValues) -> Array:
     """One number for each row's target, in standard deviations."""
     y = answers.y[answers.known]
     values = y.sum(axis=1) if y.ndim > 1 else y
     return np.asarray((values - values.mean()) / (values.std() or 1.0))
-
-
-def _groups(cells: pl.Series, table: Table) -> Array:
-    """A row with no group is a group of its own."""
-    check_flat(cells, table)
-    texts, places = distinct(cells)
-    words = [fold(text) for text in texts]
-    numbers = {word: number for number, word in enumerate(sorted(set(words) - SURE_GAPS))}
-    codes = np.array([numbers.get(word, -1) for word in words])[places]
-    return np.where(codes < 0, len(numbers) + np.arange(len(codes)), codes)
-
-
-def _times(cells: pl.Series, table: Table, known: Array) -> Array:
-    values = reinterpreted(infer_type(cells, table, ""), table).values
-    if values is None:
-        raise InvalidInput(f"--time needs dates or numbers, and {shown(cells.name)} has neither.")
-    if (gaps := ~np.isfinite(values) & known).any():
-        raise table.bad_value(cells, int(gaps.argmax()), "gives no time, and --time needs one.")
-    return np.asarray(values[known])

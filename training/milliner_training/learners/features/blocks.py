@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from milliner_models.errors import TooLarge
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
-from milliner_models.steps.combine import Concat
+from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.features import (
     CALENDAR_PARTS,
     Calendar,
@@ -101,12 +101,15 @@ def passthrough(examples: Examples, without: Iterable[int] = ()) -> list[Feature
     ]
 
 
-def calendar(dates: Sequence[Date]) -> FeatureBlock:
+def calendar(dates: Sequence[Date], parts: Collection[str] = CALENDAR_PARTS) -> FeatureBlock:
     columns, offsets = zip(*dates, strict=True)
+    step: Step = Calendar(_int32(columns), np.array(offsets, np.float64))
+    features = list(itertools.product(CALENDAR_PARTS, columns))
+    kept = [place for place, (part, _) in enumerate(features) if part in parts]
     return FeatureBlock(
-        Calendar(_int32(columns), np.array(offsets, np.float64)),
-        [(column,) for _ in CALENDAR_PARTS for column in columns],
-        tuple(levels for levels in CALENDAR_PARTS.values() for _ in columns),
+        step if len(kept) == len(features) else Chain([step, Select(_int32(kept))]),
+        [(features[place][1],) for place in kept],
+        tuple(CALENDAR_PARTS[features[place][0]] for place in kept),
     )
 
 

@@ -9,13 +9,16 @@ from msgspec import structs
 
 from milliner_models.spec.schema import TableInput
 from milliner_models.steps.combine import Chain
-from milliner_training.core.examples import Examples
+from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.sampling import sample
 from milliner_training.learners.ensembles.reference_model import boosting_for
 from milliner_training.learners.features import blocks
-from milliner_training.learners.features.blocks import Date, FeatureBlock, FeatureUnion, Pair
+from milliner_training.learners.features.base import BaseFeatures, base_features
+from milliner_training.learners.features.base import dates_of as dates_of
+from milliner_training.learners.features.blocks import FeatureBlock, FeatureUnion, Pair
 from milliner_training.learners.features.crosses import Cross, encoded
+from milliner_training.learners.features.level import LevelOffset
 
 # Enough to rank columns, and quick.
 _RANKING_SETTINGS = {
@@ -28,17 +31,16 @@ _RANKING_ROWS = 50_000
 
 
 def with_features(
-    learner: Learner, table: TableInput, degree: int = 1, select: int | None = None
+    learner: Learner, dataset: Dataset | TableInput, degree: int = 1, select: int | None = None
 ) -> Learner:
-    dates = dates_of(table)
-    if not dates and degree == 1 and select is None:
+    base = (
+        base_features(dataset)
+        if isinstance(dataset, Dataset)
+        else BaseFeatures((), dates_of(dataset))
+    )
+    if base.is_plain and degree == 1 and select is None:
         return learner
-    return Featured(learner=learner, dates=dates, degree=degree, select=select)
-
-
-def dates_of(table: TableInput) -> tuple[Date, ...]:
-    dates = ((place, column) for place, column in enumerate(table.columns) if column.type == "date")
-    return tuple(Date(place, column.offset) for place, column in dates)
+    return Featured(learner=learner, base=base, degree=degree, select=select)
 
 
 class DerivedFeatures(NamedTuple):
@@ -51,10 +53,11 @@ class DerivedFeatures(NamedTuple):
 
 
 class Featured(Learner, frozen=True, kw_only=True):
-    """The fields take effect in order. Calendar features come after the table's own columns."""
+    """The fields take effect in order."""
 
     learner: Learner
-    dates: tuple[Date, ...] = ()
+    base: BaseFeatures = BaseFeatures()
+    dates: tuple[blocks.Date, ...] = ()
     derived: DerivedFeatures = DerivedFeatures()
     # Whether to hold numbers near the range seen, lest one wild value make a wild prediction.
     clip: bool = False
@@ -63,24 +66,31 @@ class Featured(Learner, frozen=True, kw_only=True):
     select: int | None = None
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        unions, widths = [], []
+        unions: list[FeatureUnion] = []
+        widths, offset = [], None
         for make in self._stages(context):
             union = FeatureUnion(make(examples))
-            unions.append(union)
             widths.append(examples.X.shape[1])
-            examples = union.transform_training(examples)
-            if context.validation is not None:
-                context = replace(context, validation=union.transform(context.validation))
+            examples, validation = union.transform_training(examples), context.validation
+            validation = validation and union.transform(validation)
+            if not unions and self.base.time_columns and examples.task == "regression":
+                offset = LevelOffset.of(examples)
+                examples = offset.subtracted(examples)
+                validation = validation and offset.subtracted(validation)
+            unions.append(union)
+            context = replace(context, validation=validation)
 
         fitted = self.learner.fit(examples, context)
         importances = fitted.importances
         for union, width in zip(unions[::-1], widths[::-1], strict=True):
             if importances is not None:
                 importances = union.column_importances(importances, width)
-        steps = [union.step for union in unions]
+        steps = [*(union.step for union in unions), fitted.predictor]
+        if offset:
+            steps = [steps[0], offset.added_to(Chain(steps[1:]))]
         return replace(
             fitted,
-            predictor=Chain([*steps, fitted.predictor]) if steps else fitted.predictor,
+            predictor=Chain(steps) if unions else fitted.predictor,
             importances=importances,
             refit_learner=fitted.refit_learner
             and structs.replace(self, learner=fitted.refit_learner),
@@ -89,7 +99,9 @@ class Featured(Learner, frozen=True, kw_only=True):
     def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[FeatureBlock]]]:
         pairs, crosses, replaced = self.derived
         if self.dates:
-            yield lambda table: [*blocks.passthrough(table), blocks.calendar(self.dates)]
+            yield BaseFeatures(dates=self.dates).blocks
+        if not self.base.is_plain:
+            yield self.base.blocks
         if pairs or crosses:
             yield lambda table: [
                 *blocks.passthrough(table, without=replaced),

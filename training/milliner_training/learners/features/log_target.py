@@ -29,7 +29,9 @@ class LogTarget(Learner, frozen=True, kw_only=True):
         fitted = self.learner.fit(logged, inner)
         ceiling, correction = float(logged.y.max()), self.correction
         if correction is None:
-            subset = sample(validation or examples, _CORRECTION_ROWS)
+            # Later rows would add their own period's luck to it.
+            is_typical = validation is not None and examples.times is None
+            subset = sample(validation if validation and is_typical else examples, _CORRECTION_ROWS)
             plain = np.exp(np.minimum(predict_scores(fitted.predictor, subset.X)[:, 0], ceiling))
             correction = float(plain @ (subset.y + self.shift) / (plain @ plain))
         refit_learner = structs.replace(

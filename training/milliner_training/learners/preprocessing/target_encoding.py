@@ -6,6 +6,7 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
+from milliner_training.core.splits import periods_of
 
 # A level's mean is drawn towards the overall one as if by this many average rows.
 PRIOR_ROWS = 8.0
@@ -30,7 +31,7 @@ class TargetEncoder:
     """
 
     def __init__(self, examples: Examples, seed: int, max_targets: int) -> None:
-        self._targets = _standardised_targets(examples, max_targets)
+        self._targets = standardised_targets(examples, max_targets)
         self._folds = _assign_folds(examples, seed)
 
     def encode(self, codes: Array, levels: int, with_count: bool = False) -> Encoding:
@@ -54,7 +55,7 @@ class TargetEncoder:
         return Encoding(features(totals, 1), by_slot.take(slots, axis=0))
 
 
-def _standardised_targets(examples: Examples, most: int) -> Array:
+def standardised_targets(examples: Examples, most: int) -> Array:
     """`[targets, rows]`, for the outputs that vary most. Of two classes, one says it all."""
     if examples.task == "classification":
         counts = np.bincount(examples.y, minlength=examples.outputs)
@@ -71,11 +72,15 @@ def _standardised_targets(examples: Examples, most: int) -> Array:
 
 def _assign_folds(examples: Examples, seed: int) -> Array:
     """Each row's fold: by period or by group where the examples have one, else at random."""
-    if examples.times is not None:
-        edges = np.quantile(examples.times, np.arange(1, _FOLDS) / _FOLDS)
-        return np.searchsorted(edges, examples.times)
-    random = np.random.default_rng(seed)
-    if examples.groups is None:
+    random, times = np.random.default_rng(seed), examples.times
+    if examples.groups is not None:
+        names, group = np.unique(examples.groups, return_inverse=True)
+        places = random.permutation(len(names))
+        if times is None:
+            return np.asarray(places[group] % _FOLDS)
+        # Whole groups, in the order of their mean times.
+        order = np.lexsort((places, np.bincount(group, times) / np.bincount(group)))
+        times = np.argsort(order)[group]
+    if times is None:
         return random.integers(_FOLDS, size=len(examples))
-    names, group = np.unique(examples.groups, return_inverse=True)
-    return np.asarray(random.permutation(len(names))[group] % _FOLDS)
+    return periods_of(times, _FOLDS)[1]

@@ -1,0 +1,119 @@
+"""Finding rows that are copies of each other: whole, or in all but a few columns that move.
+
+A table of a few small columns repeats itself by chance, and new rows will repeat it too. Copies
+differ from that in two ways: there are far more of them, and they agree on the target.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+from milliner_training.core.fingerprints import fingerprints
+from milliner_training.core.sampling import sample
+from milliner_training.data.tables.vocabulary import FIXTURES, words_of
+
+_FEWEST_REPEATS = 5
+# Copies matter if they are this fraction of the rows, or of one class's rows.
+_LEAST_REPEATED = 0.02
+# With more copies of each row than this, the table is a list of the cases that can occur.
+_MOST_COPIES = 25
+_FEWEST_ORIGINALS = 20
+# Chance explains at most this fraction of the repeats, and copies disagree on the target at most
+# this fraction as much as rows that are merely alike.
+_BY_CHANCE, _DISAGREEMENT = 0.5, 0.5
+
+# Near copies are looked for by finding the nearest row to each of a few, among so many cells.
+_PROBES = 24
+_SEARCHED_CELLS = 1 << 20
+_STEADY = 0.9
+_FEWEST_STEADY_COLUMNS = 3
+_MOST_SINGLES, _MOST_SPREAD = 0.25, 0.75
+
+
+class Copies(NamedTuple):
+    # A number for each row, which its copies share.
+    groups: Array
+    # The columns in which copies may differ.
+    moving: list[str]
+
+
+def find_copies(examples: Examples, names: Sequence[str], near: bool) -> Copies | None:
+    """With `near`, also the rows of one subject in a table that has no identifier."""
+    steady = _steady_columns(examples) if near else np.ones(len(names), bool)
+    if not steady.all() and steady.sum() >= max(_FEWEST_STEADY_COLUMNS, len(names) / 2):
+        groups = _copies(examples.X[:, steady], examples)
+        are_subjects = groups is not None and _is_regular(np.bincount(groups))
+        if groups is not None and are_subjects and not _are_fixtures(groups, examples.X, names):
+            return Copies(groups, [names[column] for column in np.flatnonzero(~steady).tolist()])
+    groups = _copies(examples.X, examples)
+    return None if groups is None else Copies(groups, [])
+
+
+def _copies(X: Array, examples: Examples) -> Array | None:
+    hashes = fingerprints(X)
+    repeats = _count_repeats(hashes)
+    originals = len(X) - repeats
+    if repeats < _FEWEST_REPEATS or originals < max(_FEWEST_ORIGINALS, len(X) / _MOST_COPIES):
+        return None
+    order = np.argsort(hashes, kind="stable")
+    is_repeat = np.append(False, np.diff(hashes[order]) == 0)
+    later, earlier = order[is_repeat], order[np.roll(is_repeat, -1)]
+    if not _are_enough(later, examples):
+        return None
+
+    # Sorted by their values, different rows stand beside those that are most like them.
+    firsts = order[~is_repeat][: _SEARCHED_CELLS // X.shape[1] // 8]
+    alike = firsts[np.lexsort(X[firsts].T)]
+    # An amount may move with the other columns, but a whole copy has the very same.
+    is_exact = examples.task != "regression" or X is examples.X
+    unlike = _disagreement(examples.y, alike[1:], alike[:-1], is_exact)
+    if _disagreement(examples.y, later, earlier, is_exact) > _DISAGREEMENT * unlike:
+        return None
+    shuffled = np.random.default_rng(0).permuted(X, axis=0)
+    if _count_repeats(fingerprints(shuffled)) > _BY_CHANCE * repeats:
+        return None
+    groups = np.empty(len(X), np.intp)
+    groups[order] = np.cumsum(~is_repeat) - 1
+    return groups
+
+
+def _count_repeats(hashes: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
+
+
+def _are_enough(repeats: Array, examples: Examples) -> bool:
+    classes = examples.y if examples.task == "classification" else np.zeros(len(examples), int)
+    sizes = np.bincount(classes)
+    counts = np.bincount(classes[repeats], minlength=len(sizes))
+    return bool((counts >= np.maximum(_LEAST_REPEATED * sizes, _FEWEST_REPEATS)).any())
+
+
+def _disagreement(y: Array, rows: Array, others: Array, is_exact: bool) -> float:
+    return float(np.mean(y[rows] != y[others] if is_exact else (y[rows] - y[others]) ** 2))
+
+
+def _is_regular(sizes: Array) -> bool:
+    """Subjects have about as many rows each. Chance makes many groups of one, and a few crowds."""
+    return bool(np.mean(sizes == 1) <= _MOST_SINGLES and sizes.std() <= _MOST_SPREAD * sizes.mean())
+
+
+def _steady_columns(examples: Examples) -> Array:
+    """For each column, whether a row nearly always shares it with the row most like it."""
+    X = sample(examples, max(_SEARCHED_CELLS // examples.X.shape[1], _PROBES)).X
+    # As bits, so that a gap equals a gap.
+    columns = np.ascontiguousarray(X.T).view(np.int32)
+    shared = []
+    for row in np.random.default_rng(0).permutation(len(X))[:_PROBES]:
+        equal = columns == columns[:, row, None]
+        equal[:, row] = False
+        shared.append(equal[:, equal.sum(axis=0, dtype=np.int16).argmax()])
+    return np.asarray(np.mean(shared, axis=0) >= _STEADY)
+
+
+def _are_fixtures(groups: Array, X: Array, names: Sequence[str]) -> bool:
+    """Whether the groups are little more than a column of shops or products."""
+    named = (column for column, name in enumerate(names) if FIXTURES.intersection(words_of(name)))
+    return any(4 * len(np.unique(X[:, column])) > groups.max() for column in named)

@@ -1,0 +1,159 @@
+"""Finding the column that says which rows are about the same customer, patient or order."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from milliner_models.columns.inference import IDENTIFIER_NAME, TypedColumn, spread
+from milliner_models.columns.matching import fold
+from milliner_models.columns.table import distinct, is_nested
+from milliner_models.columns.words import SURE_GAPS
+from milliner_models.spec.arrays import Array
+from milliner_training.data.tables.vocabulary import FIXTURES, KEYS, SUBJECTS, words_of
+
+# With fewer values than this a column is of kinds. One whose name says nothing needs twice as many.
+_FEWEST_SUBJECTS = 10
+# Unless it is named for a person, a value with more rows than this on average is a fixture.
+_MOST_ROWS_EACH = 50
+_LEAST_REPEATED = 0.01
+# A value in more of the rows than this stands for nobody: `guest`, or 0.
+_PLACEHOLDER_FRACTION = 0.2
+_PAIRS = 2000
+# How much of the way from chance to always a subject's rows agree: in a trait, and in the target.
+_TRAIT_AGREEMENT, _TARGET_AGREEMENT = 0.9, 0.5
+_CODE = re.compile(r"\S*[0-9@]\S*")
+
+
+class Subjects(NamedTuple):
+    name: str
+    # A number for each row's subject.
+    groups: Array
+    # This column, and any other identifier whose values each belong to one subject.
+    identifiers: list[str]
+
+
+class _Identifier(NamedTuple):
+    name: str
+    groups: Array
+    is_of_people: bool
+
+
+def find_subjects(
+    typed_columns: Sequence[TypedColumn],
+    unlearned: Sequence[pl.Series],
+    kept: Collection[str],
+    outcome: Array,
+) -> Subjects | None:
+    """A column that the user left out (`unlearned`) can name them. One that they `kept` cannot."""
+    columns = [typed.cells for typed in typed_columns]
+    found = [
+        _identifier(typed.cells, typed.type == "category", columns, outcome)
+        for typed in typed_columns
+        if typed.type != "date" and typed.cells.name not in kept
+    ]
+    found += [_identifier(cells, False, [], outcome) for cells in unlearned if not is_nested(cells)]
+    if not (identifiers := [each for each in found if each]):
+        return None
+    main = min(identifiers, key=lambda each: (not each.is_of_people, _count(each.groups)))
+    within = [each.name for each in identifiers if _lies_within(each.groups, main.groups)]
+    is_all_there_is = all(cells.name in within for cells in columns)
+    return None if is_all_there_is else Subjects(main.name, main.groups, within)
+
+
+def group_numbers(cells: pl.Series) -> Array:
+    """A row with no group is a group of its own."""
+    texts, places = distinct(cells)
+    words = [fold(text) for text in texts]
+    numbers = {word: number for number, word in enumerate(sorted(set(words) - SURE_GAPS))}
+    return _apart_where_negative(np.array([numbers.get(word, -1) for word in words])[places])
+
+
+def _apart_where_negative(groups: Array) -> Array:
+    return np.where(groups < 0, groups.max() + np.cumsum(groups < 0), groups)
+
+
+def _identifier(
+    cells: pl.Series, is_text: bool, columns: Sequence[pl.Series], outcome: Array
+) -> _Identifier | None:
+    words = words_of(cells.name)
+    nouns = [word for word in words if word not in KEYS]
+    if nouns and nouns[-1] in FIXTURES:
+        return None
+    has_key = len(nouns) < len(words)
+    # `visits_per_user` and `num_child` are amounts.
+    is_of_people = (
+        bool(nouns)
+        and nouns[-1] in SUBJECTS
+        and (is_text or len(words) == 1 or words[-1] in KEYS or words[0] == "id")
+    )
+    is_keyed = bool(IDENTIFIER_NAME.search(cells.name)) or (has_key and not nouns)
+    if not (is_of_people or is_keyed or is_text):
+        return None
+    some = spread(cells).drop_nulls()
+    if some.n_unique() < _FEWEST_SUBJECTS or (some.dtype.is_float() and (some % 1 > 0).any()):
+        return None
+    # Counting spares a column that names each row, or a few kinds, the cost of being numbered.
+    count, rows = cells.drop_nulls().n_unique(), len(cells) - cells.null_count()
+    if rows - count < max(_LEAST_REPEATED * len(cells), 2):
+        return None
+    if not is_of_people and (count < 2 * _FEWEST_SUBJECTS or rows > _MOST_ROWS_EACH * count):
+        return None
+
+    groups = group_numbers(cells)
+    shares = np.bincount(groups)[groups] / len(groups)
+    if np.median(shares) > 1 / _FEWEST_SUBJECTS:  # such as the size of a `family`
+        return None
+    groups = _apart_where_negative(np.where(shares > _PLACEHOLDER_FRACTION, -1, groups))
+    pairs = _pairs(groups)
+    if pairs.shape[1] < max(_LEAST_REPEATED * min(len(cells), _PAIRS), 2):
+        return None
+    is_named = is_keyed or (is_of_people and (has_key or _are_codes(some)))
+    others = [other for other in columns if other.name != cells.name]
+    if is_named or _has_traits(others, pairs):
+        return _Identifier(cells.name, groups, is_of_people)
+    if (is_of_people or _are_codes(some)) and _target_agreement(outcome, pairs) > _TARGET_AGREEMENT:
+        return _Identifier(cells.name, groups, is_of_people)
+    return None
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    texts = cells.head(100).cast(pl.String).to_list()
+    return sum(bool(_CODE.fullmatch(text.strip())) for text in texts) > 0.8 * len(texts)
+
+
+def _pairs(groups: Array) -> Array:
+    """`[2, pairs]`: some rows, each with another of its group."""
+    random = np.random.default_rng(0)
+    shuffled = random.permutation(len(groups))
+    order = shuffled[np.argsort(groups[shuffled])]
+    places = random.permutation(np.flatnonzero(np.diff(groups[order]) == 0))[:_PAIRS]
+    return np.array([order[places], order[places + 1]])
+
+
+def _has_traits(columns: Sequence[pl.Series], pairs: Array) -> bool:
+    """Whether a group's rows are the same in most columns, as a customer's snapshots are."""
+    agreements = []
+    for cells in columns:
+        first, second = (cells.gather(rows) for rows in pairs)
+        unlike_by_chance = int(first.ne_missing(second.shift(1)).sum())
+        if unlike_by_chance > 1:
+            agreements.append(1 - int(first.ne_missing(second).sum()) / unlike_by_chance)
+    return sum(each > _TRAIT_AGREEMENT for each in agreements) >= max(len(agreements) / 2, 2)
+
+
+def _target_agreement(outcome: Array, pairs: Array) -> float:
+    """`outcome` has a variance of one, so this is the correlation within groups."""
+    return 1 - float(np.mean(np.subtract(*outcome[pairs]) ** 2)) / 2
+
+
+def _count(groups: Array) -> int:
+    return int(np.count_nonzero(np.bincount(groups)))
+
+
+def _lies_within(inner: Array, outer: Array) -> bool:
+    owner = np.empty(inner.max() + 1, outer.dtype)
+    owner[inner] = outer
+    return bool(np.mean(owner[inner] == outer) > _TRAIT_AGREEMENT)
