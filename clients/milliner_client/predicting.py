@@ -21,6 +21,7 @@ from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
 from milliner_models.inputs.forms import is_frame
 from milliner_models.inputs.frames.adapter import Frame, as_frame
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
 from milliner_models.spec.predictions import Predictions
 from milliner_models.spec.schema import AnyInput, AudioInput, ImageInput, TableInput, Tensors
@@ -153,7 +154,7 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
 def _is_matrix(frame: Frame, source: AnyInput) -> bool:
     """Whether a frame's columns count by their order, and not by their names."""
     if isinstance(source, Tensors):
-        return len(source.tensors) == 1 and source.tensors[0].name not in frame.names
+        return not frame.has_names or InputNames(source).counts_by_order(frame.names)
     if frame.has_names:
         return False
     return not (isinstance(source, TableInput) and any(c.name == "0" for c in source.columns))

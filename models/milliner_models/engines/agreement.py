@@ -64,7 +64,7 @@ def made_up_examples(description: Description) -> Array:
     if not isinstance(source, TableInput):
         return random.uniform(-0.5, 0.5, (4, *source.shape)).astype(np.float32)
     columns = [type_of(column).made_up_values(random, _TABLE_ROWS) for column in source.columns]
-    rows = np.stack(columns, axis=1).astype(np.float32)
+    rows = np.stack(columns, axis=1).astype(source.dtype)
     features, values = _thresholds(description, source)
     rows[random.integers(len(rows), size=len(features)), features] = values
     return rows
@@ -76,7 +76,7 @@ def _thresholds(description: Description, table: TableInput) -> tuple[Array, Arr
     values = np.concatenate([np.empty(0, np.float32), *(pair[1] for pair in found)])
     continuous = np.flatnonzero([type_of(column).is_continuous for column in table.columns])
     usable = np.isin(features, continuous) & (np.abs(values) < 1e30)
-    return features[usable].astype(np.int64), values[usable].astype(np.float32)
+    return features[usable].astype(np.int64), values[usable].astype(table.dtype)
 
 
 def _one_by_one(engine: Engine, rows: Array) -> Outputs:

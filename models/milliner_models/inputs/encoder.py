@@ -95,7 +95,7 @@ class Encoder:
 
     def encode(self, table: Table, counts: WarningCounts | None = None) -> Batch:
         cells = self._select(table)
-        values = np.empty((len(cells), table.height), np.float32)
+        values = np.empty((len(cells), table.height), self.rows.dtype)
         exact = self._exact.find(cells)
         with np.errstate(over="ignore"):
             for place, kind in enumerate(self.rows.types):
@@ -131,7 +131,7 @@ class Encoder:
     def _encode_numbers(self, matrix: Array) -> Batch:
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
-            values = matrix.astype(np.float32, "C")
+            values = matrix.astype(self.rows.dtype, "C")
         return Batch(values, self._warnings(values.T, 0, None))
 
     def _select(self, table: Table) -> list[pl.Series]:
@@ -169,7 +169,8 @@ class Encoder:
         if finite.all():
             return
         for place in np.flatnonzero(~finite.all(axis=1)).tolist():
-            kind, unusable = self.rows.types[place], np.isinf(values[place])
+            kind = self.rows.types[place]
+            unusable = np.isinf(values[place]) & (not kind.column.float64)
             if self._refuse_huge and kind.is_continuous and unusable.any():
                 raise huge_value(self.names[place], int(unusable.argmax()))
             by_code = {kind.unusable_warning: unusable}

@@ -38,7 +38,7 @@ class RowDecoder:
     """Any number of threads may use one decoder at once."""
 
     def __init__(self, table: TableInput) -> None:
-        self.columns = table.columns
+        self.columns, self.dtype = table.columns, np.dtype(table.dtype)
         self._names = [column.name for column in table.columns]
         self.names = Vocabulary(self._names, names=True)
         self.types = [type_of(column) for column in table.columns]
@@ -82,7 +82,7 @@ class RowDecoder:
         return None if any(self._fill(batch.values, 0, rows)) else batch
 
     def blank(self, rows: int) -> Batch:
-        return Batch(np.empty((rows, len(self.columns)), np.float32), [])
+        return Batch(np.empty((rows, len(self.columns)), self.dtype), [])
 
     def settle(self, batch: Batch, cells: Iterable[Cell]) -> Batch:
         """Put in the cells that a quicker reader has left. They come in order, row by row."""
@@ -130,6 +130,8 @@ class RowDecoder:
         if -_FLOAT32_LIMIT < value < _FLOAT32_LIMIT:
             return value
         column, is_gap = self.columns[place], math.isnan(value)
+        if column.float64 and not is_gap:
+            return value
         if not (is_gap and column.had_gaps) and len(warnings) < MAX_WARNINGS:
             code = "unexpected_missing" if is_gap else self.types[place].unusable_warning
             warnings.append(Notice(row, column.name, code))

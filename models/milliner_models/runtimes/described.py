@@ -58,6 +58,8 @@ class DescribedModel(Runtime[Batch]):
     def sample_batch(self) -> Batch:
         rows = _SAMPLE_ROWS if isinstance(self.input, TableInput) else _SAMPLE_FILES
         values = np.random.default_rng(0).random((rows, *self.input.shape), np.float32)
+        if isinstance(self.input, TableInput):
+            return Batch(values.astype(self.input.dtype), [])
         is_image = isinstance(self.input, ImageInput)
         return Batch((256 * values).astype(np.uint8) if is_image else values, [])
 

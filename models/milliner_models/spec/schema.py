@@ -55,12 +55,18 @@ class Column(Struct, frozen=True, omit_defaults=True):
     spelling: Spelling | None = None
     # The least and the greatest number in training, rounded outwards.
     range: tuple[float, float] | None = None
+    # Whether engines get a number unrounded, infinity included, as LightGBM's trees need it.
+    float64: bool = False
 
 
 class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
-    """Rows of float32, a value for each column."""
+    """Rows of `dtype`, a value for each column."""
 
     columns: tuple[Column, ...]
+
+    @property
+    def dtype(self) -> str:
+        return "float64" if any(column.float64 for column in self.columns) else "float32"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -102,12 +108,14 @@ class SpeechInput(Struct, frozen=True, tag_field="kind", tag="speech"):
     languages: tuple[str, ...]
 
 
-class Tensor(Struct, frozen=True):
+class Tensor(Struct, frozen=True, omit_defaults=True):
     """`datatype` is the Open Inference Protocol's name; -1 in `shape` is an axis of any size."""
 
     name: str
     datatype: str
     shape: tuple[int, ...]
+    # The names of a matrix's columns, where the file gives them.
+    columns: tuple[str, ...] = ()
 
 
 class Tensors(Struct, frozen=True, tag_field="kind", tag="tensors"):
@@ -180,7 +188,7 @@ AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
 def format_for(input: AnyInput) -> int:
     """The lowest format of a file with this schema. A reader of format 1 knows no `Spelling`."""
     columns = input.columns if isinstance(input, TableInput) else ()
-    return 2 if any(map(_needs_spelling, columns)) else 1
+    return 2 if any(column.float64 or _needs_spelling(column) for column in columns) else 1
 
 
 def _needs_spelling(column: Column) -> bool:

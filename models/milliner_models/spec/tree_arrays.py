@@ -63,7 +63,7 @@ class CategorySets(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 class TreeArrays(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fields=True):
     """`base + (the sum of the leaves that a row reaches) / divisor`, in float64.
 
-    The input is rounded to float32. Tree t owns the nodes from `roots[t]` up to the next root.
+    The input takes the thresholds' type. Tree t owns the nodes from `roots[t]` to the next root.
     A split goes to `left[node]`, a later node of its tree, if its feature is at most its
     threshold, is in its set once rounded down, or is NaN and `gaps_left`; else to the node after.
     At a leaf the feature is `LEAF` and `left` is a row of `leaves`; leaves may share a row.
@@ -71,11 +71,11 @@ class TreeArrays(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fie
 
     roots: Array  # int32 [trees]
     feature: Array  # int32 [nodes]
-    threshold: Array  # float32 [nodes]; may be infinite, and is ignored at a leaf or a set
+    threshold: Array  # float32 or float64 [nodes]; may be infinite; ignored at a leaf or a set
     gaps_left: Array  # bool [nodes]
     left: Array  # int32 [nodes]
     leaves: Leaves
-    base: Array  # float64 [outputs]
+    base: Array  # float64 [outputs]; if float32, leaves are added in float32, tree after tree
     divisor: float = 1.0
     sets: CategorySets = field(default_factory=CategorySets)
     # int32 [nodes]: the training rows that reached each node. Only a drawing uses them.
@@ -84,6 +84,12 @@ class TreeArrays(Struct, frozen=True, eq=False, kw_only=True, forbid_unknown_fie
     def sizes(self) -> Array:
         """How many nodes each tree has."""
         return np.diff(self.roots, append=len(self.feature))
+
+    def compares(self) -> Array:
+        """For each node, whether it tests a threshold."""
+        compares: Array = self.feature != LEAF
+        compares[self.sets.nodes] = False
+        return compares
 
     def known_codes(self) -> Array:
         """For each feature up to the last that is read, one more than its sets' greatest code."""

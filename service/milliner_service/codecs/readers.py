@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput, TableInput
+from milliner_service.codecs.fast_json.float64 import Float64Scanner
 from milliner_service.codecs.fast_json.scanner import Scanner
 from milliner_service.core.model_version import ModelVersion
 
@@ -35,7 +36,8 @@ class FileReader:
 
 def make_scanner(model: ModelVersion) -> Scanner:
     assert isinstance(model.manifest.input, TableInput)
-    return Scanner(model.manifest.input, model.options.max_rows)
+    kind = Scanner if model.manifest.input.dtype == "float32" else Float64Scanner
+    return kind(model.manifest.input, model.options.max_rows)
 
 
 def make_file_reader(model: ModelVersion) -> FileReader:

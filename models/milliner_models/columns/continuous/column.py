@@ -13,7 +13,7 @@ from milliner_models.columns.cells import UnreadableCell, plain_cell
 from milliner_models.columns.matching import fold
 from milliner_models.columns.words import GAPS
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column
+from milliner_models.spec.schema import Column, TableInput
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,7 +68,8 @@ class ContinuousColumn(ColumnType):
 
     @classmethod
     def to_onnx(cls, graph: Graph, columns: Sequence[Column]) -> list[Value]:
-        return [graph.input(cls.onnx_input, np.float32, ["rows", len(columns)])]
+        dtype = TableInput(tuple(columns)).dtype
+        return [graph.input(cls.onnx_input, dtype, ["rows", len(columns)])]
 
     @classmethod
     def onnx_feeder(cls, columns: Sequence[Column]) -> Callable[[Array], Array]:

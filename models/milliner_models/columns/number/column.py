@@ -137,7 +137,7 @@ class NumberColumn(ContinuousColumn):
     @classmethod
     def tensor_datatype(cls, columns: Sequence[Column]) -> str:
         # float32 would merge the values of a column that has an offset.
-        return "FP64" if any(column.offset for column in columns) else "FP32"
+        return "FP64" if any(column.offset or column.float64 for column in columns) else "FP32"
 
     def json_schema(self) -> dict[str, Any]:
         if unit := self.column.unit:

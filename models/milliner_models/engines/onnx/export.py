@@ -41,6 +41,7 @@ def _add_inputs(graph: Graph, source: Input) -> Value:
 
     blocks = onnx_blocks(source.columns).values()
     parts = [part for block in blocks for part in block.type.to_onnx(graph, block.columns)]
+    parts = [graph.cast(part, source.dtype) for part in parts]
     if len(parts) == 1:
         return parts[0]
     places = [place for block in blocks for place in block.places]

@@ -13,11 +13,14 @@ _MOST_SET_BITS = 1 << 33
 
 def check_trees(trees: TreeArrays, shape: Shape) -> None:
     require(len(shape) == 1 and shape[0] > 0, "trees take a vector")
-    _check_vector(trees.base, "base", "float64")
+    _check_vector(trees.base, "base", "float64", "float32")
     require(len(trees.base) and np.isfinite(trees.base).all(), "trees need a finite base")
     require(0 < trees.divisor < np.inf, "the trees' divisor must be positive")
     _check_leaves(trees.leaves, len(trees.base))
     _check_nodes(trees, shape[0])
+    if trees.base.dtype == np.float32:
+        fits = trees.threshold.dtype == trees.leaves.values.dtype == np.float32
+        require(fits and trees.leaves.are_scalars(), "a float32 sum needs plain float32 trees")
     _check_children(trees)
     _check_sets(trees.sets, trees.feature)
     known = trees.known_codes()
@@ -36,14 +39,18 @@ def _check_leaves(leaves: Leaves, width: int) -> None:
 
 
 def _check_nodes(trees: TreeArrays, features: int) -> None:
-    fields = {"feature": "int32", "threshold": "float32", "gaps_left": "bool", "left": "int32"}
+    fields = {"feature": ["int32"], "gaps_left": ["bool"], "left": ["int32"]}
+    fields["threshold"] = ["float32", "float64"]
     if trees.counts is not None:
-        fields["counts"] = "int32"
-    for name, dtype in fields.items():
-        _check_vector(getattr(trees, name), name, dtype)
+        fields["counts"] = ["int32"]
+    for name, dtypes in fields.items():
+        _check_vector(getattr(trees, name), name, *dtypes)
         require(len(getattr(trees, name)) == len(trees.feature), f"each node needs its {name}")
     require(_within(trees.feature, LEAF, features), "a split reads a feature that does not exist")
     require(not np.isnan(trees.threshold).any(), "a split's threshold is not a number")
+    if trees.threshold.dtype == np.float64:
+        # The native engine holds a threshold's rank in a float32.
+        require(len(trees.feature) <= 1 << 25, "trees with float64 thresholds have too many nodes")
 
 
 def _check_children(trees: TreeArrays) -> None:

@@ -12,9 +12,10 @@ _MOST_PASSES = 32
 
 
 def trees_to_onnx(trees: TreeArrays, graph: Graph, x: Value) -> Value:
-    x = graph.cast(graph.cast(x, np.float32), np.float64)
+    x = graph.cast(graph.cast(x, trees.threshold.dtype), trees.base.dtype)
     sums = (_sum_scalars if trees.leaves.are_scalars() else _sum_vectors)(trees, graph, x)
-    return graph.op("Add", graph.op("Div", sums, trees.divisor), trees.base)
+    mean = graph.op("Div", graph.cast(sums, np.float64), trees.divisor)
+    return graph.op("Add", mean, trees.base.astype(np.float64))
 
 
 def _sum_scalars(trees: TreeArrays, graph: Graph, x: Value) -> Value:
@@ -81,7 +82,7 @@ def _ensemble(
     sets, (x, feature) = trees.sets, _with_codes(trees, graph, x)
     modes = np.full(len(splits), _BRANCH_LEQ, np.uint8)
     modes[split_number[sets.nodes]] = _BRANCH_MEMBER
-    members = np.insert(sets.codes.astype(np.float64), sets.starts[1:], np.nan)
+    members = np.insert(sets.codes.astype(x.dtype), sets.starts[1:], np.nan)
     return graph.op(
         "TreeEnsemble",
         x,
@@ -90,14 +91,14 @@ def _ensemble(
         tree_roots=split_number[trees.roots].tolist(),
         nodes_featureids=np.maximum(feature[splits], 0).tolist(),
         nodes_modes=modes,
-        nodes_splits=trees.threshold[splits].astype(np.float64),
+        nodes_splits=trees.threshold[splits].astype(x.dtype),
         nodes_missing_value_tracks_true=trees.gaps_left[splits].astype(int).tolist(),
         nodes_truenodeids=number[left].tolist(),
         nodes_trueleafs=is_leaf[left].astype(int).tolist(),
         nodes_falsenodeids=on_right.tolist(),
         nodes_falseleafs=is_leaf[right].astype(int).tolist(),
         leaf_targetids=np.append(targets, targets[copied]).tolist(),
-        leaf_weights=np.append(weights, weights[copied]).astype(np.float64),
+        leaf_weights=np.append(weights, weights[copied]).astype(x.dtype),
         **({"membership_values": members} if len(members) else {}),
     )
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import StepFunction, StoredStep
-from milliner_models.spec.tree_arrays import LEAF, TreeArrays
+from milliner_models.spec.tree_arrays import TreeArrays
 from milliner_models.steps.trees.checks import check_trees
 
 if TYPE_CHECKING:
@@ -22,7 +22,10 @@ class Trees(TreeArrays, StoredStep, frozen=True, kw_only=True, tag="trees"):
 
     def compile(self, threads: int) -> StepFunction:
         from milliner_models.engines.native.trees.predictor import compile_trees
+        from milliner_models.engines.native.trees.ranks import compile_by_ranks
 
+        if self.threshold.dtype == "float64":
+            return compile_by_ranks(self, threads)
         return compile_trees(self, threads)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
@@ -31,6 +34,5 @@ class Trees(TreeArrays, StoredStep, frozen=True, kw_only=True, tag="trees"):
         return trees_to_onnx(self, graph, x)
 
     def thresholds(self) -> tuple[Array, Array]:
-        compares = self.feature != LEAF
-        compares[self.sets.nodes] = False
+        compares = self.compares()
         return self.feature[compares], self.threshold[compares]

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.fields import check_absent
 from milliner_models.spec.batch import Batch
@@ -16,6 +18,8 @@ from milliner_service.settings import MAX_VALUES
 # How much is learned from one request: its first rows, keys this short, and this many comparisons.
 _SAMPLED_ROWS, _LONGEST_KEY, _MOST_COMPARISONS = 32, 200, 5000
 _SPARE_KEYS = 256
+# What the event loop parses in about a millisecond, for a model that the kernels cannot read for.
+_QUICK_PARSED_BYTES = 8 * 1024
 
 
 def instances_in(content: Any, most: int) -> list[Any]:
@@ -49,6 +53,8 @@ class InstanceReader:
         """The batch or the error that `parse` would give, or None."""
         if on_loop and len(body) > QUICK_BYTES:
             return None
+        if self._rows.dtype != np.float32 and len(body) <= _QUICK_PARSED_BYTES:
+            return self.parse(body)
         return self._scanner.instances(body, self._keys, on_loop)
 
     def parse(self, body: bytes) -> Batch:

@@ -100,6 +100,7 @@ class Layout(NamedTuple):
     base: Array  # float64 [outputs]
     output_count: int
     divisor: float
+    adds_in_float32: bool
 
 
 def lay_out(trees: TreeArrays) -> Layout:
@@ -151,9 +152,10 @@ def lay_out(trees: TreeArrays) -> Layout:
         split_count=len(splits),
         set_bits=set_bits,
         leaves=leaves,
-        base=np.ascontiguousarray(trees.base),
+        base=np.ascontiguousarray(trees.base, np.float64),
         output_count=len(trees.base),
         divisor=float(trees.divisor),
+        adds_in_float32=trees.base.dtype == np.float32,
     )
 
 

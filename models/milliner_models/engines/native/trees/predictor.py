@@ -121,7 +121,11 @@ def _predict(x: Array, layout: Any, sums: Array) -> bool:
                     layout, trees, tree_count, tile, rows, slots_per_tree, positions, active_slots
                 )
                 _finish_walks(layout, tile, slots_per_tree, positions, active_slots, active_count)
-                _add_leaves(layout, trees, tree_count, rows, slots_per_tree, positions, tile_sums)
+                walks = trees, tree_count, rows, slots_per_tree, positions
+                if layout.adds_in_float32:
+                    _add_leaves(layout, *walks, tile_sums, np.float32)
+                else:
+                    _add_leaves(layout, *walks, tile_sums, np.float64)
 
         for output in range(output_count):
             column, base = pointer(sums) + output, layout.base[output]
@@ -215,6 +219,7 @@ def _add_leaves(
     slots_per_tree: int,
     positions: Array,
     sums: Array,
+    rounded: Any,
 ) -> None:
     """Adds in the order of the trees, so a row's sums do not depend on the size of its batch."""
     leaves, output_count = layout.leaves, layout.output_count
@@ -223,16 +228,18 @@ def _add_leaves(
         if leaves.form == SCALAR_LEAVES:
             for index in range(tree_count):
                 leaf = ~positions[index * slots_per_tree + row]
-                row_sums[trees[index].output] += leaves.values[leaf]
+                output = trees[index].output
+                row_sums[output] = rounded(row_sums[output] + leaves.values[leaf])
         elif leaves.form == DENSE_LEAVES:
             for output in range(output_count):
-                total = row_sums[output]
+                total = rounded(row_sums[output])
                 for index in range(tree_count):
                     leaf = ~positions[index * slots_per_tree + row]
-                    total += leaves.values[leaf * output_count + output]
+                    total += rounded(leaves.values[leaf * output_count + output])
                 row_sums[output] = total
         else:
             for index in range(tree_count):
                 leaf = ~positions[index * slots_per_tree + row]
                 for entry in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
-                    row_sums[leaves.outputs[entry]] += leaves.values[entry]
+                    output = leaves.outputs[entry]
+                    row_sums[output] = rounded(row_sums[output] + leaves.values[entry])
