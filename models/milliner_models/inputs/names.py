@@ -16,7 +16,8 @@ def pick_columns(table: Table, names: Sequence[str], flag: str) -> list[pl.Serie
         if place is None:
             known = listed([shown(other) for other in table.names], 20)
             hint = suggestion(name, table.names) or f" Its columns are {known}."
-            raise InvalidInput(f"{flag} {name!r} is not a column of the table.{hint}", field=name)
+            message = f"{flag} {name!r} is not a column of the table.{hint}"
+            raise InvalidInput(" ".join([message, *table.habits.notes]), field=name)
         picked.append(table.columns[place])
     return picked
 
