@@ -25,9 +25,10 @@ from milliner_training.core.options import Options
 from milliner_training.core.registry import make_learner
 from milliner_training.data.tables import load_table
 from milliner_training.learners.ensembles.per_label import PerLabel
+from milliner_training.learners.features.base import BaseFeatures, dates_of
 from milliner_training.learners.features.blocks import Pair
 from milliner_training.learners.features.crosses import Axis
-from milliner_training.learners.features.featured import DerivedFeatures, Featured, dates_of
+from milliner_training.learners.features.featured import DerivedFeatures, Featured
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
@@ -64,7 +65,12 @@ def _table_learners(dates):
     crosses = ((Axis(0, 0.0, 1.0, 3), Axis(1, 30.0, 0.2, 6)),)
     derived = DerivedFeatures((Pair("ratio", 1, 2),), crosses)
     featured = Featured(
-        learner=tiny("linear"), dates=dates, derived=derived, clip=True, degree=2, select=5
+        learner=tiny("linear"),
+        base=BaseFeatures(dates=dates),
+        derived=derived,
+        clip=True,
+        degree=2,
+        select=5,
     )
     return {
         "mlp": ("species", tiny("mlp", hidden_layer_sizes=4, max_iter=20)),

@@ -133,3 +133,26 @@ def test_one_row_is_shown_with_no_interval():
     one = Examples(np.zeros((1, 1)), np.array([5.0]), "regression", 1)
     scores = score(np.array([[2.0]]), one, Regression("y", 1.0))
     assert str(scores) == "RMSE 3 (no interval), MAE 3 (no interval)"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_by_time_and_group_the_scored_rows_are_later_and_of_other_groups(seed):
+    random = np.random.default_rng(seed)
+    times, groups = random.integers(20, size=500).astype(float), random.integers(90, size=500)
+    examples = replace(classes([0, 1] * 250), times=times, groups=groups)
+    for learn, held in [*folds(examples, 5, seed), hold_out(examples, 0.2, seed)]:
+        assert times[learn].max() < times[held].min()
+        assert not set(groups[learn]) & set(groups[held])
+
+
+def test_the_interval_of_dated_rows_holds_the_next_periods_score():
+    random, held = np.random.default_rng(0), []
+    for _ in range(200):
+        spreads = np.repeat(random.lognormal(0, 0.3, 7), 100)
+        y, times = random.normal(0, spreads), np.arange(700.0)
+        examples = Examples(np.zeros((700, 1), np.float32), y, "regression", 1, times=times)
+        mae = score(np.zeros((600, 1)), examples.take(slice(600)), Regression("y", 1)).metrics[
+            "mae"
+        ]
+        held.append(mae.low < np.abs(y[600:]).mean() < mae.high)
+    assert 0.88 < np.mean(held) < 0.99

@@ -96,6 +96,8 @@ class Dataset:
     time: EventTime | None = None
     # Columns that callers send and learners must not see.
     hidden: tuple[int, ...] = ()
+    # The columns that training saw and found of no use.
+    left_out: tuple[str, ...] = ()
     # For each row, whether it repeats an earlier one, if the table has copies.
     is_copy: Array | None = None
     # The user's own test set, from which nothing is learned.

@@ -6,7 +6,7 @@ import msgspec
 
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.described import load_description
-from milliner_models.spec.schema import Target
+from milliner_models.spec.schema import Classification, Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.metrics import Estimate, Scores, guess, predict_scores, score
@@ -81,8 +81,14 @@ def evaluate(
         score(predicted[~seen], examples.take(~seen), output, metric) if mixed else None,
         notes,
         msgspec.convert(manifest.origin.get("test"), Scores | None),
-        score(guess(examples, len(examples)), examples, output, metric),
+        score(guess(examples, len(examples)), examples, _without_threshold(output), metric),
     )
+
+
+def _without_threshold(output: Target) -> Target:
+    """It was chosen for the model, and would make a guess answer the rarer class."""
+    is_classifier = isinstance(output, Classification)
+    return msgspec.structs.replace(output, threshold=None) if is_classifier else output
 
 
 def _evaluate_imported(

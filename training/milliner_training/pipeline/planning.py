@@ -125,7 +125,7 @@ def _plan_table(
         raise InvalidInput("Name the column to predict with --target.")
     # A mistyped setting is refused before a large file is read.
     if (
-        reserved := {"table", "features", "budget", "degree", "select", "scheduler"}
+        reserved := {"features", "budget", "degree", "select", "scheduler"}
         & options.settings.keys()
     ):
         key = min(reserved)
@@ -143,6 +143,7 @@ def _plan_table(
         time=options.time,
         inherit=(source, output) if isinstance(source, TableInput) and output else None,
         may_lack=options.inherited_columns,
+        left_out_before=live.origin.get("left_out", ()) if live else (),
         encoding=options.encoding,
         timezone=options.timezone,
     )
@@ -161,9 +162,7 @@ def table_learner(options: Options, dataset: Dataset, scheduler: str | None = No
     if options.model == "auto":
         budget = options.budget or DEFAULT_BUDGET
         given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
-        base = {"features": base_features(dataset)}
-        table = base if hasattr(learner, "features") else {"table": dataset.input}
-        learner = structs.replace(learner, budget=budget, **table, **given)
+        learner = structs.replace(learner, features=base_features(dataset), budget=budget, **given)
     else:
         if options.model in _ONE_OUTPUT_KINDS:
             learner = per_label_if_needed(learner, examples.task)

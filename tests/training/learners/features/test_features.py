@@ -8,13 +8,13 @@ from milliner_models.spec.schema import Column, TableInput
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
-from milliner_training.learners.features import with_features
+from milliner_training.learners.features import Featured
+from milliner_training.learners.features.base import BaseFeatures, dates_of
 from milliner_training.learners.features.blocks import Pair
 from milliner_training.learners.features.crosses import Axis, encoded
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.learners.search.feature_search import search_features
 from tests.support.made_up import examples_of
-from tests.support.trees import table_of
 
 
 def held_out_cost(learner, examples):
@@ -30,7 +30,7 @@ def test_polynomial_features_let_a_linear_model_fit_a_cubic():
     X = np.random.default_rng(0).uniform(1000, 1010, (400, 2))
     examples = examples_of(X, (X[:, 0] - 1005) ** 2 * (X[:, 1] - 1003))
     square, cubic = (
-        held_out_cost(with_features(make_learner("linear"), table_of((0, 0)), degree), examples)[0]
+        held_out_cost(Featured(learner=make_learner("linear"), degree=degree), examples)[0]
         for degree in (2, 3)
     )
     assert cubic < 1e-3 < 10 < square
@@ -39,12 +39,12 @@ def test_polynomial_features_let_a_linear_model_fit_a_cubic():
 def test_too_many_polynomial_features_are_refused():
     examples = examples_of(np.zeros((10, 50)), np.zeros(10))
     with pytest.raises(TooLarge, match="--degree 4 makes 316,200 features"):
-        with_features(make_learner("linear"), table_of((0,) * 50), 4).fit(examples, Context())
+        Featured(learner=make_learner("linear"), degree=4).fit(examples, Context())
 
 
 def test_selection_keeps_the_columns_that_matter_and_credits_them():
     X = np.random.default_rng(0).normal(size=(600, 12))
-    learner = with_features(make_learner("boosting"), table_of((0,) * 12), select=2)
+    learner = Featured(learner=make_learner("boosting"), select=2)
     _, fitted = held_out_cost(learner, examples_of(X, X[:, 3] + X[:, 8] ** 2))
     assert np.flatnonzero(fitted.importances).tolist() == [3, 8]
     assert fitted.refit_learner.select == 2
@@ -54,7 +54,7 @@ def test_a_weekly_pattern_carries_over_to_later_dates():
     days = np.arange(600)
     table = TableInput((Column("day", "date", offset=19_000.0),))
     weekend = ((days + 19_000 + 3) % 7 >= 5).astype(float)
-    learner = with_features(make_learner("boosting"), table)
+    learner = Featured(learner=make_learner("boosting"), base=BaseFeatures(dates=dates_of(table)))
     loss, fitted = held_out_cost(learner, examples_of(days[:, None], weekend))
     assert loss < 1e-3
     assert fitted.importances.tolist() == pytest.approx([1])
@@ -83,7 +83,9 @@ def test_a_log_target_keeps_the_mean():
 
 
 def discovered(examples):
-    return search_features(examples, (np.arange(len(examples)), None), (), seed=0, seconds=600)
+    return search_features(
+        examples, (np.arange(len(examples)), None), BaseFeatures(), seed=0, seconds=600
+    )
 
 
 def test_discovery_finds_a_ratio_and_a_cross():

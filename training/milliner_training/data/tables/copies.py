@@ -24,6 +24,7 @@ _FEWEST_ORIGINALS = 20
 # Chance explains at most this fraction of the repeats, and copies disagree on the target at most
 # this fraction as much as rows that are merely alike.
 _BY_CHANCE, _DISAGREEMENT = 0.5, 0.5
+_SORTED_CELLS = 1 << 17
 
 # Near copies are looked for by finding the nearest row to each of a few, among so many cells.
 _PROBES = 24
@@ -61,15 +62,19 @@ def _copies(X: Array, examples: Examples) -> Array | None:
     order = np.argsort(hashes, kind="stable")
     is_repeat = np.append(False, np.diff(hashes[order]) == 0)
     later, earlier = order[is_repeat], order[np.roll(is_repeat, -1)]
-    if not _are_enough(later, examples):
+    # Often only a rare class has been copied, and the others' chance repeats would hide that.
+    suspect = _most_repeated_class(later, examples)
+    later, earlier = later[suspect[later]], earlier[suspect[later]]
+    if len(later) < max(_LEAST_REPEATED * suspect.sum(), _FEWEST_REPEATS):
         return None
 
     # Sorted by their values, different rows stand beside those that are most like them.
-    firsts = order[~is_repeat][: _SEARCHED_CELLS // X.shape[1] // 8]
+    firsts = order[~is_repeat][: max(_SORTED_CELLS // X.shape[1], _FEWEST_ORIGINALS)]
     alike = firsts[np.lexsort(X[firsts].T)]
+    rows, beside = alike[suspect[alike]], np.roll(alike, 1)[suspect[alike]]
     # An amount may move with the other columns, but a whole copy has the very same.
     is_exact = examples.task != "regression" or X is examples.X
-    unlike = _disagreement(examples.y, alike[1:], alike[:-1], is_exact)
+    unlike = _disagreement(examples.y, rows, beside, is_exact) if len(rows) else 1.0
     if _disagreement(examples.y, later, earlier, is_exact) > _DISAGREEMENT * unlike:
         return None
     shuffled = np.random.default_rng(0).permuted(X, axis=0)
@@ -84,11 +89,13 @@ def _count_repeats(hashes: Array) -> int:
     return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
 
 
-def _are_enough(repeats: Array, examples: Examples) -> bool:
+def _most_repeated_class(repeats: Array, examples: Examples) -> Array:
+    """Whether each row is of that class. Where there are no classes, every row is."""
     classes = examples.y if examples.task == "classification" else np.zeros(len(examples), int)
     sizes = np.bincount(classes)
     counts = np.bincount(classes[repeats], minlength=len(sizes))
-    return bool((counts >= np.maximum(_LEAST_REPEATED * sizes, _FEWEST_REPEATS)).any())
+    rates = np.where(counts >= _FEWEST_REPEATS, counts / np.maximum(sizes, 1), 0)
+    return np.asarray(classes == rates.argmax())
 
 
 def _disagreement(y: Array, rows: Array, others: Array, is_exact: bool) -> float:

@@ -1,6 +1,5 @@
 """How a table's rows depend on each other: by subject, as copies, and through time."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,26 +15,22 @@ _UNDO = "(--group none undoes this)"
 
 
 def with_subjects(dataset: Dataset, subjects: Subjects) -> Dataset:
-    """An identifier that is among the columns, because live takes it, is hidden from learners."""
     count = int(np.count_nonzero(np.bincount(subjects.groups)))
     note = (
         f"Grouped by {shown(subjects.name)}: the rows are about {counted(count, 'subject')}, and "
         f"each stays on one side of every split. Nothing is learned from "
         f"{listed([shown(name) for name in subjects.identifiers], 4)} {_UNDO}."
     )
-    names = _names(dataset)
-    return replace(
-        dataset,
-        examples=replace(dataset.examples, groups=subjects.groups),
-        hidden=tuple(place for place, name in enumerate(names) if name in subjects.identifiers),
-        notes=[*dataset.notes, note],
-    )
+    examples = replace(dataset.examples, groups=subjects.groups)
+    return replace(dataset, examples=examples, notes=[*dataset.notes, note])
 
 
 def with_copies(dataset: Dataset) -> Dataset:
     """Groups that the dataset has already stay, since a row's copies have its subject too."""
     examples = dataset.examples
-    copies = find_copies(examples, _names(dataset), near=examples.groups is None)
+    assert isinstance(dataset.input, TableInput)
+    names = [column.name for column in dataset.input.columns]
+    copies = find_copies(examples, names, near=examples.groups is None)
     if copies is None:
         return dataset
     firsts = np.unique(copies.groups, return_index=True)[1]
@@ -56,8 +51,3 @@ def with_copies(dataset: Dataset) -> Dataset:
     if examples.groups is None:
         examples = replace(examples, groups=copies.groups)
     return replace(dataset, examples=examples, is_copy=is_copy, notes=[*dataset.notes, note])
-
-
-def _names(dataset: Dataset) -> Sequence[str]:
-    assert isinstance(dataset.input, TableInput)
-    return [column.name for column in dataset.input.columns]

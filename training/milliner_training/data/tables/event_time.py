@@ -12,7 +12,14 @@ from milliner_models.columns.table import Table, distinct, shown
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import EventTime
-from milliner_training.data.tables.vocabulary import DAYS, MONTHS, OTHER_DATES, YEARS, words_of
+from milliner_training.data.tables.vocabulary import (
+    DAYS,
+    MONTHS,
+    ORIGINS,
+    OTHER_DATES,
+    YEARS,
+    words_of,
+)
 
 _LEAST_PRESENT = 0.9
 # Dates that span more years than this are taken for births, unless the rows follow their order.
@@ -107,7 +114,8 @@ def _may_be_events(time: EventTime) -> bool:
     if words & OTHER_DATES or not _is_mostly_present(time.values):
         return False
     early, late = np.nanquantile(time.values[:: 1 + len(time.values) // 10_000], [0.02, 0.98])
-    return bool(late - early < _LONGEST_UNORDERED_DAYS) or _is_in_order(time)
+    is_doubtful = words & ORIGINS or late - early >= _LONGEST_UNORDERED_DAYS
+    return not is_doubtful or _is_in_order(time)
 
 
 def _is_mostly_present(values: Array) -> bool:

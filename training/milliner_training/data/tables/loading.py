@@ -1,6 +1,6 @@
 """A table and the user's wishes -> a `Dataset`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.names import find_columns, pick_columns
@@ -40,6 +40,7 @@ def load_table(
     group: str | None = None,
     time: str | None = None,
     may_lack: Sequence[str] = (),
+    left_out_before: Collection[str] = (),
     inherit: tuple[TableInput, Target] | None = None,
     encoding: str | None = None,
     timezone: str | None = None,
@@ -77,9 +78,9 @@ def load_table(
         raise InvalidInput("--target names one column twice.")
     if table.height == 0:
         raise InvalidInput("The table has a header but no rows.")
-    if group_cells is not None and group_cells.name not in forced | live:
-        left_out.add(group_cells.name)
-        notes.append(f"Left out {shown(group_cells.name)}: it names the groups.")
+    identifiers = {group_cells.name} - forced.keys() if group_cells is not None else set()
+    notes += (f"Left out {shown(name)}: it names the groups." for name in identifiers)
+    left_out |= identifiers - live.keys()
     target_names = {cells.name for cells in target_cells}
     left_out -= target_names
     candidates = [cells for cells in table.columns if cells.name not in left_out | target_names]
@@ -102,10 +103,16 @@ def load_table(
     outcome, wanted = _outcome(answers), {*forced, *live}
     subjects = find_subjects(typed_columns, unlearned, forced, outcome) if finds_group else None
     if subjects:
-        identifiers = set(subjects.identifiers) - wanted
-        typed_columns = [typed for typed in typed_columns if typed.cells.name not in identifiers]
+        identifiers = set(subjects.identifiers)
+        typed_columns = [t for t in typed_columns if t.cells.name not in identifiers - wanted]
 
     features = describe_columns(typed_columns, wanted, live, gap_words, outcome, notes)
+    if late := [c.name for c, _ in features if c.name in left_out_before and c.name not in wanted]:
+        features = [feature for feature in features if feature[0].name not in late]
+        notes.append(
+            f"Left out {listed([shown(name) for name in late], 6)}, as live did, since its callers "
+            "do not send them (--type keeps one)."
+        )
     columns = tuple(
         structs.replace(column, optional=column.optional or column.name in optionals)
         for column, _ in features
@@ -118,7 +125,17 @@ def load_table(
     when = when and when._replace(values=when.values[known])
     if when and when.is_given:
         examples = replace(examples, times=when.values)
-    dataset = Dataset(input, answers.output, examples, notes, time=when)
+    names = [column.name for column in columns]
+    dataset = Dataset(
+        input,
+        answers.output,
+        examples,
+        notes,
+        time=when,
+        # An identifier is a column only where live takes it.
+        hidden=tuple(place for place, name in enumerate(names) if name in identifiers),
+        left_out=tuple(cells.name for cells in candidates if cells.name not in names),
+    )
     if subjects:
         dataset = with_subjects(dataset, subjects)
     return with_copies(dataset) if finds_group else dataset

@@ -34,6 +34,8 @@ OTHER_DATES = _set(
     "birth birthdate birthday born built deadline dob due expiration expires expiry founded "
     "maturity geburtsdatum geburtstag geboortedatum nacimiento naissance nascimento nascita"
 )
+# These say when a row happened only in a table that follows their order.
+ORIGINS = _set("employed hire hired issued manufacture manufactured release released since")
 YEARS, MONTHS = _set("year yr yyyy"), _set("month mo mnth mon mm")
 DAYS = _set("day dd dom")
 

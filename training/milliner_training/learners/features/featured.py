@@ -28,6 +28,8 @@ _RANKING_SETTINGS = {
     "colsample_bytree": 0.7,
 }
 _RANKING_ROWS = 50_000
+# The fraction of the time left that ranking may take.
+_RANKING_TIME = 0.3
 
 
 def with_features(
@@ -57,7 +59,6 @@ class Featured(Learner, frozen=True, kw_only=True):
 
     learner: Learner
     base: BaseFeatures = BaseFeatures()
-    dates: tuple[blocks.Date, ...] = ()
     derived: DerivedFeatures = DerivedFeatures()
     # Whether to hold numbers near the range seen, lest one wild value make a wild prediction.
     clip: bool = False
@@ -98,8 +99,6 @@ class Featured(Learner, frozen=True, kw_only=True):
 
     def _stages(self, context: Context) -> Iterator[Callable[[Examples], list[FeatureBlock]]]:
         pairs, crosses, replaced = self.derived
-        if self.dates:
-            yield BaseFeatures(dates=self.dates).blocks
         if not self.base.is_plain:
             yield self.base.blocks
         if pairs or crosses:
@@ -120,7 +119,9 @@ class Featured(Learner, frozen=True, kw_only=True):
 
 def _rank_columns(examples: Examples, context: Context) -> list[int]:
     """The columns, from the most useful to the least."""
-    quick = Context(seed=context.seed, threads=context.threads)
+    quick = Context(
+        context.seed, context.threads, deadline=context.with_fraction(_RANKING_TIME).deadline
+    )
     learner = boosting_for(examples.task, **_RANKING_SETTINGS)
     gains = learner.fit(sample(examples, _RANKING_ROWS), quick)
     assert gains.importances is not None

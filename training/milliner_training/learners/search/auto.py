@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
-from milliner_models.spec.schema import TableInput
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
@@ -19,7 +18,7 @@ from milliner_training.core.options import DEFAULT_BUDGET
 from milliner_training.core.sampling import SCORED_ROWS, sample_rows
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.members import mean_importances
-from milliner_training.learners.features.featured import dates_of
+from milliner_training.learners.features.base import BaseFeatures
 from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT
 from milliner_training.learners.search.blend import ENOUGH_DONE, Blend, averaged
 from milliner_training.learners.search.candidates import LearnerFactory
@@ -52,7 +51,7 @@ class Auto(Learner, frozen=True, kw_only=True):
     max_milliseconds: _Limit = 1.0
     max_megabytes: _Limit = 50.0
 
-    table: TableInput | None = None
+    features: BaseFeatures = BaseFeatures()
     budget: _Limit = DEFAULT_BUDGET
     scheduler: str | None = None
     degree: int = 1
@@ -64,7 +63,6 @@ class Auto(Learner, frozen=True, kw_only=True):
         whole = (context.deadline or started + self.budget) - started
         spare = _study_seconds(self.budget) + _REPORT_SECONDS
         end = started + max(whole - spare, whole / 2)
-        dates = dates_of(self.table) if self.table else ()
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             # Reading a large table may have taken much of the budget.
             work = min(self.budget, max(_USUAL_READING * whole, 0)) * pool.slots
@@ -79,7 +77,7 @@ class Auto(Learner, frozen=True, kw_only=True):
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             )
-            factory = LearnerFactory(examples, dates, self.degree, self.select)
+            factory = LearnerFactory(examples, self.features, self.degree, self.select)
             until = started + (end - started) * (_SAMPLE_FRACTION if is_sample else 1)
             search = Search(factory, splits, leaderboard, pool, context, until)
             is_short = not search.run() or is_sample

@@ -13,7 +13,7 @@ from milliner_training.core.learner import Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.core.wrappers import with_innermost
 from milliner_training.learners.ensembles.reference_model import per_label_if_needed
-from milliner_training.learners.features.blocks import Date
+from milliner_training.learners.features.base import BaseFeatures
 from milliner_training.learners.features.featured import DerivedFeatures, Featured
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.learners.trees.boosting import Boosting
@@ -66,7 +66,7 @@ class LearnerFactory:
     """Turns candidates into learners for this table."""
 
     examples: Examples
-    dates: tuple[Date, ...]
+    base: BaseFeatures
     degree: int
     select: int | None
     derived: DerivedFeatures = field(default_factory=DerivedFeatures)
@@ -114,7 +114,7 @@ class LearnerFactory:
             learner = per_label_if_needed(learner, self.examples.task)
         learner = Featured(
             learner=learner,
-            dates=self.dates,
+            base=self.base,
             derived=self._feature_sets[candidate.features],
             clip=candidate.kind not in _TREE_KINDS,
             degree=self.degree,

@@ -1,7 +1,7 @@
 """Finding features worth making: those that explain what a quick boosted model gets wrong."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -16,11 +16,10 @@ from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import sample
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.reference_model import boosting_for
+from milliner_training.learners.features.base import BaseFeatures
 from milliner_training.learners.features.blocks import (
-    Date,
     FeatureUnion,
     Pair,
-    calendar,
     passthrough,
 )
 from milliner_training.learners.features.crosses import (
@@ -61,7 +60,7 @@ _LEAST_PAIR_Z = 4.0
 
 
 def search_features(
-    examples: Examples, split: Split, dates: Sequence[Date], seed: int, seconds: float
+    examples: Examples, split: Split, base: BaseFeatures, seed: int, seconds: float
 ) -> DerivedFeatures:
     """Looks only at the rows that this fold learns from."""
     examples = sample(examples.take(split[0]), _MOST_ROWS)
@@ -69,9 +68,8 @@ def search_features(
         return DerivedFeatures()
     warm_up(boosting_for(examples.task, **_REFERENCE_SETTINGS), "boosting", examples)
     started = clock.now()
-    if dates:
-        with_calendar = FeatureUnion([*passthrough(examples), calendar(dates)])
-        examples = with_calendar.transform_training(examples)
+    if not base.is_plain:
+        examples = FeatureUnion(base.blocks(examples)).transform_training(examples)
     levels = examples.column_levels
     wide = tuple(column for column, count in enumerate(levels) if count > _MANY_LEVELS)
     singles = tuple((Axis(column, 0.0, 1.0, levels[column]),) for column in wide)

@@ -91,7 +91,7 @@ class Search:
                 search_features,
                 self.examples,
                 self.splits[0],
-                factory.dates,
+                factory.base,
                 self.context.seed,
                 seconds,
             )
