@@ -9,12 +9,13 @@ from PIL import Image
 
 from milliner_models.errors import InvalidInput, Refused, TooLarge
 from milliner_models.importers import source
+from milliner_models.jit import clock
 from milliner_models.spec.schema import AudioInput, Classification, ImageInput
 from milliner_models.store import Store
 from milliner_training.core.learner import Context
 from milliner_training.core.splits import hold_out
 from milliner_training.data.media import reading
-from milliner_training.data.media.reading import load_labelled_folder
+from milliner_training.data.media.reading import LabelledFiles, load_labelled_folder
 from milliner_training.learners.media import learners
 from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
 from milliner_training.learners.networks.learners import CNN
@@ -224,3 +225,11 @@ def test_a_preview_shows_originals_beside_copies_and_overwrites_nothing(folder, 
     assert len({clip.read_bytes() for clip in clips}) == 16
     with wave.open(str(clips[1])) as recording:
         assert recording.getnframes() == recording.getframerate() == 16_000
+
+
+def test_a_deadline_leaves_a_sample_of_each_class_read(tmp_path):
+    files = LabelledFiles(write_stripes(tmp_path, each=14, side=8))
+    whole, _ = files.read(ImageInput(8, 8, 3))
+    X, names = files.read(ImageInput(8, 8, 3), deadline=clock.now())
+    assert (names, files.skipped, files.notes()) == (["lying"] * 10 + ["upright"] * 10, 8, [])
+    assert {each.tobytes() for each in X[:10]} < {each.tobytes() for each in whole[:14]}

@@ -30,4 +30,4 @@ def test_the_least_fit_gets_a_sixth_of_the_time_and_a_whole_one_half(
         Context(deadline=1 + seconds),
     )
     pilot = run_pilot(AMillisecondARow(), examples, np.arange(ROWS), context)
-    assert pilot.affordable_rows == pytest.approx(affordable, abs=1)
+    assert min(pilot.affordable_rows(seconds), ROWS) == pytest.approx(affordable, abs=1)

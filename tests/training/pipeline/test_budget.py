@@ -57,7 +57,7 @@ def test_a_budget_that_is_not_needed_changes_nothing():
 
 
 def test_a_sample_is_named_and_its_model_is_stored(monkeypatch):
-    monkeypatch.setattr(holdout_fit, "run_pilot", lambda *_: Pilot(100, 0.0))
+    monkeypatch.setattr(holdout_fit, "run_pilot", lambda *_: Pilot(0.0, 100))
     result, said = train("--model=tree", "--budget=3600")
     steps = load_description(Store(), Store().manifest("m", 1)).predictor.walk()
     rows = int(next(step for step in steps if isinstance(step, Trees)).counts[0])

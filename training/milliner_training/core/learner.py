@@ -13,7 +13,7 @@ from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import Step
 from milliner_training.core.examples import Examples
-from milliner_training.core.model_size import MEGABYTES_A_NODE, megabytes
+from milliner_training.core.model_size import SECONDS_A_NODE, publishing_seconds
 
 
 def _ignore(*_: object) -> None:
@@ -32,8 +32,8 @@ class Context:
     deadline: float | None = None
     # Called with the rounds done and the most that there will be.
     progress: Callable[[int, int], None] = _ignore
-    # A model that grows as it learns leaves this long before the deadline, to be scored and stored.
-    seconds_a_megabyte: float = 0.0
+    # If so, a model that grows as it learns stops in time to be stored before the deadline too.
+    is_to_be_stored: bool = False
 
     def is_late(self) -> bool:
         return self.deadline is not None and clock.now() >= self.deadline
@@ -53,9 +53,7 @@ class Context:
 
     def after(self, predictor: Step) -> Context:
         """Without the time that it will take to store this part of the model."""
-        if not self.seconds_a_megabyte:
-            return self
-        return self.sooner_by(self.seconds_a_megabyte * megabytes(predictor))
+        return self.sooner_by(publishing_seconds(predictor)) if self.is_to_be_stored else self
 
 
 class Pace:
@@ -67,7 +65,7 @@ class Pace:
     def has_time(self, steps: float = 1, nodes: int = 0) -> bool:
         """Call after each step. `nodes` are those of all the trees so far."""
         context, before, self._last = self._context, self._last, clock.now()
-        storing = nodes * MEGABYTES_A_NODE * context.seconds_a_megabyte
+        storing = nodes * SECONDS_A_NODE if context.is_to_be_stored else 0
         return steps * (self._last - before) + storing < context.seconds_left()
 
 

@@ -1,21 +1,30 @@
-"""How large a model's stored files will be."""
+"""How large a model's stored files will be, and how long they will take to make."""
 
 import numpy as np
 from msgspec import Struct, structs
 
 from milliner_models.spec.step import Step
+from milliner_models.steps.trees import Trees
 
 # The size of model.json and model.onnx together, for each byte of the arrays that they hold.
 _STORED_BYTES_A_BYTE = 2.6
-MEGABYTES_A_NODE = 5e-5
-# Encoding, exporting and checking a model before it is stored.
-PUBLISHING_SECONDS_A_MEGABYTE = 0.06
+# Encoding, exporting and checking a model before it is stored. Trees take longer than weights.
+SECONDS_A_TREE_MEGABYTE = 0.06
+_SECONDS_A_MEGABYTE = 0.012
+SECONDS_A_NODE = 3e-6
+
+
+def publishing_seconds(predictor: Step) -> float:
+    trees = sum(megabytes(step) for step in predictor.walk() if isinstance(step, Trees))
+    return trees * SECONDS_A_TREE_MEGABYTE + (megabytes(predictor) - trees) * _SECONDS_A_MEGABYTE
 
 
 def megabytes(predictor: Step) -> float:
     def size(part: object) -> int:
         if isinstance(part, np.ndarray):
             return part.nbytes
+        if isinstance(part, bytes):
+            return len(part)
         if isinstance(part, Struct):
             return size(structs.astuple(part))
         return sum(map(size, part)) if isinstance(part, list | tuple) else 8

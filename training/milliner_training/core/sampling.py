@@ -16,7 +16,7 @@ def sample(examples: Examples, most: int) -> Examples:
     return examples.take(sample_rows(np.arange(len(examples)), most))
 
 
-def sample_to_learn(examples: Examples, rows: Array, most: int) -> Array:
+def sample_to_learn(examples: Examples, rows: Array, most: float) -> Array:
     """About `most` of these row numbers, in order, with every class that they have."""
     if len(rows) <= most:
         return rows

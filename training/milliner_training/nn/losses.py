@@ -78,6 +78,14 @@ class MeanSquaredError(Loss):
 
 
 @dataclass(frozen=True)
+class MeanAbsoluteError(Loss):
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        errors, each = Z - y, weights[:, None] / Z.shape[1]
+        dZ[...] = np.sign(errors) * each * scale
+        return float((np.abs(errors) * each).sum(dtype=np.float64))
+
+
+@dataclass(frozen=True)
 class _CrossEntropy(Loss):
     # Accepted so that Keras code runs. The last layer's activation already tells.
     from_logits: bool = True

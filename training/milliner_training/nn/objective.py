@@ -14,6 +14,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.nn.losses import (
     BinaryCrossentropy,
     Loss,
+    MeanAbsoluteError,
     MeanSquaredError,
     SparseCategoricalCrossentropy,
 )
@@ -31,12 +32,13 @@ class Objective:
     spread: float = 1.0
 
     @staticmethod
-    def of(examples: Examples) -> "Objective":
+    def of(examples: Examples, is_absolute: bool = False) -> "Objective":
         if examples.task == "regression":
             centre = float(np.average(examples.y, weights=examples.weights))
             spread = math.sqrt(np.average((examples.y - centre) ** 2, weights=examples.weights))
             link = Scale(np.array([spread]), np.array([centre]))
-            return Objective(MeanSquaredError(), 1, link, centre, spread or 1.0)
+            loss = MeanAbsoluteError() if is_absolute else MeanSquaredError()
+            return Objective(loss, 1, link, centre, spread or 1.0)
         if examples.task == "multilabel":
             return Objective(BinaryCrossentropy(), examples.outputs, Sigmoid())
         if examples.outputs == 2:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from milliner_models.spec.schema import TableInput
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Fitted
-from milliner_training.core.model_size import PUBLISHING_SECONDS_A_MEGABYTE
 from milliner_training.core.options import DEFAULT_BUDGET, Options
 from milliner_training.pipeline.trained import Trained
 
@@ -41,7 +40,7 @@ class Budget:
             options.seed,
             threads,
             deadline=started + seconds - _PUBLISHING_SECONDS,
-            seconds_a_megabyte=PUBLISHING_SECONDS_A_MEGABYTE,
+            is_to_be_stored=True,
         )
         recording = _SECONDS_A_VALUE * dataset.examples.X.size if is_table else 0
         return Budget(seconds, context.sooner_by(recording), is_search)
@@ -53,14 +52,16 @@ class Budget:
         least = max(_LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION * self.seconds)
         return self.context.sooner_by(report).with_at_least(least)
 
-    def for_refit(self) -> Context:
+    def for_refit(self, fitted: Fitted) -> Context:
         """A refit that is over at once is worth having, however late it is."""
-        report = 0 if self.is_search else _REPORT_SECONDS
-        return self.context.sooner_by(report).with_at_least(_LEAST_FIT_SECONDS)
+        context = self.context
+        if not self.is_search:
+            context = self.for_report(fitted).sooner_by(_REPORT_SECONDS)
+        return context.with_at_least(_LEAST_FIT_SECONDS)
 
     def for_report(self, fitted: Fitted) -> Context:
-        """Its own fits are not stored."""
-        return replace(self.context.after(fitted.predictor), seconds_a_megabyte=0.0)
+        """It ends in time to store a model of this one's size."""
+        return replace(self.context.after(fitted.predictor), is_to_be_stored=False)
 
     def notes(self, trained: Trained, is_refit_skipped: bool) -> list[str]:
         """What the budget cost the stored model."""

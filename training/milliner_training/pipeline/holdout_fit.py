@@ -110,12 +110,10 @@ def _within_time(
         affordable = int(_SCORING_FRACTION * seconds / pilot.seconds_a_prediction)
         test_rows = sample_rows(test_rows, max(affordable, _FEWEST_TEST_ROWS))
     scoring = pilot.seconds_a_prediction * len(dataset.test or test_rows)
-    left = max(context.seconds_left() - scoring, _LEAST_LEARNING_FRACTION * seconds)
-    # The pilot counted on all the time.
-    rows = int(pilot.affordable_rows * left / seconds)
-    if pilot.affordable_rows < len(train_rows):
-        train_rows = sample_to_learn(examples, train_rows, rows)
-    return train_rows, test_rows, context.sooner_by(scoring).with_at_least(left)
+    context = context.sooner_by(scoring + pilot.publishing_seconds)
+    context = context.with_at_least(_LEAST_LEARNING_FRACTION * seconds)
+    rows = pilot.affordable_rows(context.seconds_left())
+    return sample_to_learn(examples, train_rows, rows), test_rows, context
 
 
 def _single_validation_fold(

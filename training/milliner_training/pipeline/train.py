@@ -120,7 +120,7 @@ def train(
         overlaps = trained.table is not None and budget.seconds is None and dataset.test is None
         make_report = partial(_report, reporter, validation, context)
         reporting = background.submit(make_report, trained) if overlaps else None
-        final = final_fit(trained, budget.for_refit(), say)
+        final = final_fit(trained, budget.for_refit(trained.fitted), say)
         is_untested = final.fitted is not trained.fitted
         if is_untested and (dataset.test is not None or final.is_skipped):
             trained = with_stored_model(trained, final.fitted, threads)

@@ -17,6 +17,7 @@ from milliner_models.errors import InvalidInput, TooLarge, listed
 from milliner_models.inputs.media import audio
 from milliner_models.inputs.media.batches import Media, empty_examples, prepare, worth_threads
 from milliner_models.inputs.media.folders import files_by_class, is_document
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, ImageInput, Input, Label, Target
 from milliner_models.system.cores import map_in_threads, usable_cores
@@ -27,13 +28,16 @@ MAX_EXAMPLE_BYTES = 8 << 30
 
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 _MOST_LISTED = 500
+_NO_TIME = "There was no time."
+# So many of each class are read, however late it is.
+_FEWEST_A_CLASS = 10
 
 
 class LabelledFiles:
     """The files of a folder that has a sub-folder for each class."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.skipped = folder, 0
         found, loose = files_by_class(folder)
         self.by_class: dict[str, list[str]] = {name: [] for name in found}
         self._unread: dict[str, list[str]] = defaultdict(list)
@@ -68,8 +72,10 @@ class LabelledFiles:
     def __len__(self) -> int:
         return sum(map(len, self.by_class.values()))
 
-    def read(self, input: Media) -> tuple[Array, list[str]]:
-        """The examples, and the name of each one's sub-folder."""
+    def read(self, input: Media, deadline: float | None = None) -> tuple[Array, list[str]]:
+        """The examples, and the name of each one's sub-folder. By the deadline it has read a random
+        sample of each class, and counted the rest as `skipped`.
+        """
         files = [(file, name) for name, files in self.by_class.items() for file in files]
         needed = len(files) * empty_examples(1, input).nbytes
         if needed > MAX_EXAMPLE_BYTES:
@@ -80,7 +86,11 @@ class LabelledFiles:
             )
         X = empty_examples(len(files), input)
 
+        turns = np.concatenate([_turns(len(files)) for files in self.by_class.values()])
+
         def read_row(row: int) -> str | None:
+            if deadline and turns[row] and clock.now() > deadline:
+                return _NO_TIME
             try:
                 X[row] = prepare(_content(files[row][0]), input)
             except InvalidInput as error:
@@ -89,7 +99,9 @@ class LabelledFiles:
 
         sizes = [_size(file) for file, _ in files[:: len(files) // 32 + 1]]
         threads = usable_cores() if worth_threads(sizes, input) else 1
-        problems = map_in_threads(read_row, range(len(files)), threads)
+        order = np.argsort(turns).tolist() if deadline else range(len(files))
+        found = dict(zip(order, map_in_threads(read_row, order, threads), strict=True))
+        problems = [found[row] for row in range(len(files))]
         names: list[str] = []
         for row, ((file, name), problem) in enumerate(zip(files, problems, strict=True)):
             if problem:
@@ -98,6 +110,7 @@ class LabelledFiles:
             if row > len(names):
                 X[len(names)] = X[row]
             names.append(name)
+        self.skipped = len(self._unread.pop(_NO_TIME, ()))
         if not names:
             raise InvalidInput(
                 f"No file in {self.folder} can be read. {files[0][0]}: {problems[0]}"
@@ -116,9 +129,11 @@ class LabelledFiles:
         return listed([name if name.isprintable() else ascii(name) for name in names], _MOST_LISTED)
 
 
-def read_dataset(files: LabelledFiles, input: Media, inherited: Target | None) -> Dataset:
+def read_dataset(
+    files: LabelledFiles, input: Media, inherited: Target | None, deadline: float | None = None
+) -> Dataset:
     """Inherited classes keep their places, and new ones follow them."""
-    X, names = files.read(input)
+    X, names = files.read(input, deadline)
     notes, present = files.notes(), dict.fromkeys(names)
     if len(present) < 2:
         raise InvalidInput(
@@ -178,6 +193,12 @@ def _duplicate_groups(X: Array, y: Array, notes: list[str]) -> Array | None:
         notes.append("Too few differ to keep copies apart, so the test score is flattered.")
         return None
     return np.asarray(groups)
+
+
+def _turns(count: int) -> Array:
+    """When each of a class's files is read, from 0 to 1."""
+    places = np.random.default_rng(0).permutation(count)
+    return np.where(places < _FEWEST_A_CLASS, 0, places / max(count, 1))
 
 
 def _size(file: str) -> int:

@@ -49,6 +49,7 @@ _LEAST_RELATIVE_GAIN = 1e-4
 class _Network(Learner, frozen=True, kw_only=True):
     hidden_layer_sizes: _Sizes = None
     activation: Literal["relu", "logistic", "sigmoid", "tanh", "identity", "linear"] = "relu"
+    loss: Literal["squared_error", "absolute_error"] = "squared_error"
     solver: Literal["adam", "sgd"] = "adam"
     alpha: _Amount | None = None
     weight_decay: _Amount | None = None
@@ -84,7 +85,8 @@ class _Network(Learner, frozen=True, kw_only=True):
             examples, validation = examples.take(learn), examples.take(held)
             draw = draw and _draw_among(draw, learn)
 
-        objective, X, preprocessing = Objective.of(examples), examples.X, []
+        objective = Objective.of(examples, self.loss == "absolute_error")
+        X, preprocessing = examples.X, []
         if start is not None:
             body = without_output(layers_of(start, X.shape[1:]))
             for layer in body:

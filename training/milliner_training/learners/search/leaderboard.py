@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
-from milliner_training.core.model_size import PUBLISHING_SECONDS_A_MEGABYTE
+from milliner_training.core.model_size import SECONDS_A_TREE_MEGABYTE
 from milliner_training.learners.search.blend import Member
 from milliner_training.learners.search.candidates import Candidate, with_more_rounds
 from milliner_training.learners.search.ensemble_selection import (
@@ -135,7 +135,7 @@ class Leaderboard:
         return float(trial_seconds * _USEFUL_FRACTION * self.growth**_TIME_POWER)
 
     def publishing_seconds(self, chosen: Collection[int]) -> float:
-        return self._megabytes(chosen) * PUBLISHING_SECONDS_A_MEGABYTE
+        return self._megabytes(chosen) * SECONDS_A_TREE_MEGABYTE
 
     def finishing_seconds(self, chosen: Collection[int]) -> float:
         """The time to refit these entries side by side, and to publish them."""

@@ -34,10 +34,11 @@ def run_long_trials(
         if context.seconds_left() * threads > _LONGER * entry.seconds:
             learner = factory.learner(entry.candidate)
             timed = Context(context.seed, threads, deadline=context.deadline)
-            rows = run_pilot(learner, factory.examples, learn, timed).affordable_rows
+            pilot = run_pilot(learner, factory.examples, learn, timed)
+            rows = pilot.affordable_rows(context.seconds_left())
             planned.append((entry, sample_to_learn(factory.examples, learn, max(rows, entry.rows))))
 
-    own = Context(context.seed, threads, seconds_a_megabyte=context.seconds_a_megabyte)
+    own = Context(context.seed, threads, is_to_be_stored=context.is_to_be_stored)
     seconds, examples, futures = (
         max(context.seconds_left(), 1e-3),
         pool.broadcast(factory.examples),

@@ -17,7 +17,7 @@ from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.freezing import GrownTrees, freeze, importances_of
 from milliner_training.learners.trees.gbdt.gradients import SOFTMAX, SQUARED, Objective
 from milliner_training.learners.trees.gbdt.histogram import MAX_TILE_WIDTH
-from milliner_training.learners.trees.gbdt.losses import Loss
+from milliner_training.learners.trees.gbdt.losses import Loss, weights_for_median
 from milliner_training.learners.trees.gbdt.rounds import (
     Regularization,
     boost_one_round,
@@ -39,6 +39,7 @@ class Boosting(Learner, frozen=True, kw_only=True):
     """docs/trees.md says what each setting means."""
 
     method: Literal["newton", "classic"] = "newton"
+    loss: Literal["squared_error", "absolute_error"] = "squared_error"
     n_estimators: settings.TreeCount | None = None
     n_iter_no_change: settings.TreeCount | None = None
     learning_rate: settings.Rate = 0.1
@@ -89,10 +90,11 @@ class _Booster:
         both = [examples] if held is None else [examples, held]
         tables = [settings.table_of(some) for some in both]
         weights = settings.row_weights(examples, learner.class_weight)
+        self.weights = weights
         self.held_weights = (
             None if held is None else settings.row_weights(held, learner.class_weight)
         )
-        self.loss = Loss.of(examples, weights)
+        self.loss = Loss.of(examples, weights, learner.loss == "absolute_error")
         threads = max(1, min(context.threads, tables[0].size // settings.CELLS_FOR_A_THREAD))
         self.binned = bin_table(
             tables, examples.levels, weights, learner.max_bins, threads, MAX_TILE_WIDTH
@@ -202,6 +204,10 @@ class _Booster:
     def _round(self) -> GrownTrees:
         learner, state = self.learner, self.state.fields
         seed = int(self.random.integers(2**32)) if learner.subsample < 1 else 0
+        if self.loss.is_absolute:
+            learned = slice(self.training_rows)
+            errors = state.objective.scores[0, learned] - state.objective.y[learned]
+            state.objective.weights[learned] = weights_for_median(errors, self.weights)
         boost_one_round(self.state, seed)
         grown = GrownTrees.of(self.workspace, state.roots)
         nodes = _bytes(grown.nodes).copy().view(NODE)

@@ -17,6 +17,8 @@ _LEAST_ROWS = 1e-3
 _LARGEST_TARGET = 1e15
 _LONGEST_STEP = 1000.0
 _SEARCH_STEPS = 40
+# Errors below this fraction of the mean count alike, lest rows that are right hold the rest back.
+_SMALL_ERROR = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,17 @@ class Loss:
     baseline: Array  # the best constant scores
     shift: float = 0.0
     scale: float = 1.0
+    # Absolute error is lowered as squared error, by `weights_for_median`.
+    is_absolute: bool = False
 
     @staticmethod
-    def of(examples: Examples, weights: Array) -> "Loss":
+    def of(examples: Examples, weights: Array, is_absolute: bool = False) -> "Loss":
         if examples.task == "regression":
-            mean = float(np.average(examples.y, weights=weights))
-            scale = float(np.average(np.abs(examples.y - mean), weights=weights))
-            return Loss(SQUARED, np.zeros(1), mean, scale or 1.0)
+            centre = float(np.average(examples.y, weights=weights))
+            if is_absolute:
+                centre = float(np.median(examples.y[weights > 0]))
+            scale = float(np.average(np.abs(examples.y - centre), weights=weights))
+            return Loss(SQUARED, np.zeros(1), centre, scale or 1.0, is_absolute)
         logits = np.log(np.maximum(np.bincount(examples.y, weights, examples.outputs), _LEAST_ROWS))
         if examples.outputs == 2:
             return Loss(LOGISTIC, logits[1:] - logits[0])
@@ -55,7 +61,9 @@ class Loss:
         return Chain([trees, Logistic() if self.kind == LOGISTIC else Softmax()])
 
     def total(self, scores: Array, y: Array, weights: Array) -> float:
-        if self.kind == SQUARED:
+        if self.is_absolute:
+            losses = np.abs(scores[0] - y)
+        elif self.kind == SQUARED:
             losses = np.square(scores[0] - y, dtype=np.float64) / 2
         elif self.kind == LOGISTIC:
             losses = np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0]
@@ -88,6 +96,14 @@ class Loss:
         p = softmax(np.ascontiguousarray(scores.T)).T
         mean = (p * steps).sum(axis=0)
         return mean - _at_class(steps, y), (p * (steps - mean) ** 2).sum(axis=0)
+
+
+def weights_for_median(errors: Array, weights: Array) -> Array:
+    """Iteratively reweighted least squares: a row counts in inverse proportion to its error."""
+    sizes = np.abs(errors)
+    least = _SMALL_ERROR * float(sizes @ weights) / float(weights.sum()) + 1e-12
+    reweighted = weights / np.maximum(sizes, np.float32(least))
+    return np.asarray(reweighted * (weights.sum() / reweighted.sum()))
 
 
 def _at_class(scores: Array, y: Array) -> Array:
