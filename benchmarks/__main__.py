@@ -12,6 +12,7 @@ SUITES = (
     "media_doors",
     "speech",
     "auto",
+    "scores",
     "commands",
     "files",
     "doors",

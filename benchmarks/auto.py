@@ -59,7 +59,8 @@ def _measure(task: dict[str, Any], metric: str, budget: float, folder: Path) -> 
     table[order[:cut]].write_csv(train)
     table[order[cut:]].write_csv(test)
 
-    flags = [f"--target={task['target']}", f"--budget={budget}"]
+    # The peers were scored on a random split, whose test rows are of dates that were seen.
+    flags = [f"--target={task['target']}", f"--budget={budget}", "--time=none"]
     flags += [f"--drop={column}" for column in task["drop"]]
     started = time.monotonic()
     _milliner("train", train, "--name=m", "--store", store, *flags)

@@ -15,12 +15,13 @@ import polars as pl
 import tritonclient.http as triton
 
 from benchmarks.harness import DATA, ROOT, environment, peer_python, print_table, run_measured
+from benchmarks.release.defaults import HEADER, compare_defaults
 from benchmarks.serving.load import Server, measure, started
 from milliner_models.columns.table import counted
 
 VERSION, COMMIT = "0.2.0", "6c4010d"
 
-_PARTS = ("fitting", "prediction", "serving", "starts")
+_PARTS = ("fitting", "prediction", "serving", "starts", "defaults")
 _WORKER = Path(__file__).with_name("worker.py")
 _ADULT, _TARGET = DATA / "adult.csv.gz", "income"
 _KINDS = ("boosting", "forest", "linear", "mlp")
@@ -35,6 +36,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks release", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--turns", type=int, default=3, help="each side's best of so many")
+    parser.add_argument("--model", default="auto", help="for the part `defaults`")
     arguments = parser.parse_args(argv)
     # pip has compiled the release's modules, so ours must be compiled too.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -47,6 +49,9 @@ def main(argv: list[str]) -> None:
             run_measured(folder, *_training(pythons[0], kind), "--store", "store")
         (folder / "row.json").write_bytes(_json_body(_rows(1)))
         for part in arguments.parts:
+            if part == "defaults":
+                print_table(HEADER, compare_defaults(pythons, f"--model={arguments.model}"))
+                continue
             compare = {"serving": _serving, "starts": _starts}.get(part, partial(_in_workers, part))
             unit = "s" if part == "starts" else "ms"
             header = [part, f"{VERSION} ({unit})", f"now ({unit})", "change"]
