@@ -18,7 +18,9 @@ from milliner_models.columns.table import Table, Wanted, counted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts, wanted_by
 from milliner_models.inputs.files.empty_rows import EmptyRows
-from milliner_models.inputs.files.reader import opened, read_chunks
+from milliner_models.inputs.files.nested_columns import flattened
+from milliner_models.inputs.files.parts import table_parts
+from milliner_models.inputs.files.reader import opened, read_chunks, read_parts
 from milliner_models.inputs.media.folders import media_files
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances
@@ -63,14 +65,15 @@ class BatchJob:
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
         for table in self._tables(wanted, encoder.empty_rows, width):
             outputs = self.predictor.rows(encoder.encode(table, counts).values)
-            yield Chunk(pick_columns(table, self._keep, "--keep"), outputs)
+            yield Chunk(self._kept(table), outputs)
         self.warnings = list(counts.values())
 
     def _by_tensors(self, input: Tensors) -> Iterator[Chunk]:
         wanted = Wanted([tensor.name for tensor in input.tensors])
         for table in self._tables(wanted, "inner", _IMPORTED_WIDTH):
-            carried = pick_columns(table, self._keep, "--keep")
-            rows = instances(table, input, [column.name for column in carried])
+            carried = self._kept(table)
+            flat = flattened(table, wanted.names, only_named=True)
+            rows = instances(flat, input, [column.name for column in carried])
             # Only answers show which columns the output has, so an empty piece is no start.
             if table.height:
                 yield Chunk(carried, self.predictor.instances(rows))
@@ -78,19 +81,28 @@ class BatchJob:
             yield Chunk(carried, [])
 
     def _tables(self, wanted: Wanted, empty_rows: EmptyRows, width: int) -> Iterator[Table]:
-        """The file in pieces, whose size allows for `width` values to each row."""
-        with _opened(self._data) as stream, _bar(_size(stream), "B") as bar:
-            chunks = read_chunks(stream, wanted, empty_rows, self._encoding)
+        """The file or its parts in pieces, whose size allows for `width` values to each row."""
+        with contextlib.ExitStack() as stack:
+            if parts := table_parts(self._data):
+                file, chunks = None, read_parts(parts, wanted, empty_rows, self._encoding)
+            else:
+                stream = stack.enter_context(_opened(self._data))
+                chunks = read_chunks(stream, wanted, empty_rows, self._encoding)
+                file = stream if stream.seekable() else None
+            bar = stack.enter_context(_bar(_size(file) if file else None, "B"))
             # A thread that waits on a pipe could not be stopped.
-            for chunk in _read_ahead(chunks) if stream.seekable() else chunks:
+            for chunk in _read_ahead(chunks) if parts or file else chunks:
                 yield from chunk.pieces(_PIECE_CELLS // width + 1)
                 self.rows += chunk.height
-                if stream.seekable():
-                    bar.update(stream.tell() - bar.n)
+                if file:
+                    bar.update(file.tell() - bar.n)
                 bar.set_postfix_str(f"{self.rows:,} rows")
         self.notes = chunk.habits.notes
         if empty := chunk.habits.empty_rows:
             self.notes.append(f"Passed over {counted(empty, 'empty row')}, with no prediction.")
+
+    def _kept(self, table: Table) -> list[pl.Series]:
+        return pick_columns(flattened(table, self._keep, only_named=True), self._keep, "--keep")
 
     def _files(self, input: ImageInput | AudioInput) -> Iterator[Chunk]:
         if self._keep:

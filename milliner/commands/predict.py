@@ -20,7 +20,11 @@ _OTHER_FORMATS = (".gz", ".zip", ".tsv", ".xls", ".xlsx", ".parquet", ".json", "
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
-    add("data", help="a table, a picture, a recording or a folder of them; - is standard input")
+    add(
+        "data",
+        help="a table, or a folder or quoted pattern of its parts; a picture, a recording "
+        "or a folder of them; - is standard input",
+    )
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
@@ -65,11 +69,16 @@ def run(arguments: Namespace) -> Result:
 
 
 def _check_output(output: Path, data: Path) -> None:
+    from milliner_models.inputs.files.parts import is_media_folder, table_parts
+
     if output.suffix.lower() in _OTHER_FORMATS:
         raise InvalidInput(
             f"Predictions are written as CSV: name the file .csv, not {output.suffix}."
         )
-    if output.is_file() and data.is_file() and output.samefile(data):
+    if not output.is_file():
+        return
+    inputs = [data] if is_media_folder(data) else table_parts(data).values() or [data]
+    if any(file.is_file() and output.samefile(file) for file in inputs):
         raise InvalidInput(f"{output} is the input, which the predictions would replace.")
 
 

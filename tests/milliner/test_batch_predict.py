@@ -124,6 +124,24 @@ def test_an_empty_row_keeps_its_place_and_padding_is_passed_over(tmp_path):
     assert "Passed over 1 empty row" in finished.err and "(first row 1)" in finished.err
 
 
+def test_a_kept_cell_keeps_its_line_ends(tmp_path):
+    notes = ["one\r\ntwo", "one\ntwo", "one\rtwo"]
+    TABLE.head(3).with_columns(note=pl.Series(notes)).write_csv(
+        tmp_path / "in.csv", line_terminator="\r\n"
+    )
+    succeed("predict", "price", tmp_path / "in.csv", "--keep", "note", "-o", tmp_path / "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv")["note"].to_list() == notes
+
+
+def test_parts_are_answered_as_one_table(tmp_path):
+    TABLE.head(50).write_csv(tmp_path / "part-9.csv")
+    TABLE.slice(50).select(reversed(TABLE.columns)).write_csv(tmp_path / "part-10.csv")
+    expected = predicted("label", "rows.csv", "--keep", "id")
+    for data in (tmp_path, tmp_path / "part-*.csv"):
+        assert predicted("label", data, "--keep", "id") == expected
+        assert "is the input" in fail("predict", "label", data, "-o", tmp_path / "part-9.csv")
+
+
 def test_a_server_gives_the_same_file(folder, tmp_path):
     odd = TABLE.with_columns(TABLE["size"].clone().scatter(3, None), seen=pl.col("seen") + ".25")
     odd.with_columns(pl.col("colour").replace("blue", "teal")).write_csv(tmp_path / "in.csv")

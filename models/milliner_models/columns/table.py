@@ -11,6 +11,7 @@ from milliner_models.columns.matching import as_category, as_text
 from milliner_models.columns.words import GAPS
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column
 
 
 class Wanted(NamedTuple):
@@ -21,6 +22,8 @@ class Wanted(NamedTuple):
     # Those of them whose spelling need not be kept, which lets numbers be read faster. The same
     # then goes for every column that is not named. None keeps all spellings.
     numeric: Collection[str] | None = None
+    # The model's own, if there is one. Its categories tell a row named `Total` from totals.
+    columns: Sequence[Column] = ()
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Habits:
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0
+    # For a table in parts, the first row and the name of each.
+    parts: list[tuple[int, str]] = field(default_factory=list)
     # Whether even a row of nothing but gaps was plainly written as a row.
     explicit_rows: bool = False
     # The columns of numbers that a data frame declares to be categories.
@@ -85,7 +90,9 @@ class Table:
     def bad_value(self, column: pl.Series, row: int, problem: str) -> InvalidInput:
         """The error for one cell. `problem` goes on from "which"."""
         row = int(row)
-        line = "" if self.lines is None else f" (line {self.lines[row]})"
+        place = [] if self.lines is None else [f"line {self.lines[row]}"]
+        place += [name for first, name in self.habits.parts if first <= self.first_row + row][-1:]
+        line = f" ({' of '.join(place)})" if place else ""
         return InvalidInput(
             f"Row {self.first_row + row}{line}: {shown(column.name)} is {shown(column[row])}, "
             f"which {problem}",
@@ -105,16 +112,22 @@ class Table:
         ]
         lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
         height = sum(chunk.height for chunk in chunks)
-        return Table(columns, height, chunks[0].habits, 0, np.concatenate(lines) if lines else None)
+        numbers = np.concatenate(lines) if len(lines) == len(chunks) else None
+        return Table(columns, height, chunks[0].habits, chunks[0].first_row, numbers)
 
     def _column(self, place: int) -> pl.Series:
         return self.columns[place] if place < len(self.columns) else nulls(self.height)
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
-    types = {part.dtype for part in parts} - {pl.Null()}
-    if pl.Object() in types:
-        return pl.Series([cell for part in parts for cell in part], dtype=pl.Object)
+    # A part with nothing but gaps has whatever type its writer gave it.
+    if len(types := {part.dtype for part in parts}) > 1:
+        parts = [part if part.null_count() < len(part) else nulls(len(part)) for part in parts]
+        types = {part.dtype for part in parts} - {pl.Null()}
+    if pl.Object() in types or (len(types) > 1 and any(map(is_nested, parts))):
+        return pl.Series([cell for part in parts for cell in part.to_list()], dtype=pl.Object)
+    if len(types) > 1 and all(type == pl.Duration for type in types):
+        types = {pl.Duration("us")}
     if len(types) > 1:
         types = {pl.Float64() if all(type.is_numeric() for type in types) else pl.String()}
     common = types.pop() if types else pl.Null()

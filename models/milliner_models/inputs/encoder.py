@@ -61,7 +61,7 @@ def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
     kept = set(map(fold_name, spelt))
     numbers = (column.name for column in columns if _takes_bare_numbers(column))
     numeric = {name for name in numbers if not kept or fold_name(name) not in kept}
-    return Wanted([*spelt, *(column.name for column in columns)], numeric)
+    return Wanted([*spelt, *(column.name for column in columns)], numeric, columns)
 
 
 def _takes_bare_numbers(column: Column) -> bool:

@@ -1,4 +1,4 @@
-"""The most that a table may hold. Each is far above real use; docs/tables.md lists them."""
+"""The most that a table may hold. Each is far above real use; docs/files.md lists them."""
 
 from milliner_models.errors import TooLarge
 
@@ -8,6 +8,8 @@ ROW_BYTES = 16 << 20
 CELLS = 500_000_000
 BYTES = 4 << 30
 WORKBOOK_BYTES = 2 << 30
+# For a JSON object that holds a whole table, which is not streamed as an array is.
+JSON_OBJECT_BYTES = 256 << 20
 # For a sheet or a chunk, whose gaps take memory although they take no room in the file.
 PADDED_CELLS = 50_000_000
 

@@ -10,8 +10,7 @@ import xlsxwriter
 
 from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import encode_frame, read_batch
-from milliner_models.inputs.files.reader import read_table
+from milliner_models.inputs.encoder import encode_frame
 from milliner_training.data.tables import load_table
 
 
@@ -140,41 +139,3 @@ def test_a_spelling_that_training_cannot_vouch_for_is_refused(learned, given):
 def test_whole_numbers_can_be_named_dates():
     dataset = trained(sheet([20240131, 20240201], "0"), types={"x": "date"})
     assert first_values(csv([20240131, "2024-02-01"]), dataset) == [19_753, 19_754]
-
-
-def with_second_line(data, line):
-    return data.replace(b"\n", f"\n{line}\n".encode(), 1)
-
-
-@pytest.mark.parametrize(
-    ("cells", "line"),
-    [
-        ([39.5, 40], "mm,g,"),
-        ([39.5, 40], "[furlong],count,-"),
-        (["39.5 mm", "40 mm"], "mm,,"),
-        (["39.5 knots", "40 knots"], "knots,-,-"),
-        (DATES, "yyyy-mm-dd,°C,"),
-    ],
-)
-def test_a_row_of_units_is_no_example(cells, line):
-    clean, data = trained(csv(cells)), with_second_line(csv(cells), line)
-    dataset = trained(data)
-    assert dataset.input == clean.input and "Left out line 2: it holds units." in dataset.notes
-    np.testing.assert_array_equal(dataset.examples.X, clean.examples.X)
-    np.testing.assert_array_equal(read_batch(data, clean.input).values, clean.examples.X)
-
-
-def test_a_sheets_row_of_units_is_no_example():
-    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
-        page = book.add_worksheet()
-        for place, row in enumerate([["x", "n"], ["mm", "g"], [1.234, 2], [40, 3]]):
-            page.write_row(place, 0, row)
-    values = encode_frame(file.getvalue(), trained(csv([39.5, 40])).input).values
-    np.testing.assert_array_equal(values, np.float32([[1.234, 2], [40, 3]]))
-
-
-@pytest.mark.parametrize(
-    ("cells", "line"), [([39.5, 40], "error,error,"), ([39.5, 40], "mm,3,"), (["m", "f"], "m,,")]
-)
-def test_other_first_rows_with_words_stay(cells, line):
-    assert read_table(with_second_line(csv(cells), line)).height == 61

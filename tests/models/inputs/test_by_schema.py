@@ -113,24 +113,6 @@ def test_too_many_rows():
         read_batch(body, SCHEMA, max_rows=4)
 
 
-@pytest.mark.parametrize("gappy", [False, True])
-@pytest.mark.parametrize(
-    ("names", "content", "last"),
-    [
-        ("ab", b"a,b\n1,2\n,\n3,4\n", b",\n"),
-        ("ab", b"a,b\n\n1,2\n,\n\n3,4\n\n", b",\n\n"),
-        ("ab", b'a,b\n"1",2\n"",""\n  \n3,4\n', b" , \n"),
-        ("a", b"a\n1\n\n3\n", b"\n"),
-        ("a", b'a\n1\n""\n3\n', b"\n"),
-    ],
-)
-def test_an_empty_row_counts_unless_it_is_padding(names, content, last, gappy):
-    schema = TableInput(tuple(Column(name, "number", had_gaps=gappy) for name in names))
-    for read in (read_batch, encode_frame):
-        values = read(content + last, schema).values[:, 0]
-        np.testing.assert_array_equal(values, [1, np.nan, 3] + [np.nan] * gappy)
-
-
 LINES = [
     "{},a,x",
     "{},,",

@@ -381,14 +381,14 @@ def test_csv_that_only_the_table_reader_understands_is_given_up(lines):
     ("rest", "values"),
     [
         ("1.234,a,x\n1.234.567,a,x\n", [[1234, 0], [1_234_567, 0]]),
-        ("NA,,mm\n1.5,a,39\n", [[1.5, 0]]),
-        ("1.5,a,x\n\u00a0,\u00a0,\n", [[1.5, 0]]),
+        ("NA,,mm\n1.5,a,39\n", [[np.nan, np.nan], [1.5, 0]]),
+        ("1.5,a,x\n\u00a0,\u00a0,\n", [[1.5, 0], [np.nan, np.nan]]),
     ],
 )
 def test_a_cell_of_csv_is_read_in_the_light_of_the_whole_table(rest, values):
     columns = (BY_NAME["gappy"], replace(BY_NAME["kind"], optional=False, had_gaps=False))
     reader = CsvReader(Scanner(TableInput(columns), MAX_ROWS))
-    assert reader.read(f"gappy,kind,length\n{rest}".encode()).values.tolist() == values
+    np.testing.assert_array_equal(reader.read(f"gappy,kind,length\n{rest}".encode()).values, values)
 
 
 def test_a_byte_order_mark_is_no_part_of_the_first_category():

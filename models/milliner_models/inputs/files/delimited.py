@@ -1,7 +1,8 @@
 """CSV and its relatives. Polars parses well-formed blocks, and the csv module the untidy rest."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,82 +12,87 @@ from milliner_models.columns.table import Habits, Table, Wanted, counted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 from milliner_models.inputs.files.layout import find_layout, number_columns, records
+from milliner_models.inputs.files.lines import Lines, outside_quotes, split_lines
+from milliner_models.inputs.files.quotes import JUDGED_LINES, Quotes
+from milliner_models.inputs.files.text import count
 from milliner_models.spec.arrays import Array
 
-_NEAR_BYTES = 1 << 16
 
-
-def delimited_chunks(first: bytes, rest: Iterator[bytes], wanted: Wanted) -> Iterator[Table]:
+def delimited_chunks(
+    first: bytes, rest: Iterator[bytes], wanted: Wanted, habits: Habits, is_request: bool
+) -> Iterator[Table]:
     """Columns are text or float64. A blank line is no row, unless there is just one column."""
     layout = find_layout(first, wanted.names)
-    names, habits, held = layout.names, Habits(layout.separator), b""
-    limits.check(len(names), limits.COLUMNS, "columns")
-    parser = _Parser(
-        layout.separator, names, *number_columns(layout, wanted), habits, layout.lines + 1
-    )
-    for block in chain([first.split(b"\n", layout.lines)[-1]], rest, [None]):
+    names, habits.separator, held = layout.names, layout.separator, b""
+    floats = number_columns(layout, wanted)
+    parser = _Parser(layout.separator, names, floats, habits, is_request, layout.lines + 1)
+    for block in chain([first[layout.size :]], rest, [None]):
         # What is held at the end may have only a mark for inches, which opens nothing.
         if block is None and not held:
             break
-        frame, lines, held = parser.parse(held + (block or b"").replace(b"\0", b""))
+        frame, lines, held = parser.parse(held + (block or b"").replace(b"\0", b""), block is None)
         limits.check(len(held), limits.ROW_BYTES, f"bytes in the row at line {parser.line}")
         columns = map(pl.Series.alias, frame.get_columns(), names)
         yield Table(list(columns), frame.height, habits, lines=lines)
-    if held:
-        raise InvalidInput(f"Line {parser.line} opens a quotation mark that is never closed.")
 
 
 @dataclass
 class _Parser:
     separator: str
     names: list[str]
-    # The places of the columns to parse as float64, and of those that may be if no value is quoted.
-    decimal: Collection[int]
-    numeric: Collection[int]
+    # The places of the columns to parse as float64.
+    floats: Collection[int]
     habits: Habits
+    is_request: bool
     # The number of the next line.
     line: int
+    _noted: set[str] = field(default_factory=set)
 
-    def parse(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
+    @cached_property
+    def _quotes(self) -> Quotes:
+        return Quotes(self.separator, len(self.names))
+
+    def parse(self, block: bytes, is_last: bool) -> tuple[pl.DataFrame, Array, bytes]:
         """The block's whole rows, their line numbers, and the start of an unfinished row."""
+        return (None if is_last else self._tidy(block)) or self._untidy(block, is_last)
+
+    def _tidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes] | None:
+        """None where Polars refuses the block, or might read it otherwise than a person does."""
         quoted = b'"' in block
-        whole = block[: _outside_quotes(block)] if quoted else block
-        line_count = _count(whole, "\n")
+        lines = Lines(block[: outside_quotes(block)] if quoted else block)
         # Polars would pad each of a great many blank lines to the full width.
-        dense = line_count * len(self.names) <= max(4 * len(whole), _NEAR_BYTES)
-        frame = self._tidy(whole, quoted) if dense else None
-        if frame is None:
-            return self._untidy(block)
-        spans = np.ones(frame.height, np.int64)
-        if quoted and line_count > frame.height:
-            spans += _occurrences(frame, "\n")
-        if spans.sum() != line_count:
-            return self._untidy(block)
-        starts = spans.cumsum() - spans
+        is_sparse = lines.count * len(self.names) > max(4 * len(lines.text), 1 << 16)
+        if (
+            not lines.text
+            or is_sparse
+            or (quoted and lines.has_space_before_quotes(self.separator))
+        ):
+            return None
+        if (frame := self._read(lines.with_line_feeds())) is None:
+            return None
+        starts = np.arange(lines.count + 1) if frame.height == lines.count else lines.row_starts
+        if frame.height != len(starts) - 1:
+            return None
+        if frame.height < lines.count and not all(
+            self._quotes.is_well_formed(row) and self._quotes.judge(row) == "cell"
+            for row in lines.rows_of_full_lines(self.separator, len(self.names))
+        ):
+            return None
+        starts = starts[:-1]
         if frame.width > 1 and frame.to_series(-1).has_nulls():
-            blank = _blank_lines(whole)[starts]
-            if _has_short_rows(frame, whole, self.separator, quoted, int(blank.sum())):
-                return self._untidy(block)
+            blank = lines.are_blank()[starts]
+            if _has_short_rows(frame, lines.text, self.separator, quoted, int(blank.sum())):
+                return None
             if blank.any():
                 self.habits.empty_rows += int(blank.sum())
                 frame, starts = frame.filter(~blank), starts[~blank]
-        lines = self.line + starts
-        self.line += line_count
-        return frame, lines, block[len(whole) :]
+        numbers = self.line + starts
+        self.line += lines.count
+        return frame, numbers, block[len(lines.text) :]
 
-    def _tidy(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
-        """None where polars refuses the block, or would read it otherwise than a person does."""
-        if not block or (quoted and f'{self.separator} "'.encode() in block):
-            return None
-        # Where a value may hold a comma, a point may mark thousands.
-        floats = {*self.decimal, *(self.numeric if self.separator == "," and not quoted else ())}
-        frame = self._read(block, floats)
-        if frame is None and floats:
-            self.decimal = self.numeric = ()
-            frame = self._read(block, ())
-        return frame
-
-    def _read(self, block: bytes, floats: Collection[int]) -> pl.DataFrame | None:
+    def _read(self, block: bytes) -> pl.DataFrame | None:
+        """Once a column of numbers proves to hold something else, all are read as text."""
+        floats = set(self.floats)
         schema = {
             str(place): pl.Float64 if place in floats else pl.String
             for place in range(len(self.names))
@@ -94,34 +100,91 @@ class _Parser:
         try:
             return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema)
         except pl.exceptions.PolarsError:
-            return None
+            self.floats = ()
+            return self._read(block) if floats else None
 
-    def _untidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes]:
-        # The added line is a record of its own unless a quotation mark is still open.
-        reader = records(block.decode() + "end\n", self.separator)
+    def _untidy(self, block: bytes, is_last: bool) -> tuple[pl.DataFrame, Array, bytes]:
+        lines, start = split_lines(block), 0
         rows: list[Sequence[str | None]] = []
-        lines, start, last = [], 0, block.count(b"\n")
-        for row in reader:
-            if reader.line_num > last:
-                break
+        numbers = []
+        for row, end in self._records(lines, is_last):
             if len(self.names) == 1 or len(row) > 1 or "".join(row).strip():
                 limits.check(len(rows) * len(self.names), limits.PADDED_CELLS, "cells in a chunk")
                 rows.append(self._fitted(row, self.line + start))
-                lines.append(self.line + start)
+                numbers.append(self.line + start)
             else:
                 self.habits.empty_rows += 1
-            start = reader.line_num
+            start = end
         self.line += start
-        schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
-        held = block.split(b"\n", start)[-1] if start < last else b""
-        return pl.DataFrame(rows, schema, orient="row"), np.array(lines, np.int64), held
+        frame = pl.DataFrame(
+            rows, dict.fromkeys(map(str, range(len(self.names))), pl.String), orient="row"
+        )
+        return frame, np.array(numbers, np.int64), "".join(lines[start:]).encode()
+
+    def _records(self, lines: list[str], is_last: bool) -> Iterator[tuple[list[str], int]]:
+        """Each whole row, and how many of the lines have been read when it ends."""
+        start, quotes = 0, self._quotes
+        while (skipped := start) < len(lines):
+            # The added line is a record of its own unless a quotation mark is still open.
+            rest = chain(map(lines.__getitem__, range(start, len(lines))), ["\n"])
+            for row in (reader := records(rest, self.separator)):
+                end = skipped + reader.line_num
+                if end > len(lines) and not is_last:
+                    if start == len(lines) or not self._is_surely_stray(lines[start:]):
+                        return
+                elif start == len(lines):
+                    return
+                elif end == start + 1 or not self._is_stray(lines[start:end], self.line + start):
+                    yield row, (start := end)
+                    continue
+                self._note_once(
+                    "stray", f"Read the quotation mark on line {self.line + start} as text."
+                )
+                yield quotes.cells(lines[start]), (start := start + 1)
+                break
+
+    def _is_surely_stray(self, lines: list[str]) -> bool:
+        """Of a quotation mark that is still open at the end of a block."""
+        return len(lines) >= JUDGED_LINES and self._quotes.judge(lines) == "stray"
+
+    def _is_stray(self, lines: list[str], line: int) -> bool:
+        """Whether these lines are no one row, since the first has a stray quotation mark."""
+        quotes = self._quotes
+        if (verdict := quotes.judge(lines)) == "stray":
+            return True
+        if not quotes.is_well_formed(lines):
+            if quotes.stands_alone(lines[0]):
+                return True
+            raise InvalidInput(f"Line {line} opens a quotation mark that is never closed.")
+        if verdict == "doubtful":
+            span = f"Lines {line} to {line + len(lines) - 1}"
+            if self.is_request and len(self.names) > 1:
+                raise InvalidInput(
+                    f"{span} may be one row with a quoted line break, or rows with stray "
+                    "quotation marks. Put every cell in quotation marks, or send JSON.",
+                    code="unreadable_table",
+                )
+            self._note_once(
+                "doubtful",
+                f"{span} were read as one row, since quotation marks join them. If they are "
+                "rows of their own, remove the marks.",
+            )
+        return False
+
+    def _note_once(self, kind: str, note: str) -> None:
+        if kind not in self._noted:
+            self._noted.add(kind)
+            self.habits.notes.append(note)
 
     def _fitted(self, row: list[str], line: int) -> Sequence[str | None]:
         width = len(self.names)
         if len(row) == width:
             return row
         if len(row) > width and any(cell.strip() for cell in row[width:]):
-            advice = f" A value that holds {self.separator!r} needs quotation marks."
+            advice = (
+                " Give every column a name, and put a value that holds "
+                f"{self.separator!r} in quotation marks."
+            )
         elif any(self.names[len(row) :]) and "".join(row).strip():
             advice = " Give each row a cell for every column, even an empty one."
         else:
@@ -132,37 +195,12 @@ class _Parser:
         )
 
 
-def _outside_quotes(block: bytes) -> int:
-    """The end of the last line that leaves no quotation mark open, or 0 if none is near."""
-    end, open_quotes = len(block), _count(block, '"') % 2
-    while open_quotes and end > max(0, len(block) - _NEAR_BYTES):
-        start = block.rfind(b"\n", 0, end - 1) + 1
-        end, open_quotes = start, (open_quotes + block.count(b'"', start, end)) % 2
-    return 0 if open_quotes else end
-
-
-def _blank_lines(block: bytes) -> Array:
-    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-    return np.asarray(np.diff(ends, prepend=-1) == 1)
-
-
 def _has_short_rows(
     frame: pl.DataFrame, block: bytes, separator: str, quoted: bool, blank_lines: int
 ) -> bool:
     """Polars pads a short row with nulls, silently."""
-    in_cells = int(_occurrences(frame, separator).sum()) if quoted else 0
-    return _count(block, separator) - in_cells != (frame.height - blank_lines) * (frame.width - 1)
-
-
-def _count(block: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
-
-
-def _occurrences(frame: pl.DataFrame, text: str) -> Array:
-    """For each row, how often its cells hold this text."""
-    texts = [column.name for column in frame if column.dtype == pl.String]
-    if not texts:
-        return np.zeros(frame.height, np.int64)
-    counts = pl.sum_horizontal(pl.col(texts).str.count_matches(text, literal=True))
-    return frame.select(counts).to_series().to_numpy().astype(np.int64)
+    separators = count(block, separator)
+    if quoted and pl.String in frame.dtypes:
+        in_cells = pl.col(pl.String).str.count_matches(separator, literal=True).sum()
+        separators -= sum(frame.select(in_cells).row(0))
+    return separators != (frame.height - blank_lines) * (frame.width - 1)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.columns.table import Table
+from milliner_models.inputs.files.cells import is_filled
 from milliner_models.spec.arrays import Array
 
 # Which of them count as rows. Answers stay beside their rows only if the inner ones do, while
@@ -27,10 +28,6 @@ def filled_height(table: Table) -> int:
         return table.height
     filled = np.setdiff1d(np.arange(table.height), _empty_rows(table), assume_unique=True)
     return int(filled.max(initial=-1)) + 1
-
-
-def is_filled(cell: object) -> bool:
-    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
 def _empty_rows(table: Table) -> Array:

@@ -11,39 +11,44 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.table import Table
+from milliner_models.columns.table import Habits, Table
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
-from milliner_models.inputs.files.header import SEARCHED_ROWS, Header, find_header
+from milliner_models.inputs.files.header import SEARCHED_ROWS, Header, check_header, find_header
 
 # A cell's place, unless it is empty and so closes its own tag.
 _CELL = r"""\sr=["']([A-Za-z]+)([0-9]+)["'][^<>/]*>"""
 # A sheet with no cell past column Z or row 999,999 is within the limit.
 _FAR = r"""\sr=["']([A-Za-z]{2}|[A-Za-z][0-9]{7})"""
 _ROUNDED = r"^-?0$|^-?[0-9]+\.[0-9]{7,9}$"
+_OTHER_ZIPS = {
+    "content.xml": "an OpenDocument file (.ods)",
+    "xl/workbook.bin": "a binary workbook (.xlsb)",
+    "Index/Document.iwa": "a Numbers file",
+}
 
 # It warns of every empty column.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 
 
-def workbook_table(content: bytes, expected: Collection[str]) -> Table:
+def workbook_table(content: bytes, expected: Collection[str], habits: Habits) -> Table:
     """From the first visible sheet that has the most of the expected names."""
     try:
         if content.startswith(b"PK"):
             _check_size(zipfile.ZipFile(io.BytesIO(content)))
         workbook = fastexcel.read_excel(content)
-        sheet, header, names = _best_sheet(workbook, expected)
+        sheet, header, (names, *rows) = _best_sheet(workbook, expected)
+        check_header(names, rows, expected)
         cells = _cells(workbook, sheet, header.row + 1)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InvalidInput(
             f"The file is not a readable Excel workbook ({cause}).", code="unreadable_table"
         ) from error
-    limits.check(cells.width, limits.COLUMNS, "columns")
     columns = [
         _whole_if_so(column).alias(name.strip()) for column, name in zip(cells, names, strict=True)
     ]
-    return Table(columns, cells.height, lines=np.arange(cells.height) + header.row + 2)
+    return Table(columns, cells.height, habits, lines=np.arange(cells.height) + header.row + 2)
 
 
 def _cells(workbook: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.DataFrame:
@@ -70,8 +75,10 @@ def _whole_if_so(column: pl.Series) -> pl.Series:
 
 def _check_size(archive: zipfile.ZipFile) -> None:
     if "xl/workbook.xml" not in archive.namelist():
+        known = (_OTHER_ZIPS[name] for name in archive.namelist() if name in _OTHER_ZIPS)
         raise InvalidInput(
-            "The file is a zip archive but no .xlsx workbook. Unpack it, or save it as .xlsx.",
+            f"The file is {next(known, 'a zip archive')} but no .xlsx workbook. "
+            "Unpack it, or save it as .xlsx.",
             code="unreadable_table",
         )
     unpacked = sum(member.file_size for member in archive.infolist())
@@ -107,7 +114,8 @@ def _column_number(letters: str) -> int:
 
 def _best_sheet(
     workbook: fastexcel.ExcelReader, expected: Collection[str]
-) -> tuple[str, Header, list[str]]:
+) -> tuple[str, Header, list[list[str]]]:
+    """Its name, its header, and its first rows from the header on."""
     found = []
     for name in workbook.sheet_names:
         sheet = workbook.load_sheet(
@@ -115,7 +123,7 @@ def _best_sheet(
         )
         rows = [[cell or "" for cell in row] for row in sheet.to_polars().iter_rows()]
         if sheet.visible == "visible" and (header := find_header(rows, expected)):
-            found.append((name, header, rows[header.row]))
+            found.append((name, header, rows[header.row :]))
             if header.matches == len(expected):
                 break
     if not found:

@@ -1,111 +1,118 @@
 """The foot of a file, which holds no examples: a row of totals, footnotes and padding."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.matching import fold
+from milliner_models.columns.matching import fold, fold_name
 from milliner_models.columns.number.series import parse_numbers
-from milliner_models.columns.table import Table
+from milliner_models.columns.table import Table, Wanted
 from milliner_models.columns.words import TOTALS
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.files.empty_rows import EmptyRows, filled_height, is_filled
+from milliner_models.inputs.files.cells import is_amount, is_filled, is_word
+from milliner_models.inputs.files.empty_rows import EmptyRows, filled_height
 from milliner_models.spec.arrays import Array
 
-_AMOUNT = re.compile(r"\W*\d[\d\WeE]*")
 _FOOT_ROWS = 12
-_MOST_WAITING_CHUNKS = 3
+_MOST_WAITING_CELLS = 5_000_000
 _SAMPLED_ROWS = 100
-# Without a label, the sum of fewer values than this may be chance.
-_FEWEST_ADDENDS = 5
-_TRIED_COLUMNS = 6
+# A cell may be the sum of fewer values than this by chance.
+_MANY_ADDENDS = 10
+_LABEL_COLUMNS, _TRIED_COLUMNS = 3, 6
+_LABELS = [
+    spell(word) + end
+    for word in TOTALS
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+]
 
 
-def without_foot(
-    chunks: Iterable[Table], empty_rows: EmptyRows, unlabelled_totals: bool = True
-) -> Iterator[Table]:
-    """The chunks, with their rows numbered. Each waits until enough rows have come after it."""
-    sums, waiting, first_row = _Sums(), deque[Table](), 0
+def without_foot(chunks: Iterable[Table], wanted: Wanted, empty_rows: EmptyRows) -> Iterator[Table]:
+    """Each chunk waits until enough rows have come after it."""
+    above, waiting = _Above(), deque[Table]()
     for chunk in chunks:
-        if chunk.lines is None:
-            yield replace(chunk, first_row=first_row)
-            first_row += chunk.height
+        if chunk.lines is None or chunk.habits.explicit_rows:
+            yield chunk
             continue
         waiting.append(chunk)
-        while len(waiting) > _MOST_WAITING_CHUNKS or _rows_after_first(waiting) > _FOOT_ROWS:
-            passed = replace(waiting.popleft(), first_row=first_row)
-            sums.add(passed)
-            first_row += passed.height
-            yield passed
+        while _is_above_foot(list(waiting)[1:]):
+            above.add(waiting[0])
+            yield waiting.popleft()
     if waiting:
-        last = replace(Table.join(waiting), first_row=first_row)
-        yield _trimmed(last, sums, empty_rows, unlabelled_totals)
+        yield _trimmed(Table.join(waiting), above, wanted, empty_rows)
 
 
-def _rows_after_first(chunks: deque[Table]) -> int:
-    return sum(map(filled_height, list(chunks)[1:]))
+def _is_above_foot(later: list[Table]) -> bool:
+    cells = sum(chunk.height * len(chunk.columns) for chunk in later)
+    return cells > _MOST_WAITING_CELLS or sum(map(filled_height, later)) > _FOOT_ROWS
 
 
-class _Sums:
-    """For each column of numbers, the sum of the rows that have gone by, and its addends."""
+class _Above:
+    """What is remembered of the rows that have gone by, so that a stream reads as a whole file."""
 
     def __init__(self) -> None:
-        self._passed: dict[int, Array] = {}
+        # For each column: its sum, or NaN for text; how many values are not 0; the largest.
+        self._sums: dict[int, Array] = {}
+        self._labelled: set[int] = set()
 
     def add(self, table: Table) -> None:
-        for place, column in enumerate(table.columns):
-            self._passed[place] = self._with(place, column, table)
+        for place, cells in enumerate(table.columns):
+            self._sums[place] = self._with(place, cells, table)
+            if place < _LABEL_COLUMNS and self.has_label(place, cells):
+                self._labelled.add(place)
 
-    def is_sum(self, table: Table, place: int, row: int, fewest_addends: int) -> bool:
-        """Whether this cell is the sum of those above it."""
-        column = table.columns[place]
-        claimed = _amounts(column.slice(row, 1), table).sum()
-        total, addends = self._with(place, column.slice(0, row), table)
-        return bool(addends >= fewest_addends and abs(total - claimed) < 1e-4 * abs(claimed))
+    def has_label(self, place: int, cells: pl.Series) -> bool:
+        return place in self._labelled or (cells.dtype == pl.String and cells.is_in(_LABELS).any())
 
-    def _with(self, place: int, column: pl.Series, table: Table) -> Array:
-        passed = self._passed.get(place, np.zeros(2))
-        if np.isnan(passed[0]) or (column.dtype == pl.String and _is_text(column, table)):
-            return np.full(2, np.nan)
-        values = _amounts(column, table)
-        # Addends are counted only until there are enough.
-        addends = np.count_nonzero(values != 0) if passed[1] < _FEWEST_ADDENDS else 0
+    def addends(self, table: Table, place: int, row: int) -> int:
+        """Of how many values above it this cell is the sum, or 0 if it is not."""
+        cells = table.columns[place]
+        claimed = _amounts(cells.slice(row, 1), table).sum()
+        total, addends, largest = self._with(place, cells.slice(0, row), table)
+        if not abs(total - claimed) <= 1e-4 * abs(claimed):
+            return 0
+        # Among values such as -1, 0 and 1, the last is often the sum of the others.
+        return int(addends) if abs(claimed) > largest else 1
+
+    def _with(self, place: int, cells: pl.Series, table: Table) -> Array:
+        total, addends, largest = self._sums.get(place, np.zeros(3))
+        if np.isnan(total) or _is_text(cells):
+            return np.full(3, np.nan)
+        values = _amounts(cells, table)
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(passed + np.array([values.sum(), addends]))
+            largest = max(largest, values.max(initial=0), -values.min(initial=0))
+            return np.array(
+                [total + values.sum(), addends + np.count_nonzero(values != 0), largest]
+            )
 
 
-def _amounts(column: pl.Series, table: Table) -> Array:
+def _amounts(cells: pl.Series, table: Table) -> Array:
     """With 0 for whatever is no finite number."""
     try:
-        values = parse_numbers(column, table).values
+        values = parse_numbers(cells, table).values
     except InvalidInput:
-        return np.zeros(len(column))
+        return np.zeros(len(cells))
     return values if (finite := np.isfinite(values)).all() else np.where(finite, values, 0)
 
 
-def _is_text(column: pl.Series, table: Table) -> bool:
-    sample = column.drop_nulls().slice(0, _SAMPLED_ROWS)
-    try:
-        return 2 * int(parse_numbers(sample, table).unread.sum()) > len(sample)
-    except InvalidInput:
-        return False
+def _is_text(cells: pl.Series) -> bool:
+    sample = cells.head(_SAMPLED_ROWS).drop_nulls().to_list() if cells.dtype == pl.String else []
+    return 2 * sum(map(is_word, sample)) > len(sample)
 
 
-def _trimmed(table: Table, sums: _Sums, empty_rows: EmptyRows, unlabelled_totals: bool) -> Table:
+def _trimmed(table: Table, above: _Above, wanted: Wanted, empty_rows: EmptyRows) -> Table:
     assert table.lines is not None
     end = filled_height(table)
     for row in reversed(range(max(0, end - _FOOT_ROWS), end)):
         cells = {place: column[row] for place, column in enumerate(table.columns)}
-        filled = {place: cell for place, cell in cells.items() if is_filled(cell)}
-        if _holds_totals(table, row, filled, sums, unlabelled_totals):
+        filled = {place: str(cell) for place, cell in cells.items() if is_filled(cell)}
+        if _holds_totals(table, row, filled, above, wanted, needs_label=empty_rows != "none"):
             rest = " and the notes below it" * (row < end - 1)
             table.habits.notes.append(f"Left out line {table.lines[row]}{rest}: it holds totals.")
-            above = table.head(row)
-            return above.head(filled_height(above))
+            data = table.head(row)
+            return data.head(filled_height(data))
         # Only a footnote, which fills one cell of several, can stand below the totals.
         if len(filled) > 1 or len(cells) == 1:
             break
@@ -116,33 +123,39 @@ def _trimmed(table: Table, sums: _Sums, empty_rows: EmptyRows, unlabelled_totals
 
 
 def _holds_totals(
-    table: Table, row: int, filled: dict[int, object], sums: _Sums, unlabelled: bool
+    table: Table, row: int, filled: dict[int, str], above: _Above, wanted: Wanted, needs_label: bool
 ) -> bool:
-    """A row that says Total needs one sum. In any other, half the numbers must be sums."""
-    labelled = any(_is_label(column, row) for column in table.columns[:3])
-    if not labelled and not unlabelled:
+    """Whether the row cannot be data: its label is no value, and its sums are no chance."""
+    words = {place: cell for place, cell in filled.items() if is_word(cell)}
+    label = next((place for place in words if fold(words[place]).rstrip(":") in TOTALS), None)
+    amounts = [place for place, cell in filled.items() if is_amount(cell)]
+    if label is not None and label < _LABEL_COLUMNS:
+        cells = table.columns[label]
+        if above.has_label(label, cells.head(row)) or _is_category(
+            cells.name, words[label], wanted
+        ):
+            return False
+        addends = [above.addends(table, place, row) for place in amounts]
+        most = max(addends, default=0)
+        return most >= _MANY_ADDENDS or (most > 1 and all(addends) and len(words) == 1)
+    if needs_label or len(words) > 1:
         return False
-    amounts = [place for place, cell in filled.items() if _AMOUNT.fullmatch(str(cell))]
-    if labelled:
-        return any(sums.is_sum(table, place, row, 2) for place in amounts)
-    if not amounts or len(filled) > len(amounts) + 1:
+    if any((table.columns[place].head(row) == table.columns[place][row]).any() for place in words):
         return False
     tried = amounts[:: len(amounts) // _TRIED_COLUMNS + 1]
-    found = (
-        _stands_out(table, place, row) and sums.is_sum(table, place, row, _FEWEST_ADDENDS)
-        for place in tried
-    )
-    return 2 * sum(found) >= len(tried)
-
-
-def _is_label(column: pl.Series, row: int) -> bool:
-    if column.dtype != pl.String or fold(column[row] or "").rstrip(":") not in TOTALS:
+    if not any(_stands_out(table, place, row) for place in tried):
         return False
-    return bool((column == column[row]).sum() == 1)
+    addends = [above.addends(table, place, row) for place in tried]
+    return max(addends) >= _MANY_ADDENDS and 2 * sum(map(bool, addends)) > len(tried)
+
+
+def _is_category(name: str, word: str, wanted: Wanted) -> bool:
+    named = (column for column in wanted.columns if fold_name(column.name) == fold_name(name))
+    return any(fold(word) in map(fold, column.categories) for column in named)
 
 
 def _stands_out(table: Table, place: int, row: int) -> bool:
-    """Among values such as -1, 0 and 1, the last is often the sum of the others."""
+    """A quick test, which spares nearly every file the adding up."""
     near = table.columns[place][max(0, row - _SAMPLED_ROWS) : row + 1]
     sizes = np.abs(_amounts(near, table))
     return bool(sizes[-1] > sizes[:-1].max(initial=0))

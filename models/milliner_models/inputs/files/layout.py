@@ -3,23 +3,23 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from milliner_models.columns.matching import fold_name
+from milliner_models.columns.number.versions import may_be_versions
 from milliner_models.columns.table import Wanted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
-from milliner_models.inputs.files.header import SEARCHED_ROWS, find_header
-from milliner_models.inputs.files.text import ENCODING_ADVICE
+from milliner_models.inputs.files.header import SEARCHED_ROWS, check_header, find_header
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 # On a tie the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
-_EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n', re.IGNORECASE)
+_EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _SAMPLE_BYTES = 1 << 16
 # These search a column's cells, each of which ends in a line feed.
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\n|\n)*+")
@@ -28,12 +28,19 @@ _DECIMAL_POINT = re.compile(r"\b0\.0*[1-9]|\.(?![0-9]{3}\n)0*[1-9]")
 csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.ROW_BYTES))
 
 
+class EmptyFile(InvalidInput):
+    code = "unreadable_table"
+
+
 class CsvLayout(NamedTuple):
     separator: str
     names: list[str]
-    # How many lines come before the data.
+    # How many lines and bytes come before the data.
     lines: int
+    size: int
     first_rows: list[list[str]]
+    # Where a value may hold a comma, a point may mark thousands.
+    may_hold_commas: bool
 
 
 def find_layout(block: bytes, expected: Collection[str]) -> CsvLayout:
@@ -41,47 +48,52 @@ def find_layout(block: bytes, expected: Collection[str]) -> CsvLayout:
     start = hint.end() if hint else 0
     end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
     sample = block[start : end + 1 if end > _SAMPLE_BYTES else None].decode()
-    if "\0" in sample.partition("\n")[0]:
+    lines = io.StringIO(sample, newline="").readlines()
+    if lines and "\0" in lines[0]:
         raise InvalidInput(
-            f"The file is not CSV, TSV, Excel, Parquet or JSON Lines. {ENCODING_ADVICE}",
+            "The file is not CSV, TSV, Excel, Parquet or JSON. "
+            "If it is a table in another encoding, name that with --encoding.",
             code="unreadable_table",
         )
     readings = []
     present = [separator for separator in _SEPARATORS if separator in sample]
     for separator in hint[1].decode() if hint else present or ",":
-        reader = records(sample, separator)
+        reader = records(lines, separator)
         numbered = [(row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)]
         rows = [row for row, _ in numbered]
         if header := find_header(rows, expected):
-            names = [name.strip() for name in rows[header.row]]
-            lines = numbered[header.row][1] + bool(hint)
-            merit = (header.matches, header.evenness, -header.row)
-            readings.append((merit, CsvLayout(separator, names, lines, rows[header.row + 1 :])))
+            names, above = [name.strip() for name in rows[header.row]], numbered[header.row][1]
+            size = start + len("".join(lines[:above]).encode())
+            below, commas = rows[header.row + 1 :], separator != "," or '"' in sample
+            layout = CsvLayout(separator, names, above + bool(hint), size, below, commas)
+            readings.append(((header.matches, header.evenness, -header.row), layout))
     if not readings:
-        raise InvalidInput("The table is empty: it has no header row.", code="unreadable_table")
-    return max(readings, key=lambda reading: reading[0])[1]
+        raise EmptyFile("The table is empty: it has no header row.")
+    layout = max(readings, key=lambda reading: reading[0])[1]
+    check_header(layout.names, layout.first_rows, expected)
+    return layout
 
 
-def records(text: str, separator: str) -> "Reader":
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def records(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def number_columns(layout: CsvLayout, wanted: Wanted) -> tuple[list[int], list[int]]:
+def number_columns(layout: CsvLayout, wanted: Wanted) -> list[int]:
     """The places of the columns that start with plain numbers, and whose spelling may be lost.
 
-    First come those that show a point which cannot mark thousands, then other `numeric` ones.
+    Unless it is known to be `numeric`, a column must show a point that cannot mark thousands.
     """
-    decimal: list[int] = []
-    others: list[int] = []
     if wanted.numeric is None:
-        return decimal, others
+        return []
     spelt = {fold_name(name) for name in wanted.names if name not in wanted.numeric}
     rows = [row for row in layout.first_rows if len(row) == len(layout.names)]
+    places = []
     for place, (name, *cells) in enumerate(zip(layout.names, *rows, strict=True)):
         text = "\n".join([*cells, ""])
-        if _PLAIN_NUMBERS.fullmatch(text) and not (spelt and fold_name(name) in spelt):
-            if _DECIMAL_POINT.search(text):
-                decimal.append(place)
-            elif name in wanted.numeric:
-                others.append(place)
-    return decimal, others
+        if not _PLAIN_NUMBERS.fullmatch(text) or (spelt and fold_name(name) in spelt):
+            continue
+        if (name in wanted.numeric and not layout.may_hold_commas) or (
+            _DECIMAL_POINT.search(text) and not may_be_versions(name, text.split())
+        ):
+            places.append(place)
+    return places

@@ -13,6 +13,7 @@ from milliner_models.inputs.nested import Flattener
 
 # An object with more keys than this is keyed by data, such as users' ids, and not by fields.
 _MOST_KEYS = 1000
+_NESTING = {pl.Struct, pl.Map, pl.Object, pl.Null}
 
 
 def flattened(table: Table, names: Collection[str], only_named: bool = False) -> Table:
@@ -42,7 +43,7 @@ def flattened(table: Table, names: Collection[str], only_named: bool = False) ->
 
 
 def _may_nest(cells: pl.Series) -> bool:
-    return isinstance(cells.dtype, pl.Struct | pl.Map | pl.Object | pl.Null)
+    return type(cells.dtype) in _NESTING
 
 
 def _has_wrapper(struct: pl.Struct) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.files.text import BLOCK_BYTES, text_blocks
+from milliner_models.inputs.files.text import BLOCK_BYTES, utf8_blocks, whole_lines
 from milliner_models.runtimes.speech.model import SpeechModel
 
 LIST = "transcripts.tsv"
@@ -48,7 +48,8 @@ def read_transcripts(folder: Path, encoding: str | None = None) -> list[tuple[Pa
     if not listing.is_file():
         raise InvalidInput(f"{folder} has no {LIST}. {_LAYOUT}")
     with listing.open("rb") as file:
-        lines = b"".join(text_blocks(file.read(BLOCK_BYTES), file, encoding)).decode().split("\n")
+        blocks = whole_lines(utf8_blocks(file.read(BLOCK_BYTES), file, encoding, []))
+        lines = [line.decode() for line in b"".join(blocks).splitlines()]
     clips: list[tuple[Path, str]] = []
     for number, line in enumerate(lines, 1):
         name, *cells = (cell.strip().strip('"') for cell in line.split("\t"))

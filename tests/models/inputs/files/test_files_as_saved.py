@@ -104,8 +104,6 @@ FORMS = {
     "titles": "Customers, 2024\n\nExported:,Monday\n" + CLEAN,
     "padded title": "churned,,,,,,,,\n,,,,,,,,\n" + CLEAN,
     "empty rows": f"\n{HEAD}\n\n  \n{BODY}\n,,,,,,,,\n\n",
-    "totals with no label": f"{CLEAN},,,,{VISITS},,,,\n",
-    "totals with any label": f"{CLEAN},,,,,,,,\nAll,,,{INCOME:.2f},{VISITS},,,,\n,,,,,,,,\n",
     "totals": f"{CLEAN}Total,,,,{VISITS},,,,\n",
     "footnotes": f"{CLEAN}Total,,,,{VISITS},,,,\nSource: CRM,,,,,,,,\n",
     "stray spaces": CLEAN.replace(",", " , "),
@@ -133,6 +131,10 @@ FORMS = {
     "Excel with numbers as text": workbook(number=german),
     "Polars": pl.DataFrame(ROWS),
     "pandas": pd.DataFrame(ROWS).astype({"signed_up": "datetime64[s]", "city": "category"}),
+    "a JSON array": json.dumps(ROWS, default=str, indent=2).encode("utf-8-sig"),
+    "a JSON array, gzipped": gzip.compress(json.dumps(ROWS, default=str).encode()),
+    "line ends with two returns": saved(end="\r\r\n"),
+    "old Mac line ends, all quoted": saved(end="\r", quoting=csv.QUOTE_ALL),
     "dicts": ROWS,
     "a dict of columns": {name: [row[name] for row in ROWS] for name in NAMES},
 }
@@ -180,7 +182,17 @@ def test_another_form_gives_the_clean_result(form, clean):
 
 
 @pytest.mark.parametrize(
-    "form", ["UTF-16", "Windows line ends", "gzip", "all quoted", "totals", "JSON Lines"]
+    "form",
+    [
+        "UTF-16",
+        "Windows line ends",
+        "gzip",
+        "all quoted",
+        "totals",
+        "JSON Lines",
+        "a JSON array",
+        "old Mac line ends, all quoted",
+    ],
 )
 def test_blocks_may_end_anywhere(form, clean, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 302)
@@ -203,7 +215,10 @@ def test_any_quoted_text_survives_any_block_size(rows, block_bytes):
     assert table.lines.tolist() == (2 + np.cumsum(spans) - spans).tolist()
 
 
-@given(st.sampled_from(["Excel", "Parquet", "gzip", "JSON Lines", "all quoted"]), st.randoms())
+@given(
+    st.sampled_from(["Excel", "Parquet", "gzip", "JSON Lines", "a JSON array", "all quoted"]),
+    st.randoms(),
+)
 def test_a_damaged_file_is_read_or_refused(form, draw):
     content = bytearray(FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form])
     for _ in range(draw.randint(1, 4)):
@@ -261,6 +276,20 @@ def test_the_older_excel_format():
     assert seen.cast(pl.Date).to_list() == [dt.date(2024, 2, 1), dt.date(2024, 3, 9)]
 
 
+UNLABELLED = {
+    "totals with no label": f"{CLEAN},,,,{VISITS},,,,\n",
+    "totals with any label": f"{CLEAN},,,,,,,,\nAll,,,{INCOME:.2f},{VISITS},,,,\n,,,,,,,,\n",
+}
+
+
+@pytest.mark.parametrize("form", UNLABELLED)
+def test_totals_that_do_not_say_so_are_no_example_but_are_answered(form, clean):
+    data = UNLABELLED[form].encode()
+    dataset = load_table(data, targets=["churned"])
+    assert meaning(dataset) == meaning(clean) and "it holds totals" in dataset.notes[0]
+    assert len(encode_frame(data, clean.input).values) > len(ROWS)
+
+
 @pytest.mark.parametrize(
     "form", [form for form in FORMS if "totals" in form or form == "footnotes"]
 )
@@ -277,6 +306,12 @@ def test_totals_are_found_in_a_stream(form, block_bytes, monkeypatch):
     [
         "brand,litres Shell,10 Esso,20 Total,25",
         "x,y 1,2 2,4 3,6 6,12",
+        "x,y 1,5 2,3 1,4 3,2 2,6 9,2",
+        "x,y 1,2 2,4 1,2 3,6 2,4 9,18",
+        "brand,litres,pumps Shell,40.5,4 BP,22.1,4 Total,31.7,8",
+        "brand,litres Total,10 Esso,20 Total,30",
+        "x,y " + "1,a 2,b " * 10 + "30,a",
+        "x,y " + "1,3 2,4 " * 10 + "30,2",
         "step 1 -1 1 1 -1 1 -1 1",
         "a,b,c 1,5,2 1,3,2 1,8,1 1,2,7 1,4,4 5,6,3",
     ],

@@ -1,0 +1,126 @@
+"""JSON Lines, a JSON array, or objects one after another -> chunks of rows."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from milliner_models.columns.table import Habits, Table
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs import limits
+from milliner_models.inputs.files import text
+from milliner_models.inputs.files.json_document import as_records, header_of, rows_in
+from milliner_models.inputs.frames.tables import records_table
+
+STARTS_AS_JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\{\s*["}]|\[\s*(\{\s*["}]|\[|\]\s*\Z))')
+_TWO_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,}\]]")
+_BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
+_RECORD = msgspec.json.Decoder(dict[str, Any])
+# Unlike msgspec, it says where a value ends, and reads the NaN that Python programs write.
+_LENIENT = json.JSONDecoder()
+
+
+def json_chunks(
+    first: bytes, rest: Iterator[bytes], expected: Collection[str], habits: Habits
+) -> Iterator[Table]:
+    """Each chunk has the columns of those before it."""
+    habits.explicit_rows, blocks = True, chain([first], rest)
+    names: list[str] = []
+    if _TWO_LINES.match(first):
+        batches = _lines(text.whole_lines(blocks))
+    else:
+        batches = ((records, None) for records in _records(blocks, first, expected))
+    for records, lines in batches:
+        table = records_table(records, names)
+        names = table.names
+        yield replace(table, habits=habits, lines=None if lines is None else np.array(lines, int))
+
+
+def _lines(blocks: Iterator[bytes]) -> Iterator[tuple[list[Any], list[int] | None]]:
+    first_line = 1
+    for block in blocks:
+        lines = block.splitlines()
+        numbers = [number for number, line in enumerate(lines, first_line) if line.strip()]
+        yield [_record(lines[number - first_line], number) for number in numbers], numbers
+        first_line += len(lines)
+
+
+def _record(line: bytes, number: int) -> dict[str, Any]:
+    try:
+        return _RECORD.decode(line)
+    except (ValueError, RecursionError):
+        try:
+            record, end = _value(content := line.decode().strip(), 0)
+        except ValueError:
+            record = None
+    if not isinstance(record, dict) or end < len(content):
+        raise InvalidInput(
+            f"Line {number} is not a JSON object. JSON Lines has one whole object on each line.",
+            code="unreadable_table",
+        )
+    return record
+
+
+def _value(content: str, start: int) -> tuple[Any, int]:
+    try:
+        value, end = _LENIENT.raw_decode(content, start)
+        if content.find("\\u", start, end) >= 0:
+            msgspec.json.encode(value)  # refuses half a surrogate pair, which is not text
+    except (UnicodeError, RecursionError) as error:
+        problem = "Nested too deeply" if isinstance(error, RecursionError) else "Invalid \\u escape"
+        raise json.JSONDecodeError(problem, content, start) from error
+    return value, end
+
+
+def _records(
+    blocks: Iterator[bytes], first: bytes, expected: Collection[str]
+) -> Iterator[list[dict[str, Any]]]:
+    """Of a file that is not JSON Lines. A lone object may hold the whole table."""
+    is_array = first.lstrip().startswith(b"[")
+    batches = _values(blocks, is_array)
+    values = next(batches)
+    if not is_array and len(values) == 1:
+        more = next(batches, [])
+        values = values + more if more else rows_in(values[0], expected)
+    header = header_of(values, expected)
+    yield as_records(values[1:] if header else values, header)
+    yield from (as_records(values, header) for values in batches)
+
+
+def _values(blocks: Iterator[bytes], is_array: bool) -> Iterator[list[Any]]:
+    """An array's elements or a file's objects, a block at a time. Only the last may be empty."""
+    content, line, depth, has_ended = "", 1, 0, False
+    limit = limits.ROW_BYTES if is_array else limits.JSON_OBJECT_BYTES
+    while not has_ended:
+        # A value that is cut short is parsed again, so the text is doubled each time.
+        pieces, size = [content], 0
+        while size <= len(content) and not (has_ended := (block := next(blocks, None)) is None):
+            pieces.append(block.decode())
+            size += len(pieces[-1])
+        content, values, start = "".join(pieces), [], 0
+        try:
+            while (start := next(_BETWEEN_VALUES.finditer(content, start)).end()) < len(content):
+                if is_array and content[start] == "[]"[depth]:
+                    depth, start = 1 - depth, start + 1
+                    continue
+                value, start = _value(content, start)
+                values.append(value)
+            if has_ended and depth:
+                raise json.JSONDecodeError("The array is never closed", content, start)
+        except json.JSONDecodeError as error:
+            is_cut = error.msg.startswith("Unterminated") or len(content) - error.pos < 20
+            if has_ended or not is_cut:
+                raise InvalidInput(
+                    f"Line {line + error.lineno - 1} is not a JSON object or a part of one: "
+                    f"{error.msg.removesuffix(' starting at').removesuffix(' at')}.",
+                    code="unreadable_table",
+                ) from error
+        line, content = line + content.count("\n", 0, start), content[start:]
+        limits.check(len(content), limit, "bytes in one JSON value")
+        if values or has_ended:
+            yield values
