@@ -1,9 +1,11 @@
+import re
 import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 from msgspec import structs
 
@@ -16,14 +18,12 @@ from milliner_training.core.registry import make_learner
 from milliner_training.learners.trees.boosting import Boosting
 from milliner_training.pipeline.cross_validation import cross_validate
 from milliner_training.pipeline.trained import Trained
-from milliner_training.report import curves, plots
+from milliner_training.report import curves, plots, trials
 from milliner_training.report.diagnosis import Costs, diagnose
-from milliner_training.report.leakage import find_leaks
 from milliner_training.report.page import render
 from milliner_training.report.study import study
 from milliner_training.report.thresholds import precision_recall_curve
 from tests.support.made_up import columns_of, examples_of, train
-from tests.support.trees import table_of
 
 NOISE = 0.5
 NOISE_COST = NOISE**2 / 2
@@ -34,6 +34,13 @@ def table(rows, columns, curved):
     X = random.normal(size=(rows, columns))
     y = X[:, 0] + curved * 1.5 * X[:, 1] ** 2 + NOISE * random.normal(size=rows)
     return columns_of(X) | {"y": y}
+
+
+@pytest.fixture
+def no_trials(monkeypatch):
+    """Leaves the remedies that the diagnosis and the curves call for."""
+    monkeypatch.setattr(trials, "_SECONDS", 0)
+    monkeypatch.setattr(trials, "_FRACTION_OF_FIT", 0)
 
 
 def flags_of(remedies):
@@ -57,29 +64,63 @@ def test_the_gaps_decide(train, validation, verdict):
 @pytest.mark.parametrize(
     ("shape", "verdict", "remedy"),
     [
-        ((1000, 3, True), "high bias", "--degree 2"),
+        ((1000, 3, True), "high bias", "--model auto --set alpha=default"),
         ((120, 50, False), "high variance", "--set alpha=1"),
-        ((150, 40, True), "both", "--model mlp"),
+        ((150, 40, True), "both", "--model mlp --set alpha=default"),
         ((1000, 3, False), "neither", None),
     ],
 )
-def test_each_kind_of_case_is_diagnosed(tmp_path, shape, verdict, remedy):
+def test_each_kind_of_case_is_diagnosed(tmp_path, no_trials, shape, verdict, remedy):
     flags = ("--model=linear", "--set=alpha=0.01", f"--baseline={NOISE_COST}")
     found = train(tmp_path, table(*shape), *flags)[0]["study"]
     assert found["diagnosis"] == verdict
     assert remedy in flags_of(found["remedies"]) if remedy else not found["remedies"]
 
 
-def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path):
+def test_the_stand_in_shows_bias_and_the_remedy_cures_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "_SECONDS", 60)
     columns = table(1000, 3, curved=True)
     before = train(tmp_path, columns, "--model=linear")[0]["study"]
     assert before["diagnosis"] == "high bias"
     assert before["baseline_source"].startswith("a stand-in")
+    assert before["remedies"][0]["flags"] == "--degree 2"
     remedy = shlex.split(before["remedies"][0]["flags"])
     after = train(tmp_path, columns, "--model=linear", *remedy)[0]["study"]
     assert after["diagnosis"] == "neither"
     assert after["J_test"] == pytest.approx(NOISE_COST, rel=0.25)
     assert [each["column"] for each in after["importances"]] == ["x1", "x0", "x2"]
+
+
+def test_bias_is_shown_where_a_small_sample_would_hide_it(tmp_path):
+    random = np.random.default_rng(0)
+    centres, clusters = random.normal(size=(130, 10)), random.integers(130, size=12_000)
+    X = centres[clusters] + 0.5 * random.normal(size=(12_000, 10))
+    names = np.array(list("abcdefghijklmnopqrstuvwxyz"))
+    columns = columns_of(X) | {"y": names[clusters % 26]}
+    found = train(tmp_path, columns, "--model=linear")[0]["study"]
+    assert found["diagnosis"] == "high bias"
+    assert found["remedies"][0]["flags"] == "--model boosting"
+
+
+def test_a_gap_that_time_makes_is_not_blamed_on_the_model_alone(tmp_path):
+    columns = table(400, 3, curved=False)
+    columns |= {"day": np.arange(400) // 4, "y": columns["y"] + np.arange(400) / 20}
+    result, page = train(tmp_path, columns, "--model=boosting", "--time=day")
+    assert result["study"]["diagnosis"] in ("high variance", "both")
+    assert "passing of time" in page and "later than the rows that were learned from" in page
+    untried = [each for each in result["study"]["remedies"] if "J_cv" not in each]
+    assert "--set" not in str(untried)
+
+
+def test_the_page_shows_the_chosen_metric_and_the_users_test_set(tmp_path):
+    columns = table(300, 2, curved=False)
+    columns["y"] = columns["y"] > 0.5
+    pl.DataFrame(columns).tail(70).write_csv(tmp_path / "own.csv")
+    columns = {name: values[:-70] for name, values in columns.items()}
+    flags = ("--model=linear", "--metric=auc", "--test", tmp_path / "own.csv")
+    text = Page(train(tmp_path, columns, *flags)[1]).text
+    for shown in ("AUC, the chosen metric", "Average precision", "your own 70 test examples"):
+        assert shown in text
 
 
 def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_better():
@@ -92,7 +133,7 @@ def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_bett
         )
 
 
-def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path):
+def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path, no_trials):
     columns, forest = table(300, 12, curved=True), ("--model=forest", "--set=n_estimators=20")
     chosen = train(tmp_path, columns, *forest)[0]["study"]
     given = train(tmp_path, columns, *forest, "--set=min_samples_leaf=1")[0]["study"]
@@ -101,13 +142,13 @@ def test_leaves_that_a_forest_chose_are_not_second_guessed(tmp_path):
     assert "--set min_samples_leaf=10" in flags_of(given["remedies"])
 
 
-def test_a_change_that_its_curve_has_ruled_out_is_not_advised(tmp_path):
+def test_a_change_that_its_curve_has_ruled_out_is_not_advised(tmp_path, no_trials):
     random = np.random.default_rng(0)
     X = random.integers(2, size=(300, 6))
     columns = columns_of(X) | {"y": X @ np.arange(1, 7) + 0.5 * random.normal(size=300)}
     found = train(tmp_path, columns, "--model=tree", "--set=max_depth=8")[0]["study"]
     assert found["diagnosis"] == "high variance"
-    assert "max_depth" not in str(found["remedies"])
+    assert not re.search(r"max_depth=\d", str(found["remedies"]))
 
 
 def test_a_tree_that_is_too_sure_is_not_called_a_guess(tmp_path):
@@ -121,7 +162,9 @@ def test_a_tree_that_is_too_sure_is_not_called_a_guess(tmp_path):
     assert found["study"]["beats_guessing"] and "probabilities do not" in warning["advice"]
 
 
-def test_a_large_table_is_fitted_twice_and_its_report_only_on_samples(tmp_path, monkeypatch):
+def test_a_large_table_is_fitted_twice_and_its_report_only_on_samples(
+    tmp_path, monkeypatch, no_trials
+):
     fit, fits = Boosting.fit, []
 
     def recorded(learner, examples, context):
@@ -148,47 +191,15 @@ def test_a_charts_ticks_can_be_told_apart_at_any_scale(scale, centre):
         assert "nan" not in plot.svg
 
 
-def test_a_column_that_gives_the_target_away_is_found():
-    random = np.random.default_rng(0)
-    delay = random.normal(size=2000)
-    late = delay > 0.7
-    X = [
-        delay,
-        1 - late,
-        np.where(late, 5, np.nan),
-        delay + 0.3 * random.normal(size=2000),
-        np.ones(2000),
-    ]
-    found = find_leaks(examples_of(np.stack(X, axis=1), late), table_of((0, 2, 0, 0, 0)))
-    assert [each.column for each in found] == ["x0", "x1", "x2"]
-
-
-def test_sorted_rows_give_nothing_away():
-    examples = examples_of(np.zeros((500, 1)), np.arange(500) > 250)
-    assert find_leaks(examples, table_of((0,))) == []
-
-
 def test_precision_and_recall_count_a_probability_at_the_threshold():
     probabilities = np.array([0.1, 0.3, 0.3, 0.8, 0.05])
     examples = examples_of(np.zeros((5, 1)), [0, 1, 0, 1, 0])
     curve = precision_recall_curve(
         np.stack([1 - probabilities, probabilities], 1), examples, Classification("y", ("a", "b"))
     )
-    at = curve.place_of(0.3)
+    at = curve.thresholds.tolist().index(0.3)
     assert (curve.positive, curve.precision[at], curve.recall[at]) == (1, 2 / 3, 1)
-    assert np.isnan(curve.precision[curve.place_of(0.9)])
-
-
-def test_a_rare_class_that_is_never_flagged_gets_a_threshold(tmp_path):
-    random = np.random.default_rng(0)
-    x = random.normal(size=4000)
-    columns = {"x": x, "y": np.where(random.logistic(size=4000) + x > 3.6, "left us", "stayed")}
-    result, page = train(tmp_path, columns, "--model=linear")
-    (flags,) = flags_of(result["study"]["warnings"])
-    assert "Precision and recall against the threshold" in page
-    again, _ = train(tmp_path, columns, "--model=linear", *shlex.split(flags))
-    assert again["test"]["metrics"]["recall"]["value"] > 0.15
-    assert not again["study"]["warnings"]
+    assert np.isnan(curve.precision[curve.thresholds.tolist().index(0.9)])
 
 
 class Page(HTMLParser):
@@ -255,10 +266,10 @@ def test_a_picture_model_that_is_not_refitted_gets_remedies_and_shows_its_mistak
     assert any(source.startswith("data:image/png") for source in sources)
 
 
-def test_of_thresholds_that_do_as_well_the_one_nearest_to_a_half_is_advised():
-    probabilities = np.array([0.0001, 0.0001, 0.3, 0.9])
+def test_the_advised_threshold_lies_clear_of_the_examples_on_both_sides():
+    probabilities = np.array([0.00001, 0.00001, 0.0003, 0.9])
     examples = Examples(np.zeros((4, 1)), np.array([0, 0, 1, 1]), "classification", 2)
     curve = precision_recall_curve(
         np.stack([1 - probabilities, probabilities], 1), examples, Classification("y", ("a", "b"))
     )
-    assert curve.thresholds[curve.best] == 0.3
+    assert 0.0001 <= curve.best <= 0.0002

@@ -22,8 +22,8 @@ from milliner_training.pipeline.trained import Trained
 from milliner_training.report.sweeps import sweep_of
 
 # The time that the curves are planned to take: this fraction of the fit's, or at least so long.
-_FRACTION_OF_FIT = 0.15
-_SECONDS = 0.1
+_FRACTION_OF_FIT = 0.12
+_SECONDS = 0.05
 _MEDIA_SECONDS = 1.5
 _MOST_SECONDS = 10.0
 # Small fits take longer than their rows suggest. They are stopped this long past the plan.
@@ -66,7 +66,7 @@ def cost_curves(
     """The learning curve and the setting's curve, on as many rows as their time allows."""
     curve_model = _curve_model(trained, validation)
     seconds = min(_seconds(trained), context.seconds_left())
-    if curve_model is None or seconds <= 0:
+    if curve_model is None or seconds <= 0 or trained.is_cut_short:
         return None, None
     affordable = seconds * context.threads / (max(curve_model.seconds, 1e-3) * _FITS)
     if affordable < _LEAST_FRACTION_OF_MEDIA and trained.table is None:
@@ -81,12 +81,13 @@ def cost_curves(
         fits = []
         try:
             for split in splits:
-                if clock.now() < deadline:
-                    fits.append(fit_fold(trained, planned.learner, split, each, planned.rows))
+                if each.is_late():
+                    return None
+                fits.append(fit_fold(trained, planned.learner, split, each, planned.rows))
         except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
             return None
         # A fit that the deadline cut short is not the model that it claims to be.
-        return _point(planned.x, fits) if clock.now() < deadline else None
+        return None if any(fit.is_cut_short for fit in fits) else _point(planned.x, fits)
 
     known = [_point(all_rows, validation.folds[: len(splits)])] if validation.folds else []
     largest = min(2 * rows, all_rows // _ROWS_STEP) if known else rows

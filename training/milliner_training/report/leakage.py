@@ -1,39 +1,209 @@
-"""Target leakage: columns that give the target away."""
+"""Target leakage: columns whose presence or value nearly gives the target away."""
+
+from collections.abc import Container, Iterator
 
 import numpy as np
+from msgspec import Struct
 
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import TableInput
 from milliner_training.core.examples import Examples
-from milliner_training.report.importances import ColumnShare
 
-# A column leaks if it explains this much of the target.
-_LEAKING = 0.95
-# The most cells that are looked at.
-_MOST_VALUES = 1 << 19
+# The part of the target that a column's value must explain. A measurement, such as a diamond's
+# weight, often explains nine tenths of a number, and more of its rank.
+_LEAKING_CLASS, _LEAKING_NUMBER, _LEAKING_RANK = 0.85, 0.95, 0.985
+# A mark, such as being filled in, leaks if it explains this much of an outcome, and other rows
+# hardly ever bear it. Honest columns seldom have gaps that follow the target, so those may stray.
+_LEAKING_MARK = 0.4
+_STRAY_VALUES, _STRAY_GAPS = 0.02, 0.06
+# A value that goes with several outcomes must explain this much: a country goes with high wages.
+_LEAKING_SHARED_VALUE = 0.75
+_FEWEST_MARKED = 5
+_MOST_MARKED_LEVELS = 8
+_MANY_CLASSES = 12
+_TARGET_BINS = 50
+# The most cells that are looked at, beside some rows of each rare class.
+_MOST_VALUES = 1 << 18
+# The most cells times labels.
+_MOST_WORK = 1 << 22
+_FEWEST_SAMPLED = 500
+_RARE_CLASS_ROWS = 50
 _FEWEST_ROWS = 30
 
 
-def find_leaks(examples: Examples, table: TableInput) -> list[ColumnShare]:
-    """Columns that alone explain nearly all of the target.
+class Leak(Struct, frozen=True):
+    """`share` is the part of the target, or of one outcome, that the column explains."""
 
-    Sorted by such a column, neighbouring rows have the same target: that holds for a copy, a
-    rescaling, a renaming, a threshold, and a column that is blank for one class.
-    """
-    # Shuffled, so that the file's own order does not decide among equal values.
-    most = max(1000, _MOST_VALUES // len(table.columns))
-    examples = examples.take(np.random.default_rng(0).permutation(len(examples))[:most])
+    column: str
+    share: float
+    # Whether it is enough to know if the column is filled in.
+    by_presence: bool = False
+
+
+def find_leaks(examples: Examples, table: TableInput, hidden: Container[int] = ()) -> list[Leak]:
+    """The surest first. `hidden` are the places of columns that the model never sees."""
     if len(examples) < _FEWEST_ROWS:
         return []
+    some, weights = _sample(examples)
     # NumPy sorts several times as fast without NaN.
-    orders = np.argsort(np.fmin(examples.X.T, np.float32(np.inf), order="C"), axis=1)
+    values = np.fmin(some.X.T, np.float32(np.inf), order="C")
+    orders = np.argsort(values, axis=1)
+    ordered = np.take_along_axis(values, orders, axis=1)
+    usual = _modes(ordered)
+    by_value = _explained_by_value(some, orders, (ordered != usual) & (ordered < np.inf))
+    by_gaps, by_mark = _explained_by_marks(some, weights, values, usual)
+    leaks = [
+        Leak(column.name, float(max(shares)), by_presence=bool(shares[0]))
+        for place, column in enumerate(table.columns)
+        if any(shares := (by_gaps[place], by_mark[place], by_value[place])) and place not in hidden
+    ]
+    return sorted(leaks, key=lambda leak: -leak.share)
+
+
+def _sample(examples: Examples) -> tuple[Examples, Array]:
+    """Shuffled, lest the file's order decide among equal values, with each row's weight."""
+    labels = examples.y.size // len(examples)
+    most = max(_FEWEST_SAMPLED, min(_MOST_VALUES, _MOST_WORK // labels) // examples.X.shape[1])
+    random = np.random.default_rng(0)
+    if examples.task == "classification":
+        sizes = np.bincount(examples.y)
+        least = min(_RARE_CLASS_ROWS, most / len(sizes)) / np.maximum(sizes, 1)
+        chances = np.maximum(least, most / len(examples))[examples.y]
+    else:
+        chances = np.full(len(examples), most / len(examples))
+    rows = random.permutation(np.flatnonzero(random.random(len(examples)) < chances))
+    return examples.take(rows), 1 / np.minimum(chances[rows], 1)
+
+
+def _modes(ordered: Array) -> Array:
+    """Each sorted row's commonest value, as a column."""
+    places = np.arange(ordered.shape[1], dtype=np.int32)
+    starts = np.maximum.accumulate((ordered != np.roll(ordered, 1, axis=1)) * places, axis=1)
+    return np.take_along_axis(ordered, (places - starts).argmax(axis=1)[:, None], axis=1)
+
+
+def _explained_by_value(examples: Examples, orders: Array, is_filled: Array) -> Array:
+    """Sorted by a leaking column, neighbouring rows have the same target: that holds for a copy, a
+    rescaling, a renaming and a threshold. It may be so only of the rows where it is filled in.
+    """
+    # Rows of one subject are alike whatever the column.
+    groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+    pairs = np.diff(groups[orders]) != 0
+    partly = np.flatnonzero(is_filled.mean(axis=1) < _LEAKING_RANK)
+    filled_pairs = (pairs & is_filled[:, 1:] & is_filled[:, :-1])[partly]
     explained = np.zeros(len(orders))
-    for y in examples.y.reshape(len(examples), -1).T:
-        if examples.task == "regression":
-            by_chance, steps = 2 * y.var(), (np.diff(y[orders]) ** 2).mean(axis=1)
-        else:
-            by_chance = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
-            steps = (np.diff(y[orders]) != 0).mean(axis=1)
-        if by_chance > 0:
-            explained = np.maximum(explained, 1 - steps / by_chance)
-    leaks = np.flatnonzero(explained >= _LEAKING)
-    return [ColumnShare(table.columns[place].name, float(explained[place])) for place in leaks]
+    for y, least in _targets(examples):
+        ordered = y[orders]
+        steps = _distances(ordered[:, 1:], ordered[:, :-1])
+        # Rows are shuffled, so the next one is as far off as any.
+        by_chance = _distances(y[1:], y[:-1]).mean()
+        shares = _share(steps, pairs, np.full(len(orders), by_chance))
+        explained = np.maximum(explained, shares * (shares >= least))
+        if y.dtype.kind == "f":
+            spreads = 2 * np.ma.array(ordered[partly], mask=~is_filled[partly]).var(axis=1)
+            # Where the filled rows hardly differ, there is nothing to give away.
+            spreads = np.where(spreads.filled(0) > by_chance / 10, spreads.filled(0), 0)
+            shares = _share(steps[partly], filled_pairs, spreads)
+            explained[partly] = np.maximum(explained[partly], shares * (shares >= least))
+    return explained
+
+
+def _targets(examples: Examples) -> Iterator[tuple[Array, float]]:
+    if examples.task != "regression":
+        yield from ((y, _LEAKING_CLASS) for y in examples.y.reshape(len(examples), -1).T)
+        return
+    yield examples.y, _LEAKING_NUMBER
+    # A long tail leaves wide steps between the neighbours even of an exact copy.
+    yield np.searchsorted(np.sort(examples.y), examples.y).astype(np.float32), _LEAKING_RANK
+
+
+def _distances(first: Array, second: Array) -> Array:
+    return np.asarray((first - second) ** 2 if first.dtype.kind == "f" else first != second)
+
+
+def _share(steps: Array, counted: Array, by_chance: Array) -> Array:
+    """How much smaller than by chance the counted steps are. 0 where too few can tell."""
+    counts = counted.sum(axis=1)
+    expected = counts * by_chance
+    # With a handful of rows of a class, chance alone may put them side by side.
+    is_telling = (counts >= _FEWEST_ROWS - 1) & (
+        expected > (2 * _FEWEST_MARKED if steps.dtype == bool else 0)
+    )
+    return np.asarray(
+        is_telling * (1 - (steps * counted).sum(axis=1) / np.where(is_telling, expected, 1))
+    )
+
+
+def _explained_by_marks(
+    examples: Examples, weights: Array, values: Array, usual: Array
+) -> tuple[Array, Array]:
+    """For each column, by its gaps, and by one value: its usual one, such as 0, or a category."""
+    columns = len(values)
+    levels = [
+        (column, level)
+        for column, count in enumerate(examples.column_levels)
+        if 2 < count <= _MOST_MARKED_LEVELS
+        for level in range(count)
+    ]
+    owners, codes = np.array(levels, np.intp).reshape(-1, 2).T
+    marks = np.concatenate([values == np.inf, values != usual, values[owners] == codes[:, None]])
+    owners = np.concatenate([np.arange(columns), owners])
+    shares = np.zeros(len(marks))
+    strays = np.where(np.arange(len(marks)) < columns, _STRAY_GAPS, _STRAY_VALUES)
+    low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    is_yes_or_no = ((values == low) | (values == high)).all(axis=1)
+    # An amount of zero is as good as a gap.
+    is_amount = (usual[:, 0] == 0) & ~is_yes_or_no & (np.array(examples.column_levels) == 0)
+    least = np.where(is_amount, 0, _LEAKING_SHARED_VALUE)
+    if examples.task == "classification":
+        # A yes or no for several classes, or for one of a great many, hardly says which it is.
+        least[is_yes_or_no] = np.inf
+        marks[columns:][is_yes_or_no[owners]] &= examples.outputs <= _MANY_CLASSES
+    least_if_shared = np.concatenate([np.zeros(columns), least[owners]])
+    for outcomes in _outcomes(examples):
+        order = np.argsort(outcomes, kind="stable")
+        _, starts, rows = np.unique(outcomes[order], return_index=True, return_counts=True)
+        marked = np.add.reduceat(marks[:, order], starts, axis=1, dtype=np.int32)
+        sizes = np.add.reduceat(weights[order], starts)
+        for counts in (marked, rows - marked):
+            found = _explained_outcome(counts, rows, sizes, strays, least_if_shared)
+            shares = np.maximum(shares, found)
+    by_mark = np.zeros(columns)
+    np.maximum.at(by_mark, owners, shares[columns:])
+    return shares[:columns], by_mark
+
+
+def _outcomes(examples: Examples) -> Array:
+    """`[targets, rows]`: the class, each label, or a number's place among its quantiles."""
+    y = examples.y
+    if examples.task != "regression":
+        return y.reshape(len(y), -1).T
+    bins = min(_TARGET_BINS, len(y) // (3 * _FEWEST_MARKED))
+    edges = np.unique(np.quantile(y, np.linspace(0, 1, bins + 1)[1:-1]))
+    # A value that many rows share, as zero often is, has a bin to itself.
+    ordered = np.sort(y)
+    shared = edges[np.searchsorted(ordered, edges, "right") - np.searchsorted(ordered, edges) > 1]
+    return np.asarray(np.searchsorted(edges, y) + np.searchsorted(shared, y, "right"))[None]
+
+
+def _explained_outcome(
+    marked: Array, rows: Array, sizes: Array, strays: Array, least_if_shared: Array
+) -> Array:
+    """For each mark, its squared correlation with being one of the outcomes that often bear it.
+
+    `marked` is `[marks, outcomes]`, of the `rows` sampled from outcomes of these `sizes`.
+    """
+    rates = marked / rows
+    is_inside = (rates >= _LEAKING_MARK) & (marked >= _FEWEST_MARKED)
+    inside, outside = is_inside @ sizes, ~is_inside @ sizes
+    with np.errstate(invalid="ignore", divide="ignore"):
+        within, without = (
+            (rates * is_inside) @ sizes / inside,
+            (rates * ~is_inside) @ sizes / outside,
+        )
+        overall = rates @ sizes / sizes.sum()
+        spread = inside * outside / sizes.sum() ** 2
+        shares = (within - without) ** 2 * spread / (overall * (1 - overall))
+    is_sure = (without <= strays) & (~is_inside @ rows >= _FEWEST_MARKED)
+    least = np.maximum(_LEAKING_MARK, np.where(is_inside.sum(axis=1) > 1, least_if_shared, 0))
+    return np.where(is_sure & (shares >= least), shares, 0)

@@ -11,11 +11,13 @@ from milliner_models.engines.engine import decide
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import (
     AudioInput,
+    Classification,
     ImageInput,
     Multilabel,
     Regression,
     Target,
 )
+from milliner_training.core.examples import Examples
 from milliner_training.data.media.sound import encode_wav
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label, number
@@ -61,10 +63,12 @@ def confusion(trained: Trained) -> Array:
     return np.bincount(cells, minlength=width * width).reshape(width, width)
 
 
-def class_scores(trained: Trained, names: list[str]) -> list[ClassScore]:
-    actual = trained.test.y
-    flagged = decide(trained.test_predictions, trained.dataset.output).prediction
-    if trained.test.task == "multilabel":
+def class_scores(
+    examples: Examples, scores: Array, output: Classification | Multilabel
+) -> list[ClassScore]:
+    actual, names = examples.y, [label(name) for name in output.classes]
+    flagged = decide(scores, output).prediction
+    if examples.task == "multilabel":
         counts = [marks.sum(axis=0) for marks in (actual, flagged, flagged & (actual > 0))]
     else:
         parts = (actual, flagged, actual[actual == flagged])

@@ -10,9 +10,11 @@ import jinja2
 import numpy as np
 
 from milliner_models.spec.schema import Classification, Multilabel, Regression, tag_of
+from milliner_training.core.metrics import positive_class
 from milliner_training.report import mistakes, plots
 from milliner_training.report.diagnosis import explain, headline
 from milliner_training.report.study import Study
+from milliner_training.report.warnings import best_threshold_advice
 from milliner_training.report.wording import label, number
 
 _MOST_COLUMNS = 12
@@ -48,7 +50,9 @@ def render(study: Study) -> str:
         charts=list(_test_charts(study, classes)),
         classes=classes,
         confusion=mistakes.confusion(trained).tolist() if has_matrix else None,
-        class_scores=mistakes.class_scores(trained, classes) if classes else [],
+        class_scores=[]
+        if isinstance(output, Regression)
+        else mistakes.class_scores(trained.test, trained.test_predictions, output),
         columns=shown,
         mistakes=mistakes.worst_mistakes(trained, [names.index(name) for name in shown]),
     )
@@ -75,7 +79,12 @@ def _constant_metrics(study: Study) -> dict[str, Any]:
     if train.task == "multilabel":
         right = test.y == (train.y.mean(axis=0) > 0.5)
         return {"log_loss": constant, "label_accuracy": right.mean()}
-    return {"log_loss": constant, "accuracy": (test.y == np.bincount(train.y).argmax()).mean()}
+    scores = {"log_loss": constant, "accuracy": (test.y == np.bincount(train.y).argmax()).mean()}
+    output = study.trained.dataset.output
+    if isinstance(output, Classification) and output.width == 2:
+        rate = (test.y == positive_class(output, test.y)).mean()
+        scores |= {"auc": 0.5, "average_precision": rate}
+    return scores
 
 
 def _curves(study: Study) -> Iterator[Chart]:
@@ -125,12 +134,9 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
         "Larger dots hold more examples.",
     )
     if curve is not None and isinstance(output, Classification):
-        best = curve.best
         yield Chart(
             "Precision and recall against the threshold",
             plots.precision_and_recall(curve, output.threshold or 0.5),
-            f"For {subject}, on {'validation' if study.validated else 'test'} examples. The best "
-            f"balance (F1) is at a threshold of {curve.thresholds[best]:g}: it finds "
-            f"{curve.recall[best]:.0%} of them, and {np.nan_to_num(curve.precision[best]):.0%} of "
-            "those that it flags are right.",
+            f"For {subject}, on {'validation' if study.validated else 'test'} examples. "
+            f"{best_threshold_advice(trained, curve, is_from_test=not study.validated)}.",
         )

@@ -7,6 +7,8 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Target
 from milliner_training.core.examples import Examples
+from milliner_training.core.f1_threshold import best_threshold
+from milliner_training.core.metrics import positive_class
 
 
 class PrecisionRecallCurve(NamedTuple):
@@ -17,16 +19,8 @@ class PrecisionRecallCurve(NamedTuple):
     # NaN where nothing is flagged.
     precision: Array
     recall: Array
-
-    @property
-    def best(self) -> int:
-        """The place of the threshold with the highest F1; of several, the nearest to a half."""
-        with np.errstate(invalid="ignore"):
-            f1 = np.nan_to_num(self.precision * self.recall / (self.precision + self.recall))
-        return int(np.lexsort((np.abs(self.thresholds - 0.5), -f1))[0])
-
-    def place_of(self, threshold: float) -> int:
-        return int(np.abs(self.thresholds - threshold).argmin())
+    # The threshold with the highest F1.
+    best: float
 
 
 def precision_recall_curve(
@@ -36,10 +30,11 @@ def precision_recall_curve(
     if not isinstance(output, Classification) or output.width != 2:
         return None
     counts = np.bincount(examples.y, minlength=2)
-    positive = int(counts[1] <= counts[0]) if output.positive is None else output.positive
+    positive = positive_class(output, examples.y)
     if not counts.all():
         return None
-    thresholds = np.unique([*np.arange(1, 100) / 100, 0.001, 0.002, 0.005, output.threshold or 0.5])
+    best, _ = best_threshold(scores[:, positive], examples.y == positive)
+    thresholds = np.unique([*np.arange(1, 100) / 100, best, output.threshold or 0.5])
     probabilities = scores[:, positive].astype(np.float32)
     flagged, caught = (
         len(part) - np.searchsorted(np.sort(part), thresholds.astype(np.float32))
@@ -47,5 +42,5 @@ def precision_recall_curve(
     )
     precision = np.where(flagged > 0, caught / np.maximum(flagged, 1), np.nan)
     return PrecisionRecallCurve(
-        positive, int(counts[positive]), thresholds, precision, caught / counts[positive]
+        positive, int(counts[positive]), thresholds, precision, caught / counts[positive], best
     )
