@@ -17,7 +17,7 @@ from milliner_training.core.metrics import cost, predict_in_chunks, predict_scor
 from milliner_training.core.sampling import SCORED_ROWS, sample, sample_rows
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
 from milliner_training.learners.search.result import OutOfFold, SearchResult
-from milliner_training.pipeline.threshold_choice import wants_threshold
+from milliner_training.pipeline.metric_choices import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 20

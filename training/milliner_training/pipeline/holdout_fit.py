@@ -17,7 +17,7 @@ from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, par
 from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT, run_pilot
 from milliner_training.learners.search.result import SearchResult
 from milliner_training.pipeline.budget import Budget
-from milliner_training.pipeline.threshold_choice import wants_threshold
+from milliner_training.pipeline.metric_choices import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
 TEST_FRACTION = 0.2

@@ -28,12 +28,16 @@ from milliner_training.pipeline.budget import Budget
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.final_fit import final_fit
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
+from milliner_training.pipeline.metric_choices import (
+    for_metric,
+    wants_threshold,
+    with_best_threshold,
+)
 from milliner_training.pipeline.overview import overview
 from milliner_training.pipeline.planning import plan, with_test_set
 from milliner_training.pipeline.provenance import data_record
 from milliner_training.pipeline.publishing import publish
 from milliner_training.pipeline.rehearsal import rehearse
-from milliner_training.pipeline.threshold_choice import wants_threshold, with_best_threshold
 from milliner_training.pipeline.trained import Trained
 
 _VERSIONS_LOOKED_AT = 10
@@ -96,6 +100,7 @@ def train(
     if test is not None:
         dataset = _with_copies_noted(with_test_set(dataset, test, options.encoding))
     tell(overview(dataset))
+    learner = for_metric(learner, dataset, options)
     rehearse(dataset, learner, options, scheduler)
     examples, threads = dataset.examples, usable_cores()
     source = data_record(data, examples)

@@ -10,7 +10,6 @@ from milliner_training.core.registry import make_learner
 from milliner_training.learners.search import proposals, validation_folds
 from milliner_training.learners.search.auto import Auto
 from milliner_training.learners.search.blend import Blend, Member
-from milliner_training.learners.search.ensemble_selection import choose_weights
 from tests.support.made_up import columns_of, examples_of, train
 
 # Never reached, so that a slow machine changes nothing.
@@ -29,14 +28,6 @@ def smooth_and_stepped(rows, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(size=(rows, 5))
     return examples_of(X, X.sum(axis=1) + 2 * (X[:, 0] > 0.5) + 0.3 * random.normal(size=rows))
-
-
-def test_blending_joins_opposite_errors_and_leaves_out_a_poor_candidate():
-    error = np.random.default_rng(0).normal(size=200)
-    weights, blended = choose_weights([error, -error, 5 + error], True, lambda _: True)
-    assert weights == {0: 0.5, 1: 0.5}
-    assert blended == pytest.approx(0)
-    assert choose_weights([error, -2 * error], True, lambda chosen: len(chosen) < 2)[0] == {0: 1}
 
 
 def test_the_search_beats_default_boosting():

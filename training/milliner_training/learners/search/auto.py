@@ -10,11 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
+from milliner_models.spec.schema import Target
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import cost, predict_scores
-from milliner_training.core.options import DEFAULT_BUDGET
+from milliner_training.core.options import DEFAULT_BUDGET, MetricName
 from milliner_training.core.sampling import SCORED_ROWS, sample_rows
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.members import mean_importances
@@ -22,6 +23,7 @@ from milliner_training.learners.features.base import BaseFeatures
 from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT
 from milliner_training.learners.search.blend import ENOUGH_DONE, Blend, averaged
 from milliner_training.learners.search.candidates import LearnerFactory
+from milliner_training.learners.search.criterion import Criterion
 from milliner_training.learners.search.leaderboard import Entry, Leaderboard
 from milliner_training.learners.search.long_trials import run_long_trials
 from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
@@ -56,6 +58,9 @@ class Auto(Learner, frozen=True, kw_only=True):
     scheduler: str | None = None
     degree: int = 1
     select: int | None = None
+    metric: MetricName | None = None
+    # F1 needs its positive class and its threshold.
+    output: Target | None = None
 
     def fit(self, examples: Examples, context: Context) -> SearchResult:
         """Leaves time before the deadline to refit, study the model and publish it."""
@@ -70,14 +75,17 @@ class Auto(Learner, frozen=True, kw_only=True):
             is_sample = len(splits[0][0]) < len(all_rows)
             rows = _ROWS_WITH_TEST * len(examples)
             learned = len(all_rows) if is_sample else np.mean([len(each) for each, _ in splits])
+            held_out = examples.take(np.concatenate([held for _, held in splits]))
             leaderboard = Leaderboard(
-                held=examples.take(np.concatenate([held for _, held in splits])),
+                criterion=Criterion(held_out, self.metric, self.output),
                 growth=float(rows / learned),
                 threads=context.threads,
                 max_milliseconds=self.max_milliseconds,
                 max_megabytes=self.max_megabytes,
             )
-            factory = LearnerFactory(examples, self.features, self.degree, self.select)
+            factory = LearnerFactory(
+                examples, self.features, self.degree, self.select, self.metric == "mae"
+            )
             until = started + (end - started) * (_SAMPLE_FRACTION if is_sample else 1)
             search = Search(factory, splits, leaderboard, pool, context, until)
             is_short = not search.run() or is_sample

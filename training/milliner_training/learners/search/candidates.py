@@ -35,6 +35,8 @@ class Candidate:
     features: FeatureSet = "plain"
     # Whether it learns the target's logarithm.
     log_target: bool = False
+    # For boosting and networks: whether it learns the median.
+    absolute_error: bool = False
     # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
     slow: bool = False
     rate: float = field(default=0.15, compare=False)
@@ -42,6 +44,8 @@ class Candidate:
     @property
     def all_settings(self) -> dict[str, Any]:
         settings = {key: value for key, value in self.settings.items() if value is not None}
+        if self.absolute_error and self.kind in ("boosting", "mlp"):
+            settings["loss"] = "absolute_error"
         if self.kind == "boosting":
             return settings | {"learning_rate": self.rate}
         return settings
@@ -69,6 +73,8 @@ class LearnerFactory:
     base: BaseFeatures
     degree: int
     select: int | None
+    # The median has the least absolute error.
+    wants_median: bool = False
     derived: DerivedFeatures = field(default_factory=DerivedFeatures)
 
     @cached_property
@@ -121,7 +127,9 @@ class LearnerFactory:
             select=self.select,
         )
         if candidate.log_target and self.log_shift is not None:
-            return LogTarget(learner=learner, shift=self.log_shift)
+            # A logarithm's median needs no correction.
+            correction = 1.0 if self.wants_median else None
+            return LogTarget(learner=learner, shift=self.log_shift, correction=correction)
         return learner
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,8 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.model_size import SECONDS_A_TREE_MEGABYTE
 from milliner_training.learners.search.blend import Member
 from milliner_training.learners.search.candidates import Candidate, with_more_rounds
-from milliner_training.learners.search.ensemble_selection import (
-    choose_weights,
-    cost_of_terms,
-    cost_terms,
-)
+from milliner_training.learners.search.criterion import Criterion
+from milliner_training.learners.search.ensemble_selection import adjust_weights, choose_weights
 from milliner_training.learners.search.trials import Trial
 
 # A refit has more rounds than a trial by this power of its greater number of rows.
@@ -36,7 +34,9 @@ class Entry:
     candidate: Candidate
     trials: list[Trial]
     terms: Array
-    cost: float
+    # For the criterion's judged rows.
+    scores: Array
+    loss: float
     # The means over its trials.
     seconds: float
     megabytes: float
@@ -53,7 +53,7 @@ class Entry:
 
 @dataclass
 class Leaderboard:
-    held: Examples
+    criterion: Criterion
     # The rows of the final fit, for each row that a trial learns from.
     growth: float
     threads: int
@@ -61,14 +61,21 @@ class Leaderboard:
     max_megabytes: float
     entries: list[Entry] = field(default_factory=list)
     weights: dict[int, float] = field(default_factory=dict)
-    cost: float = np.inf
+    # The blend's loss, and its smooth loss before any adjustment for AUC or F1.
+    loss: float = np.inf
+    smooth_loss: float = np.inf
+
+    @property
+    def held(self) -> Examples:
+        return self.criterion.held
 
     def add(self, candidate: Candidate, trials: list[Trial]) -> None:
-        terms = cost_terms(np.concatenate([trial.held_scores for trial in trials]), self.held)
-        cost = cost_of_terms(terms, self.held.task == "regression")
-        if np.isfinite(cost):
+        criterion, scores = self.criterion, np.concatenate([trial.held_scores for trial in trials])
+        terms, judged = criterion.terms(scores), scores[criterion.judged_rows]
+        if np.isfinite(loss := criterion.smooth_loss(terms)):
+            loss = loss if criterion.is_smooth else float(criterion.row_losses(judged).mean())
             means = np.mean([(t.seconds, t.megabytes, t.milliseconds) for t in trials], axis=0)
-            self.entries.append(Entry(candidate, trials, terms, cost, *means.tolist()))
+            self.entries.append(Entry(candidate, trials, terms, judged, loss, *means.tolist()))
 
     def choose(self, seconds: float) -> None:
         """The best blend that can be refitted and published in this time, or else the quickest."""
@@ -78,21 +85,24 @@ class Leaderboard:
             if self._is_within_limits([n])
         )
         seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
-        self.weights, self.cost = choose_weights(
-            [entry.terms for entry in self.entries],
-            is_regression=self.held.task == "regression",
-            allowed=lambda chosen: self._allows(chosen, seconds),
-        )
+        allowed, terms = partial(self._allows, seconds=seconds), [e.terms for e in self.entries]
+        self.weights, self.smooth_loss = choose_weights(terms, self.criterion.smooth_loss, allowed)
+        self.loss = self.smooth_loss
+        if self.weights and not self.criterion.is_smooth:
+            ranked = sorted(enumerate(self.entries), key=lambda pair: pair[1].loss)
+            scores = {number: entry.scores for number, entry in ranked}
+            self.weights, self.loss = adjust_weights(self.weights, scores, self.criterion, allowed)
 
     def on_first_fold(self, held: Examples, growth: float) -> "Leaderboard":
-        first = replace(self, held=held, growth=growth, entries=[])
+        criterion = replace(self.criterion, held=held)
+        first = replace(self, criterion=criterion, growth=growth, entries=[])
         for entry in self.entries:
             first.add(entry.candidate, entry.trials[:1])
         first.choose(math.inf)
         return first
 
     def best(self) -> Entry:
-        return min(self.entries, key=lambda entry: entry.cost)
+        return min(self.entries, key=lambda entry: entry.loss)
 
     def weight_of(self, is_counted: Callable[[Entry], bool]) -> float:
         return sum(w for number, w in self.weights.items() if is_counted(self.entries[number]))
@@ -145,18 +155,25 @@ class Leaderboard:
         return self.refit_seconds(max(loads)) + self.publishing_seconds(chosen)
 
     def rows(self, seconds: float) -> list[dict[str, Any]]:
+        """The best first, after the blend."""
         rows = [
-            _row(
-                entry.candidate.title,
-                entry.candidate.description,
-                entry.cost,
-                entry.seconds,
-                self.weights.get(number, 0),
-            )
-            for number, entry in enumerate(self.entries)
+            {"model": entry.candidate.title, "settings": entry.candidate.description}
+            | self._figures(entry.terms, entry.loss, entry.seconds, self.weights.get(number, 0))
+            for number, entry in sorted(enumerate(self.entries), key=lambda pair: pair[1].loss)
         ]
-        blend = _row("blend", "the mean of the candidates with a weight", self.cost, seconds, 1)
-        return [blend] * (len(self.weights) > 1) + sorted(rows, key=lambda row: row["cost"])
+        if len(self.weights) == 1:
+            return rows
+        terms = np.sum([w * self.entries[number].terms for number, w in self.weights.items()], 0)
+        blend = {"model": "blend", "settings": "the mean of the candidates with a weight"}
+        return [blend | self._figures(terms, self.loss, seconds, 1), *rows]
+
+    def _figures(self, terms: Array, loss: float, seconds: float, weight: float) -> dict[str, Any]:
+        return {
+            "cost": self.criterion.cost(terms),
+            **self.criterion.shown(loss),
+            "seconds": round(seconds, 2),
+            "weight": round(weight, 3),
+        }
 
     def _allows(self, chosen: Collection[int], seconds: float) -> bool:
         return self._is_within_limits(chosen) and self.finishing_seconds(chosen) <= seconds
@@ -171,13 +188,3 @@ class Leaderboard:
     def _megabytes(self, chosen: Collection[int]) -> float:
         """More rows make more trees, and larger ones."""
         return sum(self.entries[number].megabytes for number in chosen) * self.growth
-
-
-def _row(model: str, settings: str, cost: float, seconds: float, weight: float) -> dict[str, Any]:
-    return {
-        "model": model,
-        "settings": settings,
-        "cost": cost,
-        "seconds": round(seconds, 2),
-        "weight": round(weight, 3),
-    }

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from milliner_training.learners.search.candidates import Candidate, LearnerFactory
 from milliner_training.learners.search.leaderboard import Entry, Leaderboard
 
@@ -77,7 +79,7 @@ _TRIES_FOR_A_NEW_ONE = 20
 def first_candidate(factory: LearnerFactory) -> Candidate:
     if factory.has_many_outputs:
         return Candidate("mlp", _NETWORK)
-    return Candidate("boosting", _BOOSTING)
+    return Candidate("boosting", _BOOSTING, absolute_error=factory.wants_median)
 
 
 def other_kinds(best: Candidate) -> Iterator[Candidate]:
@@ -112,10 +114,12 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
     yield waiting["boosting"].pop(0)
     yield replace(start, kind="linear", settings={})
     yield replace(start, kind="forest", settings=_FOREST, log_target=False)
+    if factory.wants_median:  # where errors have no long tails, squares learn more from each row
+        yield replace(start, absolute_error=False)
 
     proposed, tried = Counter(["mlp"]), [entry.candidate for entry in leaderboard.entries]
     worthwhile = max(1e-3, 0.15 / math.sqrt(len(leaderboard.held)))
-    lowest, stale = leaderboard.cost, 0
+    lowest, stale = np.array([leaderboard.loss, leaderboard.smooth_loss]), 0
     # A log loss near zero can keep falling by large fractions that come to less than one row's.
     one_row = 0 if leaderboard.held.task == "regression" else 1 / leaderboard.held.y.size
     patience = min(max(math.isqrt(len(leaderboard.held)) // 4, _LEAST_PATIENCE), _MOST_PATIENCE)
@@ -133,8 +137,9 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
         if candidate is not None:
             tried.append(candidate)
             yield candidate
-        improved = lowest - leaderboard.cost > max(lowest * worthwhile, one_row)
-        lowest, stale = (leaderboard.cost, 0) if improved else (lowest, stale + 1)
+        losses = np.array([leaderboard.loss, leaderboard.smooth_loss])
+        improved = losses < np.minimum(lowest * (1 - worthwhile), lowest - one_row)
+        lowest, stale = np.where(improved, losses, lowest), 0 if improved.any() else stale + 1
 
 
 def _priority(kind: str, leaderboard: Leaderboard) -> float:
@@ -142,7 +147,7 @@ def _priority(kind: str, leaderboard: Leaderboard) -> float:
 
 
 def _best(entries: list[Entry]) -> Entry:
-    return min(entries, key=lambda entry: entry.cost)
+    return min(entries, key=lambda entry: entry.loss)
 
 
 def _with_lower_rate(leaderboard: Leaderboard, tried: list[Candidate]) -> Candidate | None:
@@ -161,7 +166,7 @@ def _mutated(
     tried: list[Candidate],
     rng: random.Random,
 ) -> Candidate | None:
-    entries = sorted(leaderboard.of_kind(kind), key=lambda entry: entry.cost)
+    entries = sorted(leaderboard.of_kind(kind), key=lambda entry: entry.loss)
     for _ in range(_TRIES_FOR_A_NEW_ONE if entries else 0):
         parent = entries[min(int(rng.expovariate(1.2)), len(entries) - 1)].candidate
         settings = dict(parent.settings)
@@ -170,11 +175,13 @@ def _mutated(
             place = choices.index(settings[name])
             neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(choices)]
             settings[name] = choices[rng.choice(neighbours)]
-        child = Candidate(kind, settings, parent.features, parent.log_target)
+        child = Candidate(kind, settings, parent.features, parent.log_target, parent.absolute_error)
         if rng.random() < _SWITCH_CHANCE:
             child = replace(child, features=rng.choice(factory.feature_choices))
         if factory.log_shift is not None and rng.random() < _SWITCH_CHANCE:
             child = replace(child, log_target=not child.log_target)
+        if factory.wants_median and rng.random() < _SWITCH_CHANCE:
+            child = replace(child, absolute_error=not child.absolute_error)
         if child not in tried:
             return child
     return None

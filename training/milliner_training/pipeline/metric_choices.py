@@ -1,16 +1,34 @@
-"""`--metric f1` on two classes: the threshold that is best on validation rows."""
+"""What `--metric` chooses: a search's criterion, a learner's loss, and the threshold for F1."""
 
 from dataclasses import replace
 
 from msgspec import structs
 
 from milliner_models.spec.schema import Classification
-from milliner_training.core.examples import Examples
+from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.f1_threshold import best_threshold
+from milliner_training.core.learner import Learner
 from milliner_training.core.metrics import positive_class, score
 from milliner_training.core.options import Options
+from milliner_training.core.wrappers import with_innermost
 from milliner_training.learners.search.result import OutOfFold
 from milliner_training.pipeline.trained import Trained
+
+
+def for_metric(learner: Learner, dataset: Dataset, options: Options) -> Learner:
+    output = dataset.output
+    if wants_threshold(dataset.examples, options):  # so one that live has passed on does not count
+        output = structs.replace(output, threshold=None)
+
+    def aim(inner: Learner) -> Learner:
+        if options.model == "auto":
+            return structs.replace(inner, metric=options.metric, output=output)
+        has_loss = options.model in ("boosting", "mlp") and "loss" not in options.settings
+        if options.metric == "mae" and has_loss:
+            return structs.replace(inner, loss="absolute_error")
+        return inner
+
+    return with_innermost(learner, aim) if options.metric and dataset.examples.levels else learner
 
 
 def wants_threshold(examples: Examples, options: Options) -> bool:
