@@ -18,7 +18,7 @@ from milliner_training.pipeline import train
 
 def rehearse_then_watch(*arguments, rehearse=train.rehearse, read=cache.read):
     rehearse(*arguments)
-    cache.read = lambda name: print(name) or read(name)
+    cache.read = lambda name: (name.startswith("report-") or print(name), read(name))[1]
 
 train.rehearse = rehearse_then_watch
 data, target, model, store = sys.argv[1:]

@@ -90,7 +90,9 @@ def _test_split(dataset: Dataset, seed: int, most: int) -> Split:
     if dataset.test is not None:
         return np.arange(len(examples)), np.arange(0)
     if testable is None:
-        return hold_out_at_most(examples, TEST_FRACTION, seed, most)
+        learn, held = hold_out_at_most(examples, TEST_FRACTION, seed, most)
+        # A row that was copied, as in oversampling, is scored once.
+        return learn, held if dataset.is_copy is None else held[~dataset.is_copy[held]]
     rows = np.arange(len(examples))
     # Row numbers stand in for the pictures, which are then not copied.
     some = replace(examples, X=rows).take(testable)
