@@ -16,7 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     off: dict[str, Any] = {"action": "store_false", "default": SUPPRESS}
 
     add = parser.add_argument
-    add("data", help="a table, or a folder with a sub-folder of pictures or recordings per class")
+    add(
+        "data",
+        help="a table, a folder or quoted pattern of its parts, or a folder with a "
+        "sub-folder of pictures or recordings per class",
+    )
     add("--name", required=True, help="the name to store the model under")
     add("--target", metavar="COL", help="the column to predict; several mean multilabel", **many)
     add("--model", choices=_KINDS.split(), metavar="KIND", help=f"{_KINDS} (default: auto)", **one)
@@ -24,7 +28,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--set", dest="settings", type=_setting, metavar="KEY=VALUE", help="a model setting", **many
     )
-    add("--budget", type=float, metavar="SECONDS", help="time limit (for auto: 60)", **one)
+    add(
+        "--budget",
+        type=float,
+        metavar="SECONDS",
+        help="the time for the whole command (default: 60 for a table with --model auto; no limit "
+        "for other kinds, pictures and recordings)",
+        **one,
+    )
     add("--seed", type=int, metavar="N", **one)
     add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
 

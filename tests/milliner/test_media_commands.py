@@ -19,7 +19,8 @@ from milliner_models.steps.convolution import Convolution
 from milliner_models.steps.registry import read_description
 from milliner_training.core.learner import Context
 from milliner_training.core.wrappers import with_innermost
-from milliner_training.pipeline.retrain_check import FORMAT, ROWS_FILE, SeenRows
+from milliner_training.pipeline.records.files import FORMAT
+from milliner_training.pipeline.records.seen_rows import ROWS_FILE, SeenRows
 from tests.support.backbones import extractor, resnet
 from tests.support.commands import fail, succeed
 from tests.support.pictures import drawn, saved, stripes, turned, write_stripes

@@ -10,6 +10,7 @@ from milliner_models.spec.schema import (
     Features,
     Multilabel,
     SpeechInput,
+    Spelling,
     TableInput,
     TensorOutputs,
     Tensors,
@@ -51,6 +52,22 @@ def _column_changes(old: TableInput, new: TableInput) -> Iterator[str]:
             yield f"{name!r} is no longer in {before[name].unit}"
         elif before[name].optional and not after[name].optional:
             yield f"{name!r} is no longer optional"
+        elif change := _spelling_change(before[name].spelling, after[name].spelling):
+            yield f"{name!r} is read with another {change}"
+
+
+def _spelling_change(old: Spelling | None, new: Spelling | None) -> str | None:
+    """What would give a caller's cell another value, or have it refused."""
+    if old is None or new is None:
+        return None
+    changes = {
+        "decimal mark": old.decimal != new.decimal,
+        "rule for percentages": old.percent != new.percent,
+        "time zone": old.timezone != new.timezone,
+        "currency": old.currency not in (None, new.currency),
+        "order of day and month": old.date_order not in (None, new.date_order),
+    }
+    return next((what for what, has_changed in changes.items() if has_changed), None)
 
 
 def _output_changes(old: AnyOutput, new: AnyOutput) -> Iterator[str]:

@@ -7,7 +7,9 @@ from msgspec import Struct
 from milliner_models.engines.engine import EngineName
 from milliner_models.spec.schema import AnyInput, AnyOutput
 
-FORMAT = 1
+# The newest formats. A manifest has the lowest that its schema allows.
+MANIFEST_FORMAT = 2
+LABELS_FORMAT = 1
 LIVE = "live"
 
 
@@ -19,7 +21,7 @@ class File(Struct, frozen=True):
 class Manifest(Struct, frozen=True, kw_only=True):
     """Written last, so a version exists once this does."""
 
-    format: int = FORMAT
+    format: int = 1
     name: str
     version: int
     created: str
@@ -43,7 +45,7 @@ class Canary(Struct, frozen=True):
 class Labels(Struct, kw_only=True):
     """All that can change about a model, in one file so that a change is one conditional write."""
 
-    format: int = FORMAT
+    format: int = LABELS_FORMAT
     labels: dict[str, int] = {}
     # For a label, another version that takes a share of its requests.
     canaries: dict[str, Canary] = {}

@@ -34,12 +34,21 @@ class Published(Struct, frozen=True):
 
 
 def release(
-    store: Store, new: Manifest, *, promote: bool = True, objections: Objections | None = None
+    store: Store,
+    new: Manifest,
+    *,
+    promote: bool = True,
+    faults: Sequence[str] = (),
+    objections: Objections | None = None,
 ) -> Published:
-    """Make a new version live unless it must be held. `objections` sees the live manifest."""
+    """Make a new version live unless it must be held.
+
+    `faults` hold it even if none is live. `objections` sees the live manifest.
+    """
 
     def change(labels: Labels) -> list[str]:
         reasons = [] if promote else ["--no-promote was given"]
+        reasons += faults
         if new.version in labels.pruned:
             reasons.append("it was pruned in the meantime")
         if labels.rolled_back:

@@ -21,11 +21,18 @@ from milliner_models.errors import (
     suggestion,
 )
 from milliner_models.spec.names import NAME, check_name
-from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.schema import AnyInput, AnyOutput, format_for
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store.backend import open_backend
 from milliner_models.store.mirror import Mirror
-from milliner_models.store.records import FORMAT, LIVE, File, Labels, Manifest
+from milliner_models.store.records import (
+    LABELS_FORMAT,
+    LIVE,
+    MANIFEST_FORMAT,
+    File,
+    Labels,
+    Manifest,
+)
 
 T = TypeVar("T")
 
@@ -84,7 +91,7 @@ class Store:
         if text is None:
             raise self._not_found(name, f"version {number}", "version_not_found")
         what = f"The manifest of {name} version {number}"
-        manifest = decode_versioned(text, Manifest, FORMAT, what)
+        manifest = decode_versioned(text, Manifest, MANIFEST_FORMAT, what)
         # The folder names a version, so a copied or renamed one reads its own files.
         return msgspec.structs.replace(manifest, name=name, version=number)
 
@@ -121,6 +128,7 @@ class Store:
             return labels.last_version
 
         manifest = Manifest(
+            format=format_for(input),
             name=name,
             version=self.change_labels(name, claim),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -176,7 +184,7 @@ def _labels_key(name: str) -> str:
 def _decode_labels(name: str, text: bytes | None) -> Labels:
     if text is None:
         return Labels()
-    return decode_versioned(text, Labels, FORMAT, _labels_key(name))
+    return decode_versioned(text, Labels, LABELS_FORMAT, _labels_key(name))
 
 
 def _encode(record: Manifest | Labels) -> bytes:

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from milliner_models.errors import DamagedModel, InvalidInput, NotFound, Refused, StoreUnavailable
-from milliner_models.spec.schema import Column
+from milliner_models.spec.schema import Column, Spelling
 from milliner_models.store import Store
 from milliner_models.store.rollout import promote, prune, rollback
 from tests.support.commands import fail, run, succeed
@@ -52,6 +52,27 @@ def test_new_categories_and_optional_columns_break_nobody(store):
     wider = [replace(SIZE, optional=True), replace(COLOUR, categories=("green",))]
     assert publish(store, columns=wider).promoted
     assert "no longer optional" in publish(store).reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        (Spelling(), Spelling(decimal=","), "decimal mark"),
+        (Spelling(currency="$"), Spelling(currency="£"), "currency"),
+        (Spelling(), Spelling(currency="£", thousands=True), None),
+        (None, Spelling(percent=True), None),
+    ],
+)
+def test_a_spelling_that_gives_cells_other_values_breaks_callers(store, before, after, change):
+    publish(store, columns=[replace(SIZE, spelling=before)])
+    reasons = publish(store, columns=[replace(SIZE, spelling=after)]).reasons
+    assert f"another {change}" in reasons[0] if change else not reasons
+
+
+def test_a_manifest_has_the_format_that_its_schema_needs(store):
+    for spelling in (Spelling(), Spelling(decimal=",")):
+        publish(store, columns=[replace(SIZE, spelling=spelling)])
+    assert [store.manifest("m", version).format for version in (1, 2)] == [1, 2]
 
 
 def test_classes_of_another_type_break_callers(store):
@@ -134,8 +155,8 @@ def test_a_damaged_file_is_refused_and_cannot_be_promoted(store):
 @pytest.mark.parametrize("key", ["m/1/manifest.json", "m/labels.json"])
 def test_a_newer_format_is_refused_by_name(store, key):
     publish(store)
-    overwrite(store, key, lambda text: text.replace(b'"format": 1', b'"format": 2'))
-    with pytest.raises(DamagedModel, match=r"format 2.*Upgrade"):
+    overwrite(store, key, lambda text: text.replace(b'"format": 1', b'"format": 3'))
+    with pytest.raises(DamagedModel, match=r"format 3.*Upgrade"):
         store.manifest("m")
 
 

@@ -195,7 +195,16 @@ def test_downloads_resume_and_revalidate(server):
 
 @pytest.mark.parametrize(
     "file",
-    ["report.html", "manifest.json", "model.onnx", "..%2F_keys.json", "versions/1/report.html"],
+    [
+        "report.html",
+        "sample.json",
+        "versions/1/sample.json",
+        "distributions.json",
+        "manifest.json",
+        "model.onnx",
+        "..%2F_keys.json",
+        "versions/1/report.html",
+    ],
 )
 def test_no_other_file_can_be_downloaded(server, file):
     assert server.get(f"/v1/models/one/{file}").status_code == 404

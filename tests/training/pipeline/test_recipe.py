@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import milliner
@@ -27,7 +28,7 @@ FIRST = {
     "metric": "auc",
     "budget": 30.0,
     "seed": 7,
-    "time": "year",
+    "time": "none",
 }
 
 
@@ -87,6 +88,14 @@ def test_the_command_says_what_it_inherits_and_changes():
     assert "drops one): --target species --model tree --drop year\n" in said
     assert "Changed from live version 1: --set max_depth=5 (was max_depth=4), --seed 1\n" in said
     assert Store().manifest("m", 2).origin["options"]["drop"] == ["year"]
+
+
+def test_an_inherited_column_may_be_gone_and_a_given_one_may_not():
+    frame = pd.read_csv(PENGUINS)
+    milliner.train(frame, "species", name="m", model="linear", drop="year", quiet=True)
+    assert milliner.train(frame.drop(columns="year"), name="m", quiet=True).promoted
+    with pytest.raises(milliner.MillinerError, match="'year' is not a column"):
+        milliner.train(frame.drop(columns="year"), name="m", drop="year", quiet=True)
 
 
 def test_a_version_of_the_first_release_passes_its_options_on():

@@ -128,7 +128,7 @@ def test_a_worse_retrain_is_held_and_an_equal_one_is_not(new_rows):
     feeble = {"n_estimators": 1, "learning_rate": 0.01}
     worse = train_churn(new, model="boosting", settings=feeble)
     assert not worse.promoted
-    assert "measurably worse than live version 1" in worse.reasons[0]
+    assert "measurably worse than live version 1" in worse.reasons[-1]
     assert train_churn(new, model="boosting").promoted
 
 
@@ -168,7 +168,7 @@ def test_a_small_table_whose_labels_were_sorted_apart_from_its_rows_is_held():
     train_churn(frame)
     assert train_churn(frame, seed=1).promoted
     spoilt = train_churn(frame.assign(left=np.random.default_rng(0).permutation(frame["left"])))
-    assert "each on its own test rows" in spoilt.reasons[0]
+    assert "contradict" in spoilt.reasons[0] and "measurably worse" in spoilt.reasons[-1]
 
 
 def test_evaluate_says_what_it_left_out_and_what_was_new():

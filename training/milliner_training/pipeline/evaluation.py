@@ -11,7 +11,7 @@ from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.metrics import Estimate, Scores, guess, predict_scores, score
 from milliner_training.pipeline.planning import read_labelled
-from milliner_training.pipeline.retrain_check import was_trained_on
+from milliner_training.pipeline.records.seen_rows import was_trained_on
 
 
 class Evaluation(msgspec.Struct, frozen=True):

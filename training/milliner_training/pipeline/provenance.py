@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from milliner_models.inputs.files.parts import table_parts
 from milliner_training.core.examples import Examples
 
 _LIBRARIES = ("milliner", "numpy", "numba", "onnx", "onnxruntime", "polars")
@@ -19,7 +20,7 @@ def library_versions() -> dict[str, str]:
 
 def data_record(data: object, examples: Examples) -> dict[str, str | None]:
     """A file's name without its path, and its hash. A frame or a pipe is hashed as it was read."""
-    if isinstance(data, str | os.PathLike) and (Path(data).is_file() or Path(data).is_dir()):
+    if isinstance(data, str | os.PathLike) and _is_stored(Path(data)):
         return {"name": Path(data).resolve().name, "sha256": content_hash(Path(data))}
     digest = hashlib.sha256(np.ascontiguousarray(examples.X).data)
     digest.update(examples.y.tobytes())
@@ -27,12 +28,18 @@ def data_record(data: object, examples: Examples) -> dict[str, str | None]:
 
 
 def content_hash(path: Path) -> str:
-    """A file's SHA-256, or for a folder one over its files' names and hashes."""
-    if not path.is_dir():
+    """A file's SHA-256, or for a folder or a pattern one over its files' names and hashes."""
+    if path.is_dir():
+        visible = (entry for entry in sorted(path.iterdir()) if not entry.name.startswith("."))
+        entries = {entry.name: entry for entry in visible if entry.is_file() or entry.is_dir()}
+    elif not (entries := table_parts(path)):
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     digest = hashlib.sha256()
-    for entry in sorted(path.iterdir()):
-        if not entry.name.startswith(".") and (entry.is_file() or entry.is_dir()):
-            digest.update(os.fsencode(f"{entry.name}\0{content_hash(entry)}"))
+    for name, entry in entries.items():
+        digest.update(os.fsencode(f"{name}\0{content_hash(entry)}"))
     return digest.hexdigest()
+
+
+def _is_stored(path: Path) -> bool:
+    return path.is_file() or path.is_dir() or bool(table_parts(path))

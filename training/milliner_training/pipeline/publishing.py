@@ -11,9 +11,19 @@ from milliner_models.spec.step import Step
 from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
+from milliner_training.core.fingerprints import fingerprints
 from milliner_training.pipeline.provenance import library_versions
 from milliner_training.pipeline.recipe import recorded_recipe
-from milliner_training.pipeline.retrain_check import ROWS_FILE, objections_to, record_rows
+from milliner_training.pipeline.records.distributions import (
+    DISTRIBUTIONS_FILE,
+    record_distributions,
+)
+from milliner_training.pipeline.records.files import encode_record
+from milliner_training.pipeline.records.sample import SAMPLE_FILE, record_sample
+from milliner_training.pipeline.records.seen_rows import ROWS_FILE, record_rows
+from milliner_training.pipeline.retrain_check.comparison import Candidate
+from milliner_training.pipeline.retrain_check.guessing import learned_nothing_in_time
+from milliner_training.pipeline.retrain_check.objections import objections_to
 from milliner_training.pipeline.trained import Trained
 
 
@@ -27,23 +37,35 @@ def publish(
 ) -> Published:
     """`predictor` is the final fit's. `files` and `origin` are added to the version's own."""
     options, dataset, examples = trained.options, trained.dataset, trained.dataset.examples
-    record = record_rows(examples.X, trained.test_rows, trained.test_losses)
+    hashes, distributions = fingerprints(examples.X), record_distributions(dataset)
+    records = {
+        ROWS_FILE: encode_record(record_rows(trained, hashes)),
+        SAMPLE_FILE: encode_record(record_sample(trained)),
+        DISTRIBUTIONS_FILE: encode_record(distributions),
+    }
     manifest = add_description(
         store,
         options.name,
         Description(input=dataset.input, output=dataset.output, predictor=predictor),
         examples.X,
-        extra_files={**files, ROWS_FILE: record},
+        extra_files={**files, **records},
         rows=len(examples),
         origin={
             "model": options.model,
             "seed": options.seed,
             **recorded_recipe(options, predictor, store),
+            "left_out": dataset.left_out,
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),
             "details": trained.fitted.details,
             **origin,
         },
     )
-    objections = partial(objections_to, trained, store, threads)
-    return release(store, manifest, promote=options.promote, objections=objections)
+    candidate = Candidate(trained, predictor, hashes, distributions, threads)
+    return release(
+        store,
+        manifest,
+        promote=options.promote,
+        faults=learned_nothing_in_time(candidate),
+        objections=partial(objections_to, candidate, store),
+    )

@@ -8,13 +8,13 @@ import msgspec
 
 from milliner_models.columns.matching import fold_name
 from milliner_models.errors import InvalidInput, listed, suggestion
+from milliner_models.inputs.files.parts import is_media_folder
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import ImageInput, TableInput, tag_of
 from milliner_models.spec.step import Step
 from milliner_models.store import Manifest, Store
 from milliner_training.core.options import KEYS, Options, checked
 from milliner_training.core.progress import Say
-from milliner_training.pipeline.planning import is_folder
 
 Recipe = dict[str, Any]
 
@@ -45,7 +45,7 @@ def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say |
     """The given options over the live version's. It says what it inherits and what it changes."""
     given, tell = checked_request(given), say or (lambda _: None)
     unset, live = given.pop("unset", []), store.live(given["name"])
-    if not live or "options" not in live.origin or is_folder(data) == _takes_tables(live):
+    if not live or "options" not in live.origin or is_media_folder(data) == _takes_tables(live):
         return Options(**_merged({}, given))
 
     before = _recipe_of(live, store)

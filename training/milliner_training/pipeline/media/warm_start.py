@@ -18,7 +18,7 @@ from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset
-from milliner_training.pipeline.retrain_check import was_trained_on
+from milliner_training.pipeline.records.seen_rows import was_trained_on
 
 DEFAULT_BACKBONE = "hf:timm/resnet18.a1_in1k"
 DEFAULT_BACKBONE_SIZE = (224, 224)

@@ -1,0 +1,54 @@
+"""A version's private sample of its labelled test examples."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+from milliner_training.core.sampling import sample_rows
+from milliner_training.pipeline.records.files import FORMAT
+from milliner_training.pipeline.trained import Trained
+
+SAMPLE_FILE = "sample.json"
+
+_MOST_ROWS = 4000
+_MOST_BYTES = 16 << 20
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    """The arrays are those of `Examples`, by the version's own schema."""
+
+    format: int = FORMAT
+    X: Array
+    y: Array
+    # What the scored fit answered, without having learned from these examples.
+    scores: Array
+    groups: Array | None = None
+    times: Array | None = None
+    # Whether the network that it started from had.
+    is_flattered: bool = False
+
+    def examples(self, like: Examples) -> Examples:
+        """`like` gives the task, which the version's schema holds."""
+        return replace(like, X=self.X, y=self.y, weights=None, groups=self.groups, times=self.times)
+
+
+def record_sample(trained: Trained) -> Sample:
+    rows = bounded_rows(trained.test)
+    test = trained.test.take(rows)
+    return Sample(
+        X=test.X,
+        y=test.y,
+        scores=trained.test_predictions[rows],
+        groups=test.groups,
+        times=test.times,
+        is_flattered=trained.dataset.is_test_contaminated,
+    )
+
+
+def bounded_rows(examples: Examples) -> Array:
+    """A random choice of as many rows as a sample may hold, with room to work on their answers."""
+    row_bytes = examples.X[0].nbytes + 16 * examples.outputs
+    return sample_rows(np.arange(len(examples)), min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, 1)))

@@ -1,0 +1,198 @@
+"""Whether the candidate's loss is measurably higher than live's.
+
+Either model may have learned from the rows that it is judged on, or from near copies of them. That
+can only flatter it. So each comparison is one in which live is not flattered, and a good result in
+one never makes up for a bad result in another.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.spec.arrays import Array
+from milliner_training.core.examples import Examples
+from milliner_training.core.metrics import Estimate, mean_with_interval, metric_losses
+from milliner_training.core.options import MetricName
+from milliner_training.pipeline.records.seen_rows import places_in
+from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
+from milliner_training.pipeline.retrain_check.statistics import periods_of
+
+# A rise in loss smaller than this fraction is not worth holding a model for.
+_SMALLEST_RISE = 0.02
+# Several comparisons are made, so each needs more than its 95% interval.
+_WIDER = 1.3
+# With fewer subjects than this fraction of its rows, a table flatters a split at random.
+_REPEATED = 0.98
+
+
+class _Losses(NamedTuple):
+    """Each model's loss on the same rows."""
+
+    new: Array
+    old: Array
+    examples: Examples
+    where: str
+    metric: MetricName | None
+
+    def is_worse(self, credit: float = 0) -> bool:
+        """`credit` is how much of live's lead may come from having learned the like of these."""
+        if len(self.new) < FEWEST_ROWS:
+            return False
+        times, rises = self.examples.times, self.new - self.old - credit
+        blocks = [self.examples.groups, *([] if times is None else [periods_of(times)])]
+        margin = max(_margin(mean_with_interval(rises, each)) for each in blocks)
+        return bool(rises.mean() > max(_WIDER * margin, _SMALLEST_RISE * self.old.mean()))
+
+    def __str__(self) -> str:
+        new, old = (_shown(losses.mean(), self.metric) for losses in (self.new, self.old))
+        name = {"auc": "an AUC", "f1": "an F1", "mae": "an MAE", "rmse": "an RMSE"}
+        return (
+            f"with {name.get(self.metric or '', 'a cost')} of {new:.4g} against {old:.4g} on "
+            f"{len(self.new):,} {self.where}"
+        )
+
+
+def measurably_worse(comparison: Comparison) -> str | None:
+    found = (
+        next((str(each) for each in _on_live_sample(comparison) if each.is_worse()), None)
+        or _on_new_rows(comparison)
+        or _on_own_tests(comparison)
+    )
+    return found and f"it is measurably worse than live version {comparison.live.version}, {found}"
+
+
+def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
+    """Live's answers here are from before it learned these rows."""
+    sample, trained = comparison.sample, comparison.trained
+    if sample is None:
+        return
+    is_learned = np.isin(sample.firsts, sample.recurring)
+    is_unfair = comparison.is_another_period or _is_live_flattered(comparison)
+    if is_unfair and not is_learned.any():
+        return
+    scores = comparison.candidate.predict(sample.examples.X).copy()
+
+    def on(rows: Array, where: str) -> Iterator[_Losses]:
+        if rows.sum() >= FEWEST_ROWS:
+            examples = sample.examples.take(rows)
+            yield _losses(comparison, scores[rows], sample.live_scores[rows], examples, where)
+
+    yield from on(is_learned | (not is_unfair), "of live's test examples")
+    is_held_out = ~is_learned & (not is_unfair)
+    if not _is_test_harder(comparison):
+        places = places_in(trained.test_rows, sample.recurrences)
+        tested = sample.recurring[places >= 0]
+        scores[tested] = trained.test_predictions[places[places >= 0]]
+        is_held_out[tested] = True
+    if is_learned.any():
+        yield from on(is_held_out, "examples that neither had learned from")
+
+
+def _on_new_rows(comparison: Comparison) -> str | None:
+    """The candidate's test rows that live has not seen, though it may have seen near copies."""
+    test, trained, before = comparison.test, comparison.trained, comparison.live_test
+    if test is None or before is None or _is_live_flattered(comparison):
+        return None
+    if (fresh := ~test.is_seen).sum() < FEWEST_ROWS:
+        return None
+    examples, scores = test.examples.take(fresh), trained.test_predictions[test.places[fresh]]
+    is_dated = examples.times is not None
+    if is_dated and (_is_test_harder(comparison) or test.is_seen.any()):
+        # Live knows of later days than the scored fit does, so the stored model stands in for that.
+        scores = comparison.candidate.predict(examples.X)
+    answers = comparison.live_predict(test.live_X[fresh])
+    losses = _losses(comparison, scores, answers, examples, "new examples")
+    if not losses.is_worse():
+        return None
+
+    # Live is taken to be no better than in its own test. Nor can near copies have gained it more
+    # than the rows themselves did.
+    if (sample := comparison.live_sample) is None:
+        costs = _losses(comparison, scores, answers, examples, "", by_cost=True)
+        return str(losses) if costs.is_worse(max(before.cost.high - costs.old.mean(), 0)) else None
+    own, output = sample.examples(examples), comparison.live_output
+    unseen = metric_losses(sample.scores, own, output, losses.metric)
+    learned = metric_losses(comparison.live_predict(sample.X), own, output, losses.metric)
+    gain = math.inf if is_dated else mean_with_interval(unseen - learned, own.groups).high
+    credit = min(mean_with_interval(unseen, own.groups).high - losses.old.mean(), gain)
+    return str(losses) if losses.is_worse(max(credit, 0)) else None
+
+
+def _on_own_tests(comparison: Comparison) -> str | None:
+    """Where the data is live's own, by the costs that live recorded when it was tested."""
+    test, record, before = comparison.test, comparison.live_rows, comparison.live_test
+    trained = comparison.trained
+    if test is None or record is None or before is None:
+        return None
+    if _is_test_harder(comparison) or _is_live_flattered(comparison):
+        return None
+    if trained.options.metric in ("auc", "f1", "mae"):  # which a cost does not tell
+        return None
+    places, losses = places_in(record.tested, test.live_hashes), trained.test_losses[test.places]
+    shared = test.examples.take(both := places >= 0)
+    where = "examples that neither had learned from"
+    paired = _Losses(losses[both], record.losses[places[both]], shared, where, None)
+    if comparison.live_sample is None and paired.is_worse():
+        return str(paired)
+
+    # Two test sets from one small table share few rows.
+    is_same_table = test.is_seen.mean() > 0.9 and places_in(record.seen, record.tested).min() >= 0
+    new, old = trained.test_scores.cost, before.cost
+    if (
+        not is_same_table
+        or trained.test.times is not None
+        or min(len(losses), before.rows) < FEWEST_ROWS
+    ):
+        return None
+    if new.low <= old.high or new.value <= (1 + _SMALLEST_RISE) * old.value:
+        return None
+    return f"with a cost of {new.value:.4g} against {old.value:.4g}, each on its own test rows"
+
+
+def _losses(
+    comparison: Comparison,
+    new: Array,
+    old: Array,
+    examples: Examples,
+    where: str,
+    by_cost: bool = False,
+) -> _Losses:
+    metric = None if by_cost else comparison.trained.options.metric
+    return _Losses(
+        metric_losses(new, examples, comparison.trained.dataset.output, metric),
+        metric_losses(old, examples, comparison.live_output, metric),
+        examples,
+        where,
+        metric,
+    )
+
+
+def _is_live_flattered(comparison: Comparison) -> bool:
+    """Whether live's own test may have held near copies of what it learned."""
+    sample, now = comparison.live_sample, comparison.candidate.distributions
+    if sample is not None and sample.is_flattered:
+        return True
+    # The releases that kept no sample found no groups by themselves.
+    group = comparison.live.origin.get("options", {}).get("group", None if sample else "none")
+    return group == "none" and now.subjects < _REPEATED * now.target.rows
+
+
+def _is_test_harder(comparison: Comparison) -> bool:
+    """Whether the candidate was tested on later rows, and live on rows chosen at random."""
+    if comparison.trained.test.times is None:
+        return False
+    if comparison.live_sample is not None:
+        return comparison.live_sample.times is None
+    return not comparison.live.origin.get("options", {}).get("time")
+
+
+def _margin(estimate: Estimate) -> float:
+    return estimate.high - estimate.value
+
+
+def _shown(loss: float, metric: MetricName | None) -> float:
+    if metric == "rmse":
+        return math.sqrt(2 * loss)
+    return 1 - loss if metric in ("auc", "f1") else loss
