@@ -17,7 +17,7 @@ COMMANDS = {
     "demo": "train the bundled examples, serve them and print what to try",
     "train": "train a model on a table, or on a folder of pictures or recordings",
     "run": "train the models of a batch job",
-    "import": "store an ONNX file, an XGBoost model, a speech model or a backbone",
+    "import": "store an ONNX file, XGBoost or LightGBM trees, a speech model or a backbone",
     "export": "write a model's ONNX or JSON file, or its report",
     "evaluate": "score a stored model on labelled data",
     "predict": "predict for each row of a file",

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.harness import ROOT, environment, peer_python, print_table
 from benchmarks.tree_predict.cases import CASES, SIZES, seconds_per_call
 from milliner_models.engines.engine import native_engine
-from milliner_models.importers.xgboost import read_xgboost
+from milliner_models.importers.boosted.xgboost import read_xgboost
 from milliner_models.steps.trees import Trees
 
 PEERS = ("XGBoost", "LightGBM", "onnxruntime", "TL2cgen")
@@ -41,7 +41,7 @@ def main(argv: list[str]) -> None:
 
 
 def _compare(python: Path, folder: Path, threads: int) -> Iterator[list[object]]:
-    description = read_xgboost((folder / "model.json").read_bytes())
+    description = read_xgboost((folder / "model.json").read_bytes(), [])
     trees = next(step for step in description.predictor.walk() if isinstance(step, Trees))
     engine, X = native_engine(description, threads), np.load(folder / "rows.npy")
     theirs = json.loads(_peers(python, "time", folder, threads))

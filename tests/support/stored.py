@@ -15,6 +15,7 @@ import pandas as pd
 
 import milliner
 from milliner_models.engines.agreement import made_up_examples, probes
+from milliner_models.importers.importing import import_model
 from milliner_models.runtimes.described import load_description, model_of
 from milliner_models.spec.arrays import decode_array, encode_array
 from milliner_models.spec.description import Description
@@ -32,6 +33,7 @@ from milliner_training.learners.features.featured import DerivedFeatures, Featur
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
+from tests.support.lightgbm_models import TWO, trained
 from tests.support.needs import PENGUINS, ROOT
 from tests.support.pictures import write_stripes
 from tests.support.recordings import encode
@@ -87,6 +89,15 @@ def _table_learners(dates):
     }
 
 
+def _import_lightgbm(store, scratch):
+    for name, settings in {
+        "lightgbm-sqrt": {"reg_sqrt": True, "zero_as_missing": True},
+        "lightgbm-lambda": {"objective": "cross_entropy_lambda"},
+    }.items():
+        trained(TWO, rounds=2, num_leaves=4, **settings).save_model(scratch / "model.txt")
+        import_model(store, name, str(scratch / "model.txt"))
+
+
 def _make(store, scratch):
     def add(name, dataset, learner):
         predictor = learner.fit(dataset.examples, Context()).predictor
@@ -109,6 +120,7 @@ def _make(store, scratch):
     )
     add("units", load_table(spelt, targets=["species"]), make_learner("linear"))
 
+    _import_lightgbm(store, scratch)
     write_stripes(scratch / "pictures", each=6, side=12)
     for pitch, number in itertools.product((300, 900), range(6)):
         path = scratch / "sounds" / str(pitch) / f"{number}.wav"

@@ -1,8 +1,9 @@
 """`milliner import`: finds what kind of model a file or repository holds, and stores it."""
 
+import codecs
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ import msgspec
 
 from milliner_models.engines.agreement import made_up_examples
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.importers.boosted.lightgbm import read_lightgbm
+from milliner_models.importers.boosted.xgboost import read_xgboost
+from milliner_models.importers.other_formats import refuse_other_formats
 from milliner_models.importers.source import HUB_PREFIX, ModelSource
 from milliner_models.spec.description import Description
 from milliner_models.spec.names import check_name
@@ -19,8 +23,7 @@ from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_models.store.store import MAX_FILE_BYTES
 
-_PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK\x03\x04")
-_PICKLE_ENDINGS = {".pkl", ".pickle", ".joblib", ".pt", ".pth"}
+_ONLY_LIGHTGBM = "--categories is for LightGBM's text models."
 
 
 def import_model(
@@ -30,14 +33,20 @@ def import_model(
     *,
     promote: bool = True,
     origin: Mapping[str, Any] | None = None,
+    categories: Sequence[str] = (),
+    notes: list[str] | None = None,
 ) -> Published:
+    """`categories` is for `read_lightgbm`. `notes` gets what the user should know."""
     check_name(name)
     source = ModelSource(location)
     origin = {"source": source.name, **(origin or {})}
-    if location.startswith(HUB_PREFIX) or Path(location).is_dir():
-        manifest = _import_pretrained(store, name, source, origin)
+    if not location.startswith(HUB_PREFIX) and not Path(location).is_dir():
+        notes = [] if notes is None else notes
+        manifest = _import_file(store, name, Path(location), origin, categories, notes)
+    elif categories:
+        raise InvalidInput(_ONLY_LIGHTGBM)
     else:
-        manifest = _import_file(store, name, Path(location), origin)
+        manifest = _import_pretrained(store, name, source, origin)
     return release(store, manifest, promote=promote)
 
 
@@ -47,6 +56,8 @@ def _import_pretrained(
     from milliner_models.importers import backbone
     from milliner_models.importers.speech.importing import import_speech, is_speech_model
 
+    if (graph := Path(source.location, "saved_model.pb")).is_file():
+        refuse_other_formats(graph, b"")
     try:
         config = msgspec.json.decode(source.path("config.json").read_bytes(), type=dict[str, Any])
     except msgspec.DecodeError as error:
@@ -62,32 +73,37 @@ def _import_pretrained(
     )
 
 
-def _import_file(store: Store, name: str, path: Path, origin: Mapping[str, Any]) -> Manifest:
+def _import_file(
+    store: Store,
+    name: str,
+    path: Path,
+    origin: Mapping[str, Any],
+    categories: Sequence[str],
+    notes: list[str],
+) -> Manifest:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise TooLarge(f"{path} is larger than the limit for a model, 2 GiB.")
     content = path.read_bytes()
     origin = {**origin, "sha256": hashlib.sha256(content).hexdigest()}
-    if content.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_ENDINGS:
+    text = content.removeprefix(codecs.BOM_UTF8)
+    if re.match(rb"\s*tree\s*\n", text):
+        return _add(store, name, read_lightgbm(text, notes, categories), origin)
+    if categories:
+        raise InvalidInput(_ONLY_LIGHTGBM)
+    if re.match(rb'\s*\{\s*"format"\s*:', text):
+        return _add(store, name, read_description(text), origin)
+    refuse_other_formats(path, text)
+    if re.match(rb"\s*\{", text) or path.suffix.lower() == ".json":
+        return _add(store, name, read_xgboost(text, notes), origin)
+    # Protobuf writes an ONNX file's fields in order, and the first is always its version.
+    if not content.startswith(b"\x08"):
         raise InvalidInput(
-            f"{path} is a pickle or an archive. Loading a pickle runs any code in it, so "
-            "convert it where it was made: skl2onnx.to_onnx for scikit-learn, "
-            "save_model('model.json') for XGBoost, torch.onnx.export for PyTorch.",
-            code="pickle_refused",
+            f"{path} is not a model that Milliner can import. It takes an ONNX file, XGBoost's "
+            "JSON or UBJSON, LightGBM's text model, or its own model.json."
         )
-    text = content.removeprefix(b"\xef\xbb\xbf")
-    if text.lstrip().startswith(b"{") or path.suffix.lower() == ".json":
-        return _add(store, name, _read_json(text), origin)
     from milliner_models.importers.onnx_file import import_onnx
 
-    return import_onnx(store, name, content, origin=origin)
-
-
-def _read_json(text: bytes) -> Description:
-    if re.match(rb'\s*\{\s*"format"\s*:', text):
-        return read_description(text)
-    from milliner_models.importers.xgboost import read_xgboost
-
-    return read_xgboost(text)
+    return import_onnx(store, name, content, path.parent, origin)
 
 
 def _add(store: Store, name: str, model: Description, origin: Mapping[str, Any]) -> Manifest:

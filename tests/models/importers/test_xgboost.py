@@ -9,7 +9,7 @@ import xgboost
 
 from milliner_models.engines.engine import native_engine
 from milliner_models.errors import InvalidInput, MillinerError
-from milliner_models.importers.xgboost import read_xgboost
+from milliner_models.importers.boosted.xgboost import read_xgboost
 from milliner_models.inputs.encoder import encode_frame
 from milliner_models.store.publishing import checked_files
 from tests.support.commands import fail, succeed
@@ -30,15 +30,20 @@ def saved(booster):
     return bytes(booster.save_raw("json"))
 
 
+def read(content):
+    return read_xgboost(content, [])
+
+
 def assert_same_answers(booster, data=X, expected=None):
-    description = read_xgboost(saved(booster))
+    description = read(saved(booster))
     rows = encode_frame(data, description.input).values
     expected = booster.inplace_predict(data) if expected is None else expected
     expected = expected.reshape(len(rows), -1)
     outputs = native_engine(description)(rows)
     prediction, probabilities = outputs.prediction, outputs.probabilities
     found = prediction[:, None] if probabilities is None else probabilities[:, -expected.shape[1] :]
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-6)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+    assert read(bytes(booster.save_raw("ubj"))).to_json() == description.to_json()
     checked_files(description, rows)
     return description
 
@@ -74,6 +79,12 @@ def test_objectives_and_boosters(objective, y, more):
     assert_same_answers(trained(y, objective=objective, **more))
 
 
+def test_many_trees_are_added_to_the_last_bit_as_xgboost_adds_them():
+    booster = trained(SIGNAL * 1000, rounds=200, max_depth=2)
+    found = native_engine(read(saved(booster)))(X).prediction
+    np.testing.assert_array_equal(found, booster.inplace_predict(X))
+
+
 def test_survival_times():
     matrix = xgboost.DMatrix(X, label_lower_bound=POSITIVE, label_upper_bound=POSITIVE)
     assert_same_answers(xgboost.train({"objective": "survival:aft", "nthread": 1}, matrix, 4))
@@ -81,7 +92,7 @@ def test_survival_times():
 
 def test_softmax_gives_the_same_labels():
     booster = trained(THREE, objective="multi:softmax", num_class=3)
-    labels = native_engine(read_xgboost(saved(booster)))(X).prediction
+    labels = native_engine(read(saved(booster)))(X).prediction
     assert np.array_equal(labels, booster.inplace_predict(X))
 
 
@@ -123,6 +134,11 @@ def test_a_model_that_stopped_early_is_cut_at_its_best_round():
     model.fit(X[:300], THREE[:300], eval_set=[(X[300:], THREE[300:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
     assert_same_answers(model.get_booster(), expected=model.predict_proba(X))
+    booster, notes = model.get_booster(), []
+    read_xgboost(saved(booster), notes)
+    assert "set_attr(best_iteration=None)" in notes[0]
+    booster.set_attr(best_iteration=None)
+    assert_same_answers(booster)
 
 
 def test_the_older_layout_with_one_base_score():
@@ -130,9 +146,7 @@ def test_the_older_layout_with_one_base_score():
     older = json.loads(saved(booster))
     older["learner"]["learner_model_param"]["base_score"] = "2.5E-1"
     del older["learner"]["gradient_booster"]["model"]["cats"]
-    assert (
-        read_xgboost(json.dumps(older).encode()).to_json() == read_xgboost(saved(booster)).to_json()
-    )
+    assert read(json.dumps(older).encode()).to_json() == read(saved(booster)).to_json()
 
 
 @pytest.mark.parametrize(
@@ -154,15 +168,35 @@ def test_the_older_layout_with_one_base_score():
 )
 def test_what_cannot_be_represented_is_named(make, named):
     with pytest.raises(InvalidInput, match=named):
-        read_xgboost(saved(make()))
+        read(saved(make()))
+
+
+def test_a_later_release_or_an_unknown_entry_is_refused():
+    text = saved(trained(SIGNAL, rounds=1))
+    with pytest.raises(InvalidInput, match=r"XGBoost 3\.5\.0, which is newer"):
+        read(json.dumps(json.loads(text) | {"version": [3, 5, 0]}).encode())
+    for neighbour in (b"version", b"objective", b"num_class", b"model", b"tree_info", b"parents"):
+        with pytest.raises(InvalidInput, match="'scale', which it does not know"):
+            read(text.replace(b'"%b":' % neighbour, b'"scale":2,"%b":' % neighbour))
+
+
+def test_damaged_ubjson_is_an_error_or_a_sound_model():
+    content, refused = bytes(trained(SIGNAL, rounds=1, max_depth=1).save_raw("ubj")), 0
+    for place in range(2, len(content), 3):
+        for wrong in (b"\xff", b"["):
+            try:
+                read(content[:place] + wrong + content[place + 1 :])
+            except MillinerError:
+                refused += 1
+    assert refused > len(content) / 3
 
 
 def test_other_kinds_of_file_say_how_to_save():
     booster = trained(SIGNAL)
     dump = f"[{','.join(booster.get_dump(dump_format='json'))}]".encode()
-    for content in (bytes(booster.save_raw("ubj")), dump, saved(booster)[:-9], b""):
+    for content in (bytes(booster.save_raw("ubj"))[:-9], dump, saved(booster)[:-9], b""):
         with pytest.raises(InvalidInput, match="save_model"):
-            read_xgboost(content)
+            read(content)
 
 
 def test_damage_anywhere_is_an_error_or_a_sound_model():
@@ -183,21 +217,24 @@ def test_damage_anywhere_is_an_error_or_a_sound_model():
                 part = part[key]
             part[last] = wrong
             try:
-                read_xgboost(json.dumps(model).encode())
+                read(json.dumps(model).encode())
             except MillinerError:
                 refused += 1
     assert refused > 300
 
 
-def test_the_import_command(tmp_path):
+@pytest.mark.parametrize("file", ["model.json", "model.ubj"])
+def test_the_import_command(file, tmp_path):
     table, y = frame(list("abcdefgh"))
     booster, store = trained(y > 0.5, table, objective="binary:logistic"), tmp_path / "store"
-    booster.save_model(tmp_path / "model.json")
-    table.to_csv(tmp_path / "rows.csv", index=False)
-    succeed("import", tmp_path / "model.json", "--name", "m", "--store", store)
+    booster.save_model(tmp_path / file)
+    table[table.columns[::-1]].to_csv(tmp_path / "rows.csv", index=False)
+    succeed("import", tmp_path / file, "--name", "m", "--store", store)
     succeed("predict", "m", tmp_path / "rows.csv", "-o", tmp_path / "out.csv", "--store", store)
     found = pd.read_csv(tmp_path / "out.csv")["probability_1"]
-    np.testing.assert_allclose(found, booster.inplace_predict(table), atol=1e-5)
+    np.testing.assert_allclose(found, booster.inplace_predict(table), atol=1e-6)
+    table.set_axis(list("abc"), axis=1).to_csv(tmp_path / "rows.csv", index=False)
+    assert "no column 'size'" in fail("predict", "m", tmp_path / "rows.csv", "--store", store)
 
     trained(TWO, objective="binary:hinge").save_model(tmp_path / "hinge.json")
     assert "binary:hinge" in fail(

@@ -1,5 +1,6 @@
 """Puts an ONNX model made elsewhere inside a graph of ours."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -11,12 +12,20 @@ from milliner_models.spec.onnx_graph import OPSETS, Graph, Value
 
 def parse_model(content: bytes) -> onnx.ModelProto:
     """Refuses a model that would have onnxruntime read other files."""
+    model = decode_model(content)
+    for message in messages_in(model):
+        if isinstance(message, onnx.TensorProto):
+            external = message.data_location or message.external_data
+            problem = "its weights are in other files (external data); save it as one file"
+            require(not external, problem)
+    return model
+
+
+def decode_model(content: bytes) -> onnx.ModelProto:
     try:
-        model = onnx.load_model_from_string(content)
+        return onnx.load_model_from_string(content)
     except Exception as error:  # protobuf's own
         raise DamagedModel("The file is not an ONNX model.") from error
-    _check(model)
-    return model
 
 
 def read_model(content: bytes) -> onnx.ModelProto:
@@ -61,11 +70,9 @@ def dtype_of(value: onnx.ValueInfoProto) -> Any:
     return helper.tensor_dtype_to_np_dtype(element)
 
 
-def _check(message: Any) -> None:
-    """Looks at any depth: in subgraphs, attributes, functions and sparse weights too."""
-    if isinstance(message, onnx.TensorProto):
-        external = message.data_location or message.external_data
-        require(not external, "its weights are in other files (external data); save it as one file")
+def messages_in(message: Any) -> Iterator[Any]:
+    """At any depth: in subgraphs, attributes, functions and sparse weights too. Checks names."""
+    yield message
     for field, value in message.ListFields():
         is_one = isinstance(value, str | bytes) or hasattr(value, "ListFields")
         if field.type == field.TYPE_STRING:
@@ -74,4 +81,4 @@ def _check(message: Any) -> None:
             require(all(isinstance(text, str) for text in texts), "a name in it is not UTF-8")
         elif field.message_type:
             for part in [value] if is_one else value:
-                _check(part)
+                yield from messages_in(part)

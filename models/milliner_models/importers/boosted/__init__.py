@@ -1,0 +1,1 @@
+"""Boosted trees that XGBoost or LightGBM saved -> descriptions that give their answers."""
