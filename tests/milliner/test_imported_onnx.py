@@ -4,14 +4,20 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from onnx import TensorProto, helper
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.pipeline import make_pipeline
 
+import milliner
+from milliner_client import Client
+from milliner_models.errors import InvalidInput
 from tests.support.commands import fail, run, succeed
 from tests.support.server import serving
 
@@ -20,6 +26,10 @@ KINDS = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 
 AMOUNTS = X[:, 0] + X[:, 1] ** 2
 TABLE = pl.DataFrame(X, ["a", "b", "c"])
 CLASSIFIER, REGRESSOR = LogisticRegression().fit(X, KINDS), LinearRegression().fit(X, AMOUNTS)
+# skl2onnx puts `_` for the punctuation in these names, and one before a leading digit.
+SPELT = pd.DataFrame(X.astype(np.float32), columns=["Größe (cm)", "2nd.try", "cost/kg"])
+_ALL_COLUMNS = make_column_transformer(("passthrough", [0, 1, 2]))
+PIPELINE = make_pipeline(_ALL_COLUMNS, LinearRegression()).fit(SPELT, AMOUNTS)
 
 
 def graph(node, inputs, width):
@@ -40,7 +50,12 @@ def _store(tmp_path_factory):
         "amount": to_onnx(REGRESSOR, **types),
         "logits": graph("Identity", "x", 3),
         "named": graph("Sub", "ca", 1),
+        "lone": graph("Identity", ["b"], 1),
+        "nameless": graph("Identity", ["float_input"], 1),
+        "renamed": to_onnx(PIPELINE, SPELT[:1]),
+        "listed": to_onnx(REGRESSOR, **types),
     }
+    helper.set_model_props(models["listed"], {"feature_names": ",".join(SPELT.columns)})
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("imported"))
         for name, model in models.items():
@@ -86,11 +101,65 @@ def test_a_server_gives_the_same_answers():
             assert predicted(name, saved(TABLE), "--url", server.url).equals(
                 predicted(name, "rows.csv")
             )
+        backwards = SPELT[SPELT.columns[::-1]]
+        with Client(server.url) as client:
+            for name in ("renamed", "listed"):
+                # The client sends a large frame in another way than a small one.
+                for rows in (backwards, pd.concat([backwards] * 6), backwards.to_dict("records")):
+                    assert_amounts(client.predict(name, rows).predictions[:50])
+                with pytest.raises(milliner.MillinerError, match="by name"):
+                    client.predict(name, TABLE)
+
+
+def assert_amounts(answers):
+    np.testing.assert_allclose(np.ravel(answers), REGRESSOR.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["renamed", "listed"])
+def test_a_model_with_names_is_never_fed_by_position(name):
+    table, model = pl.DataFrame(SPELT.to_dict("list"))[:, ::-1], milliner.load(name)
+    assert_amounts(predicted(name, saved(table.with_row_index())))
+    for rows in (table, SPELT[table.columns], table.to_dicts()):
+        assert_amounts(model.predict(rows).predictions)
+    labelled = saved(table.with_columns(y=REGRESSOR.predict(X)))
+    assert succeed("evaluate", name, labelled, "--target", "y")["metrics"]["rmse"]["value"] < 1e-5
+
+    assert "The table has no 'Größe" in fail("predict", name, saved(TABLE))
+    assert "by name" in fail("evaluate", name, saved(TABLE.with_columns(y=1)), "--target", "y")
+    for rows in (TABLE, TABLE.to_dicts()):
+        with pytest.raises(InvalidInput, match="has no 'Größe"):
+            model.predict(rows)
+
+
+def test_two_columns_that_an_exporter_would_name_alike_are_refused():
+    table = pl.DataFrame(SPELT.to_dict("list")).with_columns(pl.lit(0).alias("cost-kg"))
+    assert "'cost/kg' and as 'cost-kg'" in fail("predict", "renamed", saved(table))
+
+
+def test_a_lone_input_of_one_value_has_a_name_unless_that_is_an_exporters():
+    np.testing.assert_allclose(predicted("lone", saved(TABLE)), X[:, 1:2], atol=1e-6)
+    assert "has no 'b'" in fail("predict", "lone", saved(TABLE.select("a")))
+    np.testing.assert_allclose(predicted("nameless", "rows.csv"), X[:, :1], atol=1e-6)
+
+
+def test_an_export_of_ours_keeps_its_columns_names():
+    def export(table):
+        model = milliner.DecisionTreeRegressor(max_depth=3).fit(table, AMOUNTS)
+        model.export("ours.onnx")
+        succeed("import", "ours.onnx", "--name", name := f"ours-{table.width}")
+        return name, model.predict(table)
+
+    table = TABLE.with_columns(kind=KINDS)
+    name, expected = export(table)
+    np.testing.assert_allclose(predicted(name, saved(table[:, ::-1]))["prediction"], expected)
+    # The file takes these less an offset, which a table's own cells would lack.
+    table = pl.DataFrame({"serial": 10**12 + np.arange(50)})
+    assert "'serial prepared'" in fail("predict", export(table)[0], saved(table))
 
 
 def test_a_table_that_does_not_fit_is_refused():
     assert "takes 3 values a row" in fail("predict", "kind", saved(TABLE.with_row_index()))
-    assert "column names" in fail("predict", "kind", saved(TABLE, include_header=False))
+    assert "has no header" in fail("predict", "kind", saved(TABLE, include_header=False))
     assert "'c', 'a'" in fail("predict", "named", saved(TABLE.drop("a")))
     assert "--target" in fail("evaluate", "kind", saved(TABLE))
     labelled = saved(TABLE.with_columns(y=KINDS))

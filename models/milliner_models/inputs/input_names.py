@@ -1,5 +1,6 @@
 """Which of a table's columns, or of a row's keys, the inputs of an imported ONNX file take."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +32,8 @@ class InputNames:
         if len(self._tensors) != 1 or (tensor := self._tensors[0]).columns:
             return False
         if any(size > 1 for size in tensor.shape[1:]):
-            return tensor.name not in names
+            # A frame may hold a whole row of the matrix in each cell of one column.
+            return tensor.name not in names or len(names) >= math.prod(tensor.shape[1:])
         if self._claims([str(name) for name in names])[0]:
             return False
         return -1 in tensor.shape[1:] or bool(_PLACEHOLDER.fullmatch(tensor.name))

@@ -11,29 +11,29 @@ from milliner_models.columns.number.column import NumberColumn
 from milliner_models.columns.number.series import could_be_numbers
 from milliner_models.columns.table import Table, check_flat, counted, shown
 from milliner_models.errors import InvalidInput, listed
-from milliner_models.inputs.names import find_columns
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.result import PROBABILITY
 from milliner_models.spec.schema import Tensor, TensorOutputs, Tensors
 
 
 def instances(table: Table, inputs: Tensors, spared: Collection[str]) -> Array | list[Any]:
-    """Each input takes the column of its name. A lone one may take all but the `spared` ones."""
-    names = [tensor.name for tensor in inputs.tensors]
-    found = [place for place in find_columns(table.names, names) if place is not None]
-    if len(found) == len(names) and all(_width(tensor) in (1, None) for tensor in inputs.tensors):
-        columns = [
-            _values(table.columns[place], tensor, table).tolist()
-            for place, tensor in zip(found, inputs.tensors, strict=True)
-        ]
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-    if len(names) > 1:
-        raise InvalidInput(
-            "The table needs a column for each of the model's inputs, and they must take one "
-            f"value a row: {listed([shown(name) for name in names], 12)}.",
-            code="missing_field",
-        )
-    return _matrix(table, inputs.tensors[0], spared)
+    """Each input takes its columns by name. A nameless one takes all but the `spared` ones."""
+    names = InputNames(inputs)
+    if names.counts_by_order(table.names):
+        return _matrix(table, inputs.tensors[0], spared)
+    for tensor in inputs.tensors:
+        if not tensor.columns and _width(tensor) not in (1, None):
+            raise InvalidInput(
+                f"The model's input {shown(tensor.name)} takes {_width(tensor):,} values a row, "
+                "and the file does not say which columns they are. Send rows of JSON.",
+                code="missing_field",
+            )
+    places, columns = names.places(table.names, "The table"), []
+    for tensor in inputs.tensors:
+        own = [_values(table.columns[places[n]], tensor, table) for n in names.columns[tensor.name]]
+        columns.append((np.stack(own, axis=1) if tensor.columns else own[0]).tolist())
+    return [dict(zip(names.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _width(tensor: Tensor) -> int | None:

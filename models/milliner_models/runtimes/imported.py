@@ -9,7 +9,9 @@ import numpy as np
 from milliner_models.columns.cells import is_array
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, InvalidInput
-from milliner_models.inputs.forms import as_examples, is_frame
+from milliner_models.inputs.forms import as_examples
+from milliner_models.inputs.frames.adapter import Frame, as_frame
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
@@ -56,6 +58,7 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
             raise DamagedModel(f"The manifest of {manifest.name} lists no tensors.")
         super().__init__(manifest.name, manifest.version, source, output)
         self._inputs = {tensor.name: tensor for tensor in source.tensors}
+        self._names = InputNames(source)
         self._session = open_session(store.read(manifest, "model.onnx"), threads)
         self._output_names = [output.name for output in self._session.get_outputs()]
 
@@ -76,19 +79,50 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
             raise InvalidInput(message, code="invalid_tensor") from error
 
     def predict(self, rows: Any) -> Predictions:
-        """By row: each is a value of the one input, or maps input names to values."""
+        """By row: each is a value of the one input, or maps inputs or columns to values."""
         return self._predictions(Instances(as_examples(rows)))
 
     def _row_answers(self, rows: Any) -> list[Any]:
-        if is_frame(rows):
-            by_name = self._inputs.keys() <= set(rows.columns)
-            inputs = {n: rows[n].to_numpy() for n in self._inputs} if by_name else rows.to_numpy()
+        if not len(rows):
+            return []
+        if frame := as_frame(rows):
+            inputs = self._from_frame(frame)
         elif not is_array(rows) and any(isinstance(row, Mapping) for row in rows):
-            named = [self._named(row, number) for number, row in enumerate(rows)]
+            named = self._from_rows(rows)
             inputs = {name: [row[name] for row in named] for name in self._inputs}
         else:
             inputs = rows
-        return self._answers(self._named(inputs), len(rows)) if len(rows) else []
+        return self._answers(self._named(inputs), len(rows))
+
+    def _from_frame(self, frame: Frame) -> Any:
+        names = frame.names
+        if not frame.has_names or self._names.counts_by_order(names):
+            return frame.native.to_numpy()
+        places = self._names.places(names, "The frame")
+        return {
+            name: frame.select([places[column] for column in tensor.columns]).to_numpy()
+            if tensor.columns
+            else frame.native[names[places[name]]].to_numpy()
+            for name, tensor in self._inputs.items()
+        }
+
+    def _from_rows(self, rows: Sequence[Any]) -> list[Mapping[str, Any]]:
+        """A row that does not name the inputs themselves must name their columns."""
+        named, by_keys = [], {}
+        for number, row in enumerate(rows):
+            if not isinstance(row, Mapping) or self._inputs.keys() <= row.keys():
+                named.append(self._named(row, number))
+                continue
+            if (keys := tuple(row)) not in by_keys:
+                by_keys[keys] = self._names.places(keys, f"Row {number}", number)
+            cells = {column: row[keys[place]] for column, place in by_keys[keys].items()}
+            named.append(
+                {
+                    name: [*map(cells.get, tensor.columns)] if tensor.columns else cells[name]
+                    for name, tensor in self._inputs.items()
+                }
+            )
+        return named
 
     def _answers(self, inputs: Mapping[str, Any], rows: int) -> list[Any]:
         # Exporters fix the number of rows at their example's, which is usually one.

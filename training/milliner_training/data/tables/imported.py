@@ -10,6 +10,7 @@ from milliner_models.columns.category.series import matched_codes
 from milliner_models.columns.table import Table, Wanted, check_flat, distinct, shown
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.files.reader import read_table
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances, output_columns
 from milliner_models.runtimes.imported import ImportedModel
@@ -31,9 +32,7 @@ class ImportedScore(NamedTuple):
 def score_imported(
     model: ImportedModel, data: Any, target: str, encoding: str | None, notes: list[str]
 ) -> ImportedScore:
-    table = read_table(
-        data, Wanted([target, *(tensor.name for tensor in model.input.tensors)]), encoding
-    )
+    table = read_table(data, Wanted([target, *InputNames(model.input).wanted]), encoding)
     (truth,) = pick_columns(table, [target], "--target")
     check_flat(truth, table)
     if not table.height:
