@@ -69,6 +69,12 @@ def test_a_copy_a_renaming_and_one_telling_category_are_found():
     assert sorted(leaks_in(columns, late, (0, 2, 4, 0, 0))) == ["x0", "x1", "x2"]
 
 
+def test_a_class_that_is_copied_into_some_rows_is_found():
+    random = np.random.default_rng(0)
+    y = random.integers(20, size=ROWS)
+    assert leaks_in([np.where(random.random(ROWS) < 0.5, y, np.nan)], y, (20,))
+
+
 def test_a_part_of_a_long_tailed_number_is_found_even_in_a_few_rows():
     random = np.random.default_rng(0)
     price = random.lognormal(5, 2, ROWS)

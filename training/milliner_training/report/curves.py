@@ -77,13 +77,19 @@ def cost_curves(
     deadline = clock.now() + min(seconds + _GRACE_SECONDS, context.seconds_left())
     each = Context(context.seed, deadline=deadline)
 
+    # A fit of many columns is slow on any number of rows, and may not stop when it is told to.
+    fraction = min(max(rows, len(trained.dataset.examples.levels)) / all_rows, 1)
+    longest = min(fraction * curve_model.seconds, _GRACE_SECONDS / 2)
+
     def measure(planned: _PlannedPoint) -> Point | None:
-        fits = []
+        nonlocal longest
+        fits: list[FoldResult] = []
         try:
             for split in splits:
-                if each.is_late():
+                if each.seconds_left() <= longest:
                     return None
                 fits.append(fit_fold(trained, planned.learner, split, each, planned.rows))
+                longest = max(longest, fits[-1].seconds)
         except InvalidInput:  # the learner refuses so few rows, or diverges at this setting
             return None
         # A fit that the deadline cut short is not the model that it claims to be.

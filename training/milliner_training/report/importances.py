@@ -26,9 +26,12 @@ class ColumnShare(Struct, frozen=True):
     share: float
 
 
-def importances(trained: Trained, table: TableInput) -> tuple[list[ColumnShare], str]:
+def importances(
+    trained: Trained, table: TableInput, seconds_left: float
+) -> tuple[list[ColumnShare], str]:
     """Each column's share, the largest first, and how that was measured."""
-    weights, method = _permutation_importances(trained), "the rise in test cost when it is shuffled"
+    weights = _permutation_importances(trained, min(_LONGEST_SHUFFLING, seconds_left / 3))
+    method = "the rise in test cost when it is shuffled"
     if weights is None:
         weights, method = trained.fitted.importances, "the gain in training"
     if weights is None or not weights.sum() > 0:
@@ -37,16 +40,14 @@ def importances(trained: Trained, table: TableInput) -> tuple[list[ColumnShare],
     return [ColumnShare(table.columns[place].name, float(shares[place])) for place in order], method
 
 
-def _permutation_importances(trained: Trained) -> Array | None:
+def _permutation_importances(trained: Trained, most_seconds: float) -> Array | None:
     """None if the model is too slow for it, and the learner has a measure of its own."""
     run, few = trained.fitted.predictor.compile(1), trained.test.X[:_TIMED_ROWS]
     run(few)
     started = time.thread_time()
     run(few)
     seconds = (time.thread_time() - started) * few.shape[1] + 1e-9
-    allowed = min(
-        max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds), _LONGEST_SHUFFLING
-    )
+    allowed = min(max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds), most_seconds)
     rows = int(len(few) * allowed / seconds)
     if rows < len(few) and trained.fitted.importances is not None:
         return None

@@ -12,6 +12,8 @@ from milliner_training.core.examples import Examples
 # The part of the target that a column's value must explain. A measurement, such as a diamond's
 # weight, often explains nine tenths of a number, and more of its rank.
 _LEAKING_CLASS, _LEAKING_NUMBER, _LEAKING_RANK = 0.85, 0.95, 0.985
+# Of a class, it is enough to explain the rows where it is filled in, if those are so many.
+_LEAST_FILLED = 0.25
 # A mark, such as being filled in, leaks if it explains this much of an outcome, and other rows
 # hardly ever bear it. Honest columns seldom have gaps that follow the target, so those may stray.
 _LEAKING_MARK = 0.4
@@ -88,23 +90,20 @@ def _explained_by_value(examples: Examples, orders: Array, is_filled: Array) -> 
     """
     # Rows of one subject are alike whatever the column.
     groups = np.arange(len(examples)) if examples.groups is None else examples.groups
-    pairs = np.diff(groups[orders]) != 0
-    partly = np.flatnonzero(is_filled.mean(axis=1) < _LEAKING_RANK)
-    filled_pairs = (pairs & is_filled[:, 1:] & is_filled[:, :-1])[partly]
+    groups = groups[orders]
+    filled = is_filled.mean(axis=1)
+    least_filled = {"regression": 0, "classification": _LEAST_FILLED}.get(examples.task, 1)
     explained = np.zeros(len(orders))
     for y, least in _targets(examples):
-        ordered = y[orders]
-        steps = _distances(ordered[:, 1:], ordered[:, :-1])
-        # Rows are shuffled, so the next one is as far off as any.
-        by_chance = _distances(y[1:], y[:-1]).mean()
-        shares = _share(steps, pairs, np.full(len(orders), by_chance))
-        explained = np.maximum(explained, shares * (shares >= least))
-        if y.dtype.kind == "f":
-            spreads = 2 * np.ma.array(ordered[partly], mask=~is_filled[partly]).var(axis=1)
+        ordered, overall = y[orders], _spread(y)
+        shares = _likeness_of_neighbours(ordered, groups, overall)
+        for column in np.flatnonzero((filled > least_filled) & (filled < least)):
+            rows = is_filled[column]
             # Where the filled rows hardly differ, there is nothing to give away.
-            spreads = np.where(spreads.filled(0) > by_chance / 10, spreads.filled(0), 0)
-            shares = _share(steps[partly], filled_pairs, spreads)
-            explained[partly] = np.maximum(explained[partly], shares * (shares >= least))
+            if (spread := _spread(ordered[column, rows])) > overall / 10:
+                among = _likeness_of_neighbours(ordered[column, rows], groups[column, rows], spread)
+                shares[column] = max(shares[column], among)
+        explained = np.maximum(explained, shares * (shares >= least))
     return explained
 
 
@@ -117,21 +116,21 @@ def _targets(examples: Examples) -> Iterator[tuple[Array, float]]:
     yield np.searchsorted(np.sort(examples.y), examples.y).astype(np.float32), _LEAKING_RANK
 
 
-def _distances(first: Array, second: Array) -> Array:
-    return np.asarray((first - second) ** 2 if first.dtype.kind == "f" else first != second)
+def _spread(y: Array) -> float:
+    """The mean squared distance between two rows, where that between two classes is 1."""
+    return float(2 * y.var() if y.dtype.kind == "f" else 1 - ((np.bincount(y) / len(y)) ** 2).sum())
 
 
-def _share(steps: Array, counted: Array, by_chance: Array) -> Array:
-    """How much smaller than by chance the counted steps are. 0 where too few can tell."""
-    counts = counted.sum(axis=1)
-    expected = counts * by_chance
+def _likeness_of_neighbours(y: Array, groups: Array, spread: float) -> Array:
+    """How much nearer they are along the last axis than by chance. 0 where too few can tell."""
+    is_number, pairs = y.dtype.kind == "f", np.diff(groups) != 0
+    steps = np.diff(y) ** 2 if is_number else np.diff(y) != 0
+    counts = pairs.sum(axis=-1)
     # With a handful of rows of a class, chance alone may put them side by side.
-    is_telling = (counts >= _FEWEST_ROWS - 1) & (
-        expected > (2 * _FEWEST_MARKED if steps.dtype == bool else 0)
-    )
-    return np.asarray(
-        is_telling * (1 - (steps * counted).sum(axis=1) / np.where(is_telling, expected, 1))
-    )
+    least = 0 if is_number else 2 * _FEWEST_MARKED
+    is_telling = (counts >= _FEWEST_ROWS - 1) & (counts * spread > least)
+    by_chance = np.where(is_telling, counts * spread, 1)
+    return np.asarray(is_telling * (1 - (steps * pairs).sum(axis=-1) / by_chance))
 
 
 def _explained_by_marks(
@@ -149,7 +148,6 @@ def _explained_by_marks(
     marks = np.concatenate([values == np.inf, values != usual, values[owners] == codes[:, None]])
     owners = np.concatenate([np.arange(columns), owners])
     shares = np.zeros(len(marks))
-    strays = np.where(np.arange(len(marks)) < columns, _STRAY_GAPS, _STRAY_VALUES)
     low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
     is_yes_or_no = ((values == low) | (values == high)).all(axis=1)
     # An amount of zero is as good as a gap.
@@ -160,6 +158,7 @@ def _explained_by_marks(
         least[is_yes_or_no] = np.inf
         marks[columns:][is_yes_or_no[owners]] &= examples.outputs <= _MANY_CLASSES
     least_if_shared = np.concatenate([np.zeros(columns), least[owners]])
+    strays = np.where(np.r_[np.ones(columns), is_amount[owners]], _STRAY_GAPS, _STRAY_VALUES)
     for outcomes in _outcomes(examples):
         order = np.argsort(outcomes, kind="stable")
         _, starts, rows = np.unique(outcomes[order], return_index=True, return_counts=True)

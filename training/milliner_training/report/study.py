@@ -95,7 +95,7 @@ class Study:
 def study(trained: Trained, validation: CrossValidation, context: Context) -> Study:
     """Any fits that this takes end by `context.deadline`."""
     table, output, out_of_fold = trained.table, trained.dataset.output, validation.out_of_fold
-    shares, method = importances(trained, table) if table else ([], "")
+    shares, method = importances(trained, table, context.seconds_left()) if table else ([], "")
     leaks = find_leaks(trained.train, table, trained.dataset.hidden) if table else []
     reference = None if trained.is_cut_short else reference_cost(trained, validation, context)
 
