@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
+from milliner_models.jit import cache
 from milliner_models.spec.schema import Classification, Multilabel, Regression, tag_of
 from milliner_training.core.metrics import positive_class
 from milliner_training.report import mistakes, plots
@@ -58,13 +59,31 @@ def render(study: Study) -> str:
     )
 
 
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Kept with the kernels, since compiling the template takes longer than most small fits."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        bucket.bytecode_from_string(cache.read(self._entry(bucket)).get("code", b""))
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        cache.write(self._entry(bucket), {"code": bucket.bytecode_to_string()})
+
+    def _entry(self, bucket: jinja2.bccache.Bucket) -> str:
+        return f"report-{jinja2.__version__}-{bucket.checksum}"
+
+
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        bytecode_cache=_CompiledTemplates(),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "percent": _percent, "count": "{:,}".format}
-    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    return environment.get_template("page.html")
 
 
 def _percent(fraction: float | None) -> str:
