@@ -108,6 +108,17 @@ def test_remedies_apply_to_a_recipe_that_was_inherited(tmp_path, monkeypatch):
     )
 
 
+def test_a_return_to_lives_kind_leaves_lives_settings_behind(tmp_path, monkeypatch):
+    allow_trials(monkeypatch, 60)
+    straight = table(300, 5, 0)
+    train(tmp_path, straight, "--model=linear", "--set=alpha=300", "--degree=2")
+    command = ("--model=tree", "--no-promote")
+    remedy = with_flags(train(tmp_path, straight, *command)[0])[0]
+    assert remedy["flags"].startswith("--model linear")
+    again, _ = train(tmp_path, straight, *command, *pasted(remedy["flags"]))
+    assert again["study"]["J_cv"] == pytest.approx(remedy["J_cv"])
+
+
 def test_a_degree_that_an_outlier_would_blow_up_is_not_advised_and_is_undone(tmp_path, monkeypatch):
     allow_trials(monkeypatch, 60)
     random = np.random.default_rng(0)

@@ -127,7 +127,7 @@ def test_a_slight_cost_is_good_enough_unless_the_user_or_another_model_does_bett
     costs = Costs(constant=1.05, baseline=0.06, train=0.001, validation=0.06, test=0.1, margin=0.02)
     assert diagnose(costs) == "high variance"
     assert diagnose(structs.replace(costs, low_loss_suffices=True)) == "neither"
-    for changed in ({"baseline": 0.01}, {"constant": 0.1}):
+    for changed in ({"baseline": 0.01}, {"constant": 0.1}, {"test": 1.5}):
         assert (
             diagnose(structs.replace(costs, low_loss_suffices=True, **changed)) == "high variance"
         )

@@ -33,7 +33,9 @@ class Costs(Struct, frozen=True, kw_only=True):
     @property
     def is_good_enough(self) -> bool:
         low = _LOW_LOSS * min(1, self.constant)
-        return self.low_loss_suffices and self.validation <= min(low, 2 * self.baseline)
+        # A few validation examples may all be easy ones, so the test set must bear them out.
+        is_low = self.validation <= min(low, 2 * self.baseline) and self.test <= 2 * low
+        return self.low_loss_suffices and is_low
 
 
 def diagnose(costs: Costs) -> Verdict:

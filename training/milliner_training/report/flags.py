@@ -38,13 +38,13 @@ def flags_between(now: Options, wanted: Options) -> str:
     settings = dict.fromkeys(now.settings, DEFAULT_SETTING) | {
         key: setting_text(value) for key, value in wanted.settings.items()
     }
+    # A retrain inherits no setting from another kind of table model, or from before a backbone.
+    is_afresh = wanted.start_from != now.start_from or (now.targets and wanted.model != now.model)
+    in_force = {} if is_afresh else now.settings
     changed = [
         shlex.quote(f"{key}={text}")
         for key, text in settings.items()
-        if key not in now.settings
-        or text != setting_text(now.settings[key])
-        # A retrain inherits no setting from another kind of model.
-        or wanted.model != now.model
+        if key not in in_force or text != setting_text(in_force[key])
     ]
     flags = {
         "start_from": f"--from {shlex.quote(wanted.start_from or '')}",

@@ -80,7 +80,8 @@ def _flags(trained: Trained, wanted: Options) -> str:
     # If this version is held, going back to live's kind would bring live's settings with it.
     for recipe in (manifest.origin.get("options", {}) for manifest in trained.earlier):
         is_return = trained.options.model != wanted.model == recipe.get("model", "auto")
-        if is_return and (recipe.get("settings") or "degree" in recipe):
+        unwanted = recipe.get("settings", {}).keys() - (wanted.settings | trained.options.settings)
+        if is_return and (unwanted or recipe.get("degree", wanted.degree) != wanted.degree):
             return f"{flags} --unset set degree"
     return flags
 
