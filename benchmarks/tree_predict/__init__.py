@@ -2,6 +2,7 @@
 
 XGBoost trains each model on data with gaps; every library then gets those trees in its own form,
 and is timed from Python, from float32 rows to answers. The first run compiles for some minutes.
+With --imported, each library's own model is imported, and timed against that library.
 """
 
 import argparse
@@ -29,7 +30,17 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--case", action="append", choices=CASES)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--prepare", action="store_true", help="train and compile; time nothing")
+    parser.add_argument("--imported", choices=("predict", "load"))
     options = parser.parse_args(argv)
+    if options.imported:
+        from benchmarks.tree_predict.imported import compare_loading, compare_predictions
+
+        files = ROOT / ".peers" / "imported-trees"
+        if options.imported == "load":
+            compare_loading(files)
+        else:
+            compare_predictions(files, options.case or [*CASES], options.threads, TARGET)
+        return
     python = peer_python("tree_predict", *_REQUIREMENTS)
     folders = [python.parents[1] / "models" / name for name in options.case or CASES]
     for folder in folders:

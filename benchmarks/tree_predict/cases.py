@@ -34,6 +34,15 @@ CASES = {
 }
 
 
+def objective(case: Case) -> dict[str, Any]:
+    """As XGBoost has it."""
+    if case.classes > 2:
+        return {"objective": "multi:softprob", "num_class": case.classes, "base_score": 0}
+    if case.classes == 2:
+        return {"objective": "binary:logistic", "base_score": 0.5}
+    return {"objective": "reg:squarederror", "base_score": 0}
+
+
 def made_up(case: Case, rows: int, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Rows with gaps, the last columns categories of 40 levels, and targets."""
     law, random = np.random.default_rng(0), np.random.default_rng(seed)

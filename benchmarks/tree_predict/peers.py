@@ -12,7 +12,7 @@ import onnxruntime
 import tl2cgen
 import treelite
 import xgboost
-from cases import CASES, SIZES, Case, made_up, seconds_per_call
+from cases import CASES, SIZES, made_up, objective, seconds_per_call
 from formats import as_lightgbm, as_onnx
 
 _CHECKED_ROWS = 1000
@@ -26,7 +26,7 @@ def prepare(folder: Path) -> None:
     kinds = ["q"] * (case.features - case.categories) + ["c"] * case.categories
     X, y = made_up(case, case.rows, seed=1)
     data = xgboost.DMatrix(X, y, feature_types=kinds, enable_categorical=True)
-    booster = xgboost.train(case.settings | _objective(case), data, case.rounds)
+    booster = xgboost.train(case.settings | objective(case), data, case.rounds)
     booster.save_model(folder / "model.json")
 
     model = treelite.frontend.load_xgboost_model(folder / "model.json")
@@ -39,14 +39,6 @@ def prepare(folder: Path) -> None:
     np.save(folder / "rows.npy", rows)
     answers = booster.inplace_predict(rows[:_CHECKED_ROWS])
     np.save(folder / "answers.npy", answers.reshape(_CHECKED_ROWS, -1))
-
-
-def _objective(case: Case) -> dict[str, Any]:
-    if case.classes > 2:
-        return {"objective": "multi:softprob", "num_class": case.classes, "base_score": 0}
-    if case.classes == 2:
-        return {"objective": "binary:logistic", "base_score": 0.5}
-    return {"objective": "reg:squarederror", "base_score": 0}
 
 
 def _predictors(folder: Path, threads: int) -> dict[str, Callable[[Any], Any]]:
