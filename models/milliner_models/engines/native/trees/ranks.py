@@ -8,47 +8,68 @@ rank, the number of its feature's thresholds that are below it, and each thresho
     rank        0   0       1                       2     3
 """
 
+import sys
+from typing import Any, NamedTuple
+
 import numpy as np
 from msgspec import structs
+from numba import types
 
 from milliner_models.engines.native.trees.predictor import compile_trees
 from milliner_models.engines.native.trees.tiles import TILE_ROWS
 from milliner_models.jit.compiling import int64
 from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
-from milliner_models.jit.pointers import pointer
+from milliner_models.jit.pointers import Pinned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import StepFunction
 from milliner_models.spec.tree_arrays import LEAF, TreeArrays
 
 # Waking another thread pays only if it gets this many values.
-_LEAST_THREAD_VALUES = 50_000
+_LEAST_THREAD_VALUES = 100_000
+
+_X_TYPE = types.Array(types.float64, 2, "C", readonly=True)
+_RANKS_TYPE = types.Array(types.float32, 2, "C")
+
+
+class _Cuts(NamedTuple):
+    """Column c of the ranks reads `features[c]`, and has `values[starts[c]:starts[c + 1]]`.
+
+    Sets read columns of their own, which have no values.
+    """
+
+    column_count: int
+    features: Array
+    starts: Array
+    values: Array
 
 
 def compile_by_ranks(trees: TreeArrays, threads: int) -> StepFunction:
-    ranked, sources, cuts, starts = _ranked(trees)
+    ranked, cuts = _ranked(trees)
     predict, features = compile_trees(ranked, threads), int(trees.feature.max()) + 1
-    rows_per_thread = max(TILE_ROWS, _LEAST_THREAD_VALUES // (len(sources) + 1))
+    pinned, width = Pinned(cuts), cuts.column_count
+    rank = _rank.compile((_X_TYPE, pinned.numba_type, _RANKS_TYPE))  # type: ignore[attr-defined]
+    rows_per_thread = max(TILE_ROWS, _LEAST_THREAD_VALUES // (width + 1))
+    threaded_from = 2 * rows_per_thread if threads > 1 else sys.maxsize
 
     def run(x: Array) -> Array:
         rows, columns = x.shape
         if columns < features:
             raise ValueError(f"These trees read {features} features, and the rows have {columns}.")
-        x, ranks = np.ascontiguousarray(x, np.float64), np.empty((rows, len(sources)), np.float32)
-        if threads == 1 or rows < 2 * rows_per_thread:
-            _rank(x, sources, cuts, starts, ranks)
+        x, ranks = np.ascontiguousarray(x, np.float64), np.empty((rows, width), np.float32)
+        if rows < threaded_from:
+            had_memory = rank(x, pinned, ranks)
         else:
             parts = row_shares(rows, threads, rows_per_thread, TILE_ROWS)
-            in_threads(lambda part: _rank(x[part], sources, cuts, starts, ranks[part]), parts)
+            had_memory = all(in_threads(lambda part: rank(x[part], pinned, ranks[part]), parts))
+        if not had_memory:
+            raise MemoryError
         return predict(ranks)
 
     return run
 
 
-def _ranked(trees: TreeArrays) -> tuple[TreeArrays, Array, Array, Array]:
-    """Trees that read ranks, and for each column of those its feature and its thresholds.
-
-    Column c has `cuts[starts[c]:starts[c + 1]]`. Sets read columns of their own, which have none.
-    """
+def _ranked(trees: TreeArrays) -> tuple[TreeArrays, _Cuts]:
+    """Trees that read ranks, and how to find those."""
     is_split, compares = trees.feature != LEAF, trees.compares()
     feature, threshold = trees.feature.copy(), np.zeros(len(trees.feature), np.float32)
     readings, feature[is_split] = np.unique((2 * feature + compares)[is_split], return_inverse=True)
@@ -59,24 +80,37 @@ def _ranked(trees: TreeArrays) -> tuple[TreeArrays, Array, Array, Array]:
     starts = np.searchsorted(pairs // stride, np.arange(len(readings) + 1))
     threshold[compares] = places - starts[feature[compares]]
     ranked = structs.replace(trees, feature=feature, threshold=threshold)
-    return ranked, readings // 2, values[pairs % stride], starts
+    return ranked, _Cuts(len(readings), readings // 2, starts, values[pairs % stride])
 
 
 @lean_kernel
-def _rank(x: Array, sources: Array, cuts: Array, starts: Array, ranks: Array) -> None:
-    """A gap stays a gap, and a category's code is rounded down."""
+def _rank(x: Array, cuts: Any, ranks: Array) -> bool:
+    """A gap stays a gap, and a code is rounded down. False if there was no memory to work in."""
+    lows, had_memory = allocate(TILE_ROWS)
+    if not had_memory:
+        return False
+    stride, width = x.shape[1], cuts.column_count
     for first in range(0, len(x), TILE_ROWS):
-        for column in range(len(sources)):
-            own, count = pointer(cuts) + starts[column], starts[column + 1] - starts[column]
-            feature = sources[column]
-            for row in range(first, min(first + TILE_ROWS, len(x))):
-                value, low, left = x[row, feature], 0, count
-                if count == 0:
-                    ranks[row, column] = np.floor(value)
-                    continue
-                # A binary search with no branch on the value, so several rows' searches overlap.
-                while left > 1:
-                    half = left >> 1
-                    low += half * int64(own[low + half - 1] < value)
-                    left -= half
-                ranks[row, column] = low + int64(own[low] < value) if value == value else np.nan
+        rows = min(TILE_ROWS, len(x) - first)
+        for column in range(width):
+            values = pointer(x) + first * stride + cuts.features[column]
+            found = pointer(ranks) + first * width + column
+            start, count = cuts.starts[column], cuts.starts[column + 1] - cuts.starts[column]
+            if count == 0:
+                for row in range(rows):
+                    found[row * width] = np.floor(values[row * stride])
+                continue
+            # A row's rank is from `lows[row]` to `count` more. All the rows' binary searches take
+            # each step together and with no branch, which compiles to vector instructions.
+            for row in range(rows):
+                lows[row] = 0
+            while count:
+                half = (count + 1) >> 1
+                middles = cuts.values + (start + half - 1)
+                for row in range(rows):
+                    lows[row] += half * int64(middles[lows[row]] < values[row * stride])
+                count >>= 1
+            for row in range(rows):
+                found[row * width] = np.nan if np.isnan(values[row * stride]) else lows[row]
+    free(lows)
+    return True
