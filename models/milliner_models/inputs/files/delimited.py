@@ -1,8 +1,7 @@
 """CSV and its relatives. Polars parses well-formed blocks, and the csv module the untidy rest."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -13,7 +12,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 from milliner_models.inputs.files.layout import find_layout, number_columns, records
 from milliner_models.inputs.files.lines import Lines, outside_quotes, split_lines
-from milliner_models.inputs.files.quotes import JUDGED_LINES, Quotes
+from milliner_models.inputs.files.quotes import Quotes
 from milliner_models.inputs.files.text import count
 from milliner_models.spec.arrays import Array
 
@@ -25,7 +24,8 @@ def delimited_chunks(
     layout = find_layout(first, wanted.names)
     names, habits.separator, held = layout.names, layout.separator, b""
     floats = number_columns(layout, wanted)
-    parser = _Parser(layout.separator, names, floats, habits, is_request, layout.lines + 1)
+    quotes = Quotes(layout.separator, len(names), layout.first_rows, habits.notes, is_request)
+    parser = _Parser(layout.separator, names, floats, quotes, habits, layout.lines + 1)
     for block in chain([first[layout.size :]], rest, [None]):
         # What is held at the end may have only a mark for inches, which opens nothing.
         if block is None and not held:
@@ -42,15 +42,10 @@ class _Parser:
     names: list[str]
     # The places of the columns to parse as float64.
     floats: Collection[int]
+    quotes: Quotes
     habits: Habits
-    is_request: bool
     # The number of the next line.
     line: int
-    _noted: set[str] = field(default_factory=set)
-
-    @cached_property
-    def _quotes(self) -> Quotes:
-        return Quotes(self.separator, len(self.names))
 
     def parse(self, block: bytes, is_last: bool) -> tuple[pl.DataFrame, Array, bytes]:
         """The block's whole rows, their line numbers, and the start of an unfinished row."""
@@ -74,8 +69,7 @@ class _Parser:
         if frame.height != len(starts) - 1:
             return None
         if frame.height < lines.count and not all(
-            self._quotes.is_well_formed(row) and self._quotes.judge(row) == "cell"
-            for row in lines.rows_of_full_lines(self.separator, len(self.names))
+            map(self.quotes.is_one_row, lines.rows_of_full_lines(self.separator, len(self.names)))
         ):
             return None
         starts = starts[:-1]
@@ -123,58 +117,21 @@ class _Parser:
 
     def _records(self, lines: list[str], is_last: bool) -> Iterator[tuple[list[str], int]]:
         """Each whole row, and how many of the lines have been read when it ends."""
-        start, quotes = 0, self._quotes
+        start = 0
         while (skipped := start) < len(lines):
-            # The added line is a record of its own unless a quotation mark is still open.
+            # The added line is read only if a quotation mark is still open.
             rest = chain(map(lines.__getitem__, range(start, len(lines))), ["\n"])
-            for row in (reader := records(rest, self.separator)):
-                end = skipped + reader.line_num
-                if end > len(lines) and not is_last:
-                    if start == len(lines) or not self._is_surely_stray(lines[start:]):
+            reader = records(rest, self.separator)
+            while start < len(lines):
+                row, end = next(reader), skipped + reader.line_num
+                if end > start + 1:
+                    is_cut = end > len(lines) and not is_last
+                    if self.quotes.is_stray(lines[start:end], self.line + start, is_cut):
+                        yield self.quotes.cells(lines[start]), (start := start + 1)
+                        break
+                    if is_cut:
                         return
-                elif start == len(lines):
-                    return
-                elif end == start + 1 or not self._is_stray(lines[start:end], self.line + start):
-                    yield row, (start := end)
-                    continue
-                self._note_once(
-                    "stray", f"Read the quotation mark on line {self.line + start} as text."
-                )
-                yield quotes.cells(lines[start]), (start := start + 1)
-                break
-
-    def _is_surely_stray(self, lines: list[str]) -> bool:
-        """Of a quotation mark that is still open at the end of a block."""
-        return len(lines) >= JUDGED_LINES and self._quotes.judge(lines) == "stray"
-
-    def _is_stray(self, lines: list[str], line: int) -> bool:
-        """Whether these lines are no one row, since the first has a stray quotation mark."""
-        quotes = self._quotes
-        if (verdict := quotes.judge(lines)) == "stray":
-            return True
-        if not quotes.is_well_formed(lines):
-            if quotes.stands_alone(lines[0]):
-                return True
-            raise InvalidInput(f"Line {line} opens a quotation mark that is never closed.")
-        if verdict == "doubtful":
-            span = f"Lines {line} to {line + len(lines) - 1}"
-            if self.is_request and len(self.names) > 1:
-                raise InvalidInput(
-                    f"{span} may be one row with a quoted line break, or rows with stray "
-                    "quotation marks. Put every cell in quotation marks, or send JSON.",
-                    code="unreadable_table",
-                )
-            self._note_once(
-                "doubtful",
-                f"{span} were read as one row, since quotation marks join them. If they are "
-                "rows of their own, remove the marks.",
-            )
-        return False
-
-    def _note_once(self, kind: str, note: str) -> None:
-        if kind not in self._noted:
-            self._noted.add(kind)
-            self.habits.notes.append(note)
+                yield row, (start := end)
 
     def _fitted(self, row: list[str], line: int) -> Sequence[str | None]:
         width = len(self.names)

@@ -2,60 +2,118 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Literal
 
+from milliner_models.errors import InvalidInput
 from milliner_models.inputs.files.cells import is_amount, is_word
 
-Verdict = Literal["cell", "stray", "doubtful"]
+_Verdict = Literal["cell", "stray", "doubtful"]
 
 # A verdict rests on no more lines than this, so it is the same wherever a block ends.
-JUDGED_LINES = 20
+_JUDGED_LINES = 20
+_ENOUGH = 2
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 class Quotes:
-    def __init__(self, separator: str, width: int) -> None:
-        self._separator, self._width = separator, width
+    """For one file, of which `first_rows` show how its writer uses quotation marks."""
+
+    def __init__(
+        self,
+        separator: str,
+        width: int,
+        first_rows: Sequence[Sequence[str]],
+        notes: list[str],
+        is_request: bool,
+    ) -> None:
+        self._separator, self._width, self._first_rows = separator, width, first_rows
+        self._notes, self._is_request, self._met = notes, is_request, set[_Verdict]()
         mark = re.escape(separator)
         self._cell = re.compile(rf"(?:^|{mark})(?: *({_QUOTED}) *(?={mark}|\Z)|([^{mark}]*))")
         cell = rf' *+(?:{_QUOTED} *|(?!")[^{mark}\r\n]*)'
         self._record = re.compile(rf"{cell}(?:{mark}{cell})*+[\r\n]*")
+
+    @cached_property
+    def _quotes_with_care(self) -> bool:
+        """Whether the writer has shown that it quotes the cells that need it."""
+        # Stray marks put both a separator and a line break in a cell, and never just one.
+        cells = chain.from_iterable(self._first_rows)
+        return any((self._separator in cell) != ("\n" in cell or "\r" in cell) for cell in cells)
 
     def cells(self, line: str) -> list[str]:
         """Of one line by itself, in which a mark that does not enclose a whole cell is text."""
         found = self._cell.findall(self._separator + line.rstrip("\r\n"))[1:]
         return [quoted[1:-1].replace('""', '"') if quoted else bare for quoted, bare in found]
 
-    def is_well_formed(self, lines: Sequence[str]) -> bool:
-        """Whether each mark that opens a cell is closed at the end of one."""
-        return bool(self._record.fullmatch("".join(lines)))
+    def is_one_row(self, lines: Sequence[str]) -> bool:
+        """Beyond doubt, of the lines that a reader of CSV takes for one."""
+        return bool(self._record.fullmatch("".join(lines))) and self._judge(lines) == "cell"
 
-    def stands_alone(self, line: str) -> bool:
-        """Whether the line is a whole row if its marks are text, which no number holds."""
-        cells = self.cells(line)
-        return len(cells) == self._width and not any(c[:1] == '"' and is_amount(c) for c in cells)
+    def is_stray(self, lines: Sequence[str], line: int, is_cut: bool) -> bool:
+        """Whether the mark that joins these lines, from number `line` on, is only text.
 
-    def judge(self, lines: Sequence[str]) -> Verdict:
-        """Of the lines that a reader of CSV takes for one row."""
-        lines = [line for line in lines[:JUDGED_LINES] if line.strip()]
+        If they are cut off by the end of a block, False may mean that it is too soon to tell.
+        """
+        if is_cut and len(lines) < _JUDGED_LINES:
+            return False
+        verdict = self._judge(lines)
+        if verdict != "stray" and is_cut:
+            return False
+        if verdict != "stray" and not self._record.fullmatch("".join(lines)):
+            cells = self.cells(lines[0])
+            # No number starts with a quotation mark.
+            if len(cells) != self._width or any(c[:1] == '"' and is_amount(c) for c in cells):
+                raise InvalidInput(f"Line {line} opens a quotation mark that is never closed.")
+            verdict = "stray"
+        if verdict != "cell" and verdict not in self._met:
+            self._met.add(verdict)
+            self._tell(verdict, line, line + len(lines) - 1)
+        return verdict == "stray"
+
+    def _tell(self, verdict: _Verdict, first: int, last: int) -> None:
+        if verdict == "stray":
+            self._notes.append(f"Read stray quotation marks as text, first on line {first}.")
+        elif self._is_request and self._width > 1:
+            raise InvalidInput(
+                f"Lines {first} to {last} may be one row with a quoted line break, or rows with "
+                "stray quotation marks. Put every cell in quotation marks, or send JSON.",
+                code="unreadable_table",
+            )
+        else:
+            self._notes.append(
+                f"Lines {first} to {last} were read as one row, since quotation marks join them. "
+                "If they are rows of their own, remove the marks."
+            )
+
+    def _judge(self, lines: Sequence[str]) -> _Verdict:
+        lines = [line for line in lines[:_JUDGED_LINES] if line.strip()]
         if self._width == 1:
             return "doubtful"
-        if sum(line.count(self._separator) >= self._width - 1 for line in lines) < 2:
+        if 2 * sum(line.count(self._separator) >= self._width - 1 for line in lines) <= len(lines):
             return "cell"
-        rows = list(map(self.cells, lines))
-        full = [row for row in rows if len(row) == self._width]
+        rows = [row for row in map(self.cells, lines) if len(row) == self._width]
         # In prose a space follows each comma, and between cells as a rule none does.
         outside = re.sub(f'{_QUOTED}|".*', "", "".join(lines), flags=re.DOTALL)
         if self._separator != "\t" and f"{self._separator} " not in outside:
-            full = [row for row in full if not any(cell[:1] == " " for cell in row[1:])]
-        if len(full) < 2 or 2 * len(full) <= len(rows):
+            rows = [row for row in rows if not any(cell[:1] == " " for cell in row[1:])]
+        if len(rows) < 2 or 2 * len(rows) <= len(lines):
             return "cell"
-        pairs = [pair for row in full[1:] for pair in zip(full[0], row, strict=True)]
-        alike = sum((a == b != "") or (is_amount(a) and is_amount(b)) for a, b in pairs)
-        unlike = sum(
-            (is_amount(a) and is_word(b)) or (is_word(a) and is_amount(b)) for a, b in pairs
-        )
-        are_rows = alike >= max(2, 2 * unlike) or 2 * len(full) >= JUDGED_LINES
-        if full[0] is rows[0] and (are_rows or self._separator == "\t"):
-            return "stray"
-        return "cell" if unlike > alike else "doubtful"
+        evidence = _evidence_of_rows(rows)
+        if "stray" in self._met or (self._separator == "\t" and not self._quotes_with_care):
+            evidence += _ENOUGH
+        elif self._quotes_with_care:
+            evidence -= _ENOUGH
+        if 10 * len(rows) < 9 * len(lines):
+            return "doubtful" if evidence >= _ENOUGH else "cell"
+        return "stray" if evidence >= _ENOUGH else "doubtful" if evidence >= 0 else "cell"
+
+
+def _evidence_of_rows(rows: Sequence[Sequence[str]]) -> int:
+    """How many cells are like the first line's, with more for many lines. -1 if they clash."""
+    pairs = [pair for row in rows[1:] for pair in zip(rows[0], row, strict=True)]
+    alike = sum((a == b != "") or (is_amount(a) and is_amount(b)) for a, b in pairs)
+    clash = any((is_amount(a) and is_word(b)) or (is_word(a) and is_amount(b)) for a, b in pairs)
+    evidence = alike + len(rows) // 5
+    return -1 if clash and evidence < min(len(rows), 3) and len(rows) < 5 else evidence

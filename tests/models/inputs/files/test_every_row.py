@@ -117,7 +117,7 @@ def test_a_stray_mark_stays_in_its_cell_beside_real_quoting():
     content = b'note,n,y\n"wow,1,a\n"b, c",2,b\n"one\ntwo",3,a\n9",4,b\n'
     table = read_table(content)
     assert table.columns[0].to_list() == ['"wow', "b, c", "one\ntwo", '9"']
-    assert table.habits.notes == ["Read the quotation mark on line 2 as text."]
+    assert table.habits.notes == ["Read stray quotation marks as text, first on line 2."]
 
 
 @pytest.mark.parametrize(
