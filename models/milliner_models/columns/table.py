@@ -120,10 +120,11 @@ class Table:
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
+    if (dtype := parts[0].dtype) != pl.Object and all(part.dtype == dtype for part in parts[1:]):
+        return pl.concat(parts)
     # A part with nothing but gaps has whatever type its writer gave it.
-    if len(types := {part.dtype for part in parts}) > 1:
-        parts = [part if part.null_count() < len(part) else nulls(len(part)) for part in parts]
-        types = {part.dtype for part in parts} - {pl.Null()}
+    parts = [part if part.null_count() < len(part) else nulls(len(part)) for part in parts]
+    types = {part.dtype for part in parts} - {pl.Null()}
     if pl.Object() in types or (len(types) > 1 and any(map(is_nested, parts))):
         return pl.Series([cell for part in parts for cell in part.to_list()], dtype=pl.Object)
     if len(types) > 1 and all(type == pl.Duration for type in types):

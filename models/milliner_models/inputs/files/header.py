@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header | None:
     """The first row with the most of the expected names. A title fills too few cells to be it."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     used = [place for place, count in enumerate(filled) if count]
     if not used:
         return None

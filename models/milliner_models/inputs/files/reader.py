@@ -159,7 +159,7 @@ def _numbered(chunks: Iterable[Table]) -> Iterator[Table]:
 def _chunks(
     stream: IO[bytes], wanted: Wanted, encoding: str | None, empty_rows: EmptyRows, is_request: bool
 ) -> Iterator[Table]:
-    head, habits = stream.read(text.BLOCK_BYTES), Habits()
+    head, habits = text.next_block(stream), Habits()
     if is_request and head.startswith((_GZIP, _PARQUET, *_WORKBOOKS)):
         raise InvalidInput("The body is not CSV text.", code="unreadable_table")
     try:

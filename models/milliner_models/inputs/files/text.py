@@ -1,6 +1,7 @@
 """A stream of text in some encoding -> blocks of UTF-8."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import IO
@@ -19,6 +20,19 @@ _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ACCENTED_CELL = re.compile(r'[^\0-\x1f,;|"]{0,20}[^\0-\x7f][^\0-\x1f,;|"]{0,20}')
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _LINE_END = re.compile(rb"[\r\n]|\Z")
+
+
+def next_block(stream: IO[bytes]) -> bytes:
+    """A file on disk is read up to the end of a line, which spares copying the block again."""
+    size = BLOCK_BYTES
+    if isinstance(stream, io.BufferedReader) and stream.seekable():
+        start = stream.tell()
+        stream.seek(start + size)
+        line = stream.readline(1 << 16)
+        # In UTF-16 the byte of a line feed is half a character.
+        size += 0 if b"\0" in line else len(line)
+        stream.seek(start)
+    return stream.read(size)
 
 
 def utf8_blocks(
@@ -40,7 +54,7 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         first_line = len(held) + next(_LINE_END.finditer(block)).start()
         limits.check(first_line, limits.ROW_BYTES, "bytes in a row")
         if end:
-            yield b"".join((held, memoryview(block)[:end]))
+            yield held + block if end == len(block) else b"".join((held, memoryview(block)[:end]))
         held = block[end:] if end else held + block
     # Old Windows programs end a file with Ctrl-Z.
     if held := held.rstrip(b"\x1a"):
@@ -63,7 +77,7 @@ def _recoded(
     while block and encoding is None and block.isascii():
         yield block
         line += count(block, "\n")
-        block = rest.read(BLOCK_BYTES)
+        block = next_block(rest)
     if not block:
         return
     encoding = encoding or _detected(block, line, notes)
