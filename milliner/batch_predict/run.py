@@ -21,6 +21,7 @@ from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
 from milliner_models.inputs.files.parts import table_parts
 from milliner_models.inputs.files.reader import opened, read_chunks, read_parts
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.inputs.media.folders import media_files
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances
@@ -69,7 +70,7 @@ class BatchJob:
         self.warnings = list(counts.values())
 
     def _by_tensors(self, input: Tensors) -> Iterator[Chunk]:
-        wanted = Wanted([tensor.name for tensor in input.tensors])
+        wanted = Wanted(InputNames(input).wanted, takes_lists=True)
         for table in self._tables(wanted, "inner", _IMPORTED_WIDTH):
             carried = self._kept(table)
             flat = flattened(table, wanted.names, only_named=True)

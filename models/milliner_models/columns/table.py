@@ -24,6 +24,8 @@ class Wanted(NamedTuple):
     numeric: Collection[str] | None = None
     # The model's own, if there is one. Its categories tell a row named `Total` from totals.
     columns: Sequence[Column] = ()
+    # Whether a cell may be a list, as an imported model's tensor is.
+    takes_lists: bool = False
 
 
 @dataclass

@@ -4,27 +4,28 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from milliner_models.columns.matching import fold_name
+from milliner_models.columns.table import Wanted
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.files.header import SEARCHED_ROWS, check_header
-from milliner_models.inputs.nested import Flattener
+from milliner_models.inputs.nested import Flattener, unwrapped
 
 _DEEPEST = 3
 
 
-def rows_in(document: Any, expected: Collection[str]) -> list[Any]:
-    """Of the ways to read it, the one that has the most of the expected names."""
-    wanted, flatten = set(map(fold_name, expected)), Flattener()
+def rows_in(document: Any, wanted: Wanted) -> list[Any]:
+    """Of the ways to read it, the one that has the most of the wanted names."""
+    names, flatten = set(map(fold_name, wanted.names)), Flattener()
 
     def matches(rows: list[Any]) -> int:
         named = (flatten(row) if isinstance(row, dict) else row for row in rows[:SEARCHED_ROWS])
-        return len(wanted.intersection(fold_name(str(key)) for row in named for key in row))
+        return len(names.intersection(fold_name(str(key)) for row in named for key in row))
 
     if not isinstance(document, dict):
         return [document]
     tables = {path: (matches(rows), rows) for path, rows in _tables(document, "", 0)}
     most = max((found for found, _ in tables.values()), default=-1)
     best = [path for path, (found, _) in tables.items() if found == most]
-    if most < matches([document]):
+    if most < (as_row := matches([document])) or (most == as_row and wanted.takes_lists):
         return [document]
     if len(best) > 1 and most:
         raise InvalidInput(
@@ -46,7 +47,7 @@ def _tables(node: dict[str, Any], path: str, depth: int) -> Iterator[tuple[str, 
         if not any(isinstance(column[0], dict | list) for column in values if column):
             rows = zip(*values, strict=True)
             yield f"{path}lists", [dict(zip(node, row, strict=True)) for row in rows]
-    elif _are_all(values, dict):
+    elif _are_all(values, dict) and all(unwrapped(value) is value for value in values):
         yield f"{path}objects as rows", values
         if all(value.keys() == values[0].keys() for value in values):  # pandas' default
             by_column = [{name: node[name][key] for name in node} for key in values[0]]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from milliner_models.columns.table import Habits, Table
+from milliner_models.columns.table import Habits, Table, Wanted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 from milliner_models.inputs.files import text
@@ -26,7 +26,7 @@ _LENIENT = json.JSONDecoder()
 
 
 def json_chunks(
-    first: bytes, rest: Iterator[bytes], expected: Collection[str], habits: Habits
+    first: bytes, rest: Iterator[bytes], wanted: Wanted, habits: Habits
 ) -> Iterator[Table]:
     """Each chunk has the columns of those before it."""
     habits.explicit_rows, blocks = True, chain([first], rest)
@@ -34,7 +34,7 @@ def json_chunks(
     if _TWO_LINES.match(first):
         batches = _lines(text.whole_lines(blocks))
     else:
-        batches = ((records, None) for records in _records(blocks, first, expected))
+        batches = ((records, None) for records in _records(blocks, first, wanted))
     for records, lines in batches:
         table = records_table(records, names)
         names = table.names
@@ -71,14 +71,15 @@ def _value(content: str, start: int) -> tuple[Any, int]:
         value, end = _LENIENT.raw_decode(content, start)
         if content.find("\\u", start, end) >= 0:
             msgspec.json.encode(value)  # refuses half a surrogate pair, which is not text
-    except (UnicodeError, RecursionError) as error:
-        problem = "Nested too deeply" if isinstance(error, RecursionError) else "Invalid \\u escape"
-        raise json.JSONDecodeError(problem, content, start) from error
+    except json.JSONDecodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise json.JSONDecodeError(str(error)[:100], content, start) from error
     return value, end
 
 
 def _records(
-    blocks: Iterator[bytes], first: bytes, expected: Collection[str]
+    blocks: Iterator[bytes], first: bytes, wanted: Wanted
 ) -> Iterator[list[dict[str, Any]]]:
     """Of a file that is not JSON Lines. A lone object may hold the whole table."""
     is_array = first.lstrip().startswith(b"[")
@@ -86,8 +87,8 @@ def _records(
     values = next(batches)
     if not is_array and len(values) == 1:
         more = next(batches, [])
-        values = values + more if more else rows_in(values[0], expected)
-    header = header_of(values, expected)
+        values = values + more if more else rows_in(values[0], wanted)
+    header = header_of(values, wanted.names)
     yield as_records(values[1:] if header else values, header)
     yield from (as_records(values, header) for values in batches)
 

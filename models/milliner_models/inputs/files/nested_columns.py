@@ -17,11 +17,10 @@ _NESTING = {pl.Struct, pl.Map, pl.Object, pl.Null}
 
 
 def flattened(table: Table, names: Collection[str], only_named: bool = False) -> Table:
-    """As `Flattener` does for a row. If `only_named`, no other column is taken out of an object."""
+    """As `Flattener` does for a row. If `only_named`, objects that hold no name stay whole."""
     if not any(map(_may_nest, table.columns)):
         return table
     flatten, named = Flattener(names), set(map(fold_name, names))
-    given = {cells.name for cells in table.columns if not _may_nest(cells)}
 
     def spread(cells: pl.Series) -> Iterator[pl.Series]:
         inside = flatten.names_inside(cells.name)
@@ -33,13 +32,17 @@ def flattened(table: Table, names: Collection[str], only_named: bool = False) ->
                 return
             for field in cells.struct.unnest():
                 yield from spread(field.alias(f"{cells.name}.{field.name}"))
-        elif cells.null_count() == len(cells):
-            yield cells
-            yield from (nulls(len(cells)).alias(name) for name in inside if name not in given)
         else:
-            yield from _from_objects(cells, flatten, named, only_named)
+            yield from _from_objects(cells, flatten, named)
+            # A later chunk lacks none of the columns that the first one had.
+            if table.first_row or cells.null_count() == len(cells):
+                gaps.extend(inside)
 
-    return replace(table, columns=list(chain.from_iterable(map(spread, table.columns))))
+    gaps: list[str] = []
+    columns = list(chain.from_iterable(map(spread, table.columns)))
+    given = {fold_name(cells.name) for cells in columns}
+    columns += (nulls(table.height).alias(name) for name in gaps if fold_name(name) not in given)
+    return replace(table, columns=columns)
 
 
 def _may_nest(cells: pl.Series) -> bool:
@@ -50,18 +53,16 @@ def _has_wrapper(struct: pl.Struct) -> bool:
     return any(field.name.startswith("$") for field in struct.fields)
 
 
-def _from_objects(
-    cells: pl.Series, flatten: Flattener, named: set[str], only_named: bool
-) -> Iterator[pl.Series]:
+def _from_objects(cells: pl.Series, flatten: Flattener, named: set[str]) -> Iterator[pl.Series]:
     name, values = cells.name, cells.to_list()
     if not any(isinstance(value, Mapping) for value in values):
         yield cells
         return
     rows = [flatten({name: value}) for value in values]
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
-    if len(keys) > _MOST_KEYS and name not in named:
-        yield cells
-    if len(keys) > _MOST_KEYS or only_named:
+    if len(keys) > _MOST_KEYS:
+        if fold_name(name) not in named:
+            yield cells
         keys = [key for key in keys if fold_name(key) in named]
     parents = {key[:end] for key in keys for end, letter in enumerate(key) if letter == "."}
     for key in keys:

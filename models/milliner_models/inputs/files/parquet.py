@@ -5,6 +5,7 @@ Polars reads the usual types twice as fast as arrow-rs (arro3) does, but panics 
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from datetime import date
 from typing import IO
@@ -20,6 +21,7 @@ from milliner_models.inputs import limits
 _CHUNK_CELLS = 2_000_000
 _FIRST_DAY, _LAST_DAY = [(day - date(1970, 1, 1)).days for day in (date.min, date.max)]
 _MAGIC = b"PAR1"
+_UNUSUAL_IN_A_MAP = re.compile(r'Decimal256|Interval|ListView|Timestamp(?=\(\w+, "[+-]..:[1-5])')
 _UUID = DataType.binary(16)
 
 
@@ -100,8 +102,6 @@ def _usual(type: DataType) -> DataType:
     is_view = DataType.is_list_view(type) or DataType.is_large_list_view(type)
     if inner == _inner_fields(type) and not is_view:
         return type
-    if DataType.is_map(type):
-        return DataType.map(inner[0].type.fields[0], inner[0].type.fields[1], keys_sorted=False)
     return DataType.struct(inner) if DataType.is_struct(type) else DataType.large_list(inner[0])
 
 
@@ -111,6 +111,9 @@ def _unreadable(type: DataType) -> str | None:
     # arrow-rs would drop an interval's months.
     if DataType.is_interval(type):
         return "INTERVAL"
+    # Only its description tells what a map holds.
+    if DataType.is_map(type) and (held := _UNUSUAL_IN_A_MAP.search(str(type))):
+        return f"MAP of {held[0]}"
     if {f.name for f in inner if DataType.is_binary(f.type)} == {"metadata", "value"}:
         return "VARIANT"
     return next(filter(None, (_unreadable(field.type) for field in inner)), None)
@@ -126,6 +129,8 @@ def _as_cells(cells: pl.Series, type: DataType) -> pl.Series:
     if type == _UUID and cells.dtype == pl.Binary:
         digits = cells.bin.encode("hex")
         return digits.str.replace(r"(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+    if DataType.is_string(type) and cells.dtype == pl.Binary:  # annotated as JSON
+        return cells.cast(pl.String)
     if cells.dtype == pl.Date or cells.dtype == pl.Datetime:
         # Databases write "infinity" as a day that no calendar has.
         days = cells.dt.epoch("d") if cells.dtype == pl.Date else cells.dt.epoch("s") // 86_400

@@ -9,9 +9,10 @@ from urllib.parse import unquote
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.media.folders import is_document
 
+# With some formats that are not read, so that they are refused by name and not passed over.
 _TABLE_NAME = re.compile(
-    r"(.+\.(csv|tsv|parquet|parq|pq|json|jsonl|ndjson|xlsx?)|part-[\w-]+(\.txt)?)"
-    r"(\.(gz|gzip|bz2|xz|zst|snappy))?",
+    r"(.+\.(csv|tsv|parquet|parq|pq|json|jsonl|ndjson|xlsx?|orc|avro|feather|arrow)"
+    r"|part-[\w-]+(\.txt)?)(\.(gz|gzip|bz2|xz|zst|snappy|zip))?",
     re.IGNORECASE,
 )
 # Such tables keep the files of deleted and replaced rows, and only their log tells which.
@@ -34,13 +35,15 @@ def table_parts(data: object) -> dict[str, Path]:
     elif os.path.exists(path) or not re.search(r"[*?[]", str(path)):  # noqa: PTH110
         return {}
     else:
+        # A shell leaves `~` alone within the quotation marks that a pattern needs.
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path raises for an unknown user)
         base = next(parent for parent in path.parents if os.path.isdir(parent))  # noqa: PTH112
         # `Path.glob` takes `**` only as a whole step.
         pattern = re.sub(r"(?<=[^/*])\*\*+|\*\*+(?=[^/*])", "*", path.relative_to(base).as_posix())
         found = base.glob(pattern)
         matches = [m for m in found if not any(map(_is_hidden, m.relative_to(base).parts))]
-    # A pattern that names an extension says for itself which files are tables.
-    files = {m for m in matches if m.is_file() and (path.suffix.strip(".*") or _is_part(m))}
+    # A pattern that is more than a star says for itself which files are tables.
+    files = {m for m in matches if m.is_file() and (path.name.strip(".*") or _is_part(m))}
     for folder in {base, *filter(Path.is_dir, matches)}:
         _check_no_log(folder)
     files.update(f for m in matches if m.is_dir() for f in _files(m) if _is_part(f))

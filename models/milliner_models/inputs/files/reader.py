@@ -180,7 +180,7 @@ def _chunks(
             blocks = text.utf8_blocks(head, stream, encoding, habits.notes)
             first = next(blocks)
             if STARTS_AS_JSON.match(first) and not is_request:
-                chunks = json_chunks(first, blocks, wanted.names, habits)
+                chunks = json_chunks(first, blocks, wanted, habits)
             else:
                 lines = text.whole_lines(chain([first], blocks))
                 # A last line with no line end comes apart, and the header is found best with it.

@@ -116,9 +116,9 @@ def _detected(block: bytes, line: int, notes: list[str]) -> str:
     if encoding == "cp1252":
         start = next(_NOT_ASCII.finditer(block)).start()
         notes.append(
-            "The file is not UTF-8, so it was read as Windows-1252: "
-            f"{_cell_at(block, start, line, encoding)}. If that is garbled, name the right "
-            "encoding with --encoding (such as cp1250, cp1251, gbk, big5, cp932 or cp949)."
+            f"The file is not UTF-8 ({_first_fault(block, line, 'utf_8')}), so it was read as "
+            f"Windows-1252: {_cell_at(block, start, line, encoding)}. If that is garbled, name "
+            "its encoding with --encoding (such as cp1250, cp1251, gbk, big5, cp932 or cp949)."
         )
     return encoding
 

@@ -23,7 +23,9 @@ from milliner_models.columns.table import Wanted
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs import limits
 from milliner_models.inputs.files import text
-from milliner_models.inputs.files.reader import read_table
+from milliner_models.inputs.files.nested_columns import flattened
+from milliner_models.inputs.files.reader import read_chunks, read_table
+from milliner_models.inputs.names import pick_columns
 
 ROWS = [{"x": 1.5, "y": "a"}, {"x": 2.5, "y": "b"}, {"x": None, "y": "a"}]
 FRAME = pd.DataFrame(ROWS)
@@ -75,6 +77,8 @@ def test_an_array_survives_any_block_size(rows, block_bytes, indent, ascii):
 def test_a_lone_object_is_one_row_if_it_has_the_columns():
     order = {"x": 1, "items": [{"sku": "a"}, {"sku": "b"}]}
     assert read_json(order, "x").height == 1 and read_json(order, "sku").height == 2
+    tensors = Wanted(["ids", "mask"], takes_lists=True)
+    assert read_table(b'{"ids": [5, 7], "mask": [1, 1]}', tensors).height == 1
     assert rows_of(read_json({"a": {"n": 1}, "b": {"n": 2}}, "a.n")) == [{"a.n": 1, "b.n": 2}]
 
 
@@ -88,6 +92,17 @@ def test_nested_objects_become_dotted_columns():
     forms = (json.dumps(rows).encode(), file.getvalue(), pl.DataFrame(rows), pd.DataFrame(rows))
     for form in (rows, *forms):
         assert rows_of(read_table(form)) == expected
+
+
+@pytest.mark.parametrize("block_bytes", [40, 9999])
+def test_a_stream_of_nested_objects_has_the_named_columns_throughout(block_bytes, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    users = [None, {"age": 3}, {}, {"name": "x" * 40}]
+    content = json.dumps([{"user": user, "y": 1} for user in users]).encode()
+    chunks = read_chunks(io.BytesIO(content), Wanted(), "inner")
+    tables = [flattened(chunk, ["user.age"], only_named=True) for chunk in chunks if chunk.height]
+    ages = [age for table in tables for age in pick_columns(table, ["user.age"], "")[0]]
+    assert ages == [None, 3, None, None]
 
 
 def test_an_object_keyed_by_data_stays_whole():
