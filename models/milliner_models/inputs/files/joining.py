@@ -52,7 +52,7 @@ class PartJoiner:
             self._habits.empty_rows += chunk.habits.empty_rows
         if not (names := [name for _, name in self._habits.parts]):
             raise EmptyFile("The table is empty: none of its parts has a header row.")
-        self._habits.notes += [f"Read {counted(len(names), 'part')}: {listed(names, 3)}."]
+        self._habits.notes += [f"Read {counted(len(names), 'part')}: {listed(names, 2)}."]
         self._habits.notes += notes[:_MOST_NOTES]
         if len(notes) > _MOST_NOTES:
             self._habits.notes += [f"Later parts have {len(notes) - _MOST_NOTES:,} more remarks."]
