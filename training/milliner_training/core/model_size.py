@@ -11,12 +11,15 @@ _STORED_BYTES_A_BYTE = 2.6
 # Encoding, exporting and checking a model before it is stored. Trees take longer than weights.
 SECONDS_A_TREE_MEGABYTE = 0.06
 _SECONDS_A_MEGABYTE = 0.012
+_SECONDS_A_STEP = 5e-4
 SECONDS_A_NODE = 3e-6
 
 
 def publishing_seconds(predictor: Step) -> float:
-    trees = sum(megabytes(step) for step in predictor.walk() if isinstance(step, Trees))
-    return trees * SECONDS_A_TREE_MEGABYTE + (megabytes(predictor) - trees) * _SECONDS_A_MEGABYTE
+    steps = list(predictor.walk())
+    trees = sum(megabytes(step) for step in steps if isinstance(step, Trees))
+    rest = (megabytes(predictor) - trees) * _SECONDS_A_MEGABYTE
+    return trees * SECONDS_A_TREE_MEGABYTE + rest + len(steps) * _SECONDS_A_STEP
 
 
 def megabytes(predictor: Step) -> float:

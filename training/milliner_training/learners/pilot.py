@@ -24,6 +24,7 @@ _FIRST_ROWS, _FIRST_MEDIA = 250, 3
 _ROWS_STEP = 4
 # Pilots grow until one takes this fraction of the time.
 _PILOT_FRACTION = 0.01
+_DEAR_FRACTION = 0.1
 # A pilot's time is partly a fixed cost. No more than this fraction is taken to be.
 _MOST_FIXED = 0.7
 _FEWEST_ROWS_A_CLASS = 3
@@ -63,7 +64,9 @@ def run_pilot(learner: Learner, examples: Examples, rows: Array, context: Contex
             count *= _ROWS_STEP
             continue
         took = clock.now() - started
-        # The first one also loads what the learner needs.
+        # The first also loads what the learner needs, so it is relied on only if it was dear.
+        if before is None and examples.levels and took >= _DEAR_FRACTION * seconds:
+            before = took
         if before is not None:
             growing = max((took - before) / (1 - 1 / _ROWS_STEP), (1 - _MOST_FIXED) * took)
             is_whole = learner.caches_features or not fitted.is_cut_short

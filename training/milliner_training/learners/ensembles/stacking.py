@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Annotated
 
 import numpy as np
@@ -14,7 +13,7 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.dense import Scale
 from milliner_training.core.examples import Examples
-from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.splits import Split, folds
 from milliner_training.learners.ensembles.members import (
@@ -62,11 +61,16 @@ class Stacking(Learner, frozen=True, kw_only=True):
             member.refit_learner or each for member, each in zip(members, learners, strict=True)
         ]
         predictions = np.zeros((len(examples), len(members), examples.outputs))
-        for (learn, held), (index, learner) in product(splits, enumerate(refit_learners)):
-            predictor = fit(learner, index, examples.take(learn), None).predictor
-            predictions[held, index] = predict_scores(predictor, examples.X[held], context.threads)
+        used, pace = [], Pace(context)
+        for learn, held in splits:
+            for index, learner in enumerate(refit_learners):
+                step = fit(learner, index, examples.take(learn), None).predictor
+                predictions[held, index] = predict_scores(step, examples.X[held], context.threads)
+            used.append(held)
+            if not pace.has_time():
+                break
 
-        scored = np.unique(np.concatenate([held for _, held in splits]))
+        scored = np.unique(np.concatenate(used))
         first: list[Step] = [Concat([member.predictor for member in members])]
         centre = np.zeros(1, np.float32)
         if examples.task == "regression":
@@ -84,7 +88,7 @@ class Stacking(Learner, frozen=True, kw_only=True):
                 self, members=tuple(refit_learners), meta=meta.refit_learner or meta_learner
             ),
             {"out_of_fold_costs": costs},
-            any(member.is_cut_short for member in (*members, meta)),
+            len(used) < len(splits) or any(member.is_cut_short for member in (*members, meta)),
         )
 
 

@@ -28,6 +28,8 @@ _MOST_WHITENED_INPUTS = 2048
 _FEWEST_PLAIN_STEPS = 15
 # No deadline stops a fit sooner. Least squares has ended by then.
 _LEAST_STEPS = 3
+# Choosing λ takes the covariance's eigenvectors, and cannot be stopped halfway.
+_SECONDS_AN_INPUT_CUBED, _NEGLIGIBLE_SECONDS = 1.5e-10, 0.05
 # What a step costs in Python, as so many multiplications.
 _STEP_OVERHEAD = 4_000_000
 # A fit ends when the cost is expected to fall by less than the first, or cannot by the second.
@@ -52,7 +54,12 @@ class Linear(Learner, frozen=True):
             preprocessing, design, order = _design_matrix(examples, objective, context)
             alpha = self.alpha
             is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
-            if alpha is None and examples.task == "regression" and is_narrow:
+            wants_ridge = alpha is None and examples.task == "regression" and is_narrow
+            seconds = _SECONDS_AN_INPUT_CUBED * design.inputs**3
+            is_hurried = wants_ridge and seconds > max(
+                context.seconds_left() / 2, _NEGLIGIBLE_SECONDS
+            )
+            if wants_ridge and not is_hurried:
                 alpha = _best_ridge(design) / objective.l2(1.0, examples)
             alpha = 1.0 if alpha is None else alpha
             cost = _PenalisedCost(design, objective, objective.l2(alpha, examples))
@@ -68,7 +75,7 @@ class Linear(Learner, frozen=True):
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
             refit_learner=self,
             details={"alpha": alpha, "iterations": done},
-            is_cut_short=late,
+            is_cut_short=late or is_hurried,
         )
 
 

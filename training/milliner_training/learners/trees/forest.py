@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -49,6 +50,7 @@ class RandomForest(Learner, frozen=True, kw_only=True):
     max_features: Literal["auto"] | MaxFeatures = "auto"
     bootstrap: bool = True
     max_samples: settings.Fraction | None = None
+    smoothing: settings.Penalty = 0.0
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
 
@@ -60,8 +62,15 @@ class RandomForest(Learner, frozen=True, kw_only=True):
             forest = _best_forest(training)
         forest.grow_to(self.n_estimators, report=True)
         trees, gains = zip(*(forest.trees[i] for i in range(len(forest.trees))), strict=True)
-        joined = join_trees(trees, np.zeros(examples.outputs), float(len(trees)))
-        chosen = {"n_estimators": len(trees), "min_samples_leaf": forest.leaf_size}
+        is_cut_short = len(trees) < self.n_estimators
+        # A few trees would rule out classes that the rest were to vote for.
+        smoothing = self.smoothing or float(is_cut_short)
+        joined = _joined(trees, examples, training.weights, smoothing / forest.leaf_size)
+        chosen = {
+            "n_estimators": len(trees),
+            "min_samples_leaf": forest.leaf_size,
+            "smoothing": smoothing,
+        }
         return Fitted(
             joined,
             importances=importances_of(np.sum(gains, axis=0)),
@@ -72,8 +81,16 @@ class RandomForest(Learner, frozen=True, kw_only=True):
                 "min_samples_leaf": forest.leaf_size,
                 "oob_error": forest.out_of_bag.error(),
             },
-            is_cut_short=len(trees) < self.n_estimators,
+            is_cut_short=is_cut_short,
         )
+
+
+def _joined(trees: Sequence[Trees], examples: Examples, weights: Array, guesses: float) -> Trees:
+    """The mean of the trees, and of so many guesses of the classes' frequencies."""
+    if examples.task == "regression" or not guesses:
+        return join_trees(trees, np.zeros(examples.outputs), float(len(trees)))
+    totals, votes = np.bincount(examples.y, weights, examples.outputs) + 1, len(trees) + guesses
+    return join_trees(trees, guesses / votes * totals / totals.sum(), votes)
 
 
 class _TrainingSet:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
+from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Trees
 from milliner_training.core.examples import Examples
@@ -30,7 +31,8 @@ _FEWEST_LEAVES = 8
 # Once the cost is this many times the best, smaller leaves would only fit more noise.
 _CLEARLY_WORSE = 1.05
 # Another size and then the tree itself take this many times as long as the last size did.
-_BUILDS_LEFT = 2.5
+_BUILDS_LEFT = 3
+_SMALL_LEAF = 16
 
 
 class DecisionTree(Learner, frozen=True, kw_only=True):
@@ -112,9 +114,13 @@ class DecisionTree(Learner, frozen=True, kw_only=True):
         best = size = 1 << int(math.log2(weights.sum() / _FEWEST_LEAVES))
         pace = Pace(context)
         while size and pace.has_time(_BUILDS_LEFT):
+            started = clock.now()
             costs[size] = held_cost(size)
+            # With time for only a few sizes, they are spread out.
+            sizes_left = context.seconds_left() / (2 * (clock.now() - started) + 1e-9)
+            halvings = min(max(math.log2(size / _SMALL_LEAF) / max(sizes_left, 1), 1), 4)
             best = min(costs, key=costs.__getitem__)
-            size = 0 if costs[size] > costs[best] * _CLEARLY_WORSE else size // 2
+            size = 0 if costs[size] > costs[best] * _CLEARLY_WORSE else size >> round(halvings)
         return best, size > 0 and best == min(costs, default=best)
 
 
