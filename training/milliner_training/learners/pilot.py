@@ -85,6 +85,7 @@ def run_pilot(learner: Learner, examples: Examples, rows: Array, context: Contex
 
 def _seconds_a_prediction(predictor: Step, X: Array, threads: int) -> float:
     run, few = predictor.compile(threads), X[: min(len(X) // 2, _PREDICTED_ROWS)]
+    run(X[-1:])  # which may have to load kernels
     started = clock.now()
     run(few)
     return (clock.now() - started) / len(few)

@@ -23,6 +23,9 @@ from milliner_training.learners.ensembles.members import (
     member_context,
 )
 
+# No fold goes on past this fraction of the time. The rest is for the meta-model.
+_FOLDS_FRACTION = 0.65
+
 
 class Stacking(Learner, frozen=True, kw_only=True):
     """`members` and `meta` are kinds with any settings, such as `tree,max_depth=8,linear`."""
@@ -61,7 +64,7 @@ class Stacking(Learner, frozen=True, kw_only=True):
             member.refit_learner or each for member, each in zip(members, learners, strict=True)
         ]
         predictions = np.zeros((len(examples), len(members), examples.outputs))
-        used, pace = [], Pace(context)
+        used, pace = [], Pace(context.with_fraction(_FOLDS_FRACTION))
         for learn, held in splits:
             for index, learner in enumerate(refit_learners):
                 step = fit(learner, index, examples.take(learn), None).predictor
