@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_models.spec.schema import Target
-from milliner_training.core.cluster import workers
+from milliner_training.core.cluster import Workers, workers
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import cost, predict_scores
@@ -20,8 +20,7 @@ from milliner_training.core.sampling import SCORED_ROWS, sample_rows
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.members import mean_importances
 from milliner_training.learners.features.base import BaseFeatures
-from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT
-from milliner_training.learners.search.blend import ENOUGH_DONE, Blend, averaged
+from milliner_training.learners.search.blend import Blend, averaged
 from milliner_training.learners.search.candidates import LearnerFactory
 from milliner_training.learners.search.criterion import Criterion
 from milliner_training.learners.search.leaderboard import Entry, Leaderboard
@@ -38,10 +37,13 @@ _REPORT_SECONDS = 0.4
 _STUDY_FRACTION = 0.05
 _SHORTEST_STUDY, _LONGEST_STUDY = 0.1, 10.0
 
+_FEATURE_SEARCH_FRACTION = 0.08
 _NEGLIGIBLE_SECONDS = 0.3
 # The budget is at most this many times what is left of it once an ordinary table is read.
 _USUAL_READING = 1.15
-# A search on a sample ends at this fraction of the time. The rest is for more rows.
+# Trials tell too little of a fit on more than this many times their rows.
+_MOST_GROWTH = 4
+# A search on such a sample ends at this fraction of the time. The rest is for more rows.
 _SAMPLE_FRACTION = 0.45
 
 _Limit = Annotated[float, Meta(gt=0)]
@@ -65,77 +67,87 @@ class Auto(Learner, frozen=True, kw_only=True):
     def fit(self, examples: Examples, context: Context) -> SearchResult:
         """Leaves time before the deadline to refit, study the model and publish it."""
         started = clock.now()
-        whole = (context.deadline or started + self.budget) - started
-        spare = _study_seconds(self.budget) + _REPORT_SECONDS
-        end = started + max(whole - spare, whole / 2)
+        context = replace(context, deadline=context.deadline or started + self.budget)
+        spare = min(_study_seconds(self.budget) + _REPORT_SECONDS, context.seconds_left() / 2)
+        searching = context.sooner_by(spare)
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             # Reading a large table may have taken much of the budget.
-            work = min(self.budget, max(_USUAL_READING * whole, 0)) * pool.slots
-            splits, all_rows = choose_splits(examples, context.seed, work)
-            is_sample = len(splits[0][0]) < len(all_rows)
-            rows = _ROWS_WITH_TEST * len(examples)
-            learned = len(all_rows) if is_sample else np.mean([len(each) for each, _ in splits])
-            held_out = examples.take(np.concatenate([held for _, held in splits]))
-            leaderboard = Leaderboard(
-                criterion=Criterion(held_out, self.metric, self.output),
-                growth=float(rows / learned),
-                threads=context.threads,
-                max_milliseconds=self.max_milliseconds,
-                max_megabytes=self.max_megabytes,
+            seconds = min(self.budget, max(_USUAL_READING * context.seconds_left(), 0))
+            splits, all_rows = choose_splits(examples, context.seed, seconds * pool.slots)
+            factory, leaderboard, is_short = self._search(
+                examples, splits, len(all_rows), pool, searching
             )
-            factory = LearnerFactory(
-                examples, self.features, self.degree, self.select, self.metric == "mae"
-            )
-            until = started + (end - started) * (_SAMPLE_FRACTION if is_sample else 1)
-            search = Search(factory, splits, leaderboard, pool, context, until)
-            is_short = not search.run() or is_sample
             if is_short:
                 splits, held = splits[:1], splits[0][1]
-                leaderboard = leaderboard.on_first_fold(examples.take(held), rows / len(all_rows))
-                long = replace(context, deadline=end, threads=1 if self.scheduler else pool.slots)
-                if examples.times is not None:
-                    long = long.with_fraction(FRACTION_BEFORE_REFIT)
-                run_long_trials(search.factory, leaderboard, pool, (all_rows, held), long)
-        leaderboard.choose(math.inf if is_short else end - clock.now())
+                growth = _ROWS_WITH_TEST * len(examples) / len(all_rows)
+                leaderboard = leaderboard.on_first_fold(examples.take(held), growth)
+                long = replace(searching, threads=1) if self.scheduler else searching
+                run_long_trials(factory, leaderboard, pool, (all_rows, held), long)
+        leaderboard.choose(math.inf if is_short else searching.seconds_left())
         if not leaderboard.weights:
             raise InvalidInput(
                 f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
                 f"max_megabytes={self.max_megabytes:g}. Raise them with --set."
             )
 
-        seconds = clock.now() - started
-        chosen = [
-            (leaderboard.entries[number], weight) for number, weight in leaderboard.weights.items()
-        ]
-        # By time, only the first fold has learned from the latest rows.
-        used = slice(None if examples.times is None else 1)
-        trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
-        sample_size = leaderboard.most_rows() if leaderboard.most_rows() < len(all_rows) else None
-        if sample_size:
+        is_sample = is_short and leaderboard.most_rows() < len(all_rows)
+        if is_sample:
             leaderboard.growth = 1.0
-        members = leaderboard.members(end - clock.now())
-        # Another sample of independent rows would teach nothing new.
-        is_pointless = sample_size and examples.times is None
-        has_time = ENOUGH_DONE * members[0].seconds < max(end - clock.now(), _NEGLIGIBLE_SECONDS)
         blend = Blend(
-            members=members,
+            members=leaderboard.members(searching.seconds_left()),
             spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
             max_milliseconds=self.max_milliseconds,
             max_megabytes=self.max_megabytes,
         )
+        # Another sample of independent rows would teach nothing new.
+        is_pointless = is_sample and examples.times is None
+        has_time = blend.can_start(0, context.with_at_least(_NEGLIGIBLE_SECONDS))
+        seconds = clock.now() - started
+        chosen = [(leaderboard.entries[n], weight) for n, weight in leaderboard.weights.items()]
+        # By time, only the first fold has learned from the latest rows.
+        used = slice(None if examples.times is None else 1)
+        trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
         return SearchResult(
             predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
             refit_learner=None if is_short and (is_pointless or not has_time) else blend,
             details={"folds": len(splits), "leaderboard": leaderboard.rows(seconds)},
             is_cut_short=leaderboard.weight_of(lambda entry: entry.is_cut_short) > 1 / 2,
-            sample_size=sample_size,
+            sample_size=leaderboard.most_rows() if is_sample else None,
             out_of_fold=_out_of_fold(chosen, examples, splits, context.threads),
             curve_model=_curve_model(
-                leaderboard, search.factory, _study_seconds(seconds) * context.threads
+                leaderboard, factory, _study_seconds(seconds) * context.threads
             ),
             study_seconds=_study_seconds(seconds),
         )
+
+    def _search(
+        self,
+        examples: Examples,
+        splits: list[Split],
+        all_rows: int,
+        pool: Workers,
+        context: Context,
+    ) -> tuple[LearnerFactory, Leaderboard, bool]:
+        """Also says whether time is too short for a refit on every row to rest on these trials."""
+        learned = sum(len(learn) for learn, _ in splits) / len(splits)
+        is_small_sample = all_rows > _MOST_GROWTH * learned
+        feature_seconds = _FEATURE_SEARCH_FRACTION * context.seconds_left()
+        if is_small_sample:
+            learned, context = all_rows, context.with_fraction(_SAMPLE_FRACTION)
+        held = examples.take(np.concatenate([held for _, held in splits]))
+        leaderboard = Leaderboard(
+            criterion=Criterion(held, self.metric, self.output),
+            growth=_ROWS_WITH_TEST * len(examples) / learned,
+            threads=context.threads,
+            max_milliseconds=self.max_milliseconds,
+            max_megabytes=self.max_megabytes,
+        )
+        wants_median = self.metric == "mae"
+        factory = LearnerFactory(examples, self.features, self.degree, self.select, wants_median)
+        search = Search(factory, splits, leaderboard, pool, context)
+        has_searched = search.run(feature_seconds)
+        return search.factory, leaderboard, is_small_sample or not has_searched
 
 
 def _study_seconds(search_seconds: float) -> float:

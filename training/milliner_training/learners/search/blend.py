@@ -16,7 +16,7 @@ from milliner_training.learners.ensembles.members import member_context
 from milliner_training.learners.search.trials import milliseconds
 
 # A member that the deadline stops before this fraction of its rounds would only do harm.
-ENOUGH_DONE = 0.7
+_ENOUGH_DONE = 0.7
 # The part of the latency limit that the members may use. The rest is for reading the row.
 _TIME_FRACTION = 0.8
 
@@ -44,18 +44,22 @@ class Blend(Learner, frozen=True, kw_only=True):
     max_milliseconds: float = math.inf
     max_megabytes: float = math.inf
 
+    def can_start(self, number: int, context: Context) -> bool:
+        seconds = self.members[number].seconds / self._threads_each(context)
+        return context.seconds_left() - self.spare_seconds >= _ENOUGH_DONE * seconds
+
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        threads = max(1, context.threads // len(self.members))
+        threads = self._threads_each(context)
         deadline = context.sooner_by(self.spare_seconds).deadline
 
         def fit(number: int) -> Step | None:
             member, done = self.members[number], [1.0]
             seed = member_context(context, number).seed
             own = Context(seed, threads, None, deadline, lambda n, most: done.append(n / most))
-            if own.seconds_left() < ENOUGH_DONE * member.seconds / threads:
+            if not self.can_start(number, context):
                 return None
             fitted = member.learner.fit(examples, own)
-            return None if fitted.is_cut_short and done[-1] < ENOUGH_DONE else fitted.predictor
+            return None if fitted.is_cut_short and done[-1] < _ENOUGH_DONE else fitted.predictor
 
         with threadpool_limits(1), ThreadPoolExecutor(context.threads) as pool:
             futures = [pool.submit(fit, number) for number in range(len(self.members))]
@@ -69,6 +73,9 @@ class Blend(Learner, frozen=True, kw_only=True):
         weighted = self._weighted(refitted)
         details = {"members": len(weighted), "refitted": len(refitted)}
         return Fitted(averaged(weighted), None, self, details, is_cut_short=not refitted)
+
+    def _threads_each(self, context: Context) -> int:
+        return max(1, context.threads // len(self.members))
 
     def _weighted(self, refitted: list[tuple[Member, Step]]) -> list[tuple[Step, float]]:
         weighted = []

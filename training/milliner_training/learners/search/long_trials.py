@@ -8,14 +8,14 @@ from milliner_training.core.cluster import Workers
 from milliner_training.core.learner import Context
 from milliner_training.core.sampling import sample_to_learn
 from milliner_training.core.splits import Split
-from milliner_training.learners.pilot import run_pilot
+from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT, run_pilot
 from milliner_training.learners.search.budgeting import for_more_rows
 from milliner_training.learners.search.candidates import LearnerFactory
 from milliner_training.learners.search.leaderboard import Entry, Leaderboard
 from milliner_training.learners.search.trials import run_trial
 
 # A kind with less of the blend's weight than this is not worth taking threads from the others.
-_LEADING_WEIGHT = 0.2
+_LEADING_WEIGHT = 0.1
 # A trial must have this many times the time of an earlier one, or it would only repeat it.
 _LONGER = 1.3
 # Threads do not quite divide the time.
@@ -28,6 +28,8 @@ def run_long_trials(
     factory: LearnerFactory, leaderboard: Leaderboard, pool: Workers, split: Split, context: Context
 ) -> None:
     """Adds them to the leaderboard, which must be of this one split."""
+    if factory.examples.times is not None:
+        context = context.with_fraction(FRACTION_BEFORE_REFIT)
     leaders, (learn, held) = _leaders(leaderboard)[: pool.slots], split
     threads, planned = max(1, context.threads // max(len(leaders), 1)), []
     for entry in leaders:

@@ -22,10 +22,9 @@ from milliner_training.learners.search.proposals import (
 )
 from milliner_training.learners.search.trials import Trial, run_trial
 
-# The most of the time that may go on one candidate's trials, its refit, and finding features.
+# The most of the time that may go on one candidate's trials, and on its refit.
 _TRIAL_FRACTION = 0.13
 _REFIT_FRACTION = 0.4
-_FEATURE_SEARCH_FRACTION = 0.08
 _SHORTEST_TRIAL = 0.1
 # Extra time is kept for the refit: more seeds of the chosen candidates gain more than late ones.
 _REFIT_MARGIN = 1.25
@@ -55,24 +54,24 @@ class Search:
         leaderboard: Leaderboard,
         pool: Workers,
         context: Context,
-        end: float,
     ) -> None:
         self.factory, self.leaderboard, self.pool = factory, leaderboard, pool
-        self.context, self.started, self.end = context, clock.now(), end
+        self.context, self.started = context, clock.now()
+        self.end = self.started + context.seconds_left()
         self.examples = pool.broadcast(factory.examples)
         self.splits = [pool.broadcast(split) for split in splits]
         self.running: list[_Running] = []
         # A candidate's trials run in this many waves, where there are more folds than workers.
         self.waves = max(1.0, len(splits) / pool.slots)
         self.trial_seconds = max(
-            (end - self.started)
+            (self.end - self.started)
             * min(_TRIAL_FRACTION / self.waves, _REFIT_FRACTION / leaderboard.refit_seconds(1)),
             _SHORTEST_TRIAL,
         )
 
-    def run(self) -> bool:
+    def run(self, feature_seconds: float) -> bool:
         """False if even the first trials could not finish, so that there was no search."""
-        self._try_features()
+        self._try_features(feature_seconds)
         best = self.leaderboard.best()
         if best.is_cut_short:
             for candidate in other_kinds(best.candidate):
@@ -83,9 +82,8 @@ class Search:
             self._try_proposals()
         return not best.is_cut_short
 
-    def _try_features(self) -> None:
-        factory, seconds = self.factory, _FEATURE_SEARCH_FRACTION * (self.end - self.started)
-        found = None
+    def _try_features(self, seconds: float) -> None:
+        factory, found = self.factory, None
         if not factory.has_many_outputs:
             found = self.pool.submit(
                 search_features,

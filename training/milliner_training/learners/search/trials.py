@@ -31,6 +31,7 @@ class Trial:
     held_scores: Array
     # How many it learned from.
     rows: int
+    # As if on one thread.
     seconds: float
     megabytes: float
     # For one row alone.
@@ -46,7 +47,7 @@ def run_trial(
     learn, held = examples.take(split[0]), examples.take(split[1])
     started = clock.now()
     fitted = learner.fit(learn, replace(context, validation=held, deadline=deadline))
-    took = clock.now() - started
+    took = (clock.now() - started) * context.threads
     run = fitted.predictor.compile(1)
     return Trial(
         fitted,

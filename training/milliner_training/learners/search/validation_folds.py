@@ -17,8 +17,6 @@ _WORK_FOR_A_FOLD = 12_000
 _MOST_WORK = 100_000
 _FEWEST_ROWS = 1000
 _FEWEST_ROWS_A_CLASS = 5
-# A table is not sampled unless it has this many times the rows that there is time for.
-_WORTH_SAMPLING = 2
 
 
 def choose_splits(
@@ -35,7 +33,7 @@ def choose_splits(
     most_rows = max(fewest, int(thread_seconds * _MOST_WORK / work_a_row))
     most_held = min(most_rows, _MOST_HELD_ROWS)
     try:
-        if len(examples) > _WORTH_SAMPLING * most_rows:
+        if len(examples) > most_rows + most_held:
             learn, held = hold_out_at_most(examples, 1 / count, seed, most_held)
             return [(sample_to_learn(examples, learn, most_rows), held)], learn
         latest_first = folds(examples, count, seed)[::-1][: max(wanted, 1)]
