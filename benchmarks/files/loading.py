@@ -19,9 +19,16 @@ _FILES = {
     "text.csv": (2, 30, 50_000),
     "long.parquet": (8, 4, 500_000),
     "rows.jsonl": (8, 4, 50_000),
+    "array.json": (8, 4, 50_000),
     "sheet.xlsx": (8, 4, 10_000),
 }
-_WRITERS = {".csv": "csv", ".parquet": "parquet", ".jsonl": "ndjson", ".xlsx": "excel"}
+_WRITERS = {
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".json": "json",
+    ".jsonl": "ndjson",
+    ".xlsx": "excel",
+}
 
 
 def prepare(python: Path, folder: Path) -> None:

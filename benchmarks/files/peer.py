@@ -21,6 +21,7 @@ _NUMBERS = {"mixed": 8, "numbers": 30, "wide": 500, "text": 2}
 _READERS = {
     ".csv": [functools.partial(pd.read_csv, engine=engine) for engine in ("pyarrow", "c")],
     ".parquet": [pd.read_parquet],
+    ".json": [pd.read_json],
     ".jsonl": [functools.partial(pd.read_json, lines=True, engine="pyarrow")],
     ".xlsx": [functools.partial(pd.read_excel, engine="calamine")],
 }

@@ -20,6 +20,8 @@ from milliner_models.inputs.frames.tables import records_table
 STARTS_AS_JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\{\s*["}]|\[\s*(\{\s*["}]|\[|\]\s*\Z))')
 _TWO_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,}\]]")
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
+_BETWEEN_OBJECTS = re.compile(r"\}\s*,\s*\{")
+_NEAR_CHARACTERS = 1 << 14
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 # Unlike msgspec, it says where a value ends, and reads the NaN that Python programs write.
 _LENIENT = json.JSONDecoder()
@@ -109,6 +111,9 @@ def _values(blocks: Iterator[bytes], is_array: bool) -> Iterator[list[Any]]:
                 if is_array and content[start] == "[]"[depth]:
                     depth, start = 1 - depth, start + 1
                     continue
+                if depth and not values and (many := _leading_objects(content, start)):
+                    values, start = many
+                    continue
                 value, start = _value(content, start)
                 values.append(value)
             if has_ended and depth:
@@ -125,3 +130,14 @@ def _values(blocks: Iterator[bytes], is_array: bool) -> Iterator[list[Any]]:
         limits.check(len(content), limit, "bytes in one JSON value")
         if values or has_ended:
             yield values
+
+
+def _leading_objects(content: str, start: int) -> tuple[list[Any], int] | None:
+    """Nearly all of an array's elements in one call, which is quicker, and where they end."""
+    if not (seam := _BETWEEN_OBJECTS.search(content, max(start, len(content) - _NEAR_CHARACTERS))):
+        return None
+    end = seam.start() + 1
+    try:
+        return msgspec.json.decode(f"[{content[start:end]}]"), end
+    except (ValueError, RecursionError):  # also if the seam lies within an element
+        return None
