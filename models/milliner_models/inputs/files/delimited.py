@@ -12,9 +12,11 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 from milliner_models.inputs.files.layout import find_layout, number_columns, records
 from milliner_models.inputs.files.lines import Lines, outside_quotes, split_lines
-from milliner_models.inputs.files.quotes import Quotes
+from milliner_models.inputs.files.quotes import Quotes, never_closed
 from milliner_models.inputs.files.text import count
 from milliner_models.spec.arrays import Array
+
+_MOST_PASSES = 30
 
 
 def delimited_chunks(
@@ -117,7 +119,7 @@ class _Parser:
 
     def _records(self, lines: list[str], is_last: bool) -> Iterator[tuple[list[str], int]]:
         """Each whole row, and how many of the lines have been read when it ends."""
-        start = 0
+        start, spare = 0, _MOST_PASSES * sum(map(len, lines))
         while (skipped := start) < len(lines):
             # The added line is read only if a quotation mark is still open.
             rest = chain(map(lines.__getitem__, range(start, len(lines))), ["\n"])
@@ -127,6 +129,9 @@ class _Parser:
                 if end > start + 1:
                     is_cut = end > len(lines) and not is_last
                     if self.quotes.is_stray(lines[start:end], self.line + start, is_cut):
+                        # The lines after a stray mark are read again, but not without end.
+                        if (spare := spare - sum(map(len, lines[start:end]))) < 0:
+                            raise never_closed(self.line + start)
                         yield self.quotes.cells(lines[start]), (start := start + 1)
                         break
                     if is_cut:

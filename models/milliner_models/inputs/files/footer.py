@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.matching import fold, fold_name
+from milliner_models.columns.matching import fold
 from milliner_models.columns.number.series import parse_numbers
 from milliner_models.columns.table import Table, Wanted
 from milliner_models.columns.words import TOTALS
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.files.cells import is_amount, is_filled, is_word
+from milliner_models.inputs.files.cells import is_amount, is_category, is_filled, is_word
 from milliner_models.inputs.files.empty_rows import EmptyRows, filled_height
 from milliner_models.spec.arrays import Array
 
@@ -131,9 +131,7 @@ def _holds_totals(
     amounts = [place for place, cell in filled.items() if is_amount(cell)]
     if label is not None and label < _LABEL_COLUMNS:
         cells = table.columns[label]
-        if above.has_label(label, cells.head(row)) or _is_category(
-            cells.name, words[label], wanted
-        ):
+        if above.has_label(label, cells.head(row)) or is_category(cells.name, words[label], wanted):
             return False
         addends = [above.addends(table, place, row) for place in amounts]
         most = max(addends, default=0)
@@ -147,11 +145,6 @@ def _holds_totals(
         return False
     addends = [above.addends(table, place, row) for place in tried]
     return max(addends) >= _MANY_ADDENDS and 2 * sum(map(bool, addends)) > len(tried)
-
-
-def _is_category(name: str, word: str, wanted: Wanted) -> bool:
-    named = (column for column in wanted.columns if fold_name(column.name) == fold_name(name))
-    return any(fold(word) in map(fold, column.categories) for column in named)
 
 
 def _stands_out(table: Table, place: int, row: int) -> bool:

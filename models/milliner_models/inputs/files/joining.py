@@ -73,7 +73,7 @@ class PartJoiner:
         adds = [
             shown(cells.name) for key, cells in given.items() if cells.name and key not in known
         ]
-        if known and chunk.height and (lacks or adds):
+        if known and given and (lacks or adds):
             changes = {"lacks": lacks, "adds": adds}
             change = " and ".join(f"{verb} {listed(n, 4)}" for verb, n in changes.items() if n)
             shared = len(given.keys() & known.keys())

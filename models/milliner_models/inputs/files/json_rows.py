@@ -105,7 +105,7 @@ def _values(blocks: Iterator[bytes], is_array: bool) -> Iterator[list[Any]]:
         while size <= len(content) and not (has_ended := (block := next(blocks, None)) is None):
             pieces.append(block.decode())
             size += len(pieces[-1])
-        content, values, start = "".join(pieces), [], 0
+        content, values, start = "".join(pieces), list[Any](), 0
         try:
             while (start := next(_BETWEEN_VALUES.finditer(content, start)).end()) < len(content):
                 if is_array and content[start] == "[]"[depth]:

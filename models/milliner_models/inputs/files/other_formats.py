@@ -12,7 +12,7 @@ _FORMATS = [
     (rb"\x04\x22\x4d\x18", "packed with LZ4", _UNPACK),
     (rb"7z\xbc\xaf", "a 7-Zip archive", _UNPACK),
     (rb"Rar!\x1a", "a RAR archive", _UNPACK),
-    (rb".{257}ustar[\0 ].\0?00?|.{257}ustar  \0", "a tar archive", "Unpack it."),
+    (rb".{256}\0ustar", "a tar archive", "Unpack it."),
     (rb"SQLite format 3\0", "a SQLite database", _EXPORT),
     (rb".{8}DUCK.\0", "a DuckDB database", _EXPORT),
     (rb"\0\x01\0\0Standard (Jet|ACE)", "an Access database", _EXPORT),

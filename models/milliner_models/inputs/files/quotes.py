@@ -13,6 +13,7 @@ _Verdict = Literal["cell", "stray", "doubtful"]
 
 # A verdict rests on no more lines than this, so it is the same wherever a block ends.
 _JUDGED_LINES = 20
+# Of the evidence that lines are rows. A careful writer raises the bar by as much again.
 _ENOUGH = 2
 _QUOTED = r'"(?:[^"]|"")*+"'
 
@@ -39,7 +40,7 @@ class Quotes:
     def _quotes_with_care(self) -> bool:
         """Whether the writer has shown that it quotes the cells that need it."""
         # Stray marks put both a separator and a line break in a cell, and never just one.
-        cells = chain.from_iterable(self._first_rows)
+        cells = chain.from_iterable(row for row in self._first_rows if len(row) == self._width)
         return any((self._separator in cell) != ("\n" in cell or "\r" in cell) for cell in cells)
 
     def cells(self, line: str) -> list[str]:
@@ -65,7 +66,7 @@ class Quotes:
             cells = self.cells(lines[0])
             # No number starts with a quotation mark.
             if len(cells) != self._width or any(c[:1] == '"' and is_amount(c) for c in cells):
-                raise InvalidInput(f"Line {line} opens a quotation mark that is never closed.")
+                raise never_closed(line)
             verdict = "stray"
         if verdict != "cell" and verdict not in self._met:
             self._met.add(verdict)
@@ -91,6 +92,7 @@ class Quotes:
         lines = [line for line in lines[:_JUDGED_LINES] if line.strip()]
         if self._width == 1:
             return "doubtful"
+        # A quick way out for most real line breaks.
         if 2 * sum(line.count(self._separator) >= self._width - 1 for line in lines) <= len(lines):
             return "cell"
         rows = [row for row in map(self.cells, lines) if len(row) == self._width]
@@ -105,15 +107,20 @@ class Quotes:
             evidence += _ENOUGH
         elif self._quotes_with_care:
             evidence -= _ENOUGH
+        # Lines that are no rows would be refused, so too many of them keep the cell whole.
         if 10 * len(rows) < 9 * len(lines):
             return "doubtful" if evidence >= _ENOUGH else "cell"
         return "stray" if evidence >= _ENOUGH else "doubtful" if evidence >= 0 else "cell"
 
 
+def never_closed(line: int) -> InvalidInput:
+    return InvalidInput(f"Line {line} opens a quotation mark that is never closed.")
+
+
 def _evidence_of_rows(rows: Sequence[Sequence[str]]) -> int:
-    """How many cells are like the first line's, with more for many lines. -1 if they clash."""
+    """How many cells are like the first line's, with more for many lines. -1 if a few clash."""
     pairs = [pair for row in rows[1:] for pair in zip(rows[0], row, strict=True)]
     alike = sum((a == b != "") or (is_amount(a) and is_amount(b)) for a, b in pairs)
     clash = any((is_amount(a) and is_word(b)) or (is_word(a) and is_amount(b)) for a, b in pairs)
     evidence = alike + len(rows) // 5
-    return -1 if clash and evidence < min(len(rows), 3) and len(rows) < 5 else evidence
+    return -1 if clash and alike < _ENOUGH and len(rows) < 5 else evidence

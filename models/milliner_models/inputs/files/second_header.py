@@ -7,7 +7,7 @@ import polars as pl
 
 from milliner_models.columns.matching import fold_name
 from milliner_models.columns.table import Table, Wanted
-from milliner_models.inputs.files.cells import is_amount, is_word
+from milliner_models.inputs.files.cells import is_amount, is_category, is_word
 
 _UNIT = re.compile(
     r"[(\[].+[)\]]|°.?|[%‰$€£¥]|USD|EUR|GBP|.+/(s|h|m[²³23]?|k?g|m?[lL])"
@@ -27,6 +27,8 @@ def without_second_header(table: Table, wanted: Wanted, is_labelled: bool) -> Ta
     kept = np.ones(table.height, bool)
     for row in range(min(_MOST_ROWS, table.height - 1)):
         above_amounts, others = _words(table, row)
+        if any(is_category(cells.name, cells[row], wanted) for cells in above_amounts + others):
+            break
         line, notes = table.lines[row], table.habits.notes
         if not others and any(_is_unit(cells, row) for cells in above_amounts):
             notes.append(f"Left out line {line}: it holds units.")
@@ -65,6 +67,7 @@ def _words(table: Table, row: int) -> tuple[list[pl.Series], list[pl.Series]]:
 
 def _values_below(cells: pl.Series, row: int) -> list[str]:
     sample = cells.slice(row + 1, _SEARCHED_ROWS).drop_nulls().head(_SAMPLED_ROWS).to_list()
+    # The next row may belong to the header too.
     if len(sample) > 2 * _MOST_ROWS:
         del sample[: _MOST_ROWS - 1 - row]
     return [cell.strip() for cell in sample if is_amount(cell) or is_word(cell)]
@@ -86,5 +89,5 @@ def _is_header(above_amounts: list[pl.Series], others: list[pl.Series], row: int
         if (below == cells[row]).any():
             return False
         # Where values seldom come just once, one that does is no chance.
-        strangers += 10 * (below.is_unique().sum() - _MOST_ROWS + 2 + row) <= len(below)
+        strangers += 10 * max(1, below.is_unique().sum()) <= len(below)
     return strangers >= 2

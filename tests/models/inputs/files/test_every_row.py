@@ -147,3 +147,15 @@ def test_lines_that_could_be_one_row_or_two_are_pointed_out():
     assert "Lines 3 to 4 were read as one row" in read_table(content).habits.notes[0]
     with pytest.raises(InvalidInput, match="Lines 3 to 4 may be one row"):
         streamed(content, Wanted(), 9999, is_request=True)
+
+
+def test_marks_that_join_every_line_to_the_next_are_refused_quickly():
+    with pytest.raises(InvalidInput, match="never closed"):
+        read_table(b"a,b\n" + b'x","y\n' * 20_000)
+
+
+def test_a_known_category_is_no_unit():
+    schema = TableInput(
+        (Column("size", "category", categories=("10", "12", "L")), Column("n", "number"))
+    )
+    assert encode_frame(b"size,n\nL,\n10,1\n12,2\n", schema).values[:, 0].tolist() == [2, 0, 1]

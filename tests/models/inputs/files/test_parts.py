@@ -92,6 +92,12 @@ def test_a_fault_names_its_part(files, message, tmp_path):
         encode_frame(write(tmp_path, files), TableInput((Column("x", "number"),)))
 
 
+def test_a_stream_refuses_a_parquet_part_of_another_table(tmp_path):
+    write(tmp_path, {"a.parquet": {"x": [1], "y": [2]}, "b.parquet": {"x": [1], "z": [2]}})
+    with pytest.raises(InvalidInput, match="lacks 'y' and adds 'z'"):
+        list(read_parts(table_parts(tmp_path), Wanted(), "inner", None))
+
+
 def test_nothing_found_is_named(tmp_path):
     with pytest.raises(NotFound, match="holds no CSV, Parquet, JSON or Excel file"):
         read_table(tmp_path)
