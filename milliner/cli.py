@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from milliner.commands import Result
 from milliner.terminal import printable, say
-from milliner_models.errors import explained
+from milliner_models.errors import explained, listed
 
 COMMANDS = {
     "demo": "train the bundled examples, serve them and print what to try",
@@ -84,4 +84,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             )
             command.add_argument("--json", action="store_true", help="print the result as JSON")
             command.set_defaults(run=module.run)
-    return parser.parse_args(argv or ["--help"])
+    arguments, spare = parser.parse_known_args(argv or ["--help"])
+    if spare:
+        # A shell turns a bare pattern into many arguments.
+        are_files = hasattr(arguments, "data") and all(map(os.path.exists, spare))
+        hint = ". Give one DATA: a folder, or a pattern in quotes such as 'part-*.csv'." * are_files
+        parser.error(f"unrecognized arguments: {listed(spare, 5, ' ')}{hint}")
+    return arguments

@@ -1,5 +1,6 @@
 """`milliner predict`."""
 
+import contextlib
 import csv
 import gc
 import gzip
@@ -17,6 +18,7 @@ import pytest
 
 import milliner
 from milliner.batch_predict.safe_csv import csv_bytes
+from milliner.cli import execute
 from milliner_models.inputs.files import text
 from tests.support.commands import fail, run, succeed
 from tests.support.pictures import write_stripes
@@ -140,6 +142,9 @@ def test_parts_are_answered_as_one_table(tmp_path):
     for data in (tmp_path, tmp_path / "part-*.csv"):
         assert predicted("label", data, "--keep", "id") == expected
         assert "is the input" in fail("predict", "label", data, "-o", tmp_path / "part-9.csv")
+    with pytest.raises(SystemExit), contextlib.redirect_stderr(said := io.StringIO()):
+        execute(["predict", "label", *map(str, tmp_path.iterdir())])
+    assert "a pattern in quotes" in said.getvalue()
 
 
 def test_a_server_gives_the_same_file(folder, tmp_path):
