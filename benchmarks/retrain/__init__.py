@@ -16,7 +16,7 @@ from benchmarks.retrain.trials import Outcome, try_retrains
 
 _MODELS = ("boosting", "linear", "forest", "tree", "mlp")
 _MOST_ROWS = 3000
-_PHOTOS_EACH = 30
+_PHOTOS_EACH = 20
 _HOTEL = {"file": "hotel-rates.csv.gz", "target": "avg_price_per_room", "task": "regression"}
 
 

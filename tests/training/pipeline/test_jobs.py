@@ -51,6 +51,22 @@ def test_a_failure_stops_nothing_and_a_rerun_does_only_what_changed(data):
     )
 
 
+def test_a_job_inherits_and_runs_again_for_a_default_or_another_test_set(data):
+    job = '[[train]]\nname = "m"\ndata = "penguins.csv"\n'
+    assert statuses(job + 'target = "sex"\nmodel = "linear"\ndegree = 2')[1]["m"] == ("live", 1)
+    job += 'test = "test.csv"\npromote = false\n'
+    lines = data.read_text().splitlines(keepends=True)
+    for version, (rows, more) in enumerate([(30, ""), (40, ""), (40, "degree = 1")], start=2):
+        Path("jobs/test.csv").write_text("".join(lines[:rows]))
+        assert statuses(job + more)[1]["m"] == ("stored", version)
+    assert statuses(job + more)[1]["m"] == ("unchanged", 4)
+    recipes = [Store().manifest("m", version).origin["options"] for version in (3, 4)]
+    assert [(recipe["model"], recipe.get("degree")) for recipe in recipes] == [
+        ("linear", 2),
+        ("linear", None),
+    ]
+
+
 def test_a_job_imports_models():
     succeed("train", PENGUINS, "--name", "m", "--target", "species", "--model", "linear")
     succeed("export", "m", "-o", "jobs/m.json")

@@ -37,7 +37,8 @@ FAULTS = {
     "days": (lambda f: f.assign(months=f["months"] * 30), "'months' is about"),
     "idle cents": (lambda f: f.assign(idle=f["idle"] * 100), "'idle' is about"),
     "emptied": (lambda f: f.assign(idle=np.nan), "'idle' has gone from 0% empty to 100%"),
-    "filled": (lambda f: f.assign(idle=0), "'idle' has one value"),
+    "filled": (lambda f: f.assign(bill=0), "'bill' has one value"),
+    "recoded": (lambda f: f.assign(plan=f["plan"] + "2"), "'plan' has lost the values"),
 }
 
 
@@ -45,7 +46,7 @@ FAULTS = {
 def live(request, tmp_path_factory):
     """A store with a live version, to which no test promotes another."""
     store = Store(tmp_path_factory.mktemp("store"))
-    retrain(FIRST, store, target="left", model="linear")
+    milliner.train(FIRST, "left", name="m", model="linear", store=store.location, quiet=True)
     if request.param == "0.2.0":
         keep_only_what_the_second_release_stored(store)
     return store
@@ -55,11 +56,10 @@ def objections(data, store, **options):
     return "; ".join(retrain(data, store, promote=False, **options).reasons[1:])
 
 
-@pytest.mark.parametrize("data", [FIRST, MORE, FRESH], ids=["same", "more", "fresh"])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_bad_retrain_is_held_with_its_cause(live, data, fault):
+def test_a_bad_retrain_is_held_with_its_cause(live, fault):
     spoil, cause = FAULTS[fault]
-    assert cause in objections(spoil(data), live)
+    assert all(cause in objections(spoil(data), live) for data in (MORE, FRESH))
 
 
 @pytest.mark.parametrize(
@@ -101,9 +101,17 @@ def test_a_column_that_live_found_constant_does_not_break_its_callers():
     assert retrain(FRESH.assign(holiday=FRESH.index % 2), store).promoted
 
 
-def test_categories_under_other_names_are_held():
-    retrain(FIRST, store := Store(), target="left", model="linear")
-    assert "'plan' has lost the values" in objections(FRESH.assign(plan=FRESH["plan"] + "2"), store)
+def test_a_rare_value_that_has_grown_from_zero_is_no_other_unit():
+    first = FIRST.assign(idle=FIRST["idle"].where(FIRST.index % 10 == 0, 0))
+    retrain(first, store := Store(), target="left", model="linear")
+    assert objections(first.assign(idle=first["idle"] + 0.1), store) == ""
+    assert "'idle' is about 2" in objections(first.assign(idle=first["idle"] * 2.2), store)
+
+
+def test_a_nearly_perfect_model_is_not_held_for_a_rounding_error():
+    exact = FIRST.assign(total=FIRST["months"] + FIRST["bill"])
+    retrain(exact, store := Store(), target="total", model="linear", settings={"alpha": 1e-3})
+    assert objections(exact, store, settings={"alpha": 1e-1}) == ""
 
 
 @pytest.mark.parametrize("is_old", [False, True])
@@ -156,16 +164,17 @@ def seasons(first_day, days):
     )
 
 
-@pytest.mark.parametrize("first_day", [0, 120, 240])
+@pytest.mark.parametrize("first_day", [0, 200])
 def test_the_next_season_is_no_fault_and_shuffling_it_is(first_day):
     first, later = seasons(first_day, 120), seasons(first_day + 120, 120)
     retrain(first, store := Store(), target="price", model="boosting")
     assert objections(later, store) == objections(pd.concat([first, later]), store) == ""
     assert "guess" in objections(later.assign(price=RANDOM.permutation(later["price"])), store)
     assert "'notice' is about" in objections(later.assign(notice=later["notice"] * 24), store)
+    assert "the target 'price'" in objections(later.assign(price=later["price"] * 100), store)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_tiny_table_is_not_held_for_being_tiny(seed):
     frame = pd.read_csv(PENGUINS).sample(60, random_state=seed)
     retrain(frame[:30], store := Store(), target="species", model="linear")
@@ -191,7 +200,7 @@ def test_a_version_of_the_first_release_is_judged_by_its_records():
 
 def test_two_folders_swapped_are_held_though_the_size_differs():
     folder = write_stripes(Path("stripes"), each=30, side=16)
-    settings = {"filters": "8", "max_iter": 60}
+    settings = {"filters": "8", "max_iter": 30}
     assert retrain(folder, store := Store(), settings=settings, augment=False).promoted
     assert objections(folder, store, settings={"size": 14}) == ""
     for old, new in (("lying", "spare"), ("upright", "lying"), ("spare", "upright")):

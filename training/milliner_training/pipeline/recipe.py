@@ -1,5 +1,6 @@
 """The options that a version was trained with, and what a retrain inherits of them."""
 
+import contextlib
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import msgspec
 
 from milliner_models.columns.matching import fold_name
-from milliner_models.errors import InvalidInput, listed, suggestion
+from milliner_models.errors import DamagedModel, InvalidInput, listed, suggestion
 from milliner_models.inputs.files.parts import is_media_folder
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import ImageInput, TableInput, tag_of
@@ -44,7 +45,7 @@ def checked_request(given: Mapping[str, Any]) -> Recipe:
 def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say | None) -> Options:
     """The given options over the live version's. It says what it inherits and what it changes."""
     given, tell = checked_request(given), say or (lambda _: None)
-    unset, live = given.pop("unset", []), store.live(given["name"])
+    unset, live = given.pop("unset", []), _live(given["name"], store)
     if not live or "options" not in live.origin or is_media_folder(data) == _takes_tables(live):
         return Options(**_merged({}, given))
 
@@ -70,7 +71,7 @@ def recorded_recipe(options: Options, predictor: Step, store: Store) -> dict[str
 
     if not backbone_in(predictor):
         return {"options": recipe, "backbone": None}
-    name, live = options.start_from or default_backbone_name(store), store.live(options.name)
+    name, live = options.start_from or default_backbone_name(store), _live(options.name, store)
     if live and name == _pinned(live):
         name = _backbone_name(live, store) or name
     return {"options": recipe, "backbone": name}
@@ -85,6 +86,13 @@ def _key_to_unset(name: str) -> str:
         hint = suggestion(name, flags) or f" Those are {listed(flags, len(flags))}."
         raise InvalidInput(f"--unset {name!r} is not an option that a retrain inherits.{hint}")
     return key
+
+
+def _live(name: str, store: Store) -> Manifest | None:
+    """A damaged version must not stop the training that replaces it."""
+    with contextlib.suppress(DamagedModel):
+        return store.live(name)
+    return None
 
 
 def _takes_tables(live: Manifest) -> bool:
@@ -104,9 +112,10 @@ def _backbone_name(live: Manifest, store: Store) -> str | None:
         return live.origin.get("backbone")
     from milliner_training.pipeline.media.warm_start import backbone_in
 
-    if not backbone_in(load_description(store, live).predictor):
-        return None
-    return str(live.origin.get("options", {}).get("start_from", _pinned(live)))
+    with contextlib.suppress(DamagedModel):
+        if backbone_in(load_description(store, live).predictor):
+            return str(live.origin.get("options", {}).get("start_from", _pinned(live)))
+    return None
 
 
 def _pinned(live: Manifest) -> str:

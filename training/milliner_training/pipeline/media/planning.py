@@ -62,6 +62,7 @@ def plan_folder(
     inherit: tuple[Input, Target] | None,
     say: Callable[[str], None],
     previewing: bool = False,
+    deadline: float | None = None,
 ) -> tuple[Dataset, Learner]:
     """A preview trains nothing, so it reads photos at a backbone's size without fetching one."""
     if kind not in _KINDS:
@@ -101,7 +102,7 @@ def plan_folder(
         learner = _network_learner(network, input, start, folder_settings, augment)
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
     say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
-    dataset = read_dataset(files, input, live_output)
+    dataset = read_dataset(files, input, live_output, deadline)
     if start_from and not backbone:
         dataset = without_seen_test_rows(dataset, start_from, store)
     return dataset, learner

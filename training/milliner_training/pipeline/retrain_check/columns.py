@@ -9,17 +9,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models.columns.matching import Vocabulary
 from milliner_models.columns.table import shown
 from milliner_models.errors import listed
-from milliner_models.spec.schema import Column, TableInput
+from milliner_models.spec.schema import Column, Regression, TableInput
 from milliner_training.pipeline.records.distributions import (
     QUANTILES,
     Distribution,
     column_distributions,
 )
 from milliner_training.pipeline.retrain_check.comparison import Comparison
+from milliner_training.pipeline.retrain_check.older_versions import likely_columns
 from milliner_training.pipeline.retrain_check.statistics import critical_z, falls_measurably
 
 # Each pair has the limit for rows like live's, and that for rows which may well differ from them.
@@ -31,6 +33,8 @@ _ONE_VALUE = 0.02
 _COMMON_CATEGORY_ROWS = 10
 _FEWEST_VALUES = 3
 _FEW_ZEROS = 0.1
+# With a few large groups, such as shops, no change at all could be told from chance.
+_MOST_REPEATS = 10
 
 
 class _View(NamedTuple):
@@ -49,42 +53,63 @@ def changed_columns(comparison: Comparison) -> str | None:
 
 def _changes(comparison: Comparison) -> Iterator[str]:
     dataset, live, data = comparison.trained.dataset, comparison.live_input, comparison.data
-    if not (isinstance(dataset.input, TableInput) and isinstance(live, TableInput) and data):
+    table = dataset.input
+    if not (isinstance(table, TableInput) and isinstance(live, TableInput) and data):
         return
+    if isinstance(dataset.output, Regression):
+        yield from _target_in_another_unit(comparison, dataset.output)
+
     before, now = comparison.live_distributions, comparison.candidate.distributions
+    kept = None
+    if comparison.keeps_live_rows:
+        kept = column_distributions(data.examples.X[data.is_seen], table)
+    olds = before.columns if before else likely_columns(comparison.live, table, kept or now.columns)
+    # Each column has two tests, on which a subject's rows bear hardly more than one row would.
+    repeats = min(now.target.rows / now.subjects, _MOST_REPEATS)
+    z = critical_z(2 * len(olds)) * math.sqrt(repeats)
+    clocks = dataset.time.names if dataset.time else ()
+
+    for place, views in enumerate(_views(comparison, olds, kept)):
+        old, column = olds[place], table.columns[place]
+        found = [_emptied(old, view, z) for view in views]
+        if column.type != "date" and column.name not in clocks:
+            if not comparison.is_another_period:  # which has its own months, and its own products
+                found.append(_recoded(live.columns[place], column, old))
+            # Added rows may rightly share a value, such as the name of a new branch.
+            found += (_one_value(old, view, z) for view in views if not view.where)
+            found += (_rescaled(old, view, z) for view in views)
+        if place not in dataset.hidden and (change := next(filter(None, found), None)):
+            yield f"the column {shown(column.name)} {change}"
+
+
+def _views(
+    comparison: Comparison, olds: list[Distribution], kept: list[Distribution] | None
+) -> Iterator[list[_View]]:
+    """Of each column: in all the rows, in those of live's period, and in those that were added."""
     has_moved, added = comparison.is_another_period, comparison.added_columns
     in_period = _in_live_period(comparison) if has_moved else None
-    kept = column_distributions(data.examples.X[data.is_seen], dataset.input)
-    # Each column has two tests, on which a subject bears once however many rows it has.
-    z = critical_z(2 * len(live.columns)) * math.sqrt(now.target.rows / now.subjects)
-    clocks = dataset.time.names if dataset.time else ()
-    for place, (old_column, column) in enumerate(
-        zip(live.columns, dataset.input.columns, strict=True)
-    ):
-        if place in dataset.hidden:
-            continue
-        new = now.columns[place]
-        old = before.columns[place] if before else _as_the_schema_tells(old_column, new, comparison)
+    for place, new in enumerate(comparison.candidate.distributions.columns):
         # Values that are here as live learned them are in live's unit, whatever was added to them.
-        is_verbatim = (
-            comparison.keeps_live_rows
-            and _nonzero_fraction(kept[place]) > _nonzero_fraction(old) / 2
-        )
-        views = [_View(new, has_moved or is_verbatim)]
-        views += [_View(in_period[place], is_verbatim)] if in_period else []
-        found = [_emptied(old, view, z) for view in views]
+        is_kept = kept and _nonzero_fraction(kept[place]) > _nonzero_fraction(olds[place]) / 2
+        views = [_View(new, has_moved or bool(is_kept))]
+        if in_period:
+            views.append(_View(in_period[place], bool(is_kept)))
         if added:
-            found.append(_emptied(old, _View(added[place], True, " among the added rows"), z))
-        if column.type != "date" and column.name not in clocks:
-            # The names of months, or of a season's products, go with their period.
-            found.append(None if has_moved else _recoded(old_column, column, old))
-            found += (_one_value(old, view, z) for view in views)
-            views += [_View(added[place], True, " among the added rows")] if added else []
-            # A median alone may be far from another sample's.
-            views = [view._replace(may_differ=view.may_differ or not before) for view in views]
-            found += (_rescaled(old, view, z) for view in views)
-        if change := next(filter(None, found), None):
-            yield f"the column {shown(column.name)} {change}"
+            views.append(_View(added[place], True, " among the added rows"))
+        yield views
+
+
+def _target_in_another_unit(comparison: Comparison, output: Regression) -> Iterator[str]:
+    """The losses show that too, but not where live's sample is from another period."""
+    before, new = comparison.live_distributions, comparison.candidate.distributions.target
+    if before:
+        old = before.target
+    else:
+        assert isinstance(comparison.live_output, Regression)
+        factor = comparison.live_output.spread / output.spread if comparison.live.rows else 1
+        old = structs.replace(new, quantiles=[factor * value for value in new.quantiles])
+    if change := _rescaled(old, _View(new, may_differ=True), critical_z()):
+        yield f"the target {shown(output.target)} {change}"
 
 
 def _in_live_period(comparison: Comparison) -> list[Distribution] | None:
@@ -106,23 +131,6 @@ def _in_live_period(comparison: Comparison) -> list[Distribution] | None:
 def _nonzero_fraction(column: Distribution) -> float:
     """The fraction of the rows whose value a change of unit would alter."""
     return column.nonzeros / max(column.rows, 1)
-
-
-def _as_the_schema_tells(column: Column, new: Distribution, comparison: Comparison) -> Distribution:
-    """A version with no distributions still knows a column's median, and whether it had gaps."""
-    rows = comparison.live.rows
-    if column.example is None or not rows:
-        return Distribution(1, 1)
-    gaps = rows // 2 if column.had_gaps and new.gaps == new.rows else 0
-    if column.had_gaps and not gaps:
-        gaps = round(rows * new.gaps / new.rows)
-    middle = column.example if isinstance(column.example, float) else 0
-    if not middle or new.zeros > new.nonzeros / 4:
-        # It varied, or it would not have been kept, but how much is not known.
-        zeros = (rows - gaps) // 2 if middle else rows - gaps
-        return Distribution(rows, gaps, zeros=zeros)
-    factor = middle / new.quantiles[len(QUANTILES) // 2] if new.quantiles else 0
-    return Distribution(rows, gaps, quantiles=[factor * value for value in new.quantiles])
 
 
 def _emptied(old: Distribution, view: _View, z: float) -> str | None:

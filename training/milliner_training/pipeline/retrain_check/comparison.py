@@ -30,6 +30,7 @@ from milliner_training.pipeline.records.files import read_record
 from milliner_training.pipeline.records.sample import SAMPLE_FILE, Sample, bounded_rows
 from milliner_training.pipeline.records.seen_rows import ROWS_FILE, SeenRows, places_in
 from milliner_training.pipeline.retrain_check.conversion import converted
+from milliner_training.pipeline.retrain_check.older_versions import has_counted_on
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 10
@@ -143,6 +144,12 @@ class Comparison:
         return min(float(seen) * len(self.trained.dataset.examples), self.live.rows or 0)
 
     @property
+    def distinct_fraction(self) -> float:
+        """Of live's rows, those that were no copy of another."""
+        record, rows = self.live_rows, self.live.rows
+        return len(record.seen) / rows if record and rows else 1
+
+    @property
     def keeps_live_rows(self) -> bool:
         return self.shared_rows >= _KEPT * (self.live.rows or np.inf)
 
@@ -165,7 +172,9 @@ class Comparison:
             middle = np.median(time.values[self.data.places[~self.data.is_seen]])
             if not before.times.quantiles[2] <= middle <= before.times.quantiles[-3]:
                 return True
-        return bool(before and any(map(_counts_on, before.columns, self.added_columns)))
+        if before is None:
+            return has_counted_on(self.live, self.added_columns)
+        return any(map(_counts_on, before.columns, self.added_columns))
 
 
 def _counts_on(old: Distribution, new: Distribution) -> bool:

@@ -68,9 +68,7 @@ def _relabelled(comparison: Comparison) -> str | None:
         for rows in (distinct, is_here, is_same)
     )
     # Where rows have few different values, two subjects may share them by chance.
-    by_chance = (
-        min(2 * (1 - _distinct_fraction(comparison)) * len(examples) / live_rows, 1) * totals
-    )
+    by_chance = min(2 * (1 - comparison.distinct_fraction) * len(examples) / live_rows, 1) * totals
     changed = here - same - by_chance - critical_z() * np.sqrt(by_chance)
     is_changed = changed >= np.maximum(_LOST_FRACTIONS[0] * here, _FEWEST_CHANGES)
     if is_changed.any():
@@ -79,12 +77,14 @@ def _relabelled(comparison: Comparison) -> str | None:
             f"{here[worst] - same[worst]:,} of {here[worst]:,} examples that live knew as "
             f"{_name(comparison, worst)} have another label"
         )
-    if comparison.is_another_period or here.sum() < 2 * by_chance.sum():
+    if here.sum() < 2 * by_chance.sum():
         return None
+    # A window that slides on leaves some days behind, which may be rich in one class.
+    least_kept = 0.9 if comparison.is_another_period else 0.5
     for place in np.flatnonzero((totals > 0) & (totals < totals.sum())).tolist():
         kept, others = here[place] / totals[place], totals.sum() - totals[place]
         usual = (here.sum() - here[place]) / others
-        is_large = kept < (1 - _LOST_FRACTIONS[0]) * usual and usual > 0.5
+        is_large = kept < (1 - _LOST_FRACTIONS[0]) * usual and usual > least_kept
         is_large &= (usual - kept) * totals[place] >= _FEWEST_CHANGES
         z = critical_z(sample.outputs)
         if is_large and falls_measurably(usual, others, kept, totals[place], z):
@@ -138,7 +138,7 @@ def _error_of_change(comparison: Comparison, fractions: Array) -> Array:
     old_rows, new_rows = comparison.live.rows or 1, now.target.rows
     repeats = max(new_rows / now.subjects, old_rows / before.subjects if before else 1)
     # Rows may be equal by chance, and live's calibration is not exact.
-    shared = comparison.shared_rows * _distinct_fraction(comparison) ** 4 * (1 if before else 0.8)
+    shared = comparison.shared_rows * comparison.distinct_fraction**4 * (1 if before else 0.8)
     apart = (old_rows + new_rows - 2 * shared + 1) / (old_rows * new_rows)
     variance = fractions * (1 - fractions) * apart * repeats
     time, data = comparison.trained.dataset.time, comparison.data
@@ -149,11 +149,6 @@ def _error_of_change(comparison: Comparison, fractions: Array) -> Array:
         by_chance = fractions * (1 - fractions) * len(rates) / len(actual)
         variance += np.maximum(rates.var(axis=0) - by_chance, 0)
     return np.asarray(np.sqrt(variance))
-
-
-def _distinct_fraction(comparison: Comparison) -> float:
-    record, rows = comparison.live_rows, comparison.live.rows
-    return len(record.seen) / rows if record and rows else 1
 
 
 def _is_calibrated(comparison: Comparison) -> bool:

@@ -13,16 +13,21 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
-from milliner_training.core.metrics import Estimate, mean_with_interval, metric_losses
+from milliner_training.core.metrics import Estimate, cost, guess, mean_with_interval, metric_losses
 from milliner_training.core.options import MetricName
 from milliner_training.pipeline.records.seen_rows import places_in
 from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
+from milliner_training.pipeline.retrain_check.older_versions import may_know_subjects
 from milliner_training.pipeline.retrain_check.statistics import periods_of
 
 # A rise in loss smaller than this fraction is not worth holding a model for.
 _SMALLEST_RISE = 0.02
-# Several comparisons are made, so each needs more than its 95% interval.
-_WIDER = 1.3
+# Nor, between two models that are nearly perfect, is this fraction of a guess's error.
+_NEGLIGIBLE = 0.003
+# Two fits of one recipe differ by chance more than the interval over their test rows shows.
+_WIDER_FOR_ONE_RECIPE = 1.3
+# On data that is not live's own, a cost this many times its own is taken for a fault in the labels.
+_FAR_WORSE = 1.5
 # With fewer subjects than this fraction of its rows, a table flatters a split at random.
 _REPEATED = 0.98
 
@@ -35,6 +40,8 @@ class _Losses(NamedTuple):
     examples: Examples
     where: str
     metric: MetricName | None
+    # In halves of the 95% interval, how far above zero the rise must be.
+    margins: float
 
     def is_worse(self, credit: float = 0) -> bool:
         """`credit` is how much of live's lead may come from having learned the like of these."""
@@ -43,7 +50,10 @@ class _Losses(NamedTuple):
         times, rises = self.examples.times, self.new - self.old - credit
         blocks = [self.examples.groups, *([] if times is None else [periods_of(times)])]
         margin = max(_margin(mean_with_interval(rises, each)) for each in blocks)
-        return bool(rises.mean() > max(_WIDER * margin, _SMALLEST_RISE * self.old.mean()))
+        return bool(
+            rises.mean()
+            > max(self.margins * margin, _least_rise(self.old.mean(), self.examples, self.metric))
+        )
 
     def __str__(self) -> str:
         new, old = (_shown(losses.mean(), self.metric) for losses in (self.new, self.old))
@@ -121,7 +131,7 @@ def _on_new_rows(comparison: Comparison) -> str | None:
 
 
 def _on_own_tests(comparison: Comparison) -> str | None:
-    """Where the data is live's own, by the costs that live recorded when it was tested."""
+    """By the costs that live recorded, where the data is its own or it has no sample."""
     test, record, before = comparison.test, comparison.live_rows, comparison.live_test
     trained = comparison.trained
     if test is None or record is None or before is None:
@@ -133,20 +143,22 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     places, losses = places_in(record.tested, test.live_hashes), trained.test_losses[test.places]
     shared = test.examples.take(both := places >= 0)
     where = "examples that neither had learned from"
-    paired = _Losses(losses[both], record.losses[places[both]], shared, where, None)
+    paired = _Losses(
+        losses[both], record.losses[places[both]], shared, where, None, _margins(comparison)
+    )
     if comparison.live_sample is None and paired.is_worse():
         return str(paired)
 
     # Two test sets from one small table share few rows.
     is_same_table = test.is_seen.mean() > 0.9 and places_in(record.seen, record.tested).min() >= 0
-    new, old = trained.test_scores.cost, before.cost
-    if (
-        not is_same_table
-        or trained.test.times is not None
-        or min(len(losses), before.rows) < FEWEST_ROWS
-    ):
+    if not is_same_table and (comparison.live_sample or comparison.is_another_period):
         return None
-    if new.low <= old.high or new.value <= (1 + _SMALLEST_RISE) * old.value:
+    new, old = trained.test_scores.cost, before.cost
+    if min(len(losses), before.rows) < FEWEST_ROWS or new.low <= old.high:
+        return None
+    if new.value <= (1 if is_same_table else _FAR_WORSE) * old.value + _least_rise(
+        old.value, trained.test, None
+    ):
         return None
     return f"with a cost of {new.value:.4g} against {old.value:.4g}, each on its own test rows"
 
@@ -166,6 +178,7 @@ def _losses(
         examples,
         where,
         metric,
+        _margins(comparison),
     )
 
 
@@ -176,7 +189,10 @@ def _is_live_flattered(comparison: Comparison) -> bool:
         return True
     # The releases that kept no sample found no groups by themselves.
     group = comparison.live.origin.get("options", {}).get("group", None if sample else "none")
-    return group == "none" and now.subjects < _REPEATED * now.target.rows
+    if group != "none":
+        return False
+    has_repeats = min(now.subjects / now.target.rows, comparison.distinct_fraction) < _REPEATED
+    return has_repeats or (sample is None and may_know_subjects(comparison.live))
 
 
 def _is_test_harder(comparison: Comparison) -> bool:
@@ -186,6 +202,19 @@ def _is_test_harder(comparison: Comparison) -> bool:
     if comparison.live_sample is not None:
         return comparison.live_sample.times is None
     return not comparison.live.origin.get("options", {}).get("time")
+
+
+def _least_rise(loss: float, examples: Examples, metric: MetricName | None) -> float:
+    negligible = _NEGLIGIBLE * cost(guess(examples, len(examples)), examples)
+    if examples.task == "regression":  # whose cost is the square of an error
+        negligible = _NEGLIGIBLE * (examples.y.std() if metric == "mae" else negligible)
+    return float(max(_SMALLEST_RISE * loss, negligible))
+
+
+def _margins(comparison: Comparison) -> float:
+    before, now = comparison.live.origin.get("options", {}), comparison.trained.options
+    is_same = (before.get("model", "auto"), before.get("settings", {})) == (now.model, now.settings)
+    return _WIDER_FOR_ONE_RECIPE if is_same else 1
 
 
 def _margin(estimate: Estimate) -> float:
