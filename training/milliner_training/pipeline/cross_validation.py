@@ -38,7 +38,7 @@ class FoldResult(NamedTuple):
 
 
 class CrossValidation(NamedTuple):
-    # Of the training rows. There are none if those are too few to divide.
+    # Of the training rows. There are none if those are too few, or if the fit was cut short.
     splits: list[Split]
     # The model on each split. Empty for a search, or where another fit would take too long.
     folds: list[FoldResult]
@@ -85,7 +85,8 @@ def _splits(trained: Trained, seed: int) -> list[Split]:
     """Only as many folds as it takes to hold enough rows out."""
     if trained.fold is not None:
         return [trained.fold]
-    if len(trained.train) < FEWEST_ROWS:
+    # Another fit would get further than one that was cut short, and describe a better model.
+    if trained.is_cut_short or len(trained.train) < FEWEST_ROWS:
         return []
     try:
         latest_first = folds(trained.train, _FOLDS, seed)[::-1]
@@ -108,8 +109,7 @@ def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[
     is_cheap = trained.table or trained.learner.caches_features
     longest = math.inf if is_cheap else _LONGEST_MEDIA_FIT
     waves = math.ceil(len(splits) / context.threads)
-    # Another fit would get further than one that was cut short, and describe a better model.
-    if trained.is_cut_short or trained.fit_seconds > min(longest, context.seconds_left() / waves):
+    if trained.fit_seconds > min(longest, context.seconds_left() / waves):
         return []
     # What the fit chose, such as its rounds or its leaves' size, need not be chosen again.
     learner = trained.fitted.refit_learner or trained.learner

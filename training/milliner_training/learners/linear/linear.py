@@ -73,7 +73,7 @@ class Linear(Learner, frozen=True):
         W, b = cost.weights(point)
         return Fitted(
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
-            refit_learner=self,
+            refit_learner=Linear(alpha, max(done, 1)) if late or is_hurried else self,
             details={"alpha": alpha, "iterations": done},
             is_cut_short=late or is_hurried,
         )
