@@ -25,7 +25,10 @@ from milliner_models.inputs.files.json_rows import STARTS_AS_JSON, json_chunks
 from milliner_models.inputs.files.nested_columns import flattened
 from milliner_models.inputs.files.other_formats import refuse_other_format
 from milliner_models.inputs.files.parts import table_parts
-from milliner_models.inputs.files.second_header import without_second_header
+from milliner_models.inputs.files.second_header import (
+    without_repeated_header,
+    without_second_header,
+)
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.frames.tables import frame_table
 
@@ -126,7 +129,10 @@ def _whole_file(file: Any, wanted: Wanted, encoding: str | None, empty_rows: Emp
         if chunks[0].habits.separator and _changes_type(chunks):
             chunks.clear()
             chunks = read(spelt)
-    return flattened(next(without_foot([Table.join(chunks)], wanted, empty_rows)), wanted.names)
+    table = Table.join(chunks)
+    if empty_rows == "none":
+        table = without_repeated_header(table)
+    return flattened(next(without_foot([table], wanted, empty_rows)), wanted.names)
 
 
 def _kept(chunks: Iterable[Table], counting: bool) -> list[Table]:

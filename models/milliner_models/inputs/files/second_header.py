@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.columns.matching import fold_name
-from milliner_models.columns.table import Table, Wanted
+from milliner_models.columns.table import Table, Wanted, counted
 from milliner_models.inputs.files.cells import is_amount, is_category, is_word
 
 _UNIT = re.compile(
@@ -45,6 +45,22 @@ def without_second_header(table: Table, wanted: Wanted, is_labelled: bool) -> Ta
             break
         kept[row] = False
     return table if kept.all() else table.filter(kept)
+
+
+def without_repeated_header(table: Table) -> Table:
+    """Files that were joined end to end repeat their header, which must not become a class."""
+    is_text = all(cells.dtype == pl.String for cells in table.columns)
+    if table.lines is None or len(table.columns) < 2 or not is_text:
+        return table
+    repeats = np.ones(table.height, bool)
+    for cells in table.columns:
+        # Each file may have begun with a byte-order mark.
+        repeats &= cells.is_in([cells.name, f"\ufeff{cells.name}"]).fill_null(False).to_numpy()
+        if not repeats.any():
+            return table
+    first, rows = table.lines[repeats.argmax()], counted(int(repeats.sum()), "row")
+    table.habits.notes.append(f"Left out {rows} (first on line {first}): the header again.")
+    return table.filter(~repeats)
 
 
 def _words(table: Table, row: int) -> tuple[list[pl.Series], list[pl.Series]]:

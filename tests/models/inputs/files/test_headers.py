@@ -107,6 +107,13 @@ def test_a_second_header_is_no_example(second, row):
     assert read.habits.notes[0] == "Left out line 2: it is a second header row."
 
 
+def test_the_header_of_a_file_joined_on_is_no_example():
+    part = b"\xef\xbb\xbf" + table("a,b,y", "{x},{word},{word}") + b"\n"
+    read = read_table(part * 3, Wanted(["y"], []))
+    assert read.height == 120
+    assert read.habits.notes == ["Left out 2 rows (first on line 42): the header again."]
+
+
 def test_a_second_header_is_answered_or_refused_but_not_passed_over():
     content = table("a,b,y/Your age,Response,Response", "{d},{word},{word}")
     read = read_table(content, Wanted(["b"], []), empty_rows="inner")
