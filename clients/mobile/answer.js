@@ -4,6 +4,8 @@ const MOST_BARS = 5;
 const WARNINGS = {
   unseen_category: "was never seen in training, so it counts as unknown",
   unexpected_missing: "is missing, which it never was in training",
+  out_of_range: "is far outside what training saw, so the answer is a guess",
+  unknown_field: "is not one of the model's fields, and some of those are absent",
 };
 
 export function answerCard(model, reply, milliseconds) {

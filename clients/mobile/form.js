@@ -44,8 +44,16 @@ export function jsonForm(model, { ask, complain }) {
   );
 }
 
-function unitOf({ type, unit }) {
-  return type === "number" && (unit === "time of day" ? "seconds since midnight" : unit);
+const UNITS = { "time of day": "seconds since midnight", duration: "seconds" };
+
+function unitOf({ type, unit, spelling = {}, example }) {
+  if (type === "number") return spelling.percent ? "%" : (UNITS[unit] ?? unit ?? spelling.currency);
+  if (type !== "date" || !isTimed(example) || spelling.timezone === "local") return null;
+  return spelling.timezone?.replace("local", "UTC") ?? "UTC";
+}
+
+function isTimed(example) {
+  return /\d[T ]\d/.test(example);
 }
 
 function field(column, number) {
@@ -56,8 +64,9 @@ function field(column, number) {
   let made;
   if (column.type === "number") {
     made = element("input", { ...shared, type: "number", step: "any" });
+    if (column.spelling?.percent && example) example = Number((100 * example).toPrecision(12));
   } else if (column.type === "date") {
-    const timed = /\d[T ]\d/.test(example);
+    const timed = isTimed(example);
     made = element("input", { ...shared, type: timed ? "datetime-local" : "date", step: "any" });
     example = example.slice(0, 19);
   } else if (categories.length > LONGEST_MENU) {
@@ -78,5 +87,6 @@ function suggestions(column, input) {
 
 function valueOf(column, input) {
   if (input.value === "") return null;
+  if (column.spelling?.percent) return `${input.valueAsNumber}%`;
   return column.type === "number" ? input.valueAsNumber : input.value;
 }

@@ -107,7 +107,9 @@ def test_a_long_frame_gives_the_answers_and_warnings_of_its_rows(client, server,
         frame.to_dict(),
         frame.with_columns(pl.col("word").replace("new", "n\0w")),
         frame.with_columns(pl.col("word").cast(pl.Categorical), pl.col("day").cast(pl.Datetime)),
-        frame.with_columns(pl.col("day").cast(pl.Datetime("ns", "Asia/Tokyo"))),
+        frame.with_columns(
+            pl.col("day").cast(pl.Datetime("ns")).dt.replace_time_zone("Asia/Tokyo")
+        ),
         as_pandas,
         as_pandas.convert_dtypes(),
         as_pandas.astype({"word": "category", "day": "datetime64[ns]"}),
@@ -118,7 +120,7 @@ def test_a_long_frame_gives_the_answers_and_warnings_of_its_rows(client, server,
         np.testing.assert_allclose(answer.probabilities, expected.probabilities, atol=1e-6)
     eventually(lambda: any(line["route"] == "v2.infer" for line in server.events("request")))
     with pytest.raises(milliner.ServerError, match="Row 0, field 'day'"):
-        client.predict("mixed", frame.with_columns(day=20240101))
+        client.predict("mixed", frame.with_columns(day=45_292))
 
 
 @pytest.mark.parametrize(

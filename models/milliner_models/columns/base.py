@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
 if TYPE_CHECKING:
-    import numpy as np
     import polars as pl
 
     from milliner_models.columns.inference import Hints, Sample, TypedColumn
     from milliner_models.columns.table import Table
     from milliner_models.spec.onnx_graph import Graph, Value
+
+
+# The least and the greatest of some values, each of which is a float32.
+Bounds: TypeAlias = tuple[float, float]
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def as_float32(value: float) -> float:
+    """The nearest that is finite."""
+    return float(np.float32(min(max(value, -LARGEST), LARGEST)))
+
+
+def is_within(value: float, bounds: Bounds) -> bool:
+    """Once it is rounded to float32, which is how the fast paths have it."""
+    return bounds[0] <= as_float32(value) <= bounds[1]
 
 
 class ColumnType:
@@ -52,9 +68,9 @@ class ColumnType:
         return self.coerce(cells, table)
 
     @classmethod
-    def is_identifier(cls, typed: TypedColumn) -> bool:
-        """Whether the cells only name their rows, so that nothing can be learned from them."""
-        return False
+    def why_unlearnable(cls, typed: TypedColumn) -> str | None:
+        """Why nothing can be learned from the cells, as when they only name their rows."""
+        return None
 
     @classmethod
     def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:
@@ -68,11 +84,18 @@ class ColumnType:
         raise NotImplementedError
 
     def read_column(self, cells: pl.Series, table: Table) -> Array:
-        """What `read_cell` gives for each. The table settles cells that are uncertain alone."""
+        """What `read_cell` gives for each. The table is for wording errors."""
         raise NotImplementedError
 
     # Whether a finite number's value is itself less the offset, which fast paths can work out.
     takes_numbers: ClassVar[bool] = False
+    # Whether the same goes for a text that spells a number as programs do.
+    takes_plain_texts = False
+    # A value beyond these earns the warning `out_of_range`.
+    usual_range: Bounds = (-LARGEST, LARGEST)
+    # A fast path leaves a number beyond these to `read_cell`, which refuses some if it `doubts`.
+    plain_range: Bounds = usual_range
+    doubts_numbers = False
 
     @property
     def exact_texts(self) -> dict[str, int] | None:

@@ -5,9 +5,6 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-# No number or date is spelled at greater length, and patterns are slow on very long texts.
-LONGEST_SPELLING = 100
-
 
 class UnreadableCell(ValueError):
     """Its message goes on from the cell: "is not a number". The caller says where that was."""

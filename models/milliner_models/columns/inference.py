@@ -12,7 +12,7 @@ from milliner_models.columns.matching import fold
 from milliner_models.columns.table import is_gap
 from milliner_models.columns.words import GAPS
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, ColumnTypeName
+from milliner_models.spec.schema import Column, ColumnTypeName, Spelling
 
 SAMPLED_ROWS = 2000
 # A column with no more different values than this may well be of levels.
@@ -25,7 +25,8 @@ IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|idx|no|nr)\.?$|^id[\W_]|^(index|row|#)$|^unnamed: |^__index)"
     r"|[a-z](Id|ID)$"
 )
-_DIGIT = re.compile("[0-9]")
+AN_IDENTIFIER = "it is an identifier"
+_DIGIT = re.compile(r"\d")
 
 
 class TypedColumn(NamedTuple):
@@ -34,9 +35,14 @@ class TypedColumn(NamedTuple):
     cells: pl.Series
     type: ColumnTypeName
     values: Array | None = None
-    # A word for which a column with many numbers or dates was taken for categories.
+    # For a column with many numbers or dates that was taken for categories, a cell that is none.
     obstacle: str | None = None
     unit: str | None = None
+    # What the schema is to store, and how these cells were read, which a retrain may do otherwise.
+    spelling: Spelling | None = None
+    read_as: Column | None = None
+    # What the user should know. It goes on from the column's name.
+    remark: str | None = None
 
     def filter(self, kept: Array) -> "TypedColumn":
         values = None if self.values is None else self.values[kept]

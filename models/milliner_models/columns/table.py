@@ -1,5 +1,6 @@
 """Rows as they were saved, before any column is given a meaning."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -34,11 +35,8 @@ class Habits:
 
     # None for a source that has types of its own.
     separator: str | None = None
-    decimal_marks: set[str] = field(default_factory=set)
-    # The first row of the last chunk that was searched for decimal marks.
-    surveyed_row: int | None = None
-    # For each column that has settled it, whether dates put the day before the month.
-    day_first: dict[str, bool] = field(default_factory=dict)
+    # How many columns show each decimal mark, once that has been asked.
+    decimal_marks: Counter[str | None] | None = None
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0

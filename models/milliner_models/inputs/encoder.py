@@ -1,7 +1,8 @@
 """Reading a table by a model's schema, with no guess about what a column is."""
 
 import io
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.exact_texts import ExactCodes
 from milliner_models.inputs.fields import check_absent
 from milliner_models.inputs.files.empty_rows import EmptyRows
+from milliner_models.inputs.files.nested_columns import flattened
 from milliner_models.inputs.files.reader import read_chunks, read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.frames.adapter import as_frame
@@ -24,6 +26,7 @@ from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
+from milliner_models.spec.predictions import OUT_OF_RANGE, UNKNOWN_FIELD
 from milliner_models.spec.schema import Column, TableInput
 
 # Comparing names for near misses is slow.
@@ -34,6 +37,8 @@ _FEW_ROWS = 100
 _WARNINGS = {
     "unseen_category": "a category that training never saw, taken as missing",
     "unexpected_missing": "no usable value, where one was expected",
+    OUT_OF_RANGE: "a number far outside those that training saw",
+    UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
 }
 
 
@@ -66,7 +71,8 @@ def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
 
 def _takes_bare_numbers(column: Column) -> bool:
     """Whether a table's number is this column's value, however the file spelled it."""
-    return COLUMN_TYPES[column.type].takes_numbers and not column.unit
+    is_plain = column.spelling is None or column.spelling.decimal == "."
+    return COLUMN_TYPES[column.type].takes_numbers and is_plain and not column.unit
 
 
 def huge_value(name: str, row: int) -> InvalidInput:
@@ -85,16 +91,23 @@ class Encoder:
         self.columns = columns = table.columns
         self.names = [column.name for column in columns]
         self.wanted, self.rows = wanted_by(columns), RowDecoder(table)
-        self._only_numbers = len(self.wanted.numeric or ()) == len(columns)
-        self._is_plain = len(self.wanted.numeric or ()) + len(self.rows.exact_texts) == len(columns)
+        numbers = sum(kind.takes_numbers and not kind.doubts_numbers for kind in self.rows.types)
+        self._only_numbers = numbers == len(columns)
+        self._is_plain = numbers + len(self.rows.exact_texts) == len(columns)
+        self._lows, self._highs = np.array(
+            [kind.usual_range for kind in self.rows.types], np.float32
+        ).T.copy()
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
         self._exact = ExactCodes(self.rows.exact_texts)
         offsets = np.array([column.offset for column in columns])
         self._offsets = offsets if offsets.any() else None
 
-    def encode(self, table: Table, counts: WarningCounts | None = None) -> Batch:
-        cells = self._select(table)
+    def encode(
+        self, table: Table, counts: WarningCounts | None = None, spared: Collection[str] = ()
+    ) -> Batch:
+        """`spared` are other columns that the table is known to have, such as the target."""
+        cells, unknown = self._select(table, spared)
         values = np.empty((len(cells), table.height), self.rows.dtype)
         exact = self._exact.find(cells)
         with np.errstate(over="ignore"):
@@ -107,13 +120,16 @@ class Encoder:
                     check_flat(cells[place], table)
                     rows = np.flatnonzero(np.isnan(values[place]))
                     values[place, rows] = kind.read_column(cells[place].gather(rows), table)
-        warnings = self._warnings(values, table.first_row, counts)
+        warnings = self._warnings(values, table.first_row, counts, unknown)
         return Batch(np.ascontiguousarray(values.T), warnings)
 
     def encode_frame(self, data: Any) -> Batch:
         """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
         if is_file(data):
-            return self.encode(read_table(data, self.wanted, empty_rows=self.empty_rows))
+            table = read_table(data, self.wanted, empty_rows=self.empty_rows)
+            for note in table.habits.notes:
+                logging.getLogger("milliner").warning(note)
+            return self.encode(table)
         return self._encode_plain(data) or self.encode(frame_table(data, self.names))
 
     def _encode_plain(self, data: Any) -> Batch | None:
@@ -134,11 +150,14 @@ class Encoder:
             values = matrix.astype(self.rows.dtype, "C")
         return Batch(values, self._warnings(values.T, 0, None))
 
-    def _select(self, table: Table) -> list[pl.Series]:
-        """The table's cells for each of the model's columns, under the model's name for it."""
+    def _select(self, table: Table, spared: Collection[str]) -> tuple[list[pl.Series], list[str]]:
+        """The table's cells for each of the model's columns, under the model's name for it; and if
+        any is absent, the names that the model does not know.
+        """
+        table = flattened(table, self.names, only_named=True)
         names = table.names
         if names == self.names:
-            return table.columns
+            return table.columns, []
         places = find_columns(names, self.names)
         spare = [names[place] for place in sorted(set(range(len(names))).difference(places))]
         del spare[_MOST_COMPARISONS // (1 + places.count(None)) :]
@@ -148,32 +167,49 @@ class Encoder:
                 check_absent(column, spare)
             cells = nulls(table.height) if place is None else table.columns[place]
             selected.append(cells.alias(column.name))
-        return selected
+        if None not in places:
+            return selected, []
+        known = set(map(fold_name, spared))
+        return selected, self.rows.unknown(name for name in spare if fold_name(name) not in known)
 
     def _warnings(
-        self, values: Array, first_row: int, counts: WarningCounts | None
+        self,
+        values: Array,
+        first_row: int,
+        counts: WarningCounts | None,
+        unknown: Sequence[str] = (),
     ) -> list[Notice]:
+        odd = list(self._odd_rows(values))
+        if not odd and not unknown:
+            return []
+        # Places below 0 are those of the unknown names, which come first in each row.
+        names = [*self.names, *unknown]
+        odd += (
+            (place, UNKNOWN_FIELD, np.arange(values.shape[1])) for place in range(-len(unknown), 0)
+        )
         found: list[tuple[int, int, str]] = []
-        for place, code, rows in self._odd_rows(values):
+        for place, code, rows in odd:
             if len(rows := rows + first_row):
                 found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
                 if counts is not None:
-                    first = WarningCount(self.names[place], code, int(rows[0]))
+                    first = WarningCount(names[place], code, int(rows[0]))
                     counts.setdefault((first.field, code), first).rows += len(rows)
         first_found = sorted(found)[:MAX_WARNINGS]
-        return [Notice(row, self.names[place], code) for row, place, code in first_found]
+        return [Notice(row, names[place], code) for row, place, code in first_found]
 
     def _odd_rows(self, values: Array) -> Iterator[tuple[int, str, Array]]:
         """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
-        finite = np.isfinite(values)
-        if finite.all():
+        is_usual = (values >= self._lows[:, None]) & (values <= self._highs[:, None])
+        if is_usual.all():
             return
-        for place in np.flatnonzero(~finite.all(axis=1)).tolist():
+        for place in np.flatnonzero(~is_usual.all(axis=1)).tolist():
             kind = self.rows.types[place]
             unusable = np.isinf(values[place]) & (not kind.column.float64)
             if self._refuse_huge and kind.is_continuous and unusable.any():
                 raise huge_value(self.names[place], int(unusable.argmax()))
             by_code = {kind.unusable_warning: unusable}
+            if kind.column.range:
+                by_code[OUT_OF_RANGE] = ~is_usual[place] & np.isfinite(values[place])
             if not kind.column.had_gaps:
                 gaps = np.isnan(values[place])
                 by_code["unexpected_missing"] = gaps | by_code.get("unexpected_missing", False)

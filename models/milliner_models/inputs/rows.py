@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import heapq
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,19 +13,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from milliner_models.columns.base import is_within
 from milliner_models.columns.cells import UnreadableCell, plain_cell
 from milliner_models.columns.matching import Vocabulary, as_category
 from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.fields import FieldMatcher
+from milliner_models.inputs.nested import Flattener, unwrapped
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
+from milliner_models.spec.predictions import OUT_OF_RANGE, UNKNOWN_FIELD
 from milliner_models.spec.schema import TableInput
 
 # A row, a column's place, and the value that was given there.
 Cell: TypeAlias = tuple[int, int, Any]
 
 MAX_WARNINGS = 100
+# In place of a column's: the cell is the keys of a row that lacks some column, to be checked.
+ROW_KEYS = -2
 
 # The least number that float32 rounds to infinity.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103
@@ -32,6 +38,8 @@ _FLOAT32_LIMIT = 2.0**128 - 2.0**103
 _FEW_CELLS, _CHUNK_CELLS = 64, 8192
 _NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
 _SCALARS = _NUMBERS | {str, bool}
+_FLAT = _SCALARS - {NoneType}
+_MOST_NAMES, _LONGEST_NAME = 10, 200
 
 
 class RowDecoder:
@@ -54,6 +62,11 @@ class RowDecoder:
         self._listed = list(self.exact_texts)
         self._pick_numbers, self._pick_listed = _picker(self._numbers), _picker(self._listed)
         self._offsets = np.array([column.offset for column in table.columns])
+        self._usual_ranges = [kind.usual_range for kind in self.types]
+        self._lows, self._highs = np.array(
+            [kind.plain_range for kind in self.types], np.float32
+        ).T.copy()
+        self.flatten = Flattener(self._names)
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
 
     def matcher(self) -> FieldMatcher:
@@ -64,16 +77,21 @@ class RowDecoder:
 
     def decode_each(self, instances: Iterable[Any], count: int) -> Batch:
         batch = self.blank(count)
+        strays: list[Cell]
         values, matcher, rest = batch.values, self.matcher(), enumerate(instances)
         if values.size < _FEW_CELLS:
             for row, instance in rest:
-                cells = enumerate(self._cells(instance, row, matcher))
+                cells = enumerate(self._cells(instance, row, matcher, strays := []))
+                if strays:
+                    self.settle(batch, strays)
                 values[row] = [self._value(cell, row, at, batch.warnings) for at, cell in cells]
             return batch
         step = 1 + _CHUNK_CELLS // len(self.columns)
         for start in range(0, len(values), step):
-            rows = [self._cells(instance, row, matcher) for row, instance in islice(rest, step)]
-            self.settle(batch, self._fill(values, start, rows))
+            strays = []
+            rows = [self._cells(one, row, matcher, strays) for row, one in islice(rest, step)]
+            odd = self._fill(values, start, rows)
+            self.settle(batch, heapq.merge(strays, odd, key=itemgetter(0)) if strays else odd)
         return batch
 
     def plain(self, rows: Sequence[Sequence[Any]]) -> Batch | None:
@@ -89,6 +107,12 @@ class RowDecoder:
         values, warnings = batch
         known: dict[tuple[int, type, Any], float] = {}
         for row, place, cell in cells:
+            if place == ROW_KEYS:
+                if room := MAX_WARNINGS - len(warnings):
+                    warnings += (
+                        Notice(row, key, UNKNOWN_FIELD) for key in self.unknown(cell)[:room]
+                    )
+                continue
             key = (place, type(cell), cell)
             repeats = key[1] in _SCALARS
             if not repeats or (value := known.get(key)) is None:
@@ -98,6 +122,11 @@ class RowDecoder:
                     known[key] = value
             values[row, place] = value
         return batch
+
+    def unknown(self, keys: Iterable[Any]) -> list[str]:
+        """The first few that name no column. Beside an absent one, any may be meant for it."""
+        names = (str(key)[:_LONGEST_NAME] for key in keys if self.names.find(str(key)) is None)
+        return list(islice(filter(None, names), _MOST_NAMES))
 
     def _fill(self, values: Array, start: int, rows: Sequence[Sequence[Any]]) -> Iterator[Cell]:
         """Puts in ordinary numbers and exact categories from row `start` on. Gives the rest."""
@@ -115,8 +144,8 @@ class RowDecoder:
         filled = values[start : start + len(rows)]
         with np.errstate(over="ignore"):
             np.subtract(given, self._offsets, out=filled, casting="same_kind")
-        if not (finite := np.isfinite(filled)).all():
-            odd = np.argwhere(np.isinf(filled) | ~(finite | self._had_gaps))
+        if not (is_plain := (filled >= self._lows) & (filled <= self._highs)).all():
+            odd = np.argwhere(~(is_plain | (np.isnan(filled) & self._had_gaps)))
             yield from ((start + row, place, rows[row][place]) for row, place in odd.tolist())
 
     def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
@@ -124,10 +153,17 @@ class RowDecoder:
         try:
             value = self._readers[place](cell)
         except UnreadableCell as problem:
+            if (inner := unwrapped(cell)) is not cell:
+                return self._value(inner, row, place, warnings)
             name = self._names[place]
             message = f"Row {row}, field {name!r}: {_shown(plain_cell(cell))} {problem}."
             raise InvalidInput(message, code="invalid_value", row=row, field=name) from None
+        low, high = self._usual_ranges[place]
+        if low <= value <= high:
+            return value
         if -_FLOAT32_LIMIT < value < _FLOAT32_LIMIT:
+            if len(warnings) < MAX_WARNINGS and not is_within(value, (low, high)):
+                warnings.append(Notice(row, self._names[place], OUT_OF_RANGE))
             return value
         column, is_gap = self.columns[place], math.isnan(value)
         if column.float64 and not is_gap:
@@ -137,7 +173,10 @@ class RowDecoder:
             warnings.append(Notice(row, column.name, code))
         return math.nan
 
-    def _cells(self, instance: Any, row: int, matcher: FieldMatcher) -> Sequence[Any]:
+    def _cells(
+        self, instance: Any, row: int, matcher: FieldMatcher, strays: list[Cell]
+    ) -> Sequence[Any]:
+        """`strays` gets the row's keys if it has unknown ones and lacks a column."""
         names = self._names
         if type(instance) is dict:
             try:
@@ -145,10 +184,14 @@ class RowDecoder:
             except KeyError:
                 pass
         if isinstance(instance, Mapping):
+            if not _FLAT.issuperset(map(type, instance.values())):
+                instance = self.flatten(instance)
             if all(map(instance.__contains__, names)):
                 return [instance[name] for name in names]
-            given = [*instance.values(), None]
-            return [given[place] for place in matcher.places(tuple(instance), row)]
+            given, places = [*instance.values(), None], matcher.places(tuple(instance), row)
+            if (absent := places.count(-1)) and len(instance) > len(names) - absent:
+                strays.append((row, ROW_KEYS, instance))
+            return [given[place] for place in places]
         if not isinstance(instance, list | tuple):
             if len(names) == 1:
                 return [instance]
@@ -187,5 +230,7 @@ def _shown(value: Any) -> str:
         return "an object" if isinstance(value, Mapping) else "a list"
     if value is None or isinstance(value, bool):
         return "null" if value is None else as_category(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
     text = repr(value[:60] if isinstance(value, str | bytes) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."

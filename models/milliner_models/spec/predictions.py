@@ -7,6 +7,8 @@ from msgspec import Struct, structs
 
 from milliner_models.spec.schema import Label
 
+OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
+
 
 class Notice(Struct, frozen=True):
     """Something odd about a value that was answered all the same: a reply's `warnings` entry."""

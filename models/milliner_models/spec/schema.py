@@ -20,13 +20,18 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     decimal: Literal[".", ","] = "."
     # Whether the other of those two marks is known to separate thousands.
     thousands: bool = False
+    # Whether every number was whole, and whether the file had semicolons between its cells.
+    whole: bool = False
+    semicolons: bool = False
     percent: bool = False
     currency: str | None = None
+    # Whether 1.2K is 1,200.
+    multipliers: bool = False
     # The order of a date's numbers and what is between them, such as "d.m.y" or "m/d/y".
     date_order: Annotated[str, Meta(pattern=r"^(d\Wm\Wy|m\Wd\Wy|y\Wm\Wd)$")] | None = None
     # The first of the hundred years for which two digits stand.
     first_year: Annotated[int, Meta(ge=1, le=9900)] = 1950
-    # The language of the months' names (ISO 639), if it is not English.
+    # The language of the months or the units of time, if it is not English.
     language: str | None = None
     # The clock to which instants are brought: a zone's name or offset, "local" for the clock on
     # which each was written, or None for UTC.

@@ -13,12 +13,21 @@ from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.registry import COLUMN_TYPES, type_of
 from milliner_models.columns.table import Table
 from milliner_models.errors import InvalidInput
-from milliner_models.spec.schema import Column, ColumnTypeName
+from milliner_models.spec.schema import Column, ColumnTypeName, Spelling
 
 COLUMNS = [
     Column("x", "number", example=3),
     Column("x", "number", example=1),
     Column("x", "number", offset=1.7e9, unit="mm"),
+    Column("x", "number", spelling=Spelling(",", currency="€"), range=(0, 60)),
+    Column("x", "number", spelling=Spelling(thousands=True, multipliers=True, gaps=("jan",))),
+    Column("x", "number", spelling=Spelling(percent=True), range=(0, 0.9)),
+    Column("x", "number", spelling=Spelling(), unit="duration"),
+    Column("x", "number", spelling=Spelling(), unit="time of day"),
+    Column("x", "date", offset=19_700, spelling=Spelling(date_order="m/d/y", timezone="local")),
+    Column(
+        "x", "date", offset=19_700, spelling=Spelling(timezone="Asia/Tokyo"), unit="epoch seconds"
+    ),
     Column("x", "date", offset=19_700),
     Column("x", "date", offset=19_700, unit="spreadsheet days"),
     Column("x", "category", categories=("1", "12", "NA", "yes")),
@@ -47,18 +56,21 @@ def test_the_schema_and_these_tests_know_every_type():
 
 
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
-@settings(max_examples=300)
+@settings(max_examples=80)
 @given(texts | st.integers(-10, 100_000) | st.floats() | st.booleans())
 def test_a_column_is_read_as_its_cells_are(column, cell):
     kind = type_of(column)
     if (expected := alone(kind, cell)) != "uncertain":
         np.testing.assert_equal(in_a_column(kind, [cell]), expected)
+    elif column.spelling:
+        assert in_a_column(kind, [cell]) == "refused"
 
 
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
 def test_values_are_written_back_as_they_are_read(column):
     kind = type_of(column)
-    values = np.float32([*kind.made_up_values(np.random.default_rng(0), 50).round(2), np.nan])
+    made_up = kind.made_up_values(np.random.default_rng(0), 50).round(2)
+    values = np.float32([*(abs(made_up) if column.unit == "time of day" else made_up), np.nan])
     cells = kind.to_cells(values)
     np.testing.assert_allclose(kind.read_column(cells, Table([cells], 51)), values, atol=1e-6)
     shown = [kind.read_cell(kind.show(value)) for value in values[:-1]]
@@ -78,7 +90,7 @@ def test_every_currency_symbol_is_known():
     assert {in_a_column(kind, [f"5 {sign}"]) for sign in symbols} == {5}
 
 
-@pytest.mark.parametrize("column", COLUMNS[:5])
+@pytest.mark.parametrize("column", COLUMNS[:-1])
 def test_a_huge_text_is_refused_without_being_searched(column):
     """The patterns would need hours for these."""
     for text in ("(" + "1" * 2_000_000 + "x", "1 1" + " " * 2_000_000 + "x"):

@@ -49,6 +49,7 @@ def first_values(data, dataset):
         (["-1.5 °C", "3 °C"], "°C", [-1.5, 3]),
         ([f"{n} m²" for n in range(20)], "m²", [0, 1]),
         (["9:30", "17:00:05", ""], "time of day", [34_200, 61_205]),
+        (["12:30", "59:30"], "duration", [750, 3570]),
         (["12:30 AM", "12:30 pm"], "time of day", [1800, 45_000]),
     ],
 )
@@ -72,11 +73,10 @@ def test_a_column_in_one_unit_is_of_numbers(cells, unit, values):
         ["1st", "2nd"],
         [f"{n:03}A" for n in range(20)],
         [f"INV {n}" for n in range(20)],
-        ["12:30", "59:30"],
     ],
 )
 def test_mixed_units_and_codes_stay_text(cells):
-    assert trained(csv(cells)).input.columns[0].type == "category"
+    assert trained(csv(cells), group="none").input.columns[0].type == "category"
 
 
 def test_typed_times_are_times_of_day():

@@ -39,7 +39,6 @@ COLUMNS = (
     Column("kind", "category", optional=True, had_gaps=True, categories=AWKWARD),
     Column("day", "date", optional=True, had_gaps=True, offset=19_000),
 )
-WITHOUT_UNITS = tuple(column for column in COLUMNS if not column.unit)
 BY_NAME = {column.name: column for column in COLUMNS}
 
 # A column's name, a cell, and whether the cell is refused.
@@ -48,7 +47,7 @@ CELLS = [
     *[("größe", cell, False) for cell in (-1.25e-3, 0, None, "")],
     *[("a_rather_long_name", cell, False) for cell in (123_456_789_012, 1e-7, None, "")],
     *[("offset", cell, False) for cell in (1_700_000_123, 1_700_654_321.25, None)],
-    *[("clock", cell, False) for cell in (34_200, 0.5)],
+    *[("clock", cell, False) for cell in (34_200, 25.5)],
     *[("kind", cell, False) for cell in (*AWKWARD, " a", "É", "\n", "\\u00e9", "exactly89")],
     *[("kind", cell, False) for cell in (-3, 1.5, True, False, None, "")],
     *[("day", cell, False) for cell in ("2024-02-01T10:00:00Z", None, "")],
@@ -63,7 +62,6 @@ MAX_ROWS = 1000
 
 def test_the_schema_has_every_type_of_column():
     assert {column.type for column in COLUMNS} == COLUMN_TYPES.keys()
-    assert {column.type for column in WITHOUT_UNITS} == COLUMN_TYPES.keys()
 
 
 # What the kernels must read by themselves.
@@ -71,7 +69,11 @@ def test_the_schema_has_every_type_of_column():
 
 def is_plain_number(column, number):
     """Not near float32's limits, nor so near a tie that rounding needs every digit."""
-    if not type_of(column).takes_numbers:
+    kind = type_of(column)
+    if (
+        not kind.takes_numbers
+        or not kind.plain_range[0] <= number - column.offset <= kind.plain_range[1]
+    ):
         return False
     if type(number) is int:
         return abs(number) < 10**18
@@ -95,7 +97,11 @@ def is_plain_text(column, text):
     if not text:
         return column.had_gaps
     is_number = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?", text)
-    if is_number and is_plain_number(column, json.loads(text)):
+    if (
+        is_number
+        and type_of(column).takes_plain_texts
+        and is_plain_number(column, json.loads(text))
+    ):
         return True
     return text in (type_of(column).exact_texts or ()) and not re.search(r'["\\]', text)
 
@@ -153,13 +159,18 @@ def outcome(read, *arguments):
     return np.where(np.isnan(batch.values), None, batch.values).tolist(), batch.warnings
 
 
+def takes_any_number(column):
+    """In a CSV file too, where a comma's column may find two readings in 1.234."""
+    return type_of(column).takes_plain_texts and not type_of(column).doubts_numbers
+
+
 def random_rows(count, seed, keep=lambda name, cell: True):
     """Of accepted cells. Half of those that may be numbers are made up, with any digits."""
     chance = random.Random(seed)
     kept = {name: [cell for cell in ACCEPTED[name] if keep(name, cell)] for name in BY_NAME}
 
     def cell(column):
-        if type_of(column).takes_numbers and chance.random() < 0.5:
+        if takes_any_number(column) and chance.random() < 0.5:
             number = chance.gauss(0, 10 ** chance.randint(-6, 8))
             return round(column.offset + number, chance.choice([None, 2, 9, 30]))
         return chance.choice(kept[column.name])
@@ -316,7 +327,7 @@ def test_the_row_limit_is_exact(instances):
 
 @pytest.fixture(scope="module")
 def lines():
-    return Comparison(CsvReader, WITHOUT_UNITS)
+    return Comparison(CsvReader)
 
 
 def as_text(cell):
@@ -340,14 +351,10 @@ def csv_body(rows, **style):
 
 def test_csv_is_scanned_unless_a_cell_needs_quotes_or_is_refused(lines):
     """The table reader knows more spellings of such cells, and words the errors."""
-    usual = {column.name: USUAL_ROW[column.name] for column in WITHOUT_UNITS}
     for name, cell, refused in CELLS:
-        if name in usual:
-            row = usual | {name: cell}
-            taken = lines.takes(
-                csv_body([row]), plain_cells([row], is_plain_as_text, WITHOUT_UNITS)
-            )
-            assert taken == (not refused and not needs_quotes(cell)), (name, cell)
+        row = USUAL_ROW | {name: cell}
+        taken = lines.takes(csv_body([row]), plain_cells([row], is_plain_as_text))
+        assert taken == (not refused and not needs_quotes(cell)), (name, cell)
 
 
 @pytest.mark.parametrize("style", [{}, {"quoting": csv.QUOTE_ALL}, {"lineterminator": "\n"}])
@@ -355,12 +362,12 @@ def test_many_lines_of_csv_are_scanned(lines, style):
     """The header is in another order, has names that the model ignores, and lacks a column."""
     rows = random_rows(300, seed=3, keep=lambda name, cell: not needs_quotes(cell))
     rows = [{name: row[name] for name in reversed(row) if name != "gappy"} for row in rows]
-    body, plain = csv_body(rows, **style), plain_cells(rows, is_plain_as_text, WITHOUT_UNITS)
+    body, plain = csv_body(rows, **style), plain_cells(rows, is_plain_as_text)
     assert lines.takes(body, plain) and lines.takes(body.rstrip(b"\r\n"), plain)
 
 
 def test_the_event_loop_takes_only_a_header_that_was_met_before():
-    comparison = Comparison(CsvReader, WITHOUT_UNITS)
+    comparison = Comparison(CsvReader)
     body = csv_body([{name.upper(): cell for name, cell in USUAL_ROW.items()}])
     assert not comparison.takes(body, on_loop=True)
     assert comparison.takes(body) and comparison.takes(body, on_loop=True)
@@ -369,23 +376,21 @@ def test_the_event_loop_takes_only_a_header_that_was_met_before():
 def test_csv_that_only_the_table_reader_understands_is_given_up(lines):
     body = csv_body([USUAL_ROW] * 2)
     assert lines.takes(body)
-    assert not lines.takes(csv_body([USUAL_ROW, USUAL_ROW | {"category": "Total"}]))
+    assert lines.takes(csv_body([USUAL_ROW, USUAL_ROW | {"category": "Total"}]))
     assert not lines.takes(body + b"," * (len(COLUMNS) - 1) + b"\r\n")
     assert not lines.takes(body.replace(b",", b";"))
     assert not lines.takes(b"A title\r\n" + body)
-    # A unit changes what a table's cells mean: a bare number is no time of day there.
-    assert not Comparison(CsvReader).takes(body)
 
 
 @pytest.mark.parametrize(
     ("rest", "values"),
     [
-        ("1.234,a,x\n1.234.567,a,x\n", [[1234, 0], [1_234_567, 0]]),
+        ("1.234,a,x\n1.234.567,a,x\n", [[np.float32(1.234), 0], [1_234_567, 0]]),
         ("NA,,mm\n1.5,a,39\n", [[np.nan, np.nan], [1.5, 0]]),
         ("1.5,a,x\n\u00a0,\u00a0,\n", [[1.5, 0], [np.nan, np.nan]]),
     ],
 )
-def test_a_cell_of_csv_is_read_in_the_light_of_the_whole_table(rest, values):
+def test_a_cell_of_csv_is_read_whatever_stands_beside_it(rest, values):
     columns = (BY_NAME["gappy"], replace(BY_NAME["kind"], optional=False, had_gaps=False))
     reader = CsvReader(Scanner(TableInput(columns), MAX_ROWS))
     np.testing.assert_array_equal(reader.read(f"gappy,kind,length\n{rest}".encode()).values, values)
@@ -455,7 +460,7 @@ def typed_rows(count, datatype):
         if not type_of(column).takes_numbers:
             return cell if cell is None else as_text(cell)
         if datatype.startswith("INT"):
-            return cell if type(cell) is int and abs(cell) < 2**31 else 7
+            return cell if type(cell) is int and abs(cell) < 2**31 else 0
         fits = type(cell) in (int, float) and (datatype == "FP64" or abs(cell) < 1e38)
         return cell if fits else None
 

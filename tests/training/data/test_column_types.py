@@ -251,7 +251,7 @@ def test_a_frame_keeps_all_its_columns():
         "date",
         "number",
     ]
-    assert input.columns[-2].example == "2024-01-01"
+    assert input.columns[-2].example == "2024-01-01T01:00:00"
     np.testing.assert_array_equal(X[1], [1, 1, np.nan, 1, np.nan, np.nan, 90])
     np.testing.assert_array_equal(encode_frame(frame, input).values, X)
 

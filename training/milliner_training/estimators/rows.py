@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from milliner_models.columns.registry import COLUMN_TYPES
+from milliner_models.columns.registry import type_of
 from milliner_models.inputs.forms import is_frame
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, TableInput
@@ -60,7 +60,9 @@ class RowReader:
 
     def __init__(self, table: TableInput, named: bool) -> None:
         self._table, self._named = table, named
-        self._all_numbers = all(COLUMN_TYPES[column.type].takes_numbers for column in table.columns)
+        self._all_numbers = all(
+            kind.takes_numbers and not kind.doubts_numbers for kind in map(type_of, table.columns)
+        )
         offsets = np.array([column.offset for column in table.columns])
         self._offsets, self._width = offsets if offsets.any() else None, table.shape
 

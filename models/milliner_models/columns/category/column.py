@@ -42,10 +42,10 @@ class CategoryColumn(ColumnType):
         return TypedColumn(cells, "category")
 
     @classmethod
-    def is_identifier(cls, typed: TypedColumn) -> bool:
+    def why_unlearnable(cls, typed: TypedColumn) -> str | None:
         from milliner_models.columns.category import inference
 
-        return inference.is_identifier(typed.cells)
+        return inference.why_unlearnable(typed)
 
     @classmethod
     def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:

@@ -10,11 +10,14 @@ import polars as pl
 
 from milliner_models.columns.category.grammar import GAP, CategoryCodes
 from milliner_models.columns.inference import (
+    AN_IDENTIFIER,
     FEWEST_ROWS,
     FEWEST_ROWS_IF_NAMED,
     IDENTIFIER_NAME,
     NEARLY_ALL,
+    TypedColumn,
     spread,
+    values_among,
 )
 from milliner_models.columns.matching import fold
 from milliner_models.columns.table import counted, distinct, shown
@@ -28,6 +31,11 @@ LONGEST_CATEGORY = 1000
 _MOST_SPELLINGS = 3 * MOST_CATEGORIES
 _STANDARD_ERRORS = 4
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+# A code, a hash, an address or a path; but neither an amount with its unit nor a kind of date.
+_TOKEN = re.compile(
+    r"(?!\d+[A-Za-z]{1,3}$|\d{4}-?[A-Z]?\d\d?$|P[T\d]+[YMWDH])(?=.*\d)[\w#-]+|\S+@\S+|\S*[A-Za-z]\S*/\S+",
+    re.ASCII,
+)
 _CODE = re.compile("[A-Z]{2,5}")
 
 
@@ -153,7 +161,24 @@ def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple
     return column, values
 
 
-def is_identifier(cells: pl.Series) -> bool:
+def why_unlearnable(typed: TypedColumn) -> str | None:
+    """Texts that nearly all differ are an identifier only if their name or their looks say so."""
+    cells = typed.cells
+    if not _nearly_all_differ(cells):
+        return None
+    if IDENTIFIER_NAME.search(cells.name) or cells.dtype.is_integer():
+        return AN_IDENTIFIER
+    if typed.obstacle is not None:
+        return "nearly every row has another value"
+    texts = values_among(spread(cells).drop_nulls().cast(pl.String)) or [""]
+    if sum(bool(_TOKEN.fullmatch(text)) for text in texts) > NEARLY_ALL * len(texts):
+        return AN_IDENTIFIER
+    if 2 * sum(sum(map(str.isalpha, text)) > 0.6 * len(text) for text in texts) > len(texts):
+        return "it is free text, which models do not learn from"
+    return f"its values, such as {shown(texts[0])}, nearly all differ and are no numbers or dates"
+
+
+def _nearly_all_differ(cells: pl.Series) -> bool:
     """Whether nearly every row has a text of its own."""
     # A sample that mostly repeats itself spares the count of all the values.
     sample = [cell for cell in spread(cells).drop_nulls().to_list() if cell != ""]

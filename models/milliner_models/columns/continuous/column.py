@@ -13,7 +13,7 @@ from milliner_models.columns.cells import UnreadableCell, plain_cell
 from milliner_models.columns.matching import fold
 from milliner_models.columns.words import GAPS
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, TableInput
+from milliner_models.spec.schema import Column, Spelling, TableInput
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,6 +30,10 @@ class ContinuousColumn(ColumnType):
     onnx_input = "numbers"
     is_continuous = True
 
+    def __init__(self, column: Column) -> None:
+        super().__init__(column)
+        self.spelling = column.spelling or Spelling()
+
     def parse_cell(self, cell: Any) -> float:
         """For a cell as JSON would give it. Raises UnreadableCell, for a gap's spelling too."""
         raise NotImplementedError
@@ -38,14 +42,15 @@ class ContinuousColumn(ColumnType):
         """As `parse_cell`, for as many of the cells as Polars can take."""
         raise NotImplementedError
 
-    def inherit(self, cells: pl.Series, table: Table) -> TypedColumn:
+    def typed(self, cells: pl.Series, values: Array) -> TypedColumn:
+        """For training, the cells with the values that this column has read in them."""
         from milliner_models.columns.inference import TypedColumn
 
-        values = self.parse_column(cells, table)
-        return TypedColumn(cells, self.column.type, values, unit=self.column.unit)
+        column = self.column
+        return TypedColumn(cells, column.type, values, None, column.unit, self.spelling, column)
 
     def read_cell(self, cell: Any) -> float:
-        return self._parse_or_gap(cell) - self.column.offset
+        return self.parse_or_gap(cell) - self.column.offset
 
     def read_column(self, cells: pl.Series, table: Table) -> Array:
         parsed, offset = self.parse_column(cells, table), self.column.offset
@@ -54,15 +59,17 @@ class ContinuousColumn(ColumnType):
     def parse_column(self, cells: pl.Series, table: Table) -> Array:
         """Every cell as float64, before the offset."""
         parsed = self.parse_series(cells, table)
-        return parsed.completed(cells, table, self._parse_or_gap)
+        return parsed.completed(cells, table, self.parse_or_gap)
 
-    def _parse_or_gap(self, cell: Any) -> float:
+    def parse_or_gap(self, cell: Any) -> float:
         if (cell := plain_cell(cell)) is None:
             return math.nan
         try:
             return self.parse_cell(cell)
         except UnreadableCell:
-            if isinstance(cell, str) and fold(cell) in GAPS:
+            if isinstance(cell, str) and (
+                (word := fold(cell)) in GAPS or word in self.spelling.gaps
+            ):
                 return math.nan
             raise
 

@@ -5,31 +5,68 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
+from milliner_models.columns.base import LARGEST
+from milliner_models.columns.continuous.column import ContinuousColumn
 from milliner_models.columns.continuous.series import Parsed
 from milliner_models.columns.inference import FEW_LEVELS, SAMPLED_ROWS, TypedColumn
+from milliner_models.columns.matching import fold
 from milliner_models.columns.table import Table, is_gap, shown
+from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column, ColumnTypeName
+from milliner_models.spec.schema import Column
 
-LARGEST = float(np.finfo(np.float32).max)
 _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 # With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
 _MOSTLY = 0.8
+_MOST_GAP_WORDS, _LONGEST_GAP_WORD = 20, 40
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
 def typed_or_category(
-    cells: pl.Series, type: ColumnTypeName, parsed: Parsed, table: Table, advice: str
+    reader: ContinuousColumn,
+    cells: pl.Series,
+    parsed: Parsed,
+    table: Table,
+    advice: str,
+    may_refuse: bool = True,
 ) -> TypedColumn:
     """Many unread cells make the column one of categories, and a few are an error."""
-    values, unread = parsed
+    (values, unread), problem = parsed.attempted(cells, reader.parse_or_gap)
     if not unread.any():
-        return TypedColumn(cells, type, values)
-    if has_padded_codes(cells) or not _are_strays(cells, values, unread):
-        return TypedColumn(cells, "category", obstacle=cells[int(unread.argmax())])
+        return reader.typed(cells, values)
+    row, type = int(unread.argmax()), reader.column.type
+    is_misfit = not problem.startswith("is not")
+    if not may_refuse or has_padded_codes(cells) or not _are_strays(cells, values, unread):
+        cause = f", which {problem.partition('. ')[0]}" if is_misfit else ""
+        return TypedColumn(cells, "category", obstacle=shown(cells[row]) + cause)
+    if is_misfit:
+        raise table.bad_value(cells, row, f"{problem}.")
+    if advice and _is_word(str(cells[row])):
+        advice += f"; --type {shown(f'{cells.name}={type}')} takes such words for gaps"
     problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
-    raise table.bad_value(cells, int(unread.argmax()), problem)
+    raise table.bad_value(cells, row, problem)
+
+
+def words_as_gaps(
+    reader: ContinuousColumn, cells: pl.Series, parsed: Parsed, table: Table
+) -> TypedColumn:
+    """For a column whose type the user has given. A few words among its values stand for gaps."""
+    parsed, _ = parsed.attempted(cells, reader.parse_or_gap)
+    values, remark = parsed.values, None
+    if cells.dtype == pl.String and parsed.unread.any() and not np.isnan(values).all():
+        words = {fold(text) for text in cells.filter(parsed.unread).unique() if _is_word(text)}
+        if 0 < len(words) <= _MOST_GAP_WORDS:
+            spelling = structs.replace(reader.spelling, gaps=tuple(sorted(words)))
+            reader = type(reader)(structs.replace(reader.column, spelling=spelling))
+            remark = f"has {listed([shown(word) for word in spelling.gaps], 5)} for gaps"
+    values = parsed.completed(cells, table, reader.parse_or_gap)
+    return reader.typed(cells, values)._replace(remark=remark)
+
+
+def _is_word(text: str) -> bool:
+    return len(text) <= _LONGEST_GAP_WORD and not any(map(str.isdigit, text))
 
 
 def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
@@ -58,12 +95,14 @@ def has_padded_codes(cells: pl.Series) -> bool:
 class Style(NamedTuple):
     """How a type of column describes itself."""
 
-    # Puts a parsed cell into words, where what it is taken for may come as a surprise.
-    explain: Callable[[float], str]
+    # Puts a parsed cell into words, if what it is taken for may come as a surprise.
+    explain: Callable[[float], str] | None
     # The schema's example, from the median and all the parsed cells.
     example: Callable[[float, Array], str | float]
     # Whether values are counted from the median even where float32 could do without.
     is_centred: bool
+    # The schema's range, from the least and the greatest of the parsed cells.
+    range: Callable[[float, float], tuple[float, float] | None] | None = None
 
 
 def describe_values(
@@ -80,11 +119,11 @@ def describe_values(
     gaps = np.isnan(values)
     present = values[~gaps] if gaps.any() else values
     had_gaps = len(present) < len(values)
+    column = Column(name, typed.type, had_gaps, had_gaps, unit=typed.unit, spelling=typed.spelling)
     if not len(present):
-        empty = Column(name, typed.type, had_gaps, had_gaps, unit=typed.unit)
-        return empty, values.astype(np.float32)
-    first = typed.cells[int(gaps.argmin())]
-    if typed.unit or (isinstance(first, str) and "%" in first):
+        return column, values.astype(np.float32)
+    if style.explain:
+        first = typed.cells[int(gaps.argmin())]
         notes.append(f"In {shown(name)}, {shown(first)} is read as {style.explain(present[0])}.")
     sample = np.sort(present[:: len(present) // SAMPLED_ROWS + 1])
     middle = float(sample[len(sample) // 2])
@@ -92,7 +131,8 @@ def describe_values(
     # The live model's offset is kept where it serves, so that a row encodes alike in both.
     offset = _offset(present, sample, live.offset if live and live.type == typed.type else usual)
     example = style.example(middle, present)
-    column = Column(name, typed.type, had_gaps, had_gaps, (), offset, example, typed.unit)
+    span = style.range(float(present.min()), float(present.max())) if style.range else None
+    column = structs.replace(column, offset=offset, example=example, range=span)
     return column, (values - offset if offset else values).astype(np.float32)
 
 

@@ -1,97 +1,117 @@
-"""What a cell means as a date: days since 1970-01-01 UTC. A time with no zone counts as UTC."""
+"""What a cell means as a date: days since 1970-01-01 on its column's clock."""
 
-import math
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from milliner_models.columns.cells import LONGEST_SPELLING, UnreadableCell
+from milliner_models.columns.cells import UnreadableCell
+from milliner_models.columns.date.layout import FRACTION_DIGITS, Layout, layout_of
+from milliner_models.columns.date.zones import LOCAL, named_offset, seconds_east, shift
+from milliner_models.columns.shapes import split
+from milliner_models.spec.schema import Spelling
 
 SECONDS_A_DAY = 86_400
 
 # The unit of a column that also takes a spreadsheet's count of days since 1899-12-30.
 SPREADSHEET_DAYS = "spreadsheet days"
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
-SERIAL = re.compile(r"\d{1,5}([.,]\d+)?")
-
-_EPOCH, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number for number, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)
+# The units of columns that also take Unix time, with how many of each make a second.
+EPOCH_UNITS: dict[str, int] = {
+    f"epoch {prefix}seconds": 1000**power
+    for power, prefix in enumerate(("", "milli", "micro", "nano"))
 }
-_DATE = re.compile(
-    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?
-    (?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.\s])\s*
-    (?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]\s*(?P<c>\d{1,4})
-    (?:(?:t|,?\s+(?:at\s)?)(?P<hour>\d{1,2}):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)
-       \s*(?P<half>[ap])?(?:\.?m\.?)?\s*(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?""",
-    re.VERBOSE | re.ASCII,
-)
-_NEITHER = (math.nan, math.nan)
+# 1900, 1995 and 2200, in Unix time.
+EPOCH_EARLIEST, EPOCH_RECENT, EPOCH_LATEST = -2_208_988_800, 788_918_400, 7_258_118_400
+
+_EPOCH, _DAY, _SECOND = datetime(1970, 1, 1), timedelta(days=1), timedelta(seconds=1)
 _ADVICE = "Write dates as year-month-day: 2024-02-01"
+_ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 
 
-def parse_date(text: str) -> float | None:
-    """None if the text is no date. A lone cell is refused unless its meaning is certain."""
-    day_first, month_first = date_readings(text)
-    if day_first < month_first or day_first > month_first:
-        raise UnreadableCell(f"could have the day or the month first. {_ADVICE}")
-    if math.isnan(days := month_first if math.isnan(day_first) else day_first):
+def parse_date(text: str, spelling: Spelling) -> float | None:
+    """None if the text is no date. Raises if it is one, but not as the column spells them."""
+    if moment := _iso(text.strip().upper()):
+        offset = None if moment.tzinfo is None else seconds_east(moment)
+        return _days(moment.replace(tzinfo=None) if moment.tzinfo else moment, offset, spelling)
+    shape, digits = split(text)
+    if not (layout := layout_of(shape, spelling.language)):
         return None
-    if not text[:4].isdigit() and _has_short_year(text):
-        raise UnreadableCell(f"could be of several years. {_ADVICE}")
-    return days
+    parts = [int(digits[part] or 0) for part in layout.parts]
+    if not (wall := _wall_time(layout, parts, spelling)) or parts[7] > 23 or parts[8] > 59:
+        return None
+    offset = layout.sign * (parts[7] * 3600 + parts[8] * 60) if layout.sign else None
+    if layout.zone and spelling.timezone != LOCAL:
+        offset = named_offset(layout.zone, wall, spelling.timezone)
+        if offset is None and not (spelling.timezone or "").startswith(LOCAL):
+            raise UnreadableCell(
+                f"is in {layout.zone}, whose offset is not certain. Give the offset"
+            )
+    return _days(wall, offset, spelling)
 
 
-def _has_short_year(text: str) -> bool:
-    parts = _DATE.fullmatch(text.strip().lower())
-    return parts is not None and len(parts["c"]) < 4 and not re.fullmatch(r"\d{4}", parts["a"])
+def orders_for(layout: Layout, spelling: Spelling) -> tuple[str, ...]:
+    """The orders in which a column may read that layout. Several leave the cell to settle it."""
+    order = spelling.date_order
+    # Only those who put the day first write dates with points, whatever training did with slashes.
+    if order and order[::2] in layout.orders and (layout.mark != "." or order[1] == "."):
+        return (order[::2],)
+    return layout.orders[:1] if "mdy" not in layout.orders else layout.orders[:2]
 
 
-def date_readings(text: str) -> tuple[float, float]:
-    """The days if the day comes before the month, and if after; NaN where it cannot."""
-    text = text.strip()
-    try:
-        days = _iso_days(text.upper())
-    except ValueError:
-        pass
-    else:
-        return days, days
-    if len(text) > LONGEST_SPELLING or not (parts := _DATE.fullmatch(text.lower())):
-        return _NEITHER
-    a, b, c = parts["a"], parts["b"], parts["c"]
-    if a.isdigit() and len(a) == 4:
-        return (_moment(a, b, c, parts),) * 2
-    if a.isalpha() or b.isalpha():
-        return (_moment(c, *((a, b) if a.isalpha() else (b, a)), parts),) * 2
-    # 1.2.24 is as likely to be the version of an app.
-    if parts["mark"] in ". " and len(c) == 2 and len(a + b) < 4:
-        return _NEITHER
-    return _moment(c, b, a, parts), _moment(c, a, b, parts)
-
-
-def _moment(year: str, month: str, day: str, parts: re.Match[str]) -> float:
-    hour = int(parts["hour"] or 0)
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "p")
-    if len(year) == 2:
-        year = ("20" if year < "50" else "19") + year
-    clock = f"{hour:02}:{parts['rest'] or '00'}{parts['zone'] or ''}"
-    try:
-        return _iso_days(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}")
-    except ValueError:
-        return math.nan
-
-
-def _iso_days(text: str) -> float:
-    # Python would find a date and a time in 1701011212345, which counts milliseconds.
-    if text[:8].isdigit() and text[8:9] not in ("", "T", " "):
-        raise ValueError(text)
-    moment = datetime.fromisoformat(text)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) / _DAY
+def from_epoch(count: float, unit: str, clock: str | None) -> float:
+    seconds = count / EPOCH_UNITS[unit]
+    return (seconds + shift(clock, int(seconds // 1), 0)) / SECONDS_A_DAY
 
 
 def to_iso(days: float) -> str:
     """To the second, and with no time if that is midnight."""
     days = min(max(days, -719_162), 2_932_896)  # the years 1 to 9999
-    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * SECONDS_A_DAY))
-    return f"{moment.isoformat()}Z".removesuffix("T00:00:00Z")
+    moment = _EPOCH + timedelta(seconds=round(days * SECONDS_A_DAY))
+    return moment.isoformat().removesuffix("T00:00:00")
+
+
+def _wall_time(layout: Layout, parts: list[int], spelling: Spelling) -> datetime | None:
+    orders = orders_for(layout, spelling)
+    first, *others = (_in_order(order, layout, parts, spelling.first_year) for order in orders)
+    if first and others and others[0] not in (None, first) and layout.mark != ".":
+        raise UnreadableCell(
+            f"could have the day or the month first, and the model does not know which. {_ADVICE}"
+        )
+    if wall := first or next(iter(others), None):
+        return wall
+    if any(_in_order(order, layout, parts, spelling.first_year) for order in layout.orders[:2]):
+        raise UnreadableCell(f"does not have {_ORDERS[orders[0]]}, as the column does. {_ADVICE}")
+    return None
+
+
+def _in_order(order: str, layout: Layout, parts: list[int], first_year: int) -> datetime | None:
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    hour, minute, second, fraction = parts[3:7]
+    if width(layout.parts[order.index("y")]) == 2:
+        year = first_year + (year - first_year) % 100
+    if layout.half is not None:
+        hour = hour % 12 + layout.half if hour <= 12 + layout.half else 24
+    fraction *= 10 ** (FRACTION_DIGITS - width(layout.parts[6]))
+    try:
+        return datetime(year, layout.month or month, day, hour, minute, second, fraction)
+    except ValueError:
+        return None
+
+
+def width(part: slice) -> int:
+    return int(part.stop - part.start)
+
+
+def _iso(text: str) -> datetime | None:
+    # Python would find a date and a time in 1701011212345, which counts milliseconds.
+    if text[:8].isdigit() and text[8:9] not in ("", "T", " "):
+        return None
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def _days(wall: datetime, offset: int | None, spelling: Spelling) -> float:
+    since = wall - _EPOCH
+    if offset is not None:
+        since += shift(spelling.timezone, since // _SECOND - offset, offset) * _SECOND
+    return since / _DAY

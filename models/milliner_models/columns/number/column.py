@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from milliner_models.columns.base import Bounds, as_float32, is_within
 from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.continuous.column import ContinuousColumn
 from milliner_models.columns.matching import fold
-from milliner_models.columns.number.grammar import TIME_OF_DAY, parse_number, parse_time_of_day
+from milliner_models.columns.number.durations import (
+    DURATION,
+    TIME_OF_DAY,
+    parse_duration,
+    parse_time_of_day,
+)
+from milliner_models.columns.number.grammar import Form
+from milliner_models.columns.number.ranges import plausible_range
+from milliner_models.columns.number.reading import AmountReader
 from milliner_models.columns.words import GAPS, TRUTHS
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
@@ -24,29 +35,58 @@ if TYPE_CHECKING:
     from milliner_models.columns.table import Table
 
 _PLAIN_INTEGERS = 2**63
+_HOURS_A_DAY = 24
+# A bare number further than this beyond the greatest percentage may have lost its sign.
+_PERCENT_MARGIN = 1.5
 
 
 class NumberColumn(ContinuousColumn):
     takes_numbers = True
     tensor_name = "numbers"
 
+    def __init__(self, column: Column, amounts: AmountReader | None = None) -> None:
+        super().__init__(column)
+        self.amounts = amounts or AmountReader(column)
+        self.takes_plain_texts = self.amounts.trusts_points
+        self.usual_range = self.plain_range = self._as_values(plausible_range(column))
+        if self.spelling.percent and column.range:
+            most = _PERCENT_MARGIN * max(map(abs, column.range))
+            self._narrow(-most, most)
+        elif column.unit == TIME_OF_DAY and column.spelling:
+            self._narrow(_HOURS_A_DAY + 1, math.inf)
+
+    def _narrow(self, low: float, high: float) -> None:
+        self.doubts_numbers = True
+        self._sure_range = sure = self._as_values((low, high))
+        self.plain_range = max(self.usual_range[0], sure[0]), min(self.usual_range[1], sure[1])
+
+    def _as_values(self, bounds: Bounds) -> Bounds:
+        return as_float32(bounds[0] - self.column.offset), as_float32(
+            bounds[1] - self.column.offset
+        )
+
     @classmethod
     def infer(cls, sample: Sample, table: Table, advice: str) -> TypedColumn | None:
         from milliner_models.columns.number import inference
 
-        return inference.infer(sample, table, advice)
+        return inference.infer(cls, sample, table, advice)
 
     @classmethod
     def reinterpret(cls, typed: TypedColumn, table: Table) -> TypedColumn | None:
         from milliner_models.columns.number import inference
 
-        return inference.reinterpret(typed, table)
+        return inference.reinterpret(cls, typed, table)
 
     @classmethod
-    def coerce(cls, cells: pl.Series, table: Table) -> TypedColumn:
+    def coerce(cls, cells: pl.Series, table: Table, has_gap_words: bool = True) -> TypedColumn:
         from milliner_models.columns.number import inference
 
-        return inference.in_unit(cells, table) or cls.suited_to(cells).inherit(cells, table)
+        return inference.coerce(cls, cells, table, has_gap_words)
+
+    def inherit(self, cells: pl.Series, table: Table) -> TypedColumn:
+        from milliner_models.columns.number import inference
+
+        return inference.inherit(self, cells, table)
 
     @classmethod
     def suited_to(cls, cells: pl.Series) -> NumberColumn:
@@ -57,17 +97,18 @@ class NumberColumn(ContinuousColumn):
         return cls(Column(cells.name, "number", example=example))
 
     @classmethod
-    def is_identifier(cls, typed: TypedColumn) -> bool:
+    def why_unlearnable(cls, typed: TypedColumn) -> str | None:
+        from milliner_models.columns.inference import AN_IDENTIFIER
         from milliner_models.columns.number import inference
 
-        return inference.is_identifier(typed)
+        return AN_IDENTIFIER if inference.is_identifier(typed) else None
 
     @classmethod
     def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:
         from milliner_models.columns.continuous.inference import describe_values
         from milliner_models.columns.number import inference
 
-        return describe_values(typed, hints.live, notes, inference.style(typed.unit))
+        return describe_values(typed, hints.live, notes, inference.style(typed))
 
     @property
     def is_flag(self) -> bool:
@@ -76,62 +117,111 @@ class NumberColumn(ContinuousColumn):
 
     def read_cell(self, cell: Any) -> float:
         # The usual cells skip the grammar. A larger integer may overflow a float.
-        if type(cell) is float or (type(cell) is int and abs(cell) < _PLAIN_INTEGERS):
-            return cell - self.column.offset
+        is_number = type(cell) is float or (type(cell) is int and abs(cell) < _PLAIN_INTEGERS)
+        if is_number and not self.doubts_numbers:
+            return float(cell - self.column.offset)
         return super().read_cell(cell)
 
     def parse_cell(self, cell: Any) -> float:
-        number = self._parse_text(cell) if isinstance(cell, str) else cell
+        number, is_bare = self._parse_text(cell) if isinstance(cell, str) else (cell, True)
         if not isinstance(number, int | float) or (isinstance(number, bool) and not self.is_flag):
             raise UnreadableCell(self._problem)
         try:
-            return float(number)
+            number = float(number)
         except OverflowError:
             return math.inf
+        if is_bare and self.doubts_numbers:
+            self._check_bare(number)
+        return number
 
-    def _parse_text(self, text: str) -> float | bool | None:
+    def _check_bare(self, number: float) -> None:
+        if self.column.unit == TIME_OF_DAY:
+            if 0 < number <= _HOURS_A_DAY:
+                raise UnreadableCell(f"{self._problem}, and may be hours or a share of a day")
+        elif math.isfinite(number) and not is_within(number - self.column.offset, self._sure_range):
+            raise UnreadableCell(
+                f"has no percent sign, and would mean {100 * number:,g}%. "
+                f"Write {number:g}% or {number / 100:g}, if that is meant"
+            )
+
+    def _parse_text(self, text: str) -> tuple[float | bool | None, bool]:
+        """The number, and whether it stood with nothing to say what it measures."""
+        if (seconds := self._parse_time(text)) is not None:
+            return seconds, False
+        if found := self.amounts.read(text):
+            return found
         unit = self.column.unit
-        if unit == TIME_OF_DAY and (seconds := parse_time_of_day(text)) is not None:
-            return seconds
-        bare = text.strip().removesuffix(unit).removeprefix(unit) if unit else text
-        number = math.nan if unit and fold(bare) in GAPS else parse_number(bare)
-        return TRUTHS.get(fold(text)) if number is None else number
+        if unit and fold(text.strip().removesuffix(unit).removeprefix(unit)) in GAPS:
+            return math.nan, False
+        return TRUTHS.get(fold(text)), False
+
+    def _parse_time(self, text: str) -> float | None:
+        if self.column.unit == DURATION:
+            return parse_duration(text, self.spelling.language)
+        return parse_time_of_day(text) if self.column.unit == TIME_OF_DAY else None
 
     def parse_series(self, cells: pl.Series, table: Table) -> Parsed:
         import polars as pl
 
         from milliner_models.columns.continuous.series import Parsed
-        from milliner_models.columns.number.series import parse_in_unit, parse_numbers
+        from milliner_models.columns.number import series
 
         unit = self.column.unit
         if cells.dtype == pl.Boolean and not self.is_flag:
             return Parsed.nothing(cells)
-        parsed = parse_in_unit(cells, unit, table) if unit else parse_numbers(cells, table)
-        if unit == TIME_OF_DAY and parsed.unread.any():
-            # A row may give seconds, but a table's bare numbers may as well be hours or days.
-            raise table.bad_value(cells, int(parsed.unread.argmax()), f"{self._problem}.")
-        return parsed
+        if unit in (TIME_OF_DAY, DURATION) and series.is_clock(cells):
+            cells = cells.cast(pl.Time).cast(pl.Duration("ns"))
+        parsed = series.if_plain(cells)
+        if parsed and not self.takes_plain_texts and series.has_likes_of_thousands(cells):
+            parsed = None
+        if parsed is None and unit in (TIME_OF_DAY, DURATION):
+            return series.parse_each(cells, self._parse_time)
+        if parsed is None:
+            amounts = series.Amounts(cells)
+            values = amounts.values(self.amounts.mark_for)
+            return self._without_doubts(Parsed.of(values, amounts.cells), amounts.rows(_is_bare))
+        return self._without_doubts(parsed, cells.dtype != pl.Duration)
+
+    def _without_doubts(self, parsed: Parsed, is_bare: Array | bool) -> Parsed:
+        """Leaves to `parse_cell` the bare numbers that it may refuse."""
+        if not self.doubts_numbers:
+            return parsed
+        (low, high), values = self._sure_range, parsed.values - self.column.offset
+        doubted = ((values < low) | (values > high)) & is_bare
+        return type(parsed)(np.where(doubted, np.nan, parsed.values), parsed.unread | doubted)
 
     def parse_column(self, cells: pl.Series, table: Table) -> Array:
         # The usual case, which must be quick since a table may have thousands of columns.
-        if cells.dtype.is_float() and not self.column.unit:
+        if cells.dtype.is_float() and not (self.doubts_numbers or self.column.unit):
             return cells.to_numpy().astype(np.float64, copy=False)
+        separator = table.habits.separator
+        if self.column.spelling is None or separator == ";":
+            return ContinuousColumn.parse_column(_in_table(self.column, separator), cells, table)
         return super().parse_column(cells, table)
 
-    @property
+    @cached_property
     def _problem(self) -> str:
         if self.column.unit == TIME_OF_DAY:
             return "is not a time of day such as 09:30"
+        if self.column.unit == DURATION:
+            return "is not a duration such as 1:30:00, 1h 30m or PT1H30M"
         return f"is not a number in {self.column.unit}" if self.column.unit else "is not a number"
 
     def show(self, value: np.float32) -> str:
         # By way of text, so that a float32's 0.1 stays 0.1.
-        return f"{float(str(value)) + self.column.offset:.15g}"
+        number = float(str(value)) + self.column.offset
+        if self.column.unit == TIME_OF_DAY and 0 <= number < _HOURS_A_DAY * 3600:
+            return (datetime.min + timedelta(seconds=number)).time().isoformat()
+        return f"{100 * number:.15g}%" if self.spelling.percent else f"{number:.15g}"
 
     def to_cells(self, values: Array) -> pl.Series:
         import polars as pl
 
         numbers = values.astype(np.float64) + self.column.offset
+        low, high = self.plain_range
+        if self.doubts_numbers and ((values < low) | (values > high)).any():
+            texts = [None if np.isnan(value) else self.show(value) for value in values]
+            return pl.Series(self.column.name, texts, pl.String)
         return pl.Series(self.column.name, numbers, nan_to_null=True)
 
     @classmethod
@@ -140,6 +230,20 @@ class NumberColumn(ContinuousColumn):
         return "FP64" if any(column.offset or column.float64 for column in columns) else "FP32"
 
     def json_schema(self) -> dict[str, Any]:
-        if unit := self.column.unit:
+        if self.spelling.percent:
+            return {"type": ["number", "string", "null"], "description": "45% or 0.45."}
+        if unit := self.column.unit or self.spelling.currency:
             return {"type": ["number", "string", "null"], "description": f"Unit: {unit}."}
         return {"type": ["number", "null"]}
+
+    def conversion(self) -> list[dict[str, object]]:
+        return [{"do": "read_in", "unit": "%"}] if self.spelling.percent else []
+
+
+@lru_cache(4096)
+def _in_table(column: Column, separator: str | None) -> NumberColumn:
+    return NumberColumn(column, AmountReader(column, in_table=True, separator=separator))
+
+
+def _is_bare(form: Form) -> bool:
+    return not form.affix

@@ -1,100 +1,127 @@
-"""What a cell means as a number: decimal commas, thousands, currencies, percentages and clocks.
-
-The spellings are lists of rewrites, so that Python's `re` can apply them to a cell here, and Polars
-to a column in `series`. Their patterns keep to the syntax that the two share.
-"""
+"""What a cell says as an amount: its sign, its digits, and the symbol or word beside them."""
 
 import math
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+import unicodedata
+from functools import lru_cache
+from typing import Final, NamedTuple
 
-from milliner_models.columns.cells import LONGEST_SPELLING, UnreadableCell
+from milliner_models.columns.shapes import REMEMBERED_SHAPES, split
 
-# The unit of a column of seconds since midnight. Any other is a word, as in `39.1 mm` or `USD 5`.
-TIME_OF_DAY = "time of day"
+POINT: Final = "."
+COMMA: Final = ","
+OTHER_MARK: dict[str, str] = {POINT: COMMA, COMMA: POINT}
+PERCENT = "%"
+# The power of ten for which each stands, as in 1.2K.
+MULTIPLIERS = {"k": 3, "K": 3, "M": 6, "mn": 6, "Mio": 6, "B": 9, "bn": 9, "Mrd": 9}
+MULTIPLIERS |= {"thousand": 3, "million": 6, "billion": 9}
 
-
-class Rewrite(NamedTuple):
-    """Replaces the first match of a pattern; or every match, in a cell that matches `only_in`."""
-
-    pattern: str
-    replacement: str
-    only_in: str | None = None
-
-
-# Unicode's currency symbols, for which `re` has no name.
-_CURRENCY = (
-    r"[$\u00a2-\u00a5\u058f\u060b\u07fe\u07ff\u09f2\u09f3\u09fb\u0af1\u0bf9\u0e3f\u17db"
-    r"\u20a0-\u20cf\ua838\ufdfc\ufe69\uff04\uffe0\uffe1\uffe5\uffe6]"
+# A point straight after a letter ends a word, as in Rs.500. Some write 5,- for a round price.
+_AMOUNT = re.compile(
+    r"(?P<before>[^9]*?)(?P<body>(?:(?<![^\W9])[.,])?9(?:[9.,\s']*9)?(?:[.,](?![.,]))?)"
+    r"(?:(?<=[.,])-+|[eE](?P<exponent>[+-]?9+))?(?P<after>[^9]*)"
 )
-# Leaves a sign, digits, points and commas.
-UNDECORATE = (
-    Rewrite("−", "-"),
-    Rewrite(r"^\((.*[0-9].*)\)$", r"-\1"),  # (12), as accountants write -12
-    Rewrite(r"^([0-9].*)-$", r"-\1"),
-    Rewrite(rf"^([+-]?){_CURRENCY}\s*|\s*{_CURRENCY}$", r"\1"),
-    Rewrite(r"\s*%$", ""),
-    Rewrite(r"[\s'’]", "", only_in=r"^[+-]?[0-9]{1,3}([\s'’][0-9]{3})+([.,][0-9]*)?$"),
-)
-# The second form is the Indian one: 12,34,567.
-_COMMA_GROUPS = r"^[+-]?([1-9][0-9]{0,2}(,[0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\.[0-9]*)?$"
-_POINT_GROUPS = r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$"
-# Each of these two leaves a plain number, if the cell can be read with that decimal mark.
-WITH_DECIMAL_POINT = (Rewrite(",", "", only_in=_COMMA_GROUPS),)
-WITH_DECIMAL_COMMA = (
-    Rewrite(r"\.", "", only_in=_POINT_GROUPS),
-    Rewrite(r"\.", "?"),  # any other point spoils the number
-    Rewrite(",", "."),
-)
-
-CLOCK = re.compile(
-    r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE
-)
+_AFFIX = re.compile(r"(?:[^\s()+,:;=<>~?*&#\"'_.-]{1,12}\.?)?")
+# The signs around a number, which stands as 9. Accountants write (12) and 12- for -12.
+_SIGNS = {"9": "", "+9": "", "-9": "-", "9-": "-", "(9)": "-"}
+_NO_SIGNS = str.maketrans("()+-", "    ")
 
 
-def parse_number(text: str) -> float | None:
-    """None if the text is no number. A lone cell is refused unless its meaning is certain."""
-    if not math.isnan(plain := _plain(text)):
-        return plain
-    point, comma = number_readings(text)
-    if point < comma or point > comma:
-        raise UnreadableCell(f"could be {point:g} or {comma:g}. Leave out thousands separators")
-    if math.isnan(number := comma if math.isnan(point) else point):
+def _body(decimal: str, other: str) -> re.Pattern[str]:
+    # The last of these groupings is the Indian one: 12,34,567.
+    groups = rf"[09]9{{0,2}}(?:[\s']999)+|9{{1,3}}(?:\{other}999)+|99?(?:\{other}99)+\{other}999"
+    return re.compile(rf"(?:0?9*|{groups})(?:\{decimal}(9*))?")
+
+
+_WITH_POINT, _WITH_COMMA = _body(POINT, COMMA), _body(COMMA, POINT)
+
+
+class Form(NamedTuple):
+    """What all the amounts of one shape share."""
+
+    sign: str
+    # How many of the digits are decimals if the decimal mark is a point, and if it is a comma.
+    # None where it cannot be.
+    point: int | None
+    comma: int | None
+    # Those two marks, as far as they are there.
+    marks: str = ""
+    # A currency, a unit or a percent sign.
+    affix: str = ""
+    is_prefixed: bool = False
+    multiplier: str = ""
+    exponent: str = ""
+
+    @property
+    def is_torn(self) -> bool:
+        """As 1,234 and 1.234 are."""
+        return self.point is not None and self.comma is not None and self.point != self.comma
+
+    @property
+    def is_wordless(self) -> bool:
+        return self.affix in ("", PERCENT) or is_currency_sign(self.affix)
+
+    def reads_with(self, mark: str) -> bool:
+        return (self.point if mark == POINT else self.comma) is not None
+
+    def power(self, mark: str) -> int:
+        """The power of ten by which the digits are multiplied."""
+        decimals = self.point if mark == POINT else self.comma
+        return MULTIPLIERS.get(self.multiplier, 0) - (decimals or 0)
+
+    def value(self, digits: str, mark: str) -> float:
+        power = self.power(mark)
+        if length := self.exponent.count("9"):
+            power += int(self.exponent.rstrip("9") + digits[-length:])
+            digits = digits[:-length]
+        number = float(f"{self.sign}0{digits}e{power}")
+        return number / 100 if self.affix == PERCENT else number
+
+
+def amount_in(text: str) -> tuple[Form | None, str]:
+    """The text's form, if it is an amount, and its digits."""
+    shape, digits = split(text)
+    return form_of(shape, digits.startswith("0")), digits
+
+
+@lru_cache(REMEMBERED_SHAPES)
+def form_of(shape: str, starts_with_zero: bool) -> Form | None:
+    if not (parts := _AMOUNT.fullmatch(shape)):
+        # Accountants write a nought as a dash beside the currency.
+        symbol = shape.replace("-", "", 1).strip()
+        return Form("", 0, 0, affix=symbol) if "-" in shape and is_currency_sign(symbol) else None
+    body, before, after = parts["body"], parts["before"], parts["after"]
+    spelt = body.replace("9", "0", 1) if starts_with_zero and body[0] == "9" else body
+    point, comma = (pattern.fullmatch(spelt) for pattern in (_WITH_POINT, _WITH_COMMA))
+    prefix, suffix = (side.translate(_NO_SIGNS).split() for side in (before, after))
+    signs = ("".join(filter("()+-".__contains__, side)) for side in (before, after))
+    sign = _SIGNS.get("9".join(signs))
+    multiplier = suffix.pop(0) if suffix and suffix[0].rstrip(".") in MULTIPLIERS else ""
+    affix, *more = [*prefix, *suffix] or [""]
+    if sign is None or not (point or comma) or more or not _AFFIX.fullmatch(affix):
         return None
-    # The schema does not say whether training saw 45 or 45%, or in which currency.
-    if re.search(f"%|{_CURRENCY}", text):
-        raise UnreadableCell("could be on another scale than training's. Send a plain number")
-    return number
+    return Form(
+        sign,
+        len(point[1] or "") if point else None,
+        len(comma[1] or "") if comma else None,
+        "".join(mark for mark in (POINT, COMMA) if mark in body),
+        affix.rstrip("."),
+        bool(prefix),
+        multiplier.rstrip("."),
+        parts["exponent"] or "",
+    )
 
 
-def number_readings(text: str) -> tuple[float, float]:
-    """The number if the decimal mark is a point, and if it is a comma; NaN where it cannot be."""
-    text = text.strip()
-    if len(text) > LONGEST_SPELLING:
-        return math.nan, math.nan
-    bare, scale = _rewritten(text, UNDECORATE), 100 if text.endswith("%") else 1
-    point, comma = (_rewritten(bare, rules) for rules in (WITH_DECIMAL_POINT, WITH_DECIMAL_COMMA))
-    return _plain(point) / scale, _plain(comma) / scale
+def is_currency_sign(affix: str) -> bool:
+    """Such as € or R$, as against a word such as EUR."""
+    country, sign = affix[:-1], affix[-1:] or " "
+    return (
+        unicodedata.category(sign) == "Sc" and len(country) < 3 and all(map(str.isupper, country))
+    )
 
 
-def parse_time_of_day(text: str) -> float | None:
-    """Seconds since midnight."""
-    if not (parts := CLOCK.fullmatch(text.strip())):
-        return None
-    hours, minutes, seconds, half = parts.groups()
-    hour = int(hours) % 12 + 12 * (half in "pP") if half else int(hours)
-    return hour * 3600 + int(minutes) * 60 + float(seconds or 0)
-
-
-def _rewritten(text: str, rewrites: Sequence[Rewrite]) -> str:
-    for pattern, replacement, only_in in rewrites:
-        if only_in is None or re.search(only_in, text):
-            text = re.sub(pattern, replacement, text, count=0 if only_in else 1)
-    return text
-
-
-def _plain(text: str) -> float:
+def plain_number(text: str) -> float:
+    """As programs write numbers, or NaN."""
     if "_" in text:  # which Python takes for a thousands separator
         return math.nan
     try:

@@ -4,12 +4,17 @@ import re
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
+from milliner_models.columns import languages
+from milliner_models.columns.continuous.column import ContinuousColumn
 from milliner_models.columns.continuous.inference import (
     Style,
     has_padded_codes,
     typed_or_category,
+    words_as_gaps,
 )
+from milliner_models.columns.continuous.series import Parsed
 from milliner_models.columns.inference import (
     FEW_LEVELS,
     FEWEST_ROWS,
@@ -19,58 +24,168 @@ from milliner_models.columns.inference import (
     Sample,
     TypedColumn,
     first_text,
+    spread,
+    values_among,
 )
-from milliner_models.columns.matching import fold
-from milliner_models.columns.number.grammar import CLOCK, TIME_OF_DAY
-from milliner_models.columns.number.series import (
-    could_be_numbers,
-    is_clock,
-    parse_in_unit,
-    parse_numbers,
+from milliner_models.columns.matching import fold, name_words
+from milliner_models.columns.number import durations
+from milliner_models.columns.number.durations import DURATION, TIME_OF_DAY
+from milliner_models.columns.number.grammar import PERCENT, amount_in
+from milliner_models.columns.number.ranges import rounded_range
+from milliner_models.columns.number.reading import AmountReader
+from milliner_models.columns.number.series import Amounts, is_clock
+from milliner_models.columns.number.spelling import (
+    as_callers_write,
+    like_live,
+    plain_spelling,
+    spelling_of,
+    surely_plain,
 )
+from milliner_models.columns.number.versions import are_versions, may_be_versions
 from milliner_models.columns.table import Table, distinct
 from milliner_models.columns.words import GAPS, TRUTHS
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import Column, Spelling
 
-_WORD = re.compile(r"[^\W\d]{2}")
-_WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?((?:[^\W\d_]|°)(?:[^\W\d_]|/){0,9})")
-_CURRENCIES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN"
-_PRICE = re.compile(rf"({_CURRENCIES}) ?[+-]?\d[\d.,]*")
-# Were these units, a later 12000 would be taken for a thousand times 12k.
-_MULTIPLIERS = {"k", "K", "M", "B", "bn", "mn", "Mio", "thousand", "million", "billion"}
+Kind = type[ContinuousColumn]
+
+_SAMPLED_TEXTS = 100
+_SPAN_NAME = re.compile(r"duration|elapsed|length|runtime|spent|dauer|durée|duración|pace|lap")
 
 
-def infer(sample: Sample, table: Table, advice: str) -> TypedColumn | None:
+def infer(kind: Kind, sample: Sample, table: Table, advice: str) -> TypedColumn | None:
     if not _looks_like_numbers(sample):
         return None
     cells = sample.cells
-    typed = typed_or_category(cells, "number", parse_numbers(cells, table), table, advice)
+    if cells.dtype == pl.String and _are_versions(cells):
+        return TypedColumn(cells, "category", remark="holds versions, in which 1.10 is not 1.1")
+    reader, parsed = _learn(kind, cells, table, DURATION if cells.dtype == pl.Duration else None)
+    typed = typed_or_category(reader, cells, parsed, table, advice)
     is_code = typed.values is not None and _is_code(cells, typed.values)
     return TypedColumn(cells, "category") if is_code else typed
 
 
-def reinterpret(typed: TypedColumn, table: Table) -> TypedColumn | None:
-    """Finds times of day, and amounts with a unit, in what was taken for words or dates."""
-    if typed.type == "number" or (amounts := in_unit(typed.cells, table)) is None:
+def reinterpret(kind: Kind, typed: TypedColumn, table: Table) -> TypedColumn | None:
+    """Finds times, and amounts with a unit, in what was taken for words or dates."""
+    if typed.type == "number" or not (found := _in_unit(kind, typed.cells, table)):
         return None
-    if amounts.values is None or amounts.unit == TIME_OF_DAY:
-        return amounts
+    (reader, parsed), cells = found, typed.cells
+    read = parsed.values[~np.isnan(parsed.values)]
+    kinds = np.unique(read)
+    is_written_as_time = reader.column.unit == TIME_OF_DAY or ":" in first_text(cells)
     # 4G and 5G, or 2 doors and 4 doors, serve as well or better as categories.
-    kinds = np.unique(amounts.values[~np.isnan(amounts.values)])
-    are_levels = len(kinds) <= FEW_LEVELS and (kinds % 1 == 0).all()
-    if are_levels or has_padded_codes(typed.cells.str.extract(r"([0-9][0-9.,]*)")):
+    if not is_written_as_time and len(kinds) <= FEW_LEVELS and (kinds % 1 == 0).all():
         return typed._replace(obstacle=None)
-    return amounts
+    is_amount = reader.column.unit not in (TIME_OF_DAY, DURATION)
+    if is_amount and has_padded_codes(cells.str.extract(r"([0-9][0-9.,]*)")):
+        return typed._replace(obstacle=None)
+    if not parsed.unread.any():
+        return reader.typed(cells, parsed.values)
+    return typed_or_category(reader, cells, parsed, table, "", may_refuse=False)
 
 
-def in_unit(cells: pl.Series, table: Table) -> TypedColumn | None:
-    """By the unit of the first value, if it has one and all the others are written in it."""
-    if (unit := _unit_of(cells)) is None:
+def coerce(kind: Kind, cells: pl.Series, table: Table, has_gap_words: bool) -> TypedColumn:
+    reader, parsed = _in_unit(kind, cells, table) or _learn(kind, cells, table, None)
+    if is_yes_or_no(cells):
+        reader = kind(replace(reader.column, example=0))
+    if has_gap_words:
+        return words_as_gaps(reader, cells, parsed, table)
+    return reader.typed(cells, parsed.completed(cells, table, reader.parse_or_gap))
+
+
+def inherit(live: ContinuousColumn, cells: pl.Series, table: Table) -> TypedColumn:
+    """The cells are read as they are written, and callers' go on being read as they were."""
+    column, kept = live.column, live.column.spelling
+    if plain := surely_plain(cells):
+        own = plain_spelling(plain.values, table)
+    elif column.unit in (TIME_OF_DAY, DURATION):
+        own = kept or Spelling()
+    else:
+        own = spelling_of(Amounts(cells), table, column)
+    own = like_live(own, column) if kept else own
+    kept, remark = as_callers_write(kept or own, own)
+    reader = type(live)(replace(column, spelling=own))
+    typed = reader.typed(cells, reader.parse_column(cells, table))
+    return typed._replace(spelling=kept, remark=remark)
+
+
+def _learn(
+    kind: Kind, cells: pl.Series, table: Table, unit: str | None
+) -> tuple[ContinuousColumn, Parsed]:
+    column = Column(cells.name, "number", unit=unit)
+    if plain := surely_plain(cells):
+        return kind(replace(column, spelling=plain_spelling(plain.values, table))), plain
+    amounts = Amounts(cells)
+    spelling = spelling_of(amounts, table)
+    reader = kind(replace(column, spelling=replace(spelling, currency=None) if unit else spelling))
+    values = amounts.values(AmountReader(reader.column).mark_for)
+    if not spelling.percent:
+        return reader, Parsed.of(values, amounts.cells)
+    # Whichever are the more, percentages or bare numbers, say which of the others are believable.
+    is_signed = amounts.rows(lambda form: form.affix == PERCENT)
+    is_bare = ~is_signed & ~np.isnan(values)
+    percent = bool(is_signed.sum() >= is_bare.sum())
+    usual = values[is_signed if percent else is_bare]
+    span = (float(np.nanmin(usual)), float(np.nanmax(usual)))
+    reader = kind(replace(column, spelling=replace(spelling, percent=percent), range=span))
+    return reader, reader.parse_series(cells, table)
+
+
+def _in_unit(kind: Kind, cells: pl.Series, table: Table) -> tuple[ContinuousColumn, Parsed] | None:
+    """If most cells are times of day, durations, or amounts in one unit, and none is bare."""
+    if is_clock(cells):
+        reader = kind(Column(cells.name, "number", unit=TIME_OF_DAY, spelling=Spelling()))
+        return reader, reader.parse_series(cells, table)
+    if cells.dtype != pl.String or not re.search(r"\d", first_text(cells)):
         return None
-    values, unread = parse_in_unit(cells, unit, table)
-    if unread.any() or (unit != TIME_OF_DAY and could_be_numbers(cells).any()):
+    texts = values_among(spread(cells.drop_nulls()))
+    texts = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
+    if unit := _word_unit(texts):
+        reader, parsed = _learn(kind, cells, table, unit)
+        if not parsed.unread.any() or not _time_column(cells.name, texts):
+            return reader, parsed
+    if column := _time_column(cells.name, texts):
+        reader = kind(column)
+        parsed = reader.parse_series(cells, table)
+        if column.unit == TIME_OF_DAY and parsed.unread.any():
+            longer = kind(replace(column, unit=DURATION))
+            if not (again := longer.parse_series(cells, table)).unread.any():
+                return longer, again
+        return reader, parsed
+    return None
+
+
+def _word_unit(texts: list[str]) -> str | None:
+    """The word beside nearly all these amounts. One that stands before them must be a currency."""
+    forms = [form for text in texts if (form := amount_in(text)[0])]
+    if len(forms) < NEARLY_ALL * len(texts) or not forms or not all(form.affix for form in forms):
         return None
-    return TypedColumn(cells, "number", values, unit=unit)
+    words = [form.affix for form in forms]
+    unit = max(set(words), key=words.count)
+    if words.count(unit) < NEARLY_ALL * len(words) or forms[words.index(unit)].is_wordless:
+        return None
+    is_prefix = any(form.is_prefixed for form in forms)
+    return None if is_prefix and unit not in languages.currency_words() else unit
+
+
+def _time_column(name: str, texts: list[str]) -> Column | None:
+    enough = max(1, NEARLY_ALL * len(texts))
+    is_span = _SPAN_NAME.search(name_words(name))
+    if not is_span and sum(durations.parse_time_of_day(t) is not None for t in texts) >= enough:
+        return Column(name, "number", unit=TIME_OF_DAY, spelling=Spelling())
+    words = {word for text in texts for word in durations.unit_words(text)}
+    # Other languages take a while to load, so they are tried only where the words are few.
+    is_foreign = 1 < len(words) <= FEW_LEVELS and not words <= languages.duration_words("en").keys()
+    for language in (None, *(languages.LANGUAGES if is_foreign and _are_terms(texts) else ())):
+        if sum(durations.parse_duration(text, language) is not None for text in texts) >= enough:
+            return Column(name, "number", unit=DURATION, spelling=Spelling(language=language))
+    return None
+
+
+def _are_terms(texts: list[str]) -> bool:
+    """Whether all begin with a number, and some have several units, as no mere amount has."""
+    counts = [len(durations.unit_words(text)) for text in texts]
+    return max(counts) > 1 and all(text.lstrip("-")[:1].isdigit() for text in texts)
 
 
 def is_yes_or_no(cells: pl.Series) -> bool:
@@ -93,9 +208,14 @@ def is_identifier(typed: TypedColumn) -> bool:
     return len(values) >= FEWEST_ROWS and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
-def style(unit: str | None) -> Style:
-    suffix = " seconds after midnight" if unit == TIME_OF_DAY else ""
-    return Style(lambda number: f"{number:g}{suffix}", _example, is_centred=False)
+def style(typed: TypedColumn) -> Style:
+    spelling = typed.spelling or Spelling()
+    suffix = {TIME_OF_DAY: " seconds after midnight", DURATION: " seconds"}.get(
+        typed.unit or "", ""
+    )
+    is_plain = not (typed.unit or spelling.percent or spelling.multipliers)
+    explain = None if is_plain else lambda number: f"{number:g}{suffix}"
+    return Style(explain, _example, is_centred=False, range=rounded_range)
 
 
 def _example(median: float, numbers: Array) -> float:
@@ -116,11 +236,17 @@ def _looks_like_numbers(sample: Sample) -> bool:
         return sample.present.n_unique() <= 1
     if not sample.has_digits:
         return False
-    wordless = pl.Series([text for text in sample.texts if not _WORD.search(text)], dtype=pl.String)
-    enough = len(sample.texts) / 4
-    if len(wordless) >= enough and could_be_numbers(wordless).sum() >= enough:
+    some = sample.texts[:: len(sample.texts) // (2 * _SAMPLED_TEXTS) + 1]
+    forms = [form for text in some if (form := amount_in(text)[0])]
+    if 4 * sum(form.is_wordless for form in forms) >= len(some):
         return True
-    return all(map(_WITH_UNIT.fullmatch, sample.texts))
+    return len(forms) == len(some) and not any(form.is_prefixed for form in forms)
+
+
+def _are_versions(cells: pl.Series) -> bool:
+    if not may_be_versions(cells.name, values_among(cells.slice(0, 200).drop_nulls())):
+        return False
+    return are_versions(cells.name, {text.strip() for text in distinct(cells)[0]} - GAPS)
 
 
 def _is_code(cells: pl.Series, values: Array) -> bool:
@@ -135,14 +261,3 @@ def _is_code(cells: pl.Series, values: Array) -> bool:
     if not (long := np.abs(values) >= 2**53).any():
         return False
     return len(np.unique(values[long])) < len(set(map(fold, distinct(cells.filter(long))[0])))
-
-
-def _unit_of(cells: pl.Series) -> str | None:
-    if is_clock(cells):
-        return TIME_OF_DAY
-    if cells.dtype != pl.String:
-        return None
-    if CLOCK.fullmatch(first := first_text(cells)):
-        return TIME_OF_DAY
-    parts = _WITH_UNIT.fullmatch(first) or _PRICE.fullmatch(first)
-    return parts[1] if parts and parts[1] not in _MULTIPLIERS else None

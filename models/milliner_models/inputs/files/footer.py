@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from milliner_models.columns.matching import fold
-from milliner_models.columns.number.series import parse_numbers
+from milliner_models.columns.number.spelling import parse_numbers
 from milliner_models.columns.table import Table, Wanted
 from milliner_models.columns.words import TOTALS
 from milliner_models.errors import InvalidInput

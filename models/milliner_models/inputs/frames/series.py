@@ -49,7 +49,10 @@ def _from_pandas(column: Any) -> pl.Series:
         levels = levels.cast(pl.Categorical) if levels.dtype == pl.String else levels
         return levels[pl.Series(column.array.codes.astype(np.uint32) + 1)]  # a gap's code is -1
     if hasattr(dtype, "tz"):
-        return _from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+        instants = _from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
+        # Polars knows zones by name alone. Any other is kept as the offsets in ISO 8601 text.
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            return instants.dt.convert_time_zone(str(dtype.tz))
     if dtype.name in ("str", "string"):
         # Looking for gaps first would take as long as the conversion.
         with contextlib.suppress(TypeError, ValueError):

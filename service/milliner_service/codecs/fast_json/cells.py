@@ -25,9 +25,11 @@ def read_json_cell(
     An IGNORED value is plain if it is surely valid JSON. A string's escapes are not checked here.
     """
     offset, takes_numbers, had_gaps = 0.0, True, True
+    low, high = np.float32(-np.inf), np.float32(np.inf)
     if place != IGNORED:
         column = schema.columns[place]
         offset, takes_numbers, had_gaps = column.offset, column.takes_numbers, column.had_gaps
+        low, high = column.low, column.high
 
     first_byte = byte_at(text, at)
     is_string = first_byte == QUOTE
@@ -37,7 +39,7 @@ def read_json_cell(
     elif first_byte <= NINE:  # The minus sign sorts below the digits, and letters above them.
         end, value = read_number(text, at, offset)
         if takes_numbers:
-            return end, value, value == value
+            return end, value, (value >= low) & (value <= high)
     elif word_at(text, at, at + _NULL_BYTES) == _NULL:
         return at + _NULL_BYTES, NAN, had_gaps
     elif word_at(text, at, at + _TRUE_BYTES) == _TRUE:
@@ -57,6 +59,16 @@ def read_json_cell(
         return after, NAN, False
     entry = schema.exact_texts.entries[found]
     return after, np.float32(entry.code), is_string or entry.is_literal
+
+
+@routine(inline=True)
+def read_raw_number(text: bytes, at: int, schema: Schema, place: int) -> tuple[int, np.float32]:
+    """Where a number in a text ends, or NO_MATCH unless it is plain; and its value."""
+    column = schema.columns[place]
+    if not column.takes_plain_texts:
+        return NO_MATCH, NAN
+    end, value = read_number(text, at, column.offset)
+    return end if (value >= column.low) & (value <= column.high) else NO_MATCH, value
 
 
 @routine(inline=True)

@@ -3,8 +3,8 @@
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import pointer
 from milliner_models.spec.arrays import Array
-from milliner_service.codecs.fast_json.cells import read_raw_text
-from milliner_service.codecs.fast_json.decimals import NAN, read_number
+from milliner_service.codecs.fast_json.cells import read_raw_number, read_raw_text
+from milliner_service.codecs.fast_json.decimals import NAN
 from milliner_service.codecs.fast_json.records import GAVE_UP, IGNORED, Schema, defer
 from milliner_service.codecs.fast_json.tokens import COMMA, NEW_LINE, NO_MATCH, QUOTE, RETURN, SPACE
 from milliner_service.codecs.fast_json.words import byte_at
@@ -37,8 +37,8 @@ def scan_csv(
 
             # The number is read first, so that the search for the cell's end can skip its bytes.
             number_end, value = NO_MATCH, NAN
-            if place != IGNORED and schema.columns[place].takes_numbers:
-                number_end, value = read_number(text, start, schema.columns[place].offset)
+            if place != IGNORED:
+                number_end, value = read_raw_number(text, start, schema, place)
             end = max(start, number_end)
             byte = byte_at(text, end)
             while byte >= SPACE and byte != COMMA and byte != QUOTE:
@@ -51,7 +51,7 @@ def scan_csv(
             if end > start and byte_at(text, start) != SPACE:
                 n_filled += 1
             if place != IGNORED:
-                if end != number_end or value != value:
+                if end != number_end:
                     value, is_plain = read_raw_text(text, start, end, schema, place)
                     if not is_plain:
                         n_deferred = defer(deferred, n_deferred, row, place, start, end)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS
 from milliner_models.jit.compiling import int64, routine
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import Pinned, pointer
@@ -45,9 +46,9 @@ def scan_instances(
 ) -> tuple[int, int]:
     """Gives the number of rows, or GAVE_UP or TOO_MANY_ROWS, and the number of deferred cells.
 
-    `times_given` has room for a count for each column, which `_read_row` keeps.
+    `times_given` has room for a count for each column and one more, which `_read_row` keeps.
     """
-    for place in range(schema.width):
+    for place in range(schema.width + 1):
         times_given[place] = 0
     n_rows, n_deferred, has_instances = 0, 0, False
     at = skip_space(text, 0)
@@ -118,13 +119,14 @@ def _read_row(
     """Gives the position of what follows the row, or NO_MATCH, and the new `n_deferred`.
 
     Every row adds one to each column's `times_given`. A count above `row` thus means that this row
-    has given the column already, and nothing needs clearing between rows.
+    has given the column already, and nothing needs clearing between rows. The last count is of the
+    rows that have spare keys and lack a column. As many are deferred as a reply has warnings.
     """
     is_object = byte_at(text, at) == OPEN_OBJECT
     if not is_object and byte_at(text, at) != OPEN_LIST:
         return NO_MATCH, 0
     closer = CLOSE_OBJECT if is_object else CLOSE_LIST
-    n_given, has_unknown_key = 0, False
+    start, n_given, has_spare_key, has_unknown_key = at, 0, False, False
     at = skip_space(text, at + 1)
     has_more = byte_at(text, at) != closer
     while has_more:
@@ -133,6 +135,7 @@ def _read_row(
             at, place = _read_key(text, at, keys, _ROW_KEYS)
             if place == _UNKNOWN:
                 place, has_unknown_key = IGNORED, True
+            has_spare_key |= place == IGNORED
         if at == NO_MATCH or place == schema.width:
             return NO_MATCH, 0
         end, value, is_plain = read_json_cell(text, at, schema, place)
@@ -157,6 +160,9 @@ def _read_row(
         # Only an object may leave columns out, and an unknown key may be a misspelling of one.
         if not is_object or has_unknown_key:
             return NO_MATCH, 0
+        if has_spare_key and times_given[schema.width] < MAX_WARNINGS:
+            times_given[schema.width] += 1
+            n_deferred = defer(deferred, n_deferred, row, ROW_KEYS, start, at + 1)
         for place in range(schema.width):
             if times_given[place] == row:
                 if not schema.columns[place].optional:

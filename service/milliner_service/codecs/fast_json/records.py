@@ -1,6 +1,6 @@
 """What the scanning kernels take and give.
 
-A kernel reads only the cells that are plain: ordinary numbers, texts spelled as in the schema, and
+A kernel reads only the cells that are plain: numbers in range, texts spelled as in the schema, and
 gaps where training had gaps. It writes those to `values`, which is float32 [rows, columns], and
 lists every other cell in `deferred`, for `RowDecoder` to read. At a body of any unusual shape it
 gives up. A column's place is its index in the schema.
@@ -30,7 +30,11 @@ IGNORED = -1
 COLUMN = np.dtype(
     [
         ("offset", np.float64),
+        # The values that are plain.
+        ("low", np.float32),
+        ("high", np.float32),
         ("takes_numbers", np.bool_),
+        ("takes_plain_texts", np.bool_),
         ("had_gaps", np.bool_),
         ("optional", np.bool_),
     ],
@@ -52,7 +56,14 @@ class Schema(NamedTuple):
 
 def schema_of(types: Sequence[ColumnType]) -> Schema:
     columns = [
-        (kind.column.offset, kind.takes_numbers, kind.column.had_gaps, kind.column.optional)
+        (
+            kind.column.offset,
+            *kind.plain_range,
+            kind.takes_numbers,
+            kind.takes_plain_texts,
+            kind.column.had_gaps,
+            kind.column.optional,
+        )
         for kind in types
     ]
     exact_texts = build_table(

@@ -58,11 +58,12 @@ class Scanner:
     def __init__(self, table: TableInput, max_rows: int) -> None:
         self.rows, self.max_rows, self._width = RowDecoder(table), max_rows, len(table.columns)
         self._schema = Pinned(schema_of(self.rows.types))
+        self._doubts_numbers = any(kind.doubts_numbers for kind in self.rows.types)
         required = sum(not column.optional for column in table.columns)
         self._min_row_bytes = _MIN_VALUE_BYTES * max(1, required)
         # The event loop scans one body at a time, so it can use the same arrays for each.
         self._quick_deferred = np.empty(QUICK_DEFERRED_CELLS, DEFERRED_CELL)
-        self._quick_times_given = np.empty(self._width, np.int64)
+        self._quick_times_given = np.empty(self._width + 1, np.int64)
 
         shared = (_INDICES, self._schema.numba_type, *_OUTPUTS)
         # Loaded here, so that no request waits for them. They check no argument's type.
@@ -92,7 +93,7 @@ class Scanner:
             return None
         capacity, deferred = len(body) // self._min_row_bytes, self._deferred(on_loop)
         values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
-        times_given = self._quick_times_given if on_loop else np.empty(self._width, np.int64)
+        times_given = self._quick_times_given if on_loop else np.empty(self._width + 1, np.int64)
         n_rows, n_deferred = self._scan_instances(
             body, keys, times_given, self._schema, values, deferred
         )
@@ -150,6 +151,9 @@ class Scanner:
             scan, matrix = self._scan_float64, np.ascontiguousarray(matrix, np.float64)
         deferred = np.empty(MAX_WARNINGS, DEFERRED_CELL)
         count = scan(matrix, places, self._schema, values, deferred)
+        if count > len(deferred) and self._doubts_numbers:
+            deferred = np.empty(count, DEFERRED_CELL)
+            scan(matrix, places, self._schema, values, deferred)
         spans = deferred[:count].tolist() if count else []
         return [(row, place, matrix.item(start)) for row, place, start, _ in spans]
 

@@ -10,8 +10,8 @@ from milliner_models.jit.compiling import int64
 from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import pointer
 from milliner_models.spec.arrays import Array
-from milliner_service.codecs.fast_json.cells import read_json_cell, read_raw_text
-from milliner_service.codecs.fast_json.decimals import NAN, read_number
+from milliner_service.codecs.fast_json.cells import read_json_cell, read_raw_number, read_raw_text
+from milliner_service.codecs.fast_json.decimals import NAN
 from milliner_service.codecs.fast_json.records import GAVE_UP, Schema, defer
 from milliner_service.codecs.fast_json.tokens import (
     CLOSE_LIST,
@@ -88,10 +88,8 @@ def scan_binary_strings(
             end = start + int64(word_at(text, at, start))
             if end > size:
                 return GAVE_UP
-            number_end, value = NO_MATCH, NAN
-            if schema.columns[place].takes_numbers:
-                number_end, value = read_number(text, start, schema.columns[place].offset)
-            if end != number_end or value != value:
+            number_end, value = read_raw_number(text, start, schema, place)
+            if end != number_end:
                 value, is_plain = read_raw_text(text, start, end, schema, place)
                 if not is_plain:
                     n_deferred = defer(deferred, n_deferred, row, place, start, end)
@@ -108,8 +106,8 @@ def scan_matrix(
 ) -> int:
     """Reads a matrix of floats, and never gives up. A span here is of the flattened matrix.
 
-    It defers only the gaps that earn a warning, and writes NaN for them too. So nothing but
-    warnings is lost if `deferred` has no room for them all.
+    It writes the cells that it defers too, with NaN for infinity. So unless a column may refuse a
+    number, nothing but warnings is lost if `deferred` has no room for them all.
     """
     n_deferred = 0
     for row in range(len(values)):
@@ -118,11 +116,12 @@ def scan_matrix(
             place = places[field]
             column = schema.columns[place]
             value = np.float32(matrix[row, field] - column.offset)
-            if not abs(value) < np.inf:
+            if not ((value >= column.low) & (value <= column.high)):
                 is_expected_gap = value != value and column.had_gaps
                 if not is_expected_gap:
                     at = row * len(places) + field
                     n_deferred = defer(deferred, n_deferred, row, place, at, at + 1)
-                value = NAN
+                if not abs(value) < np.inf:
+                    value = NAN
             row_values[place] = value
     return n_deferred

@@ -2,14 +2,12 @@
 
 import codecs
 import csv
-import math
-import re
 from typing import NamedTuple
 
 import numpy as np
 
-from milliner_models.columns.words import TOTALS
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
@@ -17,8 +15,6 @@ from milliner_service.codecs.fast_json.records import IGNORED
 from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
-_TOTALS = re.compile(rf"\b({'|'.join(TOTALS)})\b".encode())
-_POINTS_AS_THOUSANDS = re.compile(r"\.[0-9]{3}\.[0-9]{3}")
 
 
 class _Layout(NamedTuple):
@@ -26,6 +22,8 @@ class _Layout(NamedTuple):
     places: Array
     # The places of the columns that the header lacks.
     absent: list[int]
+    # If there are any, the names that the model does not know.
+    unknown: list[str]
 
 
 class CsvReader:
@@ -49,9 +47,7 @@ class CsvReader:
             kept = self._layouts if len(self._layouts) < _MOST_HEADERS else {}
             self._layouts = {**kept, header: self._layout(header)}
         layout = self._layouts.get(header)
-        last_line = body[body.rfind(b"\n", 0, -1) :]
-        # The table reader leaves out a last line that adds up the others.
-        if layout is None or _TOTALS.search(last_line.lower()):
+        if layout is None:
             return None
         try:
             return self._scan_lines(body, len(header), layout, on_loop)
@@ -65,7 +61,6 @@ class CsvReader:
         return read_batch(body, TableInput(self._rows.columns), self._scanner.max_rows)
 
     def _scan_lines(self, body: bytes, start: int, layout: _Layout, on_loop: bool) -> Batch | None:
-        """Gives up where the table reader, which sees all the cells at once, may differ."""
         if not body.isascii():
             body.decode()
             # The table reader drops a byte order mark here too.
@@ -77,24 +72,13 @@ class CsvReader:
         batch = Batch(values, [])
         if layout.absent:
             values[:, layout.absent] = np.nan
-        if deferred:
-            # Beside 1.234.567, the table reader may take 1.234 for more than a thousand.
-            if _POINTS_AS_THOUSANDS.search(" ".join([cell for _, _, cell in deferred])):
-                return None
-            self._rows.settle(batch, deferred)
-            # It leaves out a last line of blanks, and knows more blanks than the kernel does.
-            if _has_no_value(values[-1]):
-                return None
-        # It also leaves out a first line that holds the columns' units.
-        if len(values) > 1 and _has_no_value(values[0]):
-            return None
-        return batch
+        if layout.unknown:
+            rows = range(min(len(values), MAX_WARNINGS))
+            deferred = sorted([*((row, ROW_KEYS, layout.unknown) for row in rows), *deferred])
+        return self._rows.settle(batch, deferred) if deferred else batch
 
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns
-        # A unit changes what a table's cells mean: a bare number is no time of day there.
-        if any(column.unit for column in columns):
-            return None
         try:
             (names,) = csv.reader([header.decode("utf-8-sig")], skipinitialspace=True, strict=True)
             if len(names) > len(columns) + _SPARE_COLUMNS or not "".join(names).isprintable():
@@ -108,8 +92,8 @@ class CsvReader:
             return None
         place_of = {field: place for place, field in enumerate(found)}
         places = [place_of.get(field, IGNORED) for field in range(len(names))]
-        return _Layout(np.array(places, np.int64), absent)
-
-
-def _has_no_value(row: Array) -> bool:
-    return all(map(math.isnan, row))
+        return _Layout(
+            np.array(places, np.int64),
+            absent,
+            self._rows.unknown(map(str.strip, names)) if absent else [],
+        )

@@ -72,7 +72,11 @@ class InstanceReader:
             return
         found, comparisons = {}, 0
         for key in keys:
-            if len(key) > _LONGEST_KEY or not key.isprintable():
+            if (
+                len(key) > _LONGEST_KEY
+                or not key.isprintable()
+                or self._rows.flatten.names_inside(key)
+            ):
                 continue
             if (place := names.find(key)) is not None:
                 found[key] = place

@@ -1,6 +1,7 @@
 """Tensors -> a table model's batch, by the same rules as rows of JSON."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import Raw
 
 from milliner_models.columns.registry import tensor_blocks
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.inputs.rows import Cell
+from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS, Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.tensors import as_tensor, bad_tensor
@@ -46,13 +47,14 @@ class TensorReader:
 
     def scan(self, tensors: Mapping[str, Sent], on_loop: bool = False) -> Batch | None:
         """The batch that `parse` would give, or None. `on_loop` is as the scanner has it."""
+        deferred: list[Cell] = []
         if (parts := self._blocks(tensors)) is None:
             exact = tensors.keys() <= self._rows.names.exact.keys()
             if on_loop and not (exact and len(tensors) <= _QUICK_TENSORS):
                 return None
             parts = self._by_name(tensors)
+            deferred = self._unknown(tensors, parts)
         batch = self._rows.blank(parts[0][0].shape[0])
-        deferred: list[Cell] = []
         for tensor, block in parts:
             cells = self._scan(tensor, block, batch.values, on_loop)
             if cells is None or (on_loop and len(deferred) + len(cells) > QUICK_DEFERRED_CELLS):
@@ -63,12 +65,22 @@ class TensorReader:
 
     def parse(self, tensors: Mapping[str, Sent]) -> Batch:
         columns: dict[int, Array] = {}
-        for tensor, block in self._blocks(tensors) or self._by_name(tensors):
+        for tensor, block in (parts := self._blocks(tensors) or self._by_name(tensors)):
             array = tensor.array().reshape(-1, len(block.places))
             matrix = as_tensor(array, tensor.datatype, tensor.name)
             columns |= zip(block.places.tolist(), matrix.T, strict=True)
         rows = zip(*(columns[place] for place in sorted(columns)), strict=True)
-        return self._rows.decode_each(rows, len(columns[0]))
+        batch = self._rows.decode_each(rows, len(columns[0]))
+        if unknown := self._unknown(tensors, parts):
+            named = self._rows.settle(Batch(batch.values, []), unknown).warnings
+            batch.warnings[:] = sorted(named + batch.warnings, key=attrgetter("row"))[:MAX_WARNINGS]
+        return batch
+
+    def _unknown(self, tensors: Mapping[str, Sent], parts: list[tuple[Sent, _Block]]) -> list[Cell]:
+        """What has the names of spare tensors reported, if some column is absent."""
+        given = sum(tensor.name in tensors for tensor, _ in parts)
+        rows = parts[0][0].shape[0] if given < min(len(parts), len(tensors)) else 0
+        return [(row, ROW_KEYS, tuple(tensors)) for row in range(min(rows, MAX_WARNINGS))]
 
     def _block(self, places: Sequence[int]) -> _Block:
         columns = [self._columns[place] for place in places]

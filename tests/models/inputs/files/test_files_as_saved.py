@@ -117,7 +117,7 @@ FORMS = {
     "month first": saved(date=lambda day: f"{day.month}/{day.day}/{day:%y} 12:00 AM"),
     "dotted dates": saved(date="{:%d.%m.%Y}".format),
     "named months": saved(date="{:%a, %B %d, %Y}".format),
-    "zones": saved(date="{} 02:00:00+02:00".format),
+    "zones": saved(date="{} 00:00:00+02:00".format),
     "capital booleans": saved(truth=("FALSE", "TRUE")),
     **{f"gaps as {gap}": saved(gap=gap) for gap in ("NA", "n/a", "NULL", "NaN", "?", "-", "#N/A")},
     "Parquet": parquet(),
@@ -175,7 +175,19 @@ def test_the_clean_file_is_read_as_written(clean):
 @pytest.mark.parametrize("form", FORMS)
 def test_another_form_gives_the_clean_result(form, clean):
     data = FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form]
-    assert meaning(load_table(data, targets=["churned"])) == meaning(clean)
+    own = load_table(data, targets=["churned"])
+    assert meaning(own) == meaning(clean)
+    np.testing.assert_array_equal(encode_frame(data, own.input).values, own.examples.X)
+    if form in (
+        "points for thousands, between commas",
+        "Excel with numbers as text",
+        "day first",
+        "month first",
+    ):
+        # Only a cell's neighbours could tell a model of the clean file what these mean.
+        with pytest.raises(InvalidInput, match=r"between thousands|day or the month first"):
+            encode_frame(data, clean.input)
+        return
     batch = encode_frame(data, clean.input)
     np.testing.assert_array_equal(batch.values, clean.examples.X)
     assert batch.warnings == []

@@ -2,15 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.continuous.inference import LARGEST
+from milliner_models.columns.base import LARGEST
+from milliner_models.columns.date.column import DateColumn
+from milliner_models.columns.date.inference import in_zone
+from milliner_models.columns.date.zones import is_clock
 from milliner_models.columns.inference import Hints, TypedColumn
 from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpreted, type_of
 from milliner_models.columns.table import Table, check_flat, is_nested, shown
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, suggestion
 from milliner_models.inputs.encoder import huge_value
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.forms import is_file
@@ -62,12 +66,21 @@ def type_columns(
     timezone: str | None = None,
 ) -> list[TypedColumn]:
     """In the live model's order, and then the table's."""
+    if timezone is not None and not is_clock(timezone):
+        raise InvalidInput(
+            f"--timezone {timezone!r} is no time zone. Give a name such as Europe/Paris, or an "
+            f"offset such as +05:30.{suggestion(timezone, available_timezones())}"
+        )
     typed_columns = []
     for cells in columns:
         if is_nested(cells) and cells.name not in forced and cells.name not in live:
             notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
         else:
-            typed_columns.append(_read(cells, table, forced.get(cells.name), live.get(cells.name)))
+            typed = _read(cells, table, forced.get(cells.name), live.get(cells.name))
+            is_zoned = timezone is not None and typed.type == "date"
+            typed_columns.append(
+                in_zone(DateColumn, typed, table, timezone or "") if is_zoned else typed
+            )
     order = {name: place for place, name in enumerate(live)}
     return sorted(typed_columns, key=lambda typed: order.get(typed.cells.name, len(order)))
 
@@ -106,13 +119,15 @@ def describe_columns(
         if typed.obstacle is not None:
             said.append(
                 f"Took {shown(name)} for text, not numbers or dates, because of values such as "
-                f"{shown(typed.obstacle)}."
+                f"{typed.obstacle}."
             )
+        if typed.remark is not None:
+            said.append(f"{shown(name)} {typed.remark}.")
         # A count of the rows that is the only column must be meant as an amount.
         alone = len(typed_columns) == 1 and kind.is_continuous
-        if name not in wanted and not alone and kind.is_identifier(typed):
+        if name not in wanted and not alone and (reason := kind.why_unlearnable(typed)):
             keep = shown(f"{name}={typed.type}")
-            said.append(f"Left out {shown(name)}: it is an identifier (--type {keep} keeps it).")
+            said.append(f"Left out {shown(name)}: {reason} (--type {keep} keeps it).")
             return None, said
         column, values = kind.describe(typed, Hints(gap_words, live.get(name), outcome), said)
         if name not in wanted and (reason := _uselessness(values)):

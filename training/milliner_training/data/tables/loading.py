@@ -89,9 +89,10 @@ def load_table(
 
     for cells in target_cells:
         check_flat(cells, table)
-    if task is None and len(targets) == 1 and target_cells[0].name in forced:
+    is_typed = len(targets) == 1 and target_cells[0].name in forced
+    if task is None and is_typed:
         task = "classification" if forced[target_cells[0].name] == "category" else "regression"
-    answers = learn_target(target_cells, table, task, live_output, gap_words, notes)
+    answers = learn_target(target_cells, table, task, live_output, gap_words, notes, is_typed)
     known = answers.known_rows(notes)
     unlearned = [cells for cells in table.columns if cells.name in left_out]
     when = find_time(typed_columns, unlearned, table) if finds_time else None
@@ -157,7 +158,7 @@ def load_labelled(
     answers = read_target(target_cells, table, output)
     counts: WarningCounts = {}
     known = answers.known_rows(table.habits.notes)
-    values = Encoder(input).encode(table, counts).values[known]
+    values = Encoder(input).encode(table, counts, spared=targets).values[known]
     if notes is not None:
         notes += [*table.habits.notes, *map(str, counts.values())]
     return answers.examples(values, input.levels)

@@ -8,12 +8,14 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from milliner_models.columns.base import LARGEST
 from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
 from milliner_models.columns.category.inference import find_levels
 from milliner_models.columns.category.series import matched_codes
-from milliner_models.columns.continuous.inference import LARGEST
+from milliner_models.columns.inference import TypedColumn
 from milliner_models.columns.matching import as_category, fold
-from milliner_models.columns.number.series import parse_numbers
+from milliner_models.columns.number.column import NumberColumn
+from milliner_models.columns.number.ranges import rounded_range
 from milliner_models.columns.registry import infer_type
 from milliner_models.columns.table import Table, counted, distinct, shown
 from milliner_models.columns.words import GAPS, TRUTHS
@@ -21,6 +23,7 @@ from milliner_models.errors import InvalidInput, MillinerError, TooLarge, listed
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import (
     Classification,
+    Column,
     Label,
     Multilabel,
     Regression,
@@ -76,7 +79,9 @@ def learn_target(
     live: Target | None,
     gap_words: Collection[str],
     notes: list[str],
+    is_typed: bool = False,
 ) -> TargetValues:
+    """`is_typed` says that `--type` names the target."""
     names = [cells.name for cells in targets]
     if len(targets) > 1 and task not in (None, "multilabel"):
         raise InvalidInput(f"Several targets make a multilabel task; {task} takes one target.")
@@ -90,12 +95,8 @@ def learn_target(
         with inheriting(f"the task {task}"):
             return learn_target(targets, table, task, live, gap_words, notes)
     if (task or _apparent_task(cells, table, notes)) == "regression":
-        y, known = _amounts(cells, table)
-        if known.any() and np.ptp(y[known]) == 0:
-            raise InvalidInput(f"The target {shown(cells.name)} is {y[known][0]:g} in every row.")
-        return TargetValues(
-            Regression(cells.name, float(y[known].std()) if known.any() else 1), y, known
-        )
+        column = live.column if isinstance(live, Regression) and live.target == cells.name else None
+        return _regression(cells, table, column, is_typed, notes)
     classes = live.classes if isinstance(live, Classification) else ()
     return _classification(cells, table, classes, gap_words, notes)
 
@@ -105,7 +106,11 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> T
     if isinstance(output, Multilabel):
         return _multilabel(targets, table)
     if isinstance(output, Regression):
-        return TargetValues(output, *_amounts(targets[0], table))
+        reader = NumberColumn(output.column or Column(output.target, "number", example=1))
+        return TargetValues(
+            output,
+            *_amounts(reader.typed(targets[0], reader.read_column(targets[0], table)), table),
+        )
     codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
     if (unseen := codes == UNSEEN).any():
         classes = listed([shown(label) for label in output.classes], 12)
@@ -117,6 +122,7 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> T
 
 def _apparent_task(cells: pl.Series, table: Table, notes: list[str]) -> Task:
     typed = infer_type(cells, table, ", or give --task classification")
+    typed = NumberColumn.reinterpret(typed, table) or typed
     if typed.type == "date":
         raise InvalidInput(
             f"The target {shown(cells.name)} holds dates. Predict a number of days instead."
@@ -150,10 +156,38 @@ def _are_counts(name: str, kinds: Array, rows: Array) -> bool:
     return bool(has_one_peak and has_tail and (kinds[0] == 0 or peak == 0 or len(kinds) > _MARKS))
 
 
-def _amounts(cells: pl.Series, table: Table) -> tuple[Array, Array]:
-    values, bad = parse_numbers(cells, table)
-    if bad.any():
-        raise table.bad_value(cells, int(bad.argmax()), "is not a number, as regression needs.")
+def _regression(
+    cells: pl.Series, table: Table, live: Column | None, is_typed: bool, notes: list[str]
+) -> TargetValues:
+    if live:
+        typed = NumberColumn(live).inherit(cells, table)
+    else:
+        try:
+            typed = NumberColumn.coerce(cells, table, has_gap_words=is_typed)
+        except InvalidInput as error:
+            error.args = (
+                str(error).replace("not a number.", "not a number, as regression needs."),
+            )
+            raise
+    y, known = _amounts(typed, table)
+    if not known.any():
+        return TargetValues(Regression(cells.name, 1), y, known)
+    low, high = float(y[known].min()), float(y[known].max())
+    if low == high:
+        raise InvalidInput(f"The target {shown(cells.name)} is {low:g} in every row.")
+    if typed.remark:
+        notes.append(f"{shown(cells.name)} {typed.remark}.")
+    # An example of 1 marks a column that takes true and false.
+    example = 1 if np.isin(y[known][:1000], (0, 1)).all() else None
+    span = rounded_range(low, high)
+    column = Column(
+        cells.name, "number", example=example, unit=typed.unit, spelling=typed.spelling, range=span
+    )
+    return TargetValues(Regression(cells.name, float(y[known].std()), column), y, known)
+
+
+def _amounts(typed: TypedColumn, table: Table) -> tuple[Array, Array]:
+    cells, values = typed.cells, cast(Array, typed.values)
     if (huge := np.abs(values) > LARGEST).any():
         raise table.bad_value(cells, int(huge.argmax()), "is too large. Correct it or empty it.")
     return np.array(values), ~np.isnan(values)
