@@ -97,6 +97,12 @@ class Encoder:
         self._lows, self._highs = np.array(
             [kind.usual_range for kind in self.rows.types], np.float32
         ).T.copy()
+        self._had_gaps = np.array([column.had_gaps for column in columns])[:, None]
+        # No number can earn a warning from these columns, or need changing.
+        self._takes_any_number = all(
+            column.float64 and column.had_gaps and not (column.offset or column.range)
+            for column in columns
+        )
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
         self._exact = ExactCodes(self.rows.exact_texts)
@@ -125,7 +131,7 @@ class Encoder:
 
     def encode_frame(self, data: Any) -> Batch:
         """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
-        if is_file(data):
+        if type(data) is not np.ndarray and is_file(data):
             table = read_table(data, self.wanted, empty_rows=self.empty_rows)
             for note in table.habits.notes:
                 logging.getLogger("milliner").warning(note)
@@ -145,6 +151,8 @@ class Encoder:
         return self.rows.plain(frame.rows()) if is_few else None
 
     def _encode_numbers(self, matrix: Array) -> Batch:
+        if self._takes_any_number:
+            return Batch(np.ascontiguousarray(matrix, np.float64), [])
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
             values = matrix.astype(self.rows.dtype, "C")
@@ -202,6 +210,7 @@ class Encoder:
         is_usual = (values >= self._lows[:, None]) & (values <= self._highs[:, None])
         if is_usual.all():
             return
+        is_usual |= np.isnan(values) & self._had_gaps
         for place in np.flatnonzero(~is_usual.all(axis=1)).tolist():
             kind = self.rows.types[place]
             unusable = np.isinf(values[place]) & (not kind.column.float64)

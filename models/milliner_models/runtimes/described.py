@@ -64,6 +64,8 @@ class DescribedModel(Runtime[Batch]):
         return Batch((256 * values).astype(np.uint8) if is_image else values, [])
 
     def _batch(self, rows: Any) -> Batch:
+        if type(rows) is np.ndarray and rows.ndim and isinstance(self.input, TableInput):
+            return self._encoder.encode_frame(rows)
         examples = as_examples(rows)
         if not isinstance(self.input, TableInput):
             from milliner_models.inputs.media.batches import media_batch
