@@ -25,7 +25,7 @@ from milliner_models.store import Store
 SIZES = (1, 50, 20_000)
 LIBRARIES = ("XGBoost", "LightGBM")
 
-_LARGE = Case(50, 2, 1000, {"max_depth": 9, "eta": 0.02})
+_LARGE = Case(30, 1, 1000, {"max_depth": 8, "eta": 0.02})
 # A library's idle threads spin for a moment, and would take a core from the other side.
 _SETTLING_SECONDS = 0.05
 

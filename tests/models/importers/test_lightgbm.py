@@ -139,6 +139,16 @@ def test_categories_that_could_be_of_two_columns_must_be_named():
             read_lightgbm(saved(booster), [], wrong)
 
 
+def test_an_ordered_category_is_not_given_to_a_column_of_codes():
+    table, y = frame()
+    stars = table["level"].cat.rename_categories([1, 2, 3, 4])
+    table = pd.DataFrame({"zone": table["visits"], "stars": stars})
+    booster = trained(y, table, codes=["zone"])
+    with pytest.raises(InvalidInput, match="could be 'zone' or 'stars'"):
+        read_lightgbm(saved(booster), [])
+    assert_same_answers(booster, table, ["stars"])
+
+
 def test_a_file_with_the_line_ends_of_windows():
     text = saved(trained(*frame()[::-1]))
     windows = read_lightgbm(text.replace(b"\n", b"\r\n"), [])

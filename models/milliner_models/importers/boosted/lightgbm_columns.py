@@ -17,8 +17,6 @@ from milliner_models.importers.boosted.parts import make_column
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
-_NAME_THEM = "Give --categories COL for each column that was a pandas category."
-
 
 class _Seen(NamedTuple):
     """What training saw of a feature."""
@@ -83,24 +81,27 @@ def _named(
 
 
 def _likeliest(lists: list[tuple[str, ...]], seen: list[_Seen], names: list[str]) -> list[int]:
-    """The one order-keeping match that uses the most categorical features, then the most whose
-    greatest value is their list's last code.
+    """A feature is likely to have a list if it is categorical, and if its greatest value is the
+    list's last code. The match must be the only best one, whichever of those counts for more.
     """
     is_categorical, greatest = (np.array(part) for part in zip(*seen, strict=True))
     last_codes = np.array([len(categories) - 1 for categories in lists])[:, None]
-    merit = is_categorical * (len(lists) + 1) + (greatest == last_codes)
-    merit = np.where(greatest <= last_codes, merit, -np.inf)
-    first = _best_match(merit)
-    last = [len(seen) - 1 - place for place in reversed(_best_match(merit[::-1, ::-1]))]
-    for categories, one, other in zip(lists, first, last, strict=True):
-        if one != other:
+    is_full, more = greatest == last_codes, len(lists) + 1
+    matches = []
+    for merit in (more * is_categorical + is_full, is_categorical + more * is_full):
+        merit = np.where(greatest <= last_codes, merit, -np.inf)
+        backwards = _best_match(merit[::-1, ::-1])
+        matches += _best_match(merit), [len(seen) - 1 - place for place in reversed(backwards)]
+    for categories, *places in zip(lists, *matches, strict=True):
+        if min(places) != max(places):
             raise InvalidInput(
                 "The file does not say which column has the categories "
-                f"{listed([*map(repr, categories)], 5)}: it could be {names[one]!r} or "
-                f"{names[other]!r}. {_NAME_THEM}",
+                f"{listed([*map(repr, categories)], 5)}: it could be {names[min(places)]!r} or "
+                f"{names[max(places)]!r}. Give --categories COL for each column that was a pandas "
+                "category.",
                 code="ambiguous_model",
             )
-    return first
+    return matches[0]
 
 
 def _best_match(merit: Array) -> list[int]:
