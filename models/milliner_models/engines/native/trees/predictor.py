@@ -16,11 +16,9 @@ Which way a row goes is as good as random, so the processor would often mispredi
 The inner loops therefore use comparisons as numbers, where the comments say so.
 """
 
-import sys
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from milliner_models.engines.native.trees.blocks import descend_block
 from milliner_models.engines.native.trees.layout import (
@@ -30,9 +28,10 @@ from milliner_models.engines.native.trees.layout import (
     WORD_SHIFT,
     lay_out,
 )
+from milliner_models.engines.native.trees.row_kernels import bind_row_kernel
 from milliner_models.engines.native.trees.tiles import TILE_ROWS, fill_tile
 from milliner_models.jit.compiling import int64, routine
-from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
+from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import LINE, Pinned, aligned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import StepFunction
@@ -51,33 +50,16 @@ _LEAST_THREAD_WALKS = 50_000
 # The int32 values that may be skipped to reach the start of a cache line.
 _ALIGNMENT_ROOM = LINE // 4
 
-_X_TYPE = types.Array(types.float32, 2, "C", readonly=True)
-_SUMS_TYPE = types.Array(types.float64, 2, "C")
-
 
 def compile_trees(trees: TreeArrays, threads: int) -> StepFunction:
-    layout, output_count = Pinned(lay_out(trees)), len(trees.base)
-    features = int(trees.feature.max()) + 1
-    # Calling the compiled code directly saves numba's look at the arguments' types.
-    predict = _predict.compile((_X_TYPE, layout.numba_type, _SUMS_TYPE))  # type: ignore[attr-defined]
-    rows_per_thread = max(TILE_ROWS, _LEAST_THREAD_WALKS // len(trees.roots))
-    threaded_from = 2 * rows_per_thread if threads > 1 else sys.maxsize
-
-    def run(x: Array) -> Array:
-        rows, columns = x.shape
-        if columns < features:
-            raise ValueError(f"These trees read {features} features, and the rows have {columns}.")
-        x, sums = np.ascontiguousarray(x, np.float32), np.zeros((rows, output_count))
-        if rows < threaded_from:
-            had_memory = predict(x, layout, sums)
-        else:
-            parts = row_shares(rows, threads, rows_per_thread, TILE_ROWS)
-            had_memory = all(in_threads(lambda part: predict(x[part], layout, sums[part]), parts))
-        if not had_memory:
-            raise MemoryError
-        return sums
-
-    return run
+    return bind_row_kernel(
+        _predict,
+        Pinned(lay_out(trees)),
+        reads=(int(trees.feature.max()) + 1, np.float32),
+        writes=(len(trees.base), np.float64),
+        threads=threads,
+        rows_per_thread=_LEAST_THREAD_WALKS // len(trees.roots),
+    )
 
 
 @lean_kernel

@@ -8,17 +8,16 @@ rank, the number of its feature's thresholds that are below it, and each thresho
     rank        0   0       1                       2     3
 """
 
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
-from numba import types
 
 from milliner_models.engines.native.trees.predictor import compile_trees
+from milliner_models.engines.native.trees.row_kernels import bind_row_kernel
 from milliner_models.engines.native.trees.tiles import TILE_ROWS
 from milliner_models.jit.compiling import int64
-from milliner_models.jit.kernel import in_threads, lean_kernel, row_shares
+from milliner_models.jit.kernel import lean_kernel
 from milliner_models.jit.pointers import Pinned, allocate, free, pointer
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.step import StepFunction
@@ -26,9 +25,6 @@ from milliner_models.spec.tree_arrays import LEAF, TreeArrays
 
 # Waking another thread pays only if it gets this many values.
 _LEAST_THREAD_VALUES = 100_000
-
-_X_TYPE = types.Array(types.float64, 2, "C", readonly=True)
-_RANKS_TYPE = types.Array(types.float32, 2, "C")
 
 
 class _Cuts(NamedTuple):
@@ -45,27 +41,16 @@ class _Cuts(NamedTuple):
 
 def compile_by_ranks(trees: TreeArrays, threads: int) -> StepFunction:
     ranked, cuts = _ranked(trees)
-    predict, features = compile_trees(ranked, threads), int(trees.feature.max()) + 1
-    pinned, width = Pinned(cuts), cuts.column_count
-    rank = _rank.compile((_X_TYPE, pinned.numba_type, _RANKS_TYPE))  # type: ignore[attr-defined]
-    rows_per_thread = max(TILE_ROWS, _LEAST_THREAD_VALUES // (width + 1))
-    threaded_from = 2 * rows_per_thread if threads > 1 else sys.maxsize
-
-    def run(x: Array) -> Array:
-        rows, columns = x.shape
-        if columns < features:
-            raise ValueError(f"These trees read {features} features, and the rows have {columns}.")
-        x, ranks = np.ascontiguousarray(x, np.float64), np.empty((rows, width), np.float32)
-        if rows < threaded_from:
-            had_memory = rank(x, pinned, ranks)
-        else:
-            parts = row_shares(rows, threads, rows_per_thread, TILE_ROWS)
-            had_memory = all(in_threads(lambda part: rank(x[part], pinned, ranks[part]), parts))
-        if not had_memory:
-            raise MemoryError
-        return predict(ranks)
-
-    return run
+    rank = bind_row_kernel(
+        _rank,
+        Pinned(cuts),
+        reads=(int(trees.feature.max()) + 1, np.float64),
+        writes=(cuts.column_count, np.float32),
+        threads=threads,
+        rows_per_thread=_LEAST_THREAD_VALUES // (cuts.column_count + 1),
+    )
+    predict = compile_trees(ranked, threads)
+    return lambda x: predict(rank(x))
 
 
 def _ranked(trees: TreeArrays) -> tuple[TreeArrays, _Cuts]:
