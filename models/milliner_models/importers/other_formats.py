@@ -12,7 +12,6 @@ class _Format(NamedTuple):
     advice: str
     # Matched at the start of the file.
     pattern: bytes
-    endings: tuple[str, ...] = ()
     code: str = "unsupported_model"
 
 
@@ -47,15 +46,13 @@ _FORMATS = (
     _Format(
         "a PyTorch model",
         f"It holds a pickle, which could run any code. {_TO_ONNX}, with torch.onnx.export.",
-        rb"PK\x03\x04.{26,200}data\.pkl|\x80\x02\x8a\x0al\xfc\x9c",
-        (".pt", ".pth", ".pt2", ".ckpt"),
+        rb"PK\x03\x04.{26,200}(data\.pkl|archive_format)|\x80\x02\x8a\x0al\xfc\x9c",
         "pickle_refused",
     ),
     _Format(
         "a Keras or TensorFlow model",
         _TENSORFLOW,
         rb"\x89HDF|PK\x03\x04.{26}metadata\.json|.{4}TFL3",
-        (".keras", "saved_model.pb"),
     ),
     _Format(
         "only a network's weights",
@@ -63,9 +60,7 @@ _FORMATS = (
         rb'.{4}\0{4}\{"|GGUF',
     ),
     _Format("a PMML model", f"{_TO_ONNX}.", rb"\s*<.*<PMML|\s*<PMML"),
-    _Format(
-        "a pickle", _UNPICKLE, rb"\x80[\x02-\x05]", (".pkl", ".pickle", ".joblib"), "pickle_refused"
-    ),
+    _Format("a pickle", _UNPICKLE, rb"\x80[\x02-\x05]|\(?c[\w.]+\n\w+\n", "pickle_refused"),
     _Format(
         "an archive or a compressed file",
         f"Unpack it first, unless it holds a pickle. {_UNPICKLE}",
@@ -77,7 +72,10 @@ _SEARCHED_BYTES = 1024
 
 
 def refuse_other_formats(path: Path, content: bytes) -> None:
+    # It starts just as an ONNX file does, and TensorFlow gives it no other name.
+    if path.name == "saved_model.pb":
+        message = f"{path} is a TensorFlow model. {_TENSORFLOW}"
+        raise InvalidInput(message, code="unsupported_model")
     for format in _FORMATS:
-        is_named = path.name.lower().endswith(format.endings)
-        if is_named or re.match(format.pattern, content[:_SEARCHED_BYTES], re.DOTALL):
+        if re.match(format.pattern, content[:_SEARCHED_BYTES], re.DOTALL):
             raise InvalidInput(f"{path} is {format.name}. {format.advice}", code=format.code)

@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 import xgboost
 
-from tests.support.commands import fail
+from tests.support.commands import fail, succeed
 from tests.support.lightgbm_models import SIGNAL, X, trained
 
 XGBOOST = xgboost.train({"nthread": 1}, xgboost.DMatrix(X, SIGNAL, nthread=1), 1)
@@ -44,6 +44,7 @@ FILES = [
     (b"\x89HDF\r\n\x1a\n", "Keras", "tf2onnx"),
     (safetensors.numpy.save({"w": np.ones(2)}), "weights", "config.json"),
     (pickle.dumps(Trap()), "a pickle", "skl2onnx"),
+    (pickle.dumps(Trap(), protocol=0), "a pickle", "skl2onnx"),
     (gzip.compress(pickle.dumps(Trap())), "compressed", "skl2onnx"),
     (b"a,b\n1,2\n", "not a model", "LightGBM's text model"),
 ]
@@ -57,6 +58,11 @@ def test_the_format_is_named(content, kind, advice, tmp_path, monkeypatch):
     assert kind in message
     assert advice in message
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_file_is_known_by_its_content(tmp_path):
+    (tmp_path / "model.pkl").write_bytes(XGBOOST.save_raw("ubj"))
+    assert succeed("import", tmp_path / "model.pkl", "--name", "m", "--store", tmp_path)["promoted"]
 
 
 def test_a_folder_that_tensorflow_saved(tmp_path):

@@ -87,7 +87,7 @@ def _likeliest(lists: list[tuple[str, ...]], seen: list[_Seen], names: list[str]
     is_categorical, greatest = (np.array(part) for part in zip(*seen, strict=True))
     last_codes = np.array([len(categories) - 1 for categories in lists])[:, None]
     is_full, more = greatest == last_codes, len(lists) + 1
-    matches = []
+    matches: list[list[int]] = []
     for merit in (more * is_categorical + is_full, is_categorical + more * is_full):
         merit = np.where(greatest <= last_codes, merit, -np.inf)
         backwards = _best_match(merit[::-1, ::-1])
