@@ -57,7 +57,7 @@ def check_header(
     if matches >= max(2, len(expected) / 2):
         return
     # Files that were joined end to end repeat their header.
-    rows = [row for row in rows if len(row) == len(names) and row[:2] != names[:2]]
+    rows = [row for row in rows if len(row) == len(names) and not _repeats(row, names)]
     alike, unlike = [], 0
     for name, *cells in zip(names, *rows, strict=True):
         values = [cell.strip() for cell in cells if is_amount(cell) or is_word(cell)]
@@ -76,6 +76,10 @@ def check_header(
             "put a header that is as wide as the rows, with a name for every column.",
             code="unreadable_table",
         )
+
+
+def _repeats(row: Sequence[str], names: Sequence[str]) -> bool:
+    return all(cell.strip("\ufeff ") == name.strip() for cell, name in zip(row, names, strict=True))
 
 
 def _is_series(names: Sequence[str]) -> bool:
