@@ -58,7 +58,7 @@ def test_an_identifier_that_recurs_names_the_groups_and_is_no_column(name, spell
     dataset = load(snapshots(name, spell))
     assert_grouped_by_customer(dataset)
     assert names(dataset) == ["plan", "fee", "age", "tenure"]
-    assert f"Grouped by {name!r}" in dataset.notes[-1]
+    assert f"Grouped by {name!r}" in " ".join(dataset.notes)
 
 
 def test_an_identifier_that_was_dropped_still_names_the_groups():

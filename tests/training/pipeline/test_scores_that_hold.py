@@ -77,6 +77,7 @@ def test_an_identifier_that_live_takes_is_no_longer_learned():
 def test_the_score_holds_when_the_rare_class_was_copied():
     once = subjects(0, 1000).drop("member_id")
     trained = train(pl.concat([once, *[once.filter("y")] * 4]), "forest")
+    assert trained.test.rows == pytest.approx(200, abs=25)
     delivered = assert_holds(trained, subjects(1000, 2000))
     assert delivered.metrics["accuracy"].value > trained.test.metrics["accuracy"].low
 

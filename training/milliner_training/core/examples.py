@@ -96,6 +96,9 @@ class Dataset:
     time: EventTime | None = None
     # Columns that callers send and learners must not see.
     hidden: tuple[int, ...] = ()
+    # How many rows had no target, and how many files the budget left no time to read.
+    unlabelled: int = 0
+    unread: int = 0
     # The columns that training saw and found of no use.
     left_out: tuple[str, ...] = ()
     # For each row, whether it repeats an earlier one, if the table has copies.

@@ -42,8 +42,6 @@ _FOR_TABLES = (
 _FOR_FOLDERS = ("start_from", "augment")
 _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
 
-is_folder = is_media_folder
-
 
 def plan(
     data: Any,
@@ -52,11 +50,13 @@ def plan(
     say: Say,
     scheduler: str | None = None,
     previewing: bool = False,
+    deadline: float | None = None,
 ) -> tuple[Dataset, Learner]:
+    """The reading of a folder stops at `deadline`."""
     live = None if options.new_schema else store.live(options.name)
     if is_media_folder(data):
         _refuse_unused(options, _FOR_TABLES, "a table")
-        dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing)
+        dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing, deadline)
     else:
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
         dataset, learner = _plan_table(data, options, live, scheduler)
@@ -94,7 +94,13 @@ def read_labelled(
 
 
 def _plan_folder(
-    folder: Path, options: Options, store: Store, live: Manifest | None, say: Say, previewing: bool
+    folder: Path,
+    options: Options,
+    store: Store,
+    live: Manifest | None,
+    say: Say,
+    previewing: bool,
+    deadline: float | None,
 ) -> tuple[Dataset, Learner]:
     from milliner_training.pipeline.media.planning import plan_folder
 
@@ -111,6 +117,7 @@ def _plan_folder(
         inherit=None if inherit is None or isinstance(inherit[0], TableInput) else inherit,
         say=say,
         previewing=previewing,
+        deadline=deadline,
     )
 
 

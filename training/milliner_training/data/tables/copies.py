@@ -5,12 +5,14 @@ differ from that in two ways: there are far more of them, and they agree on the 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from milliner_models.columns.table import shown
+from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
-from milliner_training.core.examples import Examples
+from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.sampling import sample
 from milliner_training.data.tables.vocabulary import FIXTURES, words_of
@@ -34,26 +36,45 @@ _FEWEST_STEADY_COLUMNS = 3
 _MOST_SINGLES, _MOST_SPREAD = 0.25, 0.75
 
 
-class Copies(NamedTuple):
-    # A number for each row, which its copies share.
-    groups: Array
-    # The columns in which copies may differ.
-    moving: list[str]
+def with_copies(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Groups that the dataset has already stay, since a row's copies have its subject too."""
+    examples = dataset.examples
+    if examples.groups is None and (snapshots := _snapshots(examples, names)):
+        groups, moving = snapshots
+        note = (
+            f"{len(groups) - groups.max() - 1:,} rows repeat another in all but "
+            f"{listed([shown(name) for name in moving], 4)}, as one subject's do. Such rows stay "
+            "on one side of every split (--group none undoes this)."
+        )
+        examples = replace(examples, groups=groups)
+        return replace(dataset, examples=examples, notes=[*dataset.notes, note])
+    if (copies := _copies(examples.X, examples, are_whole=True)) is None:
+        return dataset
+    is_copy = np.ones(len(examples), bool)
+    is_copy[np.unique(copies, return_index=True)[1]] = False
+    note = (
+        f"{is_copy.sum():,} rows are copies of another. Copies stay on one side of every split, "
+        "and count once in the test (--group none undoes this)."
+    )
+    if examples.groups is None:
+        examples = replace(examples, groups=copies)
+    return replace(dataset, examples=examples, is_copy=is_copy, notes=[*dataset.notes, note])
 
 
-def find_copies(examples: Examples, names: Sequence[str], near: bool) -> Copies | None:
-    """With `near`, also the rows of one subject in a table that has no identifier."""
-    steady = _steady_columns(examples) if near else np.ones(len(names), bool)
-    if not steady.all() and steady.sum() >= max(_FEWEST_STEADY_COLUMNS, len(names) / 2):
-        groups = _copies(examples.X[:, steady], examples)
-        are_subjects = groups is not None and _is_regular(np.bincount(groups))
-        if groups is not None and are_subjects and not _are_fixtures(groups, examples.X, names):
-            return Copies(groups, [names[column] for column in np.flatnonzero(~steady).tolist()])
-    groups = _copies(examples.X, examples)
-    return None if groups is None else Copies(groups, [])
+def _snapshots(examples: Examples, names: Sequence[str]) -> tuple[Array, list[str]] | None:
+    """Each row's subject in a table with no identifier, and the columns that move for a subject."""
+    steady = _steady_columns(examples)
+    if steady.all() or steady.sum() < max(_FEWEST_STEADY_COLUMNS, len(names) / 2):
+        return None
+    groups = _copies(examples.X[:, steady], examples, are_whole=False)
+    if groups is None or not _is_regular(np.bincount(groups)):
+        return None
+    moving = [names[column] for column in np.flatnonzero(~steady).tolist()]
+    return None if _are_fixtures(groups, examples.X, names) else (groups, moving)
 
 
-def _copies(X: Array, examples: Examples) -> Array | None:
+def _copies(X: Array, examples: Examples, are_whole: bool) -> Array | None:
+    """A number for each row, which those that equal it in `X` share. None if by chance."""
     hashes = fingerprints(X)
     repeats = _count_repeats(hashes)
     originals = len(X) - repeats
@@ -73,7 +94,7 @@ def _copies(X: Array, examples: Examples) -> Array | None:
     alike = firsts[np.lexsort(X[firsts].T)]
     rows, beside = alike[suspect[alike]], np.roll(alike, 1)[suspect[alike]]
     # An amount may move with the other columns, but a whole copy has the very same.
-    is_exact = examples.task != "regression" or X is examples.X
+    is_exact = examples.task != "regression" or are_whole
     unlike = _disagreement(examples.y, rows, beside, is_exact) if len(rows) else 1.0
     if _disagreement(examples.y, later, earlier, is_exact) > _DISAGREEMENT * unlike:
         return None

@@ -12,6 +12,7 @@ from milliner_models.columns.table import Table, distinct, shown
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import EventTime
+from milliner_training.data.tables.roles import Roles
 from milliner_training.data.tables.vocabulary import (
     DAYS,
     MONTHS,
@@ -29,7 +30,21 @@ _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "
 _YEAR_RANGE = (1900, 2200)
 
 
-def given_time(
+def event_time(
+    roles: Roles,
+    typed_columns: Sequence[TypedColumn],
+    unlearned: Sequence[pl.Series],
+    table: Table,
+    known: Array,
+) -> EventTime | None:
+    """For the `known` rows. A column that the user left out (`unlearned`) can still say when."""
+    time = _find(typed_columns, unlearned, table) if roles.finds_time else None
+    if roles.time is not None:
+        time = _given(roles.time, typed_columns, table, known)
+    return time and time._replace(values=time.values[known])
+
+
+def _given(
     cells: pl.Series, typed_columns: Sequence[TypedColumn], table: Table, known: Array
 ) -> EventTime:
     """The column that `--time` names. It must have a value in the `known` rows."""
@@ -43,10 +58,9 @@ def given_time(
     return EventTime((cells.name,), typed.values, is_date=typed.type == "date", is_given=True)
 
 
-def find_time(
+def _find(
     typed_columns: Sequence[TypedColumn], unlearned: Sequence[pl.Series], table: Table
 ) -> EventTime | None:
-    """A column that the user left out, which is `unlearned`, can still say when."""
     found = list(_dates(typed_columns))
     found += _from_parts([*(typed.cells for typed in typed_columns), *unlearned])
     usable = list(filter(_may_be_events, found))

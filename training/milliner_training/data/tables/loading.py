@@ -13,20 +13,18 @@ from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.names import find_columns, pick_columns
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import ColumnTypeName, Multilabel, TableInput, Target, Task
+from milliner_models.spec.schema import Column, ColumnTypeName, Multilabel, TableInput, Target, Task
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.data.tables.columns import as_matrix, describe_columns, type_columns
-from milliner_training.data.tables.dependence import with_copies, with_subjects
-from milliner_training.data.tables.event_time import find_time, given_time
+from milliner_training.data.tables.copies import with_copies
+from milliner_training.data.tables.event_time import event_time
+from milliner_training.data.tables.roles import Roles, roles_of
 from milliner_training.data.tables.subjects import find_subjects, group_numbers
 from milliner_training.data.tables.targets import (
     TargetValues,
     learn_target,
     read_target,
 )
-
-# What `--group` and `--time` are given to turn them off.
-NONE = "none"
 
 
 def load_table(
@@ -48,98 +46,80 @@ def load_table(
     """`data` is a file or a frame. Rows keep their order; those with no target are left out.
 
     `group` and `time` are found if they are not given, and are `none` to do without. The `group`
-    column is no feature, unless `types` names it. The `time` column is one. The options may
-    name the columns of `may_lack` though the table has none such.
+    column is no feature, unless `types` names it. The `time` column is one. `inherit` is live's
+    schema, and `left_out_before` the columns that live found of no use.
     """
     if not targets:
         raise InvalidInput("Name the column to predict with --target.")
     live_input, live_output = inherit or (TableInput(()), None)
     live = {column.name: column for column in live_input.columns}
-    table = read_table(
-        data, wanted_by(live_input.columns, [*targets, *types, *filter(None, [group])]), encoding
-    )
+    named = [*targets, *types, *drop, *filter(None, [group])]
+    table = read_table(data, wanted_by(live_input.columns, named), encoding)
     notes = list(table.habits.notes)
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
-    if gone := _lacking(table, may_lack, notes):
-        drop = [name for name in drop if name not in gone]
-        types = {name: type for name, type in types.items() if name not in gone}
-        group, time = (None if name in gone else name for name in (group, time))
-    finds_group, finds_time = group is None, time is None
-    group, time = (None if name == NONE else name for name in (group, time))
-    target_cells = pick_columns(table, targets, "--target")
-    left_out = {cells.name for cells in pick_columns(table, drop, "--drop")}
-    named = [cells.name for cells in pick_columns(table, list(types), "--type")]
-    forced = dict(zip(named, types.values(), strict=True))
-    optionals = {cells.name for cells in pick_columns(table, optional, "--optional")}
-    optionals |= {name for name, column in live.items() if column.optional}
-    group_cells = pick_columns(table, [group], "--group")[0] if group else None
-    time_cells = pick_columns(table, [time], "--time")[0] if time else None
-    if len({cells.name for cells in target_cells}) < len(targets):
-        raise InvalidInput("--target names one column twice.")
+    roles = roles_of(
+        table,
+        notes,
+        targets=targets,
+        drop=drop,
+        types=types,
+        optional=optional,
+        group=group,
+        time=time,
+        may_lack=may_lack,
+    )
     if table.height == 0:
         raise InvalidInput("The table has a header but no rows.")
-    identifiers = {group_cells.name} - forced.keys() if group_cells is not None else set()
-    notes += (f"Left out {shown(name)}: it names the groups." for name in identifiers)
-    left_out |= identifiers - live.keys()
-    target_names = {cells.name for cells in target_cells}
-    left_out -= target_names
-    candidates = [cells for cells in table.columns if cells.name not in left_out | target_names]
-    typed_columns = type_columns(candidates, table, forced, live, notes, timezone)
-    gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
 
-    for cells in target_cells:
-        check_flat(cells, table)
-    is_typed = len(targets) == 1 and target_cells[0].name in forced
-    if task is None and is_typed:
-        task = "classification" if forced[target_cells[0].name] == "category" else "regression"
-    answers = learn_target(target_cells, table, task, live_output, gap_words, notes, is_typed)
-    known = answers.known_rows(notes)
-    unlearned = [cells for cells in table.columns if cells.name in left_out]
-    when = find_time(typed_columns, unlearned, table) if finds_time else None
-    if time_cells is not None:
-        when = given_time(time_cells, typed_columns, table, known)
+    # An identifier is a column only where live takes it, and is then hidden from learners.
+    identifiers = set() if roles.group is None else {roles.group.name} - roles.types.keys()
+    notes += (f"Left out {shown(name)}: it names the groups." for name in identifiers)
+    left_out, wanted = roles.dropped | (identifiers - live.keys()), {*roles.types, *live}
+    target_names = {cells.name for cells in roles.targets}
+    others = [cells for cells in table.columns if cells.name not in target_names]
+    candidates = [cells for cells in others if cells.name not in left_out]
+    unlearned = [cells for cells in others if cells.name in left_out]
+    typed_columns = type_columns(candidates, table, roles.types, live, notes, timezone)
+    gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
+    answers = _answers(roles, table, task, live_output, gap_words, notes)
+    known, outcome = answers.known_rows(notes), _outcome(answers)
+    when = event_time(roles, typed_columns, unlearned, table, known)
     if not known.all():
         typed_columns = [typed.filter(known) for typed in typed_columns]
         unlearned = [cells.filter(known) for cells in unlearned]
-    outcome, wanted = _outcome(answers), {*forced, *live}
-    subjects = find_subjects(typed_columns, unlearned, forced, outcome) if finds_group else None
-    if subjects:
-        identifiers = set(subjects.identifiers)
+
+    groups = None
+    if roles.group is not None:
+        check_flat(roles.group, table)
+        groups = group_numbers(roles.group)[known]
+    elif roles.finds_group and (
+        found := find_subjects(typed_columns, unlearned, roles.types, outcome)
+    ):
+        groups, identifiers = found.groups, set(found.identifiers)
         typed_columns = [t for t in typed_columns if t.cells.name not in identifiers - wanted]
+        notes.append(found.note())
 
     features = describe_columns(typed_columns, wanted, live, gap_words, outcome, notes)
-    if late := [c.name for c, _ in features if c.name in left_out_before and c.name not in wanted]:
-        features = [feature for feature in features if feature[0].name not in late]
-        notes.append(
-            f"Left out {listed([shown(name) for name in late], 6)}, as live did, since its callers "
-            "do not send them (--type keeps one)."
-        )
-    columns = tuple(
-        structs.replace(column, optional=column.optional or column.name in optionals)
-        for column, _ in features
+    features = _without_newly_useful(features, set(left_out_before) - wanted, notes)
+    optionals = roles.optional | {name for name, column in live.items() if column.optional}
+    input = TableInput(
+        tuple(structs.replace(c, optional=c.optional or c.name in optionals) for c, _ in features)
     )
-    input = TableInput(columns)
-    examples = answers.examples(as_matrix(features), input.levels)
-    if group_cells is not None:
-        check_flat(group_cells, table)
-        examples = replace(examples, groups=group_numbers(group_cells)[known])
-    when = when and when._replace(values=when.values[known])
-    if when and when.is_given:
-        examples = replace(examples, times=when.values)
-    names = [column.name for column in columns]
+    examples, names = (
+        answers.examples(as_matrix(features), input.levels),
+        [c.name for c in input.columns],
+    )
     dataset = Dataset(
         input,
         answers.output,
-        examples,
+        replace(examples, groups=groups, times=when.values if when and when.is_given else None),
         notes,
         time=when,
-        # An identifier is a column only where live takes it.
         hidden=tuple(place for place, name in enumerate(names) if name in identifiers),
+        unlabelled=int(np.count_nonzero(~known)),
         left_out=tuple(cells.name for cells in candidates if cells.name not in names),
     )
-    if subjects:
-        dataset = with_subjects(dataset, subjects)
-    return with_copies(dataset) if finds_group else dataset
+    return with_copies(dataset, names) if roles.finds_group else dataset
 
 
 def load_labelled(
@@ -183,11 +163,32 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
-def _lacking(table: Table, names: Sequence[str], notes: list[str]) -> list[str]:
-    places = zip(names, find_columns(table.names, names), strict=True)
-    gone = [name for name, place in places if place is None and name != NONE]
-    notes += (f"{shown(name)}, which live's options name, is not in this table." for name in gone)
-    return gone
+def _answers(
+    roles: Roles,
+    table: Table,
+    task: Task | None,
+    live: Target | None,
+    gap_words: Collection[str],
+    notes: list[str],
+) -> TargetValues:
+    for cells in roles.targets:
+        check_flat(cells, table)
+    type = roles.types.get(roles.targets[0].name) if len(roles.targets) == 1 else None
+    if task is None and type:
+        task = "classification" if type == "category" else "regression"
+    return learn_target(roles.targets, table, task, live, gap_words, notes, type is not None)
+
+
+def _without_newly_useful(
+    features: list[tuple[Column, Array]], left_out_before: Collection[str], notes: list[str]
+) -> list[tuple[Column, Array]]:
+    """A column that was constant when live was trained may vary now, but no caller sends it."""
+    if names := [shown(column.name) for column, _ in features if column.name in left_out_before]:
+        notes.append(
+            f"Left out {listed(names, 6)}, as live did, since its callers do not send them "
+            "(--type keeps one)."
+        )
+    return [feature for feature in features if feature[0].name not in left_out_before]
 
 
 def _outcome(answers: TargetValues) -> Array:

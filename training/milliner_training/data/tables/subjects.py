@@ -9,8 +9,9 @@ import polars as pl
 
 from milliner_models.columns.inference import IDENTIFIER_NAME, TypedColumn, spread
 from milliner_models.columns.matching import fold
-from milliner_models.columns.table import distinct, is_nested
+from milliner_models.columns.table import distinct, is_nested, shown
 from milliner_models.columns.words import SURE_GAPS
+from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
 from milliner_training.data.tables.vocabulary import FIXTURES, KEYS, SUBJECTS, words_of
 
@@ -18,6 +19,8 @@ from milliner_training.data.tables.vocabulary import FIXTURES, KEYS, SUBJECTS, w
 _FEWEST_SUBJECTS = 10
 # Unless it is named for a person, a value with more rows than this on average is a fixture.
 _MOST_ROWS_EACH = 50
+# Codes with nothing else to show that they name subjects may be of plans or faults.
+_FEWEST_CODES = 50
 _LEAST_REPEATED = 0.01
 # A value in more of the rows than this stands for nobody: `guest`, or 0.
 _PLACEHOLDER_FRACTION = 0.2
@@ -33,6 +36,13 @@ class Subjects(NamedTuple):
     groups: Array
     # This column, and any other identifier whose values each belong to one subject.
     identifiers: list[str]
+
+    def note(self) -> str:
+        return (
+            f"Grouped by {shown(self.name)}: the rows are about {_count(self.groups):,} subjects, "
+            "and each stays on one side of every split. Nothing is learned from "
+            f"{listed([shown(name) for name in self.identifiers], 4)} (--group none undoes this)."
+        )
 
 
 class _Identifier(NamedTuple):
@@ -114,7 +124,8 @@ def _identifier(
     others = [other for other in columns if other.name != cells.name]
     if is_named or _has_traits(others, pairs):
         return _Identifier(cells.name, groups, is_of_people)
-    if (is_of_people or _are_codes(some)) and _target_agreement(outcome, pairs) > _TARGET_AGREEMENT:
+    may_be_subjects = is_of_people or (count >= _FEWEST_CODES and _are_codes(some))
+    if may_be_subjects and _target_agreement(outcome, pairs) > _TARGET_AGREEMENT:
         return _Identifier(cells.name, groups, is_of_people)
     return None
 

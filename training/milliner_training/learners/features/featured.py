@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from milliner_models.spec.schema import TableInput
 from milliner_models.steps.combine import Chain
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Fitted, Learner
@@ -15,7 +14,6 @@ from milliner_training.core.sampling import sample
 from milliner_training.learners.ensembles.reference_model import boosting_for
 from milliner_training.learners.features import blocks
 from milliner_training.learners.features.base import BaseFeatures, base_features
-from milliner_training.learners.features.base import dates_of as dates_of
 from milliner_training.learners.features.blocks import FeatureBlock, FeatureUnion, Pair
 from milliner_training.learners.features.crosses import Cross, encoded
 from milliner_training.learners.features.level import LevelOffset
@@ -33,13 +31,9 @@ _RANKING_TIME = 0.3
 
 
 def with_features(
-    learner: Learner, dataset: Dataset | TableInput, degree: int = 1, select: int | None = None
+    learner: Learner, dataset: Dataset, degree: int = 1, select: int | None = None
 ) -> Learner:
-    base = (
-        base_features(dataset)
-        if isinstance(dataset, Dataset)
-        else BaseFeatures((), dates_of(dataset))
-    )
+    base = base_features(dataset)
     if base.is_plain and degree == 1 and select is None:
         return learner
     return Featured(learner=learner, base=base, degree=degree, select=select)
