@@ -78,6 +78,10 @@ def test_a_good_retrain_is_not(live, data, options):
     assert objections(data, live, **options) == ""
 
 
+def test_labels_that_are_blank_at_random_are_no_fault(live):
+    assert objections(FRESH.assign(left=FRESH["left"].mask(FRESH.index % 10 == 0)), live) == ""
+
+
 def test_another_target_is_held(live):
     frame = FIRST.rename(columns={"left": "complained"})
     assert "predicts 'complained', and live predicts 'left'" in objections(
@@ -196,6 +200,20 @@ def test_a_version_of_the_first_release_is_judged_by_its_records():
     assert objections(frame, Store()) == ""
     swapped = frame.replace({"species": {"Adelie": "Gentoo", "Gentoo": "Adelie"}})
     assert "contradict" in objections(swapped, Store())
+
+
+def test_two_of_many_classes_swapped_are_held_by_a_version_with_no_sample():
+    def points(seed):
+        random = np.random.default_rng(seed)
+        kinds = np.arange(120) % 8
+        frame = pd.DataFrame(3 * np.eye(8)[kinds] + random.normal(size=(120, 8))).add_prefix("x")
+        return frame.assign(kind=np.array(list("abcdefgh"))[kinds])
+
+    retrain(points(0), store := Store(), target="kind", model="linear")
+    keep_only_what_the_second_release_stored(store)
+    assert objections(points(1), store) == ""
+    for seed in (0, 1):
+        assert "contradict" in objections(points(seed).replace({"a": "b", "b": "a"}), store)
 
 
 def test_two_folders_swapped_are_held_though_the_size_differs():

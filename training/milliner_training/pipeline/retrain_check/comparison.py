@@ -30,12 +30,17 @@ from milliner_training.pipeline.records.files import read_record
 from milliner_training.pipeline.records.sample import SAMPLE_FILE, Sample, bounded_rows
 from milliner_training.pipeline.records.seen_rows import ROWS_FILE, SeenRows, places_in
 from milliner_training.pipeline.retrain_check.conversion import converted
-from milliner_training.pipeline.retrain_check.older_versions import has_counted_on
+from milliner_training.pipeline.retrain_check.older_versions import (
+    has_counted_on,
+    may_know_subjects,
+)
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 10
 # New data that has this fraction of live's rows has kept them, and added to them.
 _KEPT = 0.8
+# With fewer subjects than this fraction of its rows, a table flatters a split at random.
+_REPEATED = 0.98
 
 
 @dataclass(frozen=True)
@@ -148,6 +153,18 @@ class Comparison:
         """Of live's rows, those that were no copy of another."""
         record, rows = self.live_rows, self.live.rows
         return len(record.seen) / rows if record and rows else 1
+
+    @property
+    def is_live_flattered(self) -> bool:
+        """Whether live's own test may have held near copies of what it learned."""
+        sample, now = self.live_sample, self.candidate.distributions
+        if sample is not None and sample.is_flattered:
+            return True
+        # The releases that kept no sample found no groups by themselves.
+        if self.live.origin.get("options", {}).get("group", None if sample else "none") != "none":
+            return False
+        has_repeats = min(now.subjects / now.target.rows, self.distinct_fraction) < _REPEATED
+        return has_repeats or (sample is None and may_know_subjects(self.live))
 
     @property
     def keeps_live_rows(self) -> bool:

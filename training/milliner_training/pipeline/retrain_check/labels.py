@@ -7,6 +7,7 @@ import numpy as np
 from milliner_models.columns.table import shown
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Regression
+from milliner_training.core.metrics import mean_with_interval, row_losses
 from milliner_training.pipeline.records.distributions import Distribution, target_distribution
 from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
 from milliner_training.pipeline.retrain_check.statistics import (
@@ -20,6 +21,7 @@ from milliner_training.pipeline.retrain_check.statistics import (
 # Of a class's examples, the fraction whose loss is an objection, and that in another period.
 _LOST_FRACTIONS = (0.15, 0.4)
 _LARGE_FALL = 0.25
+_FALSE_ALARMS_WITH_BLANKS = 0.04
 # Live's answers are contradicted if this fraction is left of their correlation with the labels.
 _CORRELATION_LEFT = 0.3
 _FEWEST_CHANGES = 3
@@ -27,7 +29,8 @@ _MORE_ZEROS = 0.05
 
 
 def contradicted_labels(comparison: Comparison) -> str | None:
-    found = _against_answers(comparison) or _relabelled(comparison) or _partly_lost(comparison)
+    checks = (_against_answers, _against_recorded_cost, _relabelled, _partly_lost)
+    found = next(filter(None, (check(comparison) for check in checks)), None)
     return found and f"its labels contradict live's, since {found}"
 
 
@@ -44,7 +47,7 @@ def _against_answers(comparison: Comparison) -> str | None:
         is_opposed &= then.value > 0
         if comparison.is_another_period:  # in which the seasons may run the other way
             is_opposed &= now.value < -_CORRELATION_LEFT * then.value
-        elif not sample.is_flattered:
+        elif not comparison.is_live_flattered:
             has_fallen = then.value - now.value > z * np.hypot(then.error, now.error)
             is_left = now.value >= _CORRELATION_LEFT * then.value
             is_opposed |= has_fallen & ~is_left & (then.rows >= _FEWEST_CHANGES) & (then.value > 0)
@@ -53,6 +56,29 @@ def _against_answers(comparison: Comparison) -> str | None:
     worst = int(np.where(is_opposed, now.value, np.inf).argmin())
     how = "run against" if now.value[worst] < -z * now.error[worst] else "have little to do with"
     return f"live's answers for {_name(comparison, worst)} {how} them"
+
+
+def _against_recorded_cost(comparison: Comparison) -> str | None:
+    """A version with no sample should still do as well as in its test on rows that it knows."""
+    data, before = comparison.data, comparison.live_test
+    if comparison.live_sample or data is None or before is None:
+        return None
+    losses, groups = row_losses(comparison.live_answers, data.examples), data.examples.groups
+    if (seen := data.is_seen).sum() >= FEWEST_ROWS:
+        now = mean_with_interval(losses[seen], None if groups is None else groups[seen])
+        if now.low > before.cost.high:
+            return (
+                f"live's cost is {now.value:.4g} on {seen.sum():,} examples that it learned from, "
+                f"and was {before.cost.value:.4g} in its test"
+            )
+    if comparison.is_another_period or comparison.is_live_flattered:
+        return None
+    # New examples may simply be harder, but not so that a class is never recognised.
+    found = correlations(comparison.live_answers, data.examples)
+    is_opposed = (found.value < 0) & (found.rows >= FEWEST_ROWS)
+    if is_opposed.any() and mean_with_interval(losses, groups).low > before.cost.high:
+        return f"live's answers for {_name(comparison, int(is_opposed.argmax()))} run against them"
+    return None
 
 
 def _relabelled(comparison: Comparison) -> str | None:
@@ -108,16 +134,20 @@ def _partly_lost(comparison: Comparison) -> str | None:
         return None
     old = np.array(before.target.counts) / before.target.rows if before else expected
     now = np.array(new.counts) / new.rows
-    z = critical_z(_outputs_that_differ(comparison))
+    tests, error = _outputs_that_differ(comparison), _error_of_change(comparison, (old + now) / 2)
     # Rates drift a little in any real population, so a modest fall needs stronger evidence.
-    needed = np.where(now < (1 - _LARGE_FALL) * old, z, 1.5 * z)
-    is_lost = old - now > needed * _error_of_change(comparison, (old + now) / 2)
-    is_lost &= now < (1 - _LOST_FRACTIONS[comparison.is_another_period]) * old
+    needed = np.where(now < (1 - _LARGE_FALL) * old, 1, 1.5) * critical_z(tests)
+    is_lost = old - now > needed * error
     if comparison.keeps_live_rows or not comparison.trained.table:
         # People add examples of the classes that they lack. Live then expects fewer of the others.
         found = np.array(target_distribution(data.examples).counts) / len(data.examples)
         is_lost &= expected - found > (old - now) / 3
         is_lost &= _shortfall_in_errors(comparison) > critical_z() / 2
+    # Less is needed if about as many rows have no label as the class lacks.
+    lacking, blanks = (old - now) * new.rows, comparison.trained.dataset.unlabelled * (1 - old)
+    is_blanked = (blanks / 2 < lacking) & (lacking < 2 * blanks)
+    is_lost |= is_blanked & (old - now > critical_z(tests, _FALSE_ALARMS_WITH_BLANKS) * error)
+    is_lost &= now < (1 - _LOST_FRACTIONS[comparison.is_another_period]) * old
     if not is_lost.any():
         return None
     worst = int(np.where(is_lost, now / np.maximum(old, 1e-12), np.inf).argmin())

@@ -17,7 +17,6 @@ from milliner_training.core.metrics import Estimate, cost, guess, mean_with_inte
 from milliner_training.core.options import MetricName
 from milliner_training.pipeline.records.seen_rows import places_in
 from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
-from milliner_training.pipeline.retrain_check.older_versions import may_know_subjects
 from milliner_training.pipeline.retrain_check.statistics import periods_of
 
 # A rise in loss smaller than this fraction is not worth holding a model for.
@@ -28,8 +27,6 @@ _NEGLIGIBLE = 0.003
 _WIDER_FOR_ONE_RECIPE = 1.3
 # On data that is not live's own, a cost this many times its own is taken for a fault in the labels.
 _FAR_WORSE = 1.5
-# With fewer subjects than this fraction of its rows, a table flatters a split at random.
-_REPEATED = 0.98
 
 
 class _Losses(NamedTuple):
@@ -79,7 +76,7 @@ def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
     if sample is None:
         return
     is_learned = np.isin(sample.firsts, sample.recurring)
-    is_unfair = comparison.is_another_period or _is_live_flattered(comparison)
+    is_unfair = comparison.is_another_period or comparison.is_live_flattered
     if is_unfair and not is_learned.any():
         return
     scores = comparison.candidate.predict(sample.examples.X).copy()
@@ -103,7 +100,7 @@ def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
 def _on_new_rows(comparison: Comparison) -> str | None:
     """The candidate's test rows that live has not seen, though it may have seen near copies."""
     test, trained, before = comparison.test, comparison.trained, comparison.live_test
-    if test is None or before is None or _is_live_flattered(comparison):
+    if test is None or before is None or comparison.is_live_flattered:
         return None
     if (fresh := ~test.is_seen).sum() < FEWEST_ROWS:
         return None
@@ -136,7 +133,7 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     trained = comparison.trained
     if test is None or record is None or before is None:
         return None
-    if _is_test_harder(comparison) or _is_live_flattered(comparison):
+    if _is_test_harder(comparison) or comparison.is_live_flattered:
         return None
     if trained.options.metric in ("auc", "f1", "mae"):  # which a cost does not tell
         return None
@@ -180,19 +177,6 @@ def _losses(
         metric,
         _margins(comparison),
     )
-
-
-def _is_live_flattered(comparison: Comparison) -> bool:
-    """Whether live's own test may have held near copies of what it learned."""
-    sample, now = comparison.live_sample, comparison.candidate.distributions
-    if sample is not None and sample.is_flattered:
-        return True
-    # The releases that kept no sample found no groups by themselves.
-    group = comparison.live.origin.get("options", {}).get("group", None if sample else "none")
-    if group != "none":
-        return False
-    has_repeats = min(now.subjects / now.target.rows, comparison.distinct_fraction) < _REPEATED
-    return has_repeats or (sample is None and may_know_subjects(comparison.live))
 
 
 def _is_test_harder(comparison: Comparison) -> bool:

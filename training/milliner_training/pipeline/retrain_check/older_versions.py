@@ -66,6 +66,6 @@ def _likely(before: Column, now: Column, new: Distribution, is_important: bool) 
     lower, median, upper = new.quantiles[_QUARTER:-_QUARTER:_QUARTER]
     if min(example, new.quantiles[0]) <= 0 or new.zeros > rows / 10 or lower <= 1 <= upper:
         return new
-    if lower <= example <= upper:
+    if lower <= example <= upper or lower == median:
         return new
     return structs.replace(new, quantiles=[value * example / median for value in new.quantiles])

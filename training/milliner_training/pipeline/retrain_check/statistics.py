@@ -22,9 +22,9 @@ class Correlation(NamedTuple):
     rows: Array
 
 
-def critical_z(tests: int = 1) -> float:
+def critical_z(tests: int = 1, false_alarms: float = _FALSE_ALARMS) -> float:
     """The standard errors past which one of this many differences is no accident."""
-    return NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(tests, 1))
+    return NormalDist().inv_cdf(1 - false_alarms / max(tests, 1))
 
 
 def falls_measurably(old: float, old_rows: float, new: float, new_rows: float, z: float) -> bool:
