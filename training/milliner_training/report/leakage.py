@@ -25,7 +25,7 @@ _MOST_MARKED_LEVELS = 8
 _MANY_CLASSES = 12
 _TARGET_BINS = 50
 # The most cells that are looked at, beside some rows of each rare class.
-_MOST_VALUES = 1 << 18
+_MOST_VALUES = 1 << 17
 # The most cells times labels.
 _MOST_WORK = 1 << 22
 _FEWEST_SAMPLED = 500

@@ -31,6 +31,8 @@ _GRACE_SECONDS = 3.0
 # A fit's usual time for each cell and output. Only these kinds have their kernels in every run.
 _SECONDS_A_VALUE = {"boosting": 1.5e-7, "linear": 6e-8}
 _LEAST_SQUARES_SECONDS_A_VALUE = 1.5e-8
+# Smaller trees take more rounds, so a trial of the model's own kind outlasts its fit.
+_LONGER_THAN_OWN = 1.6
 
 
 def try_recipes(
@@ -76,7 +78,7 @@ def _expected_seconds(recipe: Options, trained: Trained, validation: CrossValida
     columns = examples.X.shape[1] + count_terms(numbers, recipe.degree)
     outputs = examples.outputs if examples.task == "multilabel" or examples.outputs > 2 else 1
     usual = fits * len(validation.splits[0][0]) * columns * outputs * rate
-    return max(usual, own) if is_own_kind else usual
+    return max(usual, _LONGER_THAN_OWN * own) if is_own_kind else usual
 
 
 def _validation_cost(
