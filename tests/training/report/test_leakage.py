@@ -99,8 +99,9 @@ def test_sorted_rows_and_repeated_subjects_give_nothing_away():
     assert not leaks_in([np.zeros(500)], np.arange(500) > 250)
     random, subjects = np.random.default_rng(0), np.arange(100).repeat(30)
     income, left = random.normal(size=100), random.random(100) < 0.4
-    rare_trait = (np.arange(100) == left.argmin()) * 1.0
-    assert not leaks_in([income[subjects], rare_trait[subjects]], left[subjects], groups=subjects)
+    columns = [income[subjects], np.where(subjects == 7, 1, np.nan)]
+    for y in (left, random.normal(size=100)):
+        assert not leaks_in(columns, y[subjects], groups=subjects)
 
 
 @pytest.mark.parametrize("rows", [30, 60, 200, 1000])

@@ -167,6 +167,12 @@ def _explained_by_marks(
         for counts in (marked, rows - marked):
             found = _explained_outcome(counts, rows, sizes, strays, least_if_shared)
             shares = np.maximum(shares, found)
+    if (groups := examples.groups) is not None:
+        # One subject's many rows are one piece of evidence.
+        fewest = min(_FEWEST_MARKED, len(np.unique(groups)))
+        for mark in np.flatnonzero(shares):
+            sides = (groups[marks[mark]], groups[~marks[mark]])
+            shares[mark] *= all(len(np.unique(side)) >= fewest for side in sides)
     by_mark = np.zeros(columns)
     np.maximum.at(by_mark, owners, shares[columns:])
     return shares[:columns], by_mark
