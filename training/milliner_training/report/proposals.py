@@ -64,10 +64,13 @@ class Advisor:
             yield from self._against_bias()
         # Against both at once, a simpler model would only trade one for the other.
         if self.verdict == "high variance":
-            # Where later rows are scored, the gap may be the passing of time, which these keep.
-            is_indicated = self.trained.dataset.examples.times is None
             for proposal in (*self._simpler_model(), *self._fewer_features()):
-                yield proposal._replace(is_indicated=is_indicated)
+                yield proposal._replace(is_indicated=self._is_overfitted)
+
+    @property
+    def _is_overfitted(self) -> bool:
+        """Where later rows are scored, the gap may be only the passing of time."""
+        return self.verdict == "high variance" and self.trained.dataset.examples.times is None
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
@@ -115,7 +118,7 @@ class Advisor:
             yield Proposal(advice["boosting"], self._afresh("boosting"), True, ratio)
             yield from self._lowest_on_the_curve()
             return
-        is_overgrown = model == "boosting" and self.verdict == "high variance"
+        is_overgrown = model == "boosting" and self._is_overfitted
         is_overgrown &= len(self.trained.train_rows) <= _SMALL_TABLE_ROWS
         subsampled = self._afresh("boosting", **_SUBSAMPLED_TREES)
         yield Proposal("Trees that each see part of the table", subsampled, is_overgrown)
@@ -135,7 +138,7 @@ class Advisor:
             yield Proposal(
                 f"The {sweep.title} at which the cost curve is lowest",
                 self._with_setting(sweep.setting, best),
-                is_telling and self._might_help(sweep.setting, best),
+                is_telling and self._is_overfitted and self._might_help(sweep.setting, best),
             )
 
     def _backbone(self) -> Iterator[Proposal]:
