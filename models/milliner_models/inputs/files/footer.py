@@ -78,7 +78,7 @@ class _Above:
 
     def _with(self, place: int, cells: pl.Series, table: Table) -> Array:
         total, addends, largest = self._sums.get(place, np.zeros(3))
-        if np.isnan(total) or _is_text(cells):
+        if np.isnan(total) or _is_text(cells, table):
             return np.full(3, np.nan)
         values = _amounts(cells, table)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -97,9 +97,15 @@ def _amounts(cells: pl.Series, table: Table) -> Array:
     return values if (finite := np.isfinite(values)).all() else np.where(finite, values, 0)
 
 
-def _is_text(cells: pl.Series) -> bool:
-    sample = cells.head(_SAMPLED_ROWS).drop_nulls().to_list() if cells.dtype == pl.String else []
-    return 2 * sum(map(is_word, sample)) > len(sample)
+def _is_text(cells: pl.Series, table: Table) -> bool:
+    """Dates and codes are text too, and would be slow to try in every chunk."""
+    sample = cells.head(_SAMPLED_ROWS).drop_nulls()
+    try:
+        return cells.dtype == pl.String and 2 * parse_numbers(sample, table).unread.sum() > len(
+            sample
+        )
+    except InvalidInput:
+        return False
 
 
 def _trimmed(table: Table, above: _Above, wanted: Wanted, empty_rows: EmptyRows) -> Table:
