@@ -91,7 +91,9 @@ class _Above:
 def _amounts(cells: pl.Series, table: Table) -> Array:
     """With 0 for whatever is no finite number."""
     try:
-        values = parse_numbers(cells, table).values
+        values = (
+            cells.to_numpy() if cells.dtype == pl.Float64 else parse_numbers(cells, table).values
+        )
     except InvalidInput:
         return np.zeros(len(cells))
     return values if (finite := np.isfinite(values)).all() else np.where(finite, values, 0)
@@ -99,11 +101,13 @@ def _amounts(cells: pl.Series, table: Table) -> Array:
 
 def _is_text(cells: pl.Series, table: Table) -> bool:
     """Dates and codes are text too, and would be slow to try in every chunk."""
+    if cells.dtype != pl.String:
+        return False
     sample = cells.head(_SAMPLED_ROWS).drop_nulls()
+    if 2 * sum(map(is_word, sample.to_list())) > len(sample):
+        return True
     try:
-        return cells.dtype == pl.String and 2 * parse_numbers(sample, table).unread.sum() > len(
-            sample
-        )
+        return bool(2 * parse_numbers(sample, table).unread.sum() > len(sample))
     except InvalidInput:
         return False
 
