@@ -1,6 +1,7 @@
 """What `--budget` does to the stored model, and what is said of it. benchmarks/ times it."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from milliner_models.store import Store
 from milliner_training.learners.pilot import Pilot
 from milliner_training.pipeline import budget, holdout_fit
 from tests.support.commands import run
+from tests.support.pictures import write_stripes
 
 # Far more rounds than any machine gets through in a moment.
 ENDLESS = ["--model=boosting", "--set", "n_estimators=100000", "learning_rate=0.0001"]
@@ -63,3 +65,10 @@ def test_a_sample_is_named_and_its_model_is_stored(monkeypatch):
     rows = int(next(step for step in steps if isinstance(step, Trees)).counts[0])
     assert result["cut_short"] and rows < 130
     assert f"it learned from a sample of {rows} of 900 rows" in said
+
+
+def test_a_folder_that_there_is_no_time_to_read_is_sampled():
+    folder = write_stripes(Path("stripes"), each=30, side=8)
+    trained = milliner.train(folder, name="m", model="linear", budget=1e-6, quiet=True)
+    assert (trained.rows, trained.cut_short) == (20, True)
+    assert "of 60 rows" in trained.notes[-1]

@@ -9,6 +9,7 @@ from milliner_training.core.learner import Context, Fitted
 from milliner_training.core.options import DEFAULT_BUDGET, Options
 from milliner_training.pipeline.trained import Trained
 
+_READING_FRACTION = 0.4
 # Publishing takes this long whatever the model, and this much more to record a table's values.
 _PUBLISHING_SECONDS = 0.3
 _SECONDS_A_VALUE = 1e-8
@@ -19,6 +20,11 @@ _LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION = 0.3, 0.1
 # Scoring a held-out row takes longer with more outputs.
 _HELD_ROWS_A_SECOND = 3000
 _FEWEST_HELD_ROWS = 4000
+
+
+def reading_deadline(options: Options, started: float) -> float | None:
+    """For a folder. A table is read to its end, since its rows may be in any order."""
+    return options.budget and started + _READING_FRACTION * options.budget
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Budget:
 
     def notes(self, trained: Trained, is_refit_skipped: bool) -> list[str]:
         """What the budget cost the stored model."""
-        effects, rows = [], len(trained.dataset.examples)
+        effects, rows = [], len(trained.dataset.examples) + trained.dataset.unread
         if trained.sample_size:
             effects.append(f"it learned from a sample of {trained.sample_size:,} of {rows:,} rows")
         elif is_refit_skipped:

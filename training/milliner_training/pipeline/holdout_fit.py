@@ -53,7 +53,7 @@ def fit_and_test(
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
     seconds, test = clock.now() - started, dataset.test or examples.take(test_rows)
     predictions = predict_scores(fitted.predictor, test.X, context.threads)
-    sample_size = len(train_rows) if len(train_rows) < all_rows else None
+    sample_size = len(train_rows) if len(train_rows) < all_rows or dataset.unread else None
     if isinstance(fitted, SearchResult):
         sample_size = fitted.sample_size
     return Trained(

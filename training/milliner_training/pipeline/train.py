@@ -24,7 +24,7 @@ from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import Scores
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
-from milliner_training.pipeline.budget import Budget
+from milliner_training.pipeline.budget import Budget, reading_deadline
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.final_fit import final_fit
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
@@ -96,7 +96,9 @@ def train(
 ) -> TrainingResult:
     """`started` is the `clock.now()` from which the budget counts."""
     started, tell = started or clock.now(), say or (lambda _: None)
-    dataset, learner = planned or plan(data, options, store, tell, scheduler)
+    dataset, learner = planned or plan(
+        data, options, store, tell, scheduler, deadline=reading_deadline(options, started)
+    )
     if test is not None:
         dataset = _with_copies_noted(with_test_set(dataset, test, options.encoding))
     tell(overview(dataset))

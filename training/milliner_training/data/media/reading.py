@@ -155,7 +155,9 @@ def read_dataset(
         )
     groups = _duplicate_groups(X, y, notes)
     examples = Examples(X, y, "classification", len(classes), groups=groups)
-    return Dataset(input, Classification("class", tuple(classes)), examples, notes)
+    return Dataset(
+        input, Classification("class", tuple(classes)), examples, notes, unread=files.skipped
+    )
 
 
 def load_labelled_folder(folder: Path, input: Input, output: Target) -> Examples:
