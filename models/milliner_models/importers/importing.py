@@ -95,15 +95,9 @@ def _import_file(
     refuse_other_formats(path, text)
     if re.match(rb"\s*\{", text) or path.suffix.lower() == ".json":
         return _add(store, name, read_xgboost(text, notes), origin)
-    # Protobuf writes an ONNX file's fields in order, and the first is always its version.
-    if not content.startswith(b"\x08"):
-        raise InvalidInput(
-            f"{path} is not a model that Milliner can import. It takes an ONNX file, XGBoost's "
-            "JSON or UBJSON, LightGBM's text model, or its own model.json."
-        )
     from milliner_models.importers.onnx_file import import_onnx
 
-    return import_onnx(store, name, content, path.parent, origin)
+    return import_onnx(store, name, content, path, origin)
 
 
 def _add(store: Store, name: str, model: Description, origin: Mapping[str, Any]) -> Manifest:

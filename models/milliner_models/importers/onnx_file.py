@@ -10,7 +10,7 @@ from onnx import helper
 
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.splicing import decode_model, parse_model
-from milliner_models.errors import InvalidInput, require
+from milliner_models.errors import DamagedModel, InvalidInput, require
 from milliner_models.importers.onnx_weights import embed_weights
 from milliner_models.spec.schema import Tensor, TensorOutputs, Tensors
 from milliner_models.spec.tensors import DATATYPES
@@ -20,9 +20,17 @@ _COLUMN_KEYS = ("feature_names", "features", "columns")
 
 
 def import_onnx(
-    store: Store, name: str, content: bytes, folder: Path, origin: Mapping[str, Any]
+    store: Store, name: str, content: bytes, path: Path, origin: Mapping[str, Any]
 ) -> Manifest:
-    if embed_weights(model := decode_model(content), folder):
+    try:
+        model = decode_model(content)
+    except DamagedModel as error:
+        # ONNX has no mark of its own, so every file that is of no other kind ends up here.
+        raise DamagedModel(
+            f"{path} is cut short, or is not a model that Milliner can import. It takes an ONNX "
+            "file, XGBoost's JSON or UBJSON, LightGBM's text model, or its own model.json."
+        ) from error
+    if embed_weights(model, path.parent):
         content = model.SerializeToString()
     graph = parse_model(content).graph
     require(graph.output, "the file holds no ONNX graph with an output")
