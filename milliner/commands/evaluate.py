@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a table with the target column, a folder with a sub-folder per class, "
         "or for speech a folder of recordings with a transcripts.tsv",
     )
-    parser.add_argument("--target", metavar="COL", help="the answers, for an imported ONNX file")
+    parser.add_argument("--target", metavar="COL", help="the answers, for an imported model")
     parser.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
 
 

@@ -63,6 +63,9 @@ def test_python(engine):
 def test_the_commands():
     assert_expected(predicted())
     assert succeed("evaluate", "m", "rows.csv")["metrics"]["rmse"]["value"] < 1e-6
+    TABLE.assign(truth=EXPECTED).to_csv("named.csv", index=False)
+    scores = succeed("evaluate", "m", "named.csv", "--target", "truth")
+    assert scores["metrics"]["rmse"]["value"] < 1e-6
     TABLE.set_axis(list("abcd"), axis=1).assign(target=0).to_csv("other.csv", index=False)
     for command in ("predict", "evaluate"):
         assert "'sent_at'" in fail(command, "m", "other.csv")

@@ -6,7 +6,7 @@ import msgspec
 
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.described import load_description
-from milliner_models.spec.schema import Classification, Target
+from milliner_models.spec.schema import Classification, Multilabel, Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.metrics import Estimate, Scores, guess, predict_scores, score
@@ -53,17 +53,19 @@ def evaluate(
     encoding: str | None = None,
     target: str | None = None,
 ) -> Evaluation:
-    """`target` is for an imported ONNX file, which names none."""
+    """`target` is for an imported model, whose file may name none."""
     if manifest.runtime == "onnx":
         return _evaluate_imported(store, manifest, data, encoding, target)
-    if target is not None:
-        raise InvalidInput(
-            f"{manifest.name} knows its target: --target is for imported ONNX files."
-        )
     description = load_description(store, manifest)
     output = description.output
     if not isinstance(output, Target):
         raise InvalidInput(f"{manifest.name} is a backbone: it gives features, not predictions.")
+    if target is not None:
+        if "source" not in manifest.origin or isinstance(output, Multilabel):
+            raise InvalidInput(
+                f"{manifest.name} knows its target: --target is for imported models."
+            )
+        output = msgspec.structs.replace(output, target=target)
     notes: list[str] = []
     examples = read_labelled(data, description.input, output, encoding, notes)
     predicted = predict_scores(description.predictor, examples.X, usable_cores())
