@@ -112,16 +112,13 @@ def duration_words(language: str) -> dict[str, float]:
     }
 
 
-@cache
-def currency_words() -> frozenset[str]:
-    """Codes such as CHF, and what currencies are called at home, such as zł and Rp."""
-    from babel import Locale
-    from babel.numbers import list_currencies
+def is_currency(word: str) -> bool:
+    """For a word that stands before an amount: a code such as CHF, or one of a few short names."""
+    if not (len(word) == 3 and word.isupper()):
+        return word in ("kr", "Fr", "Rs", "Rp", "RM", "R", "TL", "S/", "Ksh")
+    from babel import numbers
 
-    symbols = {"Rs", "Fr", "R", "RM", "TL", "S/", "円", "元", "원"}
-    for locale in map(Locale.parse, LANGUAGES):
-        symbols.update(symbol.rstrip(".") for symbol in locale.currency_symbols.values())
-    return frozenset(symbols | list_currencies())
+    return numbers.is_currency(word)
 
 
 def currency_symbol(currency: str) -> str:

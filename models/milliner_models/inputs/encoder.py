@@ -14,6 +14,7 @@ from milliner_models.columns.matching import fold_name
 from milliner_models.columns.registry import COLUMN_TYPES
 from milliner_models.columns.table import Table, Wanted, check_flat, counted, nulls, shown
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.exact_texts import ExactCodes
 from milliner_models.inputs.fields import check_absent
 from milliner_models.inputs.files.empty_rows import EmptyRows
@@ -94,9 +95,7 @@ class Encoder:
         numbers = sum(kind.takes_numbers and not kind.doubts_numbers for kind in self.rows.types)
         self._only_numbers = numbers == len(columns)
         self._is_plain = numbers + len(self.rows.exact_texts) == len(columns)
-        self._lows, self._highs = np.array(
-            [kind.usual_range for kind in self.rows.types], np.float32
-        ).T.copy()
+        self._bounds = RowBounds([kind.usual_range for kind in self.rows.types])
         self._had_gaps = np.array([column.had_gaps for column in columns])[:, None]
         # No number can earn a warning from these columns, or need changing.
         self._takes_any_number = all(
@@ -156,7 +155,7 @@ class Encoder:
         with np.errstate(over="ignore"):
             matrix = matrix if self._offsets is None else matrix - self._offsets
             values = matrix.astype(self.rows.dtype, "C")
-        return Batch(values, self._warnings(values.T, 0, None))
+        return Batch(values, [] if self._bounds.hold(values) else self._warnings(values.T, 0, None))
 
     def _select(self, table: Table, spared: Collection[str]) -> tuple[list[pl.Series], list[str]]:
         """The table's cells for each of the model's columns, under the model's name for it; and if
@@ -207,7 +206,7 @@ class Encoder:
 
     def _odd_rows(self, values: Array) -> Iterator[tuple[int, str, Array]]:
         """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
-        is_usual = (values >= self._lows[:, None]) & (values <= self._highs[:, None])
+        is_usual = (values >= self._bounds.lows[:, None]) & (values <= self._bounds.highs[:, None])
         if is_usual.all():
             return
         is_usual |= np.isnan(values) & self._had_gaps

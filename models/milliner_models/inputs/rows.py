@@ -18,6 +18,7 @@ from milliner_models.columns.cells import UnreadableCell, plain_cell
 from milliner_models.columns.matching import Vocabulary, as_category
 from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput, listed
+from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.fields import FieldMatcher
 from milliner_models.inputs.nested import Flattener, unwrapped
 from milliner_models.spec.arrays import Array
@@ -63,9 +64,7 @@ class RowDecoder:
         self._pick_numbers, self._pick_listed = _picker(self._numbers), _picker(self._listed)
         self._offsets = np.array([column.offset for column in table.columns])
         self._usual_ranges = [kind.usual_range for kind in self.types]
-        self._lows, self._highs = np.array(
-            [kind.plain_range for kind in self.types], np.float32
-        ).T.copy()
+        self._bounds = RowBounds([kind.plain_range for kind in self.types])
         self.flatten = Flattener(self._names)
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
 
@@ -144,7 +143,8 @@ class RowDecoder:
         filled = values[start : start + len(rows)]
         with np.errstate(over="ignore"):
             np.subtract(given, self._offsets, out=filled, casting="same_kind")
-        if not (is_plain := (filled >= self._lows) & (filled <= self._highs)).all():
+        if not self._bounds.hold(filled):
+            is_plain = (filled >= self._bounds.lows) & (filled <= self._bounds.highs)
             odd = np.argwhere(~(is_plain | (np.isnan(filled) & self._had_gaps)))
             yield from ((start + row, place, rows[row][place]) for row, place in odd.tolist())
 

@@ -1,10 +1,10 @@
 """What a cell means as a date: days since 1970-01-01 on its column's clock."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.date.layout import FRACTION_DIGITS, Layout, layout_of
-from milliner_models.columns.date.zones import LOCAL, named_offset, seconds_east, shift
+from milliner_models.columns.date.zones import LOCAL, named_offset, shift
 from milliner_models.columns.shapes import split
 from milliner_models.spec.schema import Spelling
 
@@ -22,6 +22,7 @@ EPOCH_UNITS: dict[str, int] = {
 EPOCH_EARLIEST, EPOCH_RECENT, EPOCH_LATEST = -2_208_988_800, 788_918_400, 7_258_118_400
 
 _EPOCH, _DAY, _SECOND = datetime(1970, 1, 1), timedelta(days=1), timedelta(seconds=1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
 _ADVICE = "Write dates as year-month-day: 2024-02-01"
 _ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 
@@ -29,8 +30,11 @@ _ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year fi
 def parse_date(text: str, spelling: Spelling) -> float | None:
     """None if the text is no date. Raises if it is one, but not as the column spells them."""
     if moment := _iso(text.strip().upper()):
-        offset = None if moment.tzinfo is None else seconds_east(moment)
-        return _days(moment.replace(tzinfo=None) if moment.tzinfo else moment, offset, spelling)
+        if (east := moment.utcoffset()) is None:
+            return (moment - _EPOCH) / _DAY
+        if spelling.timezone is None:
+            return (moment - _EPOCH_IN_UTC) / _DAY
+        return _days(moment - _EPOCH_IN_UTC + east, int(east.total_seconds()), spelling.timezone)
     shape, digits = split(text)
     if not (layout := layout_of(shape, spelling.language)):
         return None
@@ -44,7 +48,7 @@ def parse_date(text: str, spelling: Spelling) -> float | None:
             raise UnreadableCell(
                 f"is in {layout.zone}, whose offset is not certain. Give the offset"
             )
-    return _days(wall, offset, spelling)
+    return _days(wall - _EPOCH, offset, spelling.timezone)
 
 
 def orders_for(layout: Layout, spelling: Spelling) -> tuple[str, ...]:
@@ -110,8 +114,8 @@ def _iso(text: str) -> datetime | None:
         return None
 
 
-def _days(wall: datetime, offset: int | None, spelling: Spelling) -> float:
-    since = wall - _EPOCH
-    if offset is not None:
-        since += shift(spelling.timezone, since // _SECOND - offset, offset) * _SECOND
+def _days(since: timedelta, offset: int | None, clock: str | None) -> float:
+    """`since` is from 1970 to the time on the cell's own clock."""
+    if offset is not None and clock != LOCAL:
+        since += shift(clock, since // _SECOND - offset, offset) * _SECOND
     return since / _DAY

@@ -35,7 +35,7 @@ def parse_duration(text: str, language: str | None = None) -> float | None:
     if text.lstrip("-").startswith("P"):
         try:
             return msgspec.convert(text, timedelta).total_seconds()
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             return None
     sign, rest = (-1, text[1:].casefold()) if text.startswith("-") else (1, text.casefold())
     terms = []

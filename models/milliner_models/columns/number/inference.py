@@ -49,7 +49,9 @@ from milliner_models.spec.schema import Column, Spelling
 
 Kind = type[ContinuousColumn]
 
-_SAMPLED_TEXTS = 100
+_SAMPLED_TEXTS = 50
+# It starts with a number, with a currency's few letters, or as an ISO 8601 duration does.
+_MAY_BE_MEASURE = re.compile(r"\W*(\d|[^\W\d]{1,3}(\W+\d|\d+[.,]\d)|PT?\d+[A-Z])")
 _SPAN_NAME = re.compile(r"duration|elapsed|length|runtime|spent|dauer|durée|duración|pace|lap")
 
 
@@ -57,9 +59,10 @@ def infer(kind: Kind, sample: Sample, table: Table, advice: str) -> TypedColumn 
     if not _looks_like_numbers(sample):
         return None
     cells = sample.cells
-    if cells.dtype == pl.String and _are_versions(cells):
-        return TypedColumn(cells, "category", remark="holds versions, in which 1.10 is not 1.1")
     reader, parsed = _learn(kind, cells, table, DURATION if cells.dtype == pl.Duration else None)
+    is_whole = reader.spelling.whole and not parsed.unread.any()
+    if cells.dtype == pl.String and not is_whole and _are_versions(cells):
+        return TypedColumn(cells, "category", remark="holds versions, in which 1.10 is not 1.1")
     typed = typed_or_category(reader, cells, parsed, table, advice)
     is_code = typed.values is not None and _is_code(cells, typed.values)
     return TypedColumn(cells, "category") if is_code else typed
@@ -136,7 +139,12 @@ def _in_unit(kind: Kind, cells: pl.Series, table: Table) -> tuple[ContinuousColu
     if is_clock(cells):
         reader = kind(Column(cells.name, "number", unit=TIME_OF_DAY, spelling=Spelling()))
         return reader, reader.parse_series(cells, table)
-    if cells.dtype != pl.String or not re.search(r"\d", first_text(cells)):
+    if cells.dtype != pl.String or not any(
+        map(
+            _MAY_BE_MEASURE.match,
+            values_among(cells.drop_nulls().slice(0, 20)) or [first_text(cells)],
+        )
+    ):
         return None
     texts = values_among(spread(cells.drop_nulls()))
     texts = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
@@ -165,7 +173,7 @@ def _word_unit(texts: list[str]) -> str | None:
     if words.count(unit) < NEARLY_ALL * len(words) or forms[words.index(unit)].is_wordless:
         return None
     is_prefix = any(form.is_prefixed for form in forms)
-    return None if is_prefix and unit not in languages.currency_words() else unit
+    return None if is_prefix and not languages.is_currency(unit) else unit
 
 
 def _time_column(name: str, texts: list[str]) -> Column | None:
@@ -236,7 +244,7 @@ def _looks_like_numbers(sample: Sample) -> bool:
         return sample.present.n_unique() <= 1
     if not sample.has_digits:
         return False
-    some = sample.texts[:: len(sample.texts) // (2 * _SAMPLED_TEXTS) + 1]
+    some = sample.texts[:: len(sample.texts) // _SAMPLED_TEXTS + 1]
     forms = [form for text in some if (form := amount_in(text)[0])]
     if 4 * sum(form.is_wordless for form in forms) >= len(some):
         return True
@@ -249,6 +257,14 @@ def _are_versions(cells: pl.Series) -> bool:
     return are_versions(cells.name, {text.strip() for text in distinct(cells)[0]} - GAPS)
 
 
+def _has_spare_characters(texts: pl.Series, whole: Array) -> bool:
+    """Whether the texts are longer than the numbers need, which is quicker to see than why."""
+    sizes, needed = np.abs(whole), len(whole) + np.count_nonzero(whole < 0)
+    for power in range(1, len(f"{sizes.max():.0f}")):
+        needed += np.count_nonzero(sizes >= 10.0**power)
+    return bool(texts.str.len_bytes().cast(pl.Int64).sum() != needed)
+
+
 def _is_code(cells: pl.Series, values: Array) -> bool:
     """007 is a code, and so are integers too long for float64 to tell apart."""
     if cells.dtype.is_float():
@@ -256,7 +272,11 @@ def _is_code(cells: pl.Series, values: Array) -> bool:
     finite = values[np.isfinite(values)]
     if not len(finite) or (finite != np.floor(finite)).any():
         return False
-    if cells.dtype == pl.String and has_padded_codes(cells):
+    if (
+        cells.dtype == pl.String
+        and _has_spare_characters(cells, finite)
+        and has_padded_codes(cells)
+    ):
         return True
     if not (long := np.abs(values) >= 2**53).any():
         return False

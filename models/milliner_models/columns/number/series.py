@@ -78,7 +78,7 @@ def if_plain(cells: pl.Series) -> Parsed | None:
     if not is_text(cells):
         return Parsed.of(plain_numbers(cells), cells)
     texts = cells.cast(pl.String)
-    for part in (texts.slice(0, 50), texts) if len(texts) > _SAMPLED_ROWS else (texts,):
+    for part in (texts.slice(0, 50), texts) if len(texts) > 10 * _SAMPLED_ROWS else (texts,):
         plain = part.cast(pl.Float64, strict=False)
         has_others = plain.null_count() > part.null_count()
         if has_others and not is_gap(part.filter(plain.is_null()).unique()).all():
@@ -92,10 +92,10 @@ def may_hold_thousands(cells: pl.Series, values: Array) -> bool:
     if not is_text(cells) or ((first != np.floor(first)) & ((first < 1) | (first > 1000))).any():
         return False
     texts = cells.cast(pl.String)
-    pointed = texts.filter(texts.str.contains(".", literal=True))
-    return len(pointed) > 0 and all(
-        part.str.contains(_MAY_BE_THOUSANDS).all() for part in (pointed.head(20), pointed)
-    )
+    if not (has_point := texts.str.contains(".", literal=True)).any():
+        return False
+    pointed = texts.filter(has_point)
+    return all(part.str.contains(_MAY_BE_THOUSANDS).all() for part in (pointed.head(20), pointed))
 
 
 def has_likes_of_thousands(cells: pl.Series) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from milliner_models.columns.continuous.series import Parsed
-from milliner_models.columns.inference import FEW_LEVELS, first_text
+from milliner_models.columns.inference import FEW_LEVELS
 from milliner_models.columns.number.grammar import (
     COMMA,
     OTHER_MARK,
@@ -22,10 +22,11 @@ from milliner_models.columns.table import Table
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Spelling
 
-_SAMPLED_ROWS = 200
+_SAMPLED_ROWS = 50
 # It takes a cell with one reading for every so many with two to overturn what else is known.
 _TORN_FOR_EACH = 20
 _FEWEST_HUNDREDS = 3
+_SAMPLED_VALUES = 2000
 
 
 def parse_numbers(cells: pl.Series, table: Table) -> Parsed:
@@ -45,7 +46,7 @@ def surely_plain(cells: pl.Series) -> Parsed | None:
 
 def plain_spelling(values: Array, table: Table) -> Spelling:
     """For plain numbers. Whole ones show no mark, and so take their table's."""
-    sample = values[:: len(values) // (10 * _SAMPLED_ROWS) + 1]
+    sample = values[:: len(values) // _SAMPLED_VALUES + 1]
     semicolons = table.habits.separator == ";"
     if (sample > np.floor(sample)).any():
         return Spelling(semicolons=semicolons)
@@ -157,20 +158,19 @@ def _table_mark(table: Table) -> str | None:
 
 
 def _column_mark(cells: pl.Series, table: Table) -> str | None:
+    first = cells.slice(0, _SAMPLED_ROWS)
     if cells.dtype != pl.String:
         # The reader of a CSV file parses a column only if it has decimal points.
-        first = cells.slice(0, _SAMPLED_ROWS)
         is_parsed = table.habits.separator and cells.dtype.is_float()
-        return POINT if is_parsed and (first != first.floor()).any() else None
-    first = cells.slice(0, _SAMPLED_ROWS)
-    marked = first.filter(first.str.contains("[0-9][.,][0-9]"))
-    if marked.is_empty() or not amount_in(first_text(marked))[0]:
-        return None
-    amounts = Amounts(marked)
-    votes = _votes(amounts)
-    if amounts.count(lambda form: True) < len(marked) or sum(votes.values()) < min(2, len(marked)):
-        return None
-    return max(votes, key=votes.__getitem__)
+        return POINT if is_parsed and (first.to_numpy() % 1 > 0).any() else None
+    votes = Counter[str]()
+    for text in filter(None, first.to_list()):
+        if POINT in text or COMMA in text:
+            if (form := amount_in(text)[0]) is None:
+                return None
+            if not form.is_torn:
+                votes[COMMA if form.point is None else POINT] += 1
+    return next((mark for mark, count in votes.most_common(1) if count > 1), None)
 
 
 def like_live(own: Spelling, live: Column) -> Spelling:

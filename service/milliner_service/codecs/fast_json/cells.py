@@ -63,12 +63,12 @@ def read_json_cell(
 
 @routine(inline=True)
 def read_raw_number(text: bytes, at: int, schema: Schema, place: int) -> tuple[int, np.float32]:
-    """Where a number in a text ends, or NO_MATCH unless it is plain; and its value."""
+    """Where a number in a text ends, or NO_MATCH; and its value, or NaN unless it is plain."""
     column = schema.columns[place]
     if not column.takes_plain_texts:
         return NO_MATCH, NAN
     end, value = read_number(text, at, column.offset)
-    return end if (value >= column.low) & (value <= column.high) else NO_MATCH, value
+    return end, value if (value >= column.low) & (value <= column.high) else NAN
 
 
 @routine(inline=True)

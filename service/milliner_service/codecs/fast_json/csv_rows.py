@@ -51,7 +51,7 @@ def scan_csv(
             if end > start and byte_at(text, start) != SPACE:
                 n_filled += 1
             if place != IGNORED:
-                if end != number_end:
+                if end != number_end or value != value:
                     value, is_plain = read_raw_text(text, start, end, schema, place)
                     if not is_plain:
                         n_deferred = defer(deferred, n_deferred, row, place, start, end)

@@ -89,7 +89,7 @@ def scan_binary_strings(
             if end > size:
                 return GAVE_UP
             number_end, value = read_raw_number(text, start, schema, place)
-            if end != number_end:
+            if end != number_end or value != value:
                 value, is_plain = read_raw_text(text, start, end, schema, place)
                 if not is_plain:
                     n_deferred = defer(deferred, n_deferred, row, place, start, end)
