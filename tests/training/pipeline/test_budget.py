@@ -71,4 +71,24 @@ def test_a_folder_that_there_is_no_time_to_read_is_sampled():
     folder = write_stripes(Path("stripes"), each=30, side=8)
     trained = milliner.train(folder, name="m", model="linear", budget=1e-6, quiet=True)
     assert (trained.rows, trained.cut_short) == (20, True)
-    assert "of 60 rows" in trained.notes[-1]
+    assert "of 60 files" in trained.notes[-1]
+
+
+def test_pictures_that_are_slow_to_score_are_tested_on_fewer(monkeypatch):
+    monkeypatch.setattr(holdout_fit, "_FEWEST_TEST_ROWS", 4)
+    monkeypatch.setattr(holdout_fit, "run_pilot", lambda *_: Pilot(seconds_a_prediction=200))
+    folder = write_stripes(Path("stripes"), each=20, side=8)
+    trained = milliner.train(folder, name="m", model="linear", budget=3600, quiet=True)
+    assert (trained.rows, trained.test.rows, trained.cut_short) == (40, 4, False)
+
+
+def test_a_forest_of_too_few_trees_rules_no_class_out(table):
+    table.with_columns(y=pl.col("y") > 0).write_csv("table.csv")
+    train("--model=forest", "--set=n_estimators=100000", "--budget=0.01")
+    assert np.min(milliner.load("m", 1).predict(table).probabilities) > 0
+
+
+def test_a_dated_table_is_stored_with_as_many_rounds_as_were_scored(table):
+    table.with_columns(day=np.arange(900)).write_csv("table.csv")
+    result, _ = train(*ENDLESS, "--time=day", "--budget=0.01")
+    assert result["cut_short"] and stored_trees() == result["details"]["rounds"]

@@ -73,7 +73,8 @@ class Budget:
         """What the budget cost the stored model."""
         effects, rows = [], len(trained.dataset.examples) + trained.dataset.unread
         if trained.sample_size:
-            effects.append(f"it learned from a sample of {trained.sample_size:,} of {rows:,} rows")
+            whole = f"{rows:,} {'rows' if trained.table else 'files'}"
+            effects.append(f"it learned from a sample of {trained.sample_size:,} of {whole}")
         elif is_refit_skipped:
             effects.append("there was no time to fit it again on the rows that were held out")
         if trained.fitted.is_cut_short:

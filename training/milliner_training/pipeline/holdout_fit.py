@@ -41,7 +41,7 @@ def fit_and_test(
         train_rows, test_rows, context = _within_time(
             dataset, learner, (train_rows, test_rows), context
         )
-    if not examples.levels and len(train_rows) == all_rows and len(test_rows):
+    if not examples.levels and 0 < len(test_rows) == len(examples) - len(train_rows):
         # Pictures or recordings are too large to hold twice.
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None

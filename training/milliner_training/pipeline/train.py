@@ -170,7 +170,7 @@ def _with_copies_noted(dataset: Dataset) -> Dataset:
 
 def _versions_on_same_data(store: Store, name: str, sha256: str | None) -> tuple[Manifest, ...]:
     found = []
-    for version in store.versions(name)[-_VERSIONS_LOOKED_AT:]:
+    for version in store.version_folders(name)[-_VERSIONS_LOOKED_AT:]:
         with contextlib.suppress(MillinerError):
             found.append(store.manifest(name, version))
     return tuple(each for each in found if each.origin.get("data", {}).get("sha256") == sha256)

@@ -74,12 +74,24 @@ def test_copies_divide_their_candidates_weight():
     assert (fitted.predictor.weights, fitted.is_cut_short) == ([0.375, 0.375, 0.25], False)
 
 
-@pytest.mark.parametrize("limit", ["deadline", "max_milliseconds", "max_megabytes"])
-def test_a_blend_without_time_or_room_is_still_the_one_that_was_scored(limit):
+@pytest.mark.parametrize("limit", ["max_milliseconds", "max_megabytes"])
+def test_a_refit_that_turns_out_over_a_limit_sheds_copies(limit):
+    examples = smooth_and_stepped(50)
+    fitted = Blend(members=two_candidates(examples), **{limit: 1e-9}).fit(examples, Context())
+    assert (fitted.predictor.weights, fitted.is_cut_short) == ([0.75, 0.25], False)
+
+
+def test_a_member_that_has_outgrown_the_limit_stays_as_it_was():
+    examples, tree = smooth_and_stepped(200), make_learner("tree", {"min_samples_leaf": 1})
+    small = tree.fit(examples.take(slice(100)), Context()).predictor
+    blend = Blend(members=(Member(tree, 1, 1.0, small),), max_megabytes=megabytes(small))
+    assert blend.fit(examples, Context()).predictor is small
+
+
+def test_a_blend_without_time_is_still_the_one_that_was_scored():
     examples = smooth_and_stepped(50)
     members = two_candidates(examples)
-    limits, deadline = ({}, clock.now()) if limit == "deadline" else ({limit: 1e-9}, None)
-    fitted = Blend(members=members, **limits).fit(examples, Context(deadline=deadline))
+    fitted = Blend(members=members).fit(examples, Context(deadline=clock.now()))
     scored = sum(each.weight * predict_scores(each.stand_in, examples.X) for each in members[:2])
     np.testing.assert_allclose(predict_scores(fitted.predictor, examples.X), scored, atol=1e-6)
     assert fitted.is_cut_short

@@ -35,7 +35,7 @@ class Blend(Learner, frozen=True, kw_only=True):
     """Members start in order, so those that can best be spared come last.
 
     The blend is always the one that was scored: a candidate with no new fit, for want of time or
-    of room, has its stand-in. It is cut short if it is all stand-ins.
+    of room, has its stand-in. It is cut short if there was time for no fit at all.
     """
 
     members: tuple[Member, ...]
@@ -67,11 +67,8 @@ class Blend(Learner, frozen=True, kw_only=True):
                 context.progress(finished, len(futures))
         results = zip(self.members, (future.result() for future in futures), strict=True)
         refitted = [(member, step) for member, step in results if step is not None]
-        kernels: dict[int, StepFunction] = {}
-        while refitted and not self._is_within_limits(self._weighted(refitted), examples, kernels):
-            refitted.pop()
-        weighted = self._weighted(refitted)
-        details = {"members": len(weighted), "refitted": len(refitted)}
+        weighted = self._within_limits(refitted, examples)
+        details = {"members": len(weighted)}
         return Fitted(averaged(weighted), None, self, details, is_cut_short=not refitted)
 
     def _threads_each(self, context: Context) -> int:
@@ -85,19 +82,24 @@ class Blend(Learner, frozen=True, kw_only=True):
             weighted += [(step, candidate.weight / len(steps)) for step in steps]
         return weighted
 
-    def _is_within_limits(
-        self, weighted: list[tuple[Step, float]], examples: Examples, known: dict[int, StepFunction]
-    ) -> bool:
-        """The search could only estimate the whole model's time and size."""
-        steps = [step for step, _ in weighted]
-        if len(steps) == 1:  # which was chosen to fit, and has nothing to shed
-            return True
-        known |= {id(step): step.compile(1) for step in steps if id(step) not in known}
-        kernels = [known[id(step)] for step in steps]
-        return (
-            sum(map(megabytes, steps)) <= self.max_megabytes
-            and milliseconds(kernels, examples.X) <= _TIME_FRACTION * self.max_milliseconds
-        )
+    def _within_limits(
+        self, refitted: list[tuple[Member, Step]], examples: Examples
+    ) -> list[tuple[Step, float]]:
+        """The search could only estimate the whole model's time and size.
+
+        Copies go first. Stand-ins are a little smaller, and come in if that is enough.
+        """
+        kernels: dict[int, StepFunction] = {}
+        for count in range(len(refitted), -1, -1):
+            weighted = self._weighted(refitted[:count])
+            steps = [step for step, _ in weighted]
+            kernels |= {id(step): step.compile(1) for step in steps if id(step) not in kernels}
+            time = milliseconds([kernels[id(step)] for step in steps], examples.X)
+            is_small = sum(map(megabytes, steps)) <= self.max_megabytes
+            if is_small and time <= _TIME_FRACTION * self.max_milliseconds:
+                return weighted
+        firsts = {id(member.stand_in): (member, step) for member, step in refitted[::-1]}
+        return self._weighted(list(firsts.values()))
 
 
 def averaged(weighted: Sequence[tuple[Step, float]]) -> Step:
