@@ -22,7 +22,7 @@ ENDLESS = ["--model=boosting", "--set", "n_estimators=100000", "learning_rate=0.
 
 @pytest.fixture(autouse=True)
 def table(in_an_empty_folder, monkeypatch):
-    monkeypatch.setattr(budget, "_LEAST_FIT_SECONDS", 0.05)
+    monkeypatch.setattr(budget, "LEAST_FIT_SECONDS", 0.05)
     random = np.random.default_rng(0)
     x = random.normal(size=900)
     frame = pl.DataFrame({"x": x, "y": 3 * x + random.normal(size=900)})

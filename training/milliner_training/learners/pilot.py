@@ -22,9 +22,9 @@ _START_FRACTION = 1 / 6
 _WHOLE_FIT_FRACTION = 0.5
 _FIRST_ROWS, _FIRST_MEDIA = 250, 3
 _ROWS_STEP = 4
-# Pilots grow until one takes this fraction of the time.
-_PILOT_FRACTION = 0.01
-_DEAR_FRACTION = 0.1
+# Pilots grow until one takes the first fraction of the time, or the second while most of a
+# pilot's time is a fixed cost.
+_PILOT_FRACTION, _DEAR_FRACTION = 0.01, 0.07
 # A pilot's time is partly a fixed cost. No more than this fraction is taken to be.
 _MOST_FIXED = 0.7
 _FEWEST_ROWS_A_CLASS = 3
@@ -77,7 +77,10 @@ def run_pilot(learner: Learner, examples: Examples, rows: Array, context: Contex
                 repeats * _seconds_a_prediction(fitted.predictor, others.X, context.threads),
                 repeats * publishing_seconds(fitted.predictor),
             )
-            if took >= _PILOT_FRACTION * seconds or took / count * len(rows) <= fraction * seconds:
+            is_telling = (
+                took >= (_PILOT_FRACTION if took > 2 * before else _DEAR_FRACTION) * seconds
+            )
+            if is_telling or took / count * len(rows) <= fraction * seconds:
                 break
         count, before = count * _ROWS_STEP, took
     return pilot

@@ -14,9 +14,9 @@ _READING_FRACTION = 0.4
 _PUBLISHING_SECONDS = 0.3
 _SECONDS_A_VALUE = 1e-8
 # For scoring and the report. A search leaves time for them itself.
-_REPORT_SECONDS, _REPORT_FRACTION = 0.3, 0.03
+_REPORT_SECONDS, _REPORT_FRACTION = 0.2, 0.03
 # If reading has used up the budget, a fit still gets these seconds, or this fraction of it.
-_LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION = 0.3, 0.1
+LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION = 0.3, 0.1
 # Scoring a held-out row takes longer with more outputs.
 _HELD_ROWS_A_SECOND = 3000
 _FEWEST_HELD_ROWS = 4000
@@ -55,7 +55,7 @@ class Budget:
         if self.seconds is None:
             return self.context
         report = 0 if self.is_search else _REPORT_SECONDS + _REPORT_FRACTION * self.seconds
-        least = max(_LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION * self.seconds)
+        least = max(LEAST_FIT_SECONDS, _LEAST_FIT_FRACTION * self.seconds)
         return self.context.sooner_by(report).with_at_least(least)
 
     def for_refit(self, fitted: Fitted) -> Context:
@@ -63,7 +63,7 @@ class Budget:
         context = self.context
         if not self.is_search:
             context = self.for_report(fitted).sooner_by(_REPORT_SECONDS)
-        return context.with_at_least(_LEAST_FIT_SECONDS)
+        return context.with_at_least(LEAST_FIT_SECONDS)
 
     def for_report(self, fitted: Fitted) -> Context:
         """It ends in time to store a model of this one's size."""

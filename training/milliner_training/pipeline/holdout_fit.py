@@ -16,7 +16,7 @@ from milliner_training.core.sampling import hold_out_at_most, sample_rows, sampl
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, hold_out, partition_in_place
 from milliner_training.learners.pilot import FRACTION_BEFORE_REFIT, run_pilot
 from milliner_training.learners.search.result import SearchResult
-from milliner_training.pipeline.budget import Budget
+from milliner_training.pipeline.budget import LEAST_FIT_SECONDS, Budget
 from milliner_training.pipeline.metric_choices import wants_threshold
 from milliner_training.pipeline.trained import Trained
 
@@ -106,7 +106,7 @@ def _within_time(
     """The rows that there is time to learn from and to score, and the time for the learning."""
     examples, (train_rows, test_rows) = dataset.examples, split
     if examples.times is not None:
-        context = context.with_fraction(FRACTION_BEFORE_REFIT)
+        context = context.with_fraction(FRACTION_BEFORE_REFIT).with_at_least(LEAST_FIT_SECONDS)
     seconds, pilot = context.seconds_left(), run_pilot(learner, examples, train_rows, context)
     if pilot.seconds_a_prediction:
         affordable = int(_SCORING_FRACTION * seconds / pilot.seconds_a_prediction)
