@@ -48,7 +48,7 @@ def _english() -> DateWords:
     return DateWords(
         {name[:length]: n for n, name in enumerate(months.split(), 1) for length in (3, 4, 9)},
         {"am": 0, "a": 0, "pm": 12, "p": 12},
-        frozenset({*fillers, "t", "at", "of", "st", "nd", "rd", "th"}),
+        frozenset({*fillers, "t", "h", "at", "of", "st", "nd", "rd", "th"}),
     )
 
 

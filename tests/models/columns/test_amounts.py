@@ -60,6 +60,7 @@ def test_amounts_are_read_as_each_country_writes_them(currency, locale, style):
         (["-   €", "5,- €", "1.200,50 €", "7,25 €"], [0, 5, 1200.5, 7.25]),
         (["Rs.500", "Rs. 1,20,000.50", "Rs.7.25"], [500, 120_000.5, 7.25]),
         (["１２．５", "１，２３４．５", "٣٫٥"], [12.5, 1234.5, 3.5]),
+        ([f"${n}.50 USD" for n in range(20)], [n + 0.5 for n in range(20)]),
         (["$1.2M", "$350K", "$900"], [1.2e6, 350_000, 900]),
         ([f"{n}.5K" for n in range(20)] + ["2M"], [n * 1000 + 500 for n in range(20)] + [2e6]),
         (["1,5E+03", "2,25E-02", "0,125"], [1500, 0.0225, 0.125]),
@@ -195,6 +196,8 @@ def test_currencies_are_never_merged():
     with pytest.raises(InvalidInput, match=r"in £, where the column is in \$") as error:
         learned([*dollars, *(f"£{n * 41:,}" for n in range(40))])
     assert "identifier" not in str(error.value)
+    with pytest.raises(InvalidInput, match=r"'EUR 1.50', which is not a number in USD"):
+        learned([f"{'EUR' if n % 3 == 1 else 'USD'} {n}.50" for n in range(50)])
 
 
 @pytest.mark.parametrize(
@@ -202,6 +205,7 @@ def test_currencies_are_never_merged():
     [
         ("appVersion", ["2.9", "2.10", "2.1"]),
         ("os", ["17.1", "17.2"]),
+        ("sdk_version", ["10.11.12", "11.10.10"]),
         ("x", ["3.1", "3.10", "3.9"]),
     ],
 )
@@ -241,6 +245,7 @@ def test_a_given_type_takes_words_for_gaps_from_then_on():
         (lambda n: f"{2000 + n // 4}-Q{n % 4 + 1}", "are no numbers or dates"),
         (lambda n: f"48.{n:04}, 2.{n:04}", "are no numbers or dates"),
         (lambda n: f"{n + 1}{'kg' if n % 2 else 'lb'}", "nearly every row has another value"),
+        (lambda n: f"{n * 10}-{n * 10 + 9}", "are no numbers or dates"),
     ],
 )
 def test_only_an_identifier_is_called_one(write, reason):

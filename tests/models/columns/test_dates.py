@@ -206,7 +206,12 @@ def test_unix_time_under_a_name_that_says_so_is_a_date(name, scale):
 
 @pytest.mark.parametrize(
     ("name", "cells"),
-    [("revenue", SECONDS), ("response_time", SECONDS), ("created_at", list(range(5, 900, 15)))],
+    [
+        ("revenue", SECONDS),
+        ("bytes_used", SECONDS),
+        ("response_time", SECONDS),
+        ("created_at", list(range(5, 900, 15))),
+    ],
 )
 def test_other_numbers_are_no_instants(name, cells):
     assert learned(cells, name)[0].type == "number"

@@ -33,7 +33,8 @@ _STANDARD_ERRORS = 4
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 # A code, a hash, an address or a path; but neither an amount with its unit nor a kind of date.
 _TOKEN = re.compile(
-    r"(?!\d+[A-Za-z]{1,3}$|\d{4}-?[A-Z]?\d\d?$|P[T\d]+[YMWDH])(?=.*\d)[\w#-]+|\S+@\S+|\S*[A-Za-z]\S*/\S+",
+    r"(?!\d+([A-Za-z]{1,3}|-\d{1,3})$|\d{4}-?[A-Z]?\d\d?$|P[T\d]+[YMWDH])"
+    r"(?=.*\d)[\w#-]+|\S+@\S+|\S*[A-Za-z]\S*/\S+",
     re.ASCII,
 )
 _CODE = re.compile("[A-Z]{2,5}")

@@ -13,6 +13,7 @@ from milliner_models.columns.continuous.series import Parsed
 from milliner_models.columns.inference import FEW_LEVELS, SAMPLED_ROWS, TypedColumn
 from milliner_models.columns.matching import fold
 from milliner_models.columns.table import Table, is_gap, shown
+from milliner_models.columns.words import TRUTHS
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
@@ -38,13 +39,15 @@ def typed_or_category(
         return reader.typed(cells, values)
     row, type = int(unread.argmax()), reader.column.type
     is_misfit = not problem.startswith("is not")
+    given = shown(f"{cells.name}={type}")
+    as_gaps = f"--type {given} takes such words for gaps" if _is_word(str(cells[row])) else ""
     if not may_refuse or has_padded_codes(cells) or not _are_strays(cells, values, unread):
-        cause = f", which {problem.partition('. ')[0]}" if is_misfit else ""
+        cause = f", which {problem.partition('. ')[0]}" if is_misfit or reader.column.unit else ""
+        cause += f" ({as_gaps})" if as_gaps and not may_refuse else ""
         return TypedColumn(cells, "category", obstacle=shown(cells[row]) + cause)
     if is_misfit:
         raise table.bad_value(cells, row, f"{problem}.")
-    if advice and _is_word(str(cells[row])):
-        advice += f"; --type {shown(f'{cells.name}={type}')} takes such words for gaps"
+    advice += f"; {as_gaps}" if advice and as_gaps else ""
     problem = f"is not a {type}, though most of the column is. Correct it or empty it{advice}."
     raise table.bad_value(cells, row, problem)
 
@@ -66,7 +69,9 @@ def words_as_gaps(
 
 
 def _is_word(text: str) -> bool:
-    return len(text) <= _LONGEST_GAP_WORD and not any(map(str.isdigit, text))
+    """One that may stand for a gap, as yes and no cannot."""
+    is_short = len(text) <= _LONGEST_GAP_WORD
+    return is_short and not any(map(str.isdigit, text)) and fold(text) not in TRUTHS
 
 
 def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:

@@ -18,6 +18,7 @@ from milliner_models.columns.inference import Sample, TypedColumn
 from milliner_models.columns.matching import name_words
 from milliner_models.columns.number.series import plain_numbers
 from milliner_models.columns.number.spelling import parse_numbers
+from milliner_models.columns.number.versions import may_be_versions
 from milliner_models.columns.table import Table
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Spelling
@@ -27,7 +28,8 @@ Kind = type[ContinuousColumn]
 _BIRTH_NAME = re.compile(r"\b(dob|born)\b|birth|geburt|naissance|nacimiento|nascimento|nascita")
 _DATE_NAME = re.compile(r"(?<!to )\b(date|dob|born|datum|fecha)\b|(birthda(te|y)|ed (at|on))$")
 _INSTANT_NAME = re.compile(
-    r"time|epoch|unix|(ed|at|dt|ts|utc|seen|login|since|until|expiry|expires)( (m?s|sec|millis))?$"
+    r"time|epoch|unix|\b(at|dt|ts|utc|when|last|since|until|expiry|expires|start|end|seen|login)\b"
+    r"|creat|updat|modif|delet|regist|publish|\b(sent|received|posted|joined|started|ended|added)\b"
 )
 _SPAN_NAME = re.compile(r"elapsed|duration|latency|total|lifetime|uptime|cpu|spent|response")
 # 1905, 1990 and 2064. A count of days since 1960 or 1970 has yet to reach the second.
@@ -138,6 +140,8 @@ def _looks_like_dates(sample: Sample) -> bool:
     if not sample.has_digits:
         return False
     some = sample.texts[:: len(sample.texts) // _SAMPLED_TEXTS + 1]
+    if may_be_versions(sample.cells.name, some) and not re.search(r"\d{4}", some[0]):
+        return False
     return 4 * sum(map(_is_date, some)) >= len(some)
 
 

@@ -24,6 +24,7 @@ _AMOUNT = re.compile(
 _AFFIX = re.compile(r"(?:[^\s()+,:;=<>~?*&#\"'_.-]{1,12}\.?)?")
 # The signs around a number, which stands as 9. Accountants write (12) and 12- for -12.
 _SIGNS = {"9": "", "+9": "", "-9": "-", "9-": "-", "(9)": "-"}
+_CODE = re.compile("[A-Z]{3}")
 _NO_SIGNS = str.maketrans("()+-", "    ")
 
 
@@ -98,6 +99,8 @@ def form_of(shape: str, starts_with_zero: bool) -> Form | None:
     sign = _SIGNS.get("9".join(signs))
     multiplier = suffix.pop(0) if suffix and suffix[0].rstrip(".") in MULTIPLIERS else ""
     affix, *more = [*prefix, *suffix] or [""]
+    if more and is_currency_sign(affix) and _CODE.fullmatch(more[0]):  # $5 USD
+        affix, prefix = more.pop(0), []
     if sign is None or not (point or comma) or more or not _AFFIX.fullmatch(affix):
         return None
     return Form(

@@ -135,7 +135,7 @@ def _learn(
 
 
 def _in_unit(kind: Kind, cells: pl.Series, table: Table) -> tuple[ContinuousColumn, Parsed] | None:
-    """If most cells are times of day, durations, or amounts in one unit, and none is bare."""
+    """If most cells are times of day, durations, or amounts with a unit, and none is bare."""
     if is_clock(cells):
         reader = kind(Column(cells.name, "number", unit=TIME_OF_DAY, spelling=Spelling()))
         return reader, reader.parse_series(cells, table)
@@ -164,13 +164,13 @@ def _in_unit(kind: Kind, cells: pl.Series, table: Table) -> tuple[ContinuousColu
 
 
 def _word_unit(texts: list[str]) -> str | None:
-    """The word beside nearly all these amounts. One that stands before them must be a currency."""
+    """The commonest word, if all these amounts have one. Before them it must be a currency."""
     forms = [form for text in texts if (form := amount_in(text)[0])]
     if len(forms) < NEARLY_ALL * len(texts) or not forms or not all(form.affix for form in forms):
         return None
     words = [form.affix for form in forms]
-    unit = max(set(words), key=words.count)
-    if words.count(unit) < NEARLY_ALL * len(words) or forms[words.index(unit)].is_wordless:
+    unit = max(words, key=words.count)
+    if forms[words.index(unit)].is_wordless:
         return None
     is_prefix = any(form.is_prefixed for form in forms)
     return None if is_prefix and not languages.is_currency(unit) else unit
