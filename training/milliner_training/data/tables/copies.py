@@ -4,7 +4,7 @@ A table of a few small columns repeats itself by chance, and new rows will repea
 differ from that in two ways: there are far more of them, and they agree on the target.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +13,6 @@ from milliner_models.columns.table import shown
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.core.fingerprints import fingerprints
-from milliner_training.core.sampling import sample
 from milliner_training.data.tables.vocabulary import FIXTURES, words_of
 
 _FEWEST_REPEATS = 5
@@ -26,20 +24,23 @@ _FEWEST_ORIGINALS = 20
 # Chance explains at most this fraction of the repeats, and copies disagree on the target at most
 # this fraction as much as rows that are merely alike.
 _BY_CHANCE, _DISAGREEMENT = 0.5, 0.5
-_SORTED_CELLS = 1 << 17
+_SORTED_CELLS = 1 << 16
+_FEW_COLUMNS = 4
+_MIXER = 0x5851F42D4C957F2D
 
-# Near copies are looked for by finding the nearest row to each of a few, among so many cells.
-_PROBES = 24
-_SEARCHED_CELLS = 1 << 20
-_STEADY = 0.9
+# Snapshots are looked for by finding the nearest row to each of a few.
+_PROBES, _MOST_MISSES = 24, 2
 _FEWEST_STEADY_COLUMNS = 3
 _MOST_SINGLES, _MOST_SPREAD = 0.25, 0.75
 
 
-def with_copies(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Groups that the dataset has already stay, since a row's copies have its subject too."""
+def with_copies(dataset: Dataset, columns: Mapping[str, Array]) -> Dataset:
+    """`columns` are those of the examples, each in one piece, which is quicker to search.
+
+    Groups that the dataset has already stay, since a row's copies have its subject too.
+    """
     examples = dataset.examples
-    if examples.groups is None and (snapshots := _snapshots(examples, names)):
+    if examples.groups is None and (snapshots := _snapshots(examples, columns)):
         groups, moving = snapshots
         note = (
             f"{len(groups) - groups.max() - 1:,} rows repeat another in all but "
@@ -48,7 +49,8 @@ def with_copies(dataset: Dataset, names: Sequence[str]) -> Dataset:
         )
         examples = replace(examples, groups=groups)
         return replace(dataset, examples=examples, notes=[*dataset.notes, note])
-    if (copies := _copies(examples.X, examples, are_whole=True)) is None:
+    values = list(columns.values())
+    if (copies := _copies(values, examples, are_whole=True)) is None:
         return dataset
     is_copy = np.ones(len(examples), bool)
     is_copy[np.unique(copies, return_index=True)[1]] = False
@@ -61,24 +63,25 @@ def with_copies(dataset: Dataset, names: Sequence[str]) -> Dataset:
     return replace(dataset, examples=examples, is_copy=is_copy, notes=[*dataset.notes, note])
 
 
-def _snapshots(examples: Examples, names: Sequence[str]) -> tuple[Array, list[str]] | None:
+def _snapshots(examples: Examples, columns: Mapping[str, Array]) -> tuple[Array, list[str]] | None:
     """Each row's subject in a table with no identifier, and the columns that move for a subject."""
-    steady = _steady_columns(examples)
-    if steady.all() or steady.sum() < max(_FEWEST_STEADY_COLUMNS, len(names) / 2):
+    steady = _steady_columns(columns)
+    if len(steady) in (0, len(columns)):
         return None
-    groups = _copies(examples.X[:, steady], examples, are_whole=False)
-    if groups is None or not _is_regular(np.bincount(groups)):
+    groups = _copies([columns[name] for name in steady], examples, are_whole=False)
+    if groups is None or not _is_regular(np.bincount(groups)) or _are_fixtures(groups, columns):
         return None
-    moving = [names[column] for column in np.flatnonzero(~steady).tolist()]
-    return None if _are_fixtures(groups, examples.X, names) else (groups, moving)
+    return groups, [name for name in columns if name not in steady]
 
 
-def _copies(X: Array, examples: Examples, are_whole: bool) -> Array | None:
-    """A number for each row, which those that equal it in `X` share. None if by chance."""
-    hashes = fingerprints(X)
+def _copies(columns: Sequence[Array], examples: Examples, are_whole: bool) -> Array | None:
+    """A number for each row, shared by its equals in these columns. None if they are chance."""
+    # Rows that all differ in a few of the columns spare the work on the rest.
+    if _count_repeats(_hashes(columns[:: len(columns) // _FEW_COLUMNS + 1])) < _FEWEST_REPEATS:
+        return None
+    hashes, rows = _hashes(columns), len(examples)
     repeats = _count_repeats(hashes)
-    originals = len(X) - repeats
-    if repeats < _FEWEST_REPEATS or originals < max(_FEWEST_ORIGINALS, len(X) / _MOST_COPIES):
+    if repeats < _FEWEST_REPEATS or rows - repeats < max(_FEWEST_ORIGINALS, rows / _MOST_COPIES):
         return None
     order = np.argsort(hashes, kind="stable")
     is_repeat = np.append(False, np.diff(hashes[order]) == 0)
@@ -90,20 +93,28 @@ def _copies(X: Array, examples: Examples, are_whole: bool) -> Array | None:
         return None
 
     # Sorted by their values, different rows stand beside those that are most like them.
-    firsts = order[~is_repeat][: max(_SORTED_CELLS // X.shape[1], _FEWEST_ORIGINALS)]
-    alike = firsts[np.lexsort(X[firsts].T)]
-    rows, beside = alike[suspect[alike]], np.roll(alike, 1)[suspect[alike]]
+    firsts = order[~is_repeat][: max(_SORTED_CELLS // len(columns), _FEWEST_ORIGINALS)]
+    alike = firsts[np.lexsort([values[firsts] for values in columns])]
+    some, beside = alike[suspect[alike]], np.roll(alike, 1)[suspect[alike]]
     # An amount may move with the other columns, but a whole copy has the very same.
     is_exact = examples.task != "regression" or are_whole
-    unlike = _disagreement(examples.y, rows, beside, is_exact) if len(rows) else 1.0
+    unlike = _disagreement(examples.y, some, beside, is_exact) if len(some) else 1.0
     if _disagreement(examples.y, later, earlier, is_exact) > _DISAGREEMENT * unlike:
         return None
-    shuffled = np.random.default_rng(0).permuted(X, axis=0)
-    if _count_repeats(fingerprints(shuffled)) > _BY_CHANCE * repeats:
+    shuffled = list(map(np.random.default_rng(0).permutation, columns))
+    if _count_repeats(_hashes(shuffled)) > _BY_CHANCE * repeats:
         return None
-    groups = np.empty(len(X), np.intp)
+    groups = np.empty(rows, np.intp)
     groups[order] = np.cumsum(~is_repeat) - 1
     return groups
+
+
+def _hashes(columns: Sequence[Array]) -> Array:
+    hashes = np.zeros(len(columns[0]), np.int64)
+    for values in columns:
+        hashes += values.view(np.int32)
+        hashes *= _MIXER
+    return hashes
 
 
 def _count_repeats(hashes: Array) -> int:
@@ -128,20 +139,24 @@ def _is_regular(sizes: Array) -> bool:
     return bool(np.mean(sizes == 1) <= _MOST_SINGLES and sizes.std() <= _MOST_SPREAD * sizes.mean())
 
 
-def _steady_columns(examples: Examples) -> Array:
-    """For each column, whether a row nearly always shares it with the row most like it."""
-    X = sample(examples, max(_SEARCHED_CELLS // examples.X.shape[1], _PROBES)).X
+def _steady_columns(columns: Mapping[str, Array]) -> list[str]:
+    """Those that a row nearly always shares with the row most like it, if they are most columns."""
     # As bits, so that a gap equals a gap.
-    columns = np.ascontiguousarray(X.T).view(np.int32)
-    shared = []
-    for row in np.random.default_rng(0).permutation(len(X))[:_PROBES]:
-        equal = columns == columns[:, row, None]
-        equal[:, row] = False
-        shared.append(equal[:, equal.sum(axis=0, dtype=np.int16).argmax()])
-    return np.asarray(np.mean(shared, axis=0) >= _STEADY)
+    bits = [values.view(np.int32) for values in columns.values()]
+    rows, misses = len(bits[0]), np.zeros(len(bits), int)
+    for row in np.random.default_rng(0).integers(rows, size=_PROBES):
+        shared = np.zeros(rows, np.min_scalar_type(len(bits)))
+        for values in bits:
+            shared += (values == values[row]).view(np.uint8)
+        shared[row] = 0
+        nearest = shared.argmax()
+        misses += [values[nearest] != values[row] for values in bits]
+        if (misses <= _MOST_MISSES).sum() < max(_FEWEST_STEADY_COLUMNS, len(bits) / 2):
+            return []
+    return [name for name, count in zip(columns, misses, strict=True) if count <= _MOST_MISSES]
 
 
-def _are_fixtures(groups: Array, X: Array, names: Sequence[str]) -> bool:
+def _are_fixtures(groups: Array, columns: Mapping[str, Array]) -> bool:
     """Whether the groups are little more than a column of shops or products."""
-    named = (column for column, name in enumerate(names) if FIXTURES.intersection(words_of(name)))
-    return any(4 * len(np.unique(X[:, column])) > groups.max() for column in named)
+    named = (columns[name] for name in columns if FIXTURES.intersection(words_of(name)))
+    return any(4 * len(np.unique(values)) > groups.max() for values in named)

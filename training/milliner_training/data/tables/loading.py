@@ -119,7 +119,7 @@ def load_table(
         unlabelled=int(np.count_nonzero(~known)),
         left_out=tuple(cells.name for cells in candidates if cells.name not in names),
     )
-    return with_copies(dataset, names) if roles.finds_group else dataset
+    return with_copies(dataset, {c.name: v for c, v in features}) if roles.finds_group else dataset
 
 
 def load_labelled(

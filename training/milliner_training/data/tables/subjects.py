@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.inference import IDENTIFIER_NAME, TypedColumn, spread
+from milliner_models.columns.inference import IDENTIFIER_NAME, TypedColumn
 from milliner_models.columns.matching import fold
 from milliner_models.columns.table import distinct, is_nested, shown
 from milliner_models.columns.words import SURE_GAPS
@@ -24,7 +24,7 @@ _FEWEST_CODES = 50
 _LEAST_REPEATED = 0.01
 # A value in more of the rows than this stands for nobody: `guest`, or 0.
 _PLACEHOLDER_FRACTION = 0.2
-_PAIRS = 2000
+_PAIRS = 1000
 # How much of the way from chance to always a subject's rows agree: in a trait, and in the target.
 _TRAIT_AGREEMENT, _TARGET_AGREEMENT = 0.9, 0.5
 _CODE = re.compile(r"\S*[0-9@]\S*")
@@ -58,9 +58,8 @@ def find_subjects(
     outcome: Array,
 ) -> Subjects | None:
     """A column that the user left out (`unlearned`) can name them. One that they `kept` cannot."""
-    columns = [typed.cells for typed in typed_columns]
     found = [
-        _identifier(typed.cells, typed.type == "category", columns, outcome)
+        _identifier(typed.cells, typed.type == "category", typed_columns, outcome)
         for typed in typed_columns
         if typed.type != "date" and typed.cells.name not in kept
     ]
@@ -69,7 +68,7 @@ def find_subjects(
         return None
     main = min(identifiers, key=lambda each: (not each.is_of_people, _count(each.groups)))
     within = [each.name for each in identifiers if _lies_within(each.groups, main.groups)]
-    is_all_there_is = all(cells.name in within for cells in columns)
+    is_all_there_is = all(typed.cells.name in within for typed in typed_columns)
     return None if is_all_there_is else Subjects(main.name, main.groups, within)
 
 
@@ -86,7 +85,7 @@ def _apart_where_negative(groups: Array) -> Array:
 
 
 def _identifier(
-    cells: pl.Series, is_text: bool, columns: Sequence[pl.Series], outcome: Array
+    cells: pl.Series, is_text: bool, columns: Sequence[TypedColumn], outcome: Array
 ) -> _Identifier | None:
     words = words_of(cells.name)
     nouns = [word for word in words if word not in KEYS]
@@ -102,10 +101,13 @@ def _identifier(
     is_keyed = bool(IDENTIFIER_NAME.search(cells.name)) or (has_key and not nouns)
     if not (is_of_people or is_keyed or is_text):
         return None
-    some = spread(cells).drop_nulls()
-    if some.n_unique() < _FEWEST_SUBJECTS or (some.dtype.is_float() and (some % 1 > 0).any()):
+    some = cells.gather(_sampled_rows(len(cells))).drop_nulls()
+    if some.dtype.is_float() and (some % 1 > 0).any():
         return None
-    # Counting spares a column that names each row, or a few kinds, the cost of being numbered.
+    # A sample with few values spares a column of kinds the cost of being counted.
+    fewest = 0 if is_of_people else min(len(cells) / _MOST_ROWS_EACH, len(some)) / 2
+    if some.n_unique() < max(fewest, _FEWEST_SUBJECTS):
+        return None
     count, rows = cells.drop_nulls().n_unique(), len(cells) - cells.null_count()
     if rows - count < max(_LEAST_REPEATED * len(cells), 2):
         return None
@@ -121,13 +123,18 @@ def _identifier(
     if pairs.shape[1] < max(_LEAST_REPEATED * min(len(cells), _PAIRS), 2):
         return None
     is_named = is_keyed or (is_of_people and (has_key or _are_codes(some)))
-    others = [other for other in columns if other.name != cells.name]
+    others = [other for other in columns if other.cells.name != cells.name]
     if is_named or _has_traits(others, pairs):
         return _Identifier(cells.name, groups, is_of_people)
     may_be_subjects = is_of_people or (count >= _FEWEST_CODES and _are_codes(some))
     if may_be_subjects and _target_agreement(outcome, pairs) > _TARGET_AGREEMENT:
         return _Identifier(cells.name, groups, is_of_people)
     return None
+
+
+def _sampled_rows(count: int) -> Array:
+    """At random, since every so many rows might all be one subject's."""
+    return np.random.default_rng(0).choice(count, min(count, _PAIRS), replace=False)
 
 
 def _are_codes(cells: pl.Series) -> bool:
@@ -144,14 +151,16 @@ def _pairs(groups: Array) -> Array:
     return np.array([order[places], order[places + 1]])
 
 
-def _has_traits(columns: Sequence[pl.Series], pairs: Array) -> bool:
+def _has_traits(columns: Sequence[TypedColumn], pairs: Array) -> bool:
     """Whether a group's rows are the same in most columns, as a customer's snapshots are."""
     agreements = []
-    for cells in columns:
-        first, second = (cells.gather(rows) for rows in pairs)
-        unlike_by_chance = int(first.ne_missing(second.shift(1)).sum())
-        if unlike_by_chance > 1:
-            agreements.append(1 - int(first.ne_missing(second).sum()) / unlike_by_chance)
+    for typed in columns:
+        if typed.values is None:
+            first, second = typed.cells.gather(pairs.ravel()).hash().to_numpy().reshape(2, -1)
+        else:
+            first, second = np.fmin(typed.values[pairs], np.inf)
+        if (unlike_by_chance := np.count_nonzero(first[1:] != second[:-1])) > 1:
+            agreements.append(1 - np.count_nonzero(first != second) / unlike_by_chance)
     return sum(each > _TRAIT_AGREEMENT for each in agreements) >= max(len(agreements) / 2, 2)
 
 

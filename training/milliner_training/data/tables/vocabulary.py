@@ -1,5 +1,6 @@
 """What a column's name says about it. Values alone cannot tell a customer from a shop."""
 
+import functools
 import re
 import unicodedata
 
@@ -50,17 +51,14 @@ CLASSES = _set(
     "segment severity stage state status tier type"
 )
 
+_JOINED = {noun + key: (noun, key) for noun in SUBJECTS | FIXTURES for key in KEYS}
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _BREAKS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 
 
-def words_of(name: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
     """`customerID`, `Customer Id` and `customerid` all give `customer` and `id`."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return [part for word in _BREAKS.split(plain) if word for part in _unjoined(word.lower())]
-
-
-def _unjoined(word: str) -> list[str]:
-    for key in KEYS:
-        if word.endswith(key) and (stem := word.removesuffix(key)) in SUBJECTS | FIXTURES:
-            return [stem, key]
-    return [word]
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
+    words = (word.lower() for word in _BREAKS.split(plain) if word)
+    return tuple(part for word in words for part in _JOINED.get(word, (word,)))
