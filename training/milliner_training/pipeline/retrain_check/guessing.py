@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
 from milliner_training.core.metrics import (
@@ -32,8 +30,11 @@ def learned_nothing_in_time(candidate: Candidate) -> list[str]:
         return []
     # A tiny test set, or one from a later period, may hide what a model has learned.
     is_hidden = len(trained.test) < _TINY_TEST or trained.test.times is not None
-    if is_hidden and _skill_on_own_rows(candidate) > _CLEAR_SKILL:
-        return []
+    skill = max(each.value for each in _skills(trained.test_predictions, trained.test, trained))
+    if is_hidden or skill > _NO_SKILL:
+        needed = _NO_SKILL if _follows_the_labels(trained) else _CLEAR_SKILL
+        if _skill_on_own_rows(candidate) > needed:
+            return []
     return ["its time ran out while it was no better than a guess, so it needs a larger --budget"]
 
 
@@ -52,11 +53,9 @@ def no_better_than_a_guess(comparison: Comparison) -> str | None:
 
     # A test that is small or hard shows no skill in a good model either. But that model's answers
     # follow the labels, or live's do, on all of the new data.
-    rows = bounded_rows(trained.test)
-    own, own_error = overall_correlation(trained.test_predictions[rows], trained.test.take(rows))
     live, error = overall_correlation(comparison.live_answers, data.examples)
     z = critical_z()
-    if own > z * own_error or live > z * error:
+    if _follows_the_labels(trained) or live > z * error:
         return None
     expected = math.sqrt(max(1 - before.cost.value / guessed, 0)) if before and guessed else 0
     if sample := comparison.live_sample:
@@ -68,6 +67,12 @@ def no_better_than_a_guess(comparison: Comparison) -> str | None:
 def _beats_a_guess(trained: Trained) -> bool:
     skills = _skills(trained.test_predictions, trained.test, trained)
     return any(skill.low > 0 and skill.value > _NO_SKILL for skill in skills)
+
+
+def _follows_the_labels(trained: Trained) -> bool:
+    rows = bounded_rows(trained.test)
+    value, error = overall_correlation(trained.test_predictions[rows], trained.test.take(rows))
+    return value > critical_z() * error
 
 
 def _skill_on_own_rows(candidate: Candidate) -> float:
@@ -82,6 +87,6 @@ def _skills(scores: Array, examples: Examples, trained: Trained) -> list[Estimat
     skills = []
     for metric in {None, trained.options.metric}:
         model, constant = (metric_losses(s, examples, output, metric) for s in (scores, guessed))
-        saved = (constant - model) / np.maximum(constant.mean(), 1e-300)
+        saved = (constant - model) / (constant.mean() or 1)
         skills.append(mean_with_interval(saved, examples.groups))
     return skills
