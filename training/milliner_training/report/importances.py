@@ -30,7 +30,7 @@ def importances(
     trained: Trained, table: TableInput, seconds_left: float
 ) -> tuple[list[ColumnShare], str]:
     """Each column's share, the largest first, and how that was measured."""
-    weights = _permutation_importances(trained, min(_LONGEST_SHUFFLING, seconds_left / 3))
+    weights = _permutation_importances(trained, seconds_left)
     method = "the rise in test cost when it is shuffled"
     if weights is None:
         weights, method = trained.fitted.importances, "the gain in training"
@@ -40,16 +40,18 @@ def importances(
     return [ColumnShare(table.columns[place].name, float(shares[place])) for place in order], method
 
 
-def _permutation_importances(trained: Trained, most_seconds: float) -> Array | None:
-    """None if the model is too slow for it, and the learner has a measure of its own."""
+def _permutation_importances(trained: Trained, seconds_left: float) -> Array | None:
+    """None if the model is slow and has a measure of its own, or too slow for the time left."""
     run, few = trained.fitted.predictor.compile(1), trained.test.X[:_TIMED_ROWS]
     run(few)
     started = time.thread_time()
     run(few)
     seconds = (time.thread_time() - started) * few.shape[1] + 1e-9
-    allowed = min(max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds), most_seconds)
+    planned = max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds)
+    allowed = min(planned, _LONGEST_SHUFFLING, seconds_left / 3)
     rows = int(len(few) * allowed / seconds)
-    if rows < len(few) and trained.fitted.importances is not None:
+    is_too_slow = seconds > max(seconds_left / 2, _LONGEST_SHUFFLING)
+    if rows < len(few) and (trained.fitted.importances is not None or is_too_slow):
         return None
     test = sample(trained.test, min(max(rows, _TIMED_ROWS), _MOST_SHUFFLED_ROWS))
     X, plain = test.X.copy(), cost(run(test.X), test)
