@@ -1,6 +1,7 @@
 """The phone app in a real browser, against a real server that needs a key."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -34,6 +35,13 @@ def server(tmp_path_factory):
     milliner.train(PENGUINS, "species", name="penguins", **quietly)
     marked = pd.DataFrame({MARKUP: [MARKUP, "b"] * 20, "append": np.arange(40) % 7 / 2})
     milliner.train(marked.assign(y=marked[MARKUP]), "y", name="markup", **quietly)
+    rates = {
+        "rate": [f"{n}%" for n in range(5, 95)],
+        "at": [f"2024-03-{n % 9 + 10}T0{n % 7}:30Z" for n in range(90)],
+    }
+    milliner.train(
+        pd.DataFrame(rates).assign(y=range(90)), "y", name="rates", timezone="Asia/Tokyo", **quietly
+    )
     write_stripes(folder / "stripes", each=20)
     milliner.train(folder / "stripes", name="stripes", **quietly | {"model": "cnn"})
     train_digits(store)
@@ -97,6 +105,15 @@ def test_form(page):
     expect(answer.get_by_role("listitem")).to_have_count(3)
     expect(answer).to_contain_text("year is missing")
     expect(answer).to_contain_text("penguins, version 1, in")
+
+
+def test_the_form_speaks_in_a_columns_own_terms(page):
+    choose(page, "rates")
+    expect(page.get_by_label("rate (%)")).to_have_value("50")
+    expect(page.get_by_label("at (Asia/Tokyo)")).to_have_value(re.compile("T(09|1.):30"))
+    page.get_by_label("rate (%)").fill("4500")
+    page.get_by_role("button", name="Predict").click()
+    expect(page.get_by_role("region", name="Answer")).to_contain_text("rate is far outside")
 
 
 def test_recording(page):

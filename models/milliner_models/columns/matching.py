@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 
 
 def fold(text: str) -> str:

@@ -120,7 +120,10 @@ def test_a_retrain_in_another_order_leaves_callers_theirs():
     column, values, notes = retrained(live, [moment.strftime("%d/%m/%Y") for moment in MOMENTS])
     assert values == [days(moment) // 1 for moment in MOMENTS]
     assert column.spelling == live.spelling and "still read as m/d/y" in notes[0]
-    assert retrained(live, ["03/04/2023", "05/04/2023"])[1][0] == days("2023-03-04")
+    for type in (None, "date"):
+        assert learned(["03/04/2023", "05/04/2023"], type=type, live=live)[1][0] == days(
+            "2023-03-04"
+        )
 
 
 @pytest.mark.parametrize(
@@ -227,6 +230,16 @@ def test_the_example_is_read_back_as_it_was_meant():
     for timezone in (None, "Asia/Tokyo", "local"):
         column, values, _ = learned([f"{moment}Z" for moment in MOMENTS], timezone=timezone)
         assert read(column, [column.example, column.example[:19]]) == [values[30]] * 2
+
+
+def test_the_onnx_file_lists_what_its_caller_must_do_first():
+    column, _, _ = learned(SECONDS, "created_at", timezone="Asia/Tokyo")
+    assert type_of(column).preparation() == [
+        {"do": "read_in", "unit": "epoch seconds"},
+        {"do": "wall_clock", "timezone": "Asia/Tokyo"},
+        {"do": "days_since_1970"},
+        {"do": "subtract", "offset": column.offset},
+    ]
 
 
 def test_english_and_numbers_need_no_locale_data():

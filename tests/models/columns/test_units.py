@@ -76,7 +76,7 @@ def test_a_column_in_one_unit_is_of_numbers(cells, unit, values):
     ],
 )
 def test_mixed_units_and_codes_stay_text(cells):
-    assert trained(csv(cells), group="none").input.columns[0].type == "category"
+    assert trained(csv(cells)).input.columns[0].type == "category"
 
 
 def test_typed_times_are_times_of_day():
@@ -94,7 +94,9 @@ def test_typed_times_are_times_of_day():
 SERIALS, DATES = [45_123, 45_200.5], ["2023-07-16", "2023-10-01T12:00"]
 
 
-@pytest.mark.parametrize(("name", "types"), [("signupDate", {}), ("x", {"x": "date"})])
+@pytest.mark.parametrize(
+    ("name", "types"), [("signupDate", {}), ("signed_up", {}), ("x", {"x": "date"})]
+)
 def test_a_model_trained_on_a_spreadsheets_days_takes_both_spellings(name, types):
     dataset = trained(csv(SERIALS, name), types=types)
     assert dataset.input.columns[0].type == "date" and "read as 2023-07-16" in dataset.notes[0]

@@ -26,7 +26,10 @@ from milliner_models.spec.schema import Column, Spelling
 Kind = type[ContinuousColumn]
 
 _BIRTH_NAME = re.compile(r"\b(dob|born)\b|birth|geburt|naissance|nacimiento|nascimento|nascita")
-_DATE_NAME = re.compile(r"(?<!to )\b(date|dob|born|datum|fecha)\b|(birthda(te|y)|ed (at|on))$")
+_DATE_NAME = re.compile(
+    r"(?<!to )\b(date|dob|born|datum|fecha)\b|(birthda(te|y)|ed (at|on))$"
+    r"|^(signed up|signup|joined|registered|created|updated)$"
+)
 _INSTANT_NAME = re.compile(
     r"time|epoch|unix|\b(at|dt|ts|utc|when|last|since|until|expiry|expires|start|end|seen|login)\b"
     r"|creat|updat|modif|delet|regist|publish|\b(sent|received|posted|joined|started|ended|added)\b"

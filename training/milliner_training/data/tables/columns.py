@@ -1,5 +1,6 @@
 """A table's columns -> their types, their entries in the schema and their values."""
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from zoneinfo import available_timezones
@@ -77,10 +78,9 @@ def type_columns(
             notes.append(f"Left out {shown(cells.name)}: it holds lists, objects or bytes.")
         else:
             typed = _read(cells, table, forced.get(cells.name), live.get(cells.name))
-            is_zoned = timezone is not None and typed.type == "date"
-            typed_columns.append(
-                in_zone(DateColumn, typed, table, timezone or "") if is_zoned else typed
-            )
+            if timezone is not None and typed.type == "date":
+                typed = in_zone(DateColumn, typed, table, timezone)
+            typed_columns.append(typed)
     order = {name: place for place, name in enumerate(live)}
     return sorted(typed_columns, key=lambda typed: order.get(typed.cells.name, len(order)))
 
@@ -99,6 +99,10 @@ def _read(
         raise InvalidInput(f"A column's type is one of {', '.join(COLUMN_TYPES)}, not {type!r}.")
     if live and not forced:
         with inheriting(f"a {type} in this column"):
+            return type_of(live).inherit(cells, table)
+    if live and live.type == type:
+        # A retrain inherits --type too, which must not cost it the live model's spelling.
+        with contextlib.suppress(InvalidInput):
             return type_of(live).inherit(cells, table)
     return COLUMN_TYPES[type].coerce(cells, table)
 

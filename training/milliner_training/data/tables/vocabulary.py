@@ -4,6 +4,8 @@ import functools
 import re
 import unicodedata
 
+from milliner_models.columns.matching import name_words
+
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -53,12 +55,11 @@ CLASSES = _set(
 
 _JOINED = {noun + key: (noun, key) for noun in SUBJECTS | FIXTURES for key in KEYS}
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_BREAKS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 
 
 @functools.lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """`customerID`, `Customer Id` and `customerid` all give `customer` and `id`."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
-    words = (word.lower() for word in _BREAKS.split(plain) if word)
+    words = name_words(plain).split()
     return tuple(part for word in words for part in _JOINED.get(word, (word,)))
