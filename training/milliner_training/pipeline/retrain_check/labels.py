@@ -8,13 +8,14 @@ from milliner_models.columns.table import shown
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Regression
 from milliner_training.core.metrics import mean_with_interval, row_losses
+from milliner_training.core.splits import periods_of
 from milliner_training.pipeline.records.distributions import Distribution, target_distribution
 from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
 from milliner_training.pipeline.retrain_check.statistics import (
+    PERIODS,
     correlations,
     critical_z,
     falls_measurably,
-    periods_of,
     targets_of,
 )
 
@@ -174,7 +175,8 @@ def _error_of_change(comparison: Comparison, fractions: Array) -> Array:
     time, data = comparison.trained.dataset.time, comparison.data
     if comparison.is_another_period and time is not None and data is not None:
         # As much as the new data's own periods differ, live's period may differ from them.
-        periods, actual = periods_of(time.values[data.places]), targets_of(data.examples)
+        periods = periods_of(time.values[data.places], PERIODS)[1]
+        actual = targets_of(data.examples)
         rates = np.array([actual[periods == each].mean(axis=0) for each in np.unique(periods)])
         by_chance = fractions * (1 - fractions) * len(rates) / len(actual)
         variance += np.maximum(rates.var(axis=0) - by_chance, 0)

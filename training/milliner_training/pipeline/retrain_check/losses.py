@@ -15,9 +15,10 @@ from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
 from milliner_training.core.metrics import Estimate, cost, guess, mean_with_interval, metric_losses
 from milliner_training.core.options import MetricName
+from milliner_training.core.splits import periods_of
 from milliner_training.pipeline.records.seen_rows import places_in
 from milliner_training.pipeline.retrain_check.comparison import FEWEST_ROWS, Comparison
-from milliner_training.pipeline.retrain_check.statistics import periods_of
+from milliner_training.pipeline.retrain_check.statistics import PERIODS
 
 # A rise in loss smaller than this fraction is not worth holding a model for.
 _SMALLEST_RISE = 0.02
@@ -45,7 +46,7 @@ class _Losses(NamedTuple):
         if len(self.new) < FEWEST_ROWS:
             return False
         times, rises = self.examples.times, self.new - self.old - credit
-        blocks = [self.examples.groups, *([] if times is None else [periods_of(times)])]
+        blocks = [self.examples.groups, *([] if times is None else [periods_of(times, PERIODS)[1]])]
         margin = max(_margin(mean_with_interval(rises, each)) for each in blocks)
         return bool(
             rises.mean()

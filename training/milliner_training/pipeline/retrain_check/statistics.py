@@ -11,7 +11,8 @@ from milliner_training.core.examples import Examples
 
 # How often one check may object by chance, over all the classes or columns that it tries.
 _FALSE_ALARMS = 0.005
-_PERIODS = 8
+# Dated rows are judged in this many stretches of time.
+PERIODS = 8
 
 
 class Correlation(NamedTuple):
@@ -31,11 +32,6 @@ def falls_measurably(old: float, old_rows: float, new: float, new_rows: float, z
     """Of two fractions, each from its own rows."""
     pooled = (old * old_rows + new * new_rows) / (old_rows + new_rows)
     return old - new > z * math.sqrt(max(pooled * (1 - pooled), 0) * (1 / old_rows + 1 / new_rows))
-
-
-def periods_of(times: Array) -> Array:
-    """A number for each row's stretch of time. The stretches hold about as many rows each."""
-    return np.searchsorted(np.quantile(times, np.linspace(0, 1, _PERIODS + 1)[1:-1]), times)
 
 
 def targets_of(examples: Examples) -> Array:
