@@ -1,5 +1,6 @@
 """What every type of column promises."""
 
+import random
 import unicodedata
 from typing import get_args
 
@@ -95,3 +96,43 @@ def test_a_huge_text_is_refused_without_being_searched(column):
     """The patterns would need hours for these."""
     for text in ("(" + "1" * 2_000_000 + "x", "1 1" + " " * 2_000_000 + "x"):
         assert alone(type_of(column), text) == "refused"
+
+
+SAMPLES = [
+    *("03/04/2024 5:06 PM", "31.12.99 23:59:59,5", "Sun, 31 Mar 2024 02:30:00 +0100", "20240229"),
+    *(
+        "2024-11-03 01:30 EST",
+        "2024-03-31T01:15:00.25-04:30",
+        "29-Feb-24",
+        "2024年2月9日",
+        "1706659200",
+    ),
+    *(
+        "1.234,50 €",
+        "(1,234.50)",
+        "12,5 %",
+        "50.821",
+        "1,5e3",
+        "$1.2K",
+        "1h 30m",
+        "23:59:01",
+        "45322",
+    ),
+]
+
+
+@pytest.mark.parametrize("column", COLUMNS[:-1], ids=lambda column: f"{column.type}-{column.unit}")
+def test_cells_with_a_slip_are_read_among_others_as_they_are_alone(column):
+    chance, kind, cells = random.Random(0), type_of(column), []
+    for _ in range(1500):
+        letters = list(chance.choice(SAMPLES))
+        for _ in range(chance.randint(0, 2)):
+            letters[chance.randrange(len(letters))] = chance.choice([*"00112233456789 .,-٣\0", ""])
+        cells.append("".join(letters))
+    found = {cell: alone(kind, cell) for cell in cells}
+    taken = [cell for cell in cells if not isinstance(found[cell], str)]
+    series = pl.Series("x", cells)
+    parsed = kind.parse_series(series, table := Table([series], len(series)))
+    assert all(parsed.unread[row] for row, cell in enumerate(cells) if isinstance(found[cell], str))
+    values = kind.read_column(pl.Series("x", taken * 30), table)
+    np.testing.assert_array_equal(values, [found[cell] for cell in taken] * 30)

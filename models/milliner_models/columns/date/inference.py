@@ -211,6 +211,8 @@ def _has_year_first(first: Array, last: Array) -> bool:
 
 
 def _require_order(moments: WrittenMoments, spelling: Spelling, table: Table) -> None:
+    if not any("mdy" in layout.orders for layout in moments.layouts):
+        return
     orders = ([order] * len(moments.layouts) for order in ("dmy", "mdy"))
     by_day, by_month = (moments.in_orders([*order], spelling) for order in orders)
     if (torn := moments.shaped.by_row((by_day < by_month) | (by_day > by_month))).any():

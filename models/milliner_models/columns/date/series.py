@@ -1,7 +1,6 @@
 """A column's cells -> days, by the rules of `grammar`, for the cells that need no second look."""
 
-import re
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,6 @@ from milliner_models.columns.table import is_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Spelling
 
-_PLAIN = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?Z?)?$"
 _NO_LAYOUT = Layout((slice(0, 0),) * 9, (), "", 0)
 _MICROSECONDS = 10**6
 
@@ -39,12 +37,12 @@ class Moments:
 
 
 class TypedMoments(Moments):
-    def __init__(self, cells: pl.Series, typed: pl.Series) -> None:
+    def __init__(self, cells: pl.Series) -> None:
         super().__init__(cells)
-        self.zone: str | None = getattr(typed.dtype, "time_zone", None)
-        self._instants = _microseconds(typed)
+        self.zone: str | None = getattr(cells.dtype, "time_zone", None)
+        self._instants = _microseconds(cells)
         is_utc = self.zone in (None, "UTC")
-        self._wall = self._instants if is_utc else _microseconds(typed.dt.replace_time_zone(None))
+        self._wall = self._instants if is_utc else _microseconds(cells.dt.replace_time_zone(None))
 
     def wall_times(self, spelling: Spelling) -> Array:
         return self._wall
@@ -58,10 +56,10 @@ class TypedMoments(Moments):
 class WrittenMoments(Moments):
     """Arrays here have an entry for each of `shaped.texts`, but for those of `Moments`' methods."""
 
-    def __init__(self, cells: pl.Series) -> None:
+    def __init__(self, cells: pl.Series, language: str | None) -> None:
         super().__init__(cells)
-        self.shaped = Shaped(cells.cast(pl.String))
-        self.language: str | None = None
+        self.shaped, self.language = Shaped(cells.cast(pl.String)), language
+        self._wall_times: dict[tuple[str | None, int], Array] = {}
 
     @cached_property
     def layouts(self) -> list[Layout]:
@@ -73,18 +71,23 @@ class WrittenMoments(Moments):
         return [self.shaped.numbers_at(slices) for slices in by_part]
 
     def wall_times(self, spelling: Spelling) -> Array:
+        if (key := (spelling.date_order, spelling.first_year)) not in self._wall_times:
+            self._wall_times[key] = self._in_usual_orders(spelling)
+        wall = self._wall_times[key]
+        doubted = [not _has_plain_zone(layout, spelling) for layout in self.layouts]
+        if any(doubted):
+            wall = np.where(self.shaped.spread(doubted), np.nan, wall)
+        return self.shaped.by_row(wall)
+
+    def _in_usual_orders(self, spelling: Spelling) -> Array:
         orders = [orders_for(layout, spelling) for layout in self.layouts]
         wall = self.in_orders([choice[0] if choice else None for choice in orders], spelling)
-        if any(len(choice) > 1 for choice in orders):
-            other = self.in_orders([choice[-1] if choice else None for choice in orders], spelling)
-            is_dotted = self.shaped.spread([layout.mark == "." for layout in self.layouts])
-            is_torn = ((wall < other) | (wall > other)) & ~is_dotted
-            wall = np.where(is_torn, np.nan, np.where(np.isnan(wall), other, wall))
-        if spelling.timezone != zones.LOCAL:
-            wall[self.shaped.spread([not _has_plain_zone(at, spelling) for at in self.layouts])] = (
-                np.nan
-            )
-        return self.shaped.by_row(wall)
+        if all(len(choice) < 2 for choice in orders):
+            return wall
+        other = self.in_orders([choice[-1] if choice else None for choice in orders], spelling)
+        is_dotted = self.shaped.spread([layout.mark == "." for layout in self.layouts])
+        is_torn = ((wall < other) | (wall > other)) & ~is_dotted
+        return np.where(is_torn, np.nan, np.where(np.isnan(wall), other, wall))
 
     def offsets(self, spelling: Spelling) -> Array:
         signs = self.shaped.spread([layout.sign for layout in self.layouts])
@@ -105,7 +108,7 @@ class WrittenMoments(Moments):
         if is_short.any():
             first = spelling.first_year
             year = np.where(is_short, first + (year - first) % 100, year)
-        starts = np.arange("0000-01", "10000-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
+        starts = _month_starts()
         months = np.minimum(year, 9999) * 12 + np.clip(month, 1, 12) - 1
         days = starts[months] + day - 1
         is_valid = (
@@ -128,13 +131,10 @@ class WrittenMoments(Moments):
 
 
 def moments_in(cells: pl.Series, language: str | None = None) -> Moments:
-    typed = _typed_if_plain(cells) if cells.dtype == pl.String else cells
-    if typed.dtype in (pl.Date, pl.Datetime):
-        return TypedMoments(cells, typed)
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return TypedMoments(cells)
     if len(cells) and (is_text(cells) or cells.dtype.is_integer()):  # 20240131
-        written = WrittenMoments(cells)
-        written.language = language
-        return written
+        return WrittenMoments(cells, language)
     return Moments(cells)
 
 
@@ -156,8 +156,8 @@ def on_clock(wall: Array, offsets: Array, clock: str | None) -> Array:
 
 
 def _has_plain_zone(layout: Layout, spelling: Spelling) -> bool:
-    """Whether the offset needs no date to work it out."""
-    if layout.zone is None:
+    """Whether the offset is of no concern, or needs no date to work it out."""
+    if layout.zone is None or spelling.timezone == zones.LOCAL:
         return True
     return not zones.has_seasons(spelling.timezone) and bool(zones.abbreviations().get(layout.zone))
 
@@ -166,16 +166,7 @@ def _microseconds(typed: pl.Series) -> Array:
     return typed.dt.epoch("us").cast(pl.Float64).to_numpy()
 
 
-def _typed_if_plain(texts: pl.Series) -> pl.Series:
-    """Polars parses a column of ISO dates in one form quicker still."""
-    present = texts.drop_nulls()
-    if present.is_empty() or not re.fullmatch(_PLAIN, first := present[0]):
-        return texts
-    if not present.str.contains(_PLAIN).all():
-        return texts
-    is_utc = first.endswith("Z")
-    clock = f"{first[10]}%H:%M:%S%.f{'Z' * is_utc}" if len(first) > 10 else ""
-    moments = texts.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False, cache=False)
-    if moments.null_count() > texts.null_count():
-        return texts
-    return moments.dt.replace_time_zone("UTC") if is_utc else moments
+@cache
+def _month_starts() -> Array:
+    """In days since 1970, for every month from the year 0 to 10000."""
+    return np.arange("0000-01", "10000-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
