@@ -72,7 +72,7 @@ def test_snapshots_are_found_without_an_identifier():
     dataset = load(snapshots())
     assert_grouped_by_customer(dataset)
     assert "in all but 'tenure'" in dataset.notes[-1]
-    assert dataset.is_copy is None
+    assert not dataset.has_copies
 
 
 def test_identifiers_within_the_subject_are_left_out_with_it():
@@ -125,7 +125,7 @@ def test_copies_of_a_class_are_found(times):
     frame = pl.concat([once.filter(pl.col("left") == "no"), *[rare] * (1 + times)])
     dataset = load(frame.with_row_index("id"))
     assert np.bincount(dataset.examples.groups).max() == 1 + times
-    assert dataset.is_copy.sum() == 30 * times
+    assert f"{30 * times} rows are copies" in dataset.notes[-1]
 
 
 @pytest.mark.parametrize("noise", [0, 0.3])

@@ -244,3 +244,11 @@ def test_the_sample_is_bounded_and_a_damaged_one_holds_the_retrain():
     path.write_text("{}")
     assert milliner.load("m").predict(FIRST[:1]).predictions
     assert "sample.json of m version 1 does not" in objections(customers(13_000, seed=3), store)
+
+
+def test_a_nearly_perfect_model_is_not_held_for_being_a_little_less_sure():
+    frame = pd.read_csv(PENGUINS).iloc[np.random.default_rng(1).permutation(344)]
+    for seed in range(4):
+        options = {"name": f"m{seed}", "model": "boosting", "seed": seed, "quiet": True}
+        milliner.train(frame[:114], "species", **options)
+        assert milliner.train(frame[:171], "species", **options).promoted

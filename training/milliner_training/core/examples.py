@@ -101,8 +101,8 @@ class Dataset:
     unread: int = 0
     # The columns that training saw and found of no use.
     left_out: tuple[str, ...] = ()
-    # For each row, whether it repeats an earlier one, if the table has copies.
-    is_copy: Array | None = None
+    # Whether rows with the same features are copies, and not alike by chance.
+    has_copies: bool = False
     # The user's own test set, from which nothing is learned.
     test: Examples | None = None
     # The only rows that may be in the test set, if not all may.

@@ -8,6 +8,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
@@ -91,8 +92,9 @@ def _test_split(dataset: Dataset, seed: int, most: int) -> Split:
         return np.arange(len(examples)), np.arange(0)
     if testable is None:
         learn, held = hold_out_at_most(examples, TEST_FRACTION, seed, most)
-        # A row that was copied, as in oversampling, is scored once.
-        return learn, held if dataset.is_copy is None else held[~dataset.is_copy[held]]
+        if dataset.has_copies:  # as after oversampling, which must not weigh on the score
+            held = np.sort(held[np.unique(fingerprints(examples.X[held]), return_index=True)[1]])
+        return learn, held
     rows = np.arange(len(examples))
     # Row numbers stand in for the pictures, which are then not copied.
     some = replace(examples, X=rows).take(testable)

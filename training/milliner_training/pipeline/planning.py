@@ -40,6 +40,8 @@ _FOR_TABLES = (
     "select",
 )
 _FOR_FOLDERS = ("start_from", "augment")
+# Fields of the search that other options fill.
+_SET_BY_TRAINING = {"features", "budget", "degree", "select", "scheduler", "metric", "output"}
 _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
 
 
@@ -61,12 +63,18 @@ def plan(
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
         dataset, learner = _plan_table(data, options, live, scheduler)
     _check_metric(options.metric, dataset.output)
+    if "loss" in options.settings and not isinstance(dataset.output, Regression):
+        raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")
     return replace(dataset, output=_with_threshold(dataset, options, live)), learner
 
 
 def with_test_set(dataset: Dataset, data: Any, encoding: str | None) -> Dataset:
     notes: list[str] = []
-    test = read_labelled(data, dataset.input, dataset.output, encoding, notes)
+    try:
+        test = read_labelled(data, dataset.input, dataset.output, encoding, notes)
+    except InvalidInput as error:
+        error.args = (f"--test: {error}",)
+        raise
     return replace(dataset, test=test, notes=[*dataset.notes, *(f"--test: {n}" for n in notes)])
 
 
@@ -131,10 +139,7 @@ def _plan_table(
             Path(data).stat()
         raise InvalidInput("Name the column to predict with --target.")
     # A mistyped setting is refused before a large file is read.
-    if (
-        reserved := {"features", "budget", "degree", "select", "scheduler"}
-        & options.settings.keys()
-    ):
+    if reserved := _SET_BY_TRAINING & options.settings.keys():
         key = min(reserved)
         raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
     make_learner(options.model, options.settings)

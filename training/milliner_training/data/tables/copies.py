@@ -52,15 +52,13 @@ def with_copies(dataset: Dataset, columns: Mapping[str, Array]) -> Dataset:
     values = list(columns.values())
     if (copies := _copies(values, examples, are_whole=True)) is None:
         return dataset
-    is_copy = np.ones(len(examples), bool)
-    is_copy[np.unique(copies, return_index=True)[1]] = False
     note = (
-        f"{is_copy.sum():,} rows are copies of another. Copies stay on one side of every split, "
-        "and count once in the test (--group none undoes this)."
+        f"{len(copies) - copies.max() - 1:,} rows are copies of another. Copies stay on one side "
+        "of every split, and count once in the test (--group none undoes this)."
     )
     if examples.groups is None:
         examples = replace(examples, groups=copies)
-    return replace(dataset, examples=examples, is_copy=is_copy, notes=[*dataset.notes, note])
+    return replace(dataset, examples=examples, has_copies=True, notes=[*dataset.notes, note])
 
 
 def _snapshots(examples: Examples, columns: Mapping[str, Array]) -> tuple[Array, list[str]] | None:

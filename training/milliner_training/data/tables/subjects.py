@@ -161,7 +161,8 @@ def _has_traits(columns: Sequence[TypedColumn], pairs: Array) -> bool:
             first, second = np.fmin(typed.values[pairs], np.inf)
         if (unlike_by_chance := np.count_nonzero(first[1:] != second[:-1])) > 1:
             agreements.append(1 - np.count_nonzero(first != second) / unlike_by_chance)
-    return sum(each > _TRAIT_AGREEMENT for each in agreements) >= max(len(agreements) / 2, 2)
+    traits = int(np.count_nonzero(np.greater(agreements, _TRAIT_AGREEMENT)))
+    return traits >= max(len(agreements) / 2, 2)
 
 
 def _target_agreement(outcome: Array, pairs: Array) -> float:

@@ -24,6 +24,8 @@ from milliner_training.pipeline.retrain_check.statistics import PERIODS
 _SMALLEST_RISE = 0.02
 # Nor, between two models that are nearly perfect, is this fraction of a guess's error.
 _NEGLIGIBLE = 0.003
+# A log loss near zero moves by more than that with how sure a model is of its right answers.
+_NEGLIGIBLE_LOG_LOSS = 0.01
 # Two fits of one recipe differ by chance more than the interval over their test rows shows.
 _WIDER_FOR_ONE_RECIPE = 1.3
 # On data that is not live's own, a cost this many times its own is taken for a fault in the labels.
@@ -190,9 +192,13 @@ def _is_test_harder(comparison: Comparison) -> bool:
 
 
 def _least_rise(loss: float, examples: Examples, metric: MetricName | None) -> float:
-    negligible = _NEGLIGIBLE * cost(guess(examples, len(examples)), examples)
-    if examples.task == "regression":  # whose cost is the square of an error
-        negligible = _NEGLIGIBLE * (examples.y.std() if metric == "mae" else negligible)
+    guessed = cost(guess(examples, len(examples)), examples)
+    if metric == "mae":
+        negligible = _NEGLIGIBLE * examples.y.std()
+    elif examples.task == "regression":  # whose cost is the square of an error
+        negligible = _NEGLIGIBLE**2 * guessed
+    else:
+        negligible = (_NEGLIGIBLE if metric in ("auc", "f1") else _NEGLIGIBLE_LOG_LOSS) * guessed
     return float(max(_SMALLEST_RISE * loss, negligible))
 
 
