@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -249,6 +250,17 @@ def test_english_and_numbers_need_no_locale_data():
         "assert not {'babel', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_training_on_usual_columns_needs_no_locale_data():
+    program = """
+import sys
+from tests.support.cells import learned
+for text in ("2024-01-{}T09:30:00Z", "Jan {}, 2024", "store_{}", "{} kg", "{}h 5m", "${}.50"):
+    learned([text.format(10 + n % 15) for n in range(60)])
+assert "babel" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[3])
 
 
 def test_a_cell_in_an_unknown_zone_is_refused():

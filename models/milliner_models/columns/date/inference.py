@@ -12,13 +12,14 @@ from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.continuous.column import ContinuousColumn
 from milliner_models.columns.continuous.inference import Style, typed_or_category, words_as_gaps
 from milliner_models.columns.date import grammar, zones
-from milliner_models.columns.date.layout import layouts_by_language
+from milliner_models.columns.date.layout import could_be_date, layouts_by_language
 from milliner_models.columns.date.series import Moments, TypedMoments, WrittenMoments, moments_in
 from milliner_models.columns.inference import Sample, TypedColumn
 from milliner_models.columns.matching import name_words
 from milliner_models.columns.number.series import plain_numbers
 from milliner_models.columns.number.spelling import parse_numbers
 from milliner_models.columns.number.versions import may_be_versions
+from milliner_models.columns.shapes import split
 from milliner_models.columns.table import Table
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Spelling
@@ -145,7 +146,8 @@ def _looks_like_dates(sample: Sample) -> bool:
     some = sample.texts[:: len(sample.texts) // _SAMPLED_TEXTS + 1]
     if may_be_versions(sample.cells.name, some) and not re.search(r"\d{4}", some[0]):
         return False
-    return 4 * sum(map(_is_date, some)) >= len(some)
+    likely = [text for text in some if text[:4].isdigit() or could_be_date(split(text)[0])]
+    return 4 * len(likely) >= len(some) and 4 * sum(map(_is_date, likely)) >= len(some)
 
 
 def _is_date(text: str) -> bool:

@@ -71,6 +71,12 @@ def layout_of(shape: str, language: str | None = None) -> Layout | None:
     return first if all(other == first for other in others) else None
 
 
+@lru_cache(REMEMBERED_SHAPES)
+def could_be_date(shape: str) -> bool:
+    """By its numbers alone, which needs no language's words."""
+    return _Frame(shape).could_be_date
+
+
 def layouts_by_language(shape: str) -> dict[str, Layout]:
     """Empty for a shape that needs no language but English."""
     frame = _Frame(shape)

@@ -56,4 +56,6 @@ def parse_duration(text: str, language: str | None = None) -> float | None:
 
 
 def unit_words(text: str) -> list[str]:
-    return [word for _, word in _TERM.findall(plain_text(text[:LONGEST_SPELLING]).casefold())]
+    """Empty unless the text is nothing but amounts of units."""
+    text = plain_text(text[:LONGEST_SPELLING]).casefold().removeprefix("-")
+    return [] if _TERM.sub("", text) else [word for _, word in _TERM.findall(text)]

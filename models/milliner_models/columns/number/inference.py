@@ -70,7 +70,8 @@ def infer(kind: Kind, sample: Sample, table: Table, advice: str) -> TypedColumn 
 
 def reinterpret(kind: Kind, typed: TypedColumn, table: Table) -> TypedColumn | None:
     """Finds times, and amounts with a unit, in what was taken for words or dates."""
-    if typed.type == "number" or not (found := _in_unit(kind, typed.cells, table)):
+    is_settled = typed.type == "number" or (typed.type == "date" and not is_clock(typed.cells))
+    if is_settled or not (found := _in_unit(kind, typed.cells, table)):
         return None
     (reader, parsed), cells = found, typed.cells
     read = parsed.values[~np.isnan(parsed.values)]
@@ -181,19 +182,14 @@ def _time_column(name: str, texts: list[str]) -> Column | None:
     is_span = _SPAN_NAME.search(name_words(name))
     if not is_span and sum(durations.parse_time_of_day(t) is not None for t in texts) >= enough:
         return Column(name, "number", unit=TIME_OF_DAY, spelling=Spelling())
-    words = {word for text in texts for word in durations.unit_words(text)}
-    # Other languages take a while to load, so they are tried only where the words are few.
-    is_foreign = 1 < len(words) <= FEW_LEVELS and not words <= languages.duration_words("en").keys()
-    for language in (None, *(languages.LANGUAGES if is_foreign and _are_terms(texts) else ())):
+    units = [durations.unit_words(text) for text in texts]
+    words = set().union(*units)
+    # Other languages take a while to load. No mere amount has several units in one cell.
+    is_foreign = all(units) and max(map(len, units), default=0) > 1 and len(words) <= FEW_LEVELS
+    for language in (None, *(languages.LANGUAGES if is_foreign else ())):
         if sum(durations.parse_duration(text, language) is not None for text in texts) >= enough:
             return Column(name, "number", unit=DURATION, spelling=Spelling(language=language))
     return None
-
-
-def _are_terms(texts: list[str]) -> bool:
-    """Whether all begin with a number, and some have several units, as no mere amount has."""
-    counts = [len(durations.unit_words(text)) for text in texts]
-    return max(counts) > 1 and all(text.lstrip("-")[:1].isdigit() for text in texts)
 
 
 def is_yes_or_no(cells: pl.Series) -> bool:
