@@ -173,15 +173,12 @@ def students_t(freedom: int) -> float:
 
 
 def _for_next_period(mean: Estimate, values: Array, times: Array) -> Estimate:
-    """Periods differ by more than chance, and the next one will differ from these as much."""
+    """The next period will differ from these as much as they do from each other."""
     starts, period = periods_of(times, _PERIODS)
     if len(starts) < _FEWEST_PERIODS:
         return mean
-    rows = np.bincount(period)
-    means = np.bincount(period, values) / rows
-    by_chance = np.mean(np.bincount(period, (values - means[period]) ** 2) / rows**2)
-    between = means.var(ddof=1)
-    error = math.sqrt(max(between - by_chance, 0) + between / len(starts))
+    means = np.bincount(period, values) / np.bincount(period)
+    error = float(means.std(ddof=1)) * math.sqrt(1 + 1 / len(starts))
     margin = max(students_t(len(starts) - 1) * error, mean.high - mean.value)
     return Estimate(mean.value, mean.value - margin, mean.value + margin)
 
