@@ -63,7 +63,7 @@ JANUARY_31 = (date(2024, 1, 31) - date(1970, 1, 1)).days - 19_700
 CELLS = [
     *[("number", cell, 12) for cell in (12, 12.0, "12", " 12 ", "+12", "1.2e1", "１２")],
     *[("number", cell, -12) for cell in (-12, "-12", "−12", "(12)", "12-")],
-    *[("number", cell, 1234.5) for cell in ("1,234.5", "1.234,5", "1 234,5", "1'234.5")],
+    *[("number", cell, 1234.5) for cell in ("1,234.5", "1 234,5", "1'234.5")],
     ("number", "2,5", 2.5),
     ("number", "1.125", 1.125),
     ("number", "12,34,567", 1_234_567),
@@ -268,12 +268,13 @@ def test_only_a_files_separator_settles_a_lone_thousand(doors, door):
     [
         ("number", "50%", 0.5),
         ("number", "-$12", -12),
+        ("number", "1.234,5", 1234.5),
         ("number", "1'234.5 €", 1234.5),
     ],
 )
 @pytest.mark.parametrize("door", DOORS)
 def test_a_row_may_not_rely_on_a_tables_conventions(doors, door, name, cell, in_a_table):
-    """With no stored spelling, an app's scale or currency need not be that of training."""
+    """With no stored spelling, an app's scale, currency or marks need not be that of training."""
     assert outcome(doors, door, name, [cell]) == (in_a_table if door in TABLE_DOORS else REFUSED)
 
 

@@ -37,6 +37,10 @@ class Habits:
     separator: str | None = None
     # How many columns show each decimal mark, once that has been asked.
     decimal_marks: Counter[str | None] | None = None
+    # For a model with no spelling: each column's order of dates, once its cells have shown it, and
+    # the columns that have shown another decimal mark than the separator suggests.
+    date_orders: dict[str, str] = field(default_factory=dict)
+    with_other_marks: set[str] = field(default_factory=set)
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0

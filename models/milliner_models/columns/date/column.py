@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models.columns.cells import UnreadableCell
 from milliner_models.columns.continuous.column import ContinuousColumn
@@ -15,9 +16,9 @@ from milliner_models.columns.date.grammar import EPOCH_UNITS, SECONDS_A_DAY, SPR
 from milliner_models.columns.date.zones import is_clock
 from milliner_models.columns.matching import as_category
 from milliner_models.columns.number.column import NumberColumn
-from milliner_models.errors import require
+from milliner_models.errors import InvalidInput, require
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Column
+from milliner_models.spec.schema import Column, Spelling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -110,6 +111,18 @@ class DateColumn(ContinuousColumn):
         is_recent = self.column.offset * SECONDS_A_DAY > grammar.EPOCH_RECENT
         earliest = grammar.EPOCH_RECENT // 10 if is_recent else grammar.EPOCH_EARLIEST
         return float(earliest * scale), float(grammar.EPOCH_LATEST * scale)
+
+    def parse_column(self, cells: pl.Series, table: Table) -> Array:
+        try:
+            return super().parse_column(cells, table)
+        except InvalidInput:
+            from milliner_models.columns.date import inference
+
+            # A model that 0.2.0 stored knows no order, so each table shows its own.
+            if self.column.spelling or not (order := inference.order_in(cells, table)):
+                raise
+        spelled = structs.replace(self.column, spelling=Spelling(date_order=order))
+        return DateColumn(spelled).parse_column(cells, table)
 
     def parse_series(self, cells: pl.Series, table: Table) -> Parsed:
         from milliner_models.columns.continuous.series import Parsed

@@ -105,6 +105,15 @@ def inherit(live: ContinuousColumn, cells: pl.Series, table: Table) -> TypedColu
     return typed._replace(spelling=kept, unit=live.column.unit, remark=remark)
 
 
+def order_in(cells: pl.Series, table: Table) -> str | None:
+    """The order of day and month that these cells show, or that earlier ones of the table did."""
+    orders, moments = table.habits.date_orders, moments_in(cells)
+    is_open = cells.name not in orders
+    if is_open and isinstance(moments, WrittenMoments) and (order := _order(moments, Spelling())):
+        orders[cells.name] = order
+    return orders.get(cells.name)
+
+
 def style(typed: TypedColumn) -> Style:
     spelling = typed.spelling or Spelling()
 

@@ -195,9 +195,13 @@ class NumberColumn(ContinuousColumn):
         if cells.dtype.is_float() and not (self.doubts_numbers or self.column.unit):
             return cells.to_numpy().astype(np.float64, copy=False)
         separator = table.habits.separator
-        if self.column.spelling is None or separator == ";":
-            return ContinuousColumn.parse_column(_in_table(self.column, separator), cells, table)
-        return super().parse_column(cells, table)
+        if self.column.spelling and separator != ";":
+            return super().parse_column(cells, table)
+        from milliner_models.columns.number.spelling import has_other_marks
+
+        is_other = self.column.spelling is None and has_other_marks(cells, table)
+        in_table = _in_table(self.column, separator, is_other)
+        return ContinuousColumn.parse_column(in_table, cells, table)
 
     @cached_property
     def _problem(self) -> str:
@@ -241,8 +245,8 @@ class NumberColumn(ContinuousColumn):
 
 
 @lru_cache(4096)
-def _in_table(column: Column, separator: str | None) -> NumberColumn:
-    return NumberColumn(column, AmountReader(column, in_table=True, separator=separator))
+def _in_table(column: Column, separator: str | None, has_other_marks: bool) -> NumberColumn:
+    return NumberColumn(column, AmountReader(column, True, separator, has_other_marks))
 
 
 def _is_bare(form: Form) -> bool:

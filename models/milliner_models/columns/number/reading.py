@@ -27,17 +27,22 @@ class AmountReader:
     """A column with no spelling is read as 0.2.0 read it, for which `in_table` matters.
 
     Semicolons separate cells where commas are decimal. So if training's file had none, and had
-    points, a file that has them is `is_foreign`: neither mark can be taken on trust there.
+    points, a file that has them is `is_foreign`: neither mark can be taken on trust there. So is
+    a column that `has_other_marks`, for a model with no spelling.
     """
 
     def __init__(
-        self, column: Column, in_table: bool = False, separator: str | None = None
+        self,
+        column: Column,
+        in_table: bool = False,
+        separator: str | None = None,
+        has_other_marks: bool = False,
     ) -> None:
         self._column, self._is_spelled = column, column.spelling is not None
         self._takes_any_sign = in_table and not self._is_spelled
         usual = Spelling(COMMA if separator == ";" else POINT, thousands=separator == COMMA)
         self.spelling = spelling = column.spelling or usual
-        self._is_foreign = (
+        self._is_foreign = has_other_marks or (
             separator == ";" and spelling.decimal == POINT and not spelling.semicolons
         )
         self._guesses = self._is_spelled or in_table
@@ -71,7 +76,7 @@ class AmountReader:
             return decimal
         # 2,5 can mean just one thing. But whoever writes 1.234,5 also writes 1.234, and that
         # would be misread in silence.
-        is_misfit = decimal in form.marks and self._is_spelled and not self._is_foreign
+        is_misfit = decimal in form.marks and not self._is_foreign
         return None if is_misfit else OTHER_MARK[decimal]
 
     def _likelier(self, form: Form, digits: str) -> str:

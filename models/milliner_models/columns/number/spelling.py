@@ -18,7 +18,7 @@ from milliner_models.columns.number.grammar import (
 )
 from milliner_models.columns.number.reading import AmountReader
 from milliner_models.columns.number.series import Amounts, if_plain, may_hold_thousands
-from milliner_models.columns.table import Table
+from milliner_models.columns.table import Table, is_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Spelling
 
@@ -73,6 +73,19 @@ def spelling_of(amounts: Amounts, table: Table, live: Column | None = None) -> S
         currency=None if sign == PERCENT else sign,
         multipliers=_has_multipliers(amounts),
     )
+
+
+def has_other_marks(cells: pl.Series, table: Table) -> bool:
+    """Whether the column has so far shown another decimal mark than its separator suggests."""
+    habits, usual = table.habits, COMMA if table.habits.separator == ";" else POINT
+    if is_text(cells) and (usual == COMMA or if_plain(cells) is None):
+        amounts = Amounts(cells)
+        votes, torn = _votes(amounts), amounts.count(lambda form: form.is_torn)
+        margin = votes[OTHER_MARK[usual]] - votes[usual]
+        is_grouped = amounts.count(lambda form: usual in form.marks and not form.reads_with(usual))
+        if margin > (0 if is_grouped else 1) and margin * _TORN_FOR_EACH >= torn:
+            habits.with_other_marks.add(cells.name)
+    return cells.name in habits.with_other_marks
 
 
 def _has_multipliers(amounts: Amounts) -> bool:
