@@ -5,7 +5,8 @@ import pytest
 
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import encode_frame
-from milliner_models.spec.schema import Column, TableInput
+from milliner_models.spec.schema import Column, Regression, TableInput
+from milliner_training.data.tables import load_labelled
 
 
 def read(column, cells, separator=","):
@@ -45,3 +46,9 @@ def test_a_table_shows_the_order_of_its_dates(cells):
 def test_dates_that_do_not_show_it_are_refused(cells):
     with pytest.raises(InvalidInput, match="day or the month first"):
         read(Column("x", "date"), cells)
+
+
+def test_the_target_is_read_as_its_table_spells_it():
+    table = TableInput((Column("n", "number", example=3),))
+    content = b"n\ty\n1\t2.793,5\n2\t1.234\n3\t1.000,5\n"
+    assert load_labelled(content, table, Regression("y", 1)).y.tolist() == [2793.5, 1234, 1000.5]

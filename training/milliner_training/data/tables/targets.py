@@ -106,11 +106,13 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> T
     if isinstance(output, Multilabel):
         return _multilabel(targets, table)
     if isinstance(output, Regression):
-        reader = NumberColumn(output.column or Column(output.target, "number", example=1))
-        return TargetValues(
-            output,
-            *_amounts(reader.typed(targets[0], reader.read_column(targets[0], table)), table),
-        )
+        cells = targets[0]
+        if output.column is None:  # imported, or stored by 0.2.0
+            typed = NumberColumn.coerce(cells, table, has_gap_words=False)
+        else:
+            reader = NumberColumn(output.column)
+            typed = reader.typed(cells, reader.read_column(cells, table))
+        return TargetValues(output, *_amounts(typed, table))
     codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
     if (unseen := codes == UNSEEN).any():
         classes = listed([shown(label) for label in output.classes], 12)
