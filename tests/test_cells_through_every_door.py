@@ -278,6 +278,12 @@ def test_a_row_may_not_rely_on_a_tables_conventions(doors, door, name, cell, in_
     assert outcome(doors, door, name, [cell]) == (in_a_table if door in TABLE_DOORS else REFUSED)
 
 
+@pytest.mark.parametrize("door", TABLE_DOORS)
+def test_with_no_spelling_a_tables_decimal_commas_are_weighed(doors, door):
+    assert outcome(doors, door, "number", ["0,5", "7,25", "12,125"]) == 0.5
+    assert outcome(doors, door, "offset", ["999.999", "2,5", "7,25"]) == REFUSED
+
+
 def answers(doors, door, name, rows):
     """For each row, its values and its warnings."""
     predictions, warnings = getattr(doors, door)(name, rows)

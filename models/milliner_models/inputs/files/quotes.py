@@ -105,8 +105,8 @@ class Quotes:
         evidence = _evidence_of_rows(rows)
         if "stray" in self._met or (self._separator == "\t" and not self._quotes_with_care):
             evidence += _ENOUGH
-        elif self._quotes_with_care:
-            evidence -= _ENOUGH
+        elif self._quotes_with_care and evidence >= 0:  # which is never enough to say nothing
+            evidence = max(evidence - _ENOUGH, 0)
         # Lines that are no rows would be refused, so too many of them keep the cell whole.
         if 10 * len(rows) < 9 * len(lines):
             return "doubtful" if evidence >= _ENOUGH else "cell"

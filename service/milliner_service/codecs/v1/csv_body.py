@@ -33,6 +33,11 @@ class CsvReader:
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner, self._rows = scanner, scanner.rows
+        self._unspelled = {
+            place
+            for place, column in enumerate(self._rows.columns)
+            if column.type == "number" and column.spelling is None
+        }
         self._layouts: dict[bytes, _Layout | None] = {}
 
     def read(self, body: bytes) -> Batch:
@@ -69,6 +74,9 @@ class CsvReader:
         if (scanned := self._scanner.csv(body, start, layout.places, on_loop)) is None:
             return None
         values, deferred = scanned
+        # A column with no spelling may show decimal commas, which only the table reader weighs.
+        if any(place in self._unspelled and "," in cell for _, place, cell in deferred):
+            return None
         batch = Batch(values, [])
         if layout.absent:
             values[:, layout.absent] = np.nan

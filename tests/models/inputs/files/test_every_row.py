@@ -159,3 +159,8 @@ def test_a_known_category_is_no_unit():
         (Column("size", "category", categories=("10", "12", "L")), Column("n", "number"))
     )
     assert encode_frame(b"size,n\nL,\n10,1\n12,2\n", schema).values[:, 0].tolist() == [2, 0, 1]
+
+
+def test_rows_that_marks_join_are_remarked_on_even_in_a_carefully_quoted_file():
+    table = read_table(b'item,kind\n"a, b",x\n"great,y\npipe 5",z\nc,x\n')
+    assert "quotation marks" in table.habits.notes[0]
