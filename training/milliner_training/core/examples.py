@@ -62,6 +62,13 @@ class Examples:
         return self.levels or (0,) * self.X.shape[1]
 
     @property
+    def y_as_outputs(self) -> Array:
+        """The target as a perfect predictor would give it: `[rows, outputs]`."""
+        if self.task == "classification":
+            return np.equal.outer(self.y, np.arange(self.outputs))
+        return self.y.reshape(len(self), -1)
+
+    @property
     def by_row(self) -> dict[str, Array]:
         arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
         return {name: values for name, values in arrays.items() if values is not None}

@@ -83,7 +83,7 @@ def search_features(
     assert reference.importances is not None
     importances = union.column_importances(reference.importances, len(levels))
     ranked = np.argsort(-importances, kind="stable").tolist()
-    errors = _as_outputs(examples) - predict_scores(reference.predictor, table.X)
+    errors = examples.y_as_outputs - predict_scores(reference.predictor, table.X)
     is_binary = examples.task == "classification" and examples.outputs == 2
     largest = np.argsort(-errors.var(axis=0))[: 1 if is_binary else _OUTPUTS_SCREENED]
     # A few huge errors would decide everything.
@@ -98,13 +98,6 @@ def search_features(
     return DerivedFeatures(
         pairs, singles + tuple(cross for cross in crosses if cross not in singles), wide
     )
-
-
-def _as_outputs(examples: Examples) -> Array:
-    """The target as a predictor would give it: `[rows, outputs]`."""
-    if examples.task == "classification":
-        return np.equal.outer(examples.y, np.arange(examples.outputs))
-    return examples.y.reshape(len(examples), -1)
 
 
 @dataclass

@@ -16,7 +16,6 @@ from milliner_training.pipeline.retrain_check.statistics import (
     correlations,
     critical_z,
     falls_measurably,
-    targets_of,
 )
 
 # Of a class's examples, the fraction whose loss is an objection, and that in another period.
@@ -159,7 +158,7 @@ def _partly_lost(comparison: Comparison) -> str | None:
 
 def _shortfall_in_errors(comparison: Comparison) -> Array:
     assert comparison.data
-    misses = comparison.live_answers - targets_of(comparison.data.examples)
+    misses = comparison.live_answers - comparison.data.examples.y_as_outputs
     return np.asarray(misses.sum(axis=0) / np.sqrt(np.square(misses).sum(axis=0) + 1e-12))
 
 
@@ -176,7 +175,7 @@ def _error_of_change(comparison: Comparison, fractions: Array) -> Array:
     if comparison.is_another_period and time is not None and data is not None:
         # As much as the new data's own periods differ, live's period may differ from them.
         periods = periods_of(time.values[data.places], PERIODS)[1]
-        actual = targets_of(data.examples)
+        actual = data.examples.y_as_outputs
         rates = np.array([actual[periods == each].mean(axis=0) for each in np.unique(periods)])
         by_chance = fractions * (1 - fractions) * len(rates) / len(actual)
         variance += np.maximum(rates.var(axis=0) - by_chance, 0)

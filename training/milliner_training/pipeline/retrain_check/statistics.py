@@ -34,19 +34,12 @@ def falls_measurably(old: float, old_rows: float, new: float, new_rows: float, z
     return old - new > z * math.sqrt(max(pooled * (1 - pooled), 0) * (1 / old_rows + 1 / new_rows))
 
 
-def targets_of(examples: Examples) -> Array:
-    """`[rows, outputs]`: what a perfect model would answer."""
-    if examples.task == "classification":
-        return np.asarray(np.equal.outer(examples.y, np.arange(examples.outputs)))
-    return examples.y.reshape(len(examples), -1)
-
-
 def correlations(scores: Array, examples: Examples) -> Correlation:
     """For each output, how the answers follow the labels.
 
     Unlike a loss, it does not mind a model that is too sure, or a level that has drifted.
     """
-    actual = targets_of(examples)
+    actual = examples.y_as_outputs
     x, y = _standardised(scores), _standardised(actual)
     products = x * y
     value = products.mean(axis=0)
@@ -61,7 +54,7 @@ def correlations(scores: Array, examples: Examples) -> Correlation:
 
 def overall_correlation(scores: Array, examples: Examples) -> tuple[float, float]:
     """Over all the outputs together, and its standard error where there is none."""
-    actual = targets_of(examples)
+    actual = examples.y_as_outputs
     x, y = scores - scores.mean(axis=0, dtype=np.float64), actual - actual.mean(axis=0)
     size = math.sqrt(float(np.square(x).sum()) * float(np.square(y).sum()))
     if not size:
