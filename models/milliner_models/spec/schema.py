@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 Label: TypeAlias = str | bool | int | float
 # Each has a class in `columns/registry.py`.
-ColumnTypeName: TypeAlias = Literal["number", "category", "date"]
+ColumnTypeName: TypeAlias = Literal["number", "category", "date", "text"]
 Task: TypeAlias = Literal["classification", "regression", "multilabel"]
 
 _Size = Annotated[int, Meta(ge=1, le=1 << 24)]
@@ -45,6 +45,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
 
     A number is its value less `offset`; a date is days since 1970-01-01 on its column's clock,
     less `offset`; a category is its place in `categories`, and counts as missing if it has none.
+    A text is its length, and the text itself goes beside that: see row_blocks.py.
     """
 
     name: str
@@ -79,8 +80,13 @@ class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
 
     @property
     def levels(self) -> tuple[int, ...]:
-        """For each column, how many categories it has: 0 for a number or a date."""
+        """For each column, how many categories it has: 0 for any other type."""
         return tuple(len(column.categories) for column in self.columns)
+
+    @property
+    def text_places(self) -> tuple[int, ...]:
+        """The places of the text columns, in the order of the rows' block of texts."""
+        return tuple(place for place, column in enumerate(self.columns) if column.type == "text")
 
 
 class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
@@ -191,9 +197,9 @@ AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
 
 
 def format_for(input: AnyInput) -> int:
-    """The lowest format of a file with this schema. A reader of format 1 knows no `Spelling`."""
+    """The lowest format of a file with this schema. Format 1 has no `Spelling` and no text."""
     columns = input.columns if isinstance(input, TableInput) else ()
-    return 2 if any(column.float64 or _needs_spelling(column) for column in columns) else 1
+    return 2 if any(c.float64 or c.type == "text" or _needs_spelling(c) for c in columns) else 1
 
 
 def _needs_spelling(column: Column) -> bool:
