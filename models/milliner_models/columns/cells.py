@@ -5,6 +5,8 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from milliner_models.columns.matching import as_category
+
 
 class UnreadableCell(ValueError):
     """Its message goes on from the cell: "is not a number". The caller says where that was."""
@@ -28,3 +30,16 @@ def plain_cell(cell: Any) -> Any:
     if isinstance(cell, timedelta):
         return cell.total_seconds()
     return cell.isoformat() if isinstance(cell, date | time) else cell
+
+
+def cell_text(cell: Any) -> str:
+    """A single value as a CSV file would spell it, or UnreadableCell."""
+    if is_array(cell) and not cell.ndim and getattr(cell.dtype, "kind", "") == "f":
+        # By way of text, since float32's 0.1 widens to 0.10000000149.
+        cell = float(str(cell))
+    cell = plain_cell(cell)
+    if cell is None:
+        return ""
+    if not isinstance(cell, str | int | float):
+        raise UnreadableCell("is not a single value")
+    return as_category(cell)

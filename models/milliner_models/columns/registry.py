@@ -9,6 +9,7 @@ from milliner_models.columns.base import ColumnType
 from milliner_models.columns.category.column import CategoryColumn
 from milliner_models.columns.date.column import DateColumn
 from milliner_models.columns.number.column import NumberColumn
+from milliner_models.columns.text.column import TextColumn
 from milliner_models.spec.schema import Column
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ COLUMN_TYPES: dict[str, type[ColumnType]] = {
     "number": NumberColumn,
     "category": CategoryColumn,
     "date": DateColumn,
+    "text": TextColumn,
 }
 
 

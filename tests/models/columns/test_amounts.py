@@ -236,11 +236,6 @@ def test_a_given_type_takes_words_for_gaps_from_then_on():
     [
         (lambda n: f"{n * 7919:x}-{n * 104_729:08x}", "it is an identifier"),
         (lambda n: f"user{n}@example.com", "it is an identifier"),
-        (lambda n: f"the parcel came late {n} times", "it is free text"),
-        (
-            lambda n: "配送が遅かった" + "あいうえおかきく"[n % 8] + "さしすせそたちつ"[n // 8],
-            "it is free text",
-        ),
         (lambda n: f"{n // 12 + 2}'{n % 12}\"", "are no numbers or dates"),
         (lambda n: f"{2000 + n // 4}-Q{n % 4 + 1}", "are no numbers or dates"),
         (lambda n: f"48.{n:04}, 2.{n:04}", "are no numbers or dates"),

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import Input, Target, Task
 
 
 @dataclass(frozen=True)
 class Examples:
     """`X` is C-ordered `[rows, *input.shape]`, as engines take it: for a table, finite float32
-    with NaN for gaps and categories as their codes.
+    with NaN for gaps and categories as their codes. A table with text has two such blocks (see
+    `row_blocks`), until the learner for text has turned it into numbers.
 
     | task           | y                           | outputs |
     | classification | int32 [rows], class number  | classes |
@@ -54,12 +56,21 @@ class Examples:
     @property
     def is_flat(self) -> bool:
         """Whether each example is a vector, as a table's row is and a picture is not."""
-        return self.X.ndim == 2
+        return self.values.ndim == 2
+
+    @property
+    def values(self) -> Array:
+        """`X` without its texts."""
+        return values_of(self.X)
+
+    @property
+    def texts(self) -> Array | None:
+        return texts_of(self.X)
 
     @property
     def column_levels(self) -> tuple[int, ...]:
         """`levels`, with every column a number if there are none."""
-        return self.levels or (0,) * self.X.shape[1]
+        return self.levels or (0,) * self.values.shape[1]
 
     @property
     def y_as_outputs(self) -> Array:

@@ -23,7 +23,7 @@ def _inputs(dataset: Dataset) -> list[str]:
 
     shown, rest = source.columns[:_MOST_COLUMNS], source.columns[_MOST_COLUMNS:]
     width = min(40, max(len(column.name) for column in shown))
-    gaps = np.isnan(dataset.examples.X[:, :_MOST_COLUMNS]).sum(axis=0).tolist()
+    gaps = np.isnan(dataset.examples.values[:, :_MOST_COLUMNS]).sum(axis=0).tolist()
     lines = [f"{count:,} rows, {len(source.columns):,} columns:"]
     lines += (f"  {c.name:<{width}}  {_kind(c, n)}" for c, n in zip(shown, gaps, strict=True))
     if rest:

@@ -11,8 +11,7 @@ import numpy as np
 
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
-from milliner_models.columns.cells import UnreadableCell, plain_cell
-from milliner_models.columns.matching import as_category
+from milliner_models.columns.cells import cell_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
@@ -64,7 +63,7 @@ class CategoryColumn(ColumnType):
         return self._codes.exact
 
     def read_cell(self, cell: Any) -> float:
-        code = self._codes.code(cell if type(cell) is str else _text_of(cell))
+        code = self._codes.code(cell if type(cell) is str else cell_text(cell))
         return code if code >= 0 else _SPECIAL_VALUES[code]
 
     def read_column(self, cells: pl.Series, table: Table) -> Array:
@@ -122,15 +121,3 @@ class CategoryColumn(ColumnType):
     def made_up_values(self, random: np.random.Generator, count: int) -> Array:
         levels = len(self.column.categories)
         return random.integers(levels, size=count) if levels else np.full(count, np.nan)
-
-
-def _text_of(cell: Any) -> str:
-    if isinstance(cell, np.floating):
-        # By way of text, since float32's 0.1 widens to 0.10000000149.
-        cell = float(str(cell))
-    cell = plain_cell(cell)
-    if cell is None:
-        return ""
-    if not isinstance(cell, str | int | float):
-        raise UnreadableCell("is not a single value")
-    return as_category(cell)

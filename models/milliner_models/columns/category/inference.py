@@ -174,8 +174,6 @@ def why_unlearnable(typed: TypedColumn) -> str | None:
     texts = values_among(spread(cells).drop_nulls().cast(pl.String)) or [""]
     if sum(bool(_TOKEN.fullmatch(text)) for text in texts) > NEARLY_ALL * len(texts):
         return AN_IDENTIFIER
-    if 2 * sum(sum(map(str.isalpha, text)) > 0.6 * len(text) for text in texts) > len(texts):
-        return "it is free text, which models do not learn from"
     return f"its values, such as {shown(texts[0])}, nearly all differ and are no numbers or dates"
 
 

@@ -15,12 +15,14 @@ from milliner_models.columns.date.zones import is_clock
 from milliner_models.columns.inference import Hints, TypedColumn
 from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpreted, type_of
 from milliner_models.columns.table import Table, check_flat, is_nested, shown
+from milliner_models.columns.text.column import TextColumn
 from milliner_models.errors import InvalidInput, suggestion
 from milliner_models.inputs.encoder import huge_value
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.forms import is_file
 from milliner_models.inputs.names import find_columns
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, ColumnTypeName, TableInput
 from milliner_models.system.cores import map_in_threads, usable_cores
 from milliner_training.data.tables.targets import (
@@ -51,11 +53,13 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
 
 def as_matrix(features: Sequence[tuple[Column, Array]]) -> Array:
     """Filled a band of rows at a time, which the processor's cache can hold."""
-    X = np.empty((len(features[0][1]), len(features)), np.float32)
-    band = max(_BAND_CELLS // len(features), 1000)
+    texts = [values for column, values in features if column.type == "text"]
+    columns = [TextColumn.lengths(v) if column.type == "text" else v for column, v in features]
+    X = np.empty((len(columns[0]), len(columns)), np.float32)
+    band = max(_BAND_CELLS // len(columns), 1000)
     for rows in (slice(start, start + band) for start in range(0, len(X), band)):
-        X[rows] = np.array([values[rows] for _, values in features]).T
-    return X
+        X[rows] = np.array([values[rows] for values in columns]).T
+    return with_texts(X, np.stack(texts, axis=1) if texts else None)
 
 
 def type_columns(
@@ -130,7 +134,8 @@ def describe_columns(
         # A count of the rows that is the only column must be meant as an amount.
         alone = len(typed_columns) == 1 and kind.is_continuous
         if name not in wanted and not alone and (reason := kind.why_unlearnable(typed)):
-            keep = shown(f"{name}={typed.type}")
+            # Categories that no two rows share would teach nothing, but their letters may.
+            keep = shown(f"{name}={'text' if typed.type == 'category' else typed.type}")
             said.append(f"Left out {shown(name)}: {reason} (--type {keep} keeps it).")
             return None, said
         column, values = kind.describe(typed, Hints(gap_words, live.get(name), outcome), said)
@@ -149,6 +154,6 @@ def describe_columns(
 
 def _uselessness(values: Array) -> str | None:
     """Why encoded values tell no rows apart. One value among gaps does: a ticked box."""
-    if np.isnan(values).all():
+    if (values == "" if values.dtype == object else np.isnan(values)).all():
         return "it is empty"
     return "it has one value in every row" if (values == values[0]).all() else None

@@ -4,6 +4,7 @@ A table of a few small columns repeats itself by chance, and new rows will repea
 differ from that in two ways: there are far more of them, and they agree on the target.
 """
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -40,6 +41,8 @@ def with_copies(dataset: Dataset, columns: Mapping[str, Array]) -> Dataset:
     Groups that the dataset has already stay, since a row's copies have its subject too.
     """
     examples = dataset.examples
+    texts = {name: _halves(cells) for name, cells in columns.items() if cells.dtype == object}
+    columns = {**columns, **{name: first ^ second for name, (first, second) in texts.items()}}
     if examples.groups is None and (snapshots := _snapshots(examples, columns)):
         groups, moving = snapshots
         note = (
@@ -49,9 +52,9 @@ def with_copies(dataset: Dataset, columns: Mapping[str, Array]) -> Dataset:
         )
         examples = replace(examples, groups=groups)
         return replace(dataset, examples=examples, notes=[*dataset.notes, note])
-    values = list(columns.values())
+    values = [part for name in columns for part in texts.get(name, [columns[name]])]
     if (copies := _copies(values, examples, are_whole=True)) is None:
-        return dataset
+        return _with_shared_texts(dataset, texts) if len(columns) > 1 else dataset
     note = (
         f"{len(copies) - copies.max() - 1:,} rows are copies of another. Copies stay on one side "
         "of every split, and count once in the test (--group none undoes this)."
@@ -59,6 +62,31 @@ def with_copies(dataset: Dataset, columns: Mapping[str, Array]) -> Dataset:
     if examples.groups is None:
         examples = replace(examples, groups=copies)
     return replace(dataset, examples=examples, has_copies=True, notes=[*dataset.notes, note])
+
+
+def _halves(texts: Array) -> list[Array]:
+    """Checksums of each text's two halves. Mixed at random, they show how often chance repeats."""
+    firsts = (zlib.crc32(text[: len(text) // 2].encode()) for text in texts)
+    seconds = (zlib.crc32(text[len(text) // 2 :].encode()) for text in texts)
+    return [np.fromiter(halves, np.uint32, len(texts)) for halves in (firsts, seconds)]
+
+
+def _with_shared_texts(dataset: Dataset, texts: Mapping[str, list[Array]]) -> Dataset:
+    """One review may stand under several products, and a model would know it again."""
+    examples = dataset.examples
+    for name, halves in texts.items() if examples.groups is None else ():
+        # An empty text is shared with nobody.
+        is_empty = (halves[0] | halves[1]) == 0
+        own = np.arange(len(examples), dtype=np.uint32)
+        apart = [np.where(is_empty, own, half) for half in halves]
+        if (groups := _copies(apart, examples, are_whole=False)) is not None:
+            note = (
+                f"{len(groups) - groups.max() - 1:,} rows repeat another's {shown(name)}. Such "
+                "rows stay on one side of every split (--group none undoes this)."
+            )
+            examples = replace(examples, groups=groups)
+            return replace(dataset, examples=examples, notes=[*dataset.notes, note])
+    return dataset
 
 
 def _snapshots(examples: Examples, columns: Mapping[str, Array]) -> tuple[Array, list[str]] | None:

@@ -10,6 +10,7 @@ import polars as pl
 from milliner_models.columns.inference import IDENTIFIER_NAME, TypedColumn
 from milliner_models.columns.matching import fold
 from milliner_models.columns.table import distinct, is_nested, shown
+from milliner_models.columns.text.inference import has_sentences
 from milliner_models.columns.words import SURE_GAPS
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
@@ -59,9 +60,9 @@ def find_subjects(
 ) -> Subjects | None:
     """A column that the user left out (`unlearned`) can name them. One that they `kept` cannot."""
     found = [
-        _identifier(typed.cells, typed.type == "category", typed_columns, outcome)
+        _identifier(typed.cells, typed.type != "number", typed_columns, outcome)
         for typed in typed_columns
-        if typed.type != "date" and typed.cells.name not in kept
+        if _may_be_names(typed) and typed.cells.name not in kept
     ]
     found += [_identifier(cells, False, [], outcome) for cells in unlearned if not is_nested(cells)]
     if not (identifiers := [each for each in found if each]):
@@ -70,6 +71,10 @@ def find_subjects(
     within = [each.name for each in identifiers if _lies_within(each.groups, main.groups)]
     is_all_there_is = all(typed.cells.name in within for typed in typed_columns)
     return None if is_all_there_is else Subjects(main.name, main.groups, within)
+
+
+def _may_be_names(typed: TypedColumn) -> bool:
+    return not has_sentences(typed.cells) if typed.type == "text" else typed.type != "date"
 
 
 def group_numbers(cells: pl.Series) -> Array:

@@ -1,0 +1,1 @@
+"""Columns of free text."""
