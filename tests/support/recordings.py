@@ -26,13 +26,14 @@ FORMATS = {
 }
 
 
-def encode(samples, kind="wav", options=None):
+def encode(samples, kind="wav", options=None, **tags):
     """`samples` are mono at 16 kHz; `kind` is a name or a row like those of `FORMATS`."""
     format, codec, rate, layout = FORMATS.get(kind, kind)
     file = io.BytesIO()
     with av.open(file, "w", format=format, options=options) as container:
+        container.metadata.update(tags)
         stream = container.add_stream(codec, rate, layout=layout)
-        interleaved = np.repeat(np.float32(samples), stream.layout.nb_channels)[None]
+        interleaved = np.repeat(np.float32(samples), av.AudioLayout(layout).nb_channels)[None]
         frame = av.AudioFrame.from_ndarray(interleaved, "flt", layout)
         frame.sample_rate, frame.pts = RATE, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -60,9 +60,7 @@ def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Array:
     import av
 
     try:
-        with av.open(
-            io.BytesIO(content), "r", container_options=_ONLY_RECORDINGS, metadata_errors="ignore"
-        ) as container:
+        with _opened(content) as container:
             stream = next((s for s in container.streams.audio if s.codec_context), None)
             if stream is None:
                 raise _undecodable("The file has no sound track that can be decoded.")
@@ -77,6 +75,18 @@ def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Array:
     samples: Array = np.concatenate(pieces)
     samples[np.isnan(samples)] = 0
     return samples.clip(-1, 1, out=samples)
+
+
+def _opened(content: bytes) -> Any:
+    import av
+
+    options: dict[str, Any] = {"container_options": _ONLY_RECORDINGS}
+    try:
+        return av.open(io.BytesIO(content), "r", **options)
+    except UnicodeDecodeError:
+        # Only PyAV 18 refuses a tag that is not UTF-8, and only it has this argument.
+        options["metadata_errors"] = "ignore"
+        return av.open(io.BytesIO(content), "r", **options)
 
 
 def _packets(container: Any, stream: Any, max_seconds: float) -> list[Any]:
@@ -100,6 +110,7 @@ def _frames(packets: list[Any], decoder: Any) -> Iterator[Any]:
     """A packet that fails, as AMR's comfort noise does, becomes as much silence as the last one."""
     import av
 
+    decoder.open()  # One that cannot be opened must not be used again.
     last = None
     for packet in [*packets, None]:
         try:
@@ -152,16 +163,35 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
 
 
 def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
+    for _, alike in groupby(frames, _sample_format):
+        for piece in _as_floats(alike, sample_rate):
+            channels = piece.layout.nb_channels
+            samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
+            weights = np.full(channels, 1 / channels, np.float32)
+            yield samples if channels == 1 else samples.reshape(-1, channels) @ weights
+
+
+def _as_floats(frames: Iterator[Any], sample_rate: int) -> Iterator[Any]:
+    """Not `av.AudioResampler`, which in some releases starts a thread for each core every time."""
     import av
 
-    for _, alike in groupby(frames, _sample_format):
-        resampler: Any = av.AudioResampler("flt", rate=sample_rate, threads=1)
-        for frame in chain(alike, [None]):
-            for piece in resampler.resample(frame):
-                channels = piece.layout.nb_channels
-                samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
-                weights = np.full(channels, 1 / channels, np.float32)
-                yield samples if channels == 1 else samples.reshape(-1, channels) @ weights
+    first = next(frames)
+    layout = first.layout.name
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add_abuffer(sample_rate=first.sample_rate, format=first.format.name, layout=layout),
+        graph.add(
+            "aformat", sample_fmts="flt", sample_rates=str(sample_rate), channel_layouts=layout
+        ),
+        graph.add("abuffersink"),
+    ).configure()
+    for frame in chain([first], frames, [None]):
+        graph.push(frame)
+        # FFmpeg's ways of saying that it needs more, and that it has finished.
+        with contextlib.suppress(BlockingIOError, EOFError):
+            while True:
+                yield graph.pull()
 
 
 def _undecodable(message: str) -> InvalidInput:

@@ -66,6 +66,15 @@ def test_a_plain_wav_gives_what_the_decoder_would():
     assert len(decode_audio(content[:1045], RATE)) == 500
 
 
+@pytest.mark.parametrize("kind", ["wav-24-bit", "flac", "m4a", "caf"])
+def test_a_tag_need_not_be_utf8(kind):
+    content = encode(TONE, kind, title="Caf?")
+    expected = decode_audio(content, RATE)
+    latin1 = content.replace(b"Caf?", "Café".encode("latin-1"))
+    assert latin1 != content
+    np.testing.assert_array_equal(decode_audio(latin1, RATE), expected)
+
+
 def test_joined_files_may_change_their_rate():
     bare = {"id3v2_version": "0", "write_xing": "0"}
     parts = [encode(TONE, ("mp3", "libmp3lame", rate, "mono"), bare) for rate in (44_100, 22_050)]
