@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("tables").add_argument
     add("--drop", metavar="COL", help="leave this column out", **many)
-    add("--type", dest="types", type=_column_type, metavar="COL=number|category|date", **many)
+    add("--type", dest="types", type=_column_type, metavar="COL=number|category|date|text", **many)
     add("--optional", metavar="COL", help="let requests leave this column out", **many)
     add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252", **one)
     add("--timezone", metavar="ZONE", help="whose clock to read times by: Europe/Paris", **one)

@@ -48,7 +48,7 @@ class Budget:
             deadline=started + seconds - _PUBLISHING_SECONDS,
             is_to_be_stored=True,
         )
-        recording = _SECONDS_A_VALUE * dataset.examples.X.size if is_table else 0
+        recording = _SECONDS_A_VALUE * dataset.examples.values.size if is_table else 0
         return Budget(seconds, context.sooner_by(recording), is_search)
 
     def for_fit(self) -> Context:

@@ -128,7 +128,7 @@ def _single_validation_fold(
     A small table has no rows to spare, and is quick to cross-validate instead. A threshold
     needs validation rows even where there will be no time for that.
     """
-    values = train.X.size * max(train.outputs - 1, 1)
+    values = train.values.size * max(train.outputs - 1, 1)
     is_large_table = train.levels and len(train) >= _LARGE_ROWS and values >= _LARGE_VALUES
     is_slow = options.budget or not (train.levels or learner.caches_features)
     if train.levels and options.model == "auto":

@@ -87,7 +87,7 @@ def _sample_in_runs(examples: Examples) -> Examples:
     """A sample at random would be too thin to show what the rows of one day have in common."""
     assert examples.times is not None
     trees = examples.outputs if examples.outputs > 2 else 1
-    rows = max(_MOST_VALUES // (examples.X.shape[1] * trees), _LEAST_SAMPLED_ROWS)
+    rows = max(_MOST_VALUES // (examples.values.shape[1] * trees), _LEAST_SAMPLED_ROWS)
     if len(examples) > rows:
         starts = np.linspace(0, len(examples) - rows // _RUNS, _RUNS).astype(np.intp)
         order = np.argsort(examples.times, kind="stable")

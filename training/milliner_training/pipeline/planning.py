@@ -155,7 +155,7 @@ def _plan_table(
         time=options.time,
         inherit=(source, output) if isinstance(source, TableInput) and output else None,
         may_lack=options.inherited_columns,
-        left_out_before=live.origin.get("left_out", ()) if live else (),
+        left_out_before=live.origin.get("left_out") if live else (),
         encoding=options.encoding,
         timezone=options.timezone,
     )

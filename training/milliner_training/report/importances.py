@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import TableInput
 from milliner_training.core.metrics import cost
 from milliner_training.core.sampling import sample
@@ -30,7 +31,7 @@ def importances(
     trained: Trained, table: TableInput, seconds_left: float
 ) -> tuple[list[ColumnShare], str]:
     """Each column's share, the largest first, and how that was measured."""
-    weights = _permutation_importances(trained, seconds_left)
+    weights = _permutation_importances(trained, table, seconds_left)
     method = "the rise in test cost when it is shuffled"
     if weights is None:
         weights, method = trained.fitted.importances, "the gain in training"
@@ -40,13 +41,15 @@ def importances(
     return [ColumnShare(table.columns[place].name, float(shares[place])) for place in order], method
 
 
-def _permutation_importances(trained: Trained, seconds_left: float) -> Array | None:
+def _permutation_importances(
+    trained: Trained, table: TableInput, seconds_left: float
+) -> Array | None:
     """None if the model is slow and has a measure of its own, or too slow for the time left."""
     run, few = trained.fitted.predictor.compile(1), trained.test.X[:_TIMED_ROWS]
     run(few)
     started = time.thread_time()
     run(few)
-    seconds = (time.thread_time() - started) * few.shape[1] + 1e-9
+    seconds = (time.thread_time() - started) * len(table.columns) + 1e-9
     planned = max(_SHUFFLING_SECONDS, _SHUFFLING_FRACTION * trained.fit_seconds)
     allowed = min(planned, _LONGEST_SHUFFLING, seconds_left / 3)
     rows = int(len(few) * allowed / seconds)
@@ -55,9 +58,17 @@ def _permutation_importances(trained: Trained, seconds_left: float) -> Array | N
         return None
     test = sample(trained.test, min(max(rows, _TIMED_ROWS), _MOST_SHUFFLED_ROWS))
     X, plain = test.X.copy(), cost(run(test.X), test)
-    order, rises = np.random.default_rng(0).permutation(len(X)), np.zeros(X.shape[1])
-    for column in range(X.shape[1]):
-        X[:, column] = test.X[order, column]
+    shuffled = test.X[np.random.default_rng(0).permutation(len(X))]
+    rises, text_places = np.zeros(len(table.columns)), table.text_places
+    for column in range(len(rises)):
+        _copy_column(X, shuffled, column, text_places)
         rises[column] = max(cost(run(X), test) - plain, 0)
-        X[:, column] = test.X[:, column]
+        _copy_column(X, test.X, column, text_places)
     return rises
+
+
+def _copy_column(rows: Array, source: Array, column: int, text_places: tuple[int, ...]) -> None:
+    values_of(rows)[:, column] = values_of(source)[:, column]
+    texts, source_texts = texts_of(rows), texts_of(source)
+    if texts is not None and source_texts is not None and column in text_places:
+        texts[:, text_places.index(column)] = source_texts[:, text_places.index(column)]

@@ -48,7 +48,10 @@ def find_leaks(examples: Examples, table: TableInput, hidden: Container[int] = (
         return []
     some, weights = _sample(examples)
     # NumPy sorts several times as fast without NaN.
-    values = np.fmin(some.X.T, np.float32(np.inf), order="C")
+    values = np.fmin(some.values.T, np.float32(np.inf), order="C")
+    # A text is meant to tell the target, so only its being there is looked at.
+    texts = list(table.text_places)
+    values[texts] = np.where(values[texts] < np.inf, 1, np.inf)
     orders = np.argsort(values, axis=1)
     ordered = np.take_along_axis(values, orders, axis=1)
     usual = _modes(ordered)
@@ -65,7 +68,9 @@ def find_leaks(examples: Examples, table: TableInput, hidden: Container[int] = (
 def _sample(examples: Examples) -> tuple[Examples, Array]:
     """Shuffled, lest the file's order decide among equal values, with each row's weight."""
     labels = examples.y.size // len(examples)
-    most = max(_FEWEST_SAMPLED, min(_MOST_VALUES, _MOST_WORK // labels) // examples.X.shape[1])
+    most = max(
+        _FEWEST_SAMPLED, min(_MOST_VALUES, _MOST_WORK // labels) // len(examples.column_levels)
+    )
     random = np.random.default_rng(0)
     if examples.task == "classification":
         sizes = np.bincount(examples.y)

@@ -23,6 +23,7 @@ from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label, number
 
 _WORST = 10
+_LONGEST_SHOWN = 600
 
 
 class Mistake(NamedTuple):
@@ -49,7 +50,7 @@ def worst_mistakes(trained: Trained, columns: list[int]) -> list[Mistake]:
             _answer(test.y[row], output),
             _answer(predicted[row], output)
             + (f" ({scores[row, predicted[row]]:.0%})" if test.task == "classification" else ""),
-            _cells(test.X[row], trained, columns),
+            _cells(test.take(slice(row, row + 1)), trained, columns),
         )
         for row in worst
     ]
@@ -87,13 +88,24 @@ def _answer(value: Array, output: Target) -> str:
     return label(output.classes[int(value)])
 
 
-def _cells(x: Array, trained: Trained, columns: list[int]) -> list[str]:
-    source = trained.dataset.input
+def _cells(example: Examples, trained: Trained, columns: list[int]) -> list[str]:
+    source, x = trained.dataset.input, example.values[0]
     if isinstance(source, ImageInput):
         return [_picture(x)]
     if isinstance(source, AudioInput):
         return [_recording(x, source.sample_rate)]
-    return ["" if np.isnan(x[at]) else type_of(source.columns[at]).show(x[at]) for at in columns]
+    texts = (
+        {}
+        if example.texts is None
+        else dict(zip(source.text_places, example.texts[0], strict=True))
+    )
+
+    def shown(at: int) -> str:
+        if at in texts:
+            return f"{texts[at][:_LONGEST_SHOWN]}{'…' if texts[at][_LONGEST_SHOWN:] else ''}"
+        return "" if np.isnan(x[at]) else type_of(source.columns[at]).show(x[at])
+
+    return list(map(shown, columns))
 
 
 def _picture(pixels: Array) -> str:

@@ -55,6 +55,7 @@ def render(study: Study) -> str:
         if isinstance(output, Regression)
         else mistakes.class_scores(trained.test, trained.test_predictions, output),
         columns=shown,
+        text_columns=[names[place] for place in trained.table.text_places] if trained.table else [],
         mistakes=mistakes.worst_mistakes(trained, [names.index(name) for name in shown]),
     )
 

@@ -75,7 +75,7 @@ def _expected_seconds(recipe: Options, trained: Trained, validation: CrossValida
         return own if is_own_kind else math.inf
     is_least_squares = recipe.model == "linear" and examples.task == "regression"
     rate = _LEAST_SQUARES_SECONDS_A_VALUE if is_least_squares else _SECONDS_A_VALUE[recipe.model]
-    columns = examples.X.shape[1] + count_terms(numbers, recipe.degree)
+    columns = examples.values.shape[1] + count_terms(numbers, recipe.degree)
     outputs = examples.outputs if examples.task == "multilabel" or examples.outputs > 2 else 1
     usual = fits * len(validation.splits[0][0]) * columns * outputs * rate
     return max(usual, _LONGER_THAN_OWN * own) if is_own_kind else usual

@@ -16,6 +16,7 @@ from milliner_models.columns.inference import Hints, TypedColumn
 from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpreted, type_of
 from milliner_models.columns.table import Table, check_flat, is_nested, shown
 from milliner_models.columns.text.column import TextColumn
+from milliner_models.columns.text.inference import is_free_text
 from milliner_models.errors import InvalidInput, suggestion
 from milliner_models.inputs.encoder import huge_value
 from milliner_models.inputs.files.reader import read_table
@@ -84,6 +85,11 @@ def type_columns(
             typed = _read(cells, table, forced.get(cells.name), live.get(cells.name))
             if timezone is not None and typed.type == "date":
                 typed = in_zone(DateColumn, typed, table, timezone)
+            if cells.name in live and cells.name not in forced and is_free_text(typed):
+                notes.append(
+                    f"{shown(cells.name)} looks like free text, but live takes it for categories "
+                    f"(--type {shown(cells.name + '=text')} learns from its words)."
+                )
             typed_columns.append(typed)
     order = {name: place for place, name in enumerate(live)}
     return sorted(typed_columns, key=lambda typed: order.get(typed.cells.name, len(order)))

@@ -38,7 +38,7 @@ def load_table(
     group: str | None = None,
     time: str | None = None,
     may_lack: Sequence[str] = (),
-    left_out_before: Collection[str] = (),
+    left_out_before: Collection[str] | None = (),
     inherit: tuple[TableInput, Target] | None = None,
     encoding: str | None = None,
     timezone: str | None = None,
@@ -47,7 +47,7 @@ def load_table(
 
     `group` and `time` are found if they are not given, and are `none` to do without. The `group`
     column is no feature, unless `types` names it. The `time` column is one. `inherit` is live's
-    schema, and `left_out_before` the columns that live found of no use.
+    schema, and `left_out_before` the columns that live found of no use, if it says.
     """
     if not targets:
         raise InvalidInput("Name the column to predict with --target.")
@@ -100,6 +100,8 @@ def load_table(
         notes.append(found.note())
 
     features = describe_columns(typed_columns, wanted, live, gap_words, outcome, notes)
+    if left_out_before is None:  # 0.2.0 kept no such list, and left out all free text
+        left_out_before = [column.name for column, _ in features if column.type == "text"]
     features = _without_newly_useful(features, set(left_out_before) - wanted, notes)
     optionals = roles.optional | {name for name, column in live.items() if column.optional}
     input = TableInput(
@@ -175,7 +177,7 @@ def _answers(
         check_flat(cells, table)
     type = roles.types.get(roles.targets[0].name) if len(roles.targets) == 1 else None
     if task is None and type:
-        task = "classification" if type == "category" else "regression"
+        task = "classification" if type in ("category", "text") else "regression"
     return learn_target(roles.targets, table, task, live, gap_words, notes, type is not None)
 
 

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import values_of
 from milliner_models.spec.schema import Input, TableInput
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.pipeline.records.files import FORMAT
@@ -47,13 +48,13 @@ class Distributions(msgspec.Struct, frozen=True, kw_only=True):
 
 def record_distributions(dataset: Dataset) -> Distributions:
     examples = dataset.examples
-    most = max(_MOST_CELLS // examples.X[0].size, _FEWEST_ROWS)
+    most = max(_MOST_CELLS // examples.values[0].size, _FEWEST_ROWS)
     rows: slice | Array = slice(None)
     if len(examples) > most:
         rows = np.sort(np.random.default_rng(0).choice(len(examples), most, replace=False))
     is_table = isinstance(dataset.input, TableInput)
     return Distributions(
-        columns=column_distributions(examples.X[rows], dataset.input) if is_table else [],
+        columns=column_distributions(examples.values[rows], dataset.input) if is_table else [],
         target=target_distribution(examples),
         subjects=count_subjects(examples),
         times=dataset.time and of_numbers(dataset.time.values[rows]),
@@ -61,12 +62,13 @@ def record_distributions(dataset: Dataset) -> Distributions:
 
 
 def column_distributions(X: Array, input: Input) -> list[Distribution]:
+    """A text's is that of its length."""
     assert isinstance(input, TableInput)
     return [
         _of_categories(values, len(column.categories))
         if column.type == "category"
         else of_numbers(values.astype(np.float64) + column.offset)
-        for values, column in zip(np.ascontiguousarray(X.T), input.columns, strict=True)
+        for values, column in zip(np.ascontiguousarray(values_of(X).T), input.columns, strict=True)
     ]
 
 

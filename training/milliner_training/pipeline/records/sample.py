@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import with_texts
 from milliner_training.core.examples import Examples
 from milliner_training.core.sampling import sample_rows
 from milliner_training.pipeline.records.files import FORMAT
@@ -15,6 +16,8 @@ SAMPLE_FILE = "sample.json"
 
 _MOST_ROWS = 4000
 _MOST_BYTES = 16 << 20
+# Reading texts takes time in proportion to their length.
+_MOST_CHARACTERS = 1 << 20
 
 
 class Sample(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,6 +26,8 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     X: Array
     y: Array
+    # Of a table with text, that block of its rows. `X` is the other.
+    texts: list[list[str]] | None = None
     # What the scored fit answered, without having learned from these examples.
     scores: Array
     groups: Array | None = None
@@ -30,16 +35,23 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     # Whether the network that it started from had.
     is_flattered: bool = False
 
+    @property
+    def rows(self) -> Array:
+        return with_texts(self.X, None if self.texts is None else np.array(self.texts, object))
+
     def examples(self, like: Examples) -> Examples:
         """`like` gives the task, which the version's schema holds."""
-        return replace(like, X=self.X, y=self.y, weights=None, groups=self.groups, times=self.times)
+        return replace(
+            like, X=self.rows, y=self.y, weights=None, groups=self.groups, times=self.times
+        )
 
 
 def record_sample(trained: Trained) -> Sample:
     rows = bounded_rows(trained.test)
     test = trained.test.take(rows)
     return Sample(
-        X=test.X,
+        X=test.values,
+        texts=None if test.texts is None else test.texts.tolist(),
         y=test.y,
         scores=trained.test_predictions[rows],
         groups=test.groups,
@@ -51,4 +63,8 @@ def record_sample(trained: Trained) -> Sample:
 def bounded_rows(examples: Examples) -> Array:
     """A random choice of as many rows as a sample may hold, with room to work on their answers."""
     row_bytes = examples.X[0].nbytes + 16 * examples.outputs
-    return sample_rows(np.arange(len(examples)), min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, 1)))
+    rows = sample_rows(np.arange(len(examples)), min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, 1)))
+    if examples.texts is None:
+        return rows
+    characters = sum(map(len, examples.texts[rows].flat))
+    return sample_rows(rows, max(len(rows) * _MOST_CHARACTERS // max(characters, 1), 1))

@@ -77,7 +77,8 @@ def _changes(comparison: Comparison) -> Iterator[str]:
                 found.append(_recoded(live.columns[place], column, old))
             # Added rows may rightly share a value, such as the name of a new branch.
             found += (_one_value(old, view, z) for view in views if not view.where)
-            found += (_rescaled(old, view, z) for view in views)
+            if column.type == "number":
+                found += (_rescaled(old, view, z) for view in views)
         if place not in dataset.hidden and (change := next(filter(None, found), None)):
             yield f"the column {shown(column.name)} {change}"
 

@@ -134,7 +134,7 @@ class Comparison:
         """None if live has no sample, or the candidate cannot be given it."""
         if (stored := self.live_sample) is None:
             return None
-        if (X := converted(stored.X, self.live_input, self.trained.dataset.input)) is None:
+        if (X := converted(stored.rows, self.live_input, self.trained.dataset.input)) is None:
             return None
         hashes, firsts, copies = np.unique(fingerprints(X), return_index=True, return_inverse=True)
         places = places_in(hashes, self.candidate.hashes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from milliner_models.columns.matching import Vocabulary
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import values_of
 from milliner_models.spec.schema import AudioInput, ImageInput, Input, TableInput
 
 # A model is not judged on pictures or clips that had to be enlarged by more than this.
@@ -27,7 +28,7 @@ def converted(X: Array, source: Input, wanted: Input) -> Array | None:
 
 def _recoded(X: Array, source: TableInput, wanted: TableInput) -> Array:
     X = X.copy()
-    for values, now, then in zip(X.T, source.columns, wanted.columns, strict=True):
+    for values, now, then in zip(values_of(X).T, source.columns, wanted.columns, strict=True):
         if now.categories != then.categories:
             places = map(Vocabulary(then.categories).find, now.categories)
             codes = np.array([*places, None], np.float32)
