@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 from milliner_models.columns.matching import fold_name
 from milliner_models.columns.registry import COLUMN_TYPES
 from milliner_models.columns.table import Table, Wanted, check_flat, counted, nulls, shown
+from milliner_models.columns.text.column import LONGEST_TEXT, TextColumn
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.exact_texts import ExactCodes
@@ -27,7 +28,8 @@ from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
-from milliner_models.spec.predictions import OUT_OF_RANGE, UNKNOWN_FIELD
+from milliner_models.spec.predictions import OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
+from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, TableInput
 
 # Comparing names for near misses is slow.
@@ -40,6 +42,7 @@ _WARNINGS = {
     "unexpected_missing": "no usable value, where one was expected",
     OUT_OF_RANGE: "a number far outside those that training saw",
     UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
+    TEXT_CUT: f"a text of which only the first {LONGEST_TEXT:,} characters were read",
 }
 
 
@@ -114,9 +117,16 @@ class Encoder:
         """`spared` are other columns that the table is known to have, such as the target."""
         cells, unknown = self._select(table, spared)
         values = np.empty((len(cells), table.height), self.rows.dtype)
-        exact = self._exact.find(cells)
+        exact, slots, cuts = self._exact.find(cells), self.rows.text_slots, []
+        texts = np.empty((table.height, len(slots)), object) if slots else None
         with np.errstate(over="ignore"):
             for place, kind in enumerate(self.rows.types):
+                if texts is not None and (slot := slots.get(place)) is not None:
+                    check_flat(cells[place], table)
+                    texts[:, slot], cut = TextColumn.read_texts_and_cuts(cells[place])
+                    values[place] = TextColumn.lengths(texts[:, slot])
+                    cuts.append((place, TEXT_CUT, cut))
+                    continue
                 if (codes := exact.get(place)) is None:
                     values[place] = kind.read_column(cells[place], table)
                     continue
@@ -125,8 +135,8 @@ class Encoder:
                     check_flat(cells[place], table)
                     rows = np.flatnonzero(np.isnan(values[place]))
                     values[place, rows] = kind.read_column(cells[place].gather(rows), table)
-        warnings = self._warnings(values, table.first_row, counts, unknown)
-        return Batch(np.ascontiguousarray(values.T), warnings)
+        warnings = self._warnings(values, table.first_row, counts, unknown, cuts)
+        return Batch(with_texts(np.ascontiguousarray(values.T), texts), warnings)
 
     def encode_frame(self, data: Any) -> Batch:
         """A data frame, a dict of columns, a 2-D array in the schema's order, or a table file."""
@@ -185,8 +195,9 @@ class Encoder:
         first_row: int,
         counts: WarningCounts | None,
         unknown: Sequence[str] = (),
+        cuts: Iterable[tuple[int, str, Array]] = (),
     ) -> list[Notice]:
-        odd = list(self._odd_rows(values))
+        odd = [*self._odd_rows(values), *cuts]
         if not odd and not unknown:
             return []
         # Places below 0 are those of the unknown names, which come first in each row.

@@ -8,6 +8,7 @@ from typing import Any
 
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput
+from milliner_models.spec.schema import TableInput
 
 
 def is_frame(rows: object) -> bool:
@@ -16,6 +17,11 @@ def is_frame(rows: object) -> bool:
 
 def is_file(example: object) -> bool:
     return isinstance(example, bytes | str | os.PathLike) or hasattr(example, "read")
+
+
+def is_table_file(example: object, table: TableInput) -> bool:
+    """A model of one text never opens a `str`, which may be anything that a user has typed."""
+    return is_file(example) and not (isinstance(example, str) and table.is_one_text)
 
 
 def is_columns(data: object) -> bool:

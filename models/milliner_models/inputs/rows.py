@@ -14,16 +14,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.columns.base import is_within
-from milliner_models.columns.cells import UnreadableCell, plain_cell
+from milliner_models.columns.cells import UnreadableCell, cell_text, plain_cell
 from milliner_models.columns.matching import Vocabulary, as_category
 from milliner_models.columns.registry import type_of
+from milliner_models.columns.text.grammar import clean_text
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.fields import FieldMatcher
 from milliner_models.inputs.nested import Flattener, unwrapped
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
-from milliner_models.spec.predictions import OUT_OF_RANGE, UNKNOWN_FIELD
+from milliner_models.spec.predictions import OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
+from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import TableInput
 
 # A row, a column's place, and the value that was given there.
@@ -67,6 +69,8 @@ class RowDecoder:
         self._bounds = RowBounds([kind.plain_range for kind in self.types])
         self.flatten = Flattener(self._names)
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
+        # For the place of each text column, its place in the rows' block of texts.
+        self.text_slots = {place: slot for slot, place in enumerate(table.text_places)}
 
     def matcher(self) -> FieldMatcher:
         return FieldMatcher(self.columns, self.names)
@@ -78,20 +82,26 @@ class RowDecoder:
         batch = self.blank(count)
         strays: list[Cell]
         values, matcher, rest = batch.values, self.matcher(), enumerate(instances)
-        if values.size < _FEW_CELLS:
+        texts = self._blank_texts(count)
+        if texts is not None and values.size < _FEW_CELLS:
+            for row, instance in rest:
+                cells = enumerate(self._cells(instance, row, matcher, strays := []))
+                self._settle(batch, texts, [*strays, *((row, at, cell) for at, cell in cells)])
+        elif values.size < _FEW_CELLS:
             for row, instance in rest:
                 cells = enumerate(self._cells(instance, row, matcher, strays := []))
                 if strays:
-                    self.settle(batch, strays)
+                    self._settle(batch, texts, strays)
                 values[row] = [self._value(cell, row, at, batch.warnings) for at, cell in cells]
-            return batch
-        step = 1 + _CHUNK_CELLS // len(self.columns)
-        for start in range(0, len(values), step):
-            strays = []
-            rows = [self._cells(one, row, matcher, strays) for row, one in islice(rest, step)]
-            odd = self._fill(values, start, rows)
-            self.settle(batch, heapq.merge(strays, odd, key=itemgetter(0)) if strays else odd)
-        return batch
+        else:
+            step = 1 + _CHUNK_CELLS // len(self.columns)
+            for start in range(0, len(values), step):
+                strays = []
+                rows = [self._cells(one, row, matcher, strays) for row, one in islice(rest, step)]
+                odd = self._fill(values, start, rows)
+                ordered = heapq.merge(strays, odd, key=itemgetter(0)) if strays else odd
+                self._settle(batch, texts, ordered)
+        return batch if texts is None else Batch(with_texts(values, texts), batch.warnings)
 
     def plain(self, rows: Sequence[Sequence[Any]]) -> Batch | None:
         """None unless these hold only ordinary numbers and exactly spelled categories."""
@@ -99,10 +109,22 @@ class RowDecoder:
         return None if any(self._fill(batch.values, 0, rows)) else batch
 
     def blank(self, rows: int) -> Batch:
+        """It has values alone, until `settle` gives it the texts."""
         return Batch(np.empty((rows, len(self.columns)), self.dtype), [])
 
     def settle(self, batch: Batch, cells: Iterable[Cell]) -> Batch:
-        """Put in the cells that a quicker reader has left. They come in order, row by row."""
+        """Put in the cells that a quicker reader has left. They come in order, row by row.
+
+        Among them must be every text that is not a gap.
+        """
+        texts = self._blank_texts(len(batch.values))
+        self._settle(batch, texts, cells)
+        return batch if texts is None else Batch(with_texts(batch.values, texts), batch.warnings)
+
+    def _blank_texts(self, rows: int) -> Array | None:
+        return np.full((rows, len(self.text_slots)), "", object) if self.text_slots else None
+
+    def _settle(self, batch: Batch, texts: Array | None, cells: Iterable[Cell]) -> None:
         values, warnings = batch
         known: dict[tuple[int, type, Any], float] = {}
         for row, place, cell in cells:
@@ -112,6 +134,10 @@ class RowDecoder:
                         Notice(row, key, UNKNOWN_FIELD) for key in self.unknown(cell)[:room]
                     )
                 continue
+            if texts is not None and (slot := self.text_slots.get(place)) is not None:
+                texts[row, slot] = text = self._text(cell, row, place, warnings)
+                values[row, place] = len(text) or self._value(None, row, place, warnings)
+                continue
             key = (place, type(cell), cell)
             repeats = key[1] in _SCALARS
             if not repeats or (value := known.get(key)) is None:
@@ -120,7 +146,6 @@ class RowDecoder:
                 if repeats and len(warnings) == warned:
                     known[key] = value
             values[row, place] = value
-        return batch
 
     def unknown(self, keys: Iterable[Any]) -> list[str]:
         """The first few that name no column. Beside an absent one, any may be meant for it."""
@@ -148,6 +173,22 @@ class RowDecoder:
             odd = np.argwhere(~(is_plain | (np.isnan(filled) & self._had_gaps)))
             yield from ((start + row, place, rows[row][place]) for row, place in odd.tolist())
 
+    def _text(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> str:
+        if type(cell) is not str:
+            try:
+                cell = cell_text(unwrapped(cell))
+            except UnreadableCell as problem:
+                raise self._refusal(cell, row, place, problem) from None
+        text, is_cut = clean_text(cell)
+        if is_cut and len(warnings) < MAX_WARNINGS:
+            warnings.append(Notice(row, self._names[place], TEXT_CUT))
+        return text
+
+    def _refusal(self, cell: Any, row: int, place: int, problem: UnreadableCell) -> InvalidInput:
+        name = self._names[place]
+        message = f"Row {row}, field {name!r}: {_shown(plain_cell(cell))} {problem}."
+        return InvalidInput(message, code="invalid_value", row=row, field=name)
+
     def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
         try:
@@ -155,9 +196,7 @@ class RowDecoder:
         except UnreadableCell as problem:
             if (inner := unwrapped(cell)) is not cell:
                 return self._value(inner, row, place, warnings)
-            name = self._names[place]
-            message = f"Row {row}, field {name!r}: {_shown(plain_cell(cell))} {problem}."
-            raise InvalidInput(message, code="invalid_value", row=row, field=name) from None
+            raise self._refusal(cell, row, place, problem) from None
         low, high = self._usual_ranges[place]
         if low <= value <= high:
             return value

@@ -15,12 +15,20 @@ from milliner_models.engines.engine import (
     onnx_engine,
 )
 from milliner_models.errors import InvalidInput, require
-from milliner_models.inputs.forms import as_examples, file_content, is_columns, is_file, is_frame
+from milliner_models.inputs.forms import (
+    as_examples,
+    file_content,
+    is_columns,
+    is_file,
+    is_frame,
+    is_table_file,
+)
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import ImageInput, Input, Output, TableInput, tag_of
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
@@ -29,6 +37,7 @@ if TYPE_CHECKING:
     from milliner_models.inputs.encoder import Encoder
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
+_SAMPLE_TEXT = "Where is my order 00"
 
 
 class DescribedModel(Runtime[Batch]):
@@ -52,19 +61,26 @@ class DescribedModel(Runtime[Batch]):
         return self.run(examples.values)
 
     def predict(self, rows: Any) -> Predictions:
-        """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes."""
+        """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes.
+
+        To a model whose only column is a text, a `str` is that text and never a path.
+        """
         return self._predictions(self._batch(rows))
 
     def sample_batch(self) -> Batch:
         rows = _SAMPLE_ROWS if isinstance(self.input, TableInput) else _SAMPLE_FILES
         values = np.random.default_rng(0).random((rows, *self.input.shape), np.float32)
         if isinstance(self.input, TableInput):
-            return Batch(values.astype(self.input.dtype), [])
+            values, places = values.astype(self.input.dtype), self.input.text_places
+            values[:, places] = len(_SAMPLE_TEXT)
+            # They differ, since an engine may work once for texts that are equal.
+            texts = [[f"{_SAMPLE_TEXT[:-2]}{row:02}"] * len(places) for row in range(rows)]
+            return Batch(with_texts(values, np.array(texts, object) if places else None), [])
         is_image = isinstance(self.input, ImageInput)
         return Batch((256 * values).astype(np.uint8) if is_image else values, [])
 
     def _batch(self, rows: Any) -> Batch:
-        if type(rows) is np.ndarray and rows.ndim and isinstance(self.input, TableInput):
+        if type(rows) is np.ndarray and rows.ndim > 1 and isinstance(self.input, TableInput):
             return self._encoder.encode_frame(rows)
         examples = as_examples(rows)
         if not isinstance(self.input, TableInput):
@@ -75,9 +91,11 @@ class DescribedModel(Runtime[Batch]):
             return media_batch(list(map(file_content, examples)), self.input, self._threads)
         if is_columns(rows):
             return self._encoder.encode_frame(rows)
+        if len(self.input.columns) == 1 and is_array(examples) and examples.ndim == 1:
+            return self._rows.decode(examples.tolist())
         if not isinstance(examples, list):
             return self._encoder.encode_frame(examples)
-        if len(examples) == 1 and is_file(examples[0]):
+        if len(examples) == 1 and is_table_file(examples[0], self.input):
             return self._encoder.encode_frame(examples[0])
         return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
 

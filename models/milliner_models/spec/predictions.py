@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from milliner_models.spec.schema import Label
 
-OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
+OUT_OF_RANGE, UNKNOWN_FIELD, TEXT_CUT = "out_of_range", "unknown_field", "text_cut"
 
 
 class Notice(Struct, frozen=True):

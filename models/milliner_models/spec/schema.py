@@ -88,6 +88,11 @@ class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
         """The places of the text columns, in the order of the rows' block of texts."""
         return tuple(place for place, column in enumerate(self.columns) if column.type == "text")
 
+    @property
+    def is_one_text(self) -> bool:
+        """Whether a text by itself is a whole row."""
+        return len(self.columns) == 1 and self.columns[0].type == "text"
+
 
 class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
     """Pictures of uint8. `fit` says how a picture of another size is brought to this one."""

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
-import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.cells import cell_text
-from milliner_models.columns.words import SURE_GAPS
+from milliner_models.columns.text.grammar import LONGEST_TEXT, clean_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
@@ -21,14 +19,9 @@ if TYPE_CHECKING:
     from milliner_models.columns.inference import Hints, TypedColumn
     from milliner_models.columns.table import Table
 
-LONGEST_TEXT = 5000
+__all__ = ["LONGEST_TEXT", "TextColumn"]
 
-# `?`, `None` and `missing` are things that people write.
-_GAPS = SURE_GAPS - {"?"} | {"na"}
-_LONGEST_GAP = max(map(len, _GAPS))
-# Composing leaves at least a quarter of the characters, so what lies further on is never kept.
-_LONGEST_DECOMPOSED = 4 * (LONGEST_TEXT + 1)
-_NOT_CHARACTERS = re.compile("[\0\ud800-\udfff]")
+_TEXT_AND_CUT = np.dtype([("text", object), ("is_cut", bool)])
 
 
 class TextColumn(ColumnType):
@@ -54,34 +47,33 @@ class TextColumn(ColumnType):
         """Gives the texts in place of their values. There is no example: it would be someone's."""
         from milliner_models.columns.table import counted, shown
 
-        texts = cls.read_texts(typed.cells)
-        lengths = cls.lengths(texts)
-        if cut := int(np.count_nonzero(lengths == LONGEST_TEXT)):
+        texts, cut = cls.read_texts_and_cuts(typed.cells)
+        if len(cut):
             notes.append(
                 f"In {shown(typed.cells.name)}, only the first {LONGEST_TEXT:,} characters of "
-                f"{counted(cut, 'text')} are read."
+                f"{counted(len(cut), 'text')} are read."
             )
-        had_gaps = bool(np.isnan(lengths).any())
+        had_gaps = bool(np.isnan(cls.lengths(texts)).any())
         return Column(typed.cells.name, "text", had_gaps, had_gaps), texts
 
     @staticmethod
     def read_text(cell: Any) -> str:
         """Trimmed, composed and cut, with "" for a gap. Or UnreadableCell."""
-        text = (cell if type(cell) is str else cell_text(cell)).strip()
-        if len(text) <= _LONGEST_GAP and text.lower() in _GAPS:
-            return ""
-        if not text.isascii() or "\0" in text:
-            text = _NOT_CHARACTERS.sub("\ufffd", text[:_LONGEST_DECOMPOSED])
-            text = unicodedata.normalize("NFC", text)
-        return text[:LONGEST_TEXT]
+        return clean_text(cell if type(cell) is str else cell_text(cell))[0]
 
     @classmethod
     def read_texts(cls, cells: pl.Series) -> Array:
         """What `read_text` gives for each. Equal cells share one object."""
+        return cls.read_texts_and_cuts(cells)[0]
+
+    @staticmethod
+    def read_texts_and_cuts(cells: pl.Series) -> tuple[Array, Array]:
+        """As `read_texts`, and the rows whose texts were cut."""
         from milliner_models.columns.table import distinct
 
-        texts, places = distinct(cells)
-        return np.fromiter(map(cls.read_text, texts), object, len(texts))[places]
+        spellings, places = distinct(cells)
+        read = np.fromiter(map(clean_text, spellings), _TEXT_AND_CUT, len(spellings))
+        return read["text"][places], np.flatnonzero(read["is_cut"][places])
 
     @staticmethod
     def lengths(texts: Array) -> Array:

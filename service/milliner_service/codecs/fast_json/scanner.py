@@ -102,7 +102,7 @@ class Scanner:
         if n_rows in (GAVE_UP, TOO_MANY_ROWS):
             return None
         batch = Batch(values[:n_rows], [])
-        if not n_deferred:
+        if not (n_deferred or self.rows.text_slots):
             return batch
         cells = _json_cells(body, deferred[:n_deferred])
         return None if cells is None else self.rows.settle(batch, cells)

@@ -83,7 +83,7 @@ class CsvReader:
         if layout.unknown:
             rows = range(min(len(values), MAX_WARNINGS))
             deferred = sorted([*((row, ROW_KEYS, layout.unknown) for row in rows), *deferred])
-        return self._rows.settle(batch, deferred) if deferred else batch
+        return self._rows.settle(batch, deferred) if deferred or self._rows.text_slots else batch
 
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns

@@ -61,7 +61,8 @@ class TensorReader:
                 # A small request is parsed at once, since that is quick enough for the event loop.
                 return self.parse(tensors) if batch.values.size <= QUICK_DEFERRED_CELLS else None
             deferred += cells
-        return self._rows.settle(batch, sorted(deferred)) if deferred else batch
+        is_done = not (deferred or self._rows.text_slots)
+        return batch if is_done else self._rows.settle(batch, sorted(deferred))
 
     def parse(self, tensors: Mapping[str, Sent]) -> Batch:
         columns: dict[int, Array] = {}

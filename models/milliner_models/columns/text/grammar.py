@@ -1,0 +1,41 @@
+"""A cell -> the text that engines see, which is the same whichever door it came through."""
+
+import re
+import unicodedata
+from itertools import groupby, islice
+
+from milliner_models.columns.cells import well_formed
+from milliner_models.columns.words import SURE_GAPS
+
+LONGEST_TEXT = 5000
+
+# `?`, `None` and `missing` are things that people write.
+_GAPS = SURE_GAPS - {"?"} | {"na"}
+_LONGEST_GAP = max(map(len, _GAPS))
+# Composing leaves at least a quarter of the characters, so what lies further on is never kept.
+_LONGEST_DECOMPOSED = 4 * (LONGEST_TEXT + 1)
+# Python sorts a run of combining marks in quadratic time. The limit is Unicode's own (UAX #15).
+_MOST_MARKS = 30
+# Marks are no letters to `re`, but for two of half-width Japanese.
+_MAYBE_MARKS = re.compile(rf"(?:[^\w\0-\xff]|[\uff9e\uff9f]){{{_MOST_MARKS + 1},}}")
+
+
+def clean_text(text: str) -> tuple[str, bool]:
+    """Trimmed, composed and cut, with "" for a gap; and whether it was cut."""
+    # Files lose their NULs as they are read.
+    text = text.replace("\0", "").strip()
+    if len(text) <= _LONGEST_GAP and text.lower() in _GAPS:
+        return "", False
+    is_cut, text = len(text) > _LONGEST_DECOMPOSED, text[:_LONGEST_DECOMPOSED]
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not text.isascii():
+        if len(text) > _MOST_MARKS:
+            text = _MAYBE_MARKS.sub(_with_fewer_marks, text)
+        text = unicodedata.normalize("NFC", well_formed(text))
+    return text[:LONGEST_TEXT].rstrip(), is_cut or len(text) > LONGEST_TEXT
+
+
+def _with_fewer_marks(found: re.Match[str]) -> str:
+    runs = groupby(found[0], lambda sign: unicodedata.category(sign) in ("Mn", "Mc", "Lm"))
+    return "".join("".join(islice(run, _MOST_MARKS if is_mark else None)) for is_mark, run in runs)
