@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from milliner_models.importers.speech.quantising import CONTRIB_DOMAIN
-from milliner_models.importers.speech.transformer import Transformer, renamed
+from milliner_models.importers.speech.transformer import SHARED_NAMES, Transformer
+from milliner_models.importers.transformer.layers import renamed
+from milliner_models.importers.transformer.quantising import CONTRIB_DOMAIN
 from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
@@ -26,6 +27,7 @@ _NAMES = {
     "mlp.": "",
     "up_proj": "feed.up",
     "down_proj": "feed.down",
+    **SHARED_NAMES,
 }
 _AFTER_ATTENTION = {"encoder": "feed.norm", "decoder": "cross.norm"}
 _ROLES = {"MatMul": ["weight"], "Mul": ["weight"], "Add": ["bias"], "Conv": ["weight", "bias"]}

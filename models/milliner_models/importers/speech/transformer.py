@@ -4,18 +4,14 @@ The encoder gives each decoder layer's cross-attention keys and values, so that 
 once a clip. The decoder takes the newest tokens and a cache, and scores the token that comes next.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from milliner_models.importers.speech.quantising import (
-    CONTRIB_DOMAIN,
-    multiply_per_block,
-    multiply_per_tensor,
-    quantised,
-)
+from milliner_models.importers.transformer.layers import Layers, Table
+from milliner_models.importers.transformer.quantising import multiply_per_block, multiply_per_tensor
 from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
@@ -23,7 +19,7 @@ from milliner_models.spec.onnx_graph import Graph, Value
 _SHORTLIST = 32
 # The end of a vocabulary, where languages and timestamps are, is always scored in eight bits.
 _CONTROL_TOKENS = 1664
-_SHARED_NAMES = {
+SHARED_NAMES = {
     "self_attn": "self",
     "encoder_attn": "cross",
     "q_proj": "query",
@@ -35,20 +31,12 @@ _SHARED_NAMES = {
 }
 
 
-def renamed(name: str, family_names: Mapping[str, str]) -> str:
-    """A weight's name in transformers -> its name here."""
-    for theirs, ours in {**family_names, **_SHARED_NAMES}.items():
-        name = name.replace(theirs, ours)
-    return name
-
-
-class Transformer(ABC):
-    """Weights are named like `decoder.layers.0.cross.query.weight`; a matrix is [in, out]."""
+class Transformer(Layers):
+    """A decoder's layers have `cross` beside `self`. Each norm comes before its block."""
 
     def __init__(self, weights: Mapping[str, Array], heads: int) -> None:
-        self.weights, self.heads = weights, heads
+        super().__init__(weights, heads)
         self.vocabulary_size, self.width = weights["decoder.embedding.weight"].shape
-        self.graph = Graph()
 
     @abstractmethod
     def settings(self, generation: dict[str, Any], vocabulary: list[bytes]) -> SpeechSettings:
@@ -77,23 +65,20 @@ class Transformer(ABC):
         """For a family that applies rotary position embeddings to queries and keys."""
         return x
 
-    def activation(self, x: Value, part: str) -> Value:
-        return self.graph.op("Gelu", x, domain=CONTRIB_DOMAIN)
-
     def encoder(self) -> bytes:
         graph = self.graph = Graph()
         x = self.frames(graph.input("audio", np.float32, [1, "samples"]))
         positions = self.frame_positions(x)
         bias = self.frame_bias(positions)
         x = self.add_positions(x, "encoder", positions)
-        for layer in self._layers("encoder"):
-            y = self._attend([*self._projections(x, layer, positions), None, None, bias])[0]
+        for layer in self.layers("encoder"):
+            y = self.attend([*self._projections(x, layer, positions), None, None, bias])[0]
             x = self._add_attention(x, y, f"{layer}.self")
             x = self._add_feed_forward(x, layer, "encoder")
-        x = self._norm(x, "encoder.norm")
-        for number, layer in enumerate(self._layers("decoder")):
+        x = self.norm(x, "encoder.norm")
+        for number, layer in enumerate(self.layers("decoder")):
             for role in ("key", "value"):
-                y = self._linear(x, f"{layer}.cross.{role}")
+                y = self.linear(x, f"{layer}.cross.{role}")
                 y = graph.op("Reshape", y, np.array([1, -1, self.heads, self.width // self.heads]))
                 y = graph.op("Transpose", y, perm=[0, 2, 1, 3])
                 graph.output(f"cross_{role}_{number}", y, self._by_head("frames"))
@@ -104,23 +89,22 @@ class Transformer(ABC):
         tokens = graph.input("tokens", np.int64, [1, "new"])
         positions = graph.input("positions", np.int64, [1, "new"])
         embedding = self.weights["decoder.embedding.weight"]
-        codes, scales = quantised(embedding, 127)
-        table = graph.constant(codes), graph.constant(scales[:, None])
-        x = self.add_positions(self._look_up(table, tokens), "decoder", positions)
+        table = self.table(embedding)
+        x = self.add_positions(self.look_up(table, tokens), "decoder", positions)
         bias = self.frame_bias(positions)
         caches: dict[str, Value] = {}
-        for number, layer in enumerate(self._layers("decoder")):
+        for number, layer in enumerate(self.layers("decoder")):
             past = self._keys_and_values("past", number, "earlier")
             projections = self._projections(x, layer, positions)
-            y, *cache = self._attend([*projections, None, None, None, *past], causal=True)
+            y, *cache = self.attend([*projections, None, None, None, *past], causal=True)
             caches |= {f"present_key_{number}": cache[0], f"present_value_{number}": cache[1]}
             x = self._add_attention(x, y, f"{layer}.self")
-            query = self._linear(self._norm(x, f"{layer}.cross.norm"), f"{layer}.cross.query")
+            query = self.linear(self.norm(x, f"{layer}.cross.norm"), f"{layer}.cross.query")
             cross = self._keys_and_values("cross", number, "frames")
-            y = self._attend([query, *cross, None, None, bias])[0]
+            y = self.attend([query, *cross, None, None, bias])[0]
             x = self._add_attention(x, y, f"{layer}.cross")
             x = self._add_feed_forward(x, layer, "decoder")
-        last = self._norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
+        last = self.norm(graph.op("Gather", x, np.array(-1), axis=1), "decoder.norm")
         graph.output("logits", self._logits(last, embedding, table), [1, self.vocabulary_size])
         for name, value in caches.items():
             graph.output(name, value, self._by_head("all"))
@@ -145,17 +129,12 @@ class Transformer(ABC):
         windows = graph.op(
             "Reshape", graph.op("Gather", x, places, axis=1), np.array([1, -1, len(matrix)])
         )
-        return self._multiply(windows, name, matrix, self.weights[f"{name}.bias"])
+        return self.multiply(windows, name, matrix, self.weights[f"{name}.bias"])
 
     def _window_starts(self, x: Value, overhang: int, stride: int) -> Value:
         graph = self.graph
         length = graph.op("Gather", graph.op("Shape", x, dtype=np.int64), 1)
         return graph.op("Range", 0, graph.op("Sub", length, overhang), stride)
-
-    def _layers(self, part: str) -> list[str]:
-        first = ".self.query.weight"
-        count = sum(name.startswith(part) and name.endswith(first) for name in self.weights)
-        return [f"{part}.layers.{number}" for number in range(count)]
 
     def _by_head(self, length: str) -> list[int | str]:
         return [1, self.heads, length, self.width // self.heads]
@@ -164,11 +143,7 @@ class Transformer(ABC):
         names = (f"{kind}_{role}_{number}" for role in ("key", "value"))
         return [self.graph.input(name, np.float32, self._by_head(length)) for name in names]
 
-    def _look_up(self, table: tuple[Value, Value], tokens: Value) -> Value:
-        codes, scales = (self.graph.op("Gather", part, tokens) for part in table)
-        return self.graph.op("Mul", self.graph.cast(codes, np.float32), scales)
-
-    def _logits(self, x: Value, embedding: Array, table: tuple[Value, Value]) -> Value:
+    def _logits(self, x: Value, embedding: Array, table: Table) -> Value:
         """Scores every token with four-bit weights, and then a shortlist with eight-bit ones.
 
         Reading the whole vocabulary's weights is much of the time that decoding a token takes.
@@ -182,27 +157,11 @@ class Transformer(ABC):
         rough = graph.op("Concat", *parts, axis=1)
         operands = rough, np.array([_SHORTLIST])
         _, best = graph.op_with_outputs("TopK", operands, [None, np.int64], sorted=0)
-        rows = graph.op("Mul", graph.op("Sub", self._look_up(table, best), centre), x)
+        rows = graph.op("Mul", graph.op("Sub", self.look_up(table, best), centre), x)
         exact = graph.op("ReduceSum", rows, np.array([2]), keepdims=0)
         return graph.op("ScatterElements", rough, best, exact, axis=1)
 
-    def _norm(self, x: Value, name: str) -> Value:
-        scale = self.weights[f"{name}.weight"]
-        # onnxruntime's optimiser crashes on a bias that is named as left out.
-        bias = self.weights.get(f"{name}.bias", np.zeros_like(scale))
-        return self.graph.op("LayerNormalization", x, scale, bias, epsilon=1e-5)
-
-    def _linear(self, x: Value, *names: str) -> Value:
-        """The outputs of several layers side by side, from one multiplication."""
-        matrices = [self.weights[f"{name}.weight"] for name in names]
-        biases = [
-            self.weights.get(f"{name}.bias", np.zeros_like(matrix[0]))
-            for name, matrix in zip(names, matrices, strict=True)
-        ]
-        bias = np.concatenate(biases)
-        return self._multiply(x, names[0], np.hstack(matrices), bias if bias.any() else None)
-
-    def _multiply(self, x: Value, layer: str, matrix: Array, bias: Array | None) -> Value:
+    def multiply(self, x: Value, layer: str, matrix: Array, bias: Array | None) -> Value:
         for_frames = layer.startswith("encoder") or layer.endswith((".cross.key", ".cross.value"))
         per_tensor = for_frames and not self.has_outliers(layer)
         return (multiply_per_tensor if per_tensor else multiply_per_block)(
@@ -210,29 +169,12 @@ class Transformer(ABC):
         )
 
     def _projections(self, x: Value, layer: str, positions: Value) -> list[Value]:
-        names = [f"{layer}.self.{role}" for role in ("query", "key", "value")]
-        joined = self._linear(self._norm(x, f"{layer}.self.norm"), *names)
-        query, key, value = self.split(joined, 3)
+        query, key, value = self.projections(self.norm(x, f"{layer}.self.norm"), layer)
         return [self.apply_rotary(query, positions), self.apply_rotary(key, positions), value]
 
-    def split(self, x: Value, parts: int) -> list[Value]:
-        return self.graph.op_with_outputs("Split", [x], [None] * parts, axis=-1, num_outputs=parts)
-
-    def _attend(self, operands: list[Value | None], causal: bool = False) -> list[Value]:
-        """Causal attention also gives its keys and values, with the earlier ones before them."""
-        return self.graph.op_with_outputs(
-            "MultiHeadAttention",
-            operands,
-            [None] * (3 if causal else 1),
-            num_heads=self.heads,
-            unidirectional=int(causal),
-            domain=CONTRIB_DOMAIN,
-        )
-
     def _add_attention(self, x: Value, attended: Value, name: str) -> Value:
-        return self.graph.op("Add", x, self._linear(attended, f"{name}.out"))
+        return self.graph.op("Add", x, self.linear(attended, f"{name}.out"))
 
     def _add_feed_forward(self, x: Value, layer: str, part: str) -> Value:
-        hidden = self._linear(self._norm(x, f"{layer}.feed.norm"), f"{layer}.feed.up")
-        y = self._linear(self.activation(hidden, part), f"{layer}.feed.down")
+        y = self.feed_forward(self.norm(x, f"{layer}.feed.norm"), layer, part)
         return self.graph.op("Add", x, y)

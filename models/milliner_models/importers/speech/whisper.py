@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from milliner_models.importers.speech.transformer import Transformer, renamed
+from milliner_models.importers.speech.transformer import SHARED_NAMES, Transformer
+from milliner_models.importers.transformer.layers import renamed
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE, SpeechSettings, Window
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Value
@@ -20,6 +21,7 @@ _NAMES = {
     "final_layer_norm": "feed.norm",
     "layer_norm": "norm",
     "out_proj": "out",
+    **SHARED_NAMES,
 }
 
 

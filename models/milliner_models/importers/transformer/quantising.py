@@ -12,8 +12,11 @@ _BLOCK_SIZE = 128
 
 def quantised(values: Array, highest: int) -> tuple[Array, Array]:
     """Codes within ±`highest`, and a scale for each run along the last axis."""
-    scales = np.maximum(np.abs(values).max(axis=-1), 1e-12) / np.float32(highest)
-    return np.rint(values / scales[..., None]).astype(np.int8), scales
+    # A vocabulary's embedding can take 400 MB, so there is only one temporary of that size.
+    largest = np.maximum(values.max(axis=-1), -values.min(axis=-1))
+    scales = np.maximum(largest, 1e-12) / np.float32(highest)
+    codes = values / scales[..., None]
+    return np.rint(codes, out=codes).astype(np.int8), scales
 
 
 def multiply_per_tensor(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
