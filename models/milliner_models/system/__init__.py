@@ -1,1 +1,1 @@
-"""The process and the machine: cores, files and garbage collection."""
+"""The process and the machine: cores, files, memory and garbage collection."""

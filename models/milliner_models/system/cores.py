@@ -1,6 +1,7 @@
 """How many cores the process may use, and sharing work among them."""
 
 import contextlib
+import contextvars
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -21,11 +22,12 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
 
 
 def map_in_threads(work: Callable[[T], R], parts: Sequence[T], threads: int) -> list[R]:
-    """Results, or the first failure, in the order of the parts."""
+    """Results, or the first failure, in the order of the parts. Each sees the caller's context."""
     if min(len(parts), threads) <= 1:
         return list(map(work, parts))
+    context = contextvars.copy_context()
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
+        return list(pool.map(lambda part: context.copy().run(work, part), parts))
 
 
 def _quota(cgroup: Path) -> int | None:
