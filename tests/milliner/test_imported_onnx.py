@@ -8,8 +8,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from onnx import TensorProto, helper
-from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -20,6 +18,7 @@ from milliner_client import Client
 from milliner_models.errors import InvalidInput
 from tests.support.commands import fail, run, succeed
 from tests.support.server import serving
+from tests.support.sklearn_onnx import FloatTensorType, to_onnx
 
 X = np.random.default_rng(0).normal(size=(50, 3)).round(2)
 KINDS = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 1])]

@@ -13,7 +13,6 @@ import polars as pl
 import pytest
 import tritonclient.http as triton
 from onnx import parser
-from skl2onnx import to_onnx
 from sklearn.linear_model import LogisticRegression
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -22,6 +21,7 @@ from tests.support.commands import fail, succeed
 from tests.support.needs import PENGUINS
 from tests.support.pictures import saved, stripes, write_stripes
 from tests.support.server import serving
+from tests.support.sklearn_onnx import to_onnx
 
 FRAME = pd.read_csv(PENGUINS).drop(columns="species")
 TEXTS = FRAME[["island", "sex"]].fillna("").to_numpy(object)
