@@ -7,7 +7,7 @@ from milliner.terminal import say
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "source",
-        metavar="FILE|FOLDER|hf:REPO",
+        metavar="FILE|FOLDER|hf:REPO[@REVISION]",
         help="an ONNX file, an XGBoost, LightGBM or Milliner model, a speech model or a backbone",
     )
     parser.add_argument("--name", required=True, help="the name to store it under")

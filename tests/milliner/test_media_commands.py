@@ -11,12 +11,14 @@ import milliner
 from milliner.demo.digits import digit_demo
 from milliner_models.engines.engine import native_engine
 from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.importers.source import PINNED_REVISIONS
 from milliner_models.inputs.media.batches import media_batch
 from milliner_models.spec.description import Description
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.convolution import Convolution
 from milliner_models.steps.registry import read_description
+from milliner_models.store import Store
 from milliner_training.core.learner import Context
 from milliner_training.core.wrappers import with_innermost
 from milliner_training.pipeline.records.files import FORMAT
@@ -180,6 +182,10 @@ def test_auto_puts_photos_on_the_pretrained_backbone(tmp_path):
     write_stripes(tmp_path / "photos", each=4, side=128)
     model = train(tmp_path, "photos", "photos", "--set", "size=64")
     assert steps_of(model, Backbone)[0].features == (512, 1024)
+    train(tmp_path, "photos", "photos")
+    for version in (1, 2):
+        origin = Store(tmp_path / "store").manifest("photos", version).origin
+        assert origin["revision"] == PINNED_REVISIONS[origin["backbone"].removeprefix("hf:")]
     with serving(tmp_path / "store") as server:
         reply = server.post("/v1/models/photos:predict", data=turned(stripes(True, 99, 128), 6))
     assert reply.json()["predictions"] == ["upright"]

@@ -39,7 +39,7 @@ def import_model(
     """`categories` is for `read_lightgbm`. `notes` gets what the user should know."""
     check_name(name)
     source = ModelSource(location)
-    origin = {"source": source.name, **(origin or {})}
+    origin = {**source.origin, **(origin or {})}
     if not location.startswith(HUB_PREFIX) and not Path(location).is_dir():
         notes = [] if notes is None else notes
         manifest = _import_file(store, name, Path(location), origin, categories, notes)

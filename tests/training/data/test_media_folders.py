@@ -141,7 +141,7 @@ def test_the_input_follows_the_pictures(tmp_path):
 
 
 def test_photos_without_a_network_train_a_cnn_and_say_so(tmp_path, monkeypatch):
-    def unreachable(repository, file):
+    def unreachable(*_):
         raise source.Unreachable("Cannot download it.")
 
     monkeypatch.setattr(source, "_download", unreachable)

@@ -9,6 +9,7 @@ import msgspec
 
 from milliner_models.columns.matching import fold_name
 from milliner_models.errors import DamagedModel, InvalidInput, listed, suggestion
+from milliner_models.importers.source import ModelSource
 from milliner_models.inputs.files.parts import is_media_folder
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import ImageInput, TableInput, tag_of
@@ -63,7 +64,7 @@ def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say |
 
 
 def recorded_recipe(options: Options, predictor: Step, store: Store) -> dict[str, Any]:
-    """The manifest's `options`, and for a model of pictures the name of its `backbone`."""
+    """The manifest's `options`, and for a model of pictures its `backbone` and hub `revision`."""
     recipe = msgspec.to_builtins(msgspec.structs.replace(options, inherited_columns=[]))
     if options.targets:
         return {"options": recipe}
@@ -72,9 +73,10 @@ def recorded_recipe(options: Options, predictor: Step, store: Store) -> dict[str
     if not backbone_in(predictor):
         return {"options": recipe, "backbone": None}
     name, live = options.start_from or default_backbone_name(store), _live(options.name, store)
+    revision = ModelSource(name).revision
     if live and name == _pinned(live):
-        name = _backbone_name(live, store) or name
-    return {"options": recipe, "backbone": name}
+        name, revision = _backbone_name(live, store) or name, live.origin.get("revision")
+    return {"options": recipe, "backbone": name, "revision": revision}
 
 
 def _key_to_unset(name: str) -> str:

@@ -54,7 +54,7 @@ def import_speech(
         runtime="speech",
         input=SpeechInput(settings.language_codes),
         output=Transcription(),
-        origin={"source": source.name, "family": config["model_type"], **(origin or {})},
+        origin={**source.origin, "family": config["model_type"], **(origin or {})},
     )
 
 
