@@ -22,7 +22,7 @@ from milliner_service.core.microbatch import MicroBatcher
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
-from milliner_service.errors import Cancelled
+from milliner_service.core.slicing import infer_in_slices
 from milliner_service.settings import Settings
 from milliner_service.telemetry.logs import log_fault
 from milliner_service.telemetry.metrics import Metrics
@@ -126,12 +126,11 @@ class DataPlane:
             self.cancel(request)
 
     def cancel(self, request: RequestContext) -> None:
-        """The caller has left. If its work would have to wait, that ends with `Cancelled`."""
+        """The caller has left. Work that waits, or is long, ends with `Cancelled`."""
         request.cancelled = True
         if request.queued:
             queue, job = request.queued
-            if queue.withdraw(job):
-                job.done(Cancelled("The caller left before its request was run."))
+            queue.withdraw(job)
 
     def queue(self, name: str) -> Queue:
         if name not in self._queues:
@@ -208,7 +207,7 @@ class DataPlane:
 
 def _answer(inference: Inference[T], model: ModelVersion, batch: Batch | None) -> _Answer[T]:
     """A job on the model's queue. A version that has no label is loaded by its first such job."""
-    runtime = model.load().runtime
+    model.load()
     examples = inference.decode(model) if batch is None else batch
-    outputs = runtime.infer(examples)
+    outputs = infer_in_slices(model, examples)
     return examples, outputs, inference.encode(model, examples, outputs)

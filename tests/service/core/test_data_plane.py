@@ -19,8 +19,8 @@ from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
 from milliner_service.core.data_plane import DataPlane, Inference
 from milliner_service.core.keys import create_key
+from milliner_service.core.lanes import MAX_WAITING
 from milliner_service.core.model_version import LoadOptions
-from milliner_service.core.queues import MAX_WAITING
 from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.settings import Settings
 from milliner_service.telemetry.metrics import Metrics

@@ -12,6 +12,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput
 from milliner_models.system.cores import map_in_threads
+from milliner_models.system.slices import checkpoint
 
 Media: TypeAlias = ImageInput | AudioInput
 
@@ -26,6 +27,7 @@ def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch
     values = empty_examples(len(files), input)
 
     def prepare_row(row: int) -> None:
+        checkpoint(len(files))
         try:
             values[row] = prepare(files[row], input)
         except InvalidInput as error:
