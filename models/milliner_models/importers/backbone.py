@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 import numpy as np
 import onnx
-from onnx import compose, helper
 
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.splicing import dtype_of, read_model, splice
@@ -130,18 +129,12 @@ def _feature_output(model: onnx.ModelProto) -> int:
 
 def _row_by_row(graph: Graph, model: onnx.ModelProto, x: Value, output: int) -> Value:
     """For a model that was exported for one picture at a time."""
-    body = Graph()
-    row = Value("row", x.dtype)
-    one = body.op("Unsqueeze", row, np.array([0]))
-    y = body.op("Squeeze", splice(body, model, one, output), np.array([0]))
-    ends = [
-        [helper.make_tensor_value_info(v.name, helper.np_dtype_to_tensor_dtype(v.dtype), None)]
-        for v in (row, y)
-    ]
-    inner = helper.make_graph(body.nodes, "row", ends[0], ends[1], body.constants)
-    # The body's names must differ from those around it.
-    compose.add_prefix_graph(inner, "row/", inplace=True)
-    return graph.op("Scan", x, dtype=y.dtype, body=inner, num_scan_inputs=1)
+
+    def alone(body: Graph, row: Value) -> Value:
+        one = body.op("Unsqueeze", row, np.array([0]))
+        return body.op("Squeeze", splice(body, model, one, output), np.array([0]))
+
+    return graph.map_rows(x, alone)
 
 
 def _described(

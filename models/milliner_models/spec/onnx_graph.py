@@ -1,7 +1,7 @@
 """Builds an ONNX graph, inventing the names of tensors so that an export reads like its formula."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +31,12 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        # Entries that a step adds to the file's own.
+        self.metadata: dict[str, str] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
         self._numbers = itertools.count()
+        self._inner_domains: set[str] = set()
 
     def input(self, name: str, dtype: DTypeLike, shape: Axes) -> Value:
         value = Value(name, np.dtype(dtype))
@@ -84,16 +87,33 @@ class Graph:
             return x
         return self.op("Cast", x, dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def map_rows(self, x: Value, function: Callable[["Graph", Value], Value]) -> Value:
+        """Stacks what `function` gives for each row of `x` alone.
+
+        It adds its nodes to the inner graph that it is given, and may read this one's values.
+        """
+        body = Graph()
+        body._numbers = self._numbers
+        row = body.fresh(x.dtype)
+        y = function(body, row)
+        ends = [_declare(row, None)], [_declare(y, None)]
+        inner = helper.make_graph(body.nodes, "row", *ends, body.constants)
+        self._inner_domains |= body._domains()
+        return self.op("Scan", x, dtype=y.dtype, body=inner, num_scan_inputs=1)
+
     def build(self, metadata: Mapping[str, str]) -> bytes:
-        domains = sorted({""} | {node.domain for node in self.nodes})
+        domains = sorted(self._domains())
         model = helper.make_model(
             helper.make_graph(self.nodes, "milliner", self._inputs, self._outputs, self.constants),
             opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
             ir_version=IR_VERSION,
             producer_name="milliner",
         )
-        helper.set_model_props(model, dict(metadata))
+        helper.set_model_props(model, {**metadata, **self.metadata})
         return bytes(model.SerializeToString())
+
+    def _domains(self) -> set[str]:
+        return {"", *self._inner_domains, *(node.domain for node in self.nodes)}
 
     def _name(self, operand: Operand, dtype: np.dtype[Any]) -> str:
         if operand is None:
@@ -113,6 +133,6 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     return helper.make_attribute(name, value)
 
 
-def _declare(value: Value, shape: Axes) -> onnx.ValueInfoProto:
+def _declare(value: Value, shape: Axes | None) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(value.dtype)
     return helper.make_tensor_value_info(value.name, element, shape)
