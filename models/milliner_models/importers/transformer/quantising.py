@@ -1,4 +1,4 @@
-"""Two ways to multiply by a matrix in int8. Both quantise their input as they run."""
+"""Ways to multiply by a matrix in int8. Each quantises its input as it runs."""
 
 import numpy as np
 
@@ -48,4 +48,18 @@ def multiply_per_block(
         block_size=_BLOCK_SIZE,
         accuracy_level=4,
         domain=CONTRIB_DOMAIN,
+    )
+
+
+def multiply_smoothed(
+    graph: Graph, x: Value, matrix: Array, bias: Array | None, peaks: Array
+) -> Value:
+    """Per tensor, once the input's loud channels are turned down and their weights turned up.
+
+    This is SmoothQuant (Xiao et al. 2023). `peaks` has each channel's largest input in a sample.
+    """
+    # A channel that was quiet in the sample may not always be.
+    factors = np.maximum(peaks, max(np.quantile(peaks, 0.75), 1e-6)).astype(np.float32) ** 0.6
+    return multiply_per_tensor(
+        graph, graph.op("Mul", x, 1 / factors), matrix * factors[:, None], bias
     )

@@ -1,0 +1,1 @@
+"""Sentence encoders of the BERT family, as sentence-transformers publishes them."""
