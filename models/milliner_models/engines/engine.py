@@ -6,11 +6,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from milliner_models.columns.registry import onnx_blocks
+from milliner_models.columns.text.code_points import onnx_feed
+from milliner_models.columns.text.column import TextColumn
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.result import declared_fields
+from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
     Classification,
     Features,
@@ -91,7 +94,12 @@ def _feeder(source: Input) -> Callable[[Array], dict[str, Array]]:
     feeders = [
         (name, np.array(block.places), block.type.onnx_feeder(block.columns))
         for name, block in onnx_blocks(source.columns).items()
+        if block.type is not TextColumn
     ]
-    return lambda values: {
-        name: feed(values.take(places, axis=1)) for name, places, feed in feeders
-    }
+
+    def feed_rows(rows: Array) -> dict[str, Array]:
+        values, texts = values_of(rows), texts_of(rows)
+        inputs = {name: feed(values.take(places, axis=1)) for name, places, feed in feeders}
+        return inputs if texts is None else inputs | onnx_feed(texts)
+
+    return feed_rows

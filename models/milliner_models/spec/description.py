@@ -23,6 +23,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
         msgspec.structs.force_setattr(self, "format", max(self.format, format_for(self.input)))
         if isinstance(self.input, TableInput):
             _check_columns(self.input)
+        texts = self.input.text_places if isinstance(self.input, TableInput) else ()
+        require(self.predictor.text_places == texts, "the first step must read the text columns")
         if isinstance(self.output, Classification):
             _check_classes(self.output)
         shape, width = self.predictor.check(self.input.shape), self.output.width

@@ -39,8 +39,10 @@ class Graph:
         self._inner_domains: set[str] = set()
 
     def input(self, name: str, dtype: DTypeLike, shape: Axes) -> Value:
+        """Declares it, unless another part of the model has."""
         value = Value(name, np.dtype(dtype))
-        self._inputs.append(_declare(value, shape))
+        if all(declared.name != name for declared in self._inputs):
+            self._inputs.append(_declare(value, shape))
         return value
 
     def output(self, name: str, value: Value, shape: Axes) -> None:

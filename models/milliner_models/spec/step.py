@@ -29,6 +29,11 @@ class Step:
         """Whether onnxruntime is the faster engine for a model that holds this step."""
         return False
 
+    @property
+    def text_places(self) -> tuple[int, ...]:
+        """The columns that it reads from the rows' block of texts. Only a first step has any."""
+        return ()
+
     def check(self, shape: Shape) -> Shape:
         """One row's output shape for this input shape.
 

@@ -20,6 +20,10 @@ class Chain(StoredStep, frozen=True, tag="chain"):
 
     steps: list[Step]
 
+    @property
+    def text_places(self) -> tuple[int, ...]:
+        return self.steps[0].text_places if self.steps else ()
+
     def check(self, shape: Shape) -> Shape:
         for step in self.steps:
             shape = step.check(shape)

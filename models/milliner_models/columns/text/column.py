@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.cells import cell_text
 from milliner_models.columns.text.grammar import LONGEST_TEXT, clean_text
+from milliner_models.columns.text.code_points import onnx_inputs
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
     from milliner_models.columns.inference import Hints, TypedColumn
     from milliner_models.columns.table import Table
+    from milliner_models.spec.onnx_graph import Graph, Value
 
 __all__ = ["LONGEST_TEXT", "TextColumn"]
 
@@ -93,3 +96,11 @@ class TextColumn(ColumnType):
     def json_schema(self) -> dict[str, Any]:
         description = f"Free text, of which the first {LONGEST_TEXT:,} characters are read."
         return {"type": ["string", "null"], "description": description}
+
+    @classmethod
+    def to_onnx(cls, graph: Graph, columns: Sequence[Column]) -> list[Value]:
+        """The values only hold the columns' places: the step that reads the texts drops them."""
+        return [onnx_inputs(graph, len(columns))[1]]
+
+    def preparation(self) -> list[dict[str, object]]:
+        return [{"do": "code_points", "longest": LONGEST_TEXT}]

@@ -1,0 +1,6 @@
+"""The step that turns a table's texts into scores."""
+
+from milliner_models.steps.text.ngrams import Ngrams
+from milliner_models.steps.text.step import Text
+
+__all__ = ["Ngrams", "Text"]

@@ -1,0 +1,81 @@
+"""The first step of a table with text, and the only one that sees the rows' block of texts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from milliner_models.columns.text.code_points import onnx_inputs
+from milliner_models.errors import require
+from milliner_models.spec.arrays import Array, Shape
+from milliner_models.spec.step import Step, StepFunction, StoredStep
+from milliner_models.steps.features import check_numbers, take_in_onnx
+from milliner_models.steps.text.ngrams import Ngrams
+
+if TYPE_CHECKING:
+    from milliner_models.spec.onnx_graph import Graph, Value
+
+
+class Text(StoredStep, frozen=True, tag="text"):
+    """The `columns` that are not text, and then the texts' scores.
+
+    Those are the sum of `bias`, of each of `ngrams`, and of what `encoder` makes of the texts.
+    """
+
+    places: tuple[int, ...]
+    columns: Array  # int64 [other columns]
+    bias: Array  # float64 [scores]
+    ngrams: tuple[Ngrams, ...] = ()
+    # From the block of texts to scores: a sentence encoder, and the steps that weigh its vectors.
+    encoder: Step | None = None
+
+    @property
+    def text_places(self) -> tuple[int, ...]:
+        return self.places
+
+    def check(self, shape: Shape) -> Shape:
+        texts, width, columns = len(self.places), self.bias.size, self.columns
+        require(columns.dtype == np.int64 and columns.ndim == 1, "columns must be int64")
+        is_table = len(shape) == 1 and sorted([*columns, *self.places]) == list(range(shape[0]))
+        require(texts and is_table, "a text step's columns do not fit its input")
+        check_numbers(self.bias, (width,))
+        for ngrams in self.ngrams:
+            ngrams.check(texts, width)
+        fits = self.encoder is None or self.encoder.check((texts,)) == (width,)
+        require(fits, "a text step's encoder gives another number of scores")
+        return (len(columns) + width,)
+
+    def compile(self, threads: int) -> StepFunction:
+        scorers = [(ngrams.column, ngrams.compile()) for ngrams in self.ngrams]
+        encode = self.encoder.compile(threads) if self.encoder else None
+        bias, columns = self.bias[None], self.columns
+
+        def run(rows: Array) -> Array:
+            texts, scores = rows["texts"], bias.repeat(len(rows), axis=0)
+            for column, add_scores in scorers:
+                add_scores(texts[:, column], scores)
+            if encode:
+                scores += encode(texts)
+            if not len(columns):
+                return scores
+            return np.concatenate([rows["values"].take(columns, axis=1), scores], axis=1)
+
+        return run
+
+    def to_onnx(self, graph: Graph, x: Value) -> Value:
+        points, counts = onnx_inputs(graph, len(self.places))
+        rows = graph.op("Shape", counts, dtype=np.int64, end=1)
+        shape = graph.op("Concat", rows, np.array([len(self.bias)]), axis=0)
+        scores = graph.op("Expand", self.bias, shape)
+        for ngrams in self.ngrams:
+            scores = graph.op("Add", scores, ngrams.to_onnx(graph, points, counts))
+        if self.encoder:
+            scores = graph.op("Add", scores, graph.cast(self.encoder.to_onnx(graph, x), np.float64))
+        if not len(self.columns):
+            return scores
+        return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1)
+
+    def parts(self) -> Sequence[Step]:
+        return [self.encoder] if self.encoder else []
