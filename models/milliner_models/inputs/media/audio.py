@@ -2,15 +2,18 @@
 
 import contextlib
 import io
+import math
 import wave
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.spec.arrays import Array
+from milliner_models.system.memory import reserved
+from milliner_models.system.slices import checkpoint
 
 MAX_BYTES = 1 << 30
 MAX_SECONDS = 3600.0
@@ -31,50 +34,84 @@ _ONLY_RECORDINGS = {
 }
 # Opus has the shortest packets, of 2.5 ms.
 _PACKETS_A_SECOND = 400
+# A recording with more packets is read twice, since they would take far more memory than its file.
+_KEPT_PACKETS = 1024
+# These containers have no timestamps, so a packet's duration is that of its samples.
+_UNTIMED = ("wav", "flac", "caf")
 _BLOCK_SAMPLES = 1 << 15
+# A recording is one slice of work for each stretch this long.
+_SLICE_SECONDS = 16
 # Apple pads a WAV's header to this length.
 _WAV_HEADER_BYTES = 4096
 
 
 def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS) -> Array:
-    """Float32 samples within ±1, the mean of the channels. A file cut short gives what it holds."""
+    """The blocks of `stream_audio`, joined."""
+    blocks = []
+    with contextlib.ExitStack() as memory:
+        for block in stream_audio(content, sample_rate, max_seconds):
+            memory.enter_context(reserved(2 * block.nbytes, "the recording's samples"))
+            blocks.append(block)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def stream_audio(
+    content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS
+) -> Iterator[Array]:
+    """Blocks of float32 samples within ±1, the mean of the channels, decoded as they are taken.
+
+    A file cut short gives what it holds.
+    """
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The recording is over the limit of {MAX_BYTES:,} bytes.")
-    samples = plain_wav(content, sample_rate, int(min(max_seconds * sample_rate, MAX_SAMPLES)))
-    return _decoded(content, sample_rate, max_seconds) if samples is None else samples
+    levels = _plain_levels(content, sample_rate, int(min(max_seconds * sample_rate, MAX_SAMPLES)))
+    if levels is None:
+        yield from _decoded(content, sample_rate, max_seconds)
+        return
+    step = _SLICE_SECONDS * sample_rate
+    for start in range(0, len(levels), step):
+        _checkpoint(len(levels) / sample_rate)
+        yield _from_levels(levels[start : start + step])
 
 
 def plain_wav(content: bytes, sample_rate: int, most_samples: int) -> Array | None:
     """The samples of a whole 16-bit mono WAV at this rate, which needs no decoder."""
+    levels = _plain_levels(content, sample_rate, most_samples)
+    return None if levels is None else _from_levels(levels)
+
+
+def _plain_levels(content: bytes, sample_rate: int, most_samples: int) -> Array | None:
     header = io.BytesIO(content[:_WAV_HEADER_BYTES])
     with contextlib.suppress(wave.Error, EOFError, RuntimeError), wave.open(header) as file:
         channels, width, rate, count, *_ = file.getparams()
         held = (len(content) - header.tell()) // 2
         if (channels, width, rate) == (1, 2, sample_rate) and 0 < count <= min(held, most_samples):
             levels: Array = np.frombuffer(content, "<i2", count, header.tell())
-            return np.asarray(levels * np.float32(2**-15))
+            return levels
     return None
 
 
-def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Array:
+def _from_levels(levels: Array) -> Array:
+    return np.asarray(levels * np.float32(2**-15))
+
+
+def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Iterator[Array]:
     import av
 
+    is_empty = True
     try:
         with _opened(content) as container:
-            stream = next((s for s in container.streams.audio if s.codec_context), None)
-            if stream is None:
-                raise _undecodable("The file has no sound track that can be decoded.")
-            frames = _frames(_packets(container, stream, max_seconds), stream.codec_context)
-            blocks = _within_limits(_joined(frames), max_seconds)
-            pieces = list(_resampled(blocks, sample_rate))
+            stream = _sound_track(container)
+            frames = _frames(_measured_packets(content, stream, max_seconds), stream.codec_context)
+            for block in _resampled(_within_limits(_joined(frames), max_seconds), sample_rate):
+                samples, is_empty = block.clip(-1, 1), False
+                samples[np.isnan(samples)] = 0
+                yield samples
     except (av.FFmpegError, OSError) as error:
         problem = "is damaged or in another format" if content else "is empty"
         raise _undecodable(f"The recording {problem}. Send {FORMATS}.") from error
-    if not pieces:
+    if is_empty:
         raise _undecodable("The recording holds no sound: it ends after its header, or is damaged.")
-    samples: Array = np.concatenate(pieces)
-    samples[np.isnan(samples)] = 0
-    return samples.clip(-1, 1, out=samples)
 
 
 def _opened(content: bytes) -> Any:
@@ -89,30 +126,60 @@ def _opened(content: bytes) -> Any:
         return av.open(io.BytesIO(content), "r", **options)
 
 
-def _packets(container: Any, stream: Any, max_seconds: float) -> list[Any]:
-    """Reading packets is far quicker than decoding them, so most long recordings stop here."""
+def _sound_track(container: Any) -> Any:
+    stream = next((s for s in container.streams.audio if s.codec_context), None)
+    if stream is None:
+        raise _undecodable("The file has no sound track that can be decoded.")
+    return stream
+
+
+def _measured_packets(content: bytes, stream: Any, max_seconds: float) -> Iterable[Any]:
+    """Reading packets is far quicker than decoding them, so a recording's length is known first."""
+    packets = _packets(stream)
+    first = list(islice(packets, _KEPT_PACKETS))
+    if len(first) < _KEPT_PACKETS:
+        _measure(first, stream, max_seconds)
+        return first
+    with _opened(content) as container:
+        _measure(_packets(_sound_track(container)), stream, max_seconds)
+    return chain(first, packets)
+
+
+def _packets(stream: Any) -> Iterator[Any]:
     import av
 
-    packets, seconds, tick = [], 0.0, float(stream.time_base or 0)
     with contextlib.suppress(av.FFmpegError):  # a recorder that was killed leaves a ragged end
-        for packet in container.demux(stream):
-            if not packet.size:
-                continue
-            packets.append(packet)
-            # A pause in the recording can stretch one packet's stated duration.
-            seconds += min((packet.duration or 0) * tick, 1.0)
-            if max(seconds, len(packets) / _PACKETS_A_SECOND) > max_seconds + 2:
-                raise _too_long(max_seconds)
-    return packets
+        for count, packet in enumerate(stream.container.demux(stream), 1):
+            if count % _KEPT_PACKETS == 0:
+                checkpoint(count // (_PACKETS_A_SECOND * _SLICE_SECONDS))
+            if packet.size:
+                yield packet
 
 
-def _frames(packets: list[Any], decoder: Any) -> Iterator[Any]:
+def _measure(packets: Iterable[Any], stream: Any, max_seconds: float) -> None:
+    seconds, tick = 0.0, float(stream.time_base or 0)
+    # A pause in the recording can stretch one packet's stated duration.
+    longest = math.inf if stream.container.format.name in _UNTIMED else 1.0
+    for count, packet in enumerate(packets, 1):
+        seconds += min((packet.duration or 0) * tick, longest)
+        if max(seconds, count / _PACKETS_A_SECOND) > max_seconds + 2:
+            raise _too_long(max_seconds)
+        if count % _KEPT_PACKETS == 0:
+            _checkpoint(seconds)
+    _checkpoint(seconds)
+
+
+def _checkpoint(seconds: float) -> None:
+    checkpoint(math.ceil(seconds / _SLICE_SECONDS))
+
+
+def _frames(packets: Iterable[Any], decoder: Any) -> Iterator[Any]:
     """A packet that fails, as AMR's comfort noise does, becomes as much silence as the last one."""
     import av
 
     decoder.open()  # One that cannot be opened must not be used again.
     last = None
-    for packet in [*packets, None]:
+    for packet in chain(packets, [None]):
         try:
             for last in decoder.decode(packet):
                 yield last
@@ -159,6 +226,7 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
             raise _too_long(max_seconds)
         if samples > MAX_SAMPLES:
             raise TooLarge(f"The recording's channels hold over {MAX_SAMPLES:,} samples in all.")
+        _checkpoint(seconds)
         yield frame
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from milliner_models.spec.arrays import Array
+from milliner_models.system.memory import reserved
 
 # Many windows hold the whole of a short sound. Any with this fraction of the peak energy is a tie.
 _AS_LOUD = 0.99
@@ -11,6 +12,12 @@ _BLOCK = 128
 
 def loudest_part(samples: Array, length: int) -> Array:
     """The `length` samples that hold the most sound, centred, with silence where there are none."""
+    # At worst, two copies of the samples as they are and two in float64.
+    with reserved(6 * samples.nbytes, "the recording's samples"):
+        return _loudest_part(samples, length)
+
+
+def _loudest_part(samples: Array, length: int) -> Array:
     margin = (length // _BLOCK + 2) * _BLOCK
     padded = np.zeros(2 * margin + len(samples) + -len(samples) % _BLOCK, np.float32)
     # Some microphones add a constant, so the mean is subtracted.
@@ -21,7 +28,8 @@ def loudest_part(samples: Array, length: int) -> Array:
     changes = np.square(padded[first + length : last + length], dtype=np.float64)
     changes -= np.square(padded[first:last], dtype=np.float64)
     opening = padded[first : first + length]
-    energy = changes.cumsum() + np.vecdot(opening, opening)
+    energy = changes.cumsum(out=changes)
+    energy += np.vecdot(opening, opening)
     start = first + 1 + _middle_of_peak(energy)
     return padded[start : start + length].copy()
 

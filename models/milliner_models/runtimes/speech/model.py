@@ -7,19 +7,18 @@ import numpy as np
 
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import as_examples, file_content, is_file
-from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.runtimes.speech.languages import language_code
-from milliner_models.runtimes.speech.pauses import HOP
 from milliner_models.runtimes.speech.recogniser import Recogniser
-from milliner_models.runtimes.speech.settings import FORMAT, SAMPLE_RATE, SpeechSettings
-from milliner_models.runtimes.speech.transcriber import Transcriber
-from milliner_models.runtimes.speech.transcript import Segment, Transcript
+from milliner_models.runtimes.speech.settings import FORMAT, SpeechSettings
+from milliner_models.runtimes.speech.transcriber import transcribe
+from milliner_models.runtimes.speech.transcript import Transcript
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.predictions import Notice, Predictions
 from milliner_models.spec.schema import SpeechInput, tag_of
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Manifest, Store
+from milliner_models.system.slices import checkpoint
 
 
 class Recordings(NamedTuple):
@@ -39,22 +38,7 @@ class SpeechModel(Runtime[Recordings]):
     def transcribe(self, clip: Any, language: str | None = None) -> Transcript:
         """`clip` is a path, an open file or bytes. `language`, such as `pt-BR`, skips detection."""
         language = self._known(language)
-        samples = decode_audio(file_content(clip), SAMPLE_RATE)
-        transcriber = Transcriber(self._recogniser, samples, language)
-        segments = tuple(
-            Segment(
-                start=piece.start * HOP / SAMPLE_RATE,
-                end=min(piece.stop * HOP, len(samples)) / SAMPLE_RATE,
-                text=text,
-                tokens=tuple(hypothesis.tokens),
-                mean_log_probability=hypothesis.mean_log_probability,
-                no_speech_probability=hypothesis.no_speech_probability,
-            )
-            for piece, hypothesis in transcriber.hypotheses()
-            if (text := self._recogniser.text(hypothesis.tokens))
-        )
-        whole = " ".join(segment.text for segment in segments)
-        return Transcript(whole, transcriber.language, len(samples) / SAMPLE_RATE, segments)
+        return transcribe(self._recogniser, file_content(clip), language)
 
     def predict(self, files: Any, language: str | None = None) -> Predictions:
         """The text of each recording, given as a path, an open file or bytes."""
@@ -67,6 +51,7 @@ class SpeechModel(Runtime[Recordings]):
         """Beside the texts, `transcripts` holds each whole `Transcript`, for subtitles."""
         language, transcripts = self._known(examples.language), []
         for row, clip in enumerate(examples.clips):
+            checkpoint(len(examples.clips))
             try:
                 transcripts.append(self.transcribe(clip, language))
             except InvalidInput as error:

@@ -4,6 +4,7 @@ Speech rises and falls several times a second, so whatever holds its level for l
 Bangs and music pass this test too; the model itself has the last word on those.
 """
 
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE
 from milliner_models.spec.arrays import Array
+from milliner_models.system.slices import checkpoint
 
 HOP = SAMPLE_RATE // 50
 _WINDOW = 512
@@ -26,7 +28,10 @@ _STEADY = 75
 _MARGIN = 12
 _LONG_PAUSE = 50
 _LONGEST_PIECE = 800
-_BLOCK = 3000
+_BLOCK = 500
+_PASSAGE = 9000
+# Whether a piece starts at a frame, and where it stops, depends on this much sound around it.
+_BEFORE, _AFTER = 400, 1200
 
 
 class Piece(NamedTuple):
@@ -36,19 +41,27 @@ class Piece(NamedTuple):
     stop: int
 
 
-class Loudness:
-    def __init__(self, samples: Array) -> None:
+class Passage:
+    """A recording from its frame `first` up to its sample `end`."""
+
+    def __init__(self, samples: Array, first: int = 0) -> None:
+        self._samples, self._first = samples, first
         bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE
         self._active = (bands / _background(bands)).mean(axis=0) > _ABOVE_BACKGROUND
         self._level = np.log(bands.sum(axis=0))
+        self.end = first * HOP + len(samples)
 
-    def pieces(self) -> list[Piece]:
-        active = np.flatnonzero(self._active)
+    def samples(self, piece: Piece) -> Array:
+        return self._samples[(piece.start - self._first) * HOP : (piece.stop - self._first) * HOP]
+
+    def pieces(self, since: int = 0) -> list[Piece]:
+        """From this frame on, which is in a pause or is the end of a piece."""
+        active, end = self._first + np.flatnonzero(self._active), self._first + len(self._level)
         runs = np.split(active, np.flatnonzero(np.diff(active) > _LONG_PAUSE) + 1)
         waiting = [
-            Piece(max(0, int(run[0]) - _MARGIN), min(len(self._level), int(run[-1]) + 1 + _MARGIN))
+            Piece(max(since, int(run[0]) - _MARGIN), min(end, int(run[-1]) + 1 + _MARGIN))
             for run in reversed(runs)
-            if len(run) >= _SMOOTHING
+            if len(run) >= _SMOOTHING and run[-1] + 1 + _MARGIN > since
         ]
         pieces = []
         while waiting:
@@ -67,18 +80,44 @@ class Loudness:
             min(piece.stop - shortest, piece.start + _LONGEST_PIECE),
         )
         # Over 0.3 s, since the closure of a p or a t is quiet too, but briefer.
-        level = _moving_mean(self._level[None, piece.start : last + shortest], 15)[0]
+        around = self._level[None, piece.start - self._first : last + shortest - self._first]
+        level = _moving_mean(around, 15)[0]
         middle = first + int(level[shortest : last - piece.start].argmin())
         return Piece(piece.start, middle), Piece(middle, piece.stop)
 
 
+def passages(blocks: Iterable[Array]) -> Iterator[tuple[Passage, list[Piece]]]:
+    """A few minutes at a time, with the very pieces that the whole recording would give.
+
+    _BEFORE   pieces start here   _AFTER
+    |-------|-------------------|--------|
+    first   since               settled
+    """
+    held: list[Array] = []
+    first = since = count = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= _PASSAGE * HOP:
+            held = [np.concatenate(held)]
+            passage, settled = Passage(held[0], first), first + count // HOP - _AFTER
+            pieces = [piece for piece in passage.pieces(since) if piece.start < settled]
+            yield passage, pieces
+            since = max(settled, pieces[-1].stop if pieces else 0)
+            held = [held[0][(since - _BEFORE - first) * HOP :].copy()]
+            first, count = since - _BEFORE, len(held[0])
+    passage = Passage(np.concatenate(held), first)
+    yield passage, passage.pieces(since)
+
+
 def _band_powers(samples: Array) -> Array:
-    """[bands, frames], a minute at a time to bound the memory."""
+    """[bands, frames], a block at a time to bound the memory."""
     padded = np.pad(samples, (_WINDOW - HOP) // 2, "reflect")
     frames = sliding_window_view(np.pad(padded, (0, HOP - 1), "reflect"), _WINDOW)[::HOP]
     taper = np.hanning(_WINDOW).astype(np.float32)
     blocks = []
     for start in range(0, len(frames), _BLOCK):
+        checkpoint()
         power = np.abs(np.fft.rfft(frames[start : start + _BLOCK] * taper)) ** 2
         blocks.append([power[:, low:high].sum(axis=1) for low, high in pairwise(_BAND_EDGES)])
     return np.hstack(blocks)

@@ -12,6 +12,7 @@ from milliner_models.runtimes.speech.greedy_decoding import GreedyDecoder, log_s
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE, SpeechSettings
 from milliner_models.runtimes.speech.window import windowed
 from milliner_models.spec.arrays import Array
+from milliner_models.system.slices import checkpoint
 
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to 30.
 _TOKENS_A_SECOND = 32
@@ -22,6 +23,8 @@ _SURELY_A_LOOP = 8
 class Hypothesis(NamedTuple):
     tokens: list[int]
     language: str | None
+    # What the piece sounds like, whichever language it was read in.
+    likeliest_language: str | None
     mean_log_probability: float
     no_speech_probability: float
     # Whether the model ended the text itself.
@@ -74,9 +77,10 @@ class Recogniser:
         logits = self._step(state, [settings.start], 0)
         no_speech = self._no_speech(logits)
         prompt = list(settings.prompt)
-        if settings.languages:
-            tags = settings.languages
-            language = language or max(tags, key=lambda code: logits[tags[code]])
+        tags = settings.languages
+        likeliest = max(tags, key=lambda code: logits[tags[code]], default=language)
+        language = language or likeliest
+        if language in tags:
             prompt.insert(0, tags[language])
         if prompt:
             logits = self._step(state, prompt, 1)
@@ -93,6 +97,7 @@ class Recogniser:
         return Hypothesis(
             tokens=greedy.text[:loop],
             language=language,
+            likeliest_language=likeliest,
             mean_log_probability=greedy.mean_log_probability,
             no_speech_probability=no_speech,
             finished=token == settings.end,
@@ -106,6 +111,7 @@ class Recogniser:
 
     def _encode(self, samples: Array, quick: bool) -> dict[str, Array]:
         """The decoder's inputs before its first step."""
+        checkpoint()
         window = self.settings.window
         feed = {"audio": samples[None]} if window is None else windowed(samples, window, quick)
         state = dict(
@@ -117,6 +123,7 @@ class Recogniser:
 
     def _step(self, state: dict[str, Array], tokens: list[int], position: int) -> Array:
         """The scores of the next token. `state` takes in the new keys and values."""
+        checkpoint()
         state["tokens"] = np.array([tokens], np.int64)
         state["positions"] = np.arange(position, position + len(tokens), dtype=np.int64)[None]
         logits, *cache = self._decoder.run(self._outputs, state)

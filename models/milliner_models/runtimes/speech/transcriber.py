@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from milliner_models.runtimes.speech.pauses import HOP, Loudness, Piece
+from milliner_models.inputs.media.audio import stream_audio
+from milliner_models.runtimes.speech.pauses import HOP, Passage, Piece, passages
 from milliner_models.runtimes.speech.recogniser import Hypothesis, Recogniser
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE
+from milliner_models.runtimes.speech.transcript import Segment, Transcript
 from milliner_models.spec.arrays import Array
 
 # These lengths are in frames of 20 ms.
@@ -14,19 +17,47 @@ _SHORTEST_TO_CUT = 200
 _PROBE = 60
 
 
-class Transcriber:
-    """Runs the recogniser over one recording, piece by piece."""
+def transcribe(recogniser: Recogniser, content: bytes, language: str | None) -> Transcript:
+    """With no language, it is that of the longest piece of speech.
 
-    def __init__(self, recogniser: Recogniser, samples: Array, language: str | None) -> None:
-        self._recogniser, self._samples, self.language = recogniser, samples, language
-        self._loudness = Loudness(samples)
+    Only a few minutes of sound are held at a time, so the language is taken from the first that
+    have speech. In the rare case that a longer piece belies it, the recording is read again.
+    """
+    heard: list[tuple[Piece, Hypothesis]] = []
+    used, likeliest, longest = language, language, 0
+    for passage, pieces in passages(stream_audio(content, SAMPLE_RATE)):
+        transcriber = _Transcriber(recogniser, passage, used)
+        for piece in sorted(pieces, key=lambda piece: piece.start - piece.stop):
+            found = sorted(transcriber.recognise(piece))
+            heard += found
+            if found and piece.stop - piece.start > longest:
+                longest, likeliest = piece.stop - piece.start, found[0][1].likeliest_language
+        used, end = transcriber.language, passage.end
+    if language is None and likeliest != used:
+        return transcribe(recogniser, content, likeliest)
+    segments = tuple(
+        Segment(
+            start=piece.start * HOP / SAMPLE_RATE,
+            end=min(piece.stop * HOP, end) / SAMPLE_RATE,
+            text=text,
+            tokens=tuple(hypothesis.tokens),
+            mean_log_probability=hypothesis.mean_log_probability,
+            no_speech_probability=hypothesis.no_speech_probability,
+        )
+        for piece, hypothesis in sorted(heard)
+        if (text := recogniser.text(hypothesis.tokens))
+    )
+    whole = " ".join(segment.text for segment in segments)
+    return Transcript(whole, used, end / SAMPLE_RATE, segments)
 
-    def hypotheses(self) -> list[tuple[Piece, Hypothesis]]:
-        """In the order of the recording. The longest piece goes first, to detect the language."""
-        pieces = sorted(self._loudness.pieces(), key=lambda piece: piece.start - piece.stop)
-        return sorted(found for piece in pieces for found in self._recognise(piece))
 
-    def _recognise(self, piece: Piece) -> Iterator[tuple[Piece, Hypothesis]]:
+class _Transcriber:
+    """Runs the recogniser over the pieces of one passage. The first with speech sets `language`."""
+
+    def __init__(self, recogniser: Recogniser, passage: Passage, language: str | None) -> None:
+        self._recogniser, self._passage, self.language = recogniser, passage, language
+
+    def recognise(self, piece: Piece) -> Iterator[tuple[Piece, Hypothesis]]:
         has_window = self._recogniser.settings.window is not None
         hypothesis = (
             self._whisper_hypothesis(piece) if has_window else self._moonshine_hypothesis(piece)
@@ -35,14 +66,14 @@ class Transcriber:
             return
         if not hypothesis.finished and piece.stop - piece.start >= _SHORTEST_TO_CUT:
             # The decoder looped and never reached the end. Shorter pieces seldom loop alike.
-            for part in self._loudness.cut(piece):
-                yield from self._recognise(part)
+            for part in self._passage.cut(piece):
+                yield from self.recognise(part)
             return
         self.language = hypothesis.language
         stop = piece.start + hypothesis.stop // HOP
         if piece.start + _PROBE // 2 <= stop <= piece.stop - _PROBE:
             # Whisper takes a noise for the end of the recording.
-            yield from self._recognise(Piece(stop, piece.stop))
+            yield from self.recognise(Piece(stop, piece.stop))
             piece = Piece(piece.start, stop)
         yield piece, hypothesis
 
@@ -66,7 +97,7 @@ class Transcriber:
 
     def _sound(self, piece: Piece) -> Array:
         """Without a microphone's offset, and raised to a usual level if it is faint."""
-        samples = self._samples[piece.start * HOP : piece.stop * HOP]
+        samples = self._passage.samples(piece)
         sound: Array = samples - samples.mean()
         sound *= max(1, 0.1 / (np.abs(sound).max() + 1e-6))
         return sound

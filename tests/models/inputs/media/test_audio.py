@@ -62,7 +62,7 @@ def test_a_wav_whose_recorder_never_wrote_its_size(stated):
 def test_a_plain_wav_gives_what_the_decoder_would():
     content = wav(np.int16(TONE * 32767).tobytes()) + b"LIST\4\0\0\0INFO"
     plain = audio.plain_wav(content, RATE, RATE)
-    assert plain.dtype == np.float32 and np.array_equal(plain, audio._decoded(content, RATE, 1))
+    assert plain.dtype == np.float32 and np.array_equal(plain, *audio._decoded(content, RATE, 1))
     assert len(decode_audio(content[:1045], RATE)) == 500
 
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.importers.speech.vocabulary import token_bytes
-from milliner_models.runtimes.speech import Segment, Transcript
+from milliner_models.runtimes.speech import Segment, Transcript, pauses
 from milliner_models.runtimes.speech.default import default_speech_model
 from milliner_models.runtimes.speech.evaluation import edit_distance, read_transcripts, word_errors
 from milliner_models.runtimes.speech.greedy_decoding import loop_start
-from milliner_models.runtimes.speech.pauses import HOP, Loudness
+from milliner_models.runtimes.speech.pauses import HOP, Passage, passages
 from milliner_models.runtimes.speech.settings import Window
 from milliner_models.runtimes.speech.subtitles import to_srt, to_vtt
 from milliner_models.runtimes.speech.window import windowed
@@ -26,7 +26,7 @@ def syllables(seconds):
 
 
 def seconds_of(samples):
-    return np.array(Loudness(np.float32(samples)).pieces()) * HOP / RATE
+    return np.array(Passage(np.float32(samples)).pieces()) * HOP / RATE
 
 
 def transcript(*segments):
@@ -50,6 +50,24 @@ def test_unbroken_speech_is_cut_at_its_breaths_with_nothing_left_out():
     pieces = seconds_of(samples)
     assert pieces[0, 0] == 0 and pieces[-1, 1] > 69.5 and np.diff(pieces).max() <= 16
     assert all(one[1] == other[0] and other[0] % 7 > 6.5 for one, other in pairwise(pieces))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_passages_give_the_pieces_of_the_whole_recording(monkeypatch, seed):
+    monkeypatch.setattr(pauses, "_PASSAGE", 2000)
+    random = np.random.default_rng(seed)
+    # Clicks, words and unbroken speech, between breaths and long pauses.
+    spoken, quiet = random.choice([0.03, 0.3, 4, 17, 45], 14), random.choice([0.3, 1, 1.2, 30], 14)
+    parts = [
+        np.r_[syllables(a), np.zeros(int(b * RATE))] for a, b in zip(spoken, quiet, strict=True)
+    ]
+    samples = np.concatenate(parts, dtype=np.float32)
+    samples += noise(len(samples) / RATE + 1, 0.001, seed)[: len(samples)]
+    whole, found = Passage(samples), []
+    for passage, pieces in passages(np.array_split(samples, 97)):
+        assert all(np.array_equal(passage.samples(p), whole.samples(p)) for p in pieces)
+        found += pieces
+    assert found == whole.pieces() and len(found) > 5 and passage.end == len(samples)
 
 
 @given(st.integers(1, 20 * RATE))
