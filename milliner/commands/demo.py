@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from milliner.commands import Result
 from milliner_models.errors import InvalidInput
+from milliner_service.process.forking import import_numpy_without_threads, in_child
 
 if TYPE_CHECKING:
     from milliner_models.store import Store
@@ -18,6 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
+    import_numpy_without_threads()
+
     from milliner.demo.models import add_examples
     from milliner_models.store import Store
     from milliner_service.process.server import serve
@@ -30,10 +33,10 @@ def run(arguments: Namespace) -> Result:
     trainer.daemon = True
     trainer.start()
     trainer.join()
-    store.check_exists("penguins")
+    in_child(store.check_exists, "penguins")
 
     def announce(url: str) -> None:
-        tries = _things_to_try(store, url)
+        tries = in_child(_things_to_try, store, url)
         text = "".join(f"\n{_TITLES[key]}\n  {value}\n" for key, value in tries.items())
         print(json.dumps(tries) if arguments.json else f"{text}\nCtrl-C stops.", flush=True)
 

@@ -7,6 +7,7 @@ import sys
 
 import milliner
 from tests.support.commands import fail
+from tests.support.forks import threads_at_forks, watching_forks
 from tests.support.needs import program
 from tests.support.pictures import drawn
 
@@ -14,6 +15,7 @@ from tests.support.pictures import drawn
 def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
     program("curl")
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
+    offline |= watching_forks(tmp_path)
     command = [sys.executable, "-m", "milliner", "demo", "--port", "0", "--json"]
     with (
         (tmp_path / "log").open("w") as log,
@@ -32,6 +34,7 @@ def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
     assert answer["warnings"] == []
     assert digit.predictions == ["7"]
     assert "Going on without speech" in (tmp_path / "log").read_text()
+    assert threads_at_forks((tmp_path / "log").read_text()) == {1}
 
 
 def test_a_taken_port_is_refused_before_any_training(tmp_path):

@@ -12,6 +12,7 @@ from gunicorn.glogging import Logger
 from milliner_models.steps.registry import step_types
 from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.http.application import blueprints
+from milliner_service.process.forking import start_blas_threads
 from milliner_service.process.worker import Shared, Worker
 from milliner_service.settings import DRAIN_SECONDS, Settings
 from milliner_service.telemetry.logs import JsonFormatter, log
@@ -41,6 +42,7 @@ class Master(BaseApplication):  # type: ignore[misc]
             # It would be made under $HOME, which a container may lack.
             "control_socket_disable": True,
             "pre_fork": lambda _, worker: setattr(worker, "slot", slots.claim()),
+            "post_fork": lambda _, worker: start_blas_threads(),
             "child_exit": lambda _, worker: setattr(worker.slot, "state", FREE),
         }
         log.handlers, log.propagate = [], True

@@ -3,19 +3,18 @@
 import contextlib
 import functools
 import ipaddress
-import multiprocessing
 import os
 import socket
 import ssl
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import NoReturn
 
 from msgspec import structs
 
 from milliner_models.errors import InvalidInput, Refused, StoreUnavailable
 from milliner_models.system.cores import usable_cores
+from milliner_service.process.forking import import_numpy_without_threads, in_child
 from milliner_service.settings import Settings
 from milliner_service.telemetry.logs import log
 
@@ -31,6 +30,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
     # Each of these libraries would count the host's cores, whatever the quota.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(variable, str(threads))
+    import_numpy_without_threads()
 
     from milliner_models.store import Store
     from milliner_service.http.front.addresses import Proxies
@@ -101,10 +101,7 @@ def _renewed(settings: Settings, first: ssl.SSLContext | None) -> ssl.SSLContext
 
 
 def _require_keys(store: str, host: str) -> None:
-    # In a process of its own, because the threads that read a bucket do not survive a fork.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as elsewhere:
-        lacks_keys = elsewhere.submit(_lacks_keys, store).result()
-    if lacks_keys:
+    if in_child(_lacks_keys, store):
         raise Refused(
             f"On {host}, other machines can call this server, and the store has no API keys. "
             "Make one with `milliner keys create`, or pass --no-auth to let anybody in.",
