@@ -36,6 +36,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "for other kinds, pictures and recordings)",
         **one,
     )
+    add(
+        "--from",
+        dest="start_from",
+        metavar="MODEL",
+        help="a network or backbone to build on; for text, a sentence encoder or `none`",
+        **one,
+    )
     add("--seed", type=int, metavar="N", **one)
     add("--scheduler", metavar="ADDRESS", help="search on this Dask cluster")
 
@@ -51,13 +58,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--select", type=_count, metavar="N|all", help="learn from the N best columns", **one)
 
     add = parser.add_argument_group("pictures and recordings").add_argument
-    add(
-        "--from",
-        dest="start_from",
-        metavar="MODEL",
-        help="a network or backbone to build on",
-        **one,
-    )
     add("--no-augment", dest="augment", help="train on the examples as they are", **off)
     add("--preview", type=Path, metavar="FOLDER", help="write augmented examples there and stop")
 

@@ -11,7 +11,7 @@ from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.tokens import TOKEN_COUNTS, TOKENIZER, TOKENS, load_tokenizer
 from milliner_models.errors import DamagedModel, require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import StepFunction, StoredStep
+from milliner_models.spec.step import Step, StepFunction, StoredStep
 from milliner_models.system.cores import map_in_threads
 
 if TYPE_CHECKING:
@@ -95,3 +95,7 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
         rows = graph.op("Shape", counts, dtype=np.int64, end=1)
         shape = graph.op("Concat", rows, np.array([-1]), axis=0)
         return graph.op("Reshape", graph.map_rows(spans, embed), shape)
+
+
+def encoder_in(predictor: Step) -> SentenceEncoder | None:
+    return next((step for step in predictor.walk() if isinstance(step, SentenceEncoder)), None)

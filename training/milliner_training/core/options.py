@@ -12,6 +12,8 @@ from milliner_models.spec.names import check_name
 from milliner_models.spec.schema import ColumnTypeName, Label, Task
 
 DEFAULT_BUDGET = 60.0
+# As `start_from`, it leaves a table's text to n-grams.
+NO_ENCODER = "none"
 
 MetricName: TypeAlias = Literal["log_loss", "auc", "f1", "rmse", "mae"]
 

@@ -90,8 +90,11 @@ def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
                 raise InvalidInput(f"[[train]] number {number} needs a `name` and a `data` path.")
             if not isinstance(test := options.pop("test", None), str | None):
                 raise InvalidInput(f"In [[train]] number {number}, `test` must be a path.")
-            if str(options.get("start_from")).endswith((".json", ".onnx")):
-                options["start_from"] = resolved(options["start_from"])
+            if isinstance(start := options.get("start_from"), str):
+                # An encoder's folder is a path too, but a data folder may have a model's name.
+                is_encoder = Path(resolved(start), "config.json").is_file()
+                if is_encoder or start.endswith((".json", ".onnx")):
+                    options["start_from"] = resolved(start)
             given = checked_request(options)
             trainings.append(_Training(resolved(data), given, test and resolved(test)))
     except ValueError as error:

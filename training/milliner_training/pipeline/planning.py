@@ -26,6 +26,8 @@ from milliner_training.core.learner import Learner
 from milliner_training.core.options import DEFAULT_BUDGET, MetricName, Options
 from milliner_training.core.progress import Say
 from milliner_training.core.registry import make_learner
+from milliner_training.learners.text.caching_encoder import CachingEncoder
+from milliner_training.pipeline.encoder_choice import encoder_for
 
 _FOR_TABLES = (
     "target",
@@ -39,7 +41,7 @@ _FOR_TABLES = (
     "degree",
     "select",
 )
-_FOR_FOLDERS = ("start_from", "augment")
+_FOR_FOLDERS = ("augment",)
 # Fields of the search that other options fill.
 _SET_BY_TRAINING = {"features", "budget", "degree", "select", "scheduler", "metric", "output"}
 _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
@@ -61,7 +63,7 @@ def plan(
         dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing, deadline)
     else:
         _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
-        dataset, learner = _plan_table(data, options, live, scheduler)
+        dataset, learner = _plan_table(data, options, store, live, scheduler)
     _check_metric(options.metric, dataset.output)
     if "loss" in options.settings and not isinstance(dataset.output, Regression):
         raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")
@@ -130,7 +132,7 @@ def _plan_folder(
 
 
 def _plan_table(
-    data: Any, options: Options, live: Manifest | None, scheduler: str | None
+    data: Any, options: Options, store: Store, live: Manifest | None, scheduler: str | None
 ) -> tuple[Dataset, Learner]:
     from milliner_training.data.tables import load_table
 
@@ -163,10 +165,17 @@ def _plan_table(
         from milliner_training.pipeline.looking_forward import with_time_splits
 
         dataset = with_time_splits(dataset)
-    return dataset, table_learner(options, dataset, scheduler)
+    notes = list(dataset.notes)
+    encoder = encoder_for(dataset, options, store, notes)
+    return replace(dataset, notes=notes), table_learner(options, dataset, scheduler, encoder)
 
 
-def table_learner(options: Options, dataset: Dataset, scheduler: str | None = None) -> Learner:
+def table_learner(
+    options: Options,
+    dataset: Dataset,
+    scheduler: str | None = None,
+    encoder: CachingEncoder | None = None,
+) -> Learner:
     from milliner_training.learners.ensembles.reference_model import per_label_if_needed
     from milliner_training.learners.features import NonNegative, base_features, with_features
 

@@ -14,8 +14,9 @@ from milliner_models.inputs.files.parts import is_media_folder
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import ImageInput, TableInput, tag_of
 from milliner_models.spec.step import Step
+from milliner_models.steps.sentence_encoder import encoder_in
 from milliner_models.store import Manifest, Store
-from milliner_training.core.options import KEYS, Options, checked
+from milliner_training.core.options import KEYS, NO_ENCODER, Options, checked
 from milliner_training.core.progress import Say
 
 Recipe = dict[str, Any]
@@ -64,10 +65,12 @@ def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say |
 
 
 def recorded_recipe(options: Options, predictor: Step, store: Store) -> dict[str, Any]:
-    """The manifest's `options`, and for a model of pictures its `backbone` and hub `revision`."""
+    """The manifest's `options`, and the model's `encoder` or `backbone` with its hub `revision`."""
     recipe = msgspec.to_builtins(msgspec.structs.replace(options, inherited_columns=[]))
     if options.targets:
-        return {"options": recipe}
+        encoder = encoder_in(predictor)
+        named = {"encoder": encoder.name, "revision": encoder.revision} if encoder else {}
+        return {"options": recipe, **named}
     from milliner_training.pipeline.media.warm_start import backbone_in, default_backbone_name
 
     if not backbone_in(predictor):
@@ -102,10 +105,12 @@ def _takes_tables(live: Manifest) -> bool:
 
 
 def _recipe_of(live: Manifest, store: Store) -> Recipe:
-    """With the backbone that it used, whether or not --from named one."""
+    """With the encoder or the backbone that it used, whether or not --from named one."""
     recipe = {key: value for key, value in live.origin["options"].items() if key in _INHERITED}
-    backbone = _backbone_name(live, store)
-    return recipe | {"start_from": backbone} if backbone else recipe
+    if _takes_tables(live) and recipe.get("start_from") != NO_ENCODER:
+        recipe.pop("start_from", None)
+    pretrained = live.origin.get("encoder") or _backbone_name(live, store)
+    return recipe | {"start_from": pretrained} if pretrained else recipe
 
 
 def _backbone_name(live: Manifest, store: Store) -> str | None:
@@ -138,9 +143,10 @@ def _still_apt(recipe: Recipe, given: Recipe, live: Manifest, store: Store) -> R
         settings = {key: settings[key] for key in _INPUT_SETTINGS if key in settings}
         lost.add("degree")
         # A network to start from decides the kind, and a backbone's head cannot be a cnn.
-        if not has_backbone or new.get("model") == "cnn":
+        if not _takes_tables(live) and (not has_backbone or new.get("model") == "cnn"):
             lost.add("start_from")
-    if "start_from" not in recipe or new["start_from"] != recipe["start_from"]:
+    starts_elsewhere = "start_from" not in recipe or new["start_from"] != recipe["start_from"]
+    if starts_elsewhere and not _takes_tables(live):
         settings = {key: settings[key] for key in settings if key not in ("train", "pixels")}
         # A head and a whole network have no settings in common.
         if has_backbone != bool(new.get("start_from")):
@@ -177,7 +183,9 @@ def _columns_in(recipe: Recipe) -> set[str]:
 
 
 def _start_again(name: str, live: Manifest, store: Store, say: Say) -> str:
-    """Live holds its own backbone, so that is the same one even if its source has changed."""
+    """Live holds its own encoder or backbone, which is the same even if its source has changed."""
+    if _takes_tables(live):
+        return name if name == NO_ENCODER else _pinned(live)
     from milliner_training.pipeline.media.warm_start import can_be_found
 
     if _backbone_name(live, store):

@@ -26,6 +26,7 @@ from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.pipeline.budget import Budget, reading_deadline
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
+from milliner_training.pipeline.encoder_choice import unused_encoder_notes
 from milliner_training.pipeline.final_fit import final_fit
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
 from milliner_training.pipeline.metric_choices import (
@@ -136,6 +137,7 @@ def train(
         with stage("Diagnosing and writing the report", say):
             report = reporting.result() if reporting else make_report(trained)
     notes += budget.notes(trained, final.is_skipped)
+    notes += unused_encoder_notes(dataset, options, final.fitted.predictor)
     tell("\n".join([report.text, *notes]))
 
     recorded = {"data": source, "study": report.summary, **(origin or {})}
