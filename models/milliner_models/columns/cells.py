@@ -43,12 +43,3 @@ def cell_text(cell: Any) -> str:
     if not isinstance(cell, str | int | float):
         raise UnreadableCell("is not a single value")
     return as_category(cell)
-
-
-def well_formed(text: str) -> str:
-    """Half a surrogate pair, which is left when JavaScript cuts an emoji in two, becomes U+FFFD."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.matching import as_category, as_text
+from milliner_models.columns.matching import as_category, as_text, fold_name
 from milliner_models.columns.words import GAPS
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
@@ -28,6 +28,11 @@ class Wanted(NamedTuple):
     # Whether a cell may be a list, as an imported model's tensor is.
     takes_lists: bool = False
 
+    @property
+    def texts(self) -> set[str]:
+        """The folded names of the model's columns of free text."""
+        return {fold_name(column.name) for column in self.columns if column.type == "text"}
+
 
 @dataclass
 class Habits:
@@ -44,6 +49,8 @@ class Habits:
     # What the user should be told of rows that were passed over.
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0
+    # In a file of one text, the lines that start a quoted text which may be several.
+    joined_lines: list[int] = field(default_factory=list)
     # For a table in parts, the first row and the name of each.
     parts: list[tuple[int, str]] = field(default_factory=list)
     # Whether even a row of nothing but gaps was plainly written as a row.

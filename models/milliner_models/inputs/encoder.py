@@ -28,7 +28,7 @@ from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
-from milliner_models.spec.predictions import OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
+from milliner_models.spec.predictions import JOINED_LINES, OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, TableInput
 
@@ -43,6 +43,7 @@ _WARNINGS = {
     OUT_OF_RANGE: "a number far outside those that training saw",
     UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
     TEXT_CUT: f"a text of which only the first {LONGEST_TEXT:,} characters were read",
+    JOINED_LINES: "lines that quotation marks join into one text",
 }
 
 
@@ -63,6 +64,8 @@ class WarningCount(Struct):
 
 # By field and code. A batch lists only its first warnings, and these count them all.
 WarningCounts: TypeAlias = dict[tuple[str, str], WarningCount]
+# A column's place, a warning's code, and the rows that earn it.
+_OddRows: TypeAlias = tuple[int, str, Array]
 
 
 def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
@@ -97,7 +100,8 @@ class Encoder:
         self.wanted, self.rows = wanted_by(columns), RowDecoder(table)
         numbers = sum(kind.takes_numbers and not kind.doubts_numbers for kind in self.rows.types)
         self._only_numbers = numbers == len(columns)
-        self._is_plain = numbers + len(self.rows.exact_texts) == len(columns)
+        others = len(self.rows.exact_texts) + len(self.rows.text_slots)
+        self._is_plain = numbers + others == len(columns)
         self._bounds = RowBounds([kind.usual_range for kind in self.rows.types])
         self._had_gaps = np.array([column.had_gaps for column in columns])[:, None]
         # No number can earn a warning from these columns, or need changing.
@@ -117,7 +121,8 @@ class Encoder:
         """`spared` are other columns that the table is known to have, such as the target."""
         cells, unknown = self._select(table, spared)
         values = np.empty((len(cells), table.height), self.rows.dtype)
-        exact, slots, cuts = self._exact.find(cells), self.rows.text_slots, []
+        exact, slots = self._exact.find(cells), self.rows.text_slots
+        odd_texts: list[_OddRows] = []
         texts = np.empty((table.height, len(slots)), object) if slots else None
         with np.errstate(over="ignore"):
             for place, kind in enumerate(self.rows.types):
@@ -125,7 +130,7 @@ class Encoder:
                     check_flat(cells[place], table)
                     texts[:, slot], cut = TextColumn.read_texts_and_cuts(cells[place])
                     values[place] = TextColumn.lengths(texts[:, slot])
-                    cuts.append((place, TEXT_CUT, cut))
+                    odd_texts += [(place, TEXT_CUT, cut), (place, JOINED_LINES, _joined(table))]
                     continue
                 if (codes := exact.get(place)) is None:
                     values[place] = kind.read_column(cells[place], table)
@@ -135,7 +140,7 @@ class Encoder:
                     check_flat(cells[place], table)
                     rows = np.flatnonzero(np.isnan(values[place]))
                     values[place, rows] = kind.read_column(cells[place].gather(rows), table)
-        warnings = self._warnings(values, table.first_row, counts, unknown, cuts)
+        warnings = self._warnings(values, table.first_row, counts, unknown, odd_texts)
         return Batch(with_texts(np.ascontiguousarray(values.T), texts), warnings)
 
     def encode_frame(self, data: Any) -> Batch:
@@ -195,9 +200,9 @@ class Encoder:
         first_row: int,
         counts: WarningCounts | None,
         unknown: Sequence[str] = (),
-        cuts: Iterable[tuple[int, str, Array]] = (),
+        odd_texts: Iterable[_OddRows] = (),
     ) -> list[Notice]:
-        odd = [*self._odd_rows(values), *cuts]
+        odd = [*self._odd_rows(values), *odd_texts]
         if not odd and not unknown:
             return []
         # Places below 0 are those of the unknown names, which come first in each row.
@@ -215,7 +220,7 @@ class Encoder:
         first_found = sorted(found)[:MAX_WARNINGS]
         return [Notice(row, names[place], code) for row, place, code in first_found]
 
-    def _odd_rows(self, values: Array) -> Iterator[tuple[int, str, Array]]:
+    def _odd_rows(self, values: Array) -> Iterator[_OddRows]:
         """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
         is_usual = (values >= self._bounds.lows[:, None]) & (values <= self._bounds.highs[:, None])
         if is_usual.all():
@@ -234,6 +239,13 @@ class Encoder:
                 by_code["unexpected_missing"] = gaps | by_code.get("unexpected_missing", False)
             values[place, unusable] = np.nan
             yield from ((place, code, np.flatnonzero(rows)) for code, rows in by_code.items())
+
+
+def _joined(table: Table) -> Array:
+    """The rows that may be several."""
+    if table.lines is None or not table.habits.joined_lines:
+        return np.zeros(0, int)
+    return np.flatnonzero(np.isin(table.lines, table.habits.joined_lines))
 
 
 @lru_cache(maxsize=_REMEMBERED_ENCODERS)

@@ -79,6 +79,8 @@ def check_absent(column: Column, spare: Sequence[str], row: int | None = None) -
         )
     if not column.optional:
         hint = "" if row is None else " Send null if its value is not known."
+        if row is None and column.type == "text":
+            hint = " Even a list of texts needs that name on its first line."
         raise InvalidInput(
             f"{lacks} {column.name!r}, which the model needs.{hint}",
             code="missing_field",

@@ -104,9 +104,13 @@ class RowDecoder:
         return batch if texts is None else Batch(with_texts(values, texts), batch.warnings)
 
     def plain(self, rows: Sequence[Sequence[Any]]) -> Batch | None:
-        """None unless these hold only ordinary numbers and exactly spelled categories."""
-        batch = self.blank(len(rows))
-        return None if any(self._fill(batch.values, 0, rows)) else batch
+        """None unless these hold only ordinary numbers, exactly spelled categories and texts."""
+        batch, texts = self.blank(len(rows)), []
+        for row, place, cell in self._fill(batch.values, 0, rows):
+            if not (place in self.text_slots and type(cell) is str):
+                return None
+            texts.append((row, place, cell))
+        return self.settle(batch, texts) if self.text_slots else batch
 
     def blank(self, rows: int) -> Batch:
         """It has values alone, until `settle` gives it the texts."""

@@ -7,7 +7,8 @@ from msgspec import Struct, structs
 
 from milliner_models.spec.schema import Label
 
-OUT_OF_RANGE, UNKNOWN_FIELD, TEXT_CUT = "out_of_range", "unknown_field", "text_cut"
+OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
+TEXT_CUT, JOINED_LINES = "text_cut", "joined_lines"
 
 
 class Notice(Struct, frozen=True):

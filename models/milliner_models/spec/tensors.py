@@ -7,6 +7,7 @@ import numpy as np
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification
+from milliner_models.spec.strings import well_formed
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),
@@ -55,6 +56,7 @@ def _texts(cells: Array) -> Array:
         cell.decode() if type(cell) is bytes else "" if cell is None else cell
         for cell in cells.flat
     ]
-    # Joining refuses whatever is not text, and encoding refuses half a surrogate pair.
-    "".join(texts).encode()
+    # Joining refuses whatever is not text.
+    if (joined := "".join(texts)) is not well_formed(joined):
+        texts = list(map(well_formed, texts))
     return np.array(texts, object).reshape(cells.shape)

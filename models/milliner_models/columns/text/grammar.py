@@ -4,14 +4,16 @@ import re
 import unicodedata
 from itertools import groupby, islice
 
-from milliner_models.columns.cells import well_formed
+from milliner_models.columns.matching import without_added_zero
 from milliner_models.columns.words import SURE_GAPS
+from milliner_models.spec.strings import well_formed
 
 LONGEST_TEXT = 5000
 
 # `?`, `None` and `missing` are things that people write.
 _GAPS = SURE_GAPS - {"?"} | {"na"}
-_LONGEST_GAP = max(map(len, _GAPS))
+# Neither a gap nor a number with an added zero is longer.
+_SHORT = 10
 # Composing leaves at least a quarter of the characters, so what lies further on is never kept.
 _LONGEST_DECOMPOSED = 4 * (LONGEST_TEXT + 1)
 # Python sorts a run of combining marks in quadratic time. The limit is Unicode's own (UAX #15).
@@ -24,8 +26,8 @@ def clean_text(text: str) -> tuple[str, bool]:
     """Trimmed, composed and cut, with "" for a gap; and whether it was cut."""
     # Files lose their NULs as they are read.
     text = text.replace("\0", "").strip()
-    if len(text) <= _LONGEST_GAP and text.lower() in _GAPS:
-        return "", False
+    if len(text) <= _SHORT:
+        text = "" if text.lower() in _GAPS else without_added_zero(text)
     is_cut, text = len(text) > _LONGEST_DECOMPOSED, text[:_LONGEST_DECOMPOSED]
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -23,10 +23,10 @@ def delimited_chunks(
     first: bytes, rest: Iterator[bytes], wanted: Wanted, habits: Habits, is_request: bool
 ) -> Iterator[Table]:
     """Columns are text or float64. A blank line is no row, unless there is just one column."""
-    layout = find_layout(first, wanted.names)
+    layout = find_layout(first, wanted)
     names, habits.separator, held = layout.names, layout.separator, b""
     floats = number_columns(layout, wanted)
-    quotes = Quotes(layout.separator, len(names), layout.first_rows, habits.notes, is_request)
+    quotes = Quotes(layout, wanted, habits, is_request)
     parser = _Parser(layout.separator, names, floats, quotes, habits, layout.lines + 1)
     for block in chain([first[layout.size :]], rest, [None]):
         # What is held at the end may have only a mark for inches, which opens nothing.
@@ -136,6 +136,9 @@ class _Parser:
                         break
                     if is_cut:
                         return
+                elif '"' in lines[start]:
+                    # The csv module would drop the marks of `"Great" value`.
+                    row = self.quotes.cells_if_stray(lines[start]) or row
                 yield row, (start := end)
 
     def _fitted(self, row: list[str], line: int) -> Sequence[str | None]:

@@ -16,11 +16,13 @@ from milliner_models.inputs import limits
 from milliner_models.inputs.files import text
 from milliner_models.inputs.files.json_document import as_records, header_of, rows_in
 from milliner_models.inputs.frames.tables import records_table
+from milliner_models.spec.strings import well_formed
 
 STARTS_AS_JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\{\s*["}]|\[\s*(\{\s*["}]|\[|\]\s*\Z))')
 _TWO_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,}\]]")
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
 _BETWEEN_OBJECTS = re.compile(r"\}\s*,\s*\{")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NEAR_CHARACTERS = 1 << 14
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 # Unlike msgspec, it says where a value ends, and reads the NaN that Python programs write.
@@ -71,8 +73,8 @@ def _record(line: bytes, number: int) -> dict[str, Any]:
 def _value(content: str, start: int) -> tuple[Any, int]:
     try:
         value, end = _LENIENT.raw_decode(content, start)
-        if content.find("\\u", start, end) >= 0:
-            msgspec.json.encode(value)  # refuses half a surrogate pair, which is not text
+        if _SURROGATE.search(content, start, end):
+            value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
     except json.JSONDecodeError:
         raise
     except (ValueError, RecursionError) as error:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 # On a tie the first wins: commas are the likeliest to be part of a value.
 _SEPARATORS = "\t;|,"
+# Stands for the separator in a file of one text, whose commas are text. No line keeps a NUL.
+WHOLE_LINES = "\0"
+# A text's name alone on a line is a title, and no header, if the rows are more even than this.
+_EVEN_ENOUGH = 0.9
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _SAMPLE_BYTES = 1 << 16
 # These search a column's cells, each of which ends in a line feed.
@@ -41,9 +45,11 @@ class CsvLayout(NamedTuple):
     first_rows: list[list[str]]
     # Where a value may hold a comma, a point may mark thousands.
     may_hold_commas: bool
+    # The first lines as they were written, from the header on.
+    sample: str
 
 
-def find_layout(block: bytes, expected: Collection[str]) -> CsvLayout:
+def find_layout(block: bytes, wanted: Wanted) -> CsvLayout:
     hint = _EXCEL_HINT.match(block)
     start = hint.end() if hint else 0
     end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
@@ -57,20 +63,29 @@ def find_layout(block: bytes, expected: Collection[str]) -> CsvLayout:
         )
     readings = []
     present = [separator for separator in _SEPARATORS if separator in sample]
-    for separator in hint[1].decode() if hint else present or ",":
+    separators = [*(hint[1].decode() if hint else present or ",")]
+    for separator in [*separators, WHOLE_LINES] if wanted.texts else separators:
         reader = records(lines, separator)
         numbered = [(row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)]
         rows = [row for row, _ in numbered]
-        if header := find_header(rows, expected):
+        if header := find_header(rows, wanted.names):
             names, above = [name.strip() for name in rows[header.row]], numbered[header.row][1]
+            evenness = header.evenness
+            if separator == WHOLE_LINES:
+                if len(names) > 1 or fold_name(names[0]) not in wanted.texts:
+                    continue
+                evenness = _EVEN_ENOUGH
+            elif wanted.texts and header.row and f"{separator} " in lines[above - 1]:
+                evenness *= _EVEN_ENOUGH  # It may be prose that has the name among its words.
             size = start + len("".join(lines[:above]).encode())
             below, commas = rows[header.row + 1 :], separator != "," or '"' in sample
-            layout = CsvLayout(separator, names, above + bool(hint), size, below, commas)
-            readings.append(((header.matches, header.evenness, -header.row), layout))
+            written = "".join(lines[above - 1 :])
+            layout = CsvLayout(separator, names, above + bool(hint), size, below, commas, written)
+            readings.append(((header.matches, evenness, -header.row), layout))
     if not readings:
         raise EmptyFile("The table is empty: it has no header row.")
     layout = max(readings, key=lambda reading: reading[0])[1]
-    check_header(layout.names, layout.first_rows, expected)
+    check_header(layout.names, layout.first_rows, wanted.names)
     return layout
 
 

@@ -11,6 +11,7 @@ from milliner_models.columns.cells import is_array, plain_cell
 from milliner_models.columns.matching import as_text
 from milliner_models.columns.table import nulls
 from milliner_models.inputs.frames.adapter import is_pandas
+from milliner_models.spec.strings import well_formed
 
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
@@ -80,12 +81,13 @@ def from_values(values: list[Any]) -> pl.Series:
     if not types <= {str, bool, int, float}:
         return pl.Series(values, dtype=pl.Object)
     if types in _TYPES:
-        series = pl.Series(values, dtype=_TYPES[types], strict=False)
-        # An integer too large for int64 has become a null.
-        if int not in types or series.null_count() == values.count(None):
-            return series
+        with contextlib.suppress(UnicodeEncodeError):
+            series = pl.Series(values, dtype=_TYPES[types], strict=False)
+            # An integer too large for int64 has become a null.
+            if int not in types or series.null_count() == values.count(None):
+                return series
     texts = [None if value is None or value != value else as_text(value) for value in values]
-    return pl.Series(texts, dtype=pl.String)
+    return pl.Series([text and well_formed(text) for text in texts], dtype=pl.String)
 
 
 def _plain(value: Any) -> Any:

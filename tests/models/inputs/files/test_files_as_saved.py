@@ -350,7 +350,6 @@ def test_columns_of_different_lengths_are_named():
         (b"x,y\n01/02/2024,a\n03/04/2024,b\n", "line 2.*the day or the month first"),
         (b"x,y\n13/02/2024,a\n02/13/2024,b\n01/02/2024,a\n", "line 4.*the day or the month"),
         (b'{"x": 1, "y": 2}\n[3]\n', "Line 2 is not a JSON object"),
-        (b'{"x": "\\ud800"}', "Line 1 is not a JSON object"),
         (b'{"x": ' + b"[" * 100_000, "Line 1 is not a JSON object"),
         ("x,y\n1,a\n".encode("utf-16-le"), "--encoding"),
         (FORMS["gzip"][:-20], "gzip file is damaged"),
