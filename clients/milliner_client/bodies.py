@@ -1,5 +1,7 @@
 """Examples -> request bodies that fit the server's limits."""
 
+import contextlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import file_content, is_file
 from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.spec.headers import JSON_LENGTH
+from milliner_models.spec.schema import AnyInput, TableInput, Tensors
 
 
 class Limits(Struct, frozen=True):
@@ -31,6 +34,14 @@ class Body(NamedTuple):
 
 def are_files(examples: Any) -> bool:
     return isinstance(examples, list) and bool(examples) and all(map(is_file, examples))
+
+
+def are_texts(examples: Any, source: AnyInput) -> bool:
+    """Whether what could be paths is the model's input itself, and so must never be opened."""
+    takes_texts = isinstance(source, Tensors) or (
+        isinstance(source, TableInput) and source.is_one_text
+    )
+    return takes_texts and any(isinstance(example, str) for example in examples)
 
 
 def pieces(
@@ -79,6 +90,10 @@ def as_json(content: object) -> bytes:
     try:
         return orjson.dumps(content, _plain, orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError as error:
+        if "surrogates" in str(error):
+            # The standard library escapes half a pair, which the server then replaces.
+            with contextlib.suppress(TypeError, ValueError):
+                return json.dumps(content, default=_plain).encode()
         raise InvalidInput(f"The rows cannot be sent as JSON: {error}.") from error
 
 

@@ -12,6 +12,7 @@ from milliner_client.bodies import (
     Body,
     Limits,
     are_files,
+    are_texts,
     file_body,
     json_body,
     pieces,
@@ -45,7 +46,7 @@ class RemotePredictor:
     ) -> Predictions:
         query = f"?{urlencode({'language': language})}" if language else ""
         send = partial(self._send, name, query)
-        if (body := _small_body(examples)) is not None:
+        if (body := _small_body(examples, self._last_seen.get((name, version)))) is not None:
             try:
                 return send(version, [(0, body)])
             except ServerError as error:
@@ -119,9 +120,9 @@ class RemotePredictor:
         return predictions_in(reply.data, length, model.output)
 
 
-def _small_body(examples: Any) -> Body | None:
-    """One request, if it can be made with no knowledge of the model."""
-    if are_files(examples):
+def _small_body(examples: Any, last_seen: ModelInfo | None) -> Body | None:
+    """One request, if it can be made without asking about the model."""
+    if are_files(examples) and not (last_seen and are_texts(examples, last_seen.input)):
         # A string may be the model's input itself, which must never be opened as a path.
         lone = len(examples) == 1 and not isinstance(examples[0], str)
         return file_body(examples[0]) if lone else None
@@ -141,7 +142,7 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
     if are_files(examples):
         if as_tensors and isinstance(source, ImageInput | AudioInput):
             return tensors.file_bodies(examples, model.output, limits)
-        if not (isinstance(source, Tensors) and any(isinstance(text, str) for text in examples)):
+        if not are_texts(examples, source):
             return enumerate(map(file_body, examples))
     if (frame := as_frame(examples)) and _is_matrix(frame, source):
         examples = examples.to_numpy()

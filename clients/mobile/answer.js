@@ -6,6 +6,7 @@ const WARNINGS = {
   unexpected_missing: "is missing, which it never was in training",
   out_of_range: "is far outside what training saw, so the answer is a guess",
   unknown_field: "is not one of the model's fields, and some of those are absent",
+  text_cut: "is too long, so only its start was read",
 };
 
 export function answerCard(model, reply, milliseconds) {

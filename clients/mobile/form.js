@@ -14,7 +14,8 @@ export function form(model, { ask }) {
     const notes = [unitOf(column), column.optional && "optional"].filter(Boolean).join(", ");
     const title = notes ? `${column.name} (${notes})` : column.name;
     const label = element("label", { for: fields[n].id }, title);
-    return element("div", {}, label, fields[n], ...suggestions(column, fields[n]));
+    const span = column.type === "text" ? { class: "whole" } : {};
+    return element("div", span, label, fields[n], ...suggestions(column, fields[n]));
   });
   return element(
     "form",
@@ -69,6 +70,8 @@ function field(column, number) {
     const timed = isTimed(example);
     made = element("input", { ...shared, type: timed ? "datetime-local" : "date", step: "any" });
     example = example.slice(0, 19);
+  } else if (column.type === "text") {
+    made = element("textarea", { ...shared, class: "prose", rows: 4, dir: "auto" });
   } else if (categories.length > LONGEST_MENU) {
     made = element("input", { ...shared, list: `choices-${number}` });
   } else {

@@ -11,6 +11,7 @@ from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.result import reply_fields
+from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
@@ -78,8 +79,12 @@ class ServerPredictor(Predictor):
     def rows(self, values: Array) -> Outputs:
         """The rows go as they were read here, so other columns never leave this machine."""
         assert isinstance(self.input, TableInput)
-        columns = zip(self.input.columns, values.T, strict=True)
-        return self._request(pl.DataFrame([type_of(column).to_cells(of) for column, of in columns]))
+        columns = list(values_of(values).T)
+        if (texts := texts_of(values)) is not None:
+            for place, cells in zip(self.input.text_places, texts.T, strict=True):
+                columns[place] = cells
+        pairs = zip(self.input.columns, columns, strict=True)
+        return self._request(pl.DataFrame([type_of(column).to_cells(of) for column, of in pairs]))
 
     def files(self, contents: list[bytes]) -> Outputs:
         return self._request(contents)

@@ -123,6 +123,11 @@ class ColumnType:
     def tensor_datatype(cls, columns: Sequence[Column]) -> str:
         return "BYTES"
 
+    @property
+    def example(self) -> str | float | None:
+        """A cell for a request that shows how to call the model."""
+        return self.column.example
+
     def json_schema(self) -> dict[str, Any]:
         raise NotImplementedError
 

@@ -69,8 +69,10 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
         instance = _object(
             {column.name: type_of(column).json_schema() for column in source.columns}, *needed
         )
-        example: Any = {column.name: column.example for column in source.columns}
+        example: Any = {column.name: type_of(column).example for column in source.columns}
         others = {"text/csv": {"schema": _TEXT}}
+        if source.is_one_text:
+            instance["type"], others["text/plain"] = ["object", "string"], {"schema": _TEXT}
     elif isinstance(source, Tensors):
         fields = {t.name: {"description": f"{t.datatype} {[*t.shape[1:]]}"} for t in source.tensors}
         instance, others = _object(fields, *fields), {}
@@ -139,7 +141,7 @@ def _example_tensor(manifest: Manifest, tensor: Tensor) -> Json:
     shape = [abs(axis) for axis in tensor.shape]
     if isinstance(manifest.input, TableInput):
         block = tensor_blocks(manifest.input.columns)[tensor.name]
-        data = [column.example for column in block.columns]
+        data = [type_of(column).example for column in block.columns]
     else:
         data = _zeros(tensor.datatype, [math.prod(shape)])
     return {"name": tensor.name, "datatype": tensor.datatype, "shape": shape, "data": data}

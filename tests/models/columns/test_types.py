@@ -33,6 +33,7 @@ COLUMNS = [
     Column("x", "date", offset=19_700, unit="spreadsheet days"),
     Column("x", "category", categories=("1", "12", "NA", "yes")),
 ]
+TEXT = Column("x", "text")
 PIECES = [*"0125.,,  -−+()$€%'e_/:T１", "000", "12", "234", "2024", "Jan", "mm", "yes", "NA", "inf"]
 texts = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
 
@@ -53,10 +54,13 @@ def in_a_column(kind, cells):
 
 
 def test_the_schema_and_these_tests_know_every_type():
-    assert set(COLUMN_TYPES) == set(get_args(ColumnTypeName)) == {column.type for column in COLUMNS}
+    tested = {column.type for column in [*COLUMNS, TEXT]}
+    assert set(COLUMN_TYPES) == set(get_args(ColumnTypeName)) == tested
 
 
-@pytest.mark.parametrize("column", COLUMNS, ids=lambda column: f"{column.type}-{column.unit}")
+@pytest.mark.parametrize(
+    "column", [*COLUMNS, TEXT], ids=lambda column: f"{column.type}-{column.unit}"
+)
 @settings(max_examples=80)
 @given(texts | st.integers(-10, 100_000) | st.floats() | st.booleans())
 def test_a_column_is_read_as_its_cells_are(column, cell):

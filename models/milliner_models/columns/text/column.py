@@ -93,6 +93,19 @@ class TextColumn(ColumnType):
         check_flat(cells, table)
         return self.lengths(self.read_texts(cells))
 
+    def show(self, value: np.float32) -> str:
+        return f"a text of length {value:,.0f}"
+
+    def to_cells(self, values: Array) -> pl.Series:
+        """As with `describe`, the texts stand in place of their values."""
+        import polars as pl
+
+        return pl.Series(self.column.name, values.tolist(), pl.String)
+
+    @property
+    def example(self) -> str:
+        return "Any text"
+
     def json_schema(self) -> dict[str, Any]:
         description = f"Free text, of which the first {LONGEST_TEXT:,} characters are read."
         return {"type": ["string", "null"], "description": description}

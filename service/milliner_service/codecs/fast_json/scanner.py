@@ -6,6 +6,7 @@ gives up on, with None, a slower reader must take.
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -39,6 +40,8 @@ from milliner_service.codecs.fast_json.words import WORD_BYTES
 
 # What the event loop gets through in about a millisecond.
 QUICK_BYTES, QUICK_DEFERRED_CELLS = 512 * 1024, 512
+# The same for what Python reads: free text, and bodies that the kernels cannot.
+QUICK_PARSED_BYTES = 8 * 1024
 # What a queue's thread takes on.
 _MAX_DEFERRED_CELLS = 200_000
 # A value in JSON takes at least a digit and a comma.
@@ -84,6 +87,11 @@ class Scanner:
             (scan_matrix, (types.float64[:, ::1], *shared)),
             (depth_and_size, (_TEXT,)),
         )
+
+    @cached_property
+    def quick_bytes(self) -> int:
+        """The largest body that the event loop should read."""
+        return QUICK_PARSED_BYTES if self.rows.text_slots else QUICK_BYTES
 
     # These two read a whole body.
 

@@ -10,6 +10,7 @@ from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
+from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.json_writing import write_json
 from milliner_service.codecs.readers import make_file_reader, make_scanner
@@ -17,6 +18,7 @@ from milliner_service.codecs.v1.csv_body import CsvReader
 from milliner_service.codecs.v1.files import encoded_files, read_form
 from milliner_service.codecs.v1.instances import InstanceReader, instances_in
 from milliner_service.codecs.v1.replies import ReplyWriter
+from milliner_service.codecs.v1.text_body import TextReader
 from milliner_service.core.model_version import ModelVersion
 
 # Clients and curl often send no content type or a wrong one, so the bytes decide.
@@ -59,6 +61,24 @@ class _TableCodec(Codec):
             message = "Send one table file in a request."
             raise InvalidInput(message, code="invalid_body", field="file")
         return self._csv.read(files[0]) if files else self._json.read(body)
+
+
+class _TextCodec(_TableCodec):
+    """For a model whose only column is a text, which may then be the whole body."""
+
+    def __init__(self, model: ModelVersion) -> None:
+        super().__init__(model)
+        self._text = TextReader(model.prepared(make_scanner).rows)
+
+    def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
+        if not self._text.takes(body, content_type):
+            return super().read_quickly(body, content_type)
+        return self._text.read(body) if len(body) <= QUICK_PARSED_BYTES else None
+
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
+        if not self._text.takes(body, content_type):
+            return super().read(body, content_type, language)
+        return self._text.read(body)
 
 
 class _MediaCodec(Codec):
@@ -116,7 +136,9 @@ _CODECS: dict[type, type[Codec]] = {
 
 
 def make_codec(model: ModelVersion) -> Codec:
-    return _CODECS[type(model.manifest.input)](model)
+    source = model.manifest.input
+    is_one_text = isinstance(source, TableInput) and source.is_one_text
+    return (_TextCodec if is_one_text else _CODECS[type(source)])(model)
 
 
 def _is_json(body: bytes, content_type: bytes) -> bool:

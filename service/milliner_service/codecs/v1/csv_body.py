@@ -12,9 +12,11 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
 from milliner_service.codecs.fast_json.records import IGNORED
-from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner
+from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.v1.text_body import utf8_text
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class _Layout(NamedTuple):
@@ -45,7 +47,7 @@ class CsvReader:
 
     def scan(self, body: bytes, on_loop: bool = False) -> Batch | None:
         """`on_loop` takes only a header that has been met before."""
-        if on_loop and len(body) > QUICK_BYTES:
+        if on_loop and len(body) > self._scanner.quick_bytes:
             return None
         header = body[: body.find(b"\n", 0, _LONGEST_HEADER) + 1]
         if not on_loop and header not in self._layouts:
@@ -63,6 +65,8 @@ class CsvReader:
     def parse(self, body: bytes) -> Batch:
         from milliner_models.inputs.encoder import read_batch
 
+        if self._rows.text_slots and not body.startswith(_UTF16_MARKS):
+            utf8_text(body)
         return read_batch(body, TableInput(self._rows.columns), self._scanner.max_rows)
 
     def _scan_lines(self, body: bytes, start: int, layout: _Layout, on_loop: bool) -> Batch | None:

@@ -11,15 +11,13 @@ from milliner_models.inputs.fields import check_absent
 from milliner_models.spec.batch import Batch
 from milliner_service.codecs.fast_json.json_rows import key_table
 from milliner_service.codecs.fast_json.records import IGNORED
-from milliner_service.codecs.fast_json.scanner import QUICK_BYTES, Scanner, too_many_rows
+from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES, Scanner, too_many_rows
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.settings import MAX_VALUES
 
 # How much is learned from one request: its first rows, keys this short, and this many comparisons.
 _SAMPLED_ROWS, _LONGEST_KEY, _MOST_COMPARISONS = 32, 200, 5000
 _SPARE_KEYS = 256
-# What the event loop parses in about a millisecond, for a model that the kernels cannot read for.
-_QUICK_PARSED_BYTES = 8 * 1024
 
 
 def instances_in(content: Any, most: int) -> list[Any]:
@@ -44,6 +42,9 @@ class InstanceReader:
         self._scanner, self._rows = scanner, scanner.rows
         self._optional = [column for column in self._rows.columns if column.optional]
         self._most_values = MAX_VALUES + scanner.max_rows * len(self._rows.columns)
+        # The kernels round to float32, and leave every text to Python.
+        only_texts = len(self._rows.text_slots) == len(self._rows.columns)
+        self._is_parsed = only_texts or self._rows.dtype != np.float32
         self._set_learned_keys({})
 
     def read(self, body: bytes) -> Batch:
@@ -51,10 +52,10 @@ class InstanceReader:
 
     def scan(self, body: bytes, on_loop: bool = False) -> Batch | None:
         """The batch or the error that `parse` would give, or None."""
-        if on_loop and len(body) > QUICK_BYTES:
+        if on_loop and len(body) > self._scanner.quick_bytes:
             return None
-        if self._rows.dtype != np.float32 and len(body) <= _QUICK_PARSED_BYTES:
-            return self.parse(body)
+        if self._is_parsed:
+            return self.parse(body) if len(body) <= QUICK_PARSED_BYTES else None
         return self._scanner.instances(body, self._keys, on_loop)
 
     def parse(self, body: bytes) -> Batch:

@@ -51,10 +51,11 @@ class Codec(ABC):
 class _TableCodec(Codec):
     def __init__(self, model: ModelVersion) -> None:
         super().__init__(model)
-        self._reader = TensorReader(model.prepared(make_scanner))
+        scanner = model.prepared(make_scanner)
+        self._reader, self._quick_bytes = TensorReader(scanner), scanner.quick_bytes
 
     def read_quickly(self, body: bytes, header: bytes | None) -> tuple[Batch, Requested] | None:
-        if not _is_small(body, header):
+        if len(body) > self._quick_bytes or not _is_small(body, header):
             return None
         tensors, requested = decode(body, header)
         batch = self._reader.scan(tensors, on_loop=True)

@@ -73,7 +73,7 @@ class TensorReader:
         rows = zip(*(columns[place] for place in sorted(columns)), strict=True)
         batch = self._rows.decode_each(rows, len(columns[0]))
         if unknown := self._unknown(tensors, parts):
-            named = self._rows.settle(Batch(batch.values, []), unknown).warnings
+            named = self._rows.settle(self._rows.blank(0), unknown).warnings
             batch.warnings[:] = sorted(named + batch.warnings, key=attrgetter("row"))[:MAX_WARNINGS]
         return batch
 
