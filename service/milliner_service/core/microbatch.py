@@ -34,6 +34,8 @@ class MicroBatcher(Generic[T]):
     def add(self, model: ModelVersion, rows: Batch, task: T) -> bool:
         """Whether these rows were cheap enough. If so, `done` gets the task and their outputs."""
         seconds = len(rows.values) * model.row_seconds
+        if model.character_seconds:
+            seconds += model.character_seconds * sum(map(len, rows.values["texts"].flat))
         if model.call_seconds + seconds > _REQUEST_SECONDS:
             return False
         if (batch := self._open.get(model)) is None:

@@ -10,12 +10,15 @@ from milliner_models.jit.parallel import side_by_side
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch
+from milliner_models.spec.row_blocks import texts_of
 from milliner_models.store import Manifest, Store
 
 T = TypeVar("T")
 
 # A model that takes longer than this for one row never runs on the event loop.
 _SLOW_SECONDS = 0.01
+# As costly as a text of its length can be: short words, nearly each of which is a token.
+_DENSE_TEXT = "I, a; to. of it? in 1 é is: on 2 we, do 3 an. me! at 4 be, so (5) if 我 no. my 6 up"
 
 
 class LoadOptions(NamedTuple):
@@ -38,6 +41,8 @@ class ModelVersion:
         self.is_loaded = False
         # The measured cost of a call with one row, and of each row in a batch.
         self.call_seconds = self.row_seconds = math.inf
+        # The most that each character of a row's texts adds to that.
+        self.character_seconds = 0.0
         self.last_used = time.monotonic()
         self._store, self._loading = store, threading.Lock()
         self._prepared: dict[Callable[[ModelVersion], Any], Any] = {}
@@ -71,6 +76,16 @@ class ModelVersion:
             self.call_seconds = self._least_seconds(Batch(sample.values[:1], []))
             if self.call_seconds < _SLOW_SECONDS:
                 self.row_seconds = self._least_seconds(sample) / len(sample.values)
+                self._time_characters(sample)
+
+    def _time_characters(self, sample: Batch) -> None:
+        row = sample.values[:1].copy()
+        if (texts := texts_of(row)) is not None:
+            texts += _DENSE_TEXT
+            added = self._least_seconds(Batch(row, [])) - self.call_seconds
+            # Noise may hide what was added, but no character is much cheaper than its row's.
+            usual = self.row_seconds / sum(map(len, texts.flat))
+            self.character_seconds = max(added / (len(_DENSE_TEXT) * texts.size), usual)
 
     def _least_seconds(self, batch: Batch) -> float:
         times: list[float] = []

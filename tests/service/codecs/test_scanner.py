@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from milliner_models.columns.registry import COLUMN_TYPES, tensor_blocks, type_of
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.rows import RowDecoder
+from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import Column, TableInput
 from milliner_models.spec.tensors import DTYPES
 from milliner_service.codecs.fast_json.scanner import Scanner
@@ -38,6 +39,7 @@ COLUMNS = (
     Column("a_rather_long_name", "number", had_gaps=True),
     Column("kind", "category", optional=True, had_gaps=True, categories=AWKWARD),
     Column("day", "date", optional=True, had_gaps=True, offset=19_000),
+    Column("note", "text", had_gaps=True),
 )
 BY_NAME = {column.name: column for column in COLUMNS}
 
@@ -51,6 +53,7 @@ CELLS = [
     *[("kind", cell, False) for cell in (*AWKWARD, " a", "É", "\n", "\\u00e9", "exactly89")],
     *[("kind", cell, False) for cell in (-3, 1.5, True, False, None, "")],
     *[("day", cell, False) for cell in ("2024-02-01T10:00:00Z", None, "")],
+    *[("note", cell, False) for cell in ("Hi 😀", " e\u0301 ", 'a, "b"', "NA", 12, True, None, "")],
 ]
 ACCEPTED = {
     name: [cell for owner, cell, refused in CELLS if owner == name and not refused]
@@ -156,7 +159,8 @@ def outcome(read, *arguments):
         return error.as_dict()
     if batch is None:
         return None
-    return np.where(np.isnan(batch.values), None, batch.values).tolist(), batch.warnings
+    values, texts = values_of(batch.values), np.asarray(texts_of(batch.values))
+    return np.where(np.isnan(values), None, values).tolist(), texts.tolist(), batch.warnings
 
 
 def takes_any_number(column):

@@ -4,11 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.row_blocks import with_texts
 from milliner_service.core.microbatch import MicroBatcher
 
 
 class Doubling:
     call_seconds = row_seconds = 1e-5
+    character_seconds = 0
 
     def __init__(self):
         self.runtime, self.sizes = SimpleNamespace(infer=self.infer), []
@@ -34,3 +36,14 @@ def test_requests_that_arrive_together_share_one_run_and_a_lone_one_waits_for_no
     asyncio.run(run())
     assert model.sizes == [3, 1]
     assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}
+
+
+def test_a_long_text_is_kept_off_the_event_loop():
+    model = Doubling()
+    model.character_seconds = 1e-6
+
+    async def is_taken(text):
+        rows = with_texts(np.zeros((1, 1)), np.array([[text]], object))
+        return MicroBatcher(lambda *_: None).add(model, Batch(rows, []), "task")
+
+    assert asyncio.run(is_taken("a" * 500)) and not asyncio.run(is_taken("a" * 2000))

@@ -116,7 +116,9 @@ class Quotes:
     def _judge(self, lines: Sequence[str]) -> _Verdict:
         lines = [line for line in lines[:_JUDGED_LINES] if line.strip()]
         if self._width == 1:
-            return "cell" if self._quotes_with_care else "doubtful"
+            # A mark alone on a line is no row: the cell starts or ends with a line break.
+            is_plain = not self._has_bare_marks and '"' in map(str.strip, lines)
+            return "cell" if is_plain or self._quotes_with_care else "doubtful"
         # A quick way out for most real line breaks.
         if 2 * sum(line.count(self._separator) >= self._width - 1 for line in lines) <= len(lines):
             return "cell"
