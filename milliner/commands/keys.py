@@ -25,7 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--rate",
         type=int,
         metavar="N",
-        help="requests a minute from each client address; 0 is no limit (default: 1200)",
+        help="requests a minute from each device (X-Device-Id); 0 is no limit (default: 1200)",
+    )
+    parser.add_argument(
+        "--address-rate",
+        type=int,
+        metavar="N",
+        help="requests a minute from all callers at one address (default: 100 times --rate)",
     )
 
 
@@ -47,7 +53,7 @@ def run(arguments: Namespace) -> Result:
         key = keys.revoke_key(store, name)
         return Result(_shown(key), f"The key {key.name} is revoked.")
     if not rights:
-        raise InvalidInput("Say what to change, with --scope, --model or --rate.")
+        raise InvalidInput("Say what to change, with --scope, --model, --rate or --address-rate.")
     key = keys.update_key(store, name, **rights)
     return Result(_shown(key), _table([key]))
 
@@ -58,13 +64,15 @@ def _rights(arguments: Namespace) -> dict[str, Any]:
         rights["scopes"] = tuple(dict.fromkeys(arguments.scope))
     if arguments.model:
         rights["models"] = None if "*" in arguments.model else tuple(dict.fromkeys(arguments.model))
-    if arguments.rate is not None:
-        rights["rate"] = arguments.rate
+    for rate in ("rate", "address_rate"):
+        if getattr(arguments, rate) is not None:
+            rights[rate] = getattr(arguments, rate)
     return rights
 
 
 def _shown(key: "Key") -> dict[str, object]:
-    return {field: getattr(key, field) for field in ("name", "created", "scopes", "models", "rate")}
+    fields = ("name", "created", "scopes", "models", "rate")
+    return {field: getattr(key, field) for field in fields} | {"address_rate": key.address_cap}
 
 
 def _table(keys: list["Key"]) -> str:
@@ -75,9 +83,9 @@ def _table(keys: list["Key"]) -> str:
             key.name,
             ", ".join(key.scopes),
             ", ".join(key.models or ["all"]),
-            f"{key.rate:,} a minute" if key.rate else "no limit",
+            *(f"{rate:,} a minute" if rate else "no limit" for rate in (key.rate, key.address_cap)),
             key.created[:10],
         )
         for key in keys
     ]
-    return aligned([("name", "scopes", "models", "rate", "created"), *rows])
+    return aligned([("name", "scopes", "models", "a device", "an address", "created"), *rows])

@@ -20,7 +20,8 @@ def run(arguments: Namespace) -> Result:
     store = Store(arguments.store)
     deleted = rollout.prune(store, arguments.name, arguments.keep)
     kept = store.versions(arguments.name)
+    gone, left = (", ".join(map(str, versions)) or "nothing" for versions in (deleted, kept))
     return Result(
         {"name": arguments.name, "deleted": deleted, "kept": kept},
-        f"Deleted: {', '.join(map(str, deleted)) or 'nothing'}. Kept: {', '.join(map(str, kept))}.",
+        f"Deleted: {gone}. Kept: {left}.",
     )

@@ -7,6 +7,7 @@ MillinerError
 ├── DamagedModel     a model's file fails its checks
 ├── Refused          the action is possible but unsafe
 └── StoreUnavailable the store cannot be read or written
+    └── UncertainWrite ... and a write may have been made all the same
 """
 
 from collections.abc import Iterable, Sequence
@@ -55,6 +56,10 @@ class Refused(MillinerError):
 
 class StoreUnavailable(MillinerError):
     code = "store_unavailable"
+
+
+class UncertainWrite(StoreUnavailable):
+    code = "uncertain_write"
 
 
 def explained(error: Exception) -> MillinerError:

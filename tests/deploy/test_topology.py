@@ -161,7 +161,7 @@ def test_replicas_follow_s3_and_outlive_it(image, tmp_path):
         eventually(lambda: [post(system, url).json()["version"] for url in urls] == [2, 2])
 
         s3.stop()
-        eventually(lambda: "Serving from the local copy" in system.replicas[A].log.read_text())
+        eventually(lambda: "store_unreadable" in system.replicas[A].log.read_text())
         system.replicas[A].send_signal(signal.SIGHUP)
         eventually(lambda: system.replicas[A].log.read_text().count('"event":"ready"') > 1, 120)
         assert [post(system, url).json()["version"] for url in urls] == [2, 2]

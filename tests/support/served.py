@@ -3,9 +3,12 @@
 import http.client
 import json
 import socket
+import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Regression
 from milliner_models.steps.trees import LEAF, Leaves, Trees
 from milliner_models.store.rollout import release
+from milliner_service.core.mirror import Mirror
 from tests.support.trees import table_of
 
 ROW = b'{"instances":[[1]]}'
@@ -36,6 +40,12 @@ def add_constant(store, name, value, trees=1, promote=True):
     )
     release(store, manifest, promote=promote)
     return manifest.version
+
+
+def mirror_of(store):
+    """As a new server would see a store in a folder."""
+    copy = tempfile.mkdtemp(dir=Path(store.location).parent)
+    return Mirror(store.location, Path(copy), time.time())
 
 
 def rows(count):

@@ -1,7 +1,8 @@
 """The few operations that the store needs of the place that holds its files."""
 
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from milliner_models.errors import InvalidInput, StoreUnavailable
 from milliner_models.store.folder import Folder
@@ -15,10 +16,33 @@ class Backend(Protocol):
     def folders(self, prefix: str) -> list[str]:
         """The names of the folders directly under `prefix`."""
 
+    def files(self, prefix: str) -> dict[str, float]:
+        """The names of the files directly under `prefix`, and when each was written."""
+
     def replace(self, key: str, content: bytes, expected: bytes | None) -> bool:
-        """Write only if the file now holds `expected` (None: is absent); say whether it did."""
+        """Write only if the file now holds `expected` (None: is absent); say whether it did.
+
+        Raises UncertainWrite if that cannot be told.
+        """
 
     def delete_folder(self, prefix: str) -> None: ...
+
+    def writing(self, prefix: str) -> AbstractContextManager[None]:
+        """Marks a folder as being written, where the place can tell whether its writer lives."""
+
+    def idle_seconds(self, prefix: str) -> float:
+        """Since the folder was last written: 0 if its writer lives, and infinite if it died."""
+
+    def delete_drafts(self, prefix: str) -> None:
+        """Delete the temporary files that dead writers left directly under `prefix`."""
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """A backend that charges for each request, and can show in a few of them what has changed."""
+
+    def revisions(self) -> tuple[dict[str, str], int]:
+        """A digest of each folder at the top, and the number of requests that they took."""
 
 
 def open_backend(location: str) -> Backend:

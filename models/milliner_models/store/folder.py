@@ -2,13 +2,19 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from milliner_models.errors import StoreUnavailable
-from milliner_models.system.atomic_write import atomic_write
+from milliner_models.system.atomic_write import DRAFTS, atomic_write
+
+# A writer locks this file in a version's folder, and then puts a byte in it.
+_LEASE = ".writing"
+_IF_FREE = fcntl.LOCK_SH | fcntl.LOCK_NB
 
 
 class Folder:
@@ -24,6 +30,15 @@ class Folder:
         with self._faults("read"), contextlib.suppress(FileNotFoundError):
             return [entry.name for entry in (self._root / prefix).iterdir() if entry.is_dir()]
         return []
+
+    def files(self, prefix: str) -> dict[str, float]:
+        found = {}
+        with self._faults("read"), contextlib.suppress(FileNotFoundError):
+            for entry in (self._root / prefix).iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    if entry.is_file():
+                        found[entry.name] = entry.stat().st_mtime
+        return found
 
     def replace(self, key: str, content: bytes, expected: bytes | None) -> bool:
         path = self._root / key
@@ -41,6 +56,40 @@ class Folder:
             shutil.rmtree(self._root / prefix)
 
     @contextlib.contextmanager
+    def writing(self, prefix: str) -> Iterator[None]:
+        path = self._root / prefix / _LEASE
+        with self._faults("write to"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb", buffering=0) as lease:
+                fcntl.flock(lease, fcntl.LOCK_EX)
+                lease.write(b"\n")
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+
+    def idle_seconds(self, prefix: str) -> float:
+        folder = self._root / prefix
+        with self._faults("read"), contextlib.suppress(BlockingIOError, FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError), _locked(folder / _LEASE, _IF_FREE):
+                if (folder / _LEASE).stat().st_size:
+                    return math.inf
+            # Another program or release takes no lease.
+            with _locked(folder, _IF_FREE):
+                return time.time() - max([folder.stat().st_mtime, *self.files(prefix).values()])
+        return 0
+
+    def delete_drafts(self, prefix: str) -> None:
+        folder, busy_or_gone = self._root / prefix, (BlockingIOError, FileNotFoundError)
+        with self._faults("write to"), contextlib.suppress(*busy_or_gone):
+            # A draft is only ever written under its folder's lock.
+            with _locked(folder, _IF_FREE):
+                for draft in folder.glob(DRAFTS):
+                    draft.unlink()
+            if self.idle_seconds(prefix) == math.inf:
+                (folder / _LEASE).unlink()
+
+    @contextlib.contextmanager
     def _faults(self, action: str) -> Iterator[None]:
         try:
             yield
@@ -50,11 +99,11 @@ class Folder:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
     """The kernel drops this lock with the process, so a killed writer blocks nobody."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, how)
         yield
     finally:
         os.close(descriptor)

@@ -8,10 +8,12 @@ from milliner_models.errors import InvalidInput, MillinerError, NotFound, Refuse
 from milliner_models.spec.names import check_name
 from milliner_models.store.compatibility import breaking_changes
 from milliner_models.store.records import LIVE, Canary, Labels, Manifest
-from milliner_models.store.store import Store
+from milliner_models.store.store import Store, lost_labels
 
 # How many times in a row `rollback` can step back. `prune` spares these versions.
 ROLLBACK_DEPTH = 3
+# Where it cannot be told whether a writer lives, it is taken for dead after this long.
+ABANDONED_SECONDS = 3600
 
 Objections = Callable[[Manifest], Sequence[str]]
 
@@ -51,7 +53,9 @@ def release(
         reasons += faults
         if new.version in labels.pruned:
             reasons.append("it was pruned in the meantime")
-        if labels.rolled_back:
+        if labels.lost:
+            reasons.append("labels.json was lost, so there is no live version to check it against")
+        elif labels.rolled_back:
             reasons.append("live was set by a rollback, and nothing has been promoted since")
         if canary := labels.canaries.get(LIVE):
             reasons.append(f"version {canary.version} is being tried as a canary")
@@ -122,6 +126,7 @@ def rollback(store: Store, name: str) -> Labels:
     store.check_exists(name)
 
     def change(labels: Labels) -> Labels:
+        _refuse_if_lost(name, labels)
         if labels.canaries.pop(LIVE, None) is None:
             if not labels.history:
                 raise Refused(f"{name} has no earlier live version to go back to.")
@@ -133,23 +138,39 @@ def rollback(store: Store, name: str) -> Labels:
 
 
 def prune(store: Store, name: str, keep: int) -> list[int]:
-    """Delete all but the newest `keep` versions, sparing labelled ones and rollback targets."""
+    """Delete all but the newest `keep` versions, sparing labelled ones and rollback targets.
+
+    What dead writers left goes too: half-written versions and temporary files.
+    """
     if keep < 1:
         raise InvalidInput(f"--keep must be at least 1, not {keep}.")
-    store.check_exists(name)
-    versions = store.versions(name)
+    folders, versions = store.version_folders(name), store.versions(name)
+    if not folders:
+        store.check_exists(name)
+    abandoned = [
+        version
+        for version in sorted({*folders} - {*versions})
+        if store.backend.idle_seconds(f"{name}/{version}") > ABANDONED_SECONDS
+        and not store.manifest_text(name, version)
+    ]
+    unwanted = {*versions[:-keep], *abandoned}
 
     # Marked first, so that no version can be promoted while its files are being deleted.
     def mark(labels: Labels) -> list[int]:
-        spared = labels.in_use | set(labels.history)
-        doomed = [version for version in versions[:-keep] if version not in spared]
+        _refuse_if_lost(name, labels)
+        doomed = unwanted - labels.in_use - set(labels.history)
         labels.pruned = sorted({*labels.pruned, *doomed} & set(store.version_folders(name)))
+        labels.last_version = max([labels.last_version, *folders])
         return labels.pruned
 
-    pruned = store.change_labels(name, mark)
+    pruned = store.change_labels(name, mark, repeatable=True)
     for version in pruned:
         store.backend.delete_folder(f"{name}/{version}")
-    return [version for version in pruned if version in versions]
+    for folder in ("", name, *(f"{name}/{version}" for version in versions)):
+        store.backend.delete_drafts(folder)
+    if pruned:
+        store.announce()
+    return [version for version in pruned if version in unwanted]
 
 
 def _point(labels: Labels, label: str, version: int) -> None:
@@ -157,9 +178,14 @@ def _point(labels: Labels, label: str, version: int) -> None:
     labels.labels[label] = version
     labels.canaries.pop(label, None)
     if label == LIVE:
-        labels.rolled_back = False
+        labels.rolled_back = labels.lost = False
         if previous is not None and previous != version:
             labels.history = [*labels.history, previous][-ROLLBACK_DEPTH:]
+
+
+def _refuse_if_lost(name: str, labels: Labels) -> None:
+    if labels.lost:
+        raise Refused(lost_labels(name), code="labels_lost")
 
 
 def _refuse_if_breaking(current: Manifest, new: Manifest, label: str) -> None:

@@ -1,11 +1,12 @@
 """Reading and adding versions. What may become live is decided in `rollout`."""
 
 import contextlib
-import hashlib
 import os
 import re
+import secrets
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +15,7 @@ import msgspec
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import (
     DamagedModel,
+    MillinerError,
     NotFound,
     Refused,
     StoreUnavailable,
@@ -24,15 +26,21 @@ from milliner_models.spec.names import NAME, check_name
 from milliner_models.spec.schema import AnyInput, AnyOutput, format_for
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store.backend import open_backend
-from milliner_models.store.mirror import Mirror
 from milliner_models.store.records import (
+    KEYS_FILE,
+    LABELS_FILE,
     LABELS_FORMAT,
     LIVE,
     MANIFEST_FORMAT,
+    ROOT_FILE,
+    ROOT_FORMAT,
     File,
     Labels,
     Manifest,
+    Root,
+    encode,
 )
+from milliner_models.store.updates import update
 
 T = TypeVar("T")
 
@@ -49,11 +57,8 @@ class Store:
         self.location = given if "://" in given else str(Path(given).expanduser().absolute())
         self.backend = open_backend(self.location)
 
-    def keep_copy(self, folder: Path) -> None:
-        """For a server: if the store is remote, answer from this folder while it is down."""
-        if "://" in self.location:
-            own = hashlib.sha256(self.location.encode()).hexdigest()[:16]
-            self.backend = Mirror(self.backend, open_backend(str(folder / own)))
+    def root(self) -> Root:
+        return _decode_root(self.backend.get(ROOT_FILE))
 
     def names(self) -> list[str]:
         return sorted(filter(NAME.fullmatch, self.backend.folders("")))
@@ -70,7 +75,7 @@ class Store:
         return [
             version
             for version in self.version_folders(name)
-            if version not in pruned and self.backend.get(f"{name}/{version}/manifest.json")
+            if version not in pruned and self.manifest_text(name, version)
         ]
 
     def version_folders(self, name: str) -> list[int]:
@@ -78,7 +83,7 @@ class Store:
         return sorted(map(int, filter(_VERSION.fullmatch, self.backend.folders(check_name(name)))))
 
     def labels(self, name: str) -> Labels:
-        return _decode_labels(name, self.backend.get(_labels_key(name)))
+        return self._decode_labels(name, self.backend.get(_labels_key(name)))
 
     def live(self, name: str) -> Manifest | None:
         version = self.labels(name).labels.get(LIVE)
@@ -87,7 +92,7 @@ class Store:
     def manifest(self, name: str, version: int | str | None = None) -> Manifest:
         """The manifest of a version given by number or by label; `live` by default."""
         number = self._resolve(name, LIVE if version is None else str(version))
-        text = self.backend.get(f"{check_name(name)}/{number}/manifest.json")
+        text = self.manifest_text(name, number)
         if text is None:
             raise self._not_found(name, f"version {number}", "version_not_found")
         what = f"The manifest of {name} version {number}"
@@ -95,13 +100,16 @@ class Store:
         # The folder names a version, so a copied or renamed one reads its own files.
         return msgspec.structs.replace(manifest, name=name, version=number)
 
+    def manifest_text(self, name: str, version: int) -> bytes | None:
+        return self.backend.get(f"{check_name(name)}/{version}/manifest.json")
+
     def read(self, manifest: Manifest, file: str) -> bytes:
         """One of a version's files, verified against its checksum."""
         where = f"{manifest.name} version {manifest.version}"
         if file not in manifest.files:
             raise NotFound(f"{where} has no {file}.", code="file_not_found")
         content = self.backend.get(f"{manifest.name}/{manifest.version}/{check_name(file, 'file')}")
-        if content is None or _fingerprint(content) != manifest.files[file]:
+        if content is None or File.of(content) != manifest.files[file]:
             fault = "is missing" if content is None else "does not match its checksum"
             raise DamagedModel(f"{file} of {where} {fault}.")
         return content
@@ -130,44 +138,73 @@ class Store:
         manifest = Manifest(
             format=format_for(input),
             name=name,
-            version=self.change_labels(name, claim),
+            version=self.change_labels(name, claim, repeatable=True),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             runtime=runtime,
             engine=engine,
             input=input,
             output=output,
-            files={check_name(file, "file"): _fingerprint(files[file]) for file in files},
+            files={check_name(file, "file"): File.of(files[file]) for file in files},
             rows=rows,
             origin=dict(origin or {}),
         )
-        folder = f"{name}/{manifest.version}"
+        self._write(manifest, files)
+        return manifest
+
+    def change_labels(
+        self, name: str, change: Callable[[Labels], T], *, repeatable: bool = False
+    ) -> T:
+        """Let `change` edit the labels, as `update` does."""
+        key, decode = _labels_key(name), partial(self._decode_labels, name)
+        result = update(self.backend, key, decode, change, repeatable=repeatable)
+        self.announce()
+        return result
+
+    def announce(self) -> None:
+        """Rewrite the root file, which servers watch. Failing that, they see a change later."""
+
+        def change(root: Root) -> None:
+            root.id = root.id or secrets.token_hex(8)
+            root.has_had_keys = root.has_had_keys or self.backend.get(KEYS_FILE) is not None
+            root.changes += 1
+
+        with contextlib.suppress(MillinerError):
+            update(self.backend, ROOT_FILE, _decode_root, change, repeatable=True)
+
+    def _write(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+        name, folder = manifest.name, f"{manifest.name}/{manifest.version}"
         try:
-            for file, content in {**files, "manifest.json": _encode(manifest)}.items():
-                if not self.backend.replace(f"{folder}/{file}", content, None):
-                    raise Refused(f"Something else wrote to {folder} in the store; try again.")
+            with self.backend.writing(folder):
+                for file, content in {**files, "manifest.json": encode(manifest)}.items():
+                    if not self.backend.replace(f"{folder}/{file}", content, None):
+                        raise Refused(f"Something else wrote to {folder} in the store; try again.")
+            # `prune` takes a writer that has stalled for long to be dead.
+            pruned = manifest.version in self.labels(name).pruned
+            if pruned or files.keys() - self.backend.files(folder).keys():
+                raise StoreUnavailable(
+                    f"{folder} was pruned while it was being written; try again."
+                )
         except StoreUnavailable:
             # Gives a full disk its space back.
             with contextlib.suppress(StoreUnavailable):
                 self.backend.delete_folder(folder)
             raise
-        return manifest
 
-    def change_labels(self, name: str, change: Callable[[Labels], T]) -> T:
-        """Let `change` edit the labels, again from the start if another writer came between."""
-        while True:
-            before = self.backend.get(_labels_key(name))
-            labels = _decode_labels(name, before)
-            untouched = _encode(labels)
-            result = change(labels)
-            after = _encode(labels)
-            if after == untouched or self.backend.replace(_labels_key(name), after, before):
-                return result
+    def _decode_labels(self, name: str, text: bytes | None) -> Labels:
+        if text is not None:
+            return decode_versioned(text, Labels, LABELS_FORMAT, _labels_key(name))
+        # A writer makes the file before the first version, so versions without it mean a loss.
+        lost = any(self.manifest_text(name, version) for version in self.version_folders(name))
+        # Release 0.2.0 knows nothing of `lost`, but holds new versions after a rollback.
+        return Labels(lost=lost, rolled_back=lost)
 
     def _resolve(self, name: str, version: str) -> int:
         if re.fullmatch(r"[0-9]{1,18}", version):
             return int(version)
-        number = self.labels(name).labels.get(version)
-        if number is None:
+        labels = self.labels(name)
+        if (number := labels.labels.get(version)) is None:
+            if labels.lost:
+                raise NotFound(lost_labels(name), code="label_not_found")
             raise self._not_found(name, f"version labelled {version!r}", "label_not_found")
         return number
 
@@ -177,19 +214,22 @@ class Store:
         return NotFound(f"{name} has no {what}. Its versions: {listed}.", code=code)
 
 
+def lost_labels(name: str) -> str:
+    return (
+        f"The store has lost {_labels_key(name)}, which says what is live. Restore the file, or "
+        f"choose a version with `milliner promote {name} VERSION`."
+    )
+
+
 def _labels_key(name: str) -> str:
-    return f"{check_name(name)}/labels.json"
+    return f"{check_name(name)}/{LABELS_FILE}"
 
 
-def _decode_labels(name: str, text: bytes | None) -> Labels:
-    if text is None:
-        return Labels()
-    return decode_versioned(text, Labels, LABELS_FORMAT, _labels_key(name))
-
-
-def _encode(record: Manifest | Labels) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
-
-
-def _fingerprint(content: bytes) -> File:
-    return File(hashlib.sha256(content).hexdigest(), len(content))
+def _decode_root(text: bytes | None) -> Root:
+    try:
+        return Root() if text is None else decode_versioned(text, Root, ROOT_FORMAT, ROOT_FILE)
+    except DamagedModel as error:
+        if error.code == "newer_format":
+            raise
+        # Nothing in it is worth an outage, and a doubt about keys must open no server.
+        return Root(has_had_keys=True)

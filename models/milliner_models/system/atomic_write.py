@@ -7,6 +7,9 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+# Matches the name of any draft.
+DRAFTS = f".{'[0-9a-f]' * 32}.draft"
+
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from milliner_models.store import Store
 from milliner_service.core.context import RequestContext
-from milliner_service.core.keys import FULL_ACCESS, Key, digest, read_keys
+from milliner_service.core.keys import FULL_ACCESS, Key, digest
 from milliner_service.core.rate_limit import RateLimiter
+from milliner_service.core.snapshot import KEYS, KEYS_LOST, Snapshot
 from milliner_service.errors import Forbidden, Unauthorized, Unavailable
 
 
@@ -28,22 +28,24 @@ class _KeyIndex:
 
 class Authorizer:
     def __init__(self, limiter: RateLimiter, *, exposed: bool, no_auth: bool) -> None:
-        """A server needs keys if it is `exposed` beyond loopback, or once its store has had any."""
+        """A server needs keys if other machines can reach it, or once its store has had any."""
         self._limiter, self._no_auth = limiter, no_auth
         self._index = _KeyIndex([]) if exposed and not no_auth else None
         # Nobody is let in until the store has said whether it has keys.
-        self.ready = no_auth
+        self.ready, self._keys_are_lost = no_auth, False
 
     @property
     def is_keyless(self) -> bool:
         return self._index is None
 
-    def refresh(self, store: Store) -> None:
-        if not self._no_auth:
-            keys = read_keys(store)
-            if keys != (self._index and self._index.keys):
-                self._index = _KeyIndex(keys or [])
-            self.ready = True
+    def follow(self, snapshot: Snapshot) -> None:
+        if self._no_auth:
+            return
+        keys, fault = snapshot.keys, snapshot.faults.get(KEYS)
+        if keys is not None and keys != (self._index and self._index.keys):
+            self._index = _KeyIndex(keys)
+        self._keys_are_lost = fault == KEYS_LOST
+        self.ready = keys is not None or (snapshot.root is not None and fault is None)
 
     def authorize(
         self,
@@ -54,13 +56,15 @@ class Authorizer:
     ) -> None:
         """Sets the request's key, or raises. It needs no body, so a refused one is never read."""
         if not self.ready:
+            if self._keys_are_lost:
+                raise Unauthorized(KEYS_LOST.message, code="keys_needed")
             raise Unavailable("The model store cannot be read just now.", code="store_unavailable")
         if (index := self._index) is None:
             request.key = FULL_ACCESS
             return
         key = request.key = index.by_secret.get(secret) or index.find(secret)
-        if key.rate:
-            self._limiter.spend(key, request.client)
+        if key.rate or key.address_rate:
+            self._limiter.spend(key, request.client, request.device)
         check_access(key, scopes, model)
 
 

@@ -1,27 +1,36 @@
 """The versions that a worker serves, kept in step with the store."""
 
+import contextlib
 import hashlib
 import random
 import threading
 import time
-from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 from msgspec import Struct
 
-from milliner_models.errors import MillinerError, NotFound, StoreUnavailable, suggestion
-from milliner_models.store import LIVE, Labels, Manifest, Store
+from milliner_models.errors import (
+    DamagedModel,
+    MillinerError,
+    NotFound,
+    StoreUnavailable,
+    suggestion,
+)
+from milliner_models.store import LIVE, Labels, Manifest
 from milliner_models.store.records import Canary
+from milliner_models.store.store import lost_labels
+from milliner_service.core.mirror import Mirror
 from milliner_service.core.model_version import LoadOptions, ModelVersion
+from milliner_service.core.snapshot import KEYS, STORE, Snapshot, StoredModel
 from milliner_service.core.version_policy import plan
 from milliner_service.errors import Unavailable
 from milliner_service.telemetry.logs import log, log_fault
 
-POLL_SECONDS = 0.5
 # Versions with no label are loaded when asked for. A model keeps this many, for this long.
 _MOST_ON_DEMAND, _ON_DEMAND_SECONDS = 2, 300
+# Each read of a bucket costs. Unless its listing changes, a version that failed waits this long.
+_DAMAGED_SECONDS, _UNREAD_SECONDS = 600, 3
 
 
 class Failure(Struct, frozen=True):
@@ -40,7 +49,7 @@ class Routing(Struct, frozen=True):
 
 
 class Catalog:
-    def __init__(self, store: Store, options: LoadOptions) -> None:
+    def __init__(self, store: Mirror, options: LoadOptions) -> None:
         self.store, self._options = store, options
         self.models: dict[str, Routing] = {}
         self._on_demand: dict[str, dict[int, ModelVersion]] = {}
@@ -48,14 +57,19 @@ class Catalog:
         # A model that takes long to load holds up no other's promotion.
         self._sync_threads = ThreadPoolExecutor(4, thread_name_prefix="catalog")
         self._syncing: dict[str, Future[None]] = {}
-        self._errors: dict[str, str] = {}
-        self._listed = False
+        self._snapshot = Snapshot()
+        # What each model's last sync began from, and the faults of ours that have been logged.
+        self._synced: dict[str, tuple[StoredModel, str | None]] = {}
+        self._logged: set[tuple[str, type]] = set()
 
     @property
     def ready(self) -> bool:
         """The store has been read, and if it wants anything served, something is."""
-        models = self.models.values()
-        return self._listed and (any(m.labels for m in models) or not any(m.wanted for m in models))
+        snapshot = self._snapshot
+        if any(routing.labels for routing in self.models.values()):
+            return True
+        is_wanted = any(model.labels.labels for model in snapshot.models.values())
+        return not (snapshot.root is None or is_wanted or snapshot.faults.keys() - {KEYS, STORE})
 
     def loaded(
         self, name: str, version: int | str | None, device: bytes | None
@@ -76,67 +90,64 @@ class Catalog:
         """As `loaded`, but reads the store if it must, and may give a version yet to be loaded."""
         if model := self.loaded(name, version, device):
             return model
+        snapshot = self._snapshot
         if (routing := self.models.get(name)) is None:
-            if not self._listed or name in self._syncing:
+            if snapshot.root is None or name in snapshot.models or name in snapshot.faults:
                 raise Unavailable(f"{name[:100]!r} has not been loaded.", code="model_unavailable")
             message = f"There is no model called {name[:100]!r}.{suggestion(name, self.models)}"
             raise NotFound(message, code="model_not_found")
         if isinstance(version, int):
             return self._find_on_demand(name, version)
         if (number := routing.wanted.get(label := version or LIVE)) is None:
+            if name in snapshot.models and snapshot.models[name].labels.lost:
+                raise Unavailable(lost_labels(name), code="model_unavailable")
             message = f"{name} has no version labelled {label[:100]!r}."
             raise NotFound(message, code="label_not_found")
         failure = routing.failures.get(number)
         state = f"cannot be loaded. {failure.reason}" if failure else "is being loaded."
         raise Unavailable(f"{name} version {number} {state}", code="model_unavailable")
 
-    def refresh(self, wait: bool = False) -> None:
+    def follow(self, snapshot: Snapshot, wait: bool = False) -> None:
         """Start to bring each model up to date with the store; with `wait`, return once all are."""
-        self.guarded("store", self._sync_all)
+        self._snapshot = snapshot
+        for name in snapshot.models.keys() | self._syncing.keys():
+            if name in self._syncing and not self._syncing[name].done():
+                continue
+            if name not in snapshot.models:
+                del self._syncing[name]
+                self._publish(name, None)
+                self.store.keep_only(name, set())
+                continue
+            stored = snapshot.models[name], snapshot.revisions.get(name)
+            changed, self._synced[name] = stored != self._synced.get(name), stored
+            if changed or self.models.get(name, Routing()).failures or self._on_demand.get(name):
+                sync = self._sync_threads.submit(self._sync_guarded, name, *stored, changed)
+                self._syncing[name] = sync
         if wait:
             futures.wait(self._syncing.values())
 
-    def guarded(self, subject: str, read: Callable[[], None]) -> None:
-        """Whatever goes wrong with the store, what is served stays. Each error is logged once."""
+    def _sync_guarded(
+        self, name: str, stored: StoredModel, revision: str | None, changed: bool
+    ) -> None:
+        """Whatever goes wrong, what is served stays, and the next poll tries again."""
         try:
-            # A folder that is not mounted looks just like a store with nothing in it.
-            folder = "://" not in self.store.location and Path(self.store.location).expanduser()
-            if self.models and folder and not folder.is_dir():
-                raise StoreUnavailable(f"The store at {folder} is gone.")
-            read()
+            # A folder has no revisions, and costs nothing to look at.
+            self._evict_on_demand(name, stored.labels, changed or revision is None)
+            self._sync(name, stored, changed)
         except Exception as error:
-            if self._errors.get(subject) != str(error):
-                fields = {"subject": subject, "error": str(error)}
-                log.error("store_unreadable", extra={"fields": fields})
-            self._errors[subject] = str(error)
-        else:
-            if self._errors.pop(subject, None):
-                log.info("store_readable", extra={"fields": {"subject": subject}})
+            self._synced.pop(name, None)
+            if (name, type(error)) not in self._logged:
+                self._logged.add((name, type(error)))
+                log_fault(error, "internal_error", model=name)
 
-    def _sync_all(self) -> None:
-        names = set(self.store.names())
-        for name in names | self._syncing.keys():
-            if name in self._syncing and not self._syncing[name].done():
-                continue
-            if name in names:
-                self._syncing[name] = self._sync_threads.submit(self._sync_guarded, name)
-            else:
-                del self._syncing[name]
-                self._publish(name, None)
-        self._listed = True
-
-    def _sync_guarded(self, name: str) -> None:
-        self.guarded(f"model {name}", lambda: self._sync(name))
-
-    def _sync(self, name: str) -> None:
-        wanted, routing = self.store.labels(name), self.models.get(name, Routing())
+    def _sync(self, name: str, stored: StoredModel, changed: bool) -> None:
+        wanted, routing = stored.labels, self.models.get(name, Routing())
         loaded, now = dict(routing.versions), time.monotonic()
         concerned = wanted.in_use | set(wanted.history if routing.failures else ())
         failures = {v: failure for v, failure in routing.failures.items() if v in concerned}
-        broken = {version for version, failure in failures.items() if failure.retry_at > now}
-        self._evict_on_demand(name, wanted)
+        broken = {v for v, failure in failures.items() if failure.retry_at > now and not changed}
         # A store that was deleted and filled again reuses numbers.
-        for version in wanted.in_use & loaded.keys() - broken:
+        for version in wanted.in_use & stored.manifests.keys() & loaded.keys() - broken:
             if self._manifest(name, version) not in (None, loaded[version].manifest):
                 self._load(name, version, loaded, failures)
         while True:
@@ -146,6 +157,7 @@ class Catalog:
             routing = Routing(wanted.labels, step.labels, step.canaries, kept, dict(failures))
             self._publish(name, routing)
             if step.load is None:
+                self.store.keep_only(name, {*kept, *wanted.in_use, *self._on_demand.get(name, ())})
                 return
             if not self._load(name, step.load, loaded, failures):
                 broken.add(step.load)
@@ -170,7 +182,11 @@ class Catalog:
                     log_fault(error, "internal_error", **fields)
             # Its files may still be arriving, so it is retried, for at most a fifth of the time.
             now = time.monotonic()
-            failures[version] = Failure(reason, now + min(60, 4 * (now - start)))
+            pause = min(60, 4 * (now - start))
+            if name in self._snapshot.revisions:
+                is_damaged = isinstance(error, DamagedModel | NotFound)
+                pause = max(pause, _DAMAGED_SECONDS if is_damaged else _UNREAD_SECONDS)
+            failures[version] = Failure(reason, now + pause)
             return False
         failures.pop(version, None)
         return True
@@ -182,14 +198,14 @@ class Catalog:
             self.models = others | {name: routing} if routing else others
             if routing is None:
                 self._on_demand.pop(name, None)
+                self._synced.pop(name, None)
         if (before.labels, before.canaries) != (after.labels, after.canaries):
             canaries = {label: [c.version, c.percent] for label, c in after.canaries.items()}
             fields = {"model": name, "labels": after.labels, "canaries": canaries}
             log.info("serving", extra={"fields": fields})
 
     def _find_on_demand(self, name: str, version: int) -> ModelVersion:
-        listed = version in self.store.version_folders(name)
-        manifest = self._manifest(name, version) if listed else None
+        manifest = self._manifest(name, version) if self.store.has_version(name, version) else None
         if manifest is None:
             raise NotFound(f"{name} has no version {version}.", code="version_not_found")
         with self._changing:
@@ -199,10 +215,12 @@ class Catalog:
             self._on_demand[name] = {other.version: other for other in latest}
         return model
 
-    def _evict_on_demand(self, name: str, wanted: Labels) -> None:
+    def _evict_on_demand(self, name: str, wanted: Labels, may_differ: bool) -> None:
         for version, model in self._on_demand.get(name, {}).items():
-            idle = time.monotonic() - model.last_used > _ON_DEMAND_SECONDS
-            if idle or version in wanted.in_use or self._manifest(name, version) != model.manifest:
+            idle, differs = time.monotonic() - model.last_used > _ON_DEMAND_SECONDS, False
+            with contextlib.suppress(StoreUnavailable):
+                differs = may_differ and self._manifest(name, version) != model.manifest
+            if idle or differs or version in wanted.in_use:
                 with self._changing:
                     others = self._on_demand[name].items()
                     self._on_demand[name] = {v: other for v, other in others if v != version}

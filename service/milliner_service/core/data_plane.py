@@ -87,6 +87,12 @@ class DataPlane:
     def ready(self) -> bool:
         return self.auth.ready and self.catalog.ready
 
+    def follow_store(self, wait: bool) -> None:
+        """Take up the store's changes, keys first. Unlike the rest, it is for another thread."""
+        snapshot = self.catalog.store.refresh()
+        self.auth.follow(snapshot)
+        self.catalog.follow(snapshot, wait)
+
     def infer(self, inference: Inference[T], done: Done[T]) -> None:
         """Choose the version, run it and give `done` the reply. Nothing is raised from here."""
         request, name = inference.request, inference.name

@@ -12,14 +12,16 @@ from milliner_models.errors import InvalidInput, NotFound, Refused, suggestion
 from milliner_models.spec.names import check_name
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Store
+from milliner_models.store.records import KEYS_FILE, Mutable
+from milliner_models.store.updates import update
 
 T = TypeVar("T")
 
 FORMAT = 1
-# Not a valid model name, so no model can take its place.
-FILE = "_keys.json"
 SCOPES = ("predict", "download", "metrics")
 DEFAULT_RATE = 1200
+# A carrier or an office puts thousands of devices behind one address, few of them busy at once.
+DEVICES_AN_ADDRESS = 100
 
 
 class Key(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,8 +31,13 @@ class Key(msgspec.Struct, frozen=True, kw_only=True):
     scopes: tuple[str, ...] = ("predict",)
     # None allows every model.
     models: tuple[str, ...] | None = None
-    # Requests a minute from each client address; 0 is no limit.
+    # Requests a minute from each device, and from all callers at one address; 0 is no limit.
     rate: int = DEFAULT_RATE
+    address_rate: int | None = None
+
+    @property
+    def address_cap(self) -> int:
+        return DEVICES_AN_ADDRESS * self.rate if self.address_rate is None else self.address_rate
 
     def allows(self, model: str) -> bool:
         return self.models is None or model in self.models
@@ -41,8 +48,8 @@ NO_ACCESS = Key(name="", sha256="", created="", scopes=(), models=())
 FULL_ACCESS = Key(name="", sha256="", created="", scopes=SCOPES)
 
 
-class _KeysFile(msgspec.Struct):
-    format: int
+class _KeysFile(Mutable, kw_only=True):
+    format: int = FORMAT
     keys: list[Key]
 
 
@@ -52,9 +59,9 @@ def digest(secret: bytes) -> str:
 
 
 def read_keys(store: Store) -> list[Key] | None:
-    """None if this store has never had a key."""
-    text = store.backend.get(FILE)
-    return None if text is None else _decode(text)
+    """None if the store has no file of keys."""
+    text = store.backend.get(KEYS_FILE)
+    return None if text is None else _decode(text).keys
 
 
 def create_key(store: Store, name: str | None, **rights: Any) -> tuple[Key, str]:
@@ -68,11 +75,13 @@ def create_key(store: Store, name: str | None, **rights: Any) -> tuple[Key, str]
     )
 
     def add(keys: list[Key]) -> None:
+        if key in keys:
+            return
         if any(other.name == key.name for other in keys):
             raise Refused(f"There is already a key called {key.name!r}.")
         keys.append(_checked(key))
 
-    _change(store, add)
+    _change(store, add, repeatable=True)
     return key, secret
 
 
@@ -90,8 +99,9 @@ def revoke_key(store: Store, name: str) -> Key:
 
 
 def _checked(key: Key) -> Key:
-    if not 0 <= key.rate <= 10**12:
-        raise InvalidInput(f"A rate is requests a minute, or 0 for no limit; not {key.rate}.")
+    for rate in (key.rate, key.address_rate or 0):
+        if not 0 <= rate <= 10**12:
+            raise InvalidInput(f"A rate is requests a minute, or 0 for no limit; not {rate}.")
     for model in key.models or ():
         check_name(model)
     return key
@@ -106,15 +116,15 @@ def _place(keys: list[Key], name: str) -> int:
     raise NotFound(f"The store has no such key.{hint}", code="key_not_found")
 
 
-def _change(store: Store, change: Callable[[list[Key]], T]) -> T:
-    while True:
-        before = store.backend.get(FILE)
-        keys = [] if before is None else _decode(before)
-        result = change(keys)
-        after = msgspec.json.format(msgspec.json.encode(_KeysFile(FORMAT, keys))) + b"\n"
-        if store.backend.replace(FILE, after, before):
-            return result
+def _change(store: Store, change: Callable[[list[Key]], T], *, repeatable: bool = False) -> T:
+    result = update(
+        store.backend, KEYS_FILE, _decode, lambda file: change(file.keys), repeatable=repeatable
+    )
+    store.announce()
+    return result
 
 
-def _decode(text: bytes) -> list[Key]:
-    return decode_versioned(text, _KeysFile, FORMAT, FILE).keys
+def _decode(text: bytes | None) -> _KeysFile:
+    if text is None:
+        return _KeysFile(keys=[])
+    return decode_versioned(text, _KeysFile, FORMAT, KEYS_FILE)

@@ -3,6 +3,7 @@
 import logging
 import socket
 import ssl
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ class Master(BaseApplication):  # type: ignore[misc]
         tls: Callable[[], ssl.SSLContext | None],
     ) -> None:
         slots = WorkerSlots(settings.workers or 1)
-        self._shared = Shared(settings, threads, exposed, slots, RateLimiter(), tls)
+        self._shared = Shared(settings, threads, exposed, slots, RateLimiter(), tls, time.time())
         self._options = {
             "bind": f"fd://{listener.detach()}",
             "backlog": socket.SOMAXCONN,

@@ -8,6 +8,7 @@ import socket
 import ssl
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from msgspec import structs
@@ -48,7 +49,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
     settings = structs.replace(settings, store=store, port=port, workers=workers)
     # Workers leave by `os._exit`, so only the master removes a temporary copy.
     with contextlib.ExitStack() as cleanup:
-        if "://" in store and settings.local_copy is None:
+        if settings.local_copy is None:
             copy = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="milliner-"))
             settings = structs.replace(settings, local_copy=copy)
         Master(settings, listener, threads, exposed, tls).run()
@@ -60,9 +61,9 @@ def _listen(settings: Settings, store: str) -> tuple[socket.socket, bool]:
     try:
         choices = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
-        exposed = not ipaddress.ip_address(address[0]).is_loopback
+        exposed = bool(settings.trust_proxy) or not ipaddress.ip_address(address[0]).is_loopback
         if exposed and not settings.no_auth:
-            _require_keys(store, settings.host)
+            _require_keys(store, settings)
         listener = socket.socket(family)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
@@ -100,19 +101,23 @@ def _renewed(settings: Settings, first: ssl.SSLContext | None) -> ssl.SSLContext
         return first
 
 
-def _require_keys(store: str, host: str) -> None:
-    if in_child(_lacks_keys, store):
+def _require_keys(store: str, settings: Settings) -> None:
+    if in_child(_lacks_keys, store, settings.local_copy):
+        where = "Behind a proxy" if settings.trust_proxy else f"On {settings.host}"
         raise Refused(
-            f"On {host}, other machines can call this server, and the store has no API keys. "
+            f"{where}, other machines can call this server, and the store has no API keys. "
             "Make one with `milliner keys create`, or pass --no-auth to let anybody in.",
             code="keys_needed",
         )
 
 
-def _lacks_keys(location: str) -> bool:
+def _lacks_keys(location: str, local_copy: str | None) -> bool:
     from milliner_models.store import Store
     from milliner_service.core.keys import read_keys
+    from milliner_service.core.mirror import Mirror
 
+    if local_copy and Mirror(location, Path(local_copy), since=0).snapshot.keys is not None:
+        return False
     # Workers let nobody in until they have read the keys, and keep trying.
     with contextlib.suppress(StoreUnavailable):
         return read_keys(Store(location)) is None

@@ -1,7 +1,6 @@
 """A gunicorn worker: one event loop, and everything that is made after the fork."""
 
 import asyncio
-import functools
 import gc
 import logging
 import os
@@ -19,12 +18,12 @@ import uvloop
 from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
-from milliner_models.store import Store
 from milliner_service.codecs.v1 import codec as v1
 from milliner_service.codecs.v2 import codec as v2
 from milliner_service.core.auth import Authorizer
-from milliner_service.core.catalog import POLL_SECONDS, Catalog
+from milliner_service.core.catalog import Catalog
 from milliner_service.core.data_plane import DataPlane
+from milliner_service.core.mirror import POLL_SECONDS, Mirror
 from milliner_service.core.model_version import LoadOptions
 from milliner_service.core.observers import warning_counter
 from milliner_service.core.rate_limit import RateLimiter
@@ -48,6 +47,8 @@ class Shared(NamedTuple):
     slots: WorkerSlots
     limiter: RateLimiter
     tls: Callable[[], ssl.SSLContext | None]
+    # When the server started, by `time.time`.
+    started: float
 
 
 class Worker(GunicornWorker):  # type: ignore[misc]
@@ -75,15 +76,13 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         loop.add_signal_handler(signal.SIGTERM, setattr, self, "alive", False)
         for quick in (signal.SIGINT, signal.SIGQUIT):
             loop.add_signal_handler(quick, self._exit)
-        store = Store(settings.store)
-        if settings.local_copy:
-            store.keep_copy(Path(settings.local_copy))
+        store = Mirror(settings.store, Path(settings.local_copy or ""), shared.started)
         service = _service(shared, store, self.slot)
         self._front = Front(service, self._writer, _capacity())
         self._next_second = time.monotonic()
 
         # Until this worker can answer, connections wait for it or go to another.
-        await self._watch_store(service.plane.catalog, lambda: service.plane.auth.refresh(store))
+        await self._watch_store(service.plane.follow_store)
         # The libraries' objects live for ever, and looking them over would stall a request.
         gc.freeze()
         acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, slots, self.slot)
@@ -97,17 +96,16 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         await self._while(lambda: self.slot.connections > 0, DRAIN_SECONDS)
         self._exit()
 
-    async def _watch_store(self, catalog: Catalog, read_keys: Callable[[], None]) -> None:
-        """Read the store once, and then go on reading it in threads."""
-        keys = functools.partial(catalog.guarded, "keys", read_keys)
-        first = asyncio.gather(asyncio.to_thread(keys), asyncio.to_thread(catalog.refresh, True))
+    async def _watch_store(self, follow: Callable[[bool], None]) -> None:
+        """Read the store once, and then go on reading it in a thread."""
+        first = asyncio.ensure_future(asyncio.to_thread(follow, True))
         while self._is_wanted() and not first.done():
             await asyncio.wait([first], timeout=_CHECK_SECONDS)
             self._keep_time()
         if not first.done():
             self._exit()
-        for refresh in (keys, catalog.refresh):
-            threading.Thread(target=_poll, args=[refresh], name="store", daemon=True).start()
+        first.result()
+        threading.Thread(target=_poll, args=[follow], name="store", daemon=True).start()
 
     async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
         last_tick = self._front.pool.tick + most_seconds
@@ -129,7 +127,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         return bool(self.ppid == os.getppid())
 
 
-def _service(shared: Shared, store: Store, slot: WorkerSlot) -> Service:
+def _service(shared: Shared, store: Mirror, slot: WorkerSlot) -> Service:
     """Puts a worker's data plane together, with each transport's codecs and the observers."""
     settings, metrics = shared.settings, Metrics(shared.slots, slot)
     options = LoadOptions(shared.threads, settings.max_rows, [v1.make_codec, v2.make_codec])
@@ -138,10 +136,10 @@ def _service(shared: Shared, store: Store, slot: WorkerSlot) -> Service:
     return Service(settings, plane, metrics)
 
 
-def _poll(refresh: Callable[[], None]) -> None:
+def _poll(follow: Callable[[bool], None]) -> None:
     while True:
         time.sleep(POLL_SECONDS)
-        refresh()
+        follow(False)
 
 
 def _capacity() -> int:

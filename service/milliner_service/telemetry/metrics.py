@@ -52,6 +52,11 @@ _SIMPLE: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], _Labels,
         ("version",),
         "1 for a labelled version that is serving, 0 for a broken one.",
     ),
+    "store_fault": (
+        GaugeMetricFamily,
+        ("code",),
+        "1 while a part of the store cannot be followed.",
+    ),
 }
 
 
@@ -79,9 +84,14 @@ class Metrics:
     def set_depth(self, model: str, depth: int) -> None:
         self._cells[self._place(("queue", model, ""))] = depth
 
-    def scrape(self, loaded: Mapping[tuple[str, int], bool], shown: Callable[[str], bool]) -> bytes:
+    def scrape(
+        self,
+        loaded: Mapping[tuple[str, int], bool],
+        faults: Mapping[str, str],
+        shown: Callable[[str], bool],
+    ) -> bytes:
         """The `shown` models' metrics. `loaded` says whether each labelled version is serving."""
-        return generate_latest(_Totals(self._slots, loaded, shown))
+        return generate_latest(_Totals(self._slots, loaded, faults, shown))
 
     def _place(self, name: tuple[str, ...]) -> int:
         if name not in self._places and len(self._slot) >= _CROWDED:
@@ -98,6 +108,7 @@ class _Totals(Collector):
         self,
         slots: WorkerSlots,
         loaded: Mapping[tuple[str, int], bool],
+        faults: Mapping[str, str],
         shown: Callable[[str], bool],
     ) -> None:
         # By a metric's name and then by the values of its labels.
@@ -106,6 +117,7 @@ class _Totals(Collector):
         for (model, version), serving in loaded.items():
             if shown(model):
                 self._sums["version_loaded"][model, str(version)] = serving
+        self._sums["store_fault"].update(dict.fromkeys(faults.items(), 1))
         for slot in slots:
             for name, place in slot:
                 # A dead worker's counts stand, but its queues are gone.

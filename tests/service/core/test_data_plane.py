@@ -25,7 +25,7 @@ from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.settings import Settings
 from milliner_service.telemetry.metrics import Metrics
 from milliner_service.telemetry.shared_memory import WorkerSlots
-from tests.support.served import add_constant
+from tests.support.served import add_constant, mirror_of
 from tests.support.stored import STORED
 
 ROW = Batch(np.ones((1, 1), np.float32), [])
@@ -65,10 +65,13 @@ def authorized(plane, secret=None, body=b""):
 
 def run(store, scenario, observers=(), **settings):
     async def main():
-        catalog, slots = Catalog(store, LoadOptions(threads=1, max_rows=10)), WorkerSlots(1)
+        catalog, slots = (
+            Catalog(mirror_of(store), LoadOptions(threads=1, max_rows=10)),
+            WorkerSlots(1),
+        )
         auth = Authorizer(RateLimiter(), exposed=False, no_auth=False)
-        catalog.refresh(wait=True)
-        auth.refresh(store)
+        catalog.follow(snapshot := catalog.store.refresh(), wait=True)
+        auth.follow(snapshot)
         # However busy this machine is, one row counts as cheap.
         for routing in catalog.models.values():
             for model in routing.versions.values():

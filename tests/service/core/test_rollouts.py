@@ -12,7 +12,7 @@ from milliner_models.store import rollout
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.model_version import LoadOptions
 from tests.support.ports import eventually
-from tests.support.served import add_constant, post, steady_calls
+from tests.support.served import add_constant, mirror_of, post, steady_calls
 from tests.support.server import serving
 
 
@@ -67,7 +67,11 @@ def test_swaps_a_half_copied_version_and_an_absent_store_lose_nothing(store, met
 
 @pytest.fixture
 def catalog(store):
-    return Catalog(store, LoadOptions(threads=1, max_rows=10))
+    return Catalog(mirror_of(store), LoadOptions(threads=1, max_rows=10))
+
+
+def refresh(catalog):
+    catalog.follow(catalog.store.refresh(), wait=True)
 
 
 def test_a_canary_takes_its_share_and_keeps_its_devices(store, catalog):
@@ -75,7 +79,7 @@ def test_a_canary_takes_its_share_and_keeps_its_devices(store, catalog):
     tried = []
     for percent in (10, 30):
         rollout.promote(store, "one", 2, canary=percent)
-        catalog.refresh(wait=True)
+        refresh(catalog)
         tried.append({n for n in range(2000) if catalog.find("one", None, b"%d" % n).version == 2})
         assert len(tried[-1]) / 20 == pytest.approx(percent, abs=3)
     assert tried[0] < tried[1]
@@ -118,7 +122,7 @@ def test_old_versions_are_let_go(store, catalog):
     served = weakref.WeakSet()
     for number in range(2, 12):
         add_constant(store, "one", number)
-        catalog.refresh(wait=True)
+        refresh(catalog)
         assert catalog.find("one", None, None).version == number
         served |= {catalog.find("one", None, None), catalog.find("one", number - 1, None).load()}
     gc.collect()
@@ -128,22 +132,22 @@ def test_old_versions_are_let_go(store, catalog):
 def test_a_start_with_live_broken_serves_the_version_before(store, catalog):
     add_constant(store, "one", 2)
     Path(store.location, "one/2/model.json").unlink()
-    catalog.refresh(wait=True)
+    refresh(catalog)
     assert catalog.ready and catalog.find("one", None, None).version == 1
 
 
 def test_a_store_filled_again_is_read_again(store, catalog):
-    catalog.refresh(wait=True)
+    refresh(catalog)
     shutil.rmtree(Path(store.location, "one"))
     add_constant(store, "one", 7)
-    catalog.refresh(wait=True)
+    refresh(catalog)
     assert catalog.find("one", None, None).runtime.predict([[1]]).predictions == [7]
 
 
 def test_readiness_needs_a_model_only_if_one_is_wanted(store, catalog):
     Path(store.location, "one/1/model.json").unlink()
-    catalog.refresh(wait=True)
+    refresh(catalog)
     assert not catalog.ready
     shutil.rmtree(Path(store.location, "one"))
-    catalog.refresh(wait=True)
+    refresh(catalog)
     assert catalog.ready

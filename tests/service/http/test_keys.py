@@ -18,7 +18,7 @@ RIGHTS = {
     "fetch": {"scopes": ("download",)},
     "watch": {"scopes": ("metrics",)},
     "watch-two": {"scopes": ("metrics",), "models": ("two",)},
-    "tight": {"rate": 3},
+    "tight": {"address_rate": 3},
 }
 ORIGIN = "https://app.example"
 

@@ -5,7 +5,7 @@ from milliner_service.telemetry.shared_memory import FREE, WorkerSlots
 
 
 def samples(metrics):
-    families = text_string_to_metric_families(metrics.scrape({}, lambda _: True).decode())
+    families = text_string_to_metric_families(metrics.scrape({}, {}, lambda _: True).decode())
     return {
         (sample.name.removeprefix("milliner_"), sample.labels.get("le")): sample.value
         for family in families

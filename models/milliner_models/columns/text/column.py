@@ -10,8 +10,8 @@ import numpy as np
 
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.cells import cell_text
-from milliner_models.columns.text.grammar import LONGEST_TEXT, clean_text
 from milliner_models.columns.text.code_points import onnx_inputs
+from milliner_models.columns.text.grammar import LONGEST_TEXT, clean_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 

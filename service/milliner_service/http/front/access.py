@@ -18,11 +18,17 @@ _KEY_MESSAGES = {
     "missing_key": "This server needs an API key, sent as `Authorization: Bearer KEY`.",
     "invalid_key": "The API key is wrong or revoked. Send `Authorization: Bearer KEY`.",
 }
+# A proxy adds one of these, and so shows that it brings callers from beyond this machine.
+_FORWARDING = frozenset(
+    b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-server "
+    b"x-real-ip x-client-ip true-client-ip cf-connecting-ip".split()
+)
 
 
 class AccessControl:
     def __init__(self, settings: Settings, auth: Authorizer) -> None:
         self._auth, self._own_hosts = auth, OwnHosts(settings)
+        self._refuses_forwarded = not settings.no_auth
         self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origin}
 
     def admit(self, request: Request) -> Reply | None:
@@ -30,6 +36,12 @@ class AccessControl:
         route, headers = request.route, request.headers
         options = route.options
         if self._auth.is_keyless and not options.any_host:
+            if self._refuses_forwarded and options.scopes and not _FORWARDING.isdisjoint(headers):
+                raise Unauthorized(
+                    "This request came through a proxy, and the server has no API keys. Make one "
+                    "with `milliner keys create`, or serve with --no-auth to let anybody in.",
+                    code="keys_needed",
+                )
             self._check_host(headers.get(b"host", b""))
         if route.method == "OPTIONS" and b"access-control-request-method" in headers:
             return self._preflight(request)
@@ -39,7 +51,8 @@ class AccessControl:
             try:
                 self._auth.authorize(request, secret, options.scopes, route.name)
             except Unauthorized as error:
-                raise Unauthorized(_KEY_MESSAGES[error.code], code=error.code) from None
+                message = _KEY_MESSAGES.get(error.code, str(error))
+                raise Unauthorized(message, code=error.code) from None
         return route.refusal
 
     def cors_headers(self, request: Request) -> Headers:

@@ -3,6 +3,7 @@
 import flask
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from milliner_service.core.snapshot import KEYS, STORE
 from milliner_service.errors import Unavailable
 from milliner_service.http.messages import Reply, json_reply
 from milliner_service.http.views import current_request, current_service, route_options
@@ -19,10 +20,12 @@ def live() -> Reply:
 @blueprint.get("/v2/health/ready")
 @route_options(scopes=(), any_host=True)
 def ready() -> Reply:
-    if not current_service().plane.ready:
-        message = "The store cannot be read, or none of its models can be loaded. See the log."
-        raise Unavailable(message, code="not_ready")
-    return json_reply({"live": True, "ready": True})
+    plane = current_service().plane
+    faults = sorted({fault.code for fault in plane.catalog.store.snapshot.faults.values()})
+    if not plane.ready:
+        cause = ", ".join(faults) or "none of the store's models can be loaded"
+        raise Unavailable(f"The server is not ready: {cause}. See the log.", code="not_ready")
+    return json_reply({"live": True, "ready": True} | ({"faults": faults} if faults else {}))
 
 
 @blueprint.get("/metrics")
@@ -34,4 +37,11 @@ def metrics() -> Reply:
         for name, routing in service.plane.catalog.models.items()
         for version in (*routing.versions, *routing.failures)
     }
-    return Reply(service.metrics.scrape(loaded, key.allows), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    faults = {
+        subject: fault.code
+        for subject, fault in service.plane.catalog.store.snapshot.faults.items()
+        if subject in (STORE, KEYS) or key.allows(subject)
+    }
+    return Reply(
+        service.metrics.scrape(loaded, faults, key.allows), content_type=CONTENT_TYPE_PLAIN_0_0_4
+    )
