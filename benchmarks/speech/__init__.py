@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import DATA, print_table
-from benchmarks.speech import servers
+from benchmarks.speech import long_work, servers
 from benchmarks.speech.servers import Caller
 from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.runtimes.speech.evaluation import read_transcripts, word_errors
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE
 from milliner_models.system.cores import usable_cores
 
-PARTS = ("clean", "room-tone", "tables")
+PARTS = ("clean", "room-tone", "tables", "long")
 RUNNERS = ("moonshine-onnx-int8", "moonshine-onnx-float", "sherpa-onnx")
 # Contenders take turns of this many clips, so that a slow spell of the machine falls on all.
 _TURN = 10
@@ -64,6 +64,8 @@ def main(argv: list[str]) -> None:
         if "tables" in arguments.parts:
             header = ["workers", "clips a second", "table calls", "p50 ms", "p99 ms", "under 10 ms"]
             print_table(header, (_tables(store, clips, n) for n in sorted({1, usable_cores()})))
+        if "long" in arguments.parts:
+            long_work.report(store, [clip for clip, _ in clips])
 
 
 def _compare(store: Path, clips: Clips, peers: tuple[str, ...]) -> dict[str, Result]:
