@@ -1,8 +1,15 @@
 """Opens ONNX files in onnxruntime."""
 
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from milliner_models.errors import DamagedModel
+
+_LARGE_BYTES = 8 << 20
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 def open_session(model: bytes, threads: int) -> Any:
@@ -19,8 +26,21 @@ def open_session(model: bytes, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         # With the fallback on, a failure is printed to standard output and tried again.
-        return onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        with _path_or_bytes(model) as source:
+            return onnxruntime.InferenceSession(
+                source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise DamagedModel(f"onnxruntime cannot open the model: {error}") from error
+
+
+@contextlib.contextmanager
+def _path_or_bytes(model: bytes) -> Iterator[Path | bytes]:
+    """A session keeps the bytes that it is given for ever, so a large model goes by a path."""
+    if len(model) < _LARGE_BYTES or not (hasattr(os, "memfd_create") and _DESCRIPTORS.is_dir()):
+        yield model
+        return
+    with os.fdopen(os.memfd_create("model"), "wb") as file:
+        file.write(model)
+        file.flush()
+        yield _DESCRIPTORS / str(file.fileno())
