@@ -51,6 +51,11 @@ def amr(samples):
     return subprocess.run(command, input=encode(samples), capture_output=True, check=True).stdout
 
 
+def spoken(text, voice="en-us", words_a_minute=150):
+    command = [program("espeak-ng"), "-v", voice, "-s", str(words_a_minute), "--stdout", text]
+    return subprocess.run(command, capture_output=True, check=True).stdout
+
+
 def remux(content, format):
     file = io.BytesIO()
     with av.open(io.BytesIO(content)) as source, av.open(file, "w", format=format) as target:

@@ -29,7 +29,7 @@ _MARGIN = 12
 _LONG_PAUSE = 50
 _LONGEST_PIECE = 800
 _BLOCK = 500
-_PASSAGE = 9000
+_PASSAGE = 6000
 # Whether a piece starts at a frame, and where it stops, depends on this much sound around it.
 _BEFORE, _AFTER = 400, 1200
 
@@ -49,7 +49,7 @@ class Passage:
         bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE
         self._active = (bands / _background(bands)).mean(axis=0) > _ABOVE_BACKGROUND
         self._level = np.log(bands.sum(axis=0))
-        self.end = first * HOP + len(samples)
+        self.end, self.nbytes = first * HOP + len(samples), samples.nbytes
 
     def samples(self, piece: Piece) -> Array:
         return self._samples[(piece.start - self._first) * HOP : (piece.stop - self._first) * HOP]
@@ -87,7 +87,7 @@ class Passage:
 
 
 def passages(blocks: Iterable[Array]) -> Iterator[tuple[Passage, list[Piece]]]:
-    """A few minutes at a time, with the very pieces that the whole recording would give.
+    """Two minutes at a time, with the very pieces that the whole recording would give.
 
     _BEFORE   pieces start here   _AFTER
     |-------|-------------------|--------|

@@ -1,5 +1,6 @@
 """When to believe a model: it may invent words for a noise, miss speech after one, or loop."""
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from milliner_models.runtimes.speech.recogniser import Hypothesis, Recogniser
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE
 from milliner_models.runtimes.speech.transcript import Segment, Transcript
 from milliner_models.spec.arrays import Array
+from milliner_models.system.memory import reserved
 
 # These lengths are in frames of 20 ms.
 _SHORTEST_TO_CUT = 200
@@ -20,19 +22,23 @@ _PROBE = 60
 def transcribe(recogniser: Recogniser, content: bytes, language: str | None) -> Transcript:
     """With no language, it is that of the longest piece of speech.
 
-    Only a few minutes of sound are held at a time, so the language is taken from the first that
-    have speech. In the rare case that a longer piece belies it, the recording is read again.
+    Only one passage is held at a time, so the language is taken from the first that has
+    speech. In the rare case that a longer piece belies it, the recording is read again.
     """
     heard: list[tuple[Piece, Hypothesis]] = []
     used, likeliest, longest = language, language, 0
-    for passage, pieces in passages(stream_audio(content, SAMPLE_RATE)):
-        transcriber = _Transcriber(recogniser, passage, used)
-        for piece in sorted(pieces, key=lambda piece: piece.start - piece.stop):
-            found = sorted(transcriber.recognise(piece))
-            heard += found
-            if found and piece.stop - piece.start > longest:
-                longest, likeliest = piece.stop - piece.start, found[0][1].likeliest_language
-        used, end = transcriber.language, passage.end
+    with contextlib.ExitStack() as memory:
+        for number, (passage, pieces) in enumerate(passages(stream_audio(content, SAMPLE_RATE))):
+            if number == 0:
+                # Making the next passage takes three copies of it, beside this one.
+                memory.enter_context(reserved(4 * passage.nbytes, "the recording's samples"))
+            transcriber = _Transcriber(recogniser, passage, used)
+            for piece in sorted(pieces, key=lambda piece: piece.start - piece.stop):
+                found = sorted(transcriber.recognise(piece))
+                heard += found
+                if found and piece.stop - piece.start > longest:
+                    longest, likeliest = piece.stop - piece.start, found[0][1].likeliest_language
+            used, end = transcriber.language, passage.end
     if language is None and likeliest != used:
         return transcribe(recogniser, content, likeliest)
     segments = tuple(

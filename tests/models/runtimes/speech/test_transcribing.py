@@ -1,4 +1,3 @@
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -6,12 +5,14 @@ import numpy as np
 import pytest
 
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.runtimes.speech import pauses
 from milliner_models.runtimes.speech.evaluation import words
-from tests.support.needs import program
-from tests.support.recordings import RATE, amr, encode, noise, remux
+from tests.support.recordings import RATE, amr, encode, noise, remux, spoken
 from tests.support.speech import SOURCES, clip, errors, loaded
 
 SHORT = "ast-conf-extended"
+SPANISH = "Buenos días. Mi nombre es María y vivo en una casa muy grande con mi familia."
 # Clips that both models read almost without fault.
 CLEAR = [
     "ast-auth-incorrect",
@@ -116,13 +117,21 @@ def test_threads_share_a_model(model):
 
 
 def test_the_language_is_detected_or_given(whisper):
-    said = "Buenos días. Mi nombre es María y vivo en una casa muy grande con mi familia."
-    command = [program("espeak-ng"), "-v", "es", "-s", "140", "--stdout", said]
-    spoken = subprocess.run(command, capture_output=True, check=True).stdout
-    heard = whisper.transcribe(spoken)
+    spanish = spoken(SPANISH, "es", 140)
+    heard = whisper.transcribe(spanish)
     assert heard.language == "es" and "días" in words(heard.text)
-    assert whisper.transcribe(spoken, "es-MX") == heard
-    assert whisper.transcribe(spoken, "Italian").language == "it"
+    assert whisper.transcribe(spanish, "es-MX") == heard
+    assert whisper.transcribe(spanish, "Italian").language == "it"
+
+
+def test_a_long_recording_takes_the_language_of_its_longest_speech_wherever_that_is(
+    whisper, monkeypatch
+):
+    spanish = decode_audio(spoken(SPANISH, "es", 140), RATE)
+    content = encode(np.r_[clip(SHORT)[0], np.zeros(64 * RATE), spanish])
+    whole = whisper.transcribe(content)
+    monkeypatch.setattr(pauses, "_PASSAGE", 2000)
+    assert whisper.transcribe(content) == whole and whole.language == "es"
 
 
 def test_a_language_that_the_model_lacks_is_refused(model):
