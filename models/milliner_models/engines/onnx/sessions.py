@@ -24,6 +24,10 @@ def open_session(model: bytes, threads: int) -> Any:
     options.enable_mem_pattern = False
     # Idle threads that spin take the core from other models and from the server's front.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A model could otherwise name any file under the working directory as its weights.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
     try:
         # With the fallback on, a failure is printed to standard output and tried again.
         with _path_or_bytes(model) as source:
