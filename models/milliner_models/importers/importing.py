@@ -69,7 +69,8 @@ def _import_pretrained(
     kind = config.get("model_type") or config.get("architecture") or "unknown"
     raise InvalidInput(
         f"{source.location} holds a model of type {kind!r}. Milliner builds Whisper, Moonshine and "
-        "timm ResNet models from their weights; export any other to ONNX and import that file."
+        "timm ResNet models from their weights; export any other to ONNX and import that file. "
+        "A sentence encoder is not imported: name it with `milliner train --from`."
     )
 
 

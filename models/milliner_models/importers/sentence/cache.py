@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +15,7 @@ from milliner_models.system.atomic_write import atomic_write
 # The vectors' width, the tokenizer and the graph.
 Converted: TypeAlias = tuple[int, str, bytes]
 
-_MOST_ENTRIES = 8
+_MOST_BYTES = 500 << 20
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
@@ -26,7 +27,7 @@ def cached(
 
     try:
         entry = cached_assets_path("milliner", subfolder="encoders") / _name(settings, files)
-    except OSError:
+    except (OSError, ValueError):  # ValueError: a file is in the folder's place
         return convert()
     with contextlib.suppress(OSError):
         stored = memoryview(entry.read_bytes())
@@ -53,5 +54,7 @@ def _write(entry: Path, content: bytes) -> None:
     with atomic_write(entry) as draft, draft.open("wb") as file:
         file.writelines([hashlib.sha256(content).digest(), content])
     newest_first = sorted(entry.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
-    for path in newest_first[_MOST_ENTRIES:]:
-        path.unlink()
+    totals = itertools.accumulate(path.stat().st_size for path in newest_first)
+    for path, total in zip(newest_first, totals, strict=True):
+        if total > _MOST_BYTES:
+            path.unlink()

@@ -43,6 +43,8 @@ def _convert(settings: Settings, published: Path, weights: Path) -> tuple[int, s
     from milliner_models.importers.sentence.tokenizer import self_contained
 
     model = Bert(weights, settings)
-    tokenizer = self_contained(published.read_bytes(), settings, model.most_tokens)
+    tokenizer = self_contained(
+        published.read_bytes(), settings, model.most_tokens, model.vocabulary_size
+    )
     graph, width = calibrated_graph(model, load_tokenizer(tokenizer))
     return width, tokenizer, graph

@@ -23,6 +23,14 @@ _PLAIN = {
     "is_decoder": False,
     "auto_map": None,
     "quantization_config": None,
+    "transformer_task": "feature-extraction",
+    "module_output_name": "token_embeddings",
+}
+# What sentence-transformers passes on to transformers, which may change anything.
+_OPTIONS = {
+    f"{part}_{ending}"
+    for part in ("model", "config", "tokenizer", "processor", "processing")
+    for ending in ("args", "kwargs")
 }
 # By the flags with which older releases name them, in the order in which they are joined.
 _POOLINGS = {
@@ -73,9 +81,7 @@ def read_settings(source: ModelSource) -> Settings:
         pooling = json.loads(source.path(f"{modules[1]['path']}/config.json").read_bytes())
         transformer = _optional(source, "sentence_bert_config.json")
         model = _optional(source, "config_sentence_transformers.json")
-    for key, value in transformer.items():
-        if key.endswith(("_args", "_kwargs")) and value:
-            raise Unsupported(f"the {key} of its sentence_bert_config.json")
+    _check_plain(transformer)
     default_prompt = model.get("default_prompt_name")
     prompt = model["prompts"][default_prompt] if default_prompt else ""
     if prompt and not pooling.get("include_prompt", True):
@@ -96,9 +102,14 @@ def _check_config(config: dict[str, Any]) -> None:
     family = config.get("model_type")
     if family not in _FAMILIES:
         raise Unsupported(f"a model of the type {family!r}; it reads {', '.join(_FAMILIES)}")
-    for key, plain in _PLAIN.items():
-        if config.get(key, plain) != plain:
-            raise Unsupported(f"its {key}, {config[key]!r}")
+    _check_plain(config)
+
+
+def _check_plain(config: dict[str, Any]) -> None:
+    for key, value in config.items():
+        passes_options = key in _OPTIONS and value
+        if passes_options or value != _PLAIN.get(key, value):
+            raise Unsupported(f"its {key}, {value!r}")
 
 
 def _kind_of(module: dict[str, Any]) -> str:

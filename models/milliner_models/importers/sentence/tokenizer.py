@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from milliner_models.importers.sentence.settings import Settings
+from milliner_models.importers.sentence.settings import Settings, Unsupported
 
 # transformers sets these in a BERT's normaliser, whatever its `tokenizer.json` says.
 _OVERRIDES = {
@@ -13,7 +13,7 @@ _OVERRIDES = {
 }
 
 
-def self_contained(published: bytes, settings: Settings, most_tokens: int) -> str:
+def self_contained(published: bytes, settings: Settings, most_tokens: int, vocabulary: int) -> str:
     """It is edited as JSON and so keeps its format, which older libraries can read too."""
     tokenizer, config = json.loads(published), settings.tokenizer_config
     normalizer = tokenizer.get("normalizer")
@@ -32,6 +32,9 @@ def self_contained(published: bytes, settings: Settings, most_tokens: int) -> st
         "stride": 0,
     }
     _hide_special_tokens(tokenizer)
+    added = [token["id"] + 1 for token in tokenizer["added_tokens"]]
+    if max([len(tokenizer["model"]["vocab"]), *added]) > vocabulary:
+        raise Unsupported("a tokenizer that has more tokens than its weights")
     return json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":"))
 
 
