@@ -3,12 +3,15 @@
 import numpy as np
 
 from milliner_models.columns.registry import type_of
+from milliner_models.columns.text.column import TextColumn
 from milliner_models.engines.engine import Engine, native_engine, onnx_engine
+from milliner_models.engines.text_probes import AWKWARD_ROWS, affordable, awkward_texts
 from milliner_models.errors import Refused
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.result import Field, declared_fields
+from milliner_models.spec.row_blocks import texts_of, values_of, with_texts
 from milliner_models.spec.schema import ImageInput, Output, TableInput
 
 TOLERANCE = 1e-5
@@ -27,6 +30,8 @@ def check_agreement(description: Description, onnx_model: bytes, examples: Array
     _compare(expected, onnx(rows), description.output, "onnxruntime")
 
     few = np.linspace(0, len(rows) - 1, min(_SINGLE_ROWS, len(rows))).astype(int)
+    if texts_of(rows) is not None:
+        few = np.union1d(few, np.arange(len(rows) - AWKWARD_ROWS, len(rows)))
     for what, engine in (("the native engine", native), ("onnxruntime", onnx)):
         singly = _one_by_one(engine, rows[few])
         _compare(expected.take(few), singly, description.output, f"{what} on single rows")
@@ -35,15 +40,18 @@ def check_agreement(description: Description, onnx_model: bytes, examples: Array
 def probes(description: Description, examples: Array) -> Array:
     """Real rows; for a table also rows with gaps and rows at and beside split thresholds.
 
-    An unseen category reaches either engine as a gap.
+    An unseen category reaches either engine as a gap. Rows with awkward texts come last.
     """
     random = np.random.default_rng(0)
     source = description.input
     count = _TABLE_ROWS if isinstance(source, TableInput) else _MEDIA_ROWS
-    real = examples[np.sort(random.permutation(len(examples))[:count])]
+    drawn = random.permutation(len(examples))[:count]
     if not isinstance(source, TableInput):
-        return np.asarray(real)
+        return np.asarray(examples[np.sort(drawn)])
 
+    # Only the first few texts may be used, and a file is often sorted by its class.
+    rows = examples[drawn if source.text_places else np.sort(drawn)]
+    real, texts = values_of(rows), texts_of(rows)
     with_gaps = np.where(random.random(real.shape) < 0.3, np.float32(np.nan), real)
     blocks = [real, with_gaps, np.full_like(real[:1], np.nan)]
     features, values = _thresholds(description, source)
@@ -53,7 +61,17 @@ def probes(description: Description, examples: Array) -> Array:
             block = real[np.arange(count) % len(real)]
             block[np.arange(count), features[chosen]] = np.nextafter(values[chosen], direction)
             blocks.append(block)
-    return np.concatenate(blocks)
+    if texts is None:
+        return np.concatenate(blocks)
+
+    if any(step.embeds_text for step in description.predictor.walk()):
+        texts = affordable(texts)
+    beside = np.concatenate([texts[np.arange(len(block)) % len(texts)] for block in blocks])
+    values = np.concatenate(blocks)
+    beside[np.isnan(values[:, source.text_places])] = ""
+    last = real[np.arange(AWKWARD_ROWS) % len(real)]
+    awkward = awkward_texts(AWKWARD_ROWS, len(source.text_places))
+    return np.concatenate([_rows(values, beside, source), _rows(last, awkward, source)])
 
 
 def made_up_examples(description: Description) -> Array:
@@ -67,6 +85,14 @@ def made_up_examples(description: Description) -> Array:
     rows = np.stack(columns, axis=1).astype(source.dtype)
     features, values = _thresholds(description, source)
     rows[random.integers(len(rows), size=len(features)), features] = values
+    if source.text_places:
+        return _rows(rows, awkward_texts(len(rows), len(source.text_places)), source)
+    return rows
+
+
+def _rows(values: Array, texts: Array, table: TableInput) -> Array:
+    rows = with_texts(values, texts)
+    values_of(rows)[:, table.text_places] = TextColumn.lengths(texts)
     return rows
 
 
@@ -74,9 +100,11 @@ def _thresholds(description: Description, table: TableInput) -> tuple[Array, Arr
     found = [pair for step in description.predictor.walk() if (pair := step.thresholds())]
     features = np.concatenate([np.empty(0, np.int64), *(pair[0] for pair in found)])
     values = np.concatenate([np.empty(0, np.float32), *(pair[1] for pair in found)])
-    continuous = np.flatnonzero([type_of(column).is_continuous for column in table.columns])
+    # The steps after a text step see the other columns first, closed up.
+    places = np.delete(np.arange(len(table.columns)), list(table.text_places))
+    continuous = np.flatnonzero([type_of(table.columns[place]).is_continuous for place in places])
     usable = np.isin(features, continuous) & (np.abs(values) < 1e30)
-    return features[usable].astype(np.int64), values[usable].astype(table.dtype)
+    return places[features[usable].astype(np.int64)], values[usable].astype(table.dtype)
 
 
 def _one_by_one(engine: Engine, rows: Array) -> Outputs:

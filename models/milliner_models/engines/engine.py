@@ -9,6 +9,7 @@ from milliner_models.columns.registry import onnx_blocks
 from milliner_models.columns.text.code_points import onnx_feed
 from milliner_models.columns.text.column import TextColumn
 from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.engines.onnx.tokens import TOKENIZER, token_feeder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
@@ -27,6 +28,9 @@ from milliner_models.spec.schema import (
 
 Engine: TypeAlias = Callable[[Array], Outputs]
 EngineName: TypeAlias = Literal["native", "onnx"]
+
+# The file's inputs and its work grow with the texts, of which each counts as at least so long.
+_CHARACTERS_AT_ONCE, _LEAST_CHARACTERS = 1 << 21, 256
 
 
 def faster_engine(description: Description) -> EngineName:
@@ -74,7 +78,8 @@ def _chooser(output: Classification | Multilabel) -> Callable[[Array], Array]:
 
 def onnx_engine(model: bytes, source: Input, output: Output, threads: int = 1) -> Engine:
     """Runs the exported file itself, so categories go in as text and labels come out."""
-    session, feed = open_session(model, threads), _feeder(source)
+    session = open_session(model, threads)
+    feed = _feeder(source, session.get_modelmeta().custom_metadata_map.get(TOKENIZER))
     fields = declared_fields(output)
     names = [field.name for field in fields]
 
@@ -84,10 +89,18 @@ def onnx_engine(model: bytes, source: Input, output: Output, threads: int = 1) -
         tensors = zip(fields, session.run(names, feed(values)), strict=True)
         return Outputs({field.name: field.from_tensor(tensor) for field, tensor in tensors})
 
+    if isinstance(source, TableInput) and source.text_places:
+        return lambda rows: Outputs.join([run(part) for part in _in_parts(rows)])
     return run
 
 
-def _feeder(source: Input) -> Callable[[Array], dict[str, Array]]:
+def _in_parts(rows: Array) -> list[Array]:
+    lengths = np.fmax(TextColumn.lengths(rows["texts"]), _LEAST_CHARACTERS)
+    parts = lengths.sum(axis=1, dtype=np.float64).cumsum() // _CHARACTERS_AT_ONCE
+    return np.split(rows, np.flatnonzero(np.diff(parts)) + 1)
+
+
+def _feeder(source: Input, tokenizer: str | None) -> Callable[[Array], dict[str, Array]]:
     if not isinstance(source, TableInput):
         return lambda values: {tag_of(source): values}
 
@@ -96,10 +109,13 @@ def _feeder(source: Input) -> Callable[[Array], dict[str, Array]]:
         for name, block in onnx_blocks(source.columns).items()
         if block.type is not TextColumn
     ]
+    feed_tokens = token_feeder(tokenizer) if tokenizer else None
 
     def feed_rows(rows: Array) -> dict[str, Array]:
         values, texts = values_of(rows), texts_of(rows)
         inputs = {name: feed(values.take(places, axis=1)) for name, places, feed in feeders}
-        return inputs if texts is None else inputs | onnx_feed(texts)
+        if texts is None:
+            return inputs
+        return inputs | onnx_feed(texts) | (feed_tokens(texts) if feed_tokens else {})
 
     return feed_rows

@@ -30,6 +30,11 @@ class Step:
         return False
 
     @property
+    def embeds_text(self) -> bool:
+        """Whether it runs a sentence encoder, which takes milliseconds for each text."""
+        return False
+
+    @property
     def text_places(self) -> tuple[int, ...]:
         """The columns that it reads from the rows' block of texts. Only a first step has any."""
         return ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
 
 _WIDEST = 8192
+_PADDING = -1
 # Enough that handing them to a thread costs little, and few enough that threads end together.
 _TEXTS_A_TASK = 4
 
@@ -29,6 +30,8 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
     vector. Both engines run it on each text alone. Its products quantise their input as they run,
     so in a batch a text's vector would depend on the other texts and on padding.
     """
+
+    embeds_text: ClassVar[bool] = True
 
     name: str
     width: int
@@ -83,18 +86,31 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
         graph.metadata[TOKENIZER] = self.tokenizer
         tokens = graph.input(TOKENS, np.int32, ["tokens"])
         counts = graph.input(TOKEN_COUNTS, np.int32, ["rows", "texts"])
-        lengths = graph.op("Reshape", graph.cast(counts, np.int64), np.array([-1, 1]))
-        ends = graph.op("CumSum", lengths, np.array(0))
-        spans = graph.op("Concat", graph.op("Sub", ends, lengths), ends, axis=1)
+        # As in the native engine, a text that is repeated is embedded once.
+        distinct, _, places = graph.op_with_outputs(
+            "Unique", [_padded(graph, tokens, counts)], [None] * 3, axis=0
+        )
 
-        def embed(body: Graph, span: Value) -> Value:
-            start, end = body.op_with_outputs("Split", [span], [None] * 2, num_outputs=2)
-            ids = body.op("Slice", tokens, start, end)
-            return splice(body, read_model(self.graph.tobytes()), ids)
+        def embed(body: Graph, padded: Value) -> Value:
+            ids = body.op("Compress", padded, body.op("Greater", padded, _PADDING, dtype=bool))
+            return splice(body, read_model(self.graph.tobytes()), body.cast(ids, np.int32))
 
+        vectors = graph.op("Gather", graph.map_rows(distinct, embed), places)
         rows = graph.op("Shape", counts, dtype=np.int64, end=1)
-        shape = graph.op("Concat", rows, np.array([-1]), axis=0)
-        return graph.op("Reshape", graph.map_rows(spans, embed), shape)
+        return graph.op("Reshape", vectors, graph.op("Concat", rows, np.array([-1]), axis=0))
+
+
+def _padded(graph: Graph, tokens: Value, counts: Value) -> Value:
+    """A row for each text."""
+    lengths = graph.op("Reshape", graph.cast(counts, np.int64), np.array([-1, 1]))
+    starts = graph.op("CumSum", lengths, np.array(0), exclusive=1)
+    offsets = graph.op("Range", 0, graph.op("ReduceMax", lengths, keepdims=0), 1)
+    is_token = graph.op("Less", offsets, lengths, dtype=bool)
+    ids = graph.op("Concat", graph.cast(tokens, np.int64), np.array([_PADDING]), axis=0)
+    places = graph.op("Add", starts, offsets)
+    return graph.op(
+        "Gather", ids, graph.op("Where", is_token, places, np.array(-1), dtype=np.int64)
+    )
 
 
 def encoder_in(predictor: Step) -> SentenceEncoder | None:

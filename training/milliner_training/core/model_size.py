@@ -13,12 +13,15 @@ SECONDS_A_TREE_MEGABYTE = 0.06
 _SECONDS_A_MEGABYTE = 0.012
 _SECONDS_A_STEP = 5e-4
 SECONDS_A_NODE = 3e-6
+# Both engines embed the texts on which they are compared.
+_SECONDS_AN_ENCODER = 1.5
 
 
 def publishing_seconds(predictor: Step) -> float:
     steps = list(predictor.walk())
     trees = sum(megabytes(step) for step in steps if isinstance(step, Trees))
     rest = (megabytes(predictor) - trees) * _SECONDS_A_MEGABYTE
+    rest += _SECONDS_AN_ENCODER * any(step.embeds_text for step in steps)
     return trees * SECONDS_A_TREE_MEGABYTE + rest + len(steps) * _SECONDS_A_STEP
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.cells import cell_text
 from milliner_models.columns.text.code_points import onnx_inputs
-from milliner_models.columns.text.grammar import LONGEST_TEXT, clean_text
+from milliner_models.columns.text.grammar import LONGEST_TEXT, TEXT_GAPS, clean_text
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
@@ -116,4 +116,8 @@ class TextColumn(ColumnType):
         return [onnx_inputs(graph, len(columns))[1]]
 
     def preparation(self) -> list[dict[str, object]]:
-        return [{"do": "code_points", "longest": LONGEST_TEXT}]
+        return [{"do": "tokenize", "longest": LONGEST_TEXT, "gaps": sorted(TEXT_GAPS)}]
+
+    def made_up_values(self, random: np.random.Generator, count: int) -> Array:
+        """Gaps, since a length is made with its text."""
+        return np.full(count, np.nan)

@@ -11,7 +11,7 @@ from milliner_models.spec.strings import well_formed
 LONGEST_TEXT = 5000
 
 # `?`, `None` and `missing` are things that people write.
-_GAPS = SURE_GAPS - {"?"} | {"na"}
+TEXT_GAPS = SURE_GAPS - {"?"} | {"na"}
 # Neither a gap nor a number with an added zero is longer.
 _SHORT = 10
 # Composing leaves at least a quarter of the characters, so what lies further on is never kept.
@@ -27,7 +27,7 @@ def clean_text(text: str) -> tuple[str, bool]:
     # Files lose their NULs as they are read.
     text = text.replace("\0", "").strip()
     if len(text) <= _SHORT:
-        text = "" if text.lower() in _GAPS else without_added_zero(text)
+        text = "" if text.lower() in TEXT_GAPS else without_added_zero(text)
     is_cut, text = len(text) > _LONGEST_DECOMPOSED, text[:_LONGEST_DECOMPOSED]
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
