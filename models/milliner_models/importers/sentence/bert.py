@@ -99,12 +99,13 @@ class Bert(Layers):
             return multiply_smoothed(self.graph, x, matrix, bias, self._peaks[layer])
         return multiply_per_block(self.graph, x, matrix, bias)
 
+    def activation(self, x: Value, part: str) -> Value:
+        """GELU by tanh, which is quicker, and whose error is far below that of int8."""
+        return self.graph.op("FastGelu", x, domain=CONTRIB_DOMAIN)
+
     def _add_and_norm(self, x: Value, y: Value, name: str) -> Value:
-        """Fused here, since onnxruntime might fuse it in one engine and not in the other."""
-        scale, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return self.graph.op(
-            "SkipLayerNormalization", x, y, scale, bias, epsilon=self.epsilon, domain=CONTRIB_DOMAIN
-        )
+        """onnxruntime would fuse an `Add` into SkipLayerNormalization, which is 7x slower."""
+        return self.norm(self.graph.op("Sum", x, y), name)
 
     def _distance_bias(self, length: Value) -> Value | None:
         """What MPNet adds to each head's score for a key, by its distance from the query."""

@@ -20,8 +20,8 @@ _SENTENCES = (
     "After the update to version 3.2, the app crashes on start (see the log). Please help.",
 )
 _RANDOM_LENGTHS = (2, 4, 8, 16, 32)
-# Of the quick graph's vectors with the careful one's, on average.
-_LEAST_COSINE = 0.99
+# Of the quick graph's vectors with the careful one's, on average. The default encoder has 0.997.
+_LEAST_COSINE = 0.98
 
 
 def calibrated_graph(model: Bert, tokenize: Callable[[str], list[int]]) -> tuple[bytes, int]:
@@ -43,17 +43,19 @@ def calibrated_graph(model: Bert, tokenize: Callable[[str], list[int]]) -> tuple
         for place, output in enumerate(careful.get_outputs())
         if place
     }
-    expected = _directions(careful, texts[1::2])
+    expected = _directions(careful, texts)
     require(np.isfinite(expected).all(), "it gives values that are not finite")
     del careful
 
     graph = model.build(peaks)
-    cosines = (_directions(open_session(graph, 1), texts[1::2]) * expected).sum(axis=1)
+    cosines = (_directions(open_session(graph, 1), texts) * expected).sum(axis=1)
     return graph if cosines.mean() >= _LEAST_COSINE else model.build({}), expected.shape[1]
 
 
 def _directions(session: Any, texts: list[list[int]]) -> Array:
+    """From their mean, since some models give every text nearly the same vector."""
     vectors = np.stack([_run(session, ids)[0] for ids in texts])
+    vectors -= vectors.mean(axis=0)
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))
 
 
