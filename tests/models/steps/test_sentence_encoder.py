@@ -18,7 +18,7 @@ from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, Features, TableInput
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.features import Select
-from milliner_models.steps.text import Text
+from milliner_models.steps.text import Encoded, Text
 from milliner_models.store.publishing import checked_files
 from tests.support.encoders import minilm, write_bert
 
@@ -32,7 +32,8 @@ def tiny(tmp_path):
 
 
 def described(encoder):
-    step = Text((0, 2), np.array([1]), np.zeros(2 * encoder.width), encoder=encoder)
+    encoded = Encoded((0, 1), encoder, Chain([]))
+    step = Text((0, 2), np.array([1]), np.zeros(2 * encoder.width), (), encoded)
     vectors = Select(np.arange(1, 1 + 2 * encoder.width, dtype=np.int32))
     output = Features(2 * encoder.width)
     return Description(input=TABLE, output=output, predictor=Chain([step, vectors]))

@@ -82,6 +82,8 @@ class Fitted:
     details: dict[str, Any] = field(default_factory=dict)
     # Whether the deadline left it less trained than its settings ask.
     is_cut_short: bool = False
+    # What the user should be told of its choices.
+    notes: tuple[str, ...] = ()
 
 
 class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

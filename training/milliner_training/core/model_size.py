@@ -7,7 +7,7 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.trees import Trees
 
 # The size of model.json and model.onnx together, for each byte of the arrays that they hold.
-_STORED_BYTES_A_BYTE = 2.6
+STORED_BYTES_A_BYTE = 2.6
 # Encoding, exporting and checking a model before it is stored. Trees take longer than weights.
 SECONDS_A_TREE_MEGABYTE = 0.06
 _SECONDS_A_MEGABYTE = 0.012
@@ -35,4 +35,4 @@ def megabytes(predictor: Step) -> float:
             return size(structs.astuple(part))
         return sum(map(size, part)) if isinstance(part, list | tuple) else 8
 
-    return size(predictor) * _STORED_BYTES_A_BYTE / 1e6
+    return size(predictor) * STORED_BYTES_A_BYTE / 1e6

@@ -176,21 +176,33 @@ def table_learner(
     scheduler: str | None = None,
     encoder: CachingEncoder | None = None,
 ) -> Learner:
-    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
-    from milliner_training.learners.features import NonNegative, base_features, with_features
+    from milliner_training.learners.features import NonNegative
 
-    learner, examples = make_learner(options.model, options.settings), dataset.examples
-    if options.model == "auto":
-        budget = options.budget or DEFAULT_BUDGET
-        given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
-        learner = structs.replace(learner, features=base_features(dataset), budget=budget, **given)
+    examples = dataset.examples
+    if examples.texts is None:
+        learner = _learner_of_values(options, dataset, scheduler)
     else:
-        if options.model in _ONE_OUTPUT_KINDS:
-            learner = per_label_if_needed(learner, examples.task)
-        learner = with_features(learner, dataset, options.degree, options.select)
+        from milliner_training.pipeline.text_planning import with_text, without_text
+
+        inner = _learner_of_values(options, without_text(dataset), scheduler)
+        learner = with_text(inner, options, dataset, encoder)
     if examples.task == "regression" and examples.y.min() >= 0:
         return NonNegative(learner=learner)
     return learner
+
+
+def _learner_of_values(options: Options, dataset: Dataset, scheduler: str | None) -> Learner:
+    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
+    from milliner_training.learners.features import base_features, with_features
+
+    learner = make_learner(options.model, options.settings)
+    if options.model == "auto":
+        budget = options.budget or DEFAULT_BUDGET
+        given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
+        return structs.replace(learner, features=base_features(dataset), budget=budget, **given)
+    if options.model in _ONE_OUTPUT_KINDS:
+        learner = per_label_if_needed(learner, dataset.examples.task)
+    return with_features(learner, dataset, options.degree, options.select)
 
 
 def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:

@@ -112,7 +112,7 @@ def train(
     trained = replace(fit_and_test(dataset, learner, options, budget, say), earlier=earlier)
     context = budget.for_report(trained.fitted)
 
-    notes, validation = [], None
+    notes, validation = list(trained.fitted.notes), None
     # These need the scored fit's validation, and the report needs their outcome.
     if dataset.test is not None or wants_threshold(examples, options):
         with threadpool_limits(1):

@@ -12,6 +12,7 @@ from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import Step, StepFunction, StoredStep
 from milliner_models.steps.features import check_numbers, take_in_onnx
+from milliner_models.steps.text.encoded import Encoded
 from milliner_models.steps.text.ngrams import Ngrams
 
 if TYPE_CHECKING:
@@ -21,15 +22,14 @@ if TYPE_CHECKING:
 class Text(StoredStep, frozen=True, tag="text"):
     """The `columns` that are not text, and then the texts' scores.
 
-    Those are the sum of `bias`, of each of `ngrams`, and of what `encoder` makes of the texts.
+    Those are the sum of `bias`, of each of `ngrams`, and of `encoded`.
     """
 
     places: tuple[int, ...]
     columns: Array  # int64 [other columns]
     bias: Array  # float64 [scores]
     ngrams: tuple[Ngrams, ...] = ()
-    # From the block of texts to scores: a sentence encoder, and the steps that weigh its vectors.
-    encoder: Step | None = None
+    encoded: Encoded | None = None
 
     @property
     def text_places(self) -> tuple[int, ...]:
@@ -43,13 +43,13 @@ class Text(StoredStep, frozen=True, tag="text"):
         check_numbers(self.bias, (width,))
         for ngrams in self.ngrams:
             ngrams.check(texts, width)
-        fits = self.encoder is None or self.encoder.check((texts,)) == (width,)
-        require(fits, "a text step's encoder gives another number of scores")
+        if self.encoded:
+            self.encoded.check(texts, width)
         return (len(columns) + width,)
 
     def compile(self, threads: int) -> StepFunction:
         scorers = [(ngrams.column, ngrams.compile()) for ngrams in self.ngrams]
-        encode = self.encoder.compile(threads) if self.encoder else None
+        encode = self.encoded.compile(threads) if self.encoded else None
         bias, columns = self.bias[None], self.columns
 
         def run(rows: Array) -> Array:
@@ -71,11 +71,11 @@ class Text(StoredStep, frozen=True, tag="text"):
         scores = graph.op("Expand", self.bias, shape)
         for ngrams in self.ngrams:
             scores = graph.op("Add", scores, ngrams.to_onnx(graph, points, counts))
-        if self.encoder:
-            scores = graph.op("Add", scores, graph.cast(self.encoder.to_onnx(graph, x), np.float64))
+        if self.encoded:
+            scores = graph.op("Add", scores, self.encoded.to_onnx(graph, x, len(self.places)))
         if not len(self.columns):
             return scores
         return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1)
 
     def parts(self) -> Sequence[Step]:
-        return [self.encoder] if self.encoder else []
+        return [self.encoded.encoder, self.encoded.head] if self.encoded else []

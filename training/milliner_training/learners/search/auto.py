@@ -68,7 +68,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         """Leaves time before the deadline to refit, study the model and publish it."""
         started = clock.now()
         context = replace(context, deadline=context.deadline or started + self.budget)
-        spare = min(_study_seconds(self.budget) + _REPORT_SECONDS, context.seconds_left() / 2)
+        spare = min(study_seconds(self.budget) + _REPORT_SECONDS, context.seconds_left() / 2)
         searching = context.sooner_by(spare)
         with workers(self.scheduler, context.threads) as pool, threadpool_limits(1):
             # Reading a large table may have taken much of the budget.
@@ -116,9 +116,9 @@ class Auto(Learner, frozen=True, kw_only=True):
             sample_size=leaderboard.most_rows() if is_sample else None,
             out_of_fold=_out_of_fold(chosen, examples, splits, context.threads),
             curve_model=_curve_model(
-                leaderboard, factory, _study_seconds(seconds) * context.threads
+                leaderboard, factory, study_seconds(seconds) * context.threads
             ),
-            study_seconds=_study_seconds(seconds),
+            study_seconds=study_seconds(seconds),
         )
 
     def _search(
@@ -150,7 +150,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         return search.factory, leaderboard, is_small_sample or not has_searched
 
 
-def _study_seconds(search_seconds: float) -> float:
+def study_seconds(search_seconds: float) -> float:
     return min(max(_STUDY_FRACTION * search_seconds, _SHORTEST_STUDY), _LONGEST_STUDY)
 
 

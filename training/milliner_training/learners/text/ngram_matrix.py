@@ -17,17 +17,14 @@ from milliner_models.jit.kernel import kernel
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.ngram_hashing import BUCKETS, BUCKETS_A_KIND
 
-# A bucket that fewer rows have is not kept, since it would confirm a guess at their words.
-FEWEST_ROWS = 5
-
-_MOST_BUCKETS, _MOST_WEIGHTS = 1 << 18, 1 << 23
+_MOST_BUCKETS = 1 << 18
 # A matrix with more entries than this keeps only as many buckets as 16 bits can number.
 _MOST_WIDE_ENTRIES = 80_000_000
 _NARROW_BUCKETS = 1 << 16
 # For characters, words, bigrams and pairs.
 _KIND_FACTORS = np.array([1.0, 2.0, 1.5, 1.0])
 _IDF_POWER = 0.75
-_ROWS, _LAST_ROW = range(2)
+_COUNT, _LAST_HOLDER = range(2)
 
 
 @dataclass(frozen=True)
@@ -42,9 +39,9 @@ class NgramMatrix:
     scales: Array
 
     @staticmethod
-    def of(texts: Array, outputs: int) -> "NgramMatrix":
+    def of(texts: Array, subjects: Array | None, most_buckets: int) -> "NgramMatrix":
         """Hashes the texts twice, which is cheaper than holding all their n-grams."""
-        buckets, rows = _commonest_buckets(texts, min(_MOST_BUCKETS, _MOST_WEIGHTS // outputs))
+        buckets, rows = _commonest_buckets(texts, subjects, min(most_buckets, _MOST_BUCKETS))
         idf = (1 + np.log(len(texts) / rows)) ** _IDF_POWER
         idf *= _KIND_FACTORS[buckets // BUCKETS_A_KIND]
         idf = np.rint(idf * (255 / idf.max(initial=1))).astype(np.uint8)
@@ -56,30 +53,42 @@ class NgramMatrix:
         return NgramMatrix(buckets, idf, starts, places, scales)
 
 
-def _commonest_buckets(texts: Array, most: int) -> tuple[Array, Array]:
-    """The buckets to keep, rising, and how many rows have each."""
-    counts = np.zeros((BUCKETS, 2), np.int32)
-    for part, points in chunks_of(texts):
-        _count_rows(points, part.start, counts)
-    buckets = np.flatnonzero(counts[:, _ROWS] >= FEWEST_ROWS)
-    rows = counts[buckets, _ROWS].astype(np.int64)
+def _commonest_buckets(texts: Array, subjects: Array | None, most: int) -> tuple[Array, Array]:
+    """The buckets to keep, rising, and how many rows have each.
+
+    One that few rows or subjects have is never kept, since it would confirm a guess at their words.
+    """
+    fewest = 5
+    counts = _count_holders(texts, np.arange(len(texts)))
+    buckets = np.flatnonzero(counts >= fewest)
+    if subjects is not None:
+        order = np.argsort(subjects, kind="stable")
+        buckets = buckets[_count_holders(texts[order], subjects[order])[buckets] >= fewest]
+    rows = counts[buckets].astype(np.int64)
     if rows.sum() > _MOST_WIDE_ENTRIES:
         most = min(most, _NARROW_BUCKETS)
     kept = np.sort(np.argsort(-rows, kind="stable")[:most])
     return buckets[kept].astype(np.int32), rows[kept]
 
 
+def _count_holders(texts: Array, holders: Array) -> Array:
+    """For each bucket. The rows of one holder must be together."""
+    counts = np.zeros((BUCKETS, 2), np.int32)
+    for part, points in chunks_of(texts):
+        _count_new_holders(points, holders[part].astype(np.int32) + 1, counts)
+    return counts[:, _COUNT]
+
+
 @kernel()
-def _count_rows(points: Array, row: int, counts: Array) -> None:
-    """Each bucket remembers the last row that had it, from 1, so that a row counts only once."""
+def _count_new_holders(points: Array, holders: Array, counts: Array) -> None:
+    """Each bucket remembers its last holder, or 0 for none, so that a holder counts only once."""
     found, at = np.empty(ROOM_A_CHARACTER * longest_text(points), np.int32), 0
-    while at < len(points):
+    for holder in holders:
         at, count = hash_text(points, at, found)
-        row += 1
         for entry in range(count):
             bucket = np.uint32(found[entry])
-            counts[bucket, _ROWS] += counts[bucket, _LAST_ROW] != row
-            counts[bucket, _LAST_ROW] = row
+            counts[bucket, _COUNT] += counts[bucket, _LAST_HOLDER] != holder
+            counts[bucket, _LAST_HOLDER] = holder
 
 
 @kernel()

@@ -1,0 +1,227 @@
+"""Choosing a text model's terms and their settings by validation."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from milliner_models.jit import clock
+from milliner_models.spec.arrays import Array
+from milliner_training.core.learner import Context
+from milliner_training.core.model_size import megabytes
+from milliner_training.core.sampling import sample_rows
+from milliner_training.core.splits import Split
+from milliner_training.learners.text.calibration import Calibration, Calibrator
+from milliner_training.learners.text.terms import Term, TermFitter, TextRecipe
+from milliner_training.learners.text.vector_model import ALPHAS, linear_head, network_head
+from milliner_training.nn.objective import Objective
+
+# λ for n-grams. The first two suit clean classes, and the later ones a noisy target.
+_ALPHAS = (0.25, 1.0, 4.0, 16.0)
+# Folds are fitted until they hold this many rows out. Weighing scores looks at no more than that.
+_ENOUGH_ROWS, _MOST_JUDGED_SCORES, _MOST_JUDGED_ROWS = 2000, 400_000, 50_000
+# A term must gain this much, which noise seldom does.
+_SIGNIFICANT_NATS = 4.0
+# The encoder makes a model far larger and slower, so it must also lower the cost by this fraction.
+_LEAST_ENCODER_GAIN = 0.01
+# Where n-grams find nothing in this many rows, neither would an encoder.
+_ROWS_TO_RULE_OUT = 1000
+# Of the time that is left: for n-grams, for embedding, the test rows included, and for the heads.
+_NGRAM_FRACTION, _EMBEDDING_FRACTION, _HEAD_FRACTION = 0.35, 0.8, 0.3
+# The test rows, for each training row.
+TEST_ROWS = 0.3
+# Heads that learn from a smaller part of the rows than this add little to the n-grams.
+_LEAST_SAMPLE = 0.2
+_MOST_EMBEDDED_TEXTS = 100_000
+_HEAD_MEGABYTES = 3.0
+
+
+class Limits(NamedTuple):
+    milliseconds: float = math.inf
+    megabytes: float = math.inf
+
+
+class Trial(NamedTuple):
+    """A term, weighed by itself on the rows that are judged."""
+
+    term: Term
+    calibration: Calibration
+    scores: Array
+    seconds: float
+
+
+class Selection:
+    """`needs_every_row` says that another learner will take the scores, so none may be missing."""
+
+    def __init__(
+        self, fitter: TermFitter, splits: Sequence[Split], needs_every_row: bool, limits: Limits
+    ) -> None:
+        self._fitter, self._needs_every_row, self._limits = fitter, needs_every_row, limits
+        self._objective = Objective.of(fitter.examples)
+        self._judge_on(splits)
+        self._embedded = 1.0
+        self.trials: list[Trial] = []
+        # Why an encoder that was offered is not in the model.
+        self.without_encoder: str | None = None
+        # The encoder's time for one row, and for the test rows.
+        self.encoder_milliseconds = self.test_seconds = 0.0
+        # The chosen terms' out-of-fold logits for `rows`, and the part of this work that a refit
+        # has to do again.
+        self.logits, self.repeated_seconds = np.empty(0), 0.0
+
+    def choose(
+        self, columns: Sequence[int], alpha: float | None, must_encode: bool, context: Context
+    ) -> TextRecipe:
+        fitter, for_ngrams = self._fitter, context.with_fraction(_NGRAM_FRACTION)
+        alphas = _ALPHAS if alpha is None else (float(alpha),)
+        for done, column in enumerate(columns):
+            own, started = for_ngrams.with_fraction(1 / (len(columns) - done)), clock.now()
+            fitter.ngrams(column)
+            self.repeated_seconds += clock.now() - started
+            self._add_best([Term(column, each) for each in alphas], own)
+        chosen = self._useful(self.trials)
+        if fitter.encoder:
+            is_telling = len(fitter.examples) >= _ROWS_TO_RULE_OUT
+            useful = [
+                trial.term.column for trial in chosen if self._gain([trial]) > _SIGNIFICANT_NATS
+            ]
+            hopeful = useful if is_telling and (useful or not must_encode) else list(columns)
+            chosen = self._with_encoder(chosen, hopeful, must_encode, context)
+        calibration = self.weigh(chosen)
+        logits = calibration.logits([trial.scores for trial in chosen])
+        self.logits = np.broadcast_to(logits, (len(self.rows), len(calibration.bias)))
+        if self._needs_every_row:
+            seconds = sum(trial.seconds for trial in chosen) * len(self._splits)
+            self.repeated_seconds += seconds / context.threads
+        return TextRecipe(
+            terms=tuple(trial.term for trial in chosen),
+            weights=tuple(calibration.weights.tolist()),
+            bias=calibration.bias,
+            gains=tuple(max(self._gain([trial]), 0) for trial in chosen),
+            alpha=alpha,
+            embedded=self._embedded,
+        )
+
+    def weigh(self, trials: Sequence[Trial]) -> Calibration:
+        if len(trials) == 1:
+            return trials[0].calibration
+        return self._calibrator.fit([trial.scores for trial in trials])
+
+    def _judge_on(self, splits: Sequence[Split]) -> None:
+        examples, counts = self._fitter.examples, np.cumsum([len(held) for _, held in splits])
+        enough = _ENOUGH_ROWS * (2 if self._fitter.encoder else 1)
+        self._splits = splits[: int(counts.searchsorted(enough)) + 1]
+        held = np.concatenate([held for _, held in self._splits])
+        judged = np.arange(len(held))
+        if examples.task == "classification":  # A class that a fold never saw tells it nothing.
+            y = examples.y
+            is_known = np.concatenate([np.isin(y[held], y[learn]) for learn, held in self._splits])
+            judged = judged[is_known] if is_known.any() else judged
+        most = min(max(_MOST_JUDGED_SCORES // self._objective.width, enough), _MOST_JUDGED_ROWS)
+        self._judged = sample_rows(judged, most)
+        self.rows = held[self._judged]
+        self._calibrator = Calibrator(self._objective, examples, examples.take(self.rows))
+        self._guess = self._calibrator.fit([])
+
+    def _trial(self, term: Term, context: Context) -> Trial:
+        started = clock.now()
+        scores = self._fitter.held_scores(term, self._splits, context)[self._judged]
+        seconds = (clock.now() - started) * context.threads / len(self._splits)
+        return Trial(term, self._calibrator.fit([scores]), scores, seconds)
+
+    def _add_best(self, terms: Sequence[Term], context: Context) -> None:
+        """Each is more strongly regularised than the last, until that no longer helps."""
+        best = self._trial(terms[0], context)
+        for term in terms[1:]:
+            if context.seconds_left() < best.seconds * len(self._splits) / context.threads:
+                break
+            trial = self._trial(term, context)
+            if trial.calibration.nats >= best.calibration.nats:
+                break
+            best = trial
+        self.trials.append(best)
+
+    def _gain(self, trials: Sequence[Trial]) -> float:
+        return self._guess.nats - self.weigh(trials).nats
+
+    def _useful(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Drops the least useful term until each of the rest gains more than chance would.
+
+        A model of nothing but text keeps its last term unless that is of no use at all.
+        """
+        kept = list(trials)
+        while kept:
+            whole = self.weigh(kept)
+            losses = [
+                self.weigh(kept[:at] + kept[at + 1 :]).nats - whole.nats
+                if weight > 0
+                else -math.inf
+                for at, weight in enumerate(whole.weights)
+            ]
+            is_last = len(kept) == 1 and not self._needs_every_row
+            if min(losses) > (-math.inf if is_last else _SIGNIFICANT_NATS):
+                break
+            del kept[int(np.argmin(losses))]
+        return kept
+
+    def _with_encoder(
+        self, chosen: list[Trial], columns: list[int], must_encode: bool, context: Context
+    ) -> list[Trial]:
+        self.without_encoder = self._embed(columns, context)
+        if self.without_encoder:
+            return chosen
+        before, for_heads = len(self.trials), context.sooner_by(self.test_seconds)
+        for_heads = for_heads.with_fraction(_HEAD_FRACTION)
+        for done, column in enumerate(columns):
+            own = for_heads.with_fraction(1 / (len(columns) - done))
+            linear = [Term(column, linear_head(alpha)) for alpha in ALPHAS]
+            self._add_best(linear, own.with_fraction(1 / 2))
+            self._add_best([Term(column, network_head(len(self._fitter.examples)))], own)
+        terms = {trial.term for trial in chosen}
+        chosen = [trial for trial in self.trials if trial.term in terms]
+        with_it = self._useful(self.trials)
+        if must_encode and not any(trial.term.is_encoded for trial in with_it):
+            best = min(self.trials[before:], key=lambda trial: trial.calibration.nats)
+            with_it += [best] * bool((self.weigh([*with_it, best]).weights > 0).all())
+        plain, better = self.weigh(chosen).nats, self.weigh(with_it).nats
+        whole = len(self.rows) / 2 if self._fitter.examples.task == "regression" else plain
+        is_better = must_encode or plain - better > _LEAST_ENCODER_GAIN * whole
+        if is_better and any(trial.term.is_encoded for trial in with_it):
+            return with_it
+        self.without_encoder = "it did no better in validation"
+        self.encoder_milliseconds, self.test_seconds, self._embedded = 0.0, 0.0, 1.0
+        return chosen
+
+    def _embed(self, columns: list[int], context: Context) -> str | None:
+        """Embeds the rows that there is time for, or says why not."""
+        fitter, encoder = self._fitter, self._fitter.encoder
+        assert encoder is not None
+        if not columns:
+            return "there is nothing to learn from the text"
+        too_slow = "the budget is too short to embed the texts; a larger --budget would try it"
+        if context.is_late():
+            return too_slow
+        texts = fitter.texts[:, columns]
+        a_row = encoder.seconds_a_row(texts)
+        costs = Limits(1000 * a_row, megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES)
+        for name, cost, limit in zip(Limits._fields, costs, self._limits, strict=True):
+            if cost > limit:
+                return f"it needs {cost:.3g} {name}, and max_{name} is {limit:g}"
+        seconds = encoder.seconds_for(texts, context.threads)
+        testing = TEST_ROWS * seconds
+        for_embedding = context.with_fraction(_EMBEDDING_FRACTION).sooner_by(testing)
+        fraction = min(for_embedding.seconds_left() / max(seconds, 1e-9), 1.0)
+        if not self._needs_every_row:
+            fraction = min(fraction, _MOST_EMBEDDED_TEXTS / texts.size)
+        if fraction < (1.0 if self._needs_every_row else _LEAST_SAMPLE):
+            return too_slow
+        if not fitter.embed(columns, fraction, context.sooner_by(testing).with_fraction(0.9)):
+            return too_slow
+        self.encoder_milliseconds, self.test_seconds = costs.milliseconds, testing
+        self._embedded = fraction
+        if fraction < 1:  # Every term must be judged on the same rows.
+            rows = fitter.rows_to_embed(fraction)
+            self._judge_on([(learn, np.intersect1d(held, rows)) for learn, held in self._splits])
+            self.trials = [self._trial(trial.term, context) for trial in self.trials]
+        return None

@@ -1,0 +1,58 @@
+"""The learner that reads a table's text, around the one that the options ask for."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from milliner_models.spec.schema import TableInput
+from milliner_training.core.examples import Dataset
+from milliner_training.core.learner import Learner
+from milliner_training.core.options import Options
+from milliner_training.learners.text.caching_encoder import CachingEncoder
+from milliner_training.learners.text.selection import Limits
+from milliner_training.learners.text.with_text import TextColumns, WithText
+
+
+def without_text(dataset: Dataset) -> Dataset:
+    """With its other columns in the places that the inner learner finds them in."""
+    table, examples = dataset.input, dataset.examples
+    assert isinstance(table, TableInput)
+    others = [place for place in range(len(table.columns)) if place not in table.text_places]
+    levels = tuple(table.levels[place] for place in others)
+    return replace(
+        dataset,
+        input=structs.replace(table, columns=tuple(table.columns[place] for place in others)),
+        examples=replace(examples, X=examples.values[:, others], levels=levels),
+        hidden=tuple(others.index(place) for place in dataset.hidden if place in others),
+    )
+
+
+def with_text(
+    inner: Learner, options: Options, dataset: Dataset, encoder: CachingEncoder | None
+) -> Learner:
+    table = dataset.input
+    assert isinstance(table, TableInput)
+    places, must_encode = table.text_places, bool(encoder and options.start_from)
+    is_all_text = len({*places, *dataset.hidden}) == len(table.columns)
+    adds_features = options.degree > 1 or options.select is not None
+    learner = WithText(
+        learner=inner,
+        columns=TextColumns(
+            places,
+            names=tuple(table.columns[place].name for place in places),
+            usable=tuple(at for at, place in enumerate(places) if place not in dataset.hidden),
+        ),
+        # The text model is linear already, and chosen by validation.
+        stands_alone=is_all_text and options.model in ("auto", "linear") and not adds_features,
+        encoder=encoder,
+        must_encode=must_encode,
+    )
+    if options.model != "auto":
+        return learner
+    from milliner_training.learners.text.text_search import TEXT_LIMITS, TextSearch
+
+    # A limit that the user sets is for the whole model.
+    usual = Limits() if must_encode else TEXT_LIMITS
+    names = [name for name in Limits._fields if f"max_{name}" in options.settings]
+    limits = usual._replace(**{name: getattr(inner, f"max_{name}") for name in names})
+    return TextSearch(**structs.asdict(learner) | {"limits": limits})
