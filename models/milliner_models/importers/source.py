@@ -3,6 +3,8 @@
 import functools
 import os
 import re
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound
@@ -24,7 +26,7 @@ PINNED_REVISIONS = {
 _COMMIT = re.compile("[0-9a-f]{40}")
 # Every kind of model has this file, and it is small.
 _CONFIG = "config.json"
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 8
 
 
 class Unreachable(MillinerError):
@@ -84,9 +86,7 @@ def _download(repository: str, file: str, revision: str) -> Path:
     try:
         cached = hub.try_to_load_from_cache(repository, file, revision=revision)
         if cached is None or not _COMMIT.fullmatch(revision):
-            # With no network, a download would keep trying for minutes.
-            url = hub.hf_hub_url(repository, _CONFIG, revision=revision)
-            hub.get_hf_file_metadata(url, timeout=_ANSWER_SECONDS)
+            _check_answers(hub.hf_hub_url(repository, _CONFIG, revision=revision))
             return Path(hub.hf_hub_download(repository, file, revision=revision))
     except errors.HFValidationError as error:
         raise InvalidInput(f"{repository!r} is not a repository name like owner/model.") from error
@@ -103,3 +103,20 @@ def _download(repository: str, file: str, revision: str) -> Path:
     if not isinstance(cached, str):  # The cache also remembers which files are not there.
         raise NotFound(f"{absent}.")
     return Path(cached)
+
+
+def _check_answers(url: str) -> None:
+    """With no network, a download keeps trying for minutes, at each of the hub's addresses."""
+    from huggingface_hub import get_hf_file_metadata
+
+    answer: Future[object] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(get_hf_file_metadata(url))
+        except Exception as error:
+            answer.set_exception(error)
+
+    # An executor's thread would be waited for at exit.
+    threading.Thread(target=ask, daemon=True).start()
+    answer.result(_ANSWER_SECONDS)

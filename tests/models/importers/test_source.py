@@ -102,6 +102,13 @@ def test_with_no_network_the_cache_answers_or_nothing_does(hub):
         ModelSource(f"hf:{DEFAULT}").path("weights")
 
 
+def test_a_hub_that_never_answers_is_given_up_on(hub, monkeypatch):
+    monkeypatch.setattr(source, "_ANSWER_SECONDS", 0.1)
+    hub.shutdown()
+    with pytest.raises(Unreachable, match="TimeoutError"):
+        ModelSource(f"hf:{DEFAULT}").path("weights")
+
+
 def test_a_wrong_name_or_revision_is_named(hub):
     with pytest.raises(NotFound, match="any/model at v3"):
         ModelSource("hf:any/model@v3").path("weights")
