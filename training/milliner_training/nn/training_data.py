@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput
-from milliner_models.spec.arrays import Array
+from milliner_models.spec.arrays import Array, Shape
 
 # Gives a varied copy of the examples with these row numbers. Several threads may call it at once.
 Augmenter: TypeAlias = Callable[[Array, np.random.Generator], Array]
+# Some rows of a matrix.
+Selection: TypeAlias = slice | Array
 
 _VALUES_AT_ONCE = 1 << 17
+# A smaller matrix is quicker to hold than to make again in every epoch.
+_MOST_VALUES_HELD = 1 << 25
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -54,6 +58,24 @@ class TrainingData:
         if X.shape != shape:
             raise InvalidInput(f"Augmenting a batch of shape {shape} gave one of {X.shape}.")
         return X
+
+
+@dataclass(frozen=True)
+class _ComputedMatrix:
+    make: Callable[[Selection], Array]
+    shape: Shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Selection) -> Array:
+        return self.make(rows)
+
+
+def computed_matrix(make: Callable[[Selection], Array], shape: Shape) -> Array:
+    """A large one is never held. It has only what training uses: `shape`, `len` and its rows."""
+    is_small = math.prod(shape) <= _MOST_VALUES_HELD
+    return make(slice(None)) if is_small else cast(Array, _ComputedMatrix(make, shape))
 
 
 def as_floats(X: Any) -> Array:

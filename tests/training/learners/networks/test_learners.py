@@ -1,4 +1,5 @@
 import runpy
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from milliner_training.core.registry import make_learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.learners.preprocessing.expansion import learn_expansion
+from milliner_training.nn import training_data
 from tests.support.commands import fail, succeed
 from tests.support.needs import PENGUINS, ROOT, shared_data
 
@@ -87,6 +89,24 @@ def test_linear_reaches_the_optimum_with_flags_on_any_number_of_threads(numbers)
     found = predicted(Linear(alpha=8), examples)
     np.testing.assert_allclose(found, peer.predict_proba(matrix), atol=3e-3)
     assert np.array_equal(found, predicted(Linear(alpha=8), examples, context=Context(threads=3)))
+
+
+def test_a_large_table_is_expanded_a_batch_at_a_time_to_the_same_network(monkeypatch):
+    random = np.random.default_rng(0)
+    X = np.hstack([random.normal(size=(30_000, 4)), random.integers(300, size=(30_000, 3))])
+    y = X[:, 0] + X[:, 4] % 2
+    X[::5000, 1] = 1e9
+    examples = table(X, y, levels=(0,) * 4 + (300,) * 3)
+    learner = MLP(hidden_layer_sizes=4, max_iter=1)
+    held = learner.fit(examples, Context()).predictor
+    monkeypatch.setattr(training_data, "_MOST_VALUES_HELD", 0)
+    tracemalloc.start()
+    computed = learner.fit(examples, Context()).predictor
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) * held.steps[0].width * 4 / 3
+    some = examples.X[:500]
+    np.testing.assert_array_equal(predict_scores(computed, some), predict_scores(held, some))
 
 
 def test_linear_learns_from_many_pixels_that_all_move_together():

@@ -93,9 +93,9 @@ class _Network(Learner, frozen=True, kw_only=True):
                 layer.trainable = not head_only
         elif examples.is_flat:
             fitted_expansion = learn_expansion(examples, context.seed, chosen._bins(), _CLIP_MARGIN)
-            expansion, X = fitted_expansion.step, fitted_expansion.matrix()
+            expansion, X = fitted_expansion.step, fitted_expansion.inputs()
             preprocessing, body = [expansion], chosen._body(X.shape[1:])
-            validation = validation and replace(validation, X=expanded(expansion, validation.X))
+            validation = validation and replace(validation, X=fitted_expansion.inputs(validation.X))
             draw = draw and _draw_expanded(draw, expansion)
         else:
             scale = standard_scale(X)

@@ -18,6 +18,7 @@ from milliner_training.learners.preprocessing.ranges import (
     ranges_of,
 )
 from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
+from milliner_training.nn.training_data import Selection, computed_matrix
 
 # The categories divide this many one-hot flags among them, each getting a number in the range.
 _FLAGS_IN_ALL = 512
@@ -31,19 +32,33 @@ class FittedExpansion:
 
     step: Expand
     X: Array
-    # For each ramp whose column has outliers, their rows. In training they count as gaps.
-    outlier_rows: dict[int, Array]
+    # The ramps whose columns have outliers, which count as gaps in training.
+    outlier_ramps: Array
+    # For each of those ramps, whether each row holds one.
+    is_outlier: Array
     # For each lookup, the rows' target encodings from other folds, so that no target leaks.
     out_of_fold: list[Array]
 
     def matrix(self, with_flags: bool = True) -> Array:
         """The float32 matrix to train on."""
         step = self.step if with_flags else structs.replace(self.step, flags=_flags([]))
-        matrix = expanded(step, self.X)
-        for ramp, rows in self.outlier_rows.items():
-            matrix[rows, ramp] = step.ramps.fill[ramp]
+        return self._corrected(expanded(step, self.X), slice(None))
+
+    def inputs(self, held: Array | None = None) -> Array:
+        """`matrix`, or the expansion of `held` rows, for a network to read a batch at a time."""
+        X, expand = self.X if held is None else held, self.step.kernel(np.float32)
+
+        def make(rows: Selection) -> Array:
+            return self._corrected(expand(X[rows]), rows) if held is None else expand(X[rows])
+
+        return computed_matrix(make, (len(X), self.step.width))
+
+    def _corrected(self, matrix: Array, rows: Selection) -> Array:
+        places, at = np.nonzero(self.is_outlier[:, rows])
+        ramps = self.outlier_ramps[places]
+        matrix[at, ramps] = self.step.ramps.fill[ramps]
         if self.out_of_fold:
-            means = np.hstack(self.out_of_fold)
+            means = np.hstack([encodings[rows] for encodings in self.out_of_fold])
             matrix[:, -means.shape[1] :] = means
         return matrix
 
@@ -86,13 +101,13 @@ def learn_expansion(
         blocks.append(_ramps([0], 0, 0, 0, 0, 0))
     columns, *parts = np.hstack(blocks)
 
-    outlier_rows = {
-        int(ramp): np.flatnonzero(ranges.of(used[ramp]).is_outlier(values[:, used[ramp]]))
-        for ramp in np.flatnonzero((moments.inliers < moments.present)[used])
-    }
+    outlier_ramps = np.flatnonzero((moments.inliers < moments.present)[used])
+    is_outlier = np.empty((len(outlier_ramps), len(X)), bool)
+    for place, ramp in enumerate(outlier_ramps):
+        is_outlier[place] = ranges.of(used[ramp]).is_outlier(values[:, used[ramp]])
     flags, lookups, out_of_fold = _categories(examples, levels, seed)
     step = Expand(Ramps(columns.astype(np.int32), *parts), flags, lookups)
-    return FittedExpansion(step, X, outlier_rows, out_of_fold)
+    return FittedExpansion(step, X, outlier_ramps, is_outlier, out_of_fold)
 
 
 def expanded(step: Expand, X: Array) -> Array:
