@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -23,7 +23,7 @@ _FEATURES = cpu_features()
 # How many float32 values one register holds, and how many registers there are.
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 DOUBLES = LANES // 2
-REGISTERS = 32 if "+avx512f" in _FEATURES or "+sse2" not in _FEATURES else 16
+REGISTERS = 16 if binding.get_process_triple().startswith("x86") and LANES < 16 else 32
 CACHE_LINE = LINE // 4
 
 # In two parts, the first so short that its whole multiples are exact.
