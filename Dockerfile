@@ -5,7 +5,8 @@ RUN python -m venv /opt/milliner && /opt/milliner/bin/pip install --no-cache-dir
 COPY . .
 RUN /opt/milliner/bin/pip wheel --no-deps --wheel-dir /tmp/wheel . \
     && /opt/milliner/bin/pip install --no-deps /tmp/wheel/*.whl
-COPY deploy/entrypoint.sh deploy/compile_kernels.py deploy/job.toml milliner/data/penguins.csv /opt/milliner/
+COPY deploy/entrypoint.sh deploy/compile_kernels.py deploy/first_keys.py deploy/job.toml \
+    milliner/data/penguins.csv /opt/milliner/
 ENV PATH=/opt/milliner/bin:$PATH
 RUN sh /opt/milliner/entrypoint.sh compile-kernels
 

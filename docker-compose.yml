@@ -19,7 +19,9 @@ x-store: &store
   MILLINER_STORE: ${MILLINER_S3_STORE:-/store}
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
   AWS_REGION:
+  AWS_DEFAULT_REGION:
   AWS_ENDPOINT_URL:
 
 x-milliner: &milliner
@@ -37,6 +39,8 @@ x-nginx: &nginx
 x-nginx-environment: &nginx-environment
   <<: *body-limit
   NGINX_ENVSUBST_OUTPUT_DIR: /tmp
+  # "unix:" trusts nobody, since nginx listens on no such socket.
+  MILLINER_TRUST_PROXY: "${MILLINER_TRUST_PROXY:-unix:}"
 
 services:
   trainer:
@@ -70,7 +74,9 @@ services:
       <<: *nginx-environment
       MILLINER_LISTEN: listen 8080;
     ports: ["${MILLINER_PUBLISH:-127.0.0.1:8000}:8080"]
-    volumes: ["./deploy/nginx.conf.template:/etc/nginx/templates/nginx.conf.template:ro"]
+    volumes:
+      - &template ./deploy/nginx.conf.template:/etc/nginx/templates/nginx.conf.template:ro
+      - &proxies ./deploy/trusted_proxies.envsh:/docker-entrypoint.d/16-trusted-proxies.envsh:ro
 
   nginx-tls:
     <<: *nginx
@@ -81,9 +87,7 @@ services:
         listen 8443 ssl; http2 on;
         ssl_certificate /certificates/fullchain.pem; ssl_certificate_key /certificates/privkey.pem;
     ports: ["${MILLINER_PUBLISH_TLS:-443}:8443"]
-    volumes:
-      - ./deploy/nginx.conf.template:/etc/nginx/templates/nginx.conf.template:ro
-      - ./deploy/certificates:/certificates:ro
+    volumes: [*template, *proxies, "./deploy/certificates:/certificates:ro"]
 
   prometheus:
     <<: *locked-down
@@ -106,7 +110,8 @@ services:
   worker:
     <<: *milliner
     profiles: [dask]
-    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    # By default Dask kills a worker that uses more than one core's share of the memory.
+    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0", --no-dashboard]
     deploy: { replicas: 2 }
     depends_on: [scheduler]
     healthcheck: { disable: true }

@@ -7,7 +7,7 @@ here=$(dirname "$0")
 if [ "$(uname -m)" != x86_64 ]; then
     export NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=
 elif grep -qw avx2 /proc/cpuinfo; then
-    export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma
+    export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+sse2,+avx,+avx2,+bmi,+bmi2,+fma
 fi
 export NUMBA_CACHE_DIR="$here/kernels"
 if [ "${1:-}" = compile-kernels ]; then
@@ -15,18 +15,10 @@ if [ "${1:-}" = compile-kernels ]; then
     exec python "$here/compile_kernels.py" "$@"
 fi
 
-# A key that was made once is not made again, even if it has been revoked since.
-make_key() {
-    file="$keys/$1/key"
-    [ ! -s "$file" ] || return 0
-    (umask 077 && milliner keys create "$@" >"$file.draft") && mv "$file.draft" "$file"
-}
-
 case "${1:-}" in
 first-start)
     job=$2 keys=$3
-    make_key app || true
-    make_key metrics --scope metrics || true
+    python "$here/first_keys.py" "$keys" || true
     echo "To read the API key: docker compose run --rm --entrypoint cat trainer $keys/app/key"
     # Whatever happens here, the servers start and serve what the store already holds.
     milliner run "$job" || echo "The job did not finish cleanly; serving the stored models." >&2

@@ -1,15 +1,22 @@
 """The deployment files agree with each other and with the product."""
 
+import logging
+import os
+import platform
 import re
+import subprocess
+import sys
 
 import pytest
 import yaml
+from distributed.worker_memory import parse_memory_limit
 
 from milliner.cli import COMMANDS
 from milliner_service.settings import DRAIN_SECONDS, Settings
 from tests.support.needs import ROOT
 from tests.support.topology import DOCKERFILE, compose_services, last_instruction
 
+ENTRYPOINT = (ROOT / "deploy/entrypoint.sh").read_text()
 MANIFESTS = {
     manifest["kind"]: manifest
     for path in (ROOT / "deploy/kubernetes").glob("*.yaml")
@@ -40,6 +47,32 @@ def test_nginx_and_the_servers_share_the_default_body_limit(services):
     for name in ("server", "nginx", "nginx-tls"):
         limit = services[name]["environment"]["MILLINER_MAX_BODY_BYTES"]
         assert int(limit) == Settings().max_body_bytes
+
+
+def test_whatever_opens_the_store_gets_temporary_credentials_whole():
+    given = {
+        f"AWS_{part}": part for part in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
+    }
+    services = compose_services(**given)
+    for name in ("trainer", "server", "worker"):
+        assert services[name]["environment"].items() >= given.items()
+
+
+def test_dask_does_not_hold_a_worker_to_one_cores_share_of_the_memory(services):
+    command = services["worker"]["command"]
+    limit = command[command.index("--memory-limit") + 1]
+    assert parse_memory_limit(limit, 1, total_cores=16, logger=logging.getLogger()) is None
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(
+    ("features", "shape"),
+    [(re.search(r"FEATURES=(\+\S+)", ENTRYPOINT)[1], "8 16"), ("", "4 16")],
+)
+def test_kernels_are_laid_out_for_the_registers_of_the_processor_named(features, shape):
+    code = "from milliner_models.jit import vectors; print(vectors.LANES, vectors.REGISTERS)"
+    named = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
+    assert subprocess.check_output([sys.executable, "-c", code], env=named).decode() == f"{shape}\n"
 
 
 def test_the_build_context_holds_what_the_dockerfile_copies():

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import threading
 import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import requests
@@ -125,6 +126,30 @@ def test_the_tls_profile(system):
     assert post(system, url, verify=folder / "fullchain.pem").json()["predictions"] == ["Gentoo"]
 
 
+class Caller(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Caller", self.headers["X-Forwarded-For"])
+        self.end_headers()
+
+
+@pytest.mark.parametrize(
+    ("trusted", "caller"),
+    [
+        ("", "127.0.0.1"),
+        ("192.0.2.0/24", "127.0.0.1"),
+        ("127.0.0.1", "192.0.2.9"),
+        ("127.0.0.0/8, 2001:db8::/32,192.0.2.0/24", "10.1.2.3"),
+    ],
+)
+def test_nginx_believes_only_the_outer_proxies_that_are_named(tmp_path, trusted, caller):
+    with System(tmp_path, tmp_path, MILLINER_TRUST_PROXY=trusted) as system:
+        system.start_stand_in(A, Caller)
+        hops = {"X-Forwarded-For": "203.0.113.1, 10.1.2.3, 192.0.2.9"}
+        reply = requests.get(f"http://127.0.0.1:{system.start_nginx()}", headers=hops)
+    assert reply.headers["Caller"] == caller
+
+
 def test_killing_and_restarting_replicas_fails_no_request(system):
     assert system.run("trainer", "keys", "update", "app", "--rate", 0)[0] == 0
 
@@ -154,6 +179,7 @@ def test_replicas_follow_s3_and_outlive_it(image, tmp_path):
         S3Server(tmp_path / "s3") as s3,
         System(image, tmp_path, MILLINER_S3_STORE=f"s3://{BUCKET}/m", **s3.environment) as system,
     ):
+        (tmp_path / "keys/app/key").write_text("the key of the store that was used before")
         system.run("trainer")
         urls = [system.start_replica(address) for address in (A, B)]
         shutil.copy(PENGUINS, tmp_path / "data")

@@ -18,6 +18,7 @@ import string
 import struct
 import subprocess
 import threading
+from http.server import HTTPServer
 
 import requests
 
@@ -27,6 +28,8 @@ from tests.support.ports import eventually, free_port
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
 NOBODY = 65534
+# The image's own 20-envsubst-on-templates.sh fills in the template.
+_NGINX_HOOK = re.compile(r"/docker-entrypoint\.d/1\d-.*\.envsh")
 
 
 def compose_services(**variables):
@@ -107,6 +110,13 @@ class System(contextlib.ExitStack):
         assert process.poll() is None, process.log.read_text()
         return f"http://{address}:{self._port}"
 
+    def start_stand_in(self, address, handler):
+        """An HTTP server in a replica's place, to see what nginx passes on."""
+        self.replicas[address] = server = HTTPServer((address, self._port), handler)
+        self.enter_context(server)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        self.callback(server.shutdown)
+
     def stop_replica(self, address, how=signal.SIGTERM):
         process = self.replicas[address]
         # Killing a container kills all that is in it; stopping it signals the first process.
@@ -126,7 +136,7 @@ class System(contextlib.ExitStack):
             unavailable("needs nginx 1.27.3 or later")
         service, home, port = self.services[service], self._new_home(service), free_port()
         template = string.Template((ROOT / "deploy/nginx.conf.template").read_text())
-        config = self._placed(template.safe_substitute(service["environment"]), home)
+        config = self._placed(template.safe_substitute(_nginx_environment(service)), home)
         for theirs, ours in {
             f"listen {service['ports'][0]['target']}": f"listen 127.0.0.1:{port}",
             "resolver 127.0.0.11": f"resolver 127.0.0.1:{self._dns.server_address[1]}",
@@ -179,6 +189,15 @@ class System(contextlib.ExitStack):
         places = {"/opt/milliner": self.image, "/tmp": home}
         paths = r"(?<![\w/:])(/opt/milliner|/tmp|/store|/keys|/data|/certificates)\b"
         return re.sub(paths, lambda m: str(places.get(m[1], self.folder / m[1][1:])), text)
+
+
+def _nginx_environment(service):
+    """The nginx image first reads every executable .envsh in /docker-entrypoint.d."""
+    hooks = [v["source"] for v in service["volumes"] if _NGINX_HOOK.fullmatch(v["target"])]
+    script = 'for hook; do [ -x "$hook" ] && . "$hook"; done; env'
+    variables = service["environment"] | {"PATH": os.environ["PATH"]}
+    printed = subprocess.check_output(["sh", "-c", script, "sh", *hooks], env=variables, text=True)
+    return dict(line.split("=", 1) for line in printed.splitlines())
 
 
 def _kill(process):
