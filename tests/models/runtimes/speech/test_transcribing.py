@@ -92,11 +92,12 @@ def test_a_sentence_that_is_said_three_times_is_no_loop(model):
 def test_a_long_m4a_with_its_index_at_the_end_loses_and_doubles_no_words(model):
     parts, texts = zip(*map(clip, CLEAR), strict=True)
     samples, said = np.concatenate(parts), " ".join(texts)
-    m4a = encode(samples, "m4a")
+    # Not AAC, whose losses change a few words, and other words in each release of FFmpeg.
+    m4a = encode(samples, "m4a-lossless")
     assert len(samples) > 30 * RATE and m4a.rindex(b"moov") > m4a.index(b"mdat")
     heard = model.transcribe(m4a)
     assert errors(said, heard.text) <= 3
-    # AAC is lossy enough to turn "in correct" into "incorrect".
+    # Resampling can turn "in correct" into "incorrect".
     assert errors(model.transcribe(encode(samples)).text, heard.text) <= 2
     assert len(heard.segments) > 1
     assert all(a.start < a.end <= b.start for a, b in pairwise(heard.segments))
