@@ -161,7 +161,6 @@ def test_the_older_layout_with_one_base_score():
             ),
             "multi_output_tree",
         ),
-        (lambda: trained(*frame(["São", "b"])[::-1]), "'town'.*not ASCII"),
         (lambda: trained(*frame(["", "b"])[::-1]), "empty category of 'town'"),
         (lambda: trained(SIGNAL, rounds=0), "no trees"),
     ],
@@ -171,10 +170,16 @@ def test_what_cannot_be_represented_is_named(make, named):
         read(saved(make()))
 
 
+def test_names_that_a_release_before_3_4_may_have_cut_short_are_refused():
+    model = json.loads(saved(trained(*frame(["São", "b"])[::-1])))
+    with pytest.raises(InvalidInput, match=r"'town'.*not ASCII"):
+        read(json.dumps(model | {"version": [3, 3, 0]}).encode())
+
+
 def test_a_later_release_or_an_unknown_entry_is_refused():
     text = saved(trained(SIGNAL, rounds=1))
-    with pytest.raises(InvalidInput, match=r"XGBoost 3\.5\.0, which is newer"):
-        read(json.dumps(json.loads(text) | {"version": [3, 5, 0]}).encode())
+    with pytest.raises(InvalidInput, match=r"XGBoost 3\.6\.0, which is newer"):
+        read(json.dumps(json.loads(text) | {"version": [3, 6, 0]}).encode())
     for neighbour in (b"version", b"objective", b"num_class", b"model", b"tree_info", b"parents"):
         with pytest.raises(InvalidInput, match="'scale', which it does not know"):
             read(text.replace(b'"%b":' % neighbour, b'"scale":2,"%b":' % neighbour))

@@ -197,7 +197,8 @@ def _columns(saved: Saved, features: int) -> list[Column]:
 
 
 def _categories(name: str, encoding: dict[str, Any], version: tuple[int, ...]) -> tuple[str, ...]:
-    values = np.asarray(encoding["values"]).tolist()
+    # From 3.5, names are under a key of their own.
+    values = np.asarray(encoding["utf8_bytes" if "utf8_bytes" in encoding else "values"]).tolist()
     if "offsets" not in encoding:
         # UBJSON has no wide unsigned types, so large values come as negative ones.
         bits = _UNSIGNED_BITS.get(encoding.get("type", 0))

@@ -7,7 +7,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.importers.boosted import ubjson
 from milliner_models.importers.boosted.parts import check_known, damage_named, unsupported
 
-NEWEST = (3, 4)
+NEWEST = (3, 5)
 
 _HOW_TO_SAVE = 'Save it with model.save_model("model.json").'
 _SAVE_AGAIN = f"Load it in XGBoost {NEWEST[0]}.{NEWEST[1]}, check its answers, and save it again."
