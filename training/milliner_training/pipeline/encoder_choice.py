@@ -51,10 +51,7 @@ def unused_encoder_notes(dataset: Dataset, options: Options, predictor: Step) ->
     """If the encoder that was named, or that live has, is not in the model."""
     if options.start_from in (None, NO_ENCODER) or not _has_text(dataset) or encoder_in(predictor):
         return []
-    return [
-        f"The sentence encoder of {options.start_from} is not in this model, which reads text as "
-        "n-grams alone. A larger --budget gives it time to embed the texts."
-    ]
+    return [f"This version is stored without the sentence encoder of {options.start_from}."]
 
 
 def _has_text(dataset: Dataset) -> bool:

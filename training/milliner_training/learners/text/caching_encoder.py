@@ -73,9 +73,10 @@ class CachingEncoder(SentenceEncoder, frozen=True, dict=True, tag="sentence_enco
         sample = [spread[int((place + 0.5) * len(spread) / count)] for place in range(count)]
         self._run(sample[:1], 1)
         started = time.thread_time()
-        for text in sample:
-            self._run([text], 1)
-        return (time.thread_time() - started) / count
+        found = {text: self._run([text], 1)[0] for text in sample}
+        seconds = time.thread_time() - started
+        self._cache.vectors.update(found)
+        return seconds / count
 
     def _new(self, texts: Array) -> list[str]:
         """Shuffled, so that the first are as long as the rest."""
