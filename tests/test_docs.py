@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import speech
+from tests.support import encoders, speech
 from tests.support.needs import PENGUINS, ROOT, program
 from tests.support.ports import free_port
 from tests.support.recordings import encode
@@ -66,6 +66,8 @@ def test_the_examples_run(page, tmp_path, tmp_path_factory):
     if "memo.m4a" in script:
         speech.store_with(tmp_path_factory, "moonshine")  # skips without the download
         add_recordings(tmp_path)
+    if "MiniLM" in script:
+        encoders.minilm()  # skips without the download
     for folder in (tmp_path, tmp_path / PENGUINS.parent.relative_to(ROOT)):
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(PENGUINS, folder)
