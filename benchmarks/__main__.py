@@ -5,6 +5,7 @@ from benchmarks.everything import run_all
 
 SUITES = (
     "serving",
+    "text_serving",
     "tree_fit",
     "tree_predict",
     "networks",

@@ -16,6 +16,7 @@ import requests
 
 from benchmarks.harness import environment
 from benchmarks.serving.workload import Workload
+from milliner_models.store import Store
 
 SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
@@ -39,6 +40,14 @@ function done(summary, latency)
         e.status, e.connect + e.read + e.write + e.timeout)
 end
 """
+
+
+class Served(NamedTuple):
+    """What Milliner's server needs of a workload."""
+
+    folder: Path
+    store: Store
+    key: str
 
 
 class Server(NamedTuple):
@@ -112,7 +121,7 @@ def _family(pid: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def milliner(workload: Workload, workers: int = 1) -> Iterator[Server]:
+def milliner(workload: Workload | Served, workers: int = 1) -> Iterator[Server]:
     """With default settings, so keys, the rate limit, metrics and the access log are all on."""
     cores = SERVER_CORE if workers == 1 else f"{SERVER_CORE},{LOAD_CORE}"
     command = [sys.executable, "-m", "milliner", "serve", "--store", workload.store.location]
