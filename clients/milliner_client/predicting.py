@@ -52,7 +52,10 @@ class RemotePredictor:
             except ServerError as error:
                 # The model's own limits may be lower, and a frame may be its one matrix.
                 is_matrix = error.code == "missing_field" and is_frame(examples)
-                if not is_matrix and (error.code != "too_large" or are_files(examples)):
+                is_split = error.code == "too_large" and not are_files(examples)
+                # Strings went as texts to the model that was last seen, which may have changed.
+                were_texts = are_files(examples) and isinstance(examples[0], str)
+                if not (is_matrix or is_split or (were_texts and error.status in (400, 413))):
                     raise
         if (answer := self._predict_by_known_schema(name, version, examples)) is not None:
             return answer
