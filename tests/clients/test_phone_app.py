@@ -42,6 +42,11 @@ def server(tmp_path_factory):
     milliner.train(
         pd.DataFrame(rates).assign(y=range(90)), "y", name="rates", timezone="Asia/Tokyo", **quietly
     )
+    said = [
+        f"{want} number {n}, please" for n in range(60) for want in ("Refund order", "Book table")
+    ]
+    tickets = {"message": said, "items": np.arange(120) % 7, "y": ["refund", "booking"] * 60}
+    milliner.train(pd.DataFrame(tickets), "y", name="tickets", **quietly)
     write_stripes(folder / "stripes", each=20)
     milliner.train(folder / "stripes", name="stripes", **quietly | {"model": "cnn"})
     train_digits(store)
@@ -114,6 +119,24 @@ def test_the_form_speaks_in_a_columns_own_terms(page):
     page.get_by_label("rate (%)").fill("4500")
     page.get_by_role("button", name="Predict").click()
     expect(page.get_by_role("region", name="Answer")).to_contain_text("rate is far outside")
+
+
+def test_a_text_has_a_box_of_several_lines(page):
+    choose(page, "tickets")
+    box, answer = page.get_by_label("message"), page.get_by_role("region", name="Answer")
+    box.fill("word " * 1001)
+    page.get_by_role("button", name="Predict").click()
+    expect(answer).to_contain_text("message is too long")
+    box.fill("Hello 👋")
+    box.press("Enter")
+    box.press_sequentially("I would like to book a table.")
+    with page.expect_request("**/tickets:predict") as sent:
+        page.get_by_role("button", name="Predict").click()
+    message = sent.value.post_data_json["instances"][0]["message"]
+    assert message == "Hello 👋\nI would like to book a table."
+    expect(answer).not_to_contain_text("too long")
+    expect(prediction(page)).to_have_text("booking")
+    assert box.bounding_box()["width"] > 1.9 * page.get_by_label("items").bounding_box()["width"]
 
 
 def test_recording(page):
