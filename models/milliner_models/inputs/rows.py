@@ -126,7 +126,10 @@ class RowDecoder:
         return batch if texts is None else Batch(with_texts(batch.values, texts), batch.warnings)
 
     def _blank_texts(self, rows: int) -> Array | None:
-        return np.full((rows, len(self.text_slots)), "", object) if self.text_slots else None
+        if not self.text_slots:
+            return None
+        (texts := np.empty((rows, len(self.text_slots)), object)).fill("")
+        return texts
 
     def _settle(self, batch: Batch, texts: Array | None, cells: Iterable[Cell]) -> None:
         values, warnings = batch

@@ -361,6 +361,16 @@ def test_csv_is_scanned_unless_a_cell_needs_quotes_or_is_refused(lines):
         assert taken == (not refused and not needs_quotes(cell)), (name, cell)
 
 
+@pytest.mark.parametrize("names", ["note", "id note", "note number category"])
+def test_a_few_lines_of_free_text_are_split_as_the_table_reader_splits_them(names):
+    comparison = Comparison(CsvReader, tuple(BY_NAME[n] for n in names.split() if n in BY_NAME))
+    notes = ["Yes, please", 'He said "no"', " é;\u2028", "NA"]
+    given = [{"id": 7, "number": "12", "category": "red", "note": note} for note in notes]
+    body = csv_body([{name: row[name] for name in names.split()} for row in given])
+    assert comparison.takes(body) and comparison.takes(body.rstrip(), on_loop=True)
+    assert sum(comparison.takes(copy) for copy in damaged(body, 300)) > 30
+
+
 @pytest.mark.parametrize("style", [{}, {"quoting": csv.QUOTE_ALL}, {"lineterminator": "\n"}])
 def test_many_lines_of_csv_are_scanned(lines, style):
     """The header is in another order, has names that the model ignores, and lacks a column."""

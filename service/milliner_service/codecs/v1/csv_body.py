@@ -2,21 +2,24 @@
 
 import codecs
 import csv
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS
+from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS, Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
 from milliner_service.codecs.fast_json.records import IGNORED
-from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES, Scanner
 from milliner_service.codecs.v1.text_body import utf8_text
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Lines that are each one row beyond doubt: marks only enclose cells, and no cell spans lines.
+_PLAIN_LINES = re.compile(rb'(?:(?:"(?:[^"\0-\x1f]|"")*+"|[^",\0-\x1f]*+)(?:,|\r?\n|\Z))*+')
 
 
 class _Layout(NamedTuple):
@@ -75,7 +78,8 @@ class CsvReader:
             # The table reader drops a byte order mark here too.
             if body.startswith(codecs.BOM_UTF8, start):
                 return None
-        if (scanned := self._scanner.csv(body, start, layout.places, on_loop)) is None:
+        scanned = self._scanner.csv(body, start, layout.places, on_loop)
+        if not (scanned := scanned or self._split_lines(body, start, layout.places.tolist())):
             return None
         values, deferred = scanned
         # A column with no spelling may show decimal commas, which only the table reader weighs.
@@ -89,6 +93,22 @@ class CsvReader:
             deferred = sorted([*((row, ROW_KEYS, layout.unknown) for row in rows), *deferred])
         return self._rows.settle(batch, deferred) if deferred or self._rows.text_slots else batch
 
+    def _split_lines(
+        self, body: bytes, start: int, places: list[int]
+    ) -> tuple[Array, list[Cell]] | None:
+        """As the scanner's `csv`, for a few rows of free text, whose commas it does not take."""
+        if not self._rows.text_slots or len(body) > QUICK_PARSED_BYTES:
+            return None
+        if not _PLAIN_LINES.fullmatch(body, start):
+            return None
+        rows = list(csv.reader(body[start:].decode().removesuffix("\n").split("\n")))
+        # A row with an empty cell may be a note or spacing, which the table reader passes over.
+        is_full = all(len(row) == len(places) and all(map(str.strip, row)) for row in rows)
+        if not is_full or len(rows) > self._scanner.max_rows:
+            return None
+        cells = [(n, *pair) for n, row in enumerate(rows) for pair in zip(places, row, strict=True)]
+        return self._rows.blank(len(rows)).values, sorted(c for c in cells if c[1] != IGNORED)
+
     def _layout(self, header: bytes) -> _Layout | None:
         columns = self._rows.columns
         try:
@@ -100,7 +120,10 @@ class CsvReader:
             return None
         absent = [place for place, field in enumerate(found) if field < 0]
         # With one name, this may be no header. An unexpected gap earns a warning in every row.
-        if len(columns) - len(absent) < 2 or not all(columns[place].had_gaps for place in absent):
+        least = 1 if self._rows.text_slots and not absent else 2
+        if len(columns) - len(absent) < least or not all(
+            columns[place].had_gaps for place in absent
+        ):
             return None
         place_of = {field: place for place, field in enumerate(found)}
         places = [place_of.get(field, IGNORED) for field in range(len(names))]
