@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from milliner_models.columns.matching import fold_name
 from milliner_models.columns.registry import COLUMN_TYPES
@@ -183,6 +183,11 @@ class Encoder:
         places = find_columns(names, self.names)
         spare = [names[place] for place in sorted(set(range(len(names))).difference(places))]
         del spare[_MOST_COMPARISONS // (1 + places.count(None)) :]
+        if self.rows.text_slots and places.count(None) == len(places):
+            # Even an optional text is needed then, or a list's first text would pass for a header.
+            check_absent(
+                structs.replace(self.columns[min(self.rows.text_slots)], optional=False), spare
+            )
         selected = []
         for column, place in zip(self.columns, places, strict=True):
             if place is None:

@@ -76,9 +76,14 @@ class _TextCodec(_TableCodec):
         return self._text.read(body) if len(body) <= QUICK_PARSED_BYTES else None
 
     def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
-        if not self._text.takes(body, content_type):
+        if self._text.takes(body, content_type):
+            return self._text.read(body)
+        try:
             return super().read(body, content_type, language)
-        return self._text.read(body)
+        except InvalidInput as error:
+            if error.code == "missing_field" and error.row is None:
+                error.args = (f"{error} A text by itself goes as Content-Type: text/plain.",)
+            raise
 
 
 class _MediaCodec(Codec):

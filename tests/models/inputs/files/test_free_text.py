@@ -67,9 +67,10 @@ def test_a_quotation_that_opens_a_cell_keeps_its_marks(read):
 
 
 @either_door
-def test_texts_without_a_header_are_refused_with_advice(read):
+@pytest.mark.parametrize("optional", [False, True])
+def test_texts_without_a_header_are_refused_with_advice(read, optional):
     with pytest.raises(InvalidInput, match="needs that name on its first line"):
-        texts(read, "Where is my card?\nThanks\n")
+        read(b"Where is my card?\nThanks\n", TableInput((Column("text", "text", optional),)))
 
 
 @either_door
