@@ -1,5 +1,6 @@
 """Files -> a model's examples: the one preparation behind training, the server and `predict`."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput
 from milliner_models.system.cores import map_in_threads
+from milliner_models.system.memory import reserve
 from milliner_models.system.slices import checkpoint
 
 Media: TypeAlias = ImageInput | AudioInput
@@ -39,7 +41,9 @@ def media_batch(files: Sequence[bytes], input: Media, threads: int = 1) -> Batch
 
 
 def empty_examples(rows: int, input: Media) -> Array:
-    return np.empty((rows, *input.shape), np.uint8 if isinstance(input, ImageInput) else np.float32)
+    dtype = np.dtype(np.uint8 if isinstance(input, ImageInput) else np.float32)
+    reserve(rows * math.prod(input.shape) * dtype.itemsize, "its examples")
+    return np.empty((rows, *input.shape), dtype)
 
 
 def prepare(content: bytes, input: Media) -> Array:

@@ -12,8 +12,11 @@ from PIL import ExifTags, Image
 
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_models.inputs.media.ink import WORKING_SIDE, centred_ink
+from milliner_models.inputs.media.picture_costs import decoding_bytes
+from milliner_models.inputs.media.webp import LargeWebP, open_webp
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ImageInput
+from milliner_models.system.memory import reserved
 
 MAX_BYTES = 1 << 28
 MAX_SIDE = 65_535
@@ -53,7 +56,8 @@ def picture_size(content: bytes) -> tuple[int, int]:
 
 def decode_picture(content: bytes, input: ImageInput) -> Array:
     """Pixels of `input.shape`, in sRGB or grey. What is transparent comes out white."""
-    with _opened(content) as image:
+    side = WORKING_SIDE if input.fit == "ink" else max(input.height, input.width)
+    with _opened(content, side) as image:
         orientation = _orientation(image)
         size = (input.width, input.height)
         if input.fit == "ink":
@@ -78,6 +82,9 @@ def is_tiny_png(content: bytes) -> bool:
     """Whether decoding is sure to take no time to speak of."""
     if len(content) > _TINY_BYTES or not content.startswith(_PNG_SIGNATURE):
         return False
+    # Compressed text can stand for a thousand times as much.
+    if b"zTXt" in content or b"iTXt" in content:
+        return False
     with _opened(content) as image:
         return image.width * image.height <= TINY_PIXELS
 
@@ -93,9 +100,7 @@ def _decoder(content: bytes) -> Any:
 
         return PngImageFile
     if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
-        from PIL.WebPImagePlugin import WebPImageFile
-
-        return WebPImageFile
+        return open_webp
     if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS:
         from pillow_heif import HeifImageFile
 
@@ -104,7 +109,8 @@ def _decoder(content: bytes) -> Any:
 
 
 @contextlib.contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
+def _opened(content: bytes, side: int = 1) -> Iterator[Image.Image]:
+    """With the memory reserved to decode it and shrink it to `side`."""
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The picture has {len(content):,} bytes; the limit is {MAX_BYTES:,}.")
     decoder = _decoder(content)
@@ -112,9 +118,11 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
         problem = f"is not a {FORMATS} picture" if content else "is empty"
         raise InvalidInput(f"The file {problem}.", code="invalid_image")
     try:
-        with decoder(io.BytesIO(content)) as image:
-            _check_size(image)
-            image.decodermaxblock = _DECODED_AT_ONCE
+        image = decoder(io.BytesIO(content))
+        _check_size(image)
+        image.decodermaxblock = _DECODED_AT_ONCE
+        what = f"a picture of {image.width:,} by {image.height:,} pixels"
+        with reserved(decoding_bytes(image, content, side), what), contextlib.closing(image):
             yield image
     except MillinerError:
         raise
@@ -147,17 +155,18 @@ def _resized(image: Image.Image, size: tuple[int, int], crop: bool) -> Image.Ima
     # is its thumbnail, which need not show the picture that people see.
     spare = (int(size[0] * 1.5), int(size[1] * 1.5))
     drafted = image.draft(None, spare) if image.format == "JPEG" else None
-    image = _with_plain_channels(image)
+    image = _with_plain_channels(image.decoded() if isinstance(image, LargeWebP) else image)
     width, height = drafted[1][2:] if drafted else image.size
     scale = min(width / size[0], height / size[1])
     left = max(0, (width - size[0] * scale) / 2) if crop else 0
     top = max(0, (height - size[1] * scale) / 2) if crop else 0
     box = (left, top, width - left, height - top)
-    return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2.0)
+    small = image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2.0)
+    return small.convert("RGB") if small.mode == "RGBX" else small
 
 
 def _with_plain_channels(image: Image.Image) -> Image.Image:
-    """Eight bits a channel and no palette: L, RGB, CMYK or RGBA."""
+    """Eight bits a channel and no palette: L, RGB, RGBX, CMYK or RGBA."""
     image.load()
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey at 255.
@@ -166,7 +175,7 @@ def _with_plain_channels(image: Image.Image) -> Image.Image:
         return Image.fromarray(grey.astype(np.uint8))
     if image.has_transparency_data:
         return image if image.mode == "RGBA" else image.convert("RGBA")
-    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+    return image if image.mode in ("L", "RGB", "RGBX", "CMYK") else image.convert("RGB")
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
