@@ -31,6 +31,7 @@ from milliner_models.spec.batch import Batch, Notice
 from milliner_models.spec.predictions import JOINED_LINES, OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, TableInput
+from milliner_models.system.memory import reserve, reserved
 
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
@@ -273,6 +274,15 @@ def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -
     ):
         if max_rows is not None and chunk.first_row + chunk.height > max_rows:
             raise TooLarge(f"The request has more than {max_rows:,} rows, which is the limit.")
-        batches.append(encoder.encode(chunk))
+        cells, what = chunk.height * len(table.columns), f"{chunk.height:,} rows of CSV"
+        size = cells * encoder.rows.dtype.itemsize
+        reserve(size, what)
+        # The chunk itself, the rows by column, and a few masks of them.
+        held = sum(int(column.estimated_size()) for column in chunk.columns)
+        with reserved(4 * held + size + 2 * cells, what):
+            batches.append(encoder.encode(chunk))
+    if len(batches) == 1:
+        return batches[0]
+    reserve(sum(batch.values.nbytes for batch in batches), "its rows")
     warnings = [warning for batch in batches for warning in batch.warnings]
     return Batch(np.concatenate([batch.values for batch in batches]), warnings[:MAX_WARNINGS])

@@ -27,6 +27,7 @@ from milliner_models.spec.batch import Batch, Notice
 from milliner_models.spec.predictions import OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import TableInput
+from milliner_models.system.memory import reserve
 
 # A row, a column's place, and the value that was given there.
 Cell: TypeAlias = tuple[int, int, Any]
@@ -114,6 +115,10 @@ class RowDecoder:
 
     def blank(self, rows: int) -> Batch:
         """It has values alone, until `settle` gives it the texts."""
+        if (cells := rows * len(self.columns)) > _CHUNK_CELLS:
+            # Rows with text are copied once more, beside their texts.
+            size = cells * self.dtype.itemsize * (2 if self.text_slots else 1)
+            reserve(size, f"{rows:,} rows of {len(self.columns):,} columns")
         return Batch(np.empty((rows, len(self.columns)), self.dtype), [])
 
     def settle(self, batch: Batch, cells: Iterable[Cell]) -> Batch:

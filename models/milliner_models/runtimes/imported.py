@@ -1,5 +1,7 @@
 """An ONNX file made elsewhere, which takes and gives named tensors."""
 
+import contextlib
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -19,9 +21,19 @@ from milliner_models.spec.predictions import Notice, Predictions
 from milliner_models.spec.schema import TensorOutputs, Tensors
 from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_models.store import Manifest, Store
+from milliner_models.system.memory import reserve, reserved
 
 # scikit-learn's classifiers give their probabilities as a map for each row.
 OutputValue: TypeAlias = Array | list[dict[Any, float]]
+
+# The graph is not read, so its memory is a guess: so many copies of what it takes and gives.
+_INNER_COPIES = 4
+# An output's value as a Python object in a list, and what more it takes in a map.
+_OBJECT_BYTES, _ENTRY_BYTES = 48, 160
+_FEW_ROWS = 64
+# After a run that needs more, onnxruntime is told to give its memory back.
+_KEPT_BYTES = 32 << 20
+_VALUES_AT_ONCE = 1 << 15
 
 _NODE = re.compile(r"while running (\w+) node")
 _NOISE = re.compile(
@@ -59,7 +71,10 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
         super().__init__(manifest.name, manifest.version, source, output)
         self._inputs = {tensor.name: tensor for tensor in source.tensors}
         self._names = InputNames(source)
-        self._session = open_session(store.read(manifest, "model.onnx"), threads)
+        file = store.read(manifest, "model.onnx")
+        self._session = open_session(file, threads)
+        # A square layer with all the file's weights would be this wide.
+        self._inner_width = math.isqrt(len(file) // 4)
         self._output_names = [output.name for output in self._session.get_outputs()]
 
     def infer(self, examples: Instances | NamedTensors) -> Outputs:
@@ -68,19 +83,41 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
             return Outputs(self.run(examples.tensors))
         return Outputs(prediction=np.fromiter(self._row_answers(examples.rows), object))
 
-    def run(self, inputs: Any) -> dict[str, OutputValue]:
+    def run(self, inputs: Any, *, as_objects: bool = False) -> dict[str, OutputValue]:
         """`inputs` maps names to arrays or nested lists; for a model with one, it may be that."""
         named = self._named(inputs)
         feed = {name: self._checked(name, named[name]) for name in self._inputs}
-        try:
-            return dict(zip(self._output_names, self._session.run(None, feed), strict=True))
-        except Exception as error:  # onnxruntime's errors share no narrower base class
-            message = f"The model cannot take these inputs: {_cause(error)}."
-            raise InvalidInput(message, code="invalid_tensor") from error
+        given, (rows, values, entries) = sum(t.nbytes for t in feed.values()), self._sizes(feed)
+        size = values * (_OBJECT_BYTES if as_objects else 8) + entries * _ENTRY_BYTES
+        reserve(size, "the model's outputs")
+        inner = _INNER_COPIES * (given + 4 * values) + 8 * rows * self._inner_width
+        with reserved(inner, "the model's own work"):
+            try:
+                outputs = self._session.run(
+                    None, feed, _shrinking() if inner > _KEPT_BYTES else None
+                )
+            except Exception as error:  # onnxruntime's errors share no narrower base class
+                message = f"The model cannot take these inputs: {_cause(error)}."
+                raise InvalidInput(message, code="invalid_tensor") from error
+        return dict(zip(self._output_names, outputs, strict=True))
 
     def predict(self, rows: Any) -> Predictions:
         """By row: each is a value of the one input, or maps inputs or columns to values."""
         return self._predictions(Instances(as_examples(rows)))
+
+    def _sizes(self, feed: Mapping[str, Array]) -> tuple[int, int, int]:
+        """The rows; the values that the outputs will have; and how many of those are in maps."""
+        rows = max((len(tensor) for tensor in feed.values() if tensor.ndim), default=1)
+        # The outputs' shapes need not say, so the first of many rows is tried by itself.
+        if rows > _FEW_ROWS:
+            first = {name: t[:1] if t.shape[:1] == (rows,) else t for name, t in feed.items()}
+            with contextlib.suppress(Exception):
+                outputs = self._session.run(None, first)
+                entries = rows * sum(len(o[0]) for o in outputs if isinstance(o, list))
+                values = rows * sum(o.size for o in outputs if not isinstance(o, list))
+                return rows, values + entries, entries
+        shapes = (tensor.shape for tensor in self.output.tensors)
+        return rows, sum(abs(math.prod(s)) * (rows if -1 in s else 1) for s in shapes), 0
 
     def _row_answers(self, rows: Any) -> list[Any]:
         if not len(rows):
@@ -128,7 +165,9 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
         # Exporters fix the number of rows at their example's, which is usually one.
         step = 1 if all(tensor.shape[:1] == (1,) for tensor in self._inputs.values()) else rows
         parts = ({n: inputs[n][at : at + step] for n in inputs} for at in range(0, rows, step))
-        return [answer for part in parts for answer in _by_row(self.run(part), step)]
+        return [
+            answer for part in parts for answer in _by_row(self.run(part, as_objects=True), step)
+        ]
 
     def _named(self, inputs: Any, row: int | None = None) -> Mapping[str, Any]:
         alone = dict.fromkeys(self._inputs, inputs) if len(self._inputs) == 1 else {}
@@ -159,6 +198,14 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
         return tensor
 
 
+def _shrinking() -> Any:
+    import onnxruntime
+
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    return options
+
+
 def _cause(error: Exception) -> str:
     """onnxruntime's message, without its status codes and its places in the C++ source."""
     text = " ".join(str(error)[:4000].split())
@@ -170,7 +217,14 @@ def _cause(error: Exception) -> str:
 def plain(output: OutputValue) -> Any:
     """As JSON has it, where a map's keys are text."""
     if isinstance(output, np.ndarray):
-        return output.tolist()
+        if output.size <= _VALUES_AT_ONCE:
+            return output.tolist()
+        # A piece at a time, since NumPy keeps the GIL.
+        if step := _VALUES_AT_ONCE * len(output) // output.size:
+            return [
+                row for at in range(0, len(output), step) for row in plain(output[at : at + step])
+            ]
+        return list(map(plain, output))
     return [{str(label): value for label, value in row.items()} for row in output]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.system.memory import reserve
 from milliner_service.codecs.fast_json.tokens import depth_and_size
 from milliner_service.settings import MAX_NESTING, MAX_VALUES
 
@@ -18,26 +19,43 @@ _YIELDING: dict[str, Any] = {
     "parse_int": lambda text: int(text),
     "object_hook": lambda value: value,
 }
+# What Python spends on a value and its place in a container, and what more on a container.
+_VALUE_BYTES, _CONTAINER_BYTES = 72, 128
 
 
-def count_values(body: bytes, most: int = MAX_VALUES) -> int:
-    """Roughly. Refuses too many, or too deep a nest."""
-    depth, values = depth_and_size(body) if len(body) > MAX_NESTING else (0, 0)
+def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
+    """Roughly; and how many are lists or objects. Refuses too many, or too deep a nest."""
+    depth, values, containers = depth_and_size(body) if len(body) > MAX_NESTING else (0, 0, 0)
     if depth > MAX_NESTING:
         message = f"The JSON is nested {depth:,} deep; the limit is {MAX_NESTING}."
         raise InvalidInput(message, code="invalid_json")
     if values > most:
         raise TooLarge(f"The JSON has {values:,} values; the limit is {most:,}.")
-    return values
+    return values, containers
 
 
 def parse_json(body: bytes, most_values: int = MAX_VALUES) -> Any:
     """Takes NaN and Infinity too, as TensorFlow Serving does."""
-    few = count_values(body, most_values) <= FEW_VALUES
-    if few:
-        with contextlib.suppress(ValueError):
-            return msgspec.json.decode(body)
+    values, containers = count_values(body, most_values)
+    # The body is decoded to text, and is there again in its strings.
+    size = (
+        len(body) * (2 if body.isascii() else 8)
+        + values * _VALUE_BYTES
+        + containers * _CONTAINER_BYTES
+    )
+    reserve(size, f"the {values:,} values of its JSON")
+    return parse_few(body) if values <= FEW_VALUES else _parse(body, **_YIELDING)
+
+
+def parse_few(body: bytes) -> Any:
+    """For JSON that is known to be within the limits, and to have `FEW_VALUES` at most."""
+    with contextlib.suppress(ValueError):
+        return msgspec.json.decode(body)
+    return _parse(body)
+
+
+def _parse(body: bytes, **hooks: Any) -> Any:
     try:
-        return json.loads(body.decode("utf-8-sig"), **({} if few else _YIELDING))
+        return json.loads(body.decode("utf-8-sig"), **hooks)
     except ValueError as error:
         raise InvalidInput(f"The body is not valid JSON: {error}.", code="invalid_json") from None

@@ -24,8 +24,8 @@ class RequestContext(Struct, eq=False):
     key: Key = NO_ACCESS
     # The version that was chosen to answer.
     model: ModelVersion | None = None
-    # How many bytes of the worker's memory budget it holds.
-    held: int = 0
+    # Whether it holds any of the worker's memory budget, which its transport must then release.
+    holds_memory: bool = False
     # Its job, while that is on a queue, and whether the caller has stopped waiting for it.
     queued: tuple[Queue, Job] | None = None
     cancelled: bool = False

@@ -1,7 +1,8 @@
 """`DataPlane.infer`: the one way from a request, on any transport, to a model and back.
 
 A transport calls `plane.auth.authorize` once it knows who is calling. It then passes `infer` an
-`Inference`, which says how to decode the input and how to encode the answer.
+`Inference`, which says how to decode the input and how to encode the answer. Once the reply has
+gone, it calls `plane.budget.release` for a request that `holds_memory`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,20 +18,22 @@ from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.core.auth import Authorizer, check_access
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
-from milliner_service.core.memory_budget import SMALL_BODY, MemoryBudget
+from milliner_service.core.job_account import JobAccount
+from milliner_service.core.memory_budget import MemoryBudget
 from milliner_service.core.microbatch import MicroBatcher
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
 from milliner_service.core.slicing import infer_in_slices
-from milliner_service.settings import Settings
+from milliner_service.settings import SMALL_BODY, Settings
 from milliner_service.telemetry.logs import log_fault
 from milliner_service.telemetry.metrics import Metrics
 
 T = TypeVar("T")
 
-# Beside a queue for each model, there is one for brief work of any kind and one for downloads.
-GENERAL_QUEUE, DOWNLOAD_QUEUE = "(routes)", "(downloads)"
+# Beside a queue for each model, there is one for brief work of any kind, one for downloads and one
+# for large compressed bodies.
+GENERAL_QUEUE, DOWNLOAD_QUEUE, INFLATING_QUEUE = "(routes)", "(downloads)", "(inflating)"
 # How many jobs run at once. A model runs one, on all of the worker's cores.
 _WIDTHS = {GENERAL_QUEUE: 4, DOWNLOAD_QUEUE: 2}
 _PREDICT = ("predict",)
@@ -46,6 +49,10 @@ class Inference(Struct, Generic[T]):
     name: str
     # A number, a label, or None for the live version.
     version: int | str | None
+
+    def input_bytes(self) -> int:
+        """What it holds while it waits."""
+        return len(self.request.body)
 
     def decode_quickly(self, model: ModelVersion) -> Batch | None:
         """Runs on the event loop, so it takes a millisecond at most. None leaves it to `decode`."""
@@ -75,7 +82,7 @@ class DataPlane:
         observers: Sequence[Observer] = (),
     ) -> None:
         self.catalog, self.auth = catalog, auth
-        self.budget = MemoryBudget(settings.max_body_bytes)
+        self.budget = MemoryBudget(settings)
         self._max_wait, self._metrics, self._observers = settings.max_wait, metrics, observers
         self._failed_observers: set[Observer] = set()
         self._batcher: MicroBatcher[_Batched] = MicroBatcher(self._batch_done)
@@ -108,7 +115,8 @@ class DataPlane:
         else:
             # Finding any other version may read the store, which the event loop must not.
             find = partial(self.catalog.find, name, inference.version, request.device)
-            self.queue(GENERAL_QUEUE).submit(Job(find, partial(self._start, inference, done)))
+            start = partial(self._start, inference, done)
+            self.submit(request, GENERAL_QUEUE, find, start, inference.input_bytes())
 
     def check_queue(self, name: str) -> None:
         """Raises if the model's queue would refuse a job, which spares decoding a large body."""
@@ -118,13 +126,16 @@ class DataPlane:
     def submit(
         self, request: RequestContext, name: str, work: Callable[[], T], done: Done[T], size: int
     ) -> None:
-        """Run `work` on the queue of this name. Until it ends, it holds `size` bytes of input."""
+        """Run `work` on the queue of this name. Until it ends, it holds `size` bytes of input.
+
+        What `work` declares through `milliner_models.system.memory` counts against the budget.
+        """
         try:
-            if size > SMALL_BODY:
-                self.budget.hold(request, size)
+            self.budget.hold(request, size)
         except MillinerError as error:
             self._job_done(request, done, error)
             return
+        work = partial(JobAccount(self.budget, request, size, self._max_wait).run, work)
         queue, job = self.queue(name), Job(work, partial(self._job_done, request, done))
         request.queued = queue, job
         queue.submit(job)
@@ -158,11 +169,10 @@ class DataPlane:
         except Exception as error:
             done(error)
             return
-        if batch is not None:
+        if batch is not None and self._batcher.add(model, batch, (inference, model, batch, done)):
             request.body = b""
-            if self._batcher.add(model, batch, (inference, model, batch, done)):
-                return
-        size = len(request.body) if batch is None else batch.values.nbytes
+            return
+        size = inference.input_bytes() + (0 if batch is None else batch.values.nbytes)
         work = partial(_answer, inference, model, batch)
         self.submit(request, model.name, work, partial(self._answered, request, model, done), size)
 
@@ -181,7 +191,7 @@ class DataPlane:
 
     def _job_done(self, request: RequestContext, done: Done[T], outcome: T | BaseException) -> None:
         request.queued = None
-        self.budget.release(request)
+        self.budget.end_job(request)
         done(outcome)
 
     def _answered(

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 # The most model time on the loop for one request, and for one version in one iteration.
 _REQUEST_SECONDS, _BATCH_SECONDS = 0.001, 0.008
+# To write one value of a reply, which is done on the loop too.
+_WRITING_SECONDS = 3e-8
 
 
 class _MicroBatch(Generic[T]):
@@ -33,7 +35,7 @@ class MicroBatcher(Generic[T]):
 
     def add(self, model: ModelVersion, rows: Batch, task: T) -> bool:
         """Whether these rows were cheap enough. If so, `done` gets the task and their outputs."""
-        seconds = len(rows.values) * model.row_seconds
+        seconds = len(rows.values) * (model.row_seconds + model.output_values * _WRITING_SECONDS)
         if model.character_seconds:
             seconds += model.character_seconds * sum(map(len, rows.values["texts"].flat))
         if model.call_seconds + seconds > _REQUEST_SECONDS:

@@ -10,6 +10,7 @@ from milliner_models.jit.parallel import side_by_side
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.row_blocks import texts_of
 from milliner_models.store import Manifest, Store
 
@@ -43,6 +44,10 @@ class ModelVersion:
         self.call_seconds = self.row_seconds = math.inf
         # The most that each character of a row's texts adds to that.
         self.character_seconds = 0.0
+        # How many values a row's answer has, and their size.
+        fields = declared_fields(manifest.output)
+        self.output_values = sum(math.prod(field.shape) for field in fields)
+        self.output_bytes = sum(math.prod(field.shape) * field.dtype.itemsize for field in fields)
         self.last_used = time.monotonic()
         self._store, self._loading = store, threading.Lock()
         self._prepared: dict[Callable[[ModelVersion], Any], Any] = {}

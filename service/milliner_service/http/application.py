@@ -5,7 +5,6 @@ import importlib
 import io
 import pkgutil
 import sys
-import zlib
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -14,7 +13,7 @@ import httptools
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 
-from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.errors import MillinerError
 from milliner_service.core.data_plane import Inference
 from milliner_service.http import routes
 from milliner_service.http.messages import (
@@ -81,12 +80,11 @@ class Application:
         if method == "OPTIONS":
             options = _OPEN
         name, version = arguments.get("name"), arguments.get("version")
-        return Route(method, path, query, endpoint, options, name, version)
+        takes_body = method == "POST" and bool(options.scopes)
+        return Route(method, path, query, endpoint, options, name, version, takes_body)
 
     def respond(self, request: Request) -> ViewResult:
         """Errors are left to the front, which words them all in one place."""
-        if encoding := request.headers.get(b"content-encoding"):
-            request.body = _inflated(request.body, encoding, self._settings.max_body_bytes)
         environ = self._environ(request)
         with self.app.request_context(environ):
             try:
@@ -139,22 +137,3 @@ def _translated(error: HTTPException, method: str, path: str) -> MillinerError:
         return BadHttp(405, "method_not_allowed", message, [("allow", allowed)])
     code = "too_large" if error.code == 413 else "invalid_http"
     return BadHttp(error.code or 400, code, error.description or error.name)
-
-
-def _inflated(body: bytes, header: bytes, limit: int) -> bytes:
-    encoding = header.decode("latin-1").strip().lower()
-    if encoding == "identity":
-        return body
-    if encoding not in ("gzip", "x-gzip", "deflate"):
-        message = f"The content encoding {encoding[:40]!r} is not gzip or deflate."
-        raise BadHttp(415, "unsupported_encoding", message)
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    try:
-        inflated = inflater.decompress(body, limit + 1)
-    except zlib.error:
-        inflated = b""
-    if len(inflated) > limit:
-        raise TooLarge(f"Once inflated, the body is over the limit of {limit:,} bytes.")
-    if not inflater.eof or inflater.unused_data:
-        raise InvalidInput(f"The body is not one whole {encoding} stream.", code="invalid_body")
-    return inflated

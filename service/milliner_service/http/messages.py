@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound, StoreUnavailable, TooLarge
-from milliner_service.codecs.json_writing import write_json
+from milliner_service.codecs.json_writing import Pieces, write_json
 from milliner_service.core.context import RequestContext
 from milliner_service.core.data_plane import Inference
 from milliner_service.errors import Forbidden, RateLimited, Unauthorized, Unavailable
@@ -19,7 +19,7 @@ Headers: TypeAlias = Sequence[tuple[str, str]]
 
 
 class Reply(Struct, gc=False):
-    body: bytes | memoryview
+    body: bytes | memoryview | Pieces
     status: int = 200
     content_type: str | None = JSON
     headers: Headers = ()
@@ -42,10 +42,11 @@ class RouteOptions(Struct, frozen=True):
 
     # A key needs one of these. With none, the route needs no key.
     scopes: tuple[str, ...] = ("predict",)
-    # Whether a keyless server answers under any host name, as probes need.
-    any_host: bool = False
+    # A probe's view runs on the event loop, so that it waits behind nothing. It must not block.
+    # A keyless server answers it under any host name.
+    is_probe: bool = False
     # For a view that does nothing but make this from the request, the model's name and the version.
-    # The front then makes it itself, unless the body has to be inflated in a thread first.
+    # The front then makes it itself.
     inference: Callable[["Request", str, int | str | None], Inference[Reply]] | None = None
     # The JSON for an error and its status, if the protocol has a shape of its own.
     error_body: Callable[[MillinerError, int], object] | None = None
@@ -61,6 +62,8 @@ class Route(Struct, frozen=True):
     options: RouteOptions
     name: str | None = None
     version: int | str | None = None
+    # Otherwise a body is neither kept nor inflated.
+    takes_body: bool = False
     # The answer, if no rule matches.
     refusal: Reply | None = None
 

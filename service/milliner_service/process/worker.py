@@ -18,6 +18,7 @@ import uvloop
 from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
+from milliner_models.system.allocator import keep_little_free_memory
 from milliner_service.codecs.v1 import codec as v1
 from milliner_service.codecs.v2 import codec as v2
 from milliner_service.core.auth import Authorizer
@@ -59,6 +60,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         logging.getLogger().handlers = [self._writer]
         # A thread that is busy in Python hands the interpreter back to the loop this soon.
         sys.setswitchinterval(0.0005)
+        keep_little_free_memory()
         try:
             uvloop.run(self._serve(self.wsgi))
         except BaseException:

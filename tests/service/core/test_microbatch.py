@@ -10,6 +10,7 @@ from milliner_service.core.microbatch import MicroBatcher
 
 class Doubling:
     call_seconds = row_seconds = 1e-5
+    output_values = 1
     character_seconds = 0
 
     def __init__(self):

@@ -19,7 +19,13 @@ def sliced(rows, row_seconds):
         return Outputs(prediction=values[:, 0], probabilities=np.hstack([values, -values]))
 
     runtime = SimpleNamespace(infer=infer)
-    model = SimpleNamespace(runtime=runtime, row_seconds=row_seconds, call_seconds=row_seconds)
+    model = SimpleNamespace(
+        output_values=1,
+        output_bytes=8,
+        runtime=runtime,
+        row_seconds=row_seconds,
+        call_seconds=row_seconds,
+    )
     with scheduled_by(told.append):
         return infer_in_slices(model, Batch(rows, [])), calls, told
 

@@ -1,9 +1,11 @@
 """The front's own HTTP/1.1, byte by byte."""
 
+import contextlib
 import random
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,6 +18,8 @@ from tests.support.server import serving
 LIMIT = 5_000_000
 LIVE = head(method="GET", path="/v2/health/live")
 DOWNLOAD = head(method="GET", path="/v1/models/large/model.json")
+SLOW = post(rows(10_000), path="/v1/models/large:predict")
+H2C = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA")
 
 
 @pytest.fixture(scope="module")
@@ -94,16 +98,77 @@ def test_http_1_0_can_keep_alive(server):
 
 
 def test_an_offer_of_http_2_is_declined_and_the_body_kept(server):
-    offer = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA")
-    with Wire(server, post(ROW, *offer) + chunked(ROW, 5, *offer) + post()) as wire:
+    with Wire(server, post(ROW, *H2C) + chunked(ROW, 5, *H2C) + post()) as wire:
         assert answered(wire) and answered(wire) and answered(wire)
 
 
-@pytest.mark.parametrize("request_", [post(), post(b"x0\n1\n")])
-def test_a_client_that_shuts_its_side_is_answered(server, request_):
-    with Wire(server, request_) as wire:
+@pytest.mark.parametrize("sizes", [[1 << 30], [3, 50, 600, 9000, 300_000]])
+def test_pipelined_offers_of_http_2_are_answered_in_order(server, sizes):
+    chance = random.Random(0)
+    counts = [chance.choice([1, 2, 3, 5, 3000]) for _ in range(400)]
+    stream = b"".join(
+        chance.choice([post, lambda body, *lines: chunked(body, 700, *lines)])(rows(n), *offer)
+        for n, offer in zip(counts, chance.choices([H2C, H2C, ()], k=len(counts)), strict=True)
+    )
+
+    def send(start=0):
+        while start < len(stream):
+            wire.send(stream[start : (start := start + chance.choice(sizes))])
         wire.socket.shutdown(socket.SHUT_WR)
-        assert answered(wire) and wire.is_closed()
+
+    with Wire(server) as wire, ThreadPoolExecutor(1) as beside:
+        beside.submit(send)
+        assert all(answered(wire, n) for n in counts) and wire.is_closed()
+
+
+def test_a_client_that_shuts_its_side_is_answered_however_long_it_waits(server):
+    with contextlib.ExitStack() as stack:
+        wires = [stack.enter_context(Wire(server, SLOW + LIVE + post())) for _ in range(3)]
+        for wire in wires:
+            wire.socket.shutdown(socket.SHUT_WR)
+        for wire in wires:
+            assert answered(wire, 10_000) and wire.reply()[0] == 200
+            assert answered(wire) and wire.is_closed()
+
+
+@pytest.mark.parametrize("shuts_first", [False, True])
+def test_the_work_of_clients_that_have_left_is_dropped(server, metric, shuts_first):
+    def dropped():
+        return metric(server, "requests_total", status="499")
+
+    before, wires = dropped(), [Wire(server, SLOW) for _ in range(6)]
+    for wire in reversed(wires):
+        if shuts_first:
+            wire.socket.shutdown(socket.SHUT_WR)
+            assert wire.socket.recv(1) == b"H"
+        wire.close()
+    eventually(lambda: dropped() > before)
+
+
+def test_a_pipelined_request_is_invited_to_send_its_body_in_its_turn(server):
+    with Wire(server, SLOW + head(f"Content-Length: {len(ROW)}", "Expect: 100-continue")) as wire:
+        assert answered(wire, 10_000) and wire.reply()[0] == 100
+        wire.send(ROW)
+        assert answered(wire)
+
+
+def with_host(line, request=LIVE):
+    return request.replace(b"Host: localhost\r\n", line)
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        (with_host(b"", post(version="1.0")), 200),
+        (with_host(b"Host:\r\n"), 200),
+        (with_host(b"host: [::1]:80 \r\n", post()), 200),
+        (with_host(b"Host: other\r\n", post(path="http://localhost/v1/models/one:predict")), 200),
+        (post(path="http://other/v1/models/one:predict"), 403),
+    ],
+)
+def test_which_host_a_request_is_for(server, request_, status):
+    with Wire(server, post() + request_) as wire:
+        assert answered(wire) and wire.reply()[0] == status
 
 
 @pytest.mark.parametrize(
@@ -118,6 +183,20 @@ def test_a_client_that_shuts_its_side_is_answered(server, request_):
         (head("Transfer-Encoding: chunked") + b"xyz\r\n", 400),
         (head("Transfer-Encoding: chunked") + b"1;" + b"x" * 600_000, 400),
         (head(method="CONNECT", path="localhost:1"), 400),
+        (with_host(b""), 400),
+        (with_host(b"", post(ROW, *H2C)), 400),
+        (post(ROW, "Host: localhost"), 400),
+        (post(ROW, "HOST: localhost", *H2C), 400),
+        (post(ROW, "Host: other", version="1.0"), 400),
+        (with_host(b"Host:\r\nHost:\r\n"), 400),
+        (with_host(b"Host: a b\r\n"), 400),
+        (with_host(b"Host: me@localhost/\r\n"), 400),
+        (with_host(b"Host: localhost:x\r\n"), 400),
+        (post(ROW, "Folded: a", " b"), 400),
+        (post(ROW, "Bare: a\rb"), 400),
+        (head("Transfer-Encoding: chunked", version="1.0") + b"0\r\n\r\n", 400),
+        (post(version="2.0"), 505),
+        (post(ROW, *(f"{n}: b" for n in range(300))), 431),
         (post(ROW, "Cookie: " + "x" * 40_000), 431),
         (post(ROW, *["A: b"] * 60_000), 431),
         (b"GET / HTTP/1.1\r\nEndless: " + b"x" * 600_000, 431),

@@ -15,6 +15,7 @@ from milliner_models.inputs.files.lines import Lines, outside_quotes, split_line
 from milliner_models.inputs.files.quotes import Quotes, never_closed
 from milliner_models.inputs.files.text import count
 from milliner_models.spec.arrays import Array
+from milliner_models.system.memory import reserved
 
 _MOST_PASSES = 30
 
@@ -51,7 +52,15 @@ class _Parser:
 
     def parse(self, block: bytes, is_last: bool) -> tuple[pl.DataFrame, Array, bytes]:
         """The block's whole rows, their line numbers, and the start of an unfinished row."""
-        return (None if is_last else self._tidy(block)) or self._untidy(block, is_last)
+        lines = 1 + max(count(block, "\n"), count(block, "\r"))
+        what = f"{lines:,} lines of {len(self.names):,} columns"
+        cells = min(lines * len(self.names), limits.PADDED_CELLS)
+        # Polars spends 16 bytes on a cell. Python spends more, and much more on a line.
+        with reserved(4 * len(block) + 32 * lines + 16 * min(cells, 4 * len(block)), what):
+            if not is_last and (parsed := self._tidy(block)):
+                return parsed
+        with reserved(12 * len(block) + 256 * lines + 48 * cells, what):
+            return self._untidy(block, is_last)
 
     def _tidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes] | None:
         """None where Polars refuses the block, or might read it otherwise than a person does."""

@@ -5,7 +5,7 @@ gives up on, with None, a slower reader must take.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
+from milliner_models.system.memory import reserve
 from milliner_service.codecs.fast_json.csv_rows import scan_csv
 from milliner_service.codecs.fast_json.hash_table import HashTable
 from milliner_service.codecs.fast_json.json_rows import key_table, scan_instances
@@ -35,17 +36,21 @@ from milliner_service.codecs.fast_json.tensors import (
     scan_json_tensor,
     scan_matrix,
 )
-from milliner_service.codecs.fast_json.tokens import depth_and_size
+from milliner_service.codecs.fast_json.tokens import NEW_LINE, depth_and_size
 from milliner_service.codecs.fast_json.words import WORD_BYTES
 
 # What the event loop gets through in about a millisecond.
 QUICK_BYTES, QUICK_DEFERRED_CELLS = 512 * 1024, 512
 # The same for what Python reads: free text, and bodies that the kernels cannot.
 QUICK_PARSED_BYTES = 8 * 1024
+# A few bytes can stand for a row of many absent columns, so the cells are bounded as well.
+QUICK_CELLS = 256 * 1024
 # What a queue's thread takes on.
 _MAX_DEFERRED_CELLS = 200_000
 # A value in JSON takes at least a digit and a comma.
 _MIN_VALUE_BYTES = 2
+# What Python spends on a deferred cell.
+_CELL_BYTES = 400
 
 _TEXT, _INDICES = numba.typeof(b""), types.int64[::1]
 _OUTPUTS = (types.float32[:, ::1], numba.from_dtype(DEFERRED_CELL)[::1])
@@ -64,6 +69,7 @@ class Scanner:
         self._doubts_numbers = any(kind.doubts_numbers for kind in self.rows.types)
         required = sum(not column.optional for column in table.columns)
         self._min_row_bytes = _MIN_VALUE_BYTES * max(1, required)
+        self._quick_rows = min(max_rows, max(1, QUICK_CELLS // self._width))
         # The event loop scans one body at a time, so it can use the same arrays for each.
         self._quick_deferred = np.empty(QUICK_DEFERRED_CELLS, DEFERRED_CELL)
         self._quick_times_given = np.empty(self._width + 1, np.int64)
@@ -100,14 +106,22 @@ class Scanner:
         if len(body) < WORD_BYTES:
             return None
         capacity, deferred = len(body) // self._min_row_bytes, self._deferred(on_loop)
-        values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
-        times_given = self._quick_times_given if on_loop else np.empty(self._width + 1, np.int64)
+        if on_loop:
+            values = np.empty((min(capacity, self._quick_rows), self._width), np.float32)
+            times_given, release = self._quick_times_given, None
+        else:
+            if capacity * self._width > len(body):
+                capacity = min(capacity, depth_and_size(body)[2])
+            values, release = self._reserved_rows(capacity)
+            times_given = np.empty(self._width + 1, np.int64)
         n_rows, n_deferred = self._scan_instances(
             body, keys, times_given, self._schema, values, deferred
         )
-        if n_rows == TOO_MANY_ROWS and capacity >= self.max_rows:
+        if n_rows == TOO_MANY_ROWS and len(values) == self.max_rows:
             raise too_many_rows(self.max_rows)
         if n_rows in (GAVE_UP, TOO_MANY_ROWS):
+            if release:
+                release()
             return None
         batch = Batch(values[:n_rows], [])
         if not (n_deferred or self.rows.text_slots):
@@ -125,9 +139,15 @@ class Scanner:
         if len(body) < WORD_BYTES:
             return None
         capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(on_loop)
-        values = np.empty((min(capacity, self.max_rows), self._width), np.float32)
+        if capacity * self._width > max(len(body), QUICK_CELLS):
+            lines = int(np.count_nonzero(np.frombuffer(body, np.uint8) == NEW_LINE))
+            capacity = min(capacity, lines + 1)
+        values, release = self._reserved_rows(
+            min(capacity, self._quick_rows) if on_loop else capacity
+        )
         n_rows, n_deferred = self._scan_csv(body, start, places, self._schema, values, deferred)
         if n_rows == GAVE_UP:
+            release()
             return None
         cells = _raw_cells(body, deferred[:n_deferred]) if n_deferred else []
         return None if cells is None else (values[:n_rows], cells)
@@ -165,13 +185,18 @@ class Scanner:
         spans = deferred[:count].tolist() if count else []
         return [(row, place, matrix.item(start)) for row, place, start, _ in spans]
 
+    def _reserved_rows(self, capacity: int) -> tuple[Array, Callable[[], None]]:
+        rows = min(capacity, self.max_rows)
+        release = reserve(4 * rows * self._width, f"{rows:,} rows of {self._width:,} columns")
+        return np.empty((rows, self._width), np.float32), release
+
     def _deferred(self, on_loop: bool) -> Array:
         return self._quick_deferred if on_loop else np.empty(_MAX_DEFERRED_CELLS, DEFERRED_CELL)
 
 
 def _json_cells(text: bytes, deferred: Array) -> list[Cell] | None:
     """None if any is not valid JSON. They are parsed in one call, and an empty span is null."""
-    spans = sorted(deferred.tolist())
+    spans = _spans(text, deferred)
     listed = b",".join([text[start:end] or b"null" for _, _, start, end in spans])
     try:
         return _placed(spans, json.loads(f"[{listed.decode()}]"))
@@ -181,11 +206,20 @@ def _json_cells(text: bytes, deferred: Array) -> list[Cell] | None:
 
 def _raw_cells(text: bytes, deferred: Array) -> list[Cell] | None:
     """None if any is not UTF-8."""
-    spans = sorted(deferred.tolist())
+    spans = _spans(text, deferred)
     try:
         return _placed(spans, [text[start:end].decode() for _, _, start, end in spans])
     except UnicodeDecodeError:
         return None
+
+
+def _spans(text: bytes, deferred: Array) -> list[tuple[int, int, int, int]]:
+    """In order. Reserves the memory for their cells."""
+    if len(text) > QUICK_BYTES or len(deferred) > QUICK_DEFERRED_CELLS:
+        spelled = int((deferred["end"] - deferred["start"]).sum())
+        size = _CELL_BYTES * len(deferred) + spelled * (4 if text.isascii() else 10)
+        reserve(size, f"{len(deferred):,} cells of text")
+    return sorted(deferred.tolist())
 
 
 def _placed(spans: Sequence[tuple[int, ...]], cells: Sequence[Any]) -> list[Cell]:

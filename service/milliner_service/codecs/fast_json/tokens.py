@@ -51,9 +51,9 @@ def closing_quote(text: bytes, at: int) -> int:
 
 
 @lean_kernel
-def depth_and_size(text: bytes) -> tuple[int, int]:
-    """How deeply JSON nests, and about how many values it has, without building any."""
-    at = depth = deepest = values = 0
+def depth_and_size(text: bytes) -> tuple[int, int, int]:
+    """How deeply JSON nests, about how many values it has, and how many lists and objects."""
+    at = depth = deepest = values = containers = 0
     while at < len(text):
         byte = byte_at(text, at)
         if byte == QUOTE:
@@ -64,9 +64,10 @@ def depth_and_size(text: bytes) -> tuple[int, int]:
             values += 1
         elif byte in (OPEN_LIST, OPEN_OBJECT):
             values += 1
+            containers += 1
             depth += 1
             deepest = max(depth, deepest)
         elif byte in (CLOSE_LIST, CLOSE_OBJECT):
             depth -= 1
         at += 1
-    return deepest, values
+    return deepest, values, containers

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 
 from milliner_models.errors import InvalidInput
-from milliner_models.runtimes.imported import Instances, NamedTensors, plain
+from milliner_models.runtimes.imported import Instances, NamedTensors, OutputValue, plain
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
@@ -12,7 +12,7 @@ from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
 from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES
 from milliner_service.codecs.json_parsing import parse_json
-from milliner_service.codecs.json_writing import write_json
+from milliner_service.codecs.json_writing import Body, Converted, body_of, write_large_json
 from milliner_service.codecs.readers import make_file_reader, make_scanner
 from milliner_service.codecs.v1.csv_body import CsvReader
 from milliner_service.codecs.v1.files import encoded_files, read_form
@@ -41,7 +41,7 @@ class Codec(ABC):
     def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
         """`language` is the one that the URL names, which only a speech model heeds."""
 
-    def write(self, examples: Decoded, outputs: Outputs) -> bytes:
+    def write(self, examples: Decoded, outputs: Outputs) -> Body:
         return self._writer.write(outputs, examples.warnings)
 
 
@@ -123,12 +123,15 @@ class _ImportedCodec(Codec):
             return NamedTensors(content["inputs"])
         return Instances(instances_in(content, self._max_rows))
 
-    def write(self, examples: Decoded, outputs: Outputs) -> bytes:
+    def write(self, examples: Decoded, outputs: Outputs) -> Body:
         if isinstance(examples, Instances):
             return super().write(examples, outputs)
-        tensors = {name: plain(output) for name, output in outputs.items()}
+        tensors = {
+            name: plain(output) if _is_scalar(output) else Converted(output, plain)
+            for name, output in outputs.items()
+        }
         answer = tensors if len(tensors) > 1 else tensors.popitem()[1]
-        return write_json(self._about | {"outputs": answer, "warnings": []})
+        return body_of(write_large_json(self._about | {"outputs": answer, "warnings": []}))
 
 
 _CODECS: dict[type, type[Codec]] = {
@@ -144,6 +147,10 @@ def make_codec(model: ModelVersion) -> Codec:
     source = model.manifest.input
     is_one_text = isinstance(source, TableInput) and source.is_one_text
     return (_TextCodec if is_one_text else _CODECS[type(source)])(model)
+
+
+def _is_scalar(output: OutputValue) -> bool:
+    return not isinstance(output, list) and not output.ndim
 
 
 def _is_json(body: bytes, content_type: bytes) -> bool:

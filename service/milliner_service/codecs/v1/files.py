@@ -5,7 +5,7 @@ import binascii
 import contextlib
 import io
 import re
-from typing import Any
+from typing import Any, cast
 
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
@@ -13,6 +13,7 @@ from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.system.memory import reserve
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.v1.instances import instances_in
 from milliner_service.settings import MAX_FILES
@@ -20,10 +21,12 @@ from milliner_service.settings import MAX_FILES
 # What browsers put before the base64.
 _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
 _MOST_PARTS, _MOST_FIELD_BYTES = 4 * MAX_FILES, 500_000
+_DIGITS_AT_ONCE = 1 << 19
 
 
 def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", list[bytes]]:
     """A multipart form's plain fields, and the files in its field `file`."""
+    reserve(len(body) + len(body) // 4, "the files of its form")
     # By default, a large file would be written to disk.
     parser = FormDataParser(
         lambda **_: io.BytesIO(),  # type: ignore[arg-type]
@@ -40,12 +43,22 @@ def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", li
         ) from None
     if len(found := files.getlist("file")) > MAX_FILES:
         raise TooLarge(f"The request has {len(found):,} files; the limit is {MAX_FILES}.")
-    return fields, [file.read() for file in found]
+    return fields, [cast(io.BytesIO, file.stream).getvalue() for file in found]
 
 
 def encoded_files(body: bytes) -> list[bytes]:
     instances = instances_in(parse_json(body), MAX_FILES)
     return [_decoded(instance, row) for row, instance in enumerate(instances)]
+
+
+def _strictly_decoded(text: str) -> bytes:
+    """A piece at a time, since binascii keeps the GIL."""
+    if text.find("=", 0, -2) >= 0:
+        raise ValueError("Padding before the end.")
+    file = io.BytesIO()
+    for start in range(0, len(text), _DIGITS_AT_ONCE):
+        file.write(binascii.a2b_base64(text[start : start + _DIGITS_AT_ONCE], strict_mode=True))
+    return file.getvalue()
 
 
 def _decoded(instance: Any, row: int) -> bytes:
@@ -57,7 +70,7 @@ def _decoded(instance: Any, row: int) -> bytes:
         message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
         raise InvalidInput(message, code="invalid_row", row=row)
     with contextlib.suppress(ValueError):
-        return binascii.a2b_base64(text, strict_mode=True)
+        return _strictly_decoded(text)
     digits = "".join(_DATA_URL.sub("", text).split()).rstrip("=")
     try:
         return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)

@@ -1,11 +1,19 @@
 """A result -> the body of a reply to `:predict`."""
 
+import math
 from collections.abc import Sequence
 
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.predictions import Notice
-from milliner_models.spec.result import Field
-from milliner_service.codecs.json_writing import write_json
+from milliner_models.spec.result import PREDICTION, Field
+from milliner_service.codecs.json_writing import (
+    VALUES_AT_ONCE,
+    Body,
+    Converted,
+    body_of,
+    write_json,
+    write_large_json,
+)
 
 
 class ReplyWriter:
@@ -20,11 +28,17 @@ class ReplyWriter:
         # gives a float32 only the digits that it has.
         self._arrays = [f for f in fields[1:] if type(f) is Field and f.dtype.kind != "O"]
         self._lists = [field for field in fields if field not in self._arrays]
+        # A field with no datatype may hold any amount.
+        widths = (math.prod(f.shape) if f.datatype else VALUES_AT_ONCE + 1 for f in fields)
+        self._few_rows = VALUES_AT_ONCE // sum(widths)
 
-    def write(self, outputs: Outputs, warnings: Sequence[Notice]) -> bytes:
-        content = self._template.copy()
+    def write(self, outputs: Outputs, warnings: Sequence[Notice]) -> Body:
+        content, is_large = self._template.copy(), len(outputs[PREDICTION]) > self._few_rows
         for field in self._lists:
-            content[field.key] = field.to_plain(outputs[field.name])
+            rows = outputs[field.name]
+            content[field.key] = (
+                Converted(rows, field.to_plain) if is_large else field.to_plain(rows)
+            )
         for field in self._arrays:
             content[field.key] = outputs[field.name]
         if warnings:
@@ -32,4 +46,4 @@ class ReplyWriter:
                 {"row": warning.row, "field": warning.field, "code": warning.code}
                 for warning in warnings
             ]
-        return write_json(content)
+        return body_of(write_large_json(content)) if is_large else write_json(content)

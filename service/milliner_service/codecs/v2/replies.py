@@ -11,12 +11,18 @@ from milliner_models.spec.batch import Outputs
 from milliner_models.spec.predictions import Notice
 from milliner_models.spec.result import Field
 from milliner_models.spec.tensors import DATATYPES, bad_tensor
-from milliner_service.codecs.json_writing import write_json
+from milliner_service.codecs.json_writing import (
+    VALUES_AT_ONCE,
+    Body,
+    body_of,
+    write_json,
+    write_large_json,
+)
 from milliner_service.codecs.v2.requests import Requested
 from milliner_service.codecs.v2.signature import as_parameters
 
 # A body, and the length of the JSON that starts it if binary tensors follow.
-Encoded: TypeAlias = tuple[bytes, int | None]
+Encoded: TypeAlias = tuple[Body, int | None]
 
 
 class ReplyWriter:
@@ -59,10 +65,12 @@ def encode(
 ) -> Encoded:
     """`parameters` are those of each output that has any."""
     outputs: list[dict[str, Any]] = []
-    buffers = []
+    buffers: list[bytes | memoryview] = []
+    values = 0
     for name, binary in (requested.outputs or dict.fromkeys(tensors, requested.binary)).items():
         if (array := tensors.get(name)) is None:
             raise bad_tensor(name, f"is not one of the outputs: {', '.join(tensors)}")
+        values += array.size
         entry: dict[str, Any] = {
             "name": name,
             "datatype": DATATYPES[array.dtype],
@@ -76,13 +84,19 @@ def encode(
             entry["data"] = array.ravel().tolist() if array.dtype == object else array.ravel()
         outputs.append(entry | {"parameters": extra} if extra else entry)
     identity = {} if requested.id is None else {"id": requested.id}
-    head = write_json(about | identity | {"outputs": outputs})
-    return (b"".join([head, *buffers]), len(head)) if buffers else (head, None)
+    content = about | identity | {"outputs": outputs}
+    if values <= VALUES_AT_ONCE:
+        head = write_json(content)
+        return (b"".join([head, *buffers]), len(head)) if buffers else (head, None)
+    pieces = write_large_json(content, sum(map(len, buffers)))
+    return body_of(pieces + buffers), sum(map(len, pieces)) if buffers else None
 
 
-def _to_bytes(array: Array) -> bytes:
+def _to_bytes(array: Array) -> bytes | memoryview:
     if array.dtype != object:
-        return array.tobytes()
+        return (
+            array.tobytes() if array.size <= VALUES_AT_ONCE else array.ravel().view(np.uint8).data
+        )
     texts = array.ravel().tolist()
     spelled = {text: text.encode() for text in set(texts)}
     framed = {text: len(data).to_bytes(4, "little") + data for text, data in spelled.items()}

@@ -12,11 +12,14 @@ from msgspec import Meta, Raw, Struct
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.tensors import DTYPES, as_tensor, bad_tensor
-from milliner_service.codecs.json_parsing import FEW_VALUES, count_values, parse_json
+from milliner_models.system.memory import reserve
+from milliner_service.codecs.json_parsing import FEW_VALUES, count_values, parse_few, parse_json
 from milliner_service.settings import MAX_VALUES
 
 # JSON of this size cannot hold too many values.
 _SMALL_JSON = 2 * FEW_VALUES
+# What Python spends on a string, as bytes and as text.
+_STRING_BYTES = 128
 _LENGTH, _NULL = struct.Struct("<I"), Raw(b"null")
 
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -88,8 +91,9 @@ class Sent(Struct):
         pieces, start = [], 1
         while start:
             end = text.find(b",", start + FEW_VALUES)
-            piece = parse_json(b"[%b]" % text[start:end])
+            piece = parse_few(b"[%b]" % text[start:end])
             pieces.append(as_tensor(piece, self.datatype, self.name))
+            reserve(2 * pieces[-1].nbytes, "its tensors")
             start = end + 1
         return np.concatenate(pieces)
 
@@ -98,9 +102,11 @@ class Sent(Struct):
         if size % dtype.itemsize:
             raise bad_tensor(self.name, f"has {size:,} bytes, which are not whole values")
         # The JSON before it has any length, so the values are copied to an aligned place.
+        reserve(size, "its tensors")
         return np.frombuffer(self.data, np.uint8 if dtype.kind == "b" else dtype).astype(dtype)
 
     def _strings(self) -> Array:
+        reserve(2 * len(self.data) + _STRING_BYTES * math.prod(self.shape), "its strings")
         items, end, content = [], 0, bytes(self.data)
         with contextlib.suppress(struct.error):
             for _ in range(math.prod(self.shape)):
@@ -152,7 +158,9 @@ def json_length(body: bytes, header: bytes | None) -> int:
 
 def _head(text: bytes) -> _Head[Any]:
     if len(text) > _SMALL_JSON:
-        count_values(text)
+        # Only its data can be long, and that is kept as it was sent.
+        containers = count_values(text)[1]
+        reserve(2 * len(text) + _STRING_BYTES * containers, "its JSON")
     # Whatever this refuses, NaN included, gets a second look and the usual message below.
     with contextlib.suppress(ValueError, RecursionError):
         return _HEADS.decode(text)

@@ -13,7 +13,7 @@ from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS, Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.tensors import as_tensor, bad_tensor
-from milliner_service.codecs.fast_json.scanner import QUICK_DEFERRED_CELLS, Scanner
+from milliner_service.codecs.fast_json.scanner import QUICK_CELLS, QUICK_DEFERRED_CELLS, Scanner
 from milliner_service.codecs.v2.requests import Sent
 
 # Each is compared with the name of every absent column, which is slow.
@@ -50,11 +50,14 @@ class TensorReader:
         deferred: list[Cell] = []
         if (parts := self._blocks(tensors)) is None:
             exact = tensors.keys() <= self._rows.names.exact.keys()
-            if on_loop and not (exact and len(tensors) <= _QUICK_TENSORS):
+            if on_loop and not (exact and max(len(tensors), len(self._columns)) <= _QUICK_TENSORS):
                 return None
             parts = self._by_name(tensors)
             deferred = self._unknown(tensors, parts)
-        batch = self._rows.blank(parts[0][0].shape[0])
+        rows = parts[0][0].shape[0]
+        if on_loop and rows * len(self._columns) > QUICK_CELLS:
+            return None
+        batch = self._rows.blank(rows)
         for tensor, block in parts:
             cells = self._scan(tensor, block, batch.values, on_loop)
             if cells is None or (on_loop and len(deferred) + len(cells) > QUICK_DEFERRED_CELLS):

@@ -5,6 +5,7 @@ It also gives a whole burst to the worker that wakes first, which then keeps all
 """
 
 import asyncio
+import contextlib
 import functools
 import select
 import socket
@@ -16,6 +17,7 @@ from milliner_service.http.front.front import Front
 from milliner_service.telemetry.shared_memory import DRAINING, SERVING, WorkerSlot, WorkerSlots
 
 _ACCEPTS_AT_ONCE = 32
+_KERNEL_UNSENT = 256 * 1024
 # A worker this many connections ahead leaves new ones to the others, though not for long.
 _LEAD, _PAUSE_SECONDS, _MOST_PAUSES = 2, 0.001, 20
 
@@ -31,6 +33,9 @@ class Acceptor:
     ) -> None:
         self._listener, self._front, self._loop = listener, front, front.loop
         self._slot, self._others = slot, [other for other in slots if other is not slot]
+        # The kernel would take megabytes of each reply, outside the budget, and hide a slow reader.
+        with contextlib.suppress(AttributeError, OSError):
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT)
         self._tls: dict[str, Any] = {}
         if tls:
             self._tls = {"ssl": tls, "ssl_handshake_timeout": front.settings.stall_timeout}

@@ -35,7 +35,7 @@ class AccessControl:
         """Before the body is read: raises, or gives a reply that needs no body, or lets it in."""
         route, headers = request.route, request.headers
         options = route.options
-        if self._auth.is_keyless and not options.any_host:
+        if self._auth.is_keyless and not options.is_probe:
             if self._refuses_forwarded and options.scopes and not _FORWARDING.isdisjoint(headers):
                 raise Unauthorized(
                     "This request came through a proxy, and the server has no API keys. Make one "

@@ -9,6 +9,7 @@ import numpy as np
 from milliner_models.errors import NotFound
 from milliner_models.spec.arrays import Array
 from milliner_models.store import Manifest, Store
+from milliner_models.system.memory import reserve_reply
 from milliner_service.core.catalog import Routing
 from milliner_service.core.data_plane import DOWNLOAD_QUEUE
 from milliner_service.core.model_version import ModelVersion
@@ -85,6 +86,7 @@ def _span(size: int, etag: str) -> slice | None:
 
 def _content(store: Store, manifest: Manifest, file: str) -> memoryview:
     checksum = manifest.files[file].sha256
+    reserve_reply(manifest.files[file].size, file, checksum)
     if (content := _being_sent.get(checksum)) is None:
         content = _being_sent[checksum] = np.frombuffer(store.read(manifest, file), np.uint8)
     return content.data

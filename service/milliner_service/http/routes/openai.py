@@ -41,6 +41,9 @@ class _Transcribe(Inference[Reply]):
     recordings: Recordings
     write: Callable[[Transcript], Reply]
 
+    def input_bytes(self) -> int:
+        return sum(map(len, self.recordings.clips))
+
     def decode(self, model: ModelVersion) -> Recordings:
         if not isinstance(model.manifest.input, SpeechInput):
             raise InvalidInput(f"{model.name} is not a speech model.", field="model")
@@ -61,6 +64,7 @@ def transcriptions() -> Inference[Reply]:
         message = "Times are given for segments, not for words."
         raise InvalidInput(message, field="timestamp_granularities")
     write = _writer(form.get("response_format") or "json", form.get("stream", "").lower() == "true")
+    current_request().body = b""
     recordings = Recordings(files, form.get("language"))
     return _Transcribe(current_request(), _model_name(form.get("model")), None, recordings, write)
 

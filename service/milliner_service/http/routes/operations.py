@@ -12,13 +12,13 @@ blueprint = flask.Blueprint("operations", __name__)
 
 
 @blueprint.get("/v2/health/live")
-@route_options(scopes=(), any_host=True)
+@route_options(scopes=(), is_probe=True)
 def live() -> Reply:
     return json_reply({"live": True})
 
 
 @blueprint.get("/v2/health/ready")
-@route_options(scopes=(), any_host=True)
+@route_options(scopes=(), is_probe=True)
 def ready() -> Reply:
     plane = current_service().plane
     faults = sorted({fault.code for fault in plane.catalog.store.snapshot.faults.values()})

@@ -1,0 +1,38 @@
+"""Bodies that come compressed."""
+
+import io
+import zlib
+
+from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.system.memory import reserve
+from milliner_service.http.messages import BadHttp
+
+# No one call into zlib takes long, or copies much while it holds the GIL.
+_TAKEN_AT_ONCE, _GIVEN_AT_ONCE = 64 * 1024, 1024 * 1024
+
+
+def inflated(body: bytes, header: bytes, limit: int) -> bytes:
+    encoding = header.decode("latin-1").strip().lower()
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        message = f"The content encoding {encoding[:40]!r} is not gzip or deflate."
+        raise BadHttp(415, "unsupported_encoding", message)
+    inflater, whole = zlib.decompressobj(zlib.MAX_WBITS | 32), io.BytesIO()
+    start, step = 0, min(_GIVEN_AT_ONCE, limit + 1)
+    try:
+        while not inflater.eof:
+            if not (given := inflater.unconsumed_tail):
+                given = body[start : (start := start + _TAKEN_AT_ONCE)]
+            piece = inflater.decompress(given, step)
+            if not (piece or given):
+                break
+            if whole.tell() + len(piece) > limit:
+                raise TooLarge(f"Once inflated, the body is over the limit of {limit:,} bytes.")
+            reserve(len(piece), "its inflated body")
+            whole.write(piece)
+    except zlib.error:
+        pass
+    if not inflater.eof or inflater.unused_data or start < len(body):
+        raise InvalidInput(f"The body is not one whole {encoding} stream.", code="invalid_body")
+    return whole.getvalue()
