@@ -184,12 +184,12 @@ def test_long_work_stops_when_it_is_withdrawn_whether_running_or_paused(turns, t
 
     async def scenario():
         leave = {2: lambda: turns.queue.withdraw(turns.jobs["A"])}
-        running = await turns.send("A", 10**4, leave, threads)
-        return running, await turns.send("B", 10**4, {2: arrive}, threads), await shorter[0]
+        running = await turns.send("A", 500, leave, threads)
+        return running, await turns.send("B", 500, {2: arrive}, threads), await shorter[0]
 
     running, paused, short = turns.run(scenario)
     assert isinstance(running, Cancelled) and isinstance(paused, Cancelled) and short == 1
-    assert len(turns.log) == 7 if threads == 1 else len(turns.log) < 10**4
+    assert len(turns.log) == 7 if threads == 1 else len(turns.log) < 500
 
 
 def test_long_work_times_out_behind_its_like_but_not_once_it_has_begun():

@@ -1,11 +1,14 @@
 import base64
+import socket
 
+import numpy as np
 import openai
 import pytest
 
 from milliner_models.runtimes.speech.evaluation import words
 from tests.support.commands import fail, succeed
-from tests.support.recordings import amr, encode, noise, remux
+from tests.support.ports import eventually
+from tests.support.recordings import RATE, amr, encode, noise, remux
 from tests.support.server import serving
 from tests.support.speech import clip, store_with
 
@@ -51,6 +54,21 @@ def test_predict_refuses_what_it_cannot_use(server, memo):
     assert (header_only.status_code, header_only.json()["code"]) == (400, "invalid_audio")
     language = server.post(PREDICT, data=memo, params={"language": "xx"})
     assert (language.status_code, language.json()["field"]) == (400, "language")
+
+
+def test_a_clip_passes_a_long_recording_which_stops_when_its_caller_leaves(server, memo):
+    def depth_is(jobs):
+        return f'milliner_queue_depth{{model="whisper"}} {jobs}' in server.get("/metrics").text
+
+    long = encode(np.resize(clip("ast-conf-extended")[0], 900 * RATE))
+    with socket.create_connection(("127.0.0.1", server.port)) as caller:
+        head = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(long)}\r\n\r\n"
+        caller.sendall(head.encode() + long)
+        eventually(lambda: depth_is(1))
+        assert words(*server.post(PREDICT, data=memo).json()["predictions"]) == SAID
+        assert depth_is(1)
+    eventually(lambda: depth_is(0))
+    eventually(lambda: any(event["status"] == 499 for event in server.events("request")))
 
 
 def test_transcribe_against_a_server(server, memo, tmp_path):

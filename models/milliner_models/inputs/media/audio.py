@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import re
 import wave
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
@@ -38,6 +39,12 @@ _PACKETS_A_SECOND = 400
 _KEPT_PACKETS = 1024
 # These containers have no timestamps, so a packet's duration is that of its samples.
 _UNTIMED = ("wav", "flac", "caf")
+# All the frames of a packet are decoded at once. No encoder comes near these limits.
+_MOST_PCM_BYTES, _MOST_LOSSLESS_BYTES, _MOST_LOSSY_BYTES = 1 << 24, 1 << 20, 1 << 16
+_MOST_FRAME_SAMPLES = 1 << 24
+# A FLAC frame of ten bytes can hold seconds of silence. Other bytes look like its header by chance.
+_FLAC_HEADER = re.compile(rb"\xff[\xf8\xf9][\x10-\xfe][\x00-\xae]")
+_MOST_FLAC_HEADERS = 48
 _BLOCK_SAMPLES = 1 << 15
 # A recording is one slice of work for each stretch this long.
 _SLICE_SECONDS = 16
@@ -47,10 +54,14 @@ _WAV_HEADER_BYTES = 4096
 
 def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS) -> Array:
     """The blocks of `stream_audio`, joined."""
-    blocks = []
+    blocks, room = [], 0
     with contextlib.ExitStack() as memory:
         for block in stream_audio(content, sample_rate, max_seconds):
-            memory.enter_context(reserved(2 * block.nbytes, "the recording's samples"))
+            if (room := room - block.nbytes) < 0:
+                # In growing steps, since each may be a call to the server's event loop.
+                more = block.nbytes * (1 + len(blocks) // 2)
+                memory.enter_context(reserved(2 * more, "the recording's samples"))
+                room += more
             blocks.append(block)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
@@ -160,13 +171,23 @@ def _measure(packets: Iterable[Any], stream: Any, max_seconds: float) -> None:
     seconds, tick = 0.0, float(stream.time_base or 0)
     # A pause in the recording can stretch one packet's stated duration.
     longest = math.inf if stream.container.format.name in _UNTIMED else 1.0
+    codec = stream.codec_context.codec
+    is_flac = codec.name == "flac"
+    most_bytes = _MOST_LOSSLESS_BYTES if codec.lossless else _MOST_LOSSY_BYTES
+    most_bytes = _MOST_PCM_BYTES if codec.name.startswith("pcm_") else most_bytes
     for count, packet in enumerate(packets, 1):
+        if packet.size > most_bytes or (is_flac and _has_many_frames(packet)):
+            raise _undecodable("The recording is damaged: one packet holds far too much sound.")
         seconds += min((packet.duration or 0) * tick, longest)
         if max(seconds, count / _PACKETS_A_SECOND) > max_seconds + 2:
             raise _too_long(max_seconds)
         if count % _KEPT_PACKETS == 0:
             _checkpoint(seconds)
     _checkpoint(seconds)
+
+
+def _has_many_frames(flac_packet: Any) -> bool:
+    return len(_FLAC_HEADER.findall(flac_packet)) > _MOST_FLAC_HEADERS
 
 
 def _checkpoint(seconds: float) -> None:
@@ -177,6 +198,7 @@ def _frames(packets: Iterable[Any], decoder: Any) -> Iterator[Any]:
     """A packet that fails, as AMR's comfort noise does, becomes as much silence as the last one."""
     import av
 
+    decoder.options = {"max_samples": str(_MOST_FRAME_SAMPLES)}
     decoder.open()  # One that cannot be opened must not be used again.
     last = None
     for packet in chain(packets, [None]):
@@ -200,8 +222,8 @@ def _joined(frames: Iterable[Any]) -> Iterator[Any]:
         for frame in alike:
             frame.pts = None  # The queue would refuse a gap between timestamps.
             queue.write(frame)
-            if queue.samples >= _BLOCK_SAMPLES:
-                yield queue.read()
+            while queue.samples >= _BLOCK_SAMPLES:
+                yield queue.read(_BLOCK_SAMPLES)
         if queue.samples:
             yield queue.read()
 

@@ -1,6 +1,9 @@
 import contextlib
+import io
 import struct
+import tracemalloc
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.media import audio
 from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.system.slices import scheduled_by
 from tests.support.recordings import FORMATS, RATE, amr, encode, remux
 
 TONE = 0.5 * np.sin(np.arange(RATE) * 2 * np.pi * 440 / RATE)
@@ -94,6 +98,31 @@ def test_without_a_stated_duration_length_and_limit_come_from_the_samples(kind):
     assert len(decode_audio(content, RATE, 3.1)) == pytest.approx(3 * RATE, rel=0.02)
     with pytest.raises(TooLarge, match=r"limit of 2\.9 seconds"):
         decode_audio(content, RATE, 2.9)
+
+
+def test_a_long_recording_tells_its_length_first_and_is_never_held_whole():
+    content, told = encode(np.zeros(400 * RATE), ("flac", "flac", RATE, "mono")), []
+    tracemalloc.start()
+    with scheduled_by(told.append):
+        blocks = audio.stream_audio(content, RATE)
+        first = next(blocks)
+        assert max(told) in (25, 26)
+        assert len(first) + sum(map(len, blocks)) == 400 * RATE
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 << 20 and len(told) > 100
+
+
+@pytest.mark.parametrize("kind", ["flac", "m4a", "wav"])
+def test_a_packet_that_joins_thousands_of_frames_is_refused_undecoded(monkeypatch, kind):
+    silence, file = encode(np.zeros(RATE), kind), io.BytesIO()
+    with av.open(io.BytesIO(silence)) as source, av.open(file, "w", "matroska") as target:
+        packet = av.Packet(bytes(next(source.demux())) * 20_000)
+        packet.stream, packet.pts = target.add_stream_from_template(source.streams.audio[0]), 0
+        target.mux(packet)
+    monkeypatch.setattr(audio, "_frames", lambda *_: pytest.fail("decoded"))
+    with pytest.raises(InvalidInput, match="one packet"):
+        decode_audio(file.getvalue(), RATE)
 
 
 def test_a_long_recording_is_refused_before_it_is_decoded(monkeypatch):
