@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json, structs
 
-from milliner_models.errors import DamagedModel
+from milliner_models.errors import DamagedModel, InvalidInput
 from milliner_models.spec.predictions import Predictions
 from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
@@ -60,7 +60,12 @@ class Copy:
                 return None
             self._loaded = receipt, read_model(self.path(receipt), None, usable_cores())
         receipt, model = self._loaded
-        answer = model.predict(examples)
+        try:
+            answer = model.predict(examples)
+        except InvalidInput as error:
+            if error.code == "no_speech_model":  # only the server can hear a recording
+                return None
+            raise
         return structs.replace(answer, model=self._name, version=receipt.version, offline=True)
 
 

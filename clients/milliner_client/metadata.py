@@ -23,6 +23,7 @@ class ModelInfo(Struct, frozen=True):
     files: dict[str, _File]
     limits: Limits
     canaries: dict[str, dict[str, float]] = {}
+    takes_recordings: bool = False
 
 
 class _Listing(Struct):

@@ -1,6 +1,7 @@
 import { element } from "./dom.js";
 
 const MOST_BARS = 5;
+const NO_SPEECH = "No speech was heard.";
 const WARNINGS = {
   unseen_category: "was never seen in training, so it counts as unknown",
   unexpected_missing: "is missing, which it never was in training",
@@ -10,6 +11,10 @@ const WARNINGS = {
 };
 
 export function answerCard(model, reply, milliseconds) {
+  if (reply.warnings?.some(({ code }) => code === "no_speech")) {
+    return element("div", { class: "card" }, element("p", { class: "prediction" }, NO_SPEECH));
+  }
+  const heard = (reply.transcripts ?? []).map((said) => element("q", { dir: "auto" }, said));
   const text = headline(model, reply.predictions[0]);
   const size = text.length > 24 ? "prediction long" : "prediction";
   const warnings = (reply.warnings ?? []).map(({ field, code }) =>
@@ -19,6 +24,7 @@ export function answerCard(model, reply, milliseconds) {
   return element(
     "div",
     { class: "card" },
+    ...heard,
     element("p", { class: size, dir: "auto" }, text),
     ...(reply.probabilities ? [bars(reply.classes, reply.probabilities[0])] : []),
     ...warnings,
@@ -31,7 +37,7 @@ function headline(model, prediction) {
     case "classification":
       return String(prediction);
     case "transcription":
-      return prediction || "No speech was heard.";
+      return prediction || NO_SPEECH;
     case "multilabel":
       return prediction.join(", ") || "No label applies.";
     case "regression": {

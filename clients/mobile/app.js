@@ -41,7 +41,8 @@ function showModel() {
   clear();
   const make = model.input.fit === "ink" ? drawing : PANELS[model.input.kind];
   const actions = { ask: (...given) => ask(model, ...given), clear, complain, leaving: panel.signal };
-  byId("input").replaceChildren(make(model, actions));
+  const panels = make === form && model.takes_recordings ? [form, recorder] : [make];
+  byId("input").replaceChildren(...panels.map((each) => each(model, actions)));
 }
 
 /** With `stay`, the page does not scroll to the answer, since a finger is still at work. */

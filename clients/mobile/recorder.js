@@ -57,7 +57,7 @@ export function recorder(model, { ask, complain, leaving }) {
 
 function microphone(model) {
   // Noise suppression helps speech, and would remove what a sound classifier listens for.
-  const speech = model.input.kind === "speech";
+  const speech = model.input.kind !== "audio";
   const audio = { noiseSuppression: speech, autoGainControl: speech, echoCancellation: false };
   return navigator.mediaDevices.getUserMedia({ audio });
 }

@@ -11,6 +11,7 @@ import polars as pl
 from milliner_models.inputs.tensors import output_columns
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
+from milliner_models.spec.predictions import TRANSCRIPTS
 from milliner_models.spec.result import ClassField, ClassSetField, Field, plain_result, reply_fields
 from milliner_models.spec.schema import Label, Output, TensorOutputs
 
@@ -22,14 +23,16 @@ def answer_columns(answers: Answers, output: Output | TensorOutputs) -> list[pl.
     if isinstance(answers, list):
         assert isinstance(output, TensorOutputs)
         return output_columns(answers, output)
-    return [column for f in reply_fields(output) for column in _columns(f, answers[f.name])]
+    heard = [pl.Series("transcript", list(answers[TRANSCRIPTS]))] if TRANSCRIPTS in answers else []
+    return heard + [column for f in reply_fields(output) for column in _columns(f, answers[f.name])]
 
 
 def as_reply(pieces: Sequence[Answers], output: Output | TensorOutputs) -> dict[str, object]:
     if isinstance(output, TensorOutputs):
         return {"predictions": list(chain.from_iterable(pieces))}
     outputs = Outputs.join([piece for piece in pieces if isinstance(piece, Outputs)])
-    return plain_result(reply_fields(output), outputs)
+    heard = {TRANSCRIPTS: list(outputs[TRANSCRIPTS])} if TRANSCRIPTS in outputs else {}
+    return plain_result(reply_fields(output), outputs) | heard
 
 
 def _columns(field: Field, values: Array) -> list[pl.Series]:

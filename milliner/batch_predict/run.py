@@ -4,10 +4,10 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn
+from typing import IO, NamedTuple, NoReturn, TypeAlias
 
 import polars as pl
 from tqdm import tqdm
@@ -19,20 +19,24 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts, wanted_by
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
-from milliner_models.inputs.files.parts import table_parts
+from milliner_models.inputs.files.parts import is_media_folder, table_parts
 from milliner_models.inputs.files.reader import opened, read_chunks, read_parts
 from milliner_models.inputs.input_names import InputNames
 from milliner_models.inputs.media.folders import media_files
+from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances
+from milliner_models.runtimes.voice import check_takes_recordings
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.schema import AudioInput, ImageInput, TableInput, Tensors
+from milliner_models.spec.schema import TableInput, Tensors
 
 _PIECE_CELLS = 4_000_000
 # An imported model's answers pass through Python objects, which are large.
 _IMPORTED_WIDTH = 400
 _PIECE_FILES = 256
 _PIECE_BYTES = 32 << 20
+
+_FileAnswerer: TypeAlias = Callable[[list[bytes]], Outputs]
 
 
 class Chunk(NamedTuple):
@@ -46,9 +50,15 @@ class BatchJob:
     """Iterate for the pieces, of which there is at least one. Then the counts are complete."""
 
     def __init__(
-        self, predictor: Predictor, data: str, keep: Sequence[str], encoding: str | None
+        self,
+        predictor: Predictor,
+        data: str,
+        keep: Sequence[str],
+        encoding: str | None,
+        language: str | None = None,
     ) -> None:
-        self.predictor, self._data, self._keep, self._encoding = predictor, data, keep, encoding
+        self.predictor, self._data, self._keep = predictor, data, keep
+        self._encoding, self._language = encoding, language
         self.rows = 0
         self.warnings: list[WarningCount] = []
         self.notes: list[str] = []
@@ -56,8 +66,25 @@ class BatchJob:
     def __iter__(self) -> Iterator[Chunk]:
         input = self.predictor.input
         if isinstance(input, TableInput):
-            return self._by_schema(input)
-        return self._by_tensors(input) if isinstance(input, Tensors) else self._files(input)
+            is_spoken = input.text_places and _holds_recordings(self._data)
+            return self._by_speech(input) if is_spoken else self._by_schema(input)
+        if isinstance(input, Tensors):
+            return self._by_tensors(input)
+        return self._files(self.predictor.files, _PIECE_BYTES // math.prod(input.shape) + 1)
+
+    def _by_speech(self, input: TableInput) -> Iterator[Chunk]:
+        check_takes_recordings(self.predictor.name, input)
+        counts: WarningCounts = {}
+
+        def hear(contents: list[bytes]) -> Outputs:
+            answer = self.predictor.recordings(contents, self._language)
+            for warning in answer.warnings:
+                first = WarningCount(warning.field, warning.code, self.rows + warning.row)
+                counts.setdefault((first.field, first.code), first).rows += 1
+            return self.predictor.outputs_in(answer)
+
+        yield from self._files(hear, 1)
+        self.warnings = list(counts.values())
 
     def _by_schema(self, input: TableInput) -> Iterator[Chunk]:
         encoder = Encoder(input)
@@ -105,16 +132,15 @@ class BatchJob:
     def _kept(self, table: Table) -> list[pl.Series]:
         return pick_columns(flattened(table, self._keep, only_named=True), self._keep, "--keep")
 
-    def _files(self, input: ImageInput | AudioInput) -> Iterator[Chunk]:
+    def _files(self, answer: _FileAnswerer, most: int) -> Iterator[Chunk]:
         if self._keep:
             raise InvalidInput("--keep is for tables; each file's name is written anyway.")
         names = self._file_names()
-        most = min(_PIECE_FILES, _PIECE_BYTES // math.prod(input.shape) + 1)
         with _bar(len(names), " files") as bar:
-            for group in _groups(names, most):
+            for group in _groups(names, min(most, _PIECE_FILES)):
                 # A name need not be valid text.
                 shown = [os.fsencode(name).decode(errors="replace") for name in group]
-                yield Chunk([pl.Series("file", shown)], self._answer_files(group))
+                yield Chunk([pl.Series("file", shown)], _answered(answer, group))
                 self.rows += len(group)
                 bar.update(len(group))
 
@@ -126,13 +152,20 @@ class BatchJob:
             raise InvalidInput(f"{self._data} holds no pictures or recordings.")
         return names
 
-    def _answer_files(self, files: dict[str, bytes]) -> Outputs:
-        try:
-            return self.predictor.files(list(files.values()))
-        except Exception as error:
-            if (row := getattr(error, "row", None)) is not None:
-                error.args = (f"{list(files)[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
-            raise
+
+def _holds_recordings(data: str) -> bool:
+    if is_media_folder(data):
+        return any(map(is_recording, media_files(Path(data))))
+    return is_recording(sys.stdin.buffer if data == "-" else data)
+
+
+def _answered(answer: _FileAnswerer, files: dict[str, bytes]) -> Outputs:
+    try:
+        return answer(list(files.values()))
+    except Exception as error:
+        if (row := getattr(error, "row", None)) is not None:
+            error.args = (f"{list(files)[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
+        raise
 
 
 def _groups(names: list[str], most: int) -> Iterator[dict[str, bytes]]:

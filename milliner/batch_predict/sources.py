@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from milliner_models.columns.registry import type_of
@@ -10,6 +11,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.predictions import TRANSCRIPTS, Predictions
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
@@ -43,6 +45,17 @@ class Predictor:
         """For an imported ONNX model."""
         raise NotImplementedError
 
+    def recordings(self, contents: list[bytes], language: str | None) -> Predictions:
+        """For a model of one text."""
+        raise NotImplementedError
+
+    def outputs_in(self, answer: Predictions) -> Outputs:
+        fields = reply_fields(self.output)
+        outputs = Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in fields})
+        if answer.transcripts is not None:
+            outputs[TRANSCRIPTS] = np.array(answer.transcripts, object)
+        return outputs
+
 
 class StorePredictor(Predictor):
     def __init__(
@@ -66,6 +79,12 @@ class StorePredictor(Predictor):
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
         return self._runtime.predict(rows).predictions
+
+    def recordings(self, contents: list[bytes], language: str | None) -> Predictions:
+        from milliner_models.runtimes.described import DescribedModel
+
+        assert isinstance(self._runtime, DescribedModel)
+        return self._runtime.predict_recordings(contents, language)
 
 
 class ServerPredictor(Predictor):
@@ -92,7 +111,8 @@ class ServerPredictor(Predictor):
     def instances(self, rows: Array | list[Any]) -> list[Any]:
         return self._client.predict(self.name, rows, version=self.version).predictions
 
+    def recordings(self, contents: list[bytes], language: str | None) -> Predictions:
+        return self._client.predict(self.name, contents, version=self.version, language=language)
+
     def _request(self, examples: Any) -> Outputs:
-        answer = self._client.predict(self.name, examples, version=self.version)
-        fields = reply_fields(self.output)
-        return Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in fields})
+        return self.outputs_in(self._client.predict(self.name, examples, version=self.version))

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
+    add("--language", help="of recordings for a model of text, such as en (default: detected)")
     add("--api-key", help="the key for --url (default: MILLINER_API_KEY)")
     where = parser.add_mutually_exclusive_group().add_argument
     where("--url", help="ask this server instead of the store")
@@ -43,9 +44,8 @@ def run(arguments: Namespace) -> Result:
     if output:
         _check_output(output, Path(arguments.data))
     predictor = _predictor(arguments)
-    job = BatchJob(
-        predictor, arguments.data, list(dict.fromkeys(arguments.keep)), arguments.encoding
-    )
+    keep = list(dict.fromkeys(arguments.keep))
+    job = BatchJob(predictor, arguments.data, keep, arguments.encoding, arguments.language)
     result: dict[str, object] = {}
     if output:
         with atomic_write(output) as draft, draft.open("wb") as file:

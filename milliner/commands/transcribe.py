@@ -36,14 +36,12 @@ def run(arguments: Namespace) -> Result:
 
 def _stored(arguments: Namespace, clip: bytes) -> "Predictions":
     from milliner_models.runtimes.speech import load_speech
-    from milliner_models.runtimes.speech.default import default_speech_model
+    from milliner_models.runtimes.speech.default import default_speech_model, speech_models
     from milliner_models.store import Store
     from milliner_models.system.cores import usable_cores
 
     store = Store(arguments.store)
-    name = arguments.name or default_speech_model(
-        [name for name in store.names() if (live := store.live(name)) and live.runtime == "speech"]
-    )
+    name = arguments.name or default_speech_model(speech_models(store))
     model = load_speech(store, store.manifest(name, arguments.version), usable_cores())
     return model.predict(clip, arguments.language)
 

@@ -19,8 +19,9 @@ from tests.support.browser import PHONE, chromium
 from tests.support.commands import succeed
 from tests.support.needs import PENGUINS
 from tests.support.pictures import DIGITS, saved, stripes, write_stripes
-from tests.support.recordings import RATE, encode
+from tests.support.recordings import RATE, encode, spoken
 from tests.support.server import serving
+from tests.support.voice import train_commands
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CLIP = "ls-1688-142285-0004"
@@ -50,6 +51,7 @@ def server(tmp_path_factory):
     write_stripes(folder / "stripes", each=20)
     milliner.train(folder / "stripes", name="stripes", **quietly | {"model": "cnn"})
     train_digits(store)
+    train_commands(store)
     key = succeed("keys", "create", "phone", "--store", store.location)["key"]
     with serving(store) as server:
         server.key = key
@@ -150,6 +152,22 @@ def test_recording(page):
     page.mouse.up()
     expect(prediction(page)).to_be_visible()
     assert speech.errors(said, prediction(page).inner_text()) <= 3
+
+
+def test_a_model_of_one_text_takes_a_recording_too(page):
+    choose(page, "commands")
+    expect(page.get_by_role("button", name="Hold to record")).to_be_visible()
+
+    def send(content):
+        with page.expect_file_chooser() as picker:
+            page.get_by_role("button", name="Choose a recording").click()
+        picker.value.set_files({"name": "a.wav", "mimeType": "audio/wav", "buffer": content})
+
+    send(encode(np.zeros(RATE)))
+    expect(prediction(page)).to_have_text("No speech was heard.")
+    send(spoken("Please play some music."))
+    expect(prediction(page)).to_have_text("music")
+    expect(page.locator("q")).to_contain_text("music")
 
 
 def test_denied_microphone(page):

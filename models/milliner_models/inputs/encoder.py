@@ -28,7 +28,13 @@ from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
-from milliner_models.spec.predictions import JOINED_LINES, OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
+from milliner_models.spec.predictions import (
+    JOINED_LINES,
+    NO_SPEECH,
+    OUT_OF_RANGE,
+    TEXT_CUT,
+    UNKNOWN_FIELD,
+)
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, TableInput
 from milliner_models.system.memory import reserve, reserved
@@ -44,6 +50,7 @@ _WARNINGS = {
     OUT_OF_RANGE: "a number far outside those that training saw",
     UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
     TEXT_CUT: f"a text of which only the first {LONGEST_TEXT:,} characters were read",
+    NO_SPEECH: "no words, since no speech was heard, so the answer is a guess",
     JOINED_LINES: "lines that quotation marks join into one text",
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models.columns.cells import is_array
 from milliner_models.engines.engine import (
@@ -25,6 +26,7 @@ from milliner_models.inputs.forms import (
 )
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
+from milliner_models.runtimes.voice import are_recordings, check_takes_recordings, spoken_rows
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.predictions import Predictions
@@ -35,6 +37,7 @@ from milliner_models.store import Manifest, Store
 
 if TYPE_CHECKING:
     from milliner_models.inputs.encoder import Encoder
+    from milliner_models.runtimes.speech import SpeechModel
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
 _SAMPLE_TEXT = "Where is my order 00"
@@ -53,19 +56,32 @@ class DescribedModel(Runtime[Batch]):
         schema: tuple[Input, Output],
         run: Engine,
         threads: int,
+        store: Store | None = None,
     ) -> None:
+        """`store` is where a model of one text finds a speech model, if it is given recordings."""
         super().__init__(name, version, *schema)
-        self.run, self._threads = run, threads
+        self.run, self._threads, self._store = run, threads, store
 
     def infer(self, examples: Batch) -> Outputs:
         return self.run(examples.values)
 
-    def predict(self, rows: Any) -> Predictions:
+    def predict(self, rows: Any, language: str | None = None) -> Predictions:
         """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes.
 
-        To a model whose only column is a text, a `str` is that text and never a path.
+        To a model whose only column is a text, a `str` is that text and never a path. It also
+        takes recordings, in this `language` or a detected one, and then gives their `transcripts`.
         """
+        if isinstance(self.input, TableInput) and self.input.text_places and not is_columns(rows):
+            rows = as_examples(rows)
+            if isinstance(rows, list) and are_recordings(rows, self.input):
+                return self.predict_recordings(rows, language)
         return self._predictions(self._batch(rows))
+
+    def predict_recordings(self, files: list[Any], language: str | None = None) -> Predictions:
+        check_takes_recordings(self.name, cast(TableInput, self.input))
+        transcripts = self._speech.predict(files, language).predictions
+        answer = self._predictions(spoken_rows(self._rows, transcripts))
+        return structs.replace(answer, transcripts=transcripts)
 
     def sample_batch(self) -> Batch:
         rows = _SAMPLE_ROWS if isinstance(self.input, TableInput) else _SAMPLE_FILES
@@ -98,6 +114,17 @@ class DescribedModel(Runtime[Batch]):
         if len(examples) == 1 and is_table_file(examples[0], self.input):
             return self._encoder.encode_frame(examples[0])
         return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
+
+    @cached_property
+    def _speech(self) -> "SpeechModel":
+        from milliner_models.runtimes.speech import load_speech
+        from milliner_models.runtimes.speech.default import speech_models, voice_model
+
+        if self._store is None:
+            message = "A recording needs a speech model, and a model outside a store has none."
+            raise InvalidInput(message, code="no_speech_model")
+        manifest = self._store.manifest(voice_model(speech_models(self._store)))
+        return load_speech(self._store, manifest, self._threads)
 
     @cached_property
     def _rows(self) -> RowDecoder:
@@ -137,7 +164,7 @@ def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> DescribedModel:
     schema, run = _schema_of(manifest), _load_engine(store, manifest, engine, threads)
-    return DescribedModel(manifest.name, manifest.version, schema, run, threads)
+    return DescribedModel(manifest.name, manifest.version, schema, run, threads, store)
 
 
 def _load_engine(

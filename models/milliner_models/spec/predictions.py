@@ -9,6 +9,9 @@ from milliner_models.spec.schema import Label
 
 OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
 TEXT_CUT, JOINED_LINES = "text_cut", "joined_lines"
+NO_SPEECH = "no_speech"
+# Where a model of text was given recordings, their key in its reply and in its `Outputs`.
+TRANSCRIPTS = "transcripts"
 
 
 class Notice(Struct, frozen=True):
@@ -27,6 +30,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
     predictions: list[Any]
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
+    transcripts: list[str] | None = None
     warnings: list[Notice] = []
     # True where a downloaded copy answered because the server was out of reach.
     offline: bool = False
@@ -34,7 +38,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
     @staticmethod
     def join(parts: Sequence["Predictions"]) -> "Predictions":
         """The answers to consecutive pieces of one input, as one."""
-        # Every list but these two is a field of the result, with an entry for each row.
+        # Every list but these two has an entry for each row.
         by_row = [
             key
             for key, value in structs.asdict(parts[0]).items()

@@ -8,16 +8,17 @@ gone, it calls `plane.budget.release` for a request that `holds_memory`.
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
-
-from msgspec import Struct
+from typing import Any, TypeAlias, TypeVar
 
 from milliner_models.errors import MillinerError
 from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.schema import SpeechInput
 from milliner_service.core.auth import Authorizer, check_access
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
+from milliner_service.core.inference import Inference
 from milliner_service.core.job_account import JobAccount
 from milliner_service.core.memory_budget import MemoryBudget
 from milliner_service.core.microbatch import MicroBatcher
@@ -25,6 +26,7 @@ from milliner_service.core.model_version import ModelVersion
 from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
 from milliner_service.core.slicing import infer_in_slices
+from milliner_service.core.voice import Transcribed, Transcribing, speech_model_for
 from milliner_service.settings import SMALL_BODY, Settings
 from milliner_service.telemetry.logs import log_fault
 from milliner_service.telemetry.metrics import Metrics
@@ -40,30 +42,6 @@ _PREDICT = ("predict",)
 
 # It is called once, on the event loop, with the outcome or with what was raised instead.
 Done: TypeAlias = Callable[[T | BaseException], None]
-
-
-class Inference(Struct, Generic[T]):
-    """A request for a model's answer. Each protocol has a subclass, whose reply is a `T`."""
-
-    request: RequestContext
-    name: str
-    # A number, a label, or None for the live version.
-    version: int | str | None
-
-    def input_bytes(self) -> int:
-        """What it holds while it waits."""
-        return len(self.request.body)
-
-    def decode_quickly(self, model: ModelVersion) -> Batch | None:
-        """Runs on the event loop, so it takes a millisecond at most. None leaves it to `decode`."""
-        return None
-
-    def decode(self, model: ModelVersion) -> Decoded:
-        """Runs in a thread, when the request reaches the head of the model's queue."""
-        raise NotImplementedError
-
-    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> T:
-        raise NotImplementedError
 
 
 _Answer: TypeAlias = tuple[Decoded, Outputs, T]
@@ -174,7 +152,8 @@ class DataPlane:
             return
         size = inference.input_bytes() + (0 if batch is None else batch.values.nbytes)
         work = partial(_answer, inference, model, batch)
-        self.submit(request, model.name, work, partial(self._answered, request, model, done), size)
+        answered = partial(self._answered, inference, model, done)
+        self.submit(request, model.name, work, answered, size)
 
     def _batch_done(self, batched: _Batched, outputs: Outputs | Exception) -> None:
         inference, model, batch, done = batched
@@ -196,17 +175,39 @@ class DataPlane:
 
     def _answered(
         self,
-        request: RequestContext,
+        inference: Inference[T],
         model: ModelVersion,
         done: Done[T],
-        answer: _Answer[T] | BaseException,
+        answer: _Answer[T] | Recordings | BaseException,
     ) -> None:
         if isinstance(answer, BaseException):
             done(answer)
+        elif isinstance(answer, Recordings):
+            self._transcribe_first(inference, model, done, answer)
+        else:
+            examples, outputs, reply = answer
+            self._observe(inference.request, model, examples, outputs)
+            done(reply)
+
+    def _transcribe_first(
+        self, inference: Inference[T], model: ModelVersion, done: Done[T], recordings: Recordings
+    ) -> None:
+        request = inference.request
+        request.body = b""
+
+        def transcribed(texts: list[str] | BaseException) -> None:
+            request.model = model
+            if isinstance(texts, BaseException):
+                done(texts)
+            else:
+                self._start(Transcribed(request, model.name, None, inference, texts), done, model)
+
+        try:
+            name = speech_model_for(self.catalog, request.key)
+        except MillinerError as error:
+            done(error)
             return
-        examples, outputs, reply = answer
-        self._observe(request, model, examples, outputs)
-        done(reply)
+        self.infer(Transcribing(request, name, None, recordings), transcribed)
 
     def _observe(
         self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
@@ -221,9 +222,16 @@ class DataPlane:
                     log_fault(error, "observer_failed", request_id=request.id)
 
 
-def _answer(inference: Inference[T], model: ModelVersion, batch: Batch | None) -> _Answer[T]:
-    """A job on the model's queue. A version that has no label is loaded by its first such job."""
+def _answer(
+    inference: Inference[T], model: ModelVersion, batch: Batch | None
+) -> _Answer[T] | Recordings:
+    """A job on the model's queue. A version that has no label is loaded by its first such job.
+
+    Recordings for a model of text are given back, to be transcribed first.
+    """
     model.load()
     examples = inference.decode(model) if batch is None else batch
+    if isinstance(examples, Recordings) and not isinstance(model.manifest.input, SpeechInput):
+        return examples
     outputs = infer_in_slices(model, examples)
     return examples, outputs, inference.encode(model, examples, outputs)

@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 
 from milliner_models.errors import MillinerError
-from milliner_service.core.data_plane import Inference
+from milliner_service.core.inference import Inference
 from milliner_service.http import routes
 from milliner_service.http.messages import (
     BadHttp,

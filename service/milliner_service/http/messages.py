@@ -10,7 +10,7 @@ from msgspec import Struct
 from milliner_models.errors import InvalidInput, MillinerError, NotFound, StoreUnavailable, TooLarge
 from milliner_service.codecs.json_writing import Pieces, write_json
 from milliner_service.core.context import RequestContext
-from milliner_service.core.data_plane import Inference
+from milliner_service.core.inference import Inference
 from milliner_service.errors import Forbidden, RateLimited, Unauthorized, Unavailable
 
 JSON = "application/json"

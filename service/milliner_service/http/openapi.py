@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.columns.registry import tensor_blocks, type_of
+from milliner_models.spec.predictions import TRANSCRIPTS
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AnyOutput,
@@ -26,10 +27,13 @@ _TEXT, _NUMBER, _WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integ
 _FILE = {"type": "string", "format": "binary"}
 
 
-def document(manifests: Sequence[Manifest], max_rows: int) -> Json:
+def document(manifests: Sequence[Manifest], max_rows: int, can_transcribe: bool = False) -> Json:
     name = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
     name["examples"] = {manifest.name: {"value": manifest.name} for manifest in manifests}
-    paths = {f"/v1/models/{m.name}:predict": {"post": _predict(m, max_rows)} for m in manifests}
+    paths = {
+        f"/v1/models/{m.name}:predict": {"post": _predict(m, max_rows, can_transcribe)}
+        for m in manifests
+    }
     paths |= {f"/v2/models/{m.name}/infer": {"post": _infer(m)} for m in manifests}
     paths["/v1/audio/transcriptions"] = {"post": _transcriptions()}
     for path, summary in _GETS.items():
@@ -62,8 +66,8 @@ _GETS = {
 }
 
 
-def _predict(manifest: Manifest, max_rows: int) -> Json:
-    source = manifest.input
+def _predict(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
+    source, reply = manifest.input, _answer(manifest.output)
     if isinstance(source, TableInput):
         needed = [column.name for column in source.columns if not column.optional]
         instance = _object(
@@ -73,6 +77,12 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
         others = {"text/csv": {"schema": _TEXT}}
         if source.is_one_text:
             instance["type"], others["text/plain"] = ["object", "string"], {"schema": _TEXT}
+        if source.is_one_text and can_transcribe:
+            instance["properties"]["b64"] = _TEXT | {"description": "A recording, in its place."}
+            instance["anyOf"] = [{"required": instance["required"]}, {"required": ["b64"]}]
+            instance["required"], others = [], others | _uploads()
+            heard = {"description": "What was heard in each recording."}
+            reply["properties"][TRANSCRIPTS] = _array(_TEXT) | heard
     elif isinstance(source, Tensors):
         fields = {t.name: {"description": f"{t.datatype} {[*t.shape[1:]]}"} for t in source.tensors}
         instance, others = _object(fields, *fields), {}
@@ -80,20 +90,24 @@ def _predict(manifest: Manifest, max_rows: int) -> Json:
         example = small and {t.name: _zeros(t.datatype, t.shape[1:]) for t in source.tensors}
     else:
         instance, example = _object({"b64": _TEXT | {"description": "A file."}}, "b64"), None
-        others = {
-            "application/octet-stream": {"schema": _FILE},
-            "multipart/form-data": {"schema": _object({"file": _FILE}, "file")},
-        }
+        others = _uploads()
     body = {
         "schema": _object({"instances": _array(instance) | {"maxItems": max_rows}}, "instances")
     }
     if example:
         body["example"] = {"instances": [example]}
-    answer = _reply("A prediction for each instance, in order.", _answer(manifest.output))
+    answer = _reply("A prediction for each instance, in order.", reply)
     summary = f"Predict with {manifest.name}"
     return _operation(summary, answer, {"application/json": body, **others}) | {
         "operationId": f"predict_{manifest.name}",
         "description": "Put /versions/N or /labels/L before :predict to choose a version.",
+    }
+
+
+def _uploads() -> Json:
+    return {
+        "application/octet-stream": {"schema": _FILE},
+        "multipart/form-data": {"schema": _object({"file": _FILE}, "file")},
     }
 
 

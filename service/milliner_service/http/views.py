@@ -11,8 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import flask
 
+from milliner_models.errors import MillinerError
+from milliner_models.spec.schema import AudioInput, SpeechInput, TableInput
 from milliner_service.core.data_plane import DataPlane
 from milliner_service.core.model_version import ModelVersion
+from milliner_service.core.voice import speech_model_for
 from milliner_service.http.messages import Request, RouteOptions
 from milliner_service.settings import Settings
 from milliner_service.telemetry.metrics import Metrics
@@ -62,3 +65,18 @@ def visible_models() -> list[ModelVersion]:
         for name, routing in sorted(current_service().plane.catalog.models.items())
         if routing.labels and key.allows(name)
     ]
+
+
+def can_transcribe() -> bool:
+    """Whether this caller's recordings have a speech model to turn them into text."""
+    try:
+        speech_model_for(current_service().plane.catalog, current_request().key)
+    except MillinerError:
+        return False
+    return True
+
+
+def takes_recordings(model: ModelVersion) -> bool:
+    if isinstance(source := model.manifest.input, TableInput):
+        return source.is_one_text and can_transcribe()
+    return isinstance(source, AudioInput | SpeechInput)

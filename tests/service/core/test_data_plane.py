@@ -17,7 +17,8 @@ from milliner_models.store import Store
 from milliner_service.core.auth import Authorizer
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
-from milliner_service.core.data_plane import DataPlane, Inference
+from milliner_service.core.data_plane import DataPlane
+from milliner_service.core.inference import Inference
 from milliner_service.core.keys import create_key
 from milliner_service.core.lanes import MAX_WAITING
 from milliner_service.core.model_version import LoadOptions

@@ -3,6 +3,7 @@
 import re
 
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.media.signatures import RECORDING
 
 _UNPACK, _EXPORT = "Unpack it, or pack it with gzip.", "Save the table as CSV or Parquet."
 _FORMATS = [
@@ -29,7 +30,7 @@ _FORMATS = [
     (rb"(RDX[23]\n)?X\n\0\0\0", "R data", _EXPORT),
     (rb"%PDF-", "a PDF document", _EXPORT),
     (rb"\x89PNG|\xff\xd8\xff", "a picture", "Give a table, or a folder of pictures."),
-    (rb"RIFF....WAVE|fLaC\0|OggS\0", "a recording", "Give a table, or a folder of recordings."),
+    (RECORDING, "a recording", "Give a table, or a folder of recordings."),
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the data with `git lfs pull`."),
     (rb"(?i)(\s*%[^\n]*\n)*+\s*@relation\s", "ARFF", _EXPORT),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|meta|table)\b", "HTML", _EXPORT),

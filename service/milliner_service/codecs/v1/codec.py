@@ -2,12 +2,16 @@
 
 import re
 from abc import ABC, abstractmethod
+from typing import cast
 
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.runtimes.imported import Instances, NamedTensors, OutputValue, plain
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
+from milliner_models.runtimes.voice import check_takes_recordings
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.predictions import TRANSCRIPTS
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
 from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES
@@ -15,7 +19,7 @@ from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.json_writing import Body, Converted, body_of, write_large_json
 from milliner_service.codecs.readers import make_file_reader, make_scanner
 from milliner_service.codecs.v1.csv_body import CsvReader
-from milliner_service.codecs.v1.files import encoded_files, read_form
+from milliner_service.codecs.v1.files import encoded_files, has_encoded_files, read_form
 from milliner_service.codecs.v1.instances import InstanceReader, instances_in
 from milliner_service.codecs.v1.replies import ReplyWriter
 from milliner_service.codecs.v1.text_body import TextReader
@@ -25,6 +29,7 @@ from milliner_service.core.model_version import ModelVersion
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,4096}(?:\{|\[\s{0,4096}[\[{\]\d-])")
 _JSON_TYPE = re.compile(rb"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE)
 _FORM_TYPE = re.compile(rb"\s*multipart/form-data", re.IGNORECASE)
+_AUDIO_TYPE = re.compile(rb"\s*audio/", re.IGNORECASE)
 # What the event loop parses and decodes in well under a millisecond.
 _QUICK_BASE64_BYTES = 64 * 1024
 
@@ -39,7 +44,7 @@ class Codec(ABC):
 
     @abstractmethod
     def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
-        """`language` is the one that the URL names, which only a speech model heeds."""
+        """`language` is the one that the URL names, which counts only for speech."""
 
     def write(self, examples: Decoded, outputs: Outputs) -> Body:
         return self._writer.write(outputs, examples.warnings)
@@ -55,8 +60,11 @@ class _TableCodec(Codec):
         reader = self._json if _is_json(body, content_type) else self._csv
         return reader.scan(body, on_loop=True)
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
         files, _ = _uploads(body, content_type)
+        return self._read_rows(body, files)
+
+    def _read_rows(self, body: bytes, files: list[bytes]) -> Batch:
         if len(files) > 1:
             message = "Send one table file in a request."
             raise InvalidInput(message, code="invalid_body", field="file")
@@ -64,26 +72,44 @@ class _TableCodec(Codec):
 
 
 class _TextCodec(_TableCodec):
-    """For a model whose only column is a text, which may then be the whole body."""
+    """For a table with text. If that is its only column, it may be the whole body, or spoken."""
 
     def __init__(self, model: ModelVersion) -> None:
         super().__init__(model)
+        self._name, self._table = model.name, cast(TableInput, model.manifest.input)
         self._text = TextReader(model.prepared(make_scanner).rows)
+        self._has_b64_column = any(column.name.endswith("b64") for column in self._table.columns)
 
     def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
-        if not self._text.takes(body, content_type):
+        if is_recording(body) or self._is_base64(body, content_type):
+            return None
+        if not self._is_text(body, content_type):
             return super().read_quickly(body, content_type)
         return self._text.read(body) if len(body) <= QUICK_PARSED_BYTES else None
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
-        if self._text.takes(body, content_type):
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch | Recordings:
+        if self._is_text(body, content_type) and not is_recording(body):
             return self._text.read(body)
+        files, form_language = _uploads(body, content_type)
+        is_sound = any(map(is_recording, files)) or (files and _AUDIO_TYPE.match(content_type))
+        if is_sound or self._is_base64(body, content_type):
+            check_takes_recordings(self._name, self._table)
+            return Recordings(files or encoded_files(body), language or form_language)
         try:
-            return super().read(body, content_type, language)
+            return self._read_rows(body, files)
         except InvalidInput as error:
-            if error.code == "missing_field" and error.row is None:
+            if self._table.is_one_text and error.code == "missing_field" and error.row is None:
                 error.args = (f"{error} A text by itself goes as Content-Type: text/plain.",)
             raise
+
+    def write(self, examples: Decoded, outputs: Outputs) -> Body:
+        return self._writer.write(outputs, examples.warnings, outputs.get(TRANSCRIPTS))
+
+    def _is_text(self, body: bytes, content_type: bytes) -> bool:
+        return self._table.is_one_text and self._text.takes(body, content_type)
+
+    def _is_base64(self, body: bytes, content_type: bytes) -> bool:
+        return has_encoded_files(body) and _is_json(body, content_type) and not self._has_b64_column
 
 
 class _MediaCodec(Codec):
@@ -145,8 +171,8 @@ _CODECS: dict[type, type[Codec]] = {
 
 def make_codec(model: ModelVersion) -> Codec:
     source = model.manifest.input
-    is_one_text = isinstance(source, TableInput) and source.is_one_text
-    return (_TextCodec if is_one_text else _CODECS[type(source)])(model)
+    has_text = isinstance(source, TableInput) and source.text_places
+    return (_TextCodec if has_text else _CODECS[type(source)])(model)
 
 
 def _is_scalar(output: OutputValue) -> bool:

@@ -20,6 +20,7 @@ from milliner_service.settings import MAX_FILES
 
 # What browsers put before the base64.
 _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
+_ENCODED_FIRST = re.compile(rb'"instances"\s*:\s*\[\s*\{\s*("[^"]*"\s*:\s*\{\s*)?"b64"\s*:')
 _MOST_PARTS, _MOST_FIELD_BYTES = 4 * MAX_FILES, 500_000
 _DIGITS_AT_ONCE = 1 << 19
 
@@ -44,6 +45,11 @@ def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", li
     if len(found := files.getlist("file")) > MAX_FILES:
         raise TooLarge(f"The request has {len(found):,} files; the limit is {MAX_FILES}.")
     return fields, [cast(io.BytesIO, file.stream).getvalue() for file in found]
+
+
+def has_encoded_files(body: bytes) -> bool:
+    """Whether the first instance of this JSON is a file, as against a row."""
+    return bool(_ENCODED_FIRST.search(body, 0, 4096))
 
 
 def encoded_files(body: bytes) -> list[bytes]:

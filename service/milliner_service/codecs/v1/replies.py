@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import Notice
+from milliner_models.spec.predictions import TRANSCRIPTS, Notice
 from milliner_models.spec.result import PREDICTION, Field
 from milliner_service.codecs.json_writing import (
     VALUES_AT_ONCE,
@@ -32,7 +32,9 @@ class ReplyWriter:
         widths = (math.prod(f.shape) if f.datatype else VALUES_AT_ONCE + 1 for f in fields)
         self._few_rows = VALUES_AT_ONCE // sum(widths)
 
-    def write(self, outputs: Outputs, warnings: Sequence[Notice]) -> Body:
+    def write(
+        self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
+    ) -> Body:
         content, is_large = self._template.copy(), len(outputs[PREDICTION]) > self._few_rows
         for field in self._lists:
             rows = outputs[field.name]
@@ -41,6 +43,8 @@ class ReplyWriter:
             )
         for field in self._arrays:
             content[field.key] = outputs[field.name]
+        if transcripts is not None:
+            content[TRANSCRIPTS] = transcripts
         if warnings:
             content["warnings"] = [
                 {"row": warning.row, "field": warning.field, "code": warning.code}

@@ -5,7 +5,8 @@ import contextlib
 from functools import partial
 
 from milliner_models.errors import MillinerError, TooLarge
-from milliner_service.core.data_plane import GENERAL_QUEUE, INFLATING_QUEUE, Done, Inference
+from milliner_service.core.data_plane import GENERAL_QUEUE, INFLATING_QUEUE, Done
+from milliner_service.core.inference import Inference
 from milliner_service.http.application import Application
 from milliner_service.http.front.inflating import inflated
 from milliner_service.http.messages import Queued, Reply, Request, ViewResult

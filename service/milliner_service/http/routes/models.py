@@ -18,6 +18,7 @@ from milliner_service.http.views import (
     current_service,
     find_model,
     route_options,
+    takes_recordings,
     visible_models,
 )
 
@@ -106,6 +107,7 @@ def _metadata(model: ModelVersion) -> dict[str, object]:
         "version": model.version,
         "input": manifest.input,
         "output": manifest.output,
+        "takes_recordings": takes_recordings(model),
         "labels": routing.labels,
         "canaries": routing.canaries,
         "files": {file: manifest.files[file] for file in _DOWNLOADS if file in manifest.files},

@@ -17,7 +17,7 @@ from milliner_models.runtimes.speech.transcript import Segment, Transcript
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.schema import SpeechInput
 from milliner_service.codecs.v1.files import read_form
-from milliner_service.core.data_plane import Inference
+from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.messages import Reply, json_reply
 from milliner_service.http.views import current_request, route_options, visible_models

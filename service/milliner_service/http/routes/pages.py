@@ -6,7 +6,12 @@ import flask
 
 from milliner_service.http.messages import Reply, json_reply
 from milliner_service.http.openapi import document
-from milliner_service.http.views import current_service, route_options, visible_models
+from milliner_service.http.views import (
+    can_transcribe,
+    current_service,
+    route_options,
+    visible_models,
+)
 
 blueprint = flask.Blueprint("pages", __name__)
 
@@ -49,4 +54,4 @@ def docs() -> flask.Response:
 @route_options(scopes=("predict", "download"))
 def openapi() -> Reply:
     manifests = [model.manifest for model in visible_models()]
-    return json_reply(document(manifests, current_service().settings.max_rows))
+    return json_reply(document(manifests, current_service().settings.max_rows, can_transcribe()))

@@ -8,7 +8,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_service.codecs.v1.codec import make_codec
-from milliner_service.core.data_plane import Inference
+from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.messages import Reply, Request
 from milliner_service.http.views import current_request, route_options

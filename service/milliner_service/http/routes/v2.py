@@ -11,7 +11,7 @@ from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.v2.codec import make_codec
 from milliner_service.codecs.v2.requests import Requested
 from milliner_service.codecs.v2.signature import inputs_of, outputs_of
-from milliner_service.core.data_plane import Inference
+from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.messages import Queued, Reply, Request, json_reply
 from milliner_service.http.views import (

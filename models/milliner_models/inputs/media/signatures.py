@@ -1,0 +1,38 @@
+"""Tells a recording from a table or a text by its first bytes. Imports nothing heavy."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+# Each format that audio.py reads. In MP3's bare frame header, 0xFE would be UTF-16's mark instead.
+RECORDING = (
+    rb"(RIFF|RIFX|RF64|BW64)....WAVE|fLaC[\0\x80]|OggS\0|caff\0|#!AMR(-WB)?\n|\x1a\x45\xdf\xa3"
+    rb"|ID3[\x02-\x04]\0|\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]|\0...(ftyp(?!hei|mif|avi)|moov|wide)"
+)
+_RECORDING_START = re.compile(RECORDING, re.DOTALL)
+_HEAD_BYTES = 12
+
+
+def is_recording(file: Any) -> bool:
+    """`file` is bytes, a path or an open file, from which nothing is consumed."""
+    head = file if isinstance(file, bytes) else _head(file)
+    return isinstance(head, bytes) and bool(_RECORDING_START.match(head))
+
+
+def _head(file: Any) -> object:
+    # Whoever reads the file next will say what is wrong with it.
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        if isinstance(file, str | os.PathLike):
+            if not Path(file).is_file():  # a pipe can be read only once
+                return None
+            with Path(file).open("rb") as opened:
+                return opened.read(_HEAD_BYTES)
+        if hasattr(file, "peek"):
+            return file.peek(_HEAD_BYTES)
+        start = file.tell()
+        head = file.read(_HEAD_BYTES)
+        file.seek(start)
+        return head
+    return None

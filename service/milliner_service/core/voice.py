@@ -1,0 +1,61 @@
+"""A recording for a model of text goes through two inferences, each on its own model's queue."""
+
+from typing import TypeVar, cast
+
+from milliner_models.inputs.rows import RowDecoder
+from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.speech import Recordings
+from milliner_models.runtimes.speech.default import voice_model
+from milliner_models.runtimes.voice import spoken_rows
+from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.predictions import TRANSCRIPTS
+from milliner_models.spec.schema import SpeechInput, TableInput
+from milliner_service.core.catalog import Catalog
+from milliner_service.core.inference import Inference
+from milliner_service.core.keys import Key
+from milliner_service.core.model_version import ModelVersion
+from milliner_service.errors import Forbidden
+
+T = TypeVar("T")
+
+
+def speech_model_for(catalog: Catalog, key: Key) -> str:
+    """The default among those that the key may use, since the reply gives away the transcript."""
+    live = filter(None, (catalog.loaded(name, None, None) for name in catalog.models))
+    names = [model.name for model in live if isinstance(model.manifest.input, SpeechInput)]
+    allowed = [name for name in names if key.allows(name)]
+    if names and not allowed:
+        message = "A recording needs a speech model too, and this key is for none."
+        raise Forbidden(message, code="model_not_allowed")
+    return voice_model(allowed)
+
+
+class Transcribing(Inference[list[str]]):
+    recordings: Recordings
+
+    def input_bytes(self) -> int:
+        return sum(map(len, self.recordings.clips))
+
+    def decode(self, model: ModelVersion) -> Recordings:
+        return self.recordings
+
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> list[str]:
+        return list(outputs.prediction)
+
+
+class Transcribed(Inference[T]):
+    """`asked` writes the reply, from outputs that include the `transcripts`."""
+
+    asked: Inference[T]
+    transcripts: list[str]
+
+    def decode(self, model: ModelVersion) -> Batch:
+        return spoken_rows(model.prepared(_row_decoder), self.transcripts)
+
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> T:
+        outputs = Outputs(outputs | {TRANSCRIPTS: self.transcripts})
+        return self.asked.encode(model, examples, outputs)
+
+
+def _row_decoder(model: ModelVersion) -> RowDecoder:
+    return RowDecoder(cast(TableInput, model.manifest.input))
