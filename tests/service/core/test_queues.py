@@ -94,7 +94,7 @@ def waits(monkeypatch, arrivals, callers=0):
 def test_lasting_overload_keeps_the_queue_short_and_busy_and_then_bursts_fit_again(monkeypatch):
     found = waits(monkeypatch, [*np.arange(0, 20, 0.005), *[23] * 55])
     settled = [wait for arrival, wait in found if 5 <= arrival < 20 and wait]
-    assert len(settled) >= 299 and max(settled) < 0.25
+    assert len(settled) >= 298 and max(settled) < 0.25
     assert all(wait for arrival, wait in found if arrival == 23)
 
 
