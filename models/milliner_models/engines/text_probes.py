@@ -25,7 +25,7 @@ _FEWEST_EMBEDDED_ROWS = 8
 def awkward_texts(rows: int, columns: int) -> Array:
     """Each column has each of them within `AWKWARD_ROWS` rows, beside another one."""
     texts = np.array([TextColumn.read_text(text) for text in _AWKWARD], object)
-    return texts[np.add.outer(np.arange(rows), np.arange(columns)) % len(texts)]
+    return np.asarray(texts[np.add.outer(np.arange(rows), np.arange(columns)) % len(texts)])
 
 
 def affordable(texts: Array) -> Array:

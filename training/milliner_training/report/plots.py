@@ -81,7 +81,7 @@ def residuals(errors: Array) -> Plot:
     bins = min(2 * math.isqrt(len(errors)), _MOST_RESIDUAL_BINS)
     edges = np.linspace(x_axis.ticks[0], x_axis.ticks[-1], bins + 1)
     counts, _ = np.histogram(errors.clip(low, high), edges)
-    y_axis = _number_axis("test examples", 0, max(counts.max(), _MOST_TICKS))
+    y_axis = _number_axis("test examples", 0, max(int(counts.max()), _MOST_TICKS))
     plot = _Canvas(x_axis, y_axis)
     plot.line(edges.repeat(2), np.pad(counts.repeat(2), 1), BLUE, "errors")
     plot.guide([0, 0], [0, y_axis.ticks[-1]], "no error")

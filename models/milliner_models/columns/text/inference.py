@@ -36,7 +36,7 @@ def is_free_text(typed: TypedColumn) -> bool:
     if IDENTIFIER_NAME.search(cells.name) or (words := _usual_words(cells)) < _PHRASE_WORDS:
         return False
     counts = cells.filter(cells != "").unique_counts()
-    new = (counts == 1).sum() / counts.sum()
+    new = int((counts == 1).sum()) / int(counts.sum())
     if words < _SENTENCE_WORDS:
         return len(counts) > FEW_LEVELS and new >= _NEW_PHRASES
     least = _NEW_SENTENCES if len(counts) > FEW_LEVELS else _NEW_IF_FEW

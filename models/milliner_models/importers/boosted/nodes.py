@@ -69,4 +69,4 @@ def _breadth_first(nodes: Nodes, tree_of: Array) -> Array:
             raise ValueError("its nodes do not form trees")
         levels.append((roots[trees] + children).ravel())
     order = np.concatenate(levels)
-    return order[np.argsort(tree_of[order], kind="stable")]
+    return np.asarray(order[np.argsort(tree_of[order], kind="stable")])

@@ -59,7 +59,7 @@ class Lines:
     @cached_property
     def _bounds(self) -> Array:
         """Where each line starts, and where the last one ends."""
-        ends = np.concatenate([[-1], self._places(_LINE_FEED), self._lone_returns])
+        ends: Array = np.concatenate([[-1], self._places(_LINE_FEED), self._lone_returns])
         return np.sort(ends + 1, kind="stable")
 
     @cached_property

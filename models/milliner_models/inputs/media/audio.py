@@ -263,7 +263,7 @@ def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
 
 def _as_floats(frames: Iterator[Any], sample_rate: int) -> Iterator[Any]:
     """Not `av.AudioResampler`, which in some releases starts a thread for each core every time."""
-    import av
+    import av.filter
 
     first = next(frames)
     layout = first.layout.name

@@ -64,7 +64,7 @@ class CachingEncoder(SentenceEncoder, frozen=True, dict=True, tag="sentence_enco
 
     def seconds_a_row(self, texts: Array) -> float:
         """On one core and with no cache, as when it is served."""
-        return texts.shape[1] * self._seconds_a_text(texts.ravel().tolist())
+        return int(texts.shape[1]) * self._seconds_a_text(texts.ravel().tolist())
 
     def _seconds_a_text(self, texts: list[str]) -> float:
         """From texts of every length. The thread's own time is not stretched by other work."""

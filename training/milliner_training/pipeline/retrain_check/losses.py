@@ -194,7 +194,7 @@ def _is_test_harder(comparison: Comparison) -> bool:
 def _least_rise(loss: float, examples: Examples, metric: MetricName | None) -> float:
     guessed = cost(guess(examples, len(examples)), examples)
     if metric == "mae":
-        negligible = _NEGLIGIBLE * examples.y.std()
+        negligible = _NEGLIGIBLE * float(examples.y.std())
     elif examples.task == "regression":  # whose cost is the square of an error
         negligible = _NEGLIGIBLE**2 * guessed
     else:
