@@ -17,6 +17,7 @@ SUITES = (
     "scores",
     "metric",
     "budget",
+    "training_memory",
     "retrain",
     "remedies",
     "commands",
