@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from milliner.streams import reserve_descriptors
 from milliner.terminal import say
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
@@ -44,6 +45,7 @@ def train(
 
     if not isinstance(target, str | list | tuple | None):
         raise InvalidInput("`target` names a column of `data`. To fit X and y, use an estimator.")
+    reserve_descriptors()
     given = {"name": name, **({"target": target} if target else {}), **options}
     found, tell = Store(store), None if quiet else say
     return run_pipeline(

@@ -9,9 +9,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from milliner import streams
 from milliner.commands import Result
 from milliner.terminal import printable, say
-from milliner_models.errors import explained, listed
+from milliner_models.errors import MillinerError, explained, listed
 
 COMMANDS = {
     "demo": "train the bundled examples, serve them and print what to try",
@@ -34,7 +35,13 @@ COMMANDS = {
 def main() -> int:
     # Cron and containers stop a command with SIGTERM. Unwinding removes half-written files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    code = execute(sys.argv[1:])
+    streams.take_over()
+    try:
+        code = execute(sys.argv[1:])
+    finally:
+        # Sends, or gives up on, what argparse or a failed command left in the buffer.
+        streams.show("", end="")
+    streams.send_last_remarks()
     # Spares the last collection, which takes a third of a second after numba and Polars.
     gc.freeze()
     return code
@@ -44,18 +51,12 @@ def execute(argv: Sequence[str]) -> int:
     arguments = _parse(argv)
     try:
         result: Result = arguments.run(arguments)
-        if arguments.json and result.data is not None:
-            import msgspec
-
-            print(msgspec.json.encode(result.data).decode(), flush=True)
-        elif result.text is not None:
-            print(printable(result.text), flush=True)
+        _deliver(result, arguments.json)
         return result.exit_code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has gone, as `head` does; Python's last flush would fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as `head` does.
         return 141
     except Exception as error:
         if os.environ.get("MILLINER_DEBUG"):
@@ -63,8 +64,24 @@ def execute(argv: Sequence[str]) -> int:
         failure = explained(error)
         say(f"Error: {failure}")
         if arguments.json:
-            print(json.dumps(failure.as_dict()))
+            streams.show(json.dumps(failure.as_dict()))
         return 1
+
+
+def _deliver(result: Result, as_json: bool) -> None:
+    if as_json and result.data is not None:
+        import msgspec
+
+        failure = streams.show(msgspec.json.encode(result.data).decode())
+    else:
+        failure = None if result.text is None else streams.show(printable(result.text))
+    if result.if_unseen and (failure or streams.is_output_closed()):
+        result.if_unseen()
+    if isinstance(failure, BrokenPipeError):
+        raise failure
+    if failure:
+        message = f"The command ran, but its result cannot be printed: {failure.strerror}."
+        raise MillinerError(message, code="system_error")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

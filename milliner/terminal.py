@@ -1,5 +1,6 @@
 """Text for the terminal."""
 
+import contextlib
 import re
 import sys
 
@@ -9,7 +10,10 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def say(message: str) -> None:
     """Progress and remarks go to standard error, which leaves standard output for the result."""
-    print(printable(message), file=sys.stderr, flush=True)
+    # It may be closed or broken, which must not stop the work.
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError, ValueError):
+            print(printable(message), file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@
 """
 
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -14,6 +14,8 @@ class Result(NamedTuple):
     data: object = None
     text: str | None = None
     exit_code: int = 0
+    # Takes back work that is of no use unless its result is printed.
+    if_unseen: Callable[[], None] | None = None
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

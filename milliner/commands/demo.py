@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from milliner.commands import Result
+from milliner.streams import show
 from milliner_models.errors import InvalidInput
 from milliner_service.process.forking import import_numpy_without_threads, in_child
 
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> Result:
     def announce(url: str) -> None:
         tries = in_child(_things_to_try, store, url)
         text = "".join(f"\n{_TITLES[key]}\n  {value}\n" for key, value in tries.items())
-        print(json.dumps(tries) if arguments.json else f"{text}\nCtrl-C stops.", flush=True)
+        show(json.dumps(tries) if arguments.json else f"{text}\nCtrl-C stops.")
 
     serve(Settings(store=store.location, port=arguments.port), announce)
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 from milliner.commands import Result, aligned
 from milliner.terminal import say
-from milliner_models.errors import InvalidInput
+from milliner_models.errors import InvalidInput, Refused
 
 if TYPE_CHECKING:
     from milliner_service.core.keys import Key
@@ -46,7 +46,12 @@ def run(arguments: Namespace) -> Result:
     if arguments.action == "create":
         key, secret = keys.create_key(store, name, **rights)
         say(f"{_table([key])}\nThis is the only time that the key is shown:")
-        return Result({"key": secret, **_shown(key)}, secret)
+
+        def take_back() -> None:
+            keys.revoke_key(store, secret)
+            raise Refused("The key could not be printed, so it has been revoked.")
+
+        return Result({"key": secret, **_shown(key)}, secret, if_unseen=take_back)
     if name is None:
         raise InvalidInput(f"Name the key to {arguments.action}. `milliner keys list` shows them.")
     if arguments.action == "revoke":

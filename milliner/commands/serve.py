@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from milliner.commands import Result
+from milliner.streams import show
 from milliner.terminal import say
 from milliner_models.errors import InvalidInput
 from milliner_service.settings import Settings
@@ -55,7 +56,7 @@ def run(arguments: Namespace) -> Result:
     def announce(url: str) -> None:
         say(f"Serving on {url}")
         if arguments.json:
-            print(json.dumps({"url": url}), flush=True)
+            show(json.dumps({"url": url}))
 
     serve(settings_of(arguments), announce)
 

@@ -20,9 +20,13 @@ def stage(title: str, say: Say | None) -> Iterator[Progress]:
         yield lambda done, total: None
         return
     started = time.monotonic()
-    with _bar(title) if sys.stderr.isatty() else _lines(title, say) as progress:
+    with _bar(title) if _has_terminal() else _lines(title, say) as progress:
         yield progress
     say(f"{title}: done in {time.monotonic() - started:.1f} s")
+
+
+def _has_terminal() -> bool:
+    return sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
 
 
 @contextlib.contextmanager
