@@ -1,4 +1,5 @@
 const KEY = "milliner.key";
+const DEVICE = "milliner.device";
 const TIMEOUT_MS = 120_000;
 
 /** A failure in words for the user. `status` is 0 where no reply came. */
@@ -11,6 +12,14 @@ export class Failure extends Error {
 
 export const savedKey = () => localStorage.getItem(KEY) ?? "";
 export const saveKey = (key) => localStorage.setItem(KEY, key.trim());
+
+/** Made once. The server limits each device's rate, and keeps it on one side of a canary. */
+function deviceId() {
+  if (!localStorage.getItem(DEVICE)) {
+    localStorage.setItem(DEVICE, crypto.getRandomValues(new Uint32Array(3)).join("-"));
+  }
+  return localStorage.getItem(DEVICE);
+}
 
 export const listModels = async () => (await call("v1/models")).models;
 
@@ -26,6 +35,7 @@ export function predict(name, body) {
 
 export async function call(path, { headers = {}, ...options } = {}) {
   if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
+  headers["X-Device-Id"] = deviceId();
   let reply, text;
   try {
     reply = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT_MS), ...options });

@@ -53,7 +53,7 @@ def test_the_curl_sample(server):
 
 def test_the_javascript_sample(server):
     script = f"{sample('JavaScript')}\nspecies(...process.argv.slice(1)).then(console.log)"
-    assert output_of("node", "-e", script, server.url, server.key) == "Gentoo\n"
+    assert output_of("node", "-e", script, server.url, server.key, "phone") == "Gentoo\n"
 
 
 def test_onnxruntime_web_gives_the_servers_answers(server, tmp_path, request):

@@ -224,6 +224,15 @@ def test_the_key_is_kept_and_a_wrong_one_is_named(page):
     expect(page.get_by_role("alert")).to_have_text("The server refused this API key.")
 
 
+def test_the_device_id_is_sent_and_kept(page):
+    sent = set()
+    for _ in range(2):
+        with page.expect_request("**/v1/models") as listing:
+            page.reload()
+        sent.add(listing.value.headers["x-device-id"])
+    assert len(sent) == 1
+
+
 def test_offline(page):
     page.evaluate("navigator.serviceWorker.ready")
     kept = page.evaluate("async () => (await (await caches.open('milliner')).keys()).length")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from milliner_service.core.context import RequestContext
 from milliner_service.core.keys import FULL_ACCESS, Key, digest
-from milliner_service.core.rate_limit import RateLimiter
+from milliner_service.core.rate_limit import RateLimiter, Spend
 from milliner_service.core.snapshot import KEYS, KEYS_LOST, Snapshot
 from milliner_service.errors import Forbidden, Unauthorized, Unavailable
 
@@ -12,25 +12,26 @@ from milliner_service.errors import Forbidden, Unauthorized, Unavailable
 class _KeyIndex:
     """The store's keys at one moment. It is replaced whole, so readers need no lock."""
 
-    def __init__(self, keys: list[Key]) -> None:
+    def __init__(self, keys: list[Key], limiter: RateLimiter) -> None:
+        self._limiter = limiter
         self.keys, self._by_digest = keys, {key.sha256: key for key in keys}
         # Valid secrets are remembered, which spares hashing one for every request.
-        self.by_secret: dict[bytes | None, Key] = {}
+        self.by_secret: dict[bytes | None, tuple[Key, Spend | None]] = {}
 
-    def find(self, secret: bytes | None) -> Key:
+    def find(self, secret: bytes | None) -> tuple[Key, Spend | None]:
         if secret is None:
             raise Unauthorized("This server needs an API key.", code="missing_key")
         if (key := self._by_digest.get(digest(secret))) is None:
             raise Unauthorized("The API key is wrong or revoked.")
-        self.by_secret[secret] = key
-        return key
+        found = self.by_secret[secret] = key, self._limiter.spender(key)
+        return found
 
 
 class Authorizer:
     def __init__(self, limiter: RateLimiter, *, exposed: bool, no_auth: bool) -> None:
         """A server needs keys if other machines can reach it, or once its store has had any."""
         self._limiter, self._no_auth = limiter, no_auth
-        self._index = _KeyIndex([]) if exposed and not no_auth else None
+        self._index = _KeyIndex([], limiter) if exposed and not no_auth else None
         # Nobody is let in until the store has said whether it has keys.
         self.ready, self._keys_are_lost = no_auth, False
 
@@ -43,7 +44,7 @@ class Authorizer:
             return
         keys, fault = snapshot.keys, snapshot.faults.get(KEYS)
         if keys is not None and keys != (self._index and self._index.keys):
-            self._index = _KeyIndex(keys)
+            self._index = _KeyIndex(keys, self._limiter)
         self._keys_are_lost = fault == KEYS_LOST
         self.ready = keys is not None or (snapshot.root is not None and fault is None)
 
@@ -62,9 +63,10 @@ class Authorizer:
         if (index := self._index) is None:
             request.key = FULL_ACCESS
             return
-        key = request.key = index.by_secret.get(secret) or index.find(secret)
-        if key.rate or key.address_rate:
-            self._limiter.spend(key, request.client, request.device)
+        key, spend = index.by_secret.get(secret) or index.find(secret)
+        request.key = key
+        if spend:
+            spend(request.client, request.device)
         check_access(key, scopes, model)
 
 

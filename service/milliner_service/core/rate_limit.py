@@ -2,11 +2,17 @@
 
 import mmap
 import time
+from collections.abc import Callable
+from typing import TypeAlias
 
 from milliner_service.core.keys import Key
 from milliner_service.errors import RateLimited
 
 _BUCKETS = 1 << 20
+_MASK = _BUCKETS - 1
+
+# Takes the caller's address and device id, and may raise RateLimited.
+Spend: TypeAlias = Callable[[str, bytes | None], None]
 
 
 class RateLimiter:
@@ -23,26 +29,36 @@ class RateLimiter:
         )
         self._owners = memoryview(mmap.mmap(-1, 8 * _BUCKETS)).cast("q")
 
-    def spend(self, key: Key, client: str, device: bytes | None) -> None:
-        """A refused request costs nothing, so a runaway device takes little from its neighbours."""
-        now, rate, cap = time.monotonic(), key.rate, key.address_cap
-        # Zero where there is no device to limit.
-        owner = hash((key.sha256, rate, client, device)) if device and rate else 0
-        if owner:
-            place = owner % _BUCKETS
-            full_at = self._devices[place] if self._owners[place] == owner else now
-            device_refill = (full_at - now if full_at > now else 0) + 60 / rate
-            if device_refill > 60:
-                raise _refusal(rate, "device", device_refill)
-        if cap:
-            bucket = hash((key.sha256, cap, client)) % _BUCKETS
-            full_at = self._addresses[bucket]
-            refill = (full_at - now if full_at > now else 0) + 60 / cap
-            if refill > 60:
+    def spender(self, key: Key) -> Spend | None:
+        """What to call for each request with this key, if it has a limit.
+
+        A refused request costs nothing, so a runaway device takes little from its neighbours.
+        """
+        rate, cap = key.rate, key.address_cap
+        if not (rate or cap):
+            return None
+        addresses, devices, owners = self._addresses, self._devices, self._owners
+        device_step, address_step = rate and 60 / rate, cap and 60 / cap
+        salt = hash((key.sha256, rate, cap))
+
+        def spend(client: str, device: bytes | None) -> None:
+            now, address = time.monotonic(), hash(client) ^ salt
+            full_at = addresses[bucket := address & _MASK]
+            refill = (full_at - now if full_at > now else 0.0) + address_step
+            if refill > 60.0 and cap:
                 raise _refusal(cap, "address", refill)
-            self._addresses[bucket] = now + refill
-        if owner:
-            self._owners[place], self._devices[place] = owner, now + device_refill
+            if device and rate:
+                owner = address ^ hash(device)
+                full_at = devices[place := owner & _MASK]
+                device_refill = device_step
+                if full_at > now and owners[place] == owner:
+                    device_refill += full_at - now
+                if device_refill > 60.0:
+                    raise _refusal(rate, "device", device_refill)
+                owners[place], devices[place] = owner, now + device_refill
+            addresses[bucket] = now + refill
+
+        return spend
 
 
 def _refusal(rate: int, caller: str, refill_seconds: float) -> RateLimited:
