@@ -7,6 +7,7 @@ SUITES = (
     "serving",
     "text_serving",
     "exhaustion",
+    "store",
     "tree_fit",
     "tree_predict",
     "networks",

@@ -11,6 +11,12 @@ from tests.support.ports import eventually, free_port
 BUCKET = "models"
 
 
+def monthly_dollars(requests, seconds):
+    """What Amazon would charge for these request lines, at this rate for 31 days."""
+    reads = sum(line.startswith("GET") and "list-type=" not in line for line in requests)
+    return (0.0004 * reads + 0.005 * (len(requests) - reads)) / 1000 * 31 * 86_400 / seconds
+
+
 class S3Server:
     def __init__(self, folder):
         self._folder = folder
@@ -20,7 +26,8 @@ class S3Server:
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         }
-        self.endpoint = f"http://127.0.0.1:{self._ports['s3.port']}"
+        self.port = self._ports["s3.port"]
+        self.endpoint = f"http://127.0.0.1:{self.port}"
         # With no key in the environment, the S3 library would look for a cloud's metadata service.
         self.environment = {
             "AWS_ENDPOINT_URL": self.endpoint,

@@ -27,7 +27,7 @@ POLL_SECONDS = 0.5
 # S3 charges for each request, and 12.5 times as much for a listing. So a bucket's root file is
 # watched, and it is listed when that changes. Other writers leave the root file alone, so it is
 # also listed now and then: this long apart for each request that a listing takes.
-ROOT_SECONDS, LISTING_SECONDS = 1.5, 15
+ROOT_SECONDS, LISTING_SECONDS = 1.5, 20
 _RETRY_SECONDS = 5
 
 

@@ -3,13 +3,7 @@ import uuid
 import pytest
 
 from milliner_models.store import Store
-from tests.support.s3 import BUCKET, S3Server
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with S3Server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+from tests.support.s3 import BUCKET
 
 
 @pytest.fixture(params=["folder", "s3"])

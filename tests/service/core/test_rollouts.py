@@ -90,7 +90,7 @@ def test_canaries_and_labels_over_http(store):
     add_constant(store, "one", 2, promote=False)
     rollout.promote(store, "one", 2, canary=50)
     rollout.promote(store, "one", 2, label="next")
-    with serving(store, workers=2) as server:
+    with serving(store, "--no-auth", workers=2) as server:
 
         def sides():
             return [
@@ -98,7 +98,7 @@ def test_canaries_and_labels_over_http(store):
             ]
 
         assert sides() == sides() and set(sides()) == {1, 2}
-        assert version(server, "one/labels/next") == 2
+        assert version(server, "one/labels/next", Via="1.1 proxy") == 2
 
 
 def test_memory_threads_and_descriptors_level_off_over_a_hundred_swaps(store):

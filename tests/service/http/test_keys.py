@@ -19,6 +19,7 @@ RIGHTS = {
     "watch": {"scopes": ("metrics",)},
     "watch-two": {"scopes": ("metrics",), "models": ("two",)},
     "tight": {"address_rate": 3},
+    "slow": {"rate": 1},
 }
 ORIGIN = "https://app.example"
 
@@ -53,7 +54,7 @@ def test_a_key_has_only_its_scopes_and_models(server, path, allowed):
         return server.get(path, headers=headers).status_code
 
     assert status({}) == status(server.using("mk_wrong")) == 401
-    for name in RIGHTS.keys() - {"tight"}:
+    for name in RIGHTS.keys() - {"tight", "slow"}:
         assert status(server.using(name)) == (200 if name in allowed else 403), name
 
 
@@ -81,6 +82,14 @@ def test_the_rate_is_for_each_client_and_shared_by_workers(server):
     refused = [reply for reply in replies if reply.status_code == 429]
     assert len(refused) >= 6 and 1 <= int(refused[0].headers["Retry-After"]) <= 20
     assert call("192.0.2.2").ok
+
+
+def test_the_device_is_the_one_that_its_header_names(server):
+    def call(device):
+        return server.predict("one", [[1]], headers=server.using("slow") | {"X-Device-Id": device})
+
+    assert call("a").ok and call("b").ok
+    assert "from one device" in call("a").json()["error"]
 
 
 @pytest.mark.parametrize(
@@ -144,5 +153,9 @@ def test_a_keyless_server_keeps_to_its_names_and_locks_at_the_first_key(store):
         assert status("rebound.example", "/v2/health/live") == 200
         reply = server.get("/v1/models", headers={"Origin": ORIGIN})
         assert "Access-Control-Allow-Origin" not in reply.headers
+        for header in ("X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"):
+            refusal = server.predict("one", [[1]], headers={header: "192.0.2.1"})
+            assert refusal.status_code == 401 and "--no-auth" in refusal.json()["error"]
+            assert server.get("/v2/health/ready", headers={header: "192.0.2.1"}).ok
         succeed("keys", "create", "only", "--store", store.location)
         eventually(lambda: status("localhost") == 401)

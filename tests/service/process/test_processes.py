@@ -27,6 +27,7 @@ def refusal(store, *options):
 
 def test_unsafe_or_impossible_settings_are_refused(store):
     assert "--no-auth" in refusal(store, "--host", "0.0.0.0", "--port", "0")
+    assert "--no-auth" in refusal(store, "--trust-proxy", "127.0.0.1", "--port", "0")
     assert "--workers" in refusal(store, "--workers", "0")
     assert "certificate" in refusal(store, "--certificate", "absent.pem")
     with socket.create_server(("127.0.0.1", 0)) as taken:
