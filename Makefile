@@ -1,38 +1,41 @@
 PYTHON ?= python3
 PORT ?= 8000
-BIN := .venv/bin
+VENV ?= .venv
+# The folder of requirements.txt and requirements-dev.txt.
+PINS ?= .
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test check bench pins
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/milliner demo --port $(PORT)
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-check: .venv/installed-dev
+check: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # One suite: make bench SUITE=serving
-bench: .venv/installed-dev
+bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(SUITE)
 
-# Rewrites the pinned versions from pyproject.toml. Needs uv.
+# Brings the pins into line with pyproject.toml. In an empty folder they are the newest. Needs uv.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:
-	$(PIN) --all-extras pyproject.toml -o requirements.txt
-	$(PIN) --group dev --constraint requirements.txt -o requirements-dev.txt
+	$(PIN) --all-extras pyproject.toml -o $(PINS)/requirements.txt
+	$(PIN) --group dev --constraint $(PINS)/requirements.txt -o $(PINS)/requirements-dev.txt
 
-.venv/installed: pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Milliner needs Python 3.11 or later: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(INSTALL) --constraint requirements.txt --editable .
+$(VENV)/installed: pyproject.toml $(PINS)/requirements.txt
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Milliner needs Python 3.11 to 3.14: make PYTHON=python3.14")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) --constraint $(PINS)/requirements.txt --editable .
 	@touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
-	$(INSTALL) --requirement requirements.txt --requirement requirements-dev.txt
+$(VENV)/installed-dev: $(VENV)/installed $(PINS)/requirements-dev.txt
+	$(INSTALL) --requirement $(PINS)/requirements.txt --requirement $(PINS)/requirements-dev.txt
 	@touch $@

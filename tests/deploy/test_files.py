@@ -6,10 +6,12 @@ import platform
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
 from distributed.worker_memory import parse_memory_limit
+from packaging.requirements import Requirement
 
 from milliner.cli import COMMANDS
 from milliner_service.settings import DRAIN_SECONDS, Settings
@@ -73,6 +75,27 @@ def test_kernels_are_laid_out_for_the_registers_of_the_processor_named(features,
     code = "from milliner_models.jit import vectors; print(vectors.LANES, vectors.REGISTERS)"
     named = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     assert subprocess.check_output([sys.executable, "-c", code], env=named).decode() == f"{shape}\n"
+
+
+def test_the_readme_the_makefile_and_the_image_keep_to_the_pythons_that_are_allowed():
+    allowed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    first, past = map(int, re.fullmatch(r">=3\.(\d+),<3\.(\d+)", allowed).groups())
+    readme, makefile = ((ROOT / name).read_text() for name in ("README.md", "Makefile"))
+    assert all(f"Python 3.{first} to 3.{past - 1}" in text for text in (readme, makefile))
+    assert f"(3, {first}) <= sys.version_info < (3, {past})" in makefile
+    assert f"--python-version 3.{first} " in makefile
+    assert all(first <= int(n) < past for n in re.findall(r"FROM python:3\.(\d+)", DOCKERFILE))
+
+
+def test_every_dependency_is_pinned_within_its_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = list(map(Requirement, (ROOT / "requirements.txt").read_text().splitlines()))
+    extras = [line for lines in project["optional-dependencies"].values() for line in lines]
+    for needed in map(Requirement, project["dependencies"] + extras):
+        versions = [
+            str(pin.specifier).removeprefix("==") for pin in pins if pin.name == needed.name
+        ]
+        assert versions and all(version in needed.specifier for version in versions), needed
 
 
 def test_the_build_context_holds_what_the_dockerfile_copies():
