@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from msgspec import structs
 
@@ -10,6 +11,7 @@ from milliner_models.engines import engine
 from milliner_models.engines.agreement import check_agreement, made_up_examples, probes
 from milliner_models.engines.engine import native_engine, onnx_engine
 from milliner_models.engines.onnx.export import to_onnx
+from milliner_models.engines.onnx.tokens import load_tokenizer
 from milliner_models.errors import DamagedModel, Refused
 from milliner_models.importers.sentence.importing import read_encoder
 from milliner_models.importers.source import ModelSource
@@ -56,6 +58,15 @@ def test_a_row_gets_the_same_bits_in_any_batch_engine_and_threads(tiny, is_real,
     monkeypatch.setattr(engine, "_CHARACTERS_AT_ONCE", 600)
     assert np.array_equal(exported(rows[::-1]).prediction, alone[::-1])
     assert native(rows[:0]).prediction.shape == exported(rows[:0]).prediction.shape
+
+
+def test_the_optimiser_of_onnxruntime_changes_no_bit(tiny):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnxruntime.InferenceSession(tiny.graph.tobytes(), options)
+    tokens = np.array(load_tokenizer(tiny.tokenizer)(TEXTS[2]), np.int32)
+    found = tiny.compile(1)(np.array([[TEXTS[2]]], object))
+    assert np.array_equal(found, plain.run(None, {"tokens": tokens}))
 
 
 def test_each_file_holds_the_encoder_once(tiny):

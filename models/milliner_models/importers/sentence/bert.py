@@ -104,8 +104,19 @@ class Bert(Layers):
         return self.graph.op("FastGelu", x, domain=CONTRIB_DOMAIN)
 
     def _add_and_norm(self, x: Value, y: Value, name: str) -> Value:
-        """onnxruntime would fuse an `Add` into SkipLayerNormalization, which is 7x slower."""
-        return self.norm(self.graph.op("Sum", x, y), name)
+        """Spelled out, in a form that onnxruntime does not fuse.
+
+        Its own norms round differently from one release to the next, and the next product's
+        quantising would turn that into a visibly different vector.
+        """
+        graph, last = self.graph, np.array([-1])
+        x = graph.op("Sum", x, y)
+        x = graph.op("Sub", x, graph.op("ReduceMean", x, last))
+        variance = graph.op("ReduceMean", graph.op("Mul", x, x), last)
+        deviation = graph.op("Sqrt", graph.op("Sum", variance, self.epsilon))
+        x = graph.op("Mul", x, graph.op("Reciprocal", deviation))
+        x = graph.op("Mul", x, self.weights[f"{name}.weight"])
+        return graph.op("Add", x, self.weights[f"{name}.bias"])
 
     def _distance_bias(self, length: Value) -> Value | None:
         """What MPNet adds to each head's score for a key, by its distance from the query."""
