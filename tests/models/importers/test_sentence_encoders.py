@@ -5,6 +5,7 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from milliner_models.engines.onnx.tokens import load_tokenizer
 from milliner_models.errors import MillinerError
@@ -131,6 +132,7 @@ def test_a_special_token_that_is_also_a_piece_is_only_text(tmp_path):
         ({POOLING: {"pooling_mode": "weightedmean"}}, "pooling, 'weightedmean'"),
         ({POOLING: {"include_prompt": False}, **PROMPTED}, "leaves out the prompt"),
         ({LENGTH: {"transformer_task": "fill-mask"}}, "transformer_task, 'fill-mask'"),
+        ({"adapter_config.json": {}}, "its adapter"),
         ({"tokenizer.json": None}, "has no tokenizer.json"),
         ({"tokenizer.json": {"normalizer": {"type": "New"}}}, "tokenizer cannot be read"),
         (
@@ -142,6 +144,17 @@ def test_a_special_token_that_is_also_a_piece_is_only_text(tmp_path):
 def test_what_cannot_be_reproduced_is_refused_by_name(tmp_path, changes, message):
     with pytest.raises(MillinerError, match=message):
         converted(tmp_path, changes)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.int8(1), "already quantised"), (np.float32("nan"), "not finite")]
+)
+def test_weights_that_are_not_plain_numbers_are_refused(tmp_path, value, message):
+    file, name = write_bert(tmp_path) / "model.safetensors", "encoder.layer.1.output.dense.weight"
+    weights = load_file(file)
+    save_file(weights | {name: np.full(weights[name].shape, value)}, file)
+    with pytest.raises(MillinerError, match=message):
+        read_encoder(ModelSource(tmp_path))
 
 
 def test_a_model_that_quick_products_would_spoil_gets_careful_ones(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from milliner_models.importers.transformer.quantising import (
     CONTRIB_DOMAIN,
     multiply_per_block,
     multiply_smoothed,
+    quantised,
 )
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
@@ -45,10 +46,7 @@ class Bert(Layers):
     """Each norm comes after its block."""
 
     def __init__(self, file: Path, settings: Settings) -> None:
-        config, weights = settings.config, {}
-        for name, array in load_file(file).items():
-            is_matrix = array.ndim == 2 and ".layer." in name
-            weights[renamed(name, _NAMES)] = np.asarray(array.T if is_matrix else array, np.float32)
+        config, weights = settings.config, _read_weights(file)
         heads = config.get("n_heads") or config["num_attention_heads"]
         super().__init__(weights, heads, config.get("layer_norm_eps", 1e-12))
         self._settings = settings
@@ -56,7 +54,7 @@ class Bert(Layers):
             f"encoder.layers.{number}"
             for number in range(config.get("n_layers") or config["num_hidden_layers"])
         ]
-        self._words = weights["embeddings.word_embeddings.weight"]
+        self._words = quantised(weights.pop("embeddings.word_embeddings.weight"), 127)
         positions = weights["embeddings.position_embeddings.weight"][settings.first_position :]
         most = settings.most_tokens or settings.tokenizer_config.get("model_max_length")
         self.most_tokens = int(min(most or len(positions), len(positions)))
@@ -68,7 +66,7 @@ class Bert(Layers):
 
     @property
     def vocabulary_size(self) -> int:
-        return len(self._words)
+        return len(self._words[0])
 
     def build(self, peaks: Mapping[str, Array], shows_inputs: bool = False) -> bytes:
         """`peaks` has the largest input of each channel, for the products that are to be quick.
@@ -79,7 +77,7 @@ class Bert(Layers):
         self._peaks = peaks
         tokens = graph.input(TOKENS, np.int32, ["tokens"])
         length = graph.op("Shape", tokens, dtype=np.int64)
-        words = self.look_up(self.table(self._words), graph.op("Unsqueeze", tokens, np.array([0])))
+        words = self.look_up(self.table(*self._words), graph.op("Unsqueeze", tokens, np.array([0])))
         positions = graph.op("Slice", self._positions[None], np.array([0]), length, np.array([1]))
         x = self._add_and_norm(words, positions, "embeddings.LayerNorm")
         bias = self._distance_bias(length)
@@ -150,3 +148,16 @@ class Bert(Layers):
         if way in ("mean", "max"):
             return graph.op(f"Reduce{way.title()}", x, np.array([0]), keepdims=0)
         raise Unsupported(f"its pooling, {way!r}")
+
+
+def _read_weights(file: Path) -> dict[str, Array]:
+    weights = {}
+    for name, array in load_file(file).items():
+        is_matrix = array.ndim == 2 and ".layer." in name
+        if is_matrix and array.dtype.kind in "iu":
+            raise Unsupported(f"weights that are already quantised, as {name} is")
+        values = np.asarray(array.T if is_matrix else array, np.float32)
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} has values that are not finite")
+        weights[renamed(name, _NAMES)] = values
+    return weights

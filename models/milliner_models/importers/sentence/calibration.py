@@ -7,8 +7,9 @@ import numpy as np
 
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.tokens import TOKENS
-from milliner_models.errors import DamagedModel, require
+from milliner_models.errors import DamagedModel
 from milliner_models.importers.sentence.bert import Bert
+from milliner_models.importers.sentence.settings import Unsupported
 from milliner_models.spec.arrays import Array
 
 _SENTENCES = (
@@ -32,7 +33,8 @@ def calibrated_graph(model: Bert, tokenize: Callable[[str], list[int]]) -> tuple
     """
     texts = [tokenize(text) for text in _SENTENCES]
     marks, random = tokenize(""), np.random.default_rng(0)
-    require(marks, "its tokenizer gives an empty text no token")
+    if not marks:
+        raise Unsupported("a tokenizer that puts no token of its own around a text")
     words = [random.integers(model.vocabulary_size, size=length) for length in _RANDOM_LENGTHS]
     noise = [[*marks[:-1], *ids, marks[-1]][: model.most_tokens] for ids in words]
 
@@ -44,7 +46,6 @@ def calibrated_graph(model: Bert, tokenize: Callable[[str], list[int]]) -> tuple
         if place
     }
     expected = _directions(careful, texts)
-    require(np.isfinite(expected).all(), "it gives values that are not finite")
     del careful
 
     graph = model.build(peaks)

@@ -72,6 +72,8 @@ def read_settings(source: ModelSource) -> Settings:
     """A model with no `modules.json` gives the mean of its tokens."""
     config = json.loads(source.path("config.json").read_bytes())
     _check_config(config)
+    if source.path("config.json").with_name("adapter_config.json").exists():
+        raise Unsupported("its adapter; merge that into the weights first")
     modules = _optional(source, "modules.json")
     kinds = [_kind_of(module) for module in modules]
     if modules and (kinds not in (_MODULES, _MODULES[:2]) or modules[0]["path"]):

@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 
 from milliner_models.importers.transformer.layers import Layers, Table
-from milliner_models.importers.transformer.quantising import multiply_per_block, multiply_per_tensor
+from milliner_models.importers.transformer.quantising import (
+    multiply_per_block,
+    multiply_per_tensor,
+    quantised,
+)
 from milliner_models.runtimes.speech.settings import SpeechSettings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
@@ -89,7 +93,7 @@ class Transformer(Layers):
         tokens = graph.input("tokens", np.int64, [1, "new"])
         positions = graph.input("positions", np.int64, [1, "new"])
         embedding = self.weights["decoder.embedding.weight"]
-        table = self.table(embedding)
+        table = self.table(*quantised(embedding, 127))
         x = self.add_positions(self.look_up(table, tokens), "decoder", positions)
         bias = self.frame_bias(positions)
         caches: dict[str, Value] = {}

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from milliner_models.importers.transformer.quantising import CONTRIB_DOMAIN, quantised
+from milliner_models.importers.transformer.quantising import CONTRIB_DOMAIN
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.onnx_graph import Graph, Value
 
@@ -43,8 +43,7 @@ class Layers(ABC):
         count = sum(name.startswith(part) and name.endswith(first) for name in self.weights)
         return [f"{part}.layers.{number}" for number in range(count)]
 
-    def table(self, embedding: Array) -> Table:
-        codes, scales = quantised(embedding, 127)
+    def table(self, codes: Array, scales: Array) -> Table:
         return self.graph.constant(codes), self.graph.constant(scales[:, None])
 
     def look_up(self, table: Table, tokens: Value) -> Value:
