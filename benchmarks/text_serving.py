@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from benchmarks.harness import DATA, environment, peer_python, print_table
 from benchmarks.serving import load
 from benchmarks.serving.load import Measured, Served, Server
 from benchmarks.serving.throughput import CONNECTIONS
+from milliner_models.runtimes.described import load_description
+from milliner_models.steps.sentence_encoder import encoder_in
 from milliner_models.store import Store
 from milliner_service.core.keys import SCOPES, create_key
 
@@ -55,12 +58,15 @@ def prepare(folder: Path, name: str) -> Served:
     start_from, peers = MODELS[name]
     folder.mkdir(parents=True, exist_ok=True)
     store, key = Store(folder / "store"), folder / "key"
-    if not key.exists():
+    if not store.live(name):
         milliner.train(
             TRAIN, "category", name=name, store=store.location, start_from=start_from, quiet=True
         )
         # High enough never to refuse, and still counted for every request.
         key.write_text(create_key(store, "benchmark", scopes=SCOPES, rate=10**9)[1])
+    predictor = load_description(store, store.manifest(name)).predictor
+    if name == "encoder" and not encoder_in(predictor):
+        sys.exit("The machine was too busy to embed the texts within the budget.")
     for peer in peers:
         if not (model := folder / f"{peer}.pickle").exists():
             variables = environment() | {"PEER_MODEL": str(model)}
