@@ -46,6 +46,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--seconds", type=int, default=3, help="for each figure")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="train there, and only once")
     arguments = parser.parse_args(argv)
+    load.check_machine()
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.models:
             folder = (arguments.keep or Path(scratch)).resolve() / name

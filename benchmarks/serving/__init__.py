@@ -2,14 +2,12 @@
 
 import argparse
 import os
-import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.harness import print_table
 from benchmarks.serving import throughput
-from benchmarks.serving.load import LOAD_CORE, SERVER_CORE
+from benchmarks.serving.load import LOAD_CORE, check_machine
 from benchmarks.serving.scenarios import SCENARIOS
 from benchmarks.serving.workload import prepare
 
@@ -22,8 +20,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--peers", default="", help="only those whose names start with this")
     parser.add_argument("--seconds", type=int, default=3, help="for each figure against peers")
     arguments = parser.parse_args(argv)
-    if not shutil.which("wrk") or SERVER_CORE == LOAD_CORE:
-        sys.exit("This suite needs wrk and two cores.")
+    check_machine()
     cores = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         workload = prepare(Path(folder))

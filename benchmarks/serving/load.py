@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -85,6 +86,11 @@ class Measured(NamedTuple):
     p99_ms: float
     refused: int
     lost: int
+
+
+def check_machine() -> None:
+    if not shutil.which("wrk") or SERVER_CORE == LOAD_CORE:
+        sys.exit("This suite needs wrk and two cores.")
 
 
 @contextlib.contextmanager
