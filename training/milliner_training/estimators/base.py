@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache, cached_property
 from numbers import Integral
@@ -25,7 +26,7 @@ from milliner_models.store import Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.atomic_write import atomic_write
 from milliner_models.system.cores import usable_cores
-from milliner_training.core.examples import Examples
+from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.estimators.rows import RowReader, has_names, learn_rows
@@ -67,7 +68,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         output, examples = self._target(str(name or "y"), y, rows)
         examples = replace(examples, levels=table.levels, weights=self._weights(sample_weight, y))
 
-        fitted = self._fit(examples, Context(self._seed(), self._threads()))
+        learner: Learner = _OwnFit(fit_values=self._fit)
+        if table.text_places:
+            from milliner_training.pipeline.text_planning import text_scores_for
+
+            learner = text_scores_for(learner, Dataset(table, output, examples))
+        fitted = learner.fit(examples, Context(self._seed(), self._threads()))
         self.description_ = Description(input=table, output=output, predictor=fitted.predictor)
         self.details_ = fitted.details
         self._importances = fitted.importances
@@ -197,6 +203,15 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         if len(y) < 2:
             raise InvalidInput("A regressor needs two rows or more, and y has only one sample.")
         return Regression(name, float(y.std())), Examples(rows, y, "regression", 1)
+
+
+class _OwnFit(Learner, frozen=True, kw_only=True):
+    """An estimator's fit as a learner, which the learner for text can then wrap."""
+
+    fit_values: Callable[[Examples, Context], Fitted]
+
+    def fit(self, examples: Examples, context: Context) -> Fitted:
+        return self.fit_values(examples, context)
 
 
 class _Runner:

@@ -118,7 +118,7 @@ def _rise_in_cost(dataset: Dataset, examples: Examples) -> float | None:
     if not (forward := [(past, late) for past, late in forward if len(past) and len(late)]):
         return None
     at_random = [(sample_rows(learn, len(past)), late) for past, late in forward]
-    learner = with_features(boosting_for(examples.task, **_SETTINGS), dataset)
+    learner = _quick_learner(dataset)
     losses = map_in_threads(
         lambda split: _losses(learner, examples, *split), [*forward, *at_random], usable_cores()
     )
@@ -127,6 +127,15 @@ def _rise_in_cost(dataset: Dataset, examples: Examples) -> float | None:
     groups = None if examples.groups is None else examples.groups[late]
     rise, cost = mean_with_interval(later - usual, groups), float(usual.mean())
     return rise.value / cost if rise.low > _HARDER * cost > 0 else None
+
+
+def _quick_learner(dataset: Dataset) -> Learner:
+    boosting = boosting_for(dataset.examples.task, **_SETTINGS)
+    if dataset.examples.texts is None:
+        return with_features(boosting, dataset)
+    from milliner_training.pipeline.text_planning import text_scores_for, without_text
+
+    return text_scores_for(with_features(boosting, without_text(dataset)), dataset)
 
 
 def _losses(learner: Learner, examples: Examples, learn: Array, held: Array) -> Array:

@@ -27,6 +27,11 @@ def without_text(dataset: Dataset) -> Dataset:
     )
 
 
+def text_scores_for(inner: Learner, dataset: Dataset) -> Learner:
+    """`inner` takes the texts as trees do, from their n-grams alone."""
+    return with_text(inner, Options(name="text", model="boosting"), dataset, None)
+
+
 def with_text(
     inner: Learner, options: Options, dataset: Dataset, encoder: CachingEncoder | None
 ) -> Learner:

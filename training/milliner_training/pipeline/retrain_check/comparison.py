@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.arrays import Array
@@ -16,6 +17,8 @@ from milliner_models.spec.schema import Input, Target
 from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.combine import Chain
+from milliner_models.steps.sentence_encoder import SentenceEncoder, encoder_in
+from milliner_models.steps.text import Encoded, Text
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Examples
 from milliner_training.core.fingerprints import fingerprints
@@ -205,10 +208,19 @@ def _counts_on(old: Distribution, new: Distribution) -> bool:
 
 
 def _sharing_backbone(live: Step, new: Step) -> Step:
-    """The candidate's backbone has the features of its pictures at hand. Live's may be the same."""
-    match live, new:
-        case Chain([Backbone() as old, *rest]), Chain([Backbone() as warm, *_]):
+    """The candidate's backbone or encoder has its examples' features at hand. Live's may be it."""
+    match Chain([live]).in_order(), Chain([new]).in_order():
+        case [Backbone() as old, *rest], [Backbone() as warm, *_]:
             same_size = (old.height, old.width) == (warm.height, warm.width)
             if same_size and np.array_equal(old.graph, warm.graph):
                 return Chain([warm, *rest])
+        case [Text(encoded=Encoded() as encoded) as text, *rest], _:
+            own, cached = encoder_in(text), encoder_in(new)
+            if own and cached and _is_same_encoder(own, cached):
+                encoded = structs.replace(encoded, encoder=cached)
+                return Chain([structs.replace(text, encoded=encoded), *rest])
     return live
+
+
+def _is_same_encoder(one: SentenceEncoder, other: SentenceEncoder) -> bool:
+    return one.tokenizer == other.tokenizer and np.array_equal(one.graph, other.graph)
