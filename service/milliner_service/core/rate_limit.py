@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias
 
-from milliner_service.core.keys import Key
+from milliner_service.core.keys import DEFAULT_RATE, Key
 from milliner_service.errors import RateLimited
 
 _BUCKETS = 1 << 20
@@ -40,6 +40,8 @@ class RateLimiter:
         addresses, devices, owners = self._addresses, self._devices, self._owners
         device_step, address_step = rate and 60 / rate, cap and 60 / cap
         salt = hash((key.sha256, rate, cap))
+        # A rate that the owner chose must not be escaped by sending no id.
+        limits_unnamed = rate != DEFAULT_RATE
 
         def spend(client: str, device: bytes | None) -> None:
             now, address = time.monotonic(), hash(client) ^ salt
@@ -47,8 +49,8 @@ class RateLimiter:
             refill = (full_at - now if full_at > now else 0.0) + address_step
             if refill > 60.0 and cap:
                 raise _refusal(cap, "address", refill)
-            if device and rate:
-                owner = address ^ hash(device)
+            if rate and (device or limits_unnamed):
+                owner = address ^ hash(device or b"")
                 full_at = devices[place := owner & _MASK]
                 device_refill = device_step
                 if full_at > now and owners[place] == owner:

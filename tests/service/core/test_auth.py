@@ -33,7 +33,7 @@ def test_nobody_is_let_in_until_the_store_has_been_read(store):
 
 
 def test_a_key_has_its_scopes_its_models_and_a_rate_for_each_client(store):
-    auth, (key, secret) = authorizer(), create_key(store, "app", models=("one",), address_rate=3)
+    auth, (key, secret) = authorizer(), create_key(store, "app", models=("one",), rate=3)
     auth.follow(mirror_of(store).refresh())
     assert authorize(auth, secret) == key
     for refusal, code, given in (
@@ -121,7 +121,10 @@ def test_a_runaway_device_is_limited_and_starves_no_neighbour(passing):
     assert passing(4, [b"%d" % n for n in range(390)]) == 390
 
 
-@pytest.mark.parametrize("device", [lambda n: b"%d" % n, lambda _: None])
-def test_no_choice_of_device_ids_escapes_the_cap_of_an_address(passing, device):
-    assert passing(4, map(device, range(1000))) in (399, 400)
+def test_a_chosen_rate_holds_for_callers_with_no_id(passing):
+    assert passing(4, [None, b""] * 10) == 4
+
+
+def test_made_up_ids_do_not_escape_the_cap_of_an_address(passing):
+    assert passing(4, [b"%d" % n for n in range(1000)]) in (399, 400)
     assert passing(4, [b"0"], client="192.0.2.2") == 1

@@ -18,7 +18,7 @@ RIGHTS = {
     "fetch": {"scopes": ("download",)},
     "watch": {"scopes": ("metrics",)},
     "watch-two": {"scopes": ("metrics",), "models": ("two",)},
-    "tight": {"address_rate": 3},
+    "tight": {"rate": 3},
     "slow": {"rate": 1},
 }
 ORIGIN = "https://app.example"
