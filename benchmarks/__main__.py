@@ -17,6 +17,7 @@ SUITES = (
     "auto",
     "scores",
     "metric",
+    "rare_values",
     "budget",
     "training_memory",
     "retrain",

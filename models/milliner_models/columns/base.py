@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from milliner_models.columns.inference import Hints, Sample, TypedColumn
+    from milliner_models.columns.rarity import Census
     from milliner_models.columns.table import Table
     from milliner_models.spec.onnx_graph import Graph, Value
 
@@ -40,8 +42,9 @@ class ColumnType:
     for a gap, and infinity for a cell that was understood but is of no use to the model.
     """
 
-    # The warning for a cell of no use, which is then answered as a gap.
+    # The warning for a cell of no use, and the value that then stands in for it.
     unusable_warning: ClassVar[str] = "unexpected_missing"
+    stand_in = math.nan
 
     def __init__(self, column: Column) -> None:
         self.column = column
@@ -76,6 +79,18 @@ class ColumnType:
     def describe(cls, typed: TypedColumn, hints: Hints, notes: list[str]) -> tuple[Column, Array]:
         """The schema's entry, and the float32 values. `notes` gets what the user should know."""
         raise NotImplementedError
+
+    # Keeping from callers what only a few rows hold.
+
+    def screened(
+        self, typed: TypedColumn, values: Array, census: Census, notes: list[str]
+    ) -> tuple[Column, Array]:
+        """What `describe` gave, with no value in the schema that the census finds rare."""
+        return self.column, values
+
+    def withheld(self) -> Column:
+        """All that can be shown of a column whose values were never counted."""
+        return self.column
 
     # Reading. Every door ends in `read_cell` for whatever it cannot prove plain.
 

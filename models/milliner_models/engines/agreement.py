@@ -40,7 +40,7 @@ def check_agreement(description: Description, onnx_model: bytes, examples: Array
 def probes(description: Description, examples: Array) -> Array:
     """Real rows; for a table also rows with gaps and rows at and beside split thresholds.
 
-    An unseen category reaches either engine as a gap. Rows with awkward texts come last.
+    An unseen category reaches either engine as a gap or as `other`. Awkward texts come last.
     """
     random = np.random.default_rng(0)
     source = description.input

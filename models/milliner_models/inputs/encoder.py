@@ -45,7 +45,7 @@ _REMEMBERED_ENCODERS = 32
 # A frame this short is read quicker by rows than by columns.
 _FEW_ROWS = 100
 _WARNINGS = {
-    "unseen_category": "a category that training never saw, taken as missing",
+    "unseen_category": "a category that training never saw, or saw too seldom to keep",
     "unexpected_missing": "no usable value, where one was expected",
     OUT_OF_RANGE: "a number far outside those that training saw",
     UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
@@ -127,7 +127,7 @@ class Encoder:
         self, table: Table, counts: WarningCounts | None = None, spared: Collection[str] = ()
     ) -> Batch:
         """`spared` are other columns that the table is known to have, such as the target."""
-        cells, unknown = self._select(table, spared)
+        cells, unknown = self.select(table, spared)
         values = np.empty((len(cells), table.height), self.rows.dtype)
         exact, slots = self._exact.find(cells), self.rows.text_slots
         odd_texts: list[_OddRows] = []
@@ -180,7 +180,7 @@ class Encoder:
             values = matrix.astype(self.rows.dtype, "C")
         return Batch(values, [] if self._bounds.hold(values) else self._warnings(values.T, 0, None))
 
-    def _select(self, table: Table, spared: Collection[str]) -> tuple[list[pl.Series], list[str]]:
+    def select(self, table: Table, spared: Collection[str]) -> tuple[list[pl.Series], list[str]]:
         """The table's cells for each of the model's columns, under the model's name for it; and if
         any is absent, the names that the model does not know.
         """
@@ -234,7 +234,7 @@ class Encoder:
         return [Notice(row, names[place], code) for row, place, code in first_found]
 
     def _odd_rows(self, values: Array) -> Iterator[_OddRows]:
-        """The rows that earn each warning. `values` is `[columns, rows]`; infinities become NaN."""
+        """The rows that earn each warning. Replaces infinities in `values`: `[columns, rows]`."""
         is_usual = (values >= self._bounds.lows[:, None]) & (values <= self._bounds.highs[:, None])
         if is_usual.all():
             return
@@ -250,7 +250,7 @@ class Encoder:
             if not kind.column.had_gaps:
                 gaps = np.isnan(values[place])
                 by_code["unexpected_missing"] = gaps | by_code.get("unexpected_missing", False)
-            values[place, unusable] = np.nan
+            values[place, unusable] = kind.stand_in
             yield from ((place, code, np.flatnonzero(rows)) for code, rows in by_code.items())
 
 

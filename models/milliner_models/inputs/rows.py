@@ -222,7 +222,7 @@ class RowDecoder:
         if not (is_gap and column.had_gaps) and len(warnings) < MAX_WARNINGS:
             code = "unexpected_missing" if is_gap else self.types[place].unusable_warning
             warnings.append(Notice(row, column.name, code))
-        return math.nan
+        return math.nan if is_gap else self.types[place].stand_in
 
     def _cells(
         self, instance: Any, row: int, matcher: FieldMatcher, strays: list[Cell]

@@ -40,7 +40,9 @@ def _check_columns(table: TableInput) -> None:
     for column in table.columns:
         levels = set(column.categories) - {""}
         require(len(levels) == len(column.categories), f"{column.name!r} repeats a category")
-        require(column.type == "category" or not levels, f"{column.name!r} is not a category")
+        require(
+            column.type == "category" or not column.levels, f"{column.name!r} is not a category"
+        )
 
 
 def _check_classes(output: Classification) -> None:

@@ -38,13 +38,15 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     timezone: str | None = None
     # More words that stand for a gap, in lower case.
     gaps: tuple[str, ...] = ()
+    # Whether training saw further such words, too rare to list. Any word is then a gap.
+    other_gaps: bool = False
 
 
 class Column(Struct, frozen=True, omit_defaults=True):
     """One field of a table. Engines see it as a float32, with NaN for a missing value.
 
     A number is its value less `offset`; a date is days since 1970-01-01 on its column's clock,
-    less `offset`; a category is its place in `categories`, and counts as missing if it has none.
+    less `offset`; a category is its place in `categories`, or else `other` or missing.
     A text is its length, and the text itself goes beside that: see row_blocks.py.
     """
 
@@ -63,12 +65,23 @@ class Column(Struct, frozen=True, omit_defaults=True):
     range: tuple[float, float] | None = None
     # Whether engines get a number unrounded, infinity included, as LightGBM's trees need it.
     float64: bool = False
+    # Whether the categories that are not listed, rare and unseen alike, share a last level.
+    other: bool = False
+    # In a server's metadata: whether the true categories or offset are kept from this caller.
+    withheld: bool = False
+
+    @property
+    def levels(self) -> int:
+        """How many codes a category has: 0 for any other type."""
+        return len(self.categories) + self.other
 
 
-class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
+class TableInput(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag="table"):
     """Rows of `dtype`, a value for each column."""
 
     columns: tuple[Column, ...]
+    # Whether training counted the values, and left in the columns none that only a few rows hold.
+    screened: bool = False
 
     @property
     def dtype(self) -> str:
@@ -80,8 +93,7 @@ class TableInput(Struct, frozen=True, tag_field="kind", tag="table"):
 
     @property
     def levels(self) -> tuple[int, ...]:
-        """For each column, how many categories it has: 0 for any other type."""
-        return tuple(len(column.categories) for column in self.columns)
+        return tuple(column.levels for column in self.columns)
 
     @property
     def text_places(self) -> tuple[int, ...]:
@@ -150,6 +162,8 @@ class Classification(Struct, frozen=True, omit_defaults=True, tag_field="task", 
     classes: tuple[Label, ...]
     positive: Literal[0, 1] | None = None
     threshold: _Probability | None = None
+    # Whether training left out classes of one row. It is no concern of the engines.
+    had_strays: bool = False
 
     @property
     def width(self) -> int:
@@ -202,9 +216,10 @@ AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
 
 
 def format_for(input: AnyInput) -> int:
-    """The lowest format of a file with this schema. Format 1 has no `Spelling` and no text."""
+    """The lowest format of a file with this schema. Format 1 has no `Spelling`, text or `other`."""
     columns = input.columns if isinstance(input, TableInput) else ()
-    return 2 if any(c.float64 or c.type == "text" or _needs_spelling(c) for c in columns) else 1
+    is_new = (c.float64 or c.other or c.type == "text" or _needs_spelling(c) for c in columns)
+    return 2 if any(is_new) else 1
 
 
 def _needs_spelling(column: Column) -> bool:

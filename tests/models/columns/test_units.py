@@ -71,8 +71,8 @@ def test_a_column_in_one_unit_is_of_numbers(cells, unit, values):
         ["1.5k", "2.5k"],
         ["4G", "5G"],
         ["1st", "2nd"],
-        [f"{n:03}A" for n in range(20)],
-        [f"INV {n}" for n in range(20)],
+        [f"{n:03}A" for n in [*range(20), 0, 0, 0]],
+        [f"INV {n}" for n in [*range(20), 0, 0, 0]],
     ],
 )
 def test_mixed_units_and_codes_stay_text(cells):

@@ -50,7 +50,7 @@ def test_a_stray_word_is_named_and_can_be_allowed(cells):
     with pytest.raises(InvalidInput, match=r"line 32.*'x' is 'twelve'.*x=category") as caught:
         load(table(x=cells))
     assert (caught.value.row, caught.value.field) == (30, "x")
-    assert "twelve" in column(cells, types={"x": "category"})[0].categories
+    assert column(cells, types={"x": "category"})[0].type == "category"
 
 
 def test_levels_that_are_mostly_digits_are_categories_with_a_note():
@@ -162,9 +162,16 @@ def test_rows_without_a_target_are_left_out_in_order():
     assert dataset.notes == ["Left out 20 rows with no value for the target."]
 
 
-def test_a_class_with_one_row_is_kept_and_reported():
+def test_a_class_with_one_row_is_reported_and_kept_only_if_it_is_a_number_or_one_of_two():
     dataset = load(table(y=["rare", *["a", "b"] * 30]))
-    assert dataset.output.classes == ("a", "b", "rare") and "'rare'" in dataset.notes[0]
+    assert dataset.output.classes == ("a", "b") and "'rare'" in dataset.notes[0]
+    with pytest.raises(InvalidInput, match="none of the classes"):
+        load_labelled(table(y=["new", "new", *["a", "b"] * 30]), dataset.input, dataset.output)
+    for cells, classes in (([9, *[1, 2] * 30], (1, 2, 9)), (["rare", *"a" * 60], ("a", "rare"))):
+        dataset = load(table(y=cells))
+        assert dataset.output.classes == classes and "one row" in dataset.notes[0]
+    with pytest.raises(InvalidInput, match="one class, 'a', apart from"):
+        load(table(y=["rare", "odd", *"a" * 60]))
 
 
 def test_more_columns_than_rows():
@@ -285,7 +292,7 @@ def test_only_a_column_of_zeros_and_ones_takes_yes_and_no():
 
 def test_one_padded_amount_is_a_number_and_one_padded_postcode_is_not():
     assert column([*range(5, 64), "05"])[0].type == "number"
-    assert "02134" in column([*range(90210, 90239)] * 2 + [90210, "02134"])[0].categories
+    assert column([*range(90210, 90239), *[90210] * 30, "02134"])[0].type == "category"
 
 
 def test_values_that_float32_takes_for_zero_are_named():

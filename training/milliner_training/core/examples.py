@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.row_blocks import texts_of, values_of
-from milliner_models.spec.schema import Input, Target, Task
+from milliner_models.spec.schema import Column, Input, Target, Task
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,9 @@ class Dataset:
     unread: int = 0
     # The columns that training saw and found of no use.
     left_out: tuple[str, ...] = ()
+    # For a retrain, by place, the columns that lost rare values as they were before, with each
+    # row's value. Live may know those values.
+    unscreened: dict[int, tuple[Column, Array]] = field(default_factory=dict)
     # Whether rows with the same features are copies, and not alike by chance.
     has_copies: bool = False
     # The user's own test set, from which nothing is learned.

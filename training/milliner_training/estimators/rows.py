@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from milliner_models.columns.rarity import coarse_medians
 from milliner_models.columns.registry import type_of
 from milliner_models.inputs.forms import is_frame
 from milliner_models.spec.arrays import Array
@@ -39,9 +40,8 @@ def learn_rows(estimator: BaseEstimator, X: Any) -> tuple[TableInput, Array]:
     numbers = validate_data(estimator, X, **checks)
     offsets = _offsets(numbers)
     rows = np.require(_as_float32(numbers, offsets if offsets.any() else None), requirements="W")
-    sample = np.nan_to_num(numbers[len(numbers) // 2]).tolist()
     has_gaps = np.asarray(np.isnan(rows).any(axis=0))
-    columns = zip(has_gaps.tolist(), offsets.tolist(), sample, strict=True)
+    columns = zip(has_gaps.tolist(), offsets.tolist(), coarse_medians(numbers), strict=True)
     table = TableInput(
         tuple(
             Column(f"x{place}", "number", gaps, gaps, offset=offset, example=example)

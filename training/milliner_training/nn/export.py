@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from milliner_models.columns.rarity import coarse_medians
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.description import Description
@@ -61,8 +62,8 @@ def input_steps(
     names = _named(columns, [f"x{at}" for at in range(count)], "columns")
     table = TableInput(
         tuple(
-            Column(str(name), "number", example=float(str(value)))
-            for name, value in zip(names, X[0], strict=True)
+            Column(str(name), "number", example=example)
+            for name, example in zip(names, coarse_medians(X), strict=True)
         )
     )
     ones, none = np.ones(count), np.empty(0, np.int32)

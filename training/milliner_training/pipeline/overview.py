@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from milliner_models.columns.category.column import CategoryColumn
 from milliner_models.errors import listed
 from milliner_models.spec.schema import Classification, Column, ImageInput, Multilabel, TableInput
 from milliner_training.core.examples import Dataset
@@ -33,8 +34,9 @@ def _inputs(dataset: Dataset) -> list[str]:
 
 def _kind(column: Column, gaps: int) -> str:
     parts = [str(column.type)]
-    if column.categories:
-        parts[0] += f" ({listed([text[:24] for text in column.categories], _MOST_NAMES)})"
+    if column.levels:
+        names = CategoryColumn(column).names
+        parts[0] += f" ({listed([text[:24] for text in names], _MOST_NAMES)})"
     if gaps:
         parts.append(f"{gaps:,} missing")
     if column.optional:

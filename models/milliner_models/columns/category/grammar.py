@@ -6,6 +6,8 @@ from milliner_models.columns.matching import Vocabulary, fold, without_added_zer
 from milliner_models.columns.words import GAPS, TRUTHS
 
 GAP, UNSEEN = -1, -2
+# What stands for the categories that a column does not list.
+OTHER = "(other)"
 
 
 class CategoryCodes:

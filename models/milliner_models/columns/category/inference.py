@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.category.grammar import GAP, CategoryCodes
+from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
+from milliner_models.columns.category.pooling import with_categories
 from milliner_models.columns.inference import (
     AN_IDENTIFIER,
     FEWEST_ROWS,
@@ -20,6 +21,7 @@ from milliner_models.columns.inference import (
     values_among,
 )
 from milliner_models.columns.matching import fold
+from milliner_models.columns.rarity import Census
 from milliner_models.columns.table import counted, distinct, shown
 from milliner_models.columns.words import GAPS, SURE_GAPS, TRUTHS
 from milliner_models.errors import listed
@@ -148,18 +150,16 @@ def describe_levels(cells: pl.Series, levels: Levels, notes: list[str]) -> tuple
         c for c in np.argsort(-counts, kind="stable").tolist() if len(names[c]) <= LONGEST_CATEGORY
     ]
     kept = sorted(ranked[:MOST_CATEGORIES])
-    codes = np.full(len(names) + 2, np.nan, np.float32)  # the last two are for negative codes
-    codes[kept] = np.arange(len(kept))
-    values = codes[levels.codes]
-    if lost := np.count_nonzero(np.isnan(values) & (levels.codes != GAP)):
+    recoded = np.array([*[UNSEEN] * len(names), UNSEEN, GAP], np.int32)  # two for negative codes
+    recoded[kept] = np.arange(len(kept))
+    codes = recoded[levels.codes]
+    if lost := int(np.count_nonzero(codes == UNSEEN)):
         notes.append(
-            f"In {shown(cells.name)}, the rarest and the very long categories count as missing "
-            f"({counted(int(lost), 'row')}); {len(kept):,} are kept."
+            f"In {shown(cells.name)}, the rarest and the very long categories count as unseen "
+            f"({counted(lost, 'row')}); {len(kept):,} are kept."
         )
-    categories = tuple(names[code] for code in kept)
-    example = names[ranked[0]] if ranked else None
-    column = Column(cells.name, "category", had_gaps, had_gaps, categories, example=example)
-    return column, values
+    column = Column(cells.name, "category", had_gaps, had_gaps)
+    return with_categories(column, [names[code] for code in kept], codes, Census(len(codes)))
 
 
 def why_unlearnable(typed: TypedColumn) -> str | None:

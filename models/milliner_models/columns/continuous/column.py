@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models.columns.base import ColumnType
 from milliner_models.columns.cells import UnreadableCell, plain_cell
+from milliner_models.columns.continuous.gap_words import is_gap_word, listing_only
 from milliner_models.columns.matching import fold
+from milliner_models.columns.rarity import Census, coarse
 from milliner_models.columns.words import GAPS
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Spelling, TableInput
@@ -47,7 +50,31 @@ class ContinuousColumn(ColumnType):
         from milliner_models.columns.inference import TypedColumn
 
         column = self.column
+        if self.spelling.other_gaps:
+            values = np.where(np.isposinf(values), np.nan, values)
         return TypedColumn(cells, column.type, values, None, column.unit, self.spelling, column)
+
+    def screened(
+        self, typed: TypedColumn, values: Array, census: Census, notes: list[str]
+    ) -> tuple[Column, Array]:
+        from milliner_models.columns.continuous.screening import screened
+
+        return screened(self.column, typed, values, census, self.coarse_example)
+
+    def withheld(self) -> Column:
+        column, offset = self.column, coarse(self.column.offset)
+        return structs.replace(
+            column,
+            offset=offset,
+            example=self.coarse_example(),
+            range=None,
+            spelling=column.spelling and listing_only((), column.spelling),
+            withheld=offset != column.offset,
+        )
+
+    def coarse_example(self, span: float | None = None) -> str | float | None:
+        """Near the example, but not a row's own value. Most of the values lie within `span`."""
+        raise NotImplementedError
 
     def read_cell(self, cell: Any) -> float:
         return self.parse_or_gap(cell) - self.column.offset
@@ -71,6 +98,8 @@ class ContinuousColumn(ColumnType):
                 (word := fold(cell)) in GAPS or word in self.spelling.gaps
             ):
                 return math.nan
+            if isinstance(cell, str) and self.spelling.other_gaps and is_gap_word(cell):
+                return math.inf
             raise
 
     @classmethod

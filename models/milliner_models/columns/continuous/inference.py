@@ -9,11 +9,12 @@ from msgspec import structs
 
 from milliner_models.columns.base import LARGEST
 from milliner_models.columns.continuous.column import ContinuousColumn
+from milliner_models.columns.continuous.gap_words import is_gap_word
 from milliner_models.columns.continuous.series import Parsed
 from milliner_models.columns.inference import FEW_LEVELS, SAMPLED_ROWS, TypedColumn
 from milliner_models.columns.matching import fold
+from milliner_models.columns.rarity import middle_span
 from milliner_models.columns.table import Table, is_gap, shown
-from milliner_models.columns.words import TRUTHS
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
@@ -21,7 +22,7 @@ from milliner_models.spec.schema import Column
 _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 # With this share of its cells numbers (or dates), the rest of a column are taken for mistakes.
 _MOSTLY = 0.8
-_MOST_GAP_WORDS, _LONGEST_GAP_WORD = 20, 40
+_MOST_GAP_WORDS = 20
 _LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
@@ -40,7 +41,7 @@ def typed_or_category(
     row, type = int(unread.argmax()), reader.column.type
     is_misfit = not problem.startswith("is not")
     given = shown(f"{cells.name}={type}")
-    as_gaps = f"--type {given} takes such words for gaps" if _is_word(str(cells[row])) else ""
+    as_gaps = f"--type {given} takes such words for gaps" if is_gap_word(str(cells[row])) else ""
     if not may_refuse or has_padded_codes(cells) or not _are_strays(cells, values, unread):
         cause = f", which {problem.partition('. ')[0]}" if is_misfit or reader.column.unit else ""
         cause += f" ({as_gaps})" if as_gaps and not may_refuse else ""
@@ -59,19 +60,13 @@ def words_as_gaps(
     parsed, _ = parsed.attempted(cells, reader.parse_or_gap)
     values, remark = parsed.values, None
     if cells.dtype == pl.String and parsed.unread.any() and not np.isnan(values).all():
-        words = {fold(text) for text in cells.filter(parsed.unread).unique() if _is_word(text)}
+        words = {fold(text) for text in cells.filter(parsed.unread).unique() if is_gap_word(text)}
         if 0 < len(words) <= _MOST_GAP_WORDS:
             spelling = structs.replace(reader.spelling, gaps=tuple(sorted(words)))
             reader = type(reader)(structs.replace(reader.column, spelling=spelling))
             remark = f"has {listed([shown(word) for word in spelling.gaps], 5)} for gaps"
     values = parsed.completed(cells, table, reader.parse_or_gap)
     return reader.typed(cells, values)._replace(remark=remark)
-
-
-def _is_word(text: str) -> bool:
-    """One that may stand for a gap, as yes and no cannot."""
-    is_short = len(text) <= _LONGEST_GAP_WORD
-    return is_short and not any(map(str.isdigit, text)) and fold(text) not in TRUTHS
 
 
 def _are_strays(cells: pl.Series, values: Array, bad: Array) -> bool:
@@ -150,8 +145,7 @@ def _offset(values: Array, sample: Array, usual: float) -> float:
     central = float(np.floor(middle))
     if central == usual or values.max() - central > LARGEST or central - values.min() > LARGEST:
         return usual
-    span = sample[len(sample) * 9 // 10] - sample[len(sample) // 10]
-    far = abs(middle - usual) > 16 * span
+    far = abs(middle - usual) > 16 * middle_span(sample)
     whole = far and abs(middle - usual) >= 2**24 and bool((sample % 1 == 0).all())
     exact = np.sort(values) if far else sample
     before, after = (

@@ -71,6 +71,12 @@ class DateColumn(ContinuousColumn):
 
         return describe_values(typed, hints.live, notes, inference.style(typed))
 
+    def coarse_example(self, span: float | None = None) -> str | float | None:
+        """The first of the month, and noon if it has a time."""
+        if not isinstance(example := self.column.example, str):
+            return None
+        return re.sub(r"T[\d:.]+", "T12:00:00", f"{example[:8]}01{example[10:]}")
+
     def parse_cell(self, cell: Any) -> float:
         unit = self.column.unit
         if unit and (days := self._counted(cell, unit)) is not None:

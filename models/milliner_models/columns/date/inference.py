@@ -93,7 +93,7 @@ def inherit(live: ContinuousColumn, cells: pl.Series, table: Table) -> TypedColu
     if kept is None:
         # A live model that has no spelling brings offsets to UTC, and so must its successor.
         kept = own = replace(own, timezone=own.timezone if own.timezone == zones.LOCAL else None)
-    own = replace(own, timezone=kept.timezone, gaps=kept.gaps)
+    own = replace(own, timezone=kept.timezone, gaps=kept.gaps, other_gaps=kept.other_gaps)
     counts = plain_numbers(cells) if live.column.unit in grammar.EPOCH_UNITS else np.zeros(0)
     unit = _epoch_unit(counts[counts > 0], is_birth=False) if (counts > 0).any() else None
     reader = type(live)(replace(live.column, spelling=own, unit=unit or live.column.unit))

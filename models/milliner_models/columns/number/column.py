@@ -23,6 +23,7 @@ from milliner_models.columns.number.durations import (
 from milliner_models.columns.number.grammar import Form
 from milliner_models.columns.number.ranges import plausible_range
 from milliner_models.columns.number.reading import AmountReader
+from milliner_models.columns.rarity import coarse
 from milliner_models.columns.words import GAPS, TRUTHS
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
@@ -114,6 +115,14 @@ class NumberColumn(ContinuousColumn):
     def is_flag(self) -> bool:
         """Whether training saw only 0 and 1, which may then also come as false and true."""
         return self.column.example in (0, 1)
+
+    def coarse_example(self, span: float | None = None) -> str | float | None:
+        example = self.column.example
+        if self.is_flag or not isinstance(example, int | float):
+            return example
+        # A 0 or a 1 would mark the column as a flag.
+        rounded = (coarse(example, span), coarse(example), 1.1 if example > 1 else 0.99)
+        return next(number for number in rounded if number not in (0, 1))
 
     def read_cell(self, cell: Any) -> float:
         # The usual cells skip the grammar. A larger integer may overflow a float.

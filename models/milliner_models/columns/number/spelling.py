@@ -196,6 +196,7 @@ def like_live(own: Spelling, live: Column) -> Spelling:
         multipliers=kept.multipliers or own.multipliers,
         language=kept.language,
         gaps=kept.gaps,
+        other_gaps=kept.other_gaps,
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from milliner_models.columns.category.column import CategoryColumn
 from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import decide
 from milliner_models.errors import InvalidInput, listed
@@ -57,9 +58,7 @@ def draw_tree(description: Description, max_depth: int | None = None) -> str:
             continue
         lines.append(line)
         column, codes = columns[feature], members.get(node)
-        before_split = narrowed.get(feature) or _Reach(
-            column.had_gaps, range(len(column.categories))
-        )
+        before_split = narrowed.get(feature) or _Reach(column.had_gaps, range(column.levels))
         for left, twig, trunk in _SIDES:
             kept = [c for c in before_split.codes if codes is None or (c in codes) == left]
             reach = _Reach(before_split.gaps and tree.gaps_left[node] == left, kept)
@@ -96,10 +95,11 @@ def _condition(
         return f"{name} is {'present' if left else 'missing'}"
     if codes is None:
         text = f"{name} {'<=' if left else '>'} {_threshold(column, threshold)}"
-    elif not column.categories:
+    elif not column.levels:
         text = _one_of(name, list(map(str, sorted(codes)))) if left else f"{name} is any other"
     elif reach.codes:
-        text = _one_of(name, [column.categories[code] for code in reach.codes])
+        names = CategoryColumn(column).names
+        text = _one_of(name, [names[code] for code in reach.codes])
     else:
         return f"{name} is missing"
     return f"{text} or missing" if reach.gaps else text

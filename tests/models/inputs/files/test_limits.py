@@ -87,10 +87,10 @@ def test_a_large_table_is_counted_and_then_read(monkeypatch):
 
 
 def test_the_commonest_categories_are_kept_and_too_many_classes_are_refused():
-    rows = [f"k{n % 10_050},{n % 2}" for n in range(20_050)]
+    rows = [f"k{n % 10_050},{n // 10_050 % 2}" for n in range(60_250)]
     content = "\n".join(["key,y", *rows]).encode()
     dataset = load_table(content, targets=["y"])
     assert set(dataset.input.columns[0].categories) == {f"k{n}" for n in range(10_000)}
-    assert "(50 rows)" in dataset.notes[0]
+    assert "(250 rows)" in dataset.notes[0]
     with pytest.raises(TooLarge, match="more than 1,000 classes"):
         load_table(content, targets=["key"])

@@ -13,6 +13,7 @@ from milliner_models.columns.date.column import DateColumn
 from milliner_models.columns.date.inference import in_zone
 from milliner_models.columns.date.zones import is_clock
 from milliner_models.columns.inference import Hints, TypedColumn
+from milliner_models.columns.rarity import Census
 from milliner_models.columns.registry import COLUMN_TYPES, infer_type, reinterpreted, type_of
 from milliner_models.columns.table import Table, check_flat, is_nested, shown
 from milliner_models.columns.text.column import TextColumn
@@ -26,6 +27,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, ColumnTypeName, TableInput
 from milliner_models.system.cores import map_in_threads, usable_cores
+from milliner_training.data.tables.screening import screen_columns
 from milliner_training.data.tables.targets import (
     inheriting,
 )
@@ -33,6 +35,8 @@ from milliner_training.data.tables.targets import (
 _BAND_CELLS = 100_000
 # On fewer rows, threads would only queue for the GIL.
 _THREADED_ROWS = 30_000
+# An estimator cannot say what it left out, and a smaller frame would lose too much.
+_FEWEST_ROWS_TO_SCREEN = 50
 
 
 def infer_input(frame: Any) -> tuple[TableInput, Array]:
@@ -49,7 +53,10 @@ def infer_input(frame: Any) -> tuple[TableInput, Array]:
     features = [COLUMN_TYPES[typed.type].describe(typed, Hints(), []) for typed in typed_columns]
     if not features:
         raise InvalidInput("The data frame has no columns.")
-    return TableInput(tuple(column for column, _ in features)), as_matrix(features)
+    if is_screened := table.height >= _FEWEST_ROWS_TO_SCREEN:
+        everything, census = set(table.names), Census(table.height)
+        features = screen_columns(features, typed_columns, everything, census, [])
+    return TableInput(tuple(column for column, _ in features), is_screened), as_matrix(features)
 
 
 def as_matrix(features: Sequence[tuple[Column, Array]]) -> Array:

@@ -19,6 +19,7 @@ from milliner_training.data.tables.columns import as_matrix, describe_columns, t
 from milliner_training.data.tables.copies import with_copies
 from milliner_training.data.tables.event_time import event_time
 from milliner_training.data.tables.roles import Roles, roles_of
+from milliner_training.data.tables.screening import census_of, screen_columns, screen_target
 from milliner_training.data.tables.subjects import find_subjects, group_numbers
 from milliner_training.data.tables.targets import (
     TargetValues,
@@ -103,25 +104,34 @@ def load_table(
     if left_out_before is None:  # 0.2.0 kept no such list, and left out all free text
         left_out_before = [column.name for column, _ in features if column.type == "text"]
     features = _without_newly_useful(features, set(left_out_before) - wanted, notes)
+    # Copies are found by the values as they were, and what is rare depends on the copies.
+    examples = answers.examples(np.empty((len(outcome), 0), np.float32))
+    examples = replace(
+        examples, groups=groups, times=when.values if when and when.is_given else None
+    )
+    dataset = Dataset(TableInput(()), answers.output, examples, notes, time=when)
+    if roles.finds_group:
+        dataset = with_copies(dataset, {column.name: values for column, values in features})
+    census, described = census_of(dataset.examples, roles.group), {f[0].name: f for f in features}
+    features = screen_columns(features, typed_columns, wanted, census, dataset.notes)
     optionals = roles.optional | {name for name, column in live.items() if column.optional}
-    input = TableInput(
-        tuple(structs.replace(c, optional=c.optional or c.name in optionals) for c, _ in features)
-    )
-    examples, names = (
-        answers.examples(as_matrix(features), input.levels),
-        [c.name for c in input.columns],
-    )
-    dataset = Dataset(
-        input,
-        answers.output,
-        replace(examples, groups=groups, times=when.values if when and when.is_given else None),
-        notes,
-        time=when,
+    columns = (structs.replace(c, optional=c.optional or c.name in optionals) for c, _ in features)
+    input = TableInput(tuple(columns), screened=True)
+    names = [column.name for column in input.columns]
+    return replace(
+        dataset,
+        input=input,
+        output=screen_target(answers.output, roles.targets[0]),
+        examples=replace(dataset.examples, X=as_matrix(features), levels=input.levels),
         hidden=tuple(place for place, name in enumerate(names) if name in identifiers),
         unlabelled=int(np.count_nonzero(~known)),
         left_out=tuple(cells.name for cells in candidates if cells.name not in names),
+        unscreened={
+            place: described[column.name]
+            for place, (column, values) in enumerate(features)
+            if live and values is not described[column.name][1]
+        },
     )
-    return with_copies(dataset, {c.name: v for c, v in features}) if roles.finds_group else dataset
 
 
 def load_labelled(

@@ -77,6 +77,14 @@ def _may_be_names(typed: TypedColumn) -> bool:
     return not has_sentences(typed.cells) if typed.type == "text" else typed.type != "date"
 
 
+def are_subjects(name: str, groups: Array) -> bool:
+    """Whether the groups that the user named are such as people, and not such as shops."""
+    nouns = [word for word in words_of(name) if word not in KEYS]
+    if nouns and nouns[-1] in SUBJECTS | FIXTURES:
+        return nouns[-1] in SUBJECTS
+    return len(groups) <= _MOST_ROWS_EACH * _count(groups)
+
+
 def group_numbers(cells: pl.Series) -> Array:
     """A row with no group is a group of its own."""
     texts, places = distinct(cells)

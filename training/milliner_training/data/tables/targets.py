@@ -10,7 +10,7 @@ import polars as pl
 
 from milliner_models.columns.base import LARGEST
 from milliner_models.columns.category.grammar import GAP, UNSEEN, CategoryCodes
-from milliner_models.columns.category.inference import find_levels
+from milliner_models.columns.category.inference import Levels, find_levels
 from milliner_models.columns.category.series import matched_codes
 from milliner_models.columns.inference import TypedColumn
 from milliner_models.columns.matching import as_category, fold
@@ -114,6 +114,9 @@ def read_target(targets: Sequence[pl.Series], table: Table, output: Target) -> T
             typed = reader.typed(cells, reader.read_column(cells, table))
         return TargetValues(output, *_amounts(typed, table))
     codes = matched_codes(targets[0], CategoryCodes(list(map(as_category, output.classes))))
+    if output.had_strays:
+        places = distinct(targets[0])[1]
+        codes[(codes == UNSEEN) & (np.bincount(places)[places] == 1)] = GAP
     if (unseen := codes == UNSEEN).any():
         classes = listed([shown(label) for label in output.classes], 12)
         raise table.bad_value(
@@ -217,29 +220,52 @@ def _classification(
 ) -> TargetValues:
     live_names = [as_category(label) for label in live]
     # Dropping the rows of a class called None would lose more than keeping a few gaps.
-    names, codes = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
-    if len(names) > MOST_CLASSES:
+    found = find_levels(cells, set(gap_words) - {"none"}, live_names, notes)
+    if len(found.names) > MOST_CLASSES:
         raise TooLarge(
             f"The target {shown(cells.name)} has more than {MOST_CLASSES:,} classes, which is the "
             "limit. If it is an amount, give --task regression."
         )
+    names, codes = _without_strays(cells.name, found, live_names, notes) if found.names else found
+    had_strays = len(names) < len(found.names)
     if len(names) == 1:
+        besides = ", apart from values that one row holds" if had_strays else ""
         raise InvalidInput(
-            f"The target {shown(cells.name)} has one class, {shown(names[0])}. "
+            f"The target {shown(cells.name)} has one class, {shown(names[0])}{besides}. "
             "A classifier needs rows of at least two."
         )
     as_text = table.habits.separator is None and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     labels = list(names) if as_text else _typed(names)
     classes, numbers = _ordered(names, labels, live, notes)
-    counts = np.bincount(codes[codes >= 0], minlength=len(names))
-    if lone := [shown(names[code]) for code in np.flatnonzero(counts == 1)]:
-        if len(lone) == len(names):
-            raise InvalidInput(
-                f"Every row has a different {shown(cells.name)}, so there are no classes to learn."
-            )
-        notes.append(f"These classes have one row, too few to learn: {listed(lone, 12)}.")
     y = np.array([*numbers, UNSEEN, GAP], np.int32)[codes]
-    return TargetValues(Classification(cells.name, tuple(classes)), y, codes >= 0)
+    output = Classification(cells.name, tuple(classes), had_strays=had_strays)
+    return TargetValues(output, y, codes >= 0)
+
+
+def _without_strays(target: str, levels: Levels, live: Sequence[str], notes: list[str]) -> Levels:
+    """Every reply lists the classes, and a text that one row holds may be anybody's note.
+
+    Numbers stay, as do the classes of two, and live's, on whose places its callers rely.
+    """
+    names, codes = levels
+    is_lone = np.bincount(codes[codes >= 0], minlength=len(names)) == 1
+    if len(names) > 1 and is_lone.all():
+        raise InvalidInput(
+            f"Every row has a different {shown(target)}, so there are no classes to learn."
+        )
+    is_stray = is_lone & (len(names) > 2) & [isinstance(_typed([n])[0], str) for n in names]
+    is_stray &= np.less(list(map(CategoryCodes(live).code, names)), 0)
+    if kept := [shown(names[code]) for code in np.flatnonzero(is_lone & ~is_stray)]:
+        notes.append(f"These classes have one row, too few to learn: {listed(kept, 12)}.")
+    if not is_stray.any():
+        return levels
+    strays = [shown(names[code]) for code in np.flatnonzero(is_stray)]
+    notes.append(
+        "These classes have one row, too few to learn or to show to callers, so they count as "
+        f"missing: {listed(strays, 12)}."
+    )
+    recoded = np.array([*np.where(is_stray, GAP, np.cumsum(~is_stray) - 1), UNSEEN, GAP], np.int32)
+    return Levels([names[code] for code in np.flatnonzero(~is_stray)], recoded[codes])
 
 
 def _ordered(

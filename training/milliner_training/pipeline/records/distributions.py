@@ -65,7 +65,7 @@ def column_distributions(X: Array, input: Input) -> list[Distribution]:
     """A text's is that of its length."""
     assert isinstance(input, TableInput)
     return [
-        _of_categories(values, len(column.categories))
+        _of_categories(values, column.levels)
         if column.type == "category"
         else of_numbers(values.astype(np.float64) + column.offset)
         for values, column in zip(np.ascontiguousarray(values_of(X).T), input.columns, strict=True)

@@ -23,6 +23,7 @@ from milliner_training.pipeline.records.distributions import (
 from milliner_training.pipeline.retrain_check.comparison import Comparison
 from milliner_training.pipeline.retrain_check.older_versions import likely_columns
 from milliner_training.pipeline.retrain_check.statistics import critical_z, falls_measurably
+from milliner_training.pipeline.retrain_check.unscreened import unscreened_input
 
 # Each pair has the limit for rows like live's, and that for rows which may well differ from them.
 _UNIT_FACTORS = (1.4, 4.0)
@@ -63,7 +64,9 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     kept = None
     if comparison.keeps_live_rows:
         kept = column_distributions(data.examples.X[data.is_seen], table)
-    olds = before.columns if before else likely_columns(comparison.live, table, kept or now.columns)
+    # A value that has been taken out for being rare is still in the data.
+    whole = unscreened_input(dataset)
+    olds = before.columns if before else likely_columns(comparison.live, whole, kept or now.columns)
     # Each column has two tests, on which a subject's rows bear hardly more than one row would.
     repeats = min(now.target.rows / now.subjects, _MOST_REPEATS)
     z = critical_z(2 * len(olds)) * math.sqrt(repeats)
@@ -74,7 +77,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
         found = [_emptied(old, view, z) for view in views]
         if column.type != "date" and column.name not in clocks:
             if not comparison.is_another_period:  # which has its own months, and its own products
-                found.append(_recoded(live.columns[place], column, old))
+                found.append(_recoded(live.columns[place], whole.columns[place], old))
             # Added rows may rightly share a value, such as the name of a new branch.
             found += (_one_value(old, view, z) for view in views if not view.where)
             if column.type == "number":

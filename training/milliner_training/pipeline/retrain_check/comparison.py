@@ -5,7 +5,7 @@ Each answer is worked out when a check first asks for it, on a bounded number of
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from msgspec import structs
 
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Input, Target
+from milliner_models.spec.schema import Input, TableInput, Target
 from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.combine import Chain
@@ -37,6 +37,7 @@ from milliner_training.pipeline.retrain_check.older_versions import (
     has_counted_on,
     may_know_subjects,
 )
+from milliner_training.pipeline.retrain_check.unscreened import as_live_reads, has_lost_values
 from milliner_training.pipeline.trained import Trained
 
 FEWEST_ROWS = 10
@@ -44,6 +45,7 @@ FEWEST_ROWS = 10
 _KEPT = 0.8
 # With fewer subjects than this fraction of its rows, a table flatters a split at random.
 _REPEATED = 0.98
+_ROWS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class NewRows(NamedTuple):
     live_hashes: Array
     # Whether live learned from each one.
     is_seen: Array
+    # Whether it has a rare value that only live knows. No retrain could match live on those.
+    is_lost: Array
 
 
 class OldRows(NamedTuple):
@@ -112,11 +116,13 @@ class Comparison:
     @cached_property
     def data(self) -> NewRows | None:
         """A sample of all the new data. None if live cannot be given it."""
-        return self._new_rows(self.trained.dataset.examples)
+        examples = self.trained.dataset.examples
+        return self._new_rows(examples, np.arange(len(examples)))
 
     @cached_property
     def test(self) -> NewRows | None:
-        return self._new_rows(self.trained.test)
+        trained = self.trained
+        return self._new_rows(trained.test, None if trained.dataset.test else trained.test_rows)
 
     @cached_property
     def live_answers(self) -> Array:
@@ -124,13 +130,20 @@ class Comparison:
         assert self.data
         return self.live_predict(self.data.live_X)
 
-    def _new_rows(self, examples: Examples) -> NewRows | None:
+    def _new_rows(self, examples: Examples, rows: Array | None) -> NewRows | None:
+        """`rows` are their places in the dataset, unless they are the user's own test set."""
+        dataset, live = self.trained.dataset, self.live_input
         some = examples.take(places := bounded_rows(examples))
-        if (X := converted(some.X, self.trained.dataset.input, self.live_input)) is None:
+        if rows is None:
+            X = converted(some.X, dataset.input, live)
+        else:
+            X = as_live_reads(dataset, rows[places], live)
+        if X is None:
             return None
         hashes = fingerprints(X)
         seen = self.live_rows.seen if self.live_rows else hashes[:0]
-        return NewRows(places, some, X, hashes, places_in(seen, hashes) >= 0)
+        is_lost = has_lost_values(dataset, some.X, X, live)
+        return NewRows(places, some, X, hashes, places_in(seen, hashes) >= 0, is_lost)
 
     @cached_property
     def sample(self) -> OldRows | None:
@@ -139,11 +152,26 @@ class Comparison:
             return None
         if (X := converted(stored.rows, self.live_input, self.trained.dataset.input)) is None:
             return None
-        hashes, firsts, copies = np.unique(fingerprints(X), return_index=True, return_inverse=True)
-        places = places_in(hashes, self.candidate.hashes)
+        old, new = self._matching_hashes(stored.rows, X)
+        hashes, firsts, copies = np.unique(old, return_index=True, return_inverse=True)
+        places = places_in(hashes, new)
         rows = np.flatnonzero(places >= 0)
         examples = replace(stored.examples(self.trained.test), X=X)
         return OldRows(examples, stored.scores, firsts[copies], firsts[places[rows]], rows)
+
+    def _matching_hashes(self, stored: Array, X: Array) -> tuple[Array, Array]:
+        """The fingerprints of live's sample and of the new data, which are equal for equal rows.
+
+        The sample does not say which rare value a row had, and by now it may be a common one.
+        """
+        dataset, live = self.trained.dataset, self.live_input
+        has_other = isinstance(live, TableInput) and any(column.other for column in live.columns)
+        if not has_other or live == dataset.input:
+            return fingerprints(X), self.candidate.hashes
+        count = len(dataset.examples)
+        parts = np.array_split(np.arange(count), count // _ROWS_AT_ONCE + 1)
+        read = (cast(Array, as_live_reads(dataset, rows, live)) for rows in parts)
+        return fingerprints(stored), np.concatenate([fingerprints(part) for part in read])
 
     @cached_property
     def shared_rows(self) -> float:

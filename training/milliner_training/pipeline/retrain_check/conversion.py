@@ -6,6 +6,7 @@ import wave
 import numpy as np
 
 from milliner_models.columns.matching import Vocabulary
+from milliner_models.columns.registry import type_of
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.row_blocks import values_of
 from milliner_models.spec.schema import AudioInput, ImageInput, Input, TableInput
@@ -29,9 +30,10 @@ def converted(X: Array, source: Input, wanted: Input) -> Array | None:
 def _recoded(X: Array, source: TableInput, wanted: TableInput) -> Array:
     X = X.copy()
     for values, now, then in zip(values_of(X).T, source.columns, wanted.columns, strict=True):
-        if now.categories != then.categories:
-            places = map(Vocabulary(then.categories).find, now.categories)
-            codes = np.array([*places, None], np.float32)
+        if (now.categories, now.other) != (then.categories, then.other):
+            places = [*map(Vocabulary(then.categories).find, now.categories), None]
+            unlisted = type_of(then).stand_in
+            codes = np.array([*(unlisted if at is None else at for at in places), np.nan])
             values[:] = codes[np.fmax(values, -1).astype(np.int64)]
         elif now.offset != then.offset:
             values[:] = values.astype(np.float64) + (now.offset - then.offset)

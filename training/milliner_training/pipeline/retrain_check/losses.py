@@ -30,6 +30,7 @@ _NEGLIGIBLE_LOG_LOSS = 0.01
 _WIDER_FOR_ONE_RECIPE = 1.3
 # On data that is not live's own, a cost this many times its own is taken for a fault in the labels.
 _FAR_WORSE = 1.5
+_FEW_LOST = 0.01
 
 
 class _Losses(NamedTuple):
@@ -105,7 +106,7 @@ def _on_new_rows(comparison: Comparison) -> str | None:
     test, trained, before = comparison.test, comparison.trained, comparison.live_test
     if test is None or before is None or comparison.is_live_flattered:
         return None
-    if (fresh := ~test.is_seen).sum() < FEWEST_ROWS:
+    if (fresh := ~test.is_seen & ~test.is_lost).sum() < FEWEST_ROWS:
         return None
     examples, scores = test.examples.take(fresh), trained.test_predictions[test.places[fresh]]
     is_dated = examples.times is not None
@@ -141,7 +142,7 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     if trained.options.metric in ("auc", "f1", "mae"):  # which a cost does not tell
         return None
     places, losses = places_in(record.tested, test.live_hashes), trained.test_losses[test.places]
-    shared = test.examples.take(both := places >= 0)
+    shared = test.examples.take(both := (places >= 0) & ~test.is_lost)
     where = "examples that neither had learned from"
     paired = _Losses(
         losses[both], record.losses[places[both]], shared, where, None, _margins(comparison)
@@ -152,6 +153,8 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     # Two test sets from one small table share few rows.
     is_same_table = test.is_seen.mean() > 0.9 and places_in(record.seen, record.tested).min() >= 0
     if not is_same_table and (comparison.live_sample or comparison.is_another_period):
+        return None
+    if test.is_lost.mean() > _FEW_LOST:  # live's cost owes something to those rows' rare values
         return None
     new, old = trained.test_scores.cost, before.cost
     if min(len(losses), before.rows) < FEWEST_ROWS or new.low <= old.high:
