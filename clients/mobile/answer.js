@@ -3,7 +3,7 @@ import { element } from "./dom.js";
 const MOST_BARS = 5;
 const NO_SPEECH = "No speech was heard.";
 const WARNINGS = {
-  unseen_category: "was never seen in training, so it counts as unknown",
+  unseen_category: "was rare or never seen in training, so it counts as unknown",
   unexpected_missing: "is missing, which it never was in training",
   out_of_range: "is far outside what training saw, so the answer is a guess",
   unknown_field: "is not one of the model's fields, and some of those are absent",

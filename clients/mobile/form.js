@@ -72,7 +72,8 @@ function field(column, number) {
     example = example.slice(0, 19);
   } else if (column.type === "text") {
     made = element("textarea", { ...shared, class: "prose", rows: 4, dir: "auto" });
-  } else if (categories.length > LONGEST_MENU) {
+  } else if (categories.length > LONGEST_MENU || !categories.length || column.other) {
+    // No menu would do, since there are too many values or some are not listed.
     made = element("input", { ...shared, list: `choices-${number}` });
   } else {
     const options = categories.map((value) => element("option", { value }, value));
@@ -84,7 +85,7 @@ function field(column, number) {
 
 function suggestions(column, input) {
   if (!input.hasAttribute("list")) return [];
-  const options = column.categories.map((value) => element("option", { value }));
+  const options = (column.categories ?? []).map((value) => element("option", { value }));
   return [element("datalist", { id: input.getAttribute("list") }, ...options)];
 }
 

@@ -92,7 +92,7 @@ class BatchJob:
         wanted = wanted_by(input.columns, self._keep)
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
         for table in self._tables(wanted, encoder.empty_rows, width):
-            outputs = self.predictor.rows(encoder.encode(table, counts, self._keep).values)
+            outputs = self.predictor.table(table, encoder, counts, self._keep)
             yield Chunk(self._kept(table), outputs)
         self.warnings = list(counts.values())
 

@@ -1,17 +1,21 @@
 """Where `milliner predict` gets its answers: from a stored model, or from a server."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.registry import type_of
+from milliner_models.columns.base import LARGEST, ColumnType
+from milliner_models.columns.table import Table, distinct
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts
+from milliner_models.inputs.rows import MAX_WARNINGS
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS, Predictions
+from milliner_models.spec.predictions import TRANSCRIPTS, Notice, Predictions
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
@@ -25,6 +29,8 @@ from milliner_models.spec.schema import (
 from milliner_models.store import Store
 from milliner_models.system.cores import usable_cores
 
+_MORE_WARNINGS = "The server lists only its first warnings, so more categories may be unseen."
+
 
 class Predictor:
     """One version of a model, which answers for the whole file even if `live` moves meanwhile."""
@@ -35,7 +41,10 @@ class Predictor:
         assert not isinstance(output, Transcription)
         self.name, self.version, self.input, self.output = name, version, input, output
 
-    def rows(self, values: Array) -> Outputs:
+    def table(
+        self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
+    ) -> Outputs:
+        """The other arguments are for `Encoder.encode`."""
         raise NotImplementedError
 
     def files(self, contents: list[bytes]) -> Outputs:
@@ -68,8 +77,10 @@ class StorePredictor(Predictor):
             raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
         self._runtime = load_runtime(store, manifest, usable_cores(), engine)
 
-    def rows(self, values: Array) -> Outputs:
-        return self._runtime.infer(Batch(values, []))
+    def table(
+        self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
+    ) -> Outputs:
+        return self._runtime.infer(Batch(encoder.encode(table, counts, spared).values, []))
 
     def files(self, contents: list[bytes]) -> Outputs:
         from milliner_models.inputs.media.batches import media_batch
@@ -95,18 +106,30 @@ class ServerPredictor(Predictor):
         model = self._client.model(name, version)
         super().__init__(model.name, model.version, model.input, model.output)
 
-    def rows(self, values: Array) -> Outputs:
+    def table(
+        self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
+    ) -> Outputs:
         """The rows go as they were read here, so other columns never leave this machine."""
-        assert isinstance(self.input, TableInput)
-        columns = list(values_of(values).T)
-        if (texts := texts_of(values)) is not None:
-            for place, cells in zip(self.input.text_places, texts.T, strict=True):
-                columns[place] = cells
-        pairs = zip(self.input.columns, columns, strict=True)
-        return self._request(pl.DataFrame([type_of(column).to_cells(of) for column, of in pairs]))
+        # Only the server can tell what is odd among the categories that it withholds.
+        unlisted = {c.name for c in encoder.columns if c.withheld and c.type == "category"}
+        own = {key: count for key, count in counts.items() if count.field not in unlisted}
+        rows = encoder.encode(table, own, spared).values
+        counts |= {key: count for key, count in own.items() if count.field not in unlisted}
+        values = list(values_of(rows).T)
+        if (texts := texts_of(rows)) is not None:
+            for place, slot in encoder.rows.text_slots.items():
+                values[place] = texts[:, slot]
+        given = encoder.select(table, spared)[0]
+        columns = (
+            _exact_cells(kind, cells, table) if kind.column.withheld else kind.to_cells(of)
+            for kind, cells, of in zip(encoder.rows.types, given, values, strict=True)
+        )
+        answer = self._client.predict(self.name, pl.DataFrame([*columns]), version=self.version)
+        _count_warnings(answer.warnings, unlisted, table, counts)
+        return self.outputs_in(answer)
 
     def files(self, contents: list[bytes]) -> Outputs:
-        return self._request(contents)
+        return self.outputs_in(self._client.predict(self.name, contents, version=self.version))
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
         return self._client.predict(self.name, rows, version=self.version).predictions
@@ -114,5 +137,23 @@ class ServerPredictor(Predictor):
     def recordings(self, contents: list[bytes], language: str | None) -> Predictions:
         return self._client.predict(self.name, contents, version=self.version, language=language)
 
-    def _request(self, examples: Any) -> Outputs:
-        return self.outputs_in(self._client.predict(self.name, examples, version=self.version))
+
+def _exact_cells(kind: ColumnType, cells: pl.Series, table: Table) -> pl.Series:
+    """For a column whose values only the server can work out, as it withholds their schema."""
+    if kind.is_continuous:
+        values = kind.read_column(cells, table)
+        return kind.to_cells(np.where(np.abs(values) <= LARGEST, values, np.nan))
+    texts, places = distinct(cells)
+    return pl.Series(cells.name, texts, pl.String).gather(places)
+
+
+def _count_warnings(
+    listed: Sequence[Notice], fields: Collection[str], table: Table, counts: WarningCounts
+) -> None:
+    """Adds those of a reply that are about these fields."""
+    for warning in listed:
+        if warning.field in fields:
+            first = WarningCount(warning.field, warning.code, table.first_row + warning.row)
+            counts.setdefault((first.field, first.code), first).rows += 1
+    if fields and len(listed) >= MAX_WARNINGS and _MORE_WARNINGS not in table.habits.notes:
+        table.habits.notes.append(_MORE_WARNINGS)

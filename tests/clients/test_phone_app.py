@@ -1,7 +1,6 @@
 """The phone app in a real browser, against a real server that needs a key."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from tests.support.needs import PENGUINS
 from tests.support.pictures import DIGITS, saved, stripes, write_stripes
 from tests.support.recordings import RATE, encode, spoken
 from tests.support.server import serving
+from tests.support.stored import STORED
 from tests.support.voice import train_commands
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -52,6 +52,7 @@ def server(tmp_path_factory):
     milliner.train(folder / "stripes", name="stripes", **quietly | {"model": "cnn"})
     train_digits(store)
     train_commands(store)
+    shutil.copytree(STORED / "0.2.0" / "patients", Path(store.location, "patients"))
     key = succeed("keys", "create", "phone", "--store", store.location)["key"]
     with serving(store) as server:
         server.key = key
@@ -117,7 +118,7 @@ def test_form(page):
 def test_the_form_speaks_in_a_columns_own_terms(page):
     choose(page, "rates")
     expect(page.get_by_label("rate (%)")).to_have_value("50")
-    expect(page.get_by_label("at (Asia/Tokyo)")).to_have_value(re.compile("T(09|1.):30"))
+    expect(page.get_by_label("at (Asia/Tokyo)")).to_have_value("2024-03-01T12:00")
     page.get_by_label("rate (%)").fill("4500")
     page.get_by_role("button", name="Predict").click()
     expect(page.get_by_role("region", name="Answer")).to_contain_text("rate is far outside")
@@ -139,6 +140,15 @@ def test_a_text_has_a_box_of_several_lines(page):
     expect(answer).not_to_contain_text("too long")
     expect(prediction(page)).to_have_text("booking")
     assert box.bounding_box()["width"] > 1.9 * page.get_by_label("items").bounding_box()["width"]
+
+
+def test_categories_that_are_withheld_are_typed(page):
+    choose(page, "patients")
+    page.get_by_label("contact").fill("person0@example.com")
+    page.get_by_label("ward").fill("east")
+    page.get_by_role("button", name="Predict").click()
+    expect(prediction(page)).to_have_text("returns")
+    expect(page.locator(".warning")).to_have_count(0)
 
 
 def test_recording(page):

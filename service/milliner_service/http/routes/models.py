@@ -13,6 +13,7 @@ from milliner_models.system.memory import reserve_reply
 from milliner_service.core.catalog import Routing
 from milliner_service.core.data_plane import DOWNLOAD_QUEUE
 from milliner_service.core.model_version import ModelVersion
+from milliner_service.http.disclosure import as_shown, check_download
 from milliner_service.http.messages import JSON, BadHttp, Queued, Reply
 from milliner_service.http.views import (
     current_service,
@@ -52,6 +53,7 @@ def metadata(name: str, version: int | str | None = None) -> Reply:
 @route_options(scopes=("download",))
 def download(name: str, file: str, version: int | str | None = None) -> Reply | Queued:
     manifest, request = find_model(name, version).manifest, flask.request
+    check_download(manifest)
     if (listed := manifest.files.get(file)) is None:
         raise NotFound(f"{name} version {manifest.version} has no {file}.", code="file_not_found")
     headers = [
@@ -94,7 +96,7 @@ def _content(store: Store, manifest: Manifest, file: str) -> memoryview:
 
 
 def _metadata(model: ModelVersion) -> dict[str, object]:
-    service, manifest = current_service(), model.manifest
+    service, manifest = current_service(), as_shown(model.manifest)
     routing = service.plane.catalog.models.get(model.name, Routing())
     serving = {model.version, *routing.versions} - (
         routing.failures.keys() - routing.versions.keys()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import flask
 
+from milliner_service.http.disclosure import as_shown
 from milliner_service.http.messages import Reply, json_reply
 from milliner_service.http.openapi import document
 from milliner_service.http.views import (
@@ -53,5 +54,5 @@ def docs() -> flask.Response:
 @blueprint.get("/openapi.json")
 @route_options(scopes=("predict", "download"))
 def openapi() -> Reply:
-    manifests = [model.manifest for model in visible_models()]
+    manifests = [as_shown(model.manifest) for model in visible_models()]
     return json_reply(document(manifests, current_service().settings.max_rows, can_transcribe()))
