@@ -71,11 +71,11 @@ def prepare(folder: Path, name: str) -> Served:
     for peer in peers:
         if not (model := folder / f"{peer}.pickle").exists():
             variables = environment() | {"PEER_MODEL": str(model)}
-            subprocess.run([_python(), _PEER, TRAIN], env=variables, check=True)
+            subprocess.run([text_peer(), _PEER, TRAIN], env=variables, check=True)
     return Served(folder, store, key.read_text())
 
 
-def _python() -> Path:
+def text_peer() -> Path:
     return peer_python("text_serving", *_REQUIREMENTS, *_HTTP)
 
 
@@ -85,7 +85,7 @@ def _rows(served: Served, name: str, seconds: int) -> Iterator[list[str]]:
     yield ["Milliner", accuracy, *(f"{m.rate:,.0f} ({m.p99_ms:.1f})" for m in ours)]
     for peer, title in MODELS[name][1].items():
         model = str(served.folder / f"{peer}.pickle")
-        with load.started([_python(), _PEER], served.folder, PEER_MODEL=model) as server:
+        with load.started([text_peer(), _PEER], served.folder, PEER_MODEL=model) as server:
             for route in ("plain", "batching"):
                 accuracy, theirs = _measure(server, f"/{route}", seconds)
                 cells = (
