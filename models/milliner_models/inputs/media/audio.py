@@ -54,7 +54,8 @@ _WAV_HEADER_BYTES = 4096
 
 def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS) -> Array:
     """The blocks of `stream_audio`, joined."""
-    blocks, room = [], 0
+    blocks: list[Array] = []
+    room = 0
     with contextlib.ExitStack() as memory:
         for block in stream_audio(content, sample_rate, max_seconds):
             if (room := room - block.nbytes) < 0:
