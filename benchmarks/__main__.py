@@ -15,6 +15,7 @@ SUITES = (
     "media",
     "media_doors",
     "speech",
+    "text",
     "auto",
     "scores",
     "metric",
