@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.row_blocks import texts_of, values_of
-from milliner_models.spec.schema import Column, Input, Target, Task
+from milliner_models.spec.schema import Column, Input, TableInput, Target, Task
 
 
 @dataclass(frozen=True)
@@ -130,3 +130,11 @@ class Dataset:
     testable: Array | None = None
     # Whether a model that training starts from has learned from rows of the test set.
     is_test_contaminated: bool = False
+
+    @property
+    def is_all_text(self) -> bool:
+        """Whether it is a table whose learners see no other type of column."""
+        table = self.input
+        if not isinstance(table, TableInput) or not table.text_places:
+            return False
+        return len({*table.text_places, *self.hidden}) == len(table.columns)

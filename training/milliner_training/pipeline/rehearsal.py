@@ -17,12 +17,13 @@ from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_models.jit.parallel import side_by_side
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import AudioInput, TableInput
 from milliner_models.steps.trees import LEAF, Leaves, Trees
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.options import DEFAULT_BUDGET, Options
+from milliner_training.core.options import DEFAULT_BUDGET, NO_ENCODER, Options
 from milliner_training.core.registry import make_learner
 from milliner_training.core.wrappers import innermost
 
@@ -50,7 +51,9 @@ def rehearse(
     if not isinstance(dataset.input, TableInput):
         _run_new(_for_media(dataset, learner, options, outputs))
         return
-    rehearsals = _for_table(options, outputs)
+    rehearsals = _for_text(options, outputs) if dataset.input.text_places else []
+    if not (dataset.is_all_text and options.model in ("auto", "linear")):
+        rehearsals += _for_table(options, outputs)
     _run_new(rehearsals)
     if scheduler and options.model == "auto":
         with workers(scheduler, 1) as pool, clock.paused():
@@ -82,6 +85,20 @@ def _for_table(options: Options, outputs: int) -> list[Rehearsal]:
         rehearsals += [_multiply_matrices, _skip_zeros]
     if options.model == "auto":
         rehearsals.append(partial(_fit_with_features, outputs))
+    return rehearsals
+
+
+def _for_text(options: Options, outputs: int) -> list[Rehearsal]:
+    from milliner_training.learners.text.vector_model import linear_head, network_head
+    from milliner_training.learners.text.with_text import TextColumns, WithText
+
+    columns = TextColumns(places=(0,), names=("text",), usable=(0,))
+    learner = WithText(learner=make_learner("linear"), columns=columns, stands_alone=True)
+    rehearsals: list[Rehearsal] = [partial(_fit, learner, _texts, outputs)]
+    if options.start_from != NO_ENCODER and (options.start_from or options.model == "auto"):
+        heads = linear_head(1.0), network_head(_ROWS)
+        rehearsals += [partial(_fit, head, _pictures, outputs) for head in heads]
+        rehearsals += [_multiply_matrices, _skip_zeros]
     return rehearsals
 
 
@@ -160,6 +177,11 @@ def _table(outputs: int) -> Examples:
     X = np.random.default_rng(0).random((_ROWS, 3), np.float32)
     X[:, 0] = np.arange(_ROWS) % _CATEGORIES
     return _labelled(X, outputs, levels=(_CATEGORIES, 0, 0))
+
+
+def _texts(outputs: int) -> Examples:
+    texts = np.resize(np.array(["a", "b", "c"], object), (_ROWS, 1))
+    return _labelled(with_texts(np.ones((_ROWS, 1), np.float32), texts), outputs, levels=(0,))
 
 
 def _pictures(outputs: int) -> Examples:

@@ -35,7 +35,10 @@ def reference_cost(trained: Trained, validation: CrossValidation, context: Conte
     is_plain_boosting = options.model == "boosting" and not is_restricted
     if options.baseline is not None or table is None or not validation.folds or is_plain_boosting:
         return None
-    values_a_row = len(table.columns) * (examples.outputs if examples.outputs > 2 else 1)
+    if trained.dataset.is_all_text:  # Trees would only read the scores that the model has already.
+        return None
+    outputs = examples.outputs if examples.outputs > 2 else 1
+    values_a_row = (len(table.columns) + outputs * bool(table.text_places)) * outputs
     rows = max(_REFERENCE_VALUES // values_a_row, _FEWEST_REFERENCE_ROWS)
     recipe = structs.replace(options, model="boosting", degree=1, select=None)
     each = Context(context.seed, deadline=context.deadline)

@@ -99,7 +99,7 @@ class Advisor:
         if options.degree > 1:
             fewer = self._with(degree=options.degree - 1)
             yield Proposal("Fewer polynomial features", fewer, self.verdict == "high variance")
-        terms = count_terms(table.levels.count(0), options.degree + 1)
+        terms = count_terms(table.levels.count(0) - len(table.text_places), options.degree + 1)
         if options.model == "linear" and 0 < terms <= _REASONABLE_TERMS:
             # One outlier, squared, can multiply the cost, so this is never advised untried.
             yield Proposal("Polynomial features", self._with(degree=options.degree + 1), False)
@@ -112,6 +112,9 @@ class Advisor:
         model, ratio = self.trained.options.model, self.reference_ratio or math.inf
         advice = {"boosting": "Boosted trees", "linear": "A linear model"}
         advice[model] = "The default settings"
+        if self.trained.dataset.is_all_text:  # Any other kind only reads this one's scores.
+            yield Proposal(advice["linear"], self._afresh("linear"), False)
+            return
         is_small = not self.trained.fold and len(self.trained.train_rows) <= _SMALL_TABLE_ROWS
         # On a small table, stopping at the best round flatters the quick model too much.
         if not is_small and ratio < 1 - _CLEAR_LEAD:

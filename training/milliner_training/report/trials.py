@@ -77,7 +77,9 @@ def _expected_seconds(recipe: Options, trained: Trained, validation: CrossValida
     rate = _LEAST_SQUARES_SECONDS_A_VALUE if is_least_squares else _SECONDS_A_VALUE[recipe.model]
     columns = examples.values.shape[1] + count_terms(numbers, recipe.degree)
     outputs = examples.outputs if examples.task == "multilabel" or examples.outputs > 2 else 1
-    usual = fits * len(validation.splits[0][0]) * columns * outputs * rate
+    has_text = examples.texts is not None
+    usual = fits * len(validation.splits[0][0]) * (columns + has_text * outputs) * outputs * rate
+    usual += has_text * own  # to learn the texts' scores again
     return max(usual, _LONGER_THAN_OWN * own) if is_own_kind else usual
 
 
