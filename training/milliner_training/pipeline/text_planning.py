@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from milliner_models.spec.schema import TableInput
+from milliner_models.columns.matching import name_words
+from milliner_models.spec.schema import Classification, TableInput, Target
 from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Learner
 from milliner_training.core.options import Options
 from milliner_training.learners.text.caching_encoder import CachingEncoder
-from milliner_training.learners.text.selection import Limits
+from milliner_training.learners.text.selection import Limits, Rules
 from milliner_training.learners.text.with_text import TextColumns, WithText
 
 
@@ -38,8 +39,7 @@ def with_text(
     table = dataset.input
     assert isinstance(table, TableInput)
     places, must_encode = table.text_places, bool(encoder and options.start_from)
-    is_all_text = len({*places, *dataset.hidden}) == len(table.columns)
-    adds_features = options.degree > 1 or options.select is not None
+    is_plain = options.degree == 1 and options.select is None
     learner = WithText(
         learner=inner,
         columns=TextColumns(
@@ -48,9 +48,10 @@ def with_text(
             usable=tuple(at for at, place in enumerate(places) if place not in dataset.hidden),
         ),
         # The text model is linear already, and chosen by validation.
-        stands_alone=is_all_text and options.model in ("auto", "linear") and not adds_features,
+        stands_alone=dataset.is_all_text and options.model in ("auto", "linear") and is_plain,
         encoder=encoder,
-        must_encode=must_encode,
+        rules=Rules(must_encode=must_encode),
+        class_names=_class_names(dataset.output),
     )
     if options.model != "auto":
         return learner
@@ -60,4 +61,12 @@ def with_text(
     usual = Limits() if must_encode else TEXT_LIMITS
     names = [name for name in Limits._fields if f"max_{name}" in options.settings]
     limits = usual._replace(**{name: getattr(inner, f"max_{name}") for name in names})
-    return TextSearch(**structs.asdict(learner) | {"limits": limits})
+    rules = Rules(limits, must_encode, tries_network=True)
+    return TextSearch(**structs.asdict(learner) | {"rules": rules})
+
+
+def _class_names(output: Target) -> tuple[str, ...]:
+    """`card_arrival` is "card arrival". Numbers and booleans say nothing of a text."""
+    if not isinstance(output, Classification) or not isinstance(output.classes[0], str):
+        return ()
+    return tuple(name_words(str(name)) for name in output.classes)

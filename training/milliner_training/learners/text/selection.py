@@ -21,10 +21,12 @@ from milliner_training.nn.objective import Objective
 _ALPHAS = (0.25, 1.0, 4.0, 16.0)
 # Folds are fitted until they hold this many rows out. Weighing scores looks at no more than that.
 _ENOUGH_ROWS, _MOST_JUDGED_SCORES, _MOST_JUDGED_ROWS = 2000, 400_000, 50_000
-# A term must gain this much, which noise seldom does.
+# A column must gain this much, which noise seldom does.
 _SIGNIFICANT_NATS = 4.0
 # The encoder makes a model far larger and slower, so it must also lower the cost by this fraction.
 _LEAST_ENCODER_GAIN = 0.01
+# An encoder that was named gets at least this, even if validation finds it of no use.
+_LEAST_WEIGHT = 1e-3
 # Where n-grams find nothing in this many rows, neither would an encoder.
 _ROWS_TO_RULE_OUT = 1000
 # Of the time that is left: for n-grams, for embedding, the test rows included, and for the heads.
@@ -34,12 +36,22 @@ TEST_ROWS = 0.3
 # Heads that learn from a smaller part of the rows than this add little to the n-grams.
 _LEAST_SAMPLE = 0.2
 _MOST_EMBEDDED_TEXTS = 100_000
-_HEAD_MEGABYTES = 3.0
+_HEAD_MEGABYTES = 5.0
 
 
 class Limits(NamedTuple):
     milliseconds: float = math.inf
     megabytes: float = math.inf
+
+
+class Rules(NamedTuple):
+    """What may be chosen."""
+
+    limits: Limits = Limits()
+    # Whether the user named the encoder, which then need not do better than n-grams.
+    must_encode: bool = False
+    # Whether a network may read the vectors. It takes too long to fit again and again.
+    tries_network: bool = False
 
 
 class Trial(NamedTuple):
@@ -55,9 +67,9 @@ class Selection:
     """`needs_every_row` says that another learner will take the scores, so none may be missing."""
 
     def __init__(
-        self, fitter: TermFitter, splits: Sequence[Split], needs_every_row: bool, limits: Limits
+        self, fitter: TermFitter, splits: Sequence[Split], needs_every_row: bool, rules: Rules
     ) -> None:
-        self._fitter, self._needs_every_row, self._limits = fitter, needs_every_row, limits
+        self._fitter, self._needs_every_row, self._rules = fitter, needs_every_row, rules
         self._objective = Objective.of(fitter.examples)
         self._judge_on(splits)
         self._embedded = 1.0
@@ -70,9 +82,7 @@ class Selection:
         # has to do again.
         self.logits, self.repeated_seconds = np.empty(0), 0.0
 
-    def choose(
-        self, columns: Sequence[int], alpha: float | None, must_encode: bool, context: Context
-    ) -> TextRecipe:
+    def choose(self, columns: Sequence[int], alpha: float | None, context: Context) -> TextRecipe:
         fitter, for_ngrams = self._fitter, context.with_fraction(_NGRAM_FRACTION)
         alphas = _ALPHAS if alpha is None else (float(alpha),)
         for done, column in enumerate(columns):
@@ -86,8 +96,10 @@ class Selection:
             useful = [
                 trial.term.column for trial in chosen if self._gain([trial]) > _SIGNIFICANT_NATS
             ]
-            hopeful = useful if is_telling and (useful or not must_encode) else list(columns)
-            chosen = self._with_encoder(chosen, hopeful, must_encode, context)
+            hopeful = (
+                useful if is_telling and (useful or not self._rules.must_encode) else list(columns)
+            )
+            chosen = self._with_encoder(chosen, hopeful, context)
         calibration = self.weigh(chosen)
         logits = calibration.logits([trial.scores for trial in chosen])
         self.logits = np.broadcast_to(logits, (len(self.rows), len(calibration.bias)))
@@ -96,11 +108,11 @@ class Selection:
             self.repeated_seconds += seconds / context.threads
         return TextRecipe(
             terms=tuple(trial.term for trial in chosen),
-            weights=tuple(calibration.weights.tolist()),
+            weights=tuple(np.maximum(calibration.weights, _LEAST_WEIGHT).tolist()),
             bias=calibration.bias,
             gains=tuple(max(self._gain([trial]), 0) for trial in chosen),
             alpha=alpha,
-            embedded=self._embedded,
+            embedded=self._embedded if self.without_encoder is None else 1.0,
         )
 
     def weigh(self, trials: Sequence[Trial]) -> Calibration:
@@ -146,27 +158,27 @@ class Selection:
         return self._guess.nats - self.weigh(trials).nats
 
     def _useful(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Drops the least useful term until each of the rest gains more than chance would.
+        """Without terms of no weight, and columns that gain no more than chance would.
 
-        A model of nothing but text keeps its last term unless that is of no use at all.
+        A model of nothing but text keeps its last column, however little that gains.
         """
         kept = list(trials)
         while kept:
-            whole = self.weigh(kept)
-            losses = [
-                self.weigh(kept[:at] + kept[at + 1 :]).nats - whole.nats
-                if weight > 0
-                else -math.inf
-                for at, weight in enumerate(whole.weights)
-            ]
-            is_last = len(kept) == 1 and not self._needs_every_row
-            if min(losses) > (-math.inf if is_last else _SIGNIFICANT_NATS):
+            whole, columns = self.weigh(kept), sorted({trial.term.column for trial in kept})
+            if whole.weights.min() <= 0:
+                del kept[whole.weights.argmin()]
+                continue
+            if len(columns) == 1 and not self._needs_every_row:
                 break
-            del kept[int(np.argmin(losses))]
+            rests = [[trial for trial in kept if trial.term.column != each] for each in columns]
+            losses = [self.weigh(rest).nats - whole.nats for rest in rests]
+            if min(losses) > _SIGNIFICANT_NATS:
+                break
+            kept = rests[int(np.argmin(losses))]
         return kept
 
     def _with_encoder(
-        self, chosen: list[Trial], columns: list[int], must_encode: bool, context: Context
+        self, chosen: list[Trial], columns: list[int], context: Context
     ) -> list[Trial]:
         self.without_encoder = self._embed(columns, context)
         if self.without_encoder:
@@ -177,21 +189,21 @@ class Selection:
             own = for_heads.with_fraction(1 / (len(columns) - done))
             linear = [Term(column, linear_head(alpha)) for alpha in ALPHAS]
             self._add_best(linear, own.with_fraction(1 / 2))
-            self._add_best([Term(column, network_head(len(self._fitter.examples)))], own)
-        terms = {trial.term for trial in chosen}
-        chosen = [trial for trial in self.trials if trial.term in terms]
+            if self._rules.tries_network:
+                self._add_best([Term(column, network_head(len(self._fitter.examples)))], own)
         with_it = self._useful(self.trials)
-        if must_encode and not any(trial.term.is_encoded for trial in with_it):
+        has_head = any(trial.term.is_encoded for trial in with_it)
+        if self._rules.must_encode:
             best = min(self.trials[before:], key=lambda trial: trial.calibration.nats)
-            with_it += [best] * bool((self.weigh([*with_it, best]).weights > 0).all())
-        plain, better = self.weigh(chosen).nats, self.weigh(with_it).nats
-        whole = len(self.rows) / 2 if self._fitter.examples.task == "regression" else plain
-        is_better = must_encode or plain - better > _LEAST_ENCODER_GAIN * whole
-        if is_better and any(trial.term.is_encoded for trial in with_it):
+            return with_it if has_head else [*with_it, best]
+        without = self._useful(self.trials[:before])
+        plain, is_regression = self.weigh(without).nats, self._fitter.examples.task == "regression"
+        least = _LEAST_ENCODER_GAIN * (len(self.rows) / 2 if is_regression else plain)
+        if has_head and plain - self.weigh(with_it).nats > least:
             return with_it
         self.without_encoder = "it did no better in validation"
-        self.encoder_milliseconds, self.test_seconds, self._embedded = 0.0, 0.0, 1.0
-        return chosen
+        self.encoder_milliseconds, self.test_seconds = 0.0, 0.0
+        return without
 
     def _embed(self, columns: list[int], context: Context) -> str | None:
         """Embeds the rows that there is time for, or says why not."""
@@ -205,7 +217,7 @@ class Selection:
         texts = fitter.texts[:, columns]
         a_row = encoder.seconds_a_row(texts)
         costs = Limits(1000 * a_row, megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES)
-        for name, cost, limit in zip(Limits._fields, costs, self._limits, strict=True):
+        for name, cost, limit in zip(Limits._fields, costs, self._rules.limits, strict=True):
             if cost > limit:
                 return f"it needs {cost:.3g} {name}, and max_{name} is {limit:g}"
         seconds = encoder.seconds_for(texts, context.threads)

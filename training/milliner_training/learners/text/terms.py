@@ -93,10 +93,15 @@ class TermFitter:
     """Fits terms to these examples. It reads each column once, and fits each fold once."""
 
     def __init__(
-        self, examples: Examples, encoder: CachingEncoder | None, most_megabytes: float
+        self,
+        examples: Examples,
+        encoder: CachingEncoder | None,
+        class_names: Sequence[str],
+        most_megabytes: float,
     ) -> None:
         assert examples.texts is not None
         self.examples, self.texts, self.encoder = examples, examples.texts, encoder
+        self._class_names = np.array(class_names, object)[:, None]
         allowed = _NGRAM_FRACTION * most_megabytes * 1e6 / STORED_BYTES_A_BYTE
         self._most_bytes = int(min(allowed / self.texts.shape[1], _MOST_NGRAM_BYTES))
         self._ngrams: dict[int, NgramModel] = {}
@@ -127,7 +132,8 @@ class TermFitter:
             vectors = self.encoder.embed(self.texts[rows, column, None], context)
             if vectors is None or not len(rows):
                 return False
-            self._vectors[column] = VectorModel(self.examples, rows, vectors)
+            names = self.encoder.compile(context.threads)(self._class_names)
+            self._vectors[column] = VectorModel(self.examples, rows, vectors, names)
         return True
 
     def held_scores(self, term: Term, splits: Sequence[Split], context: Context) -> Array:

@@ -106,11 +106,12 @@ class TextSearch(WithText, frozen=True, kw_only=True):
         time = (
             milliseconds([text.step.compile(1)], examples.X) + text.selection.encoder_milliseconds
         )
-        left = Limits(self.limits.milliseconds - time, self.limits.megabytes - megabytes(text.step))
+        limits = self.rules.limits
+        left = Limits(limits.milliseconds - time, limits.megabytes - megabytes(text.step))
         if min(left) <= 0:
             raise InvalidInput(
-                f"No model of this text fits in max_milliseconds={self.limits.milliseconds:g} and "
-                f"max_megabytes={self.limits.megabytes:g}. Raise them with --set."
+                f"No model of this text fits in max_milliseconds={limits.milliseconds:g} and "
+                f"max_megabytes={limits.megabytes:g}. Raise them with --set."
             )
         return structs.replace(
             self.learner,

@@ -22,7 +22,8 @@ Head: TypeAlias = Linear | MLP
 # On vectors whose values have a variance of 1.
 ALPHAS = (30.0, 300.0, 3000.0, 30_000.0)
 _LINEAR_STEPS = 30
-_BATCH_SIZE, _FEWEST_STEPS, _MOST_STEPS, _EPOCHS = 128, 200, 2000, 12
+_LARGEST_BATCH, _FEWEST_BATCHES = 128, 6
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 16, 200, 2000
 
 
 def linear_head(alpha: float) -> Linear:
@@ -30,34 +31,44 @@ def linear_head(alpha: float) -> Linear:
 
 
 def network_head(rows: int) -> MLP:
-    steps = math.ceil(rows / _BATCH_SIZE)
+    batch = min(math.ceil(rows / _FEWEST_BATCHES), _LARGEST_BATCH)
+    steps = math.ceil(rows / batch)
     return MLP(
-        hidden_layer_sizes=512,
-        dropout=0.3,
+        hidden_layer_sizes=1024,
+        dropout=0.7,
         weight_decay=0.3,
-        learning_rate_init=3e-3,
-        batch_size=_BATCH_SIZE,
+        learning_rate_init=2e-3,
+        batch_size=batch,
         max_iter=math.ceil(min(max(_EPOCHS, _FEWEST_STEPS / steps), _MOST_STEPS / steps)),
     )
 
 
 class VectorModel:
-    """`vectors` are those of the examples' `rows`, which may be only a sample."""
+    """`vectors` are those of the examples' `rows`, which may be only a sample.
 
-    def __init__(self, examples: Examples, rows: Array, vectors: Array) -> None:
-        objective, self._rows = Objective.of(examples), rows
-        self._centre = vectors.mean(axis=0)
+    Those of the classes' `names`, if any, are one more example of each, which helps when there
+    are few.
+    """
+
+    def __init__(self, examples: Examples, rows: Array, vectors: Array, names: Array) -> None:
+        objective, self._rows, self._names = Objective.of(examples), rows, np.arange(len(names))
+        self._centre, y = vectors.mean(axis=0), examples.y[rows]
+        if examples.task == "regression":
+            y = (y - objective.centre) / objective.spread
+        if len(names):
+            vectors, y = np.vstack([vectors, names]), np.append(y, self._names.astype(y.dtype))
+        weights = examples.weights
+        if weights is not None:
+            weights = np.append(weights[rows], np.full(len(names), weights.mean()))
         # As `[1, width]`, since a learner would scale a table's columns one by one.
         X = (vectors - self._centre)[:, None]
-        some = replace(examples, X=examples.y, levels=()).take(rows)
-        if examples.task == "regression":
-            some = replace(some, y=(some.y - objective.centre) / objective.spread)
-        self._examples = replace(some, X=X)
+        self._examples = Examples(X, y, examples.task, examples.outputs, weights=weights)
 
     def fit(self, head: Head, learn: Array, context: Context) -> Fitted:
         """Its predictor gives logits, from centred vectors."""
         own = Context(context.seed, context.threads, deadline=context.deadline)
-        fitted = head.fit(self._examples.take(np.flatnonzero(np.isin(self._rows, learn))), own)
+        rows = np.append(np.flatnonzero(np.isin(self._rows, learn)), len(self._rows) + self._names)
+        fitted = head.fit(self._examples.take(rows), own)
         assert isinstance(fitted.predictor, Chain)
         if self._examples.task == "regression":
             return fitted

@@ -17,7 +17,7 @@ from milliner_training.core.metrics import predict_scores
 from milliner_training.core.wrappers import innermost
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.learners.text.cross_fitting import cross_fitting_splits
-from milliner_training.learners.text.selection import Limits, Selection
+from milliner_training.learners.text.selection import Rules, Selection
 from milliner_training.learners.text.terms import TermFitter, TextRecipe, affordable_rows
 from milliner_training.nn.objective import Objective
 
@@ -56,9 +56,9 @@ class WithText(Learner, frozen=True, kw_only=True):
     # If so, the scores are the answer, and `learner` gives only its `alpha`, if it has one.
     stands_alone: bool = False
     encoder: CachingEncoder | None = None
-    # Whether the user named the encoder, which then need not do better than n-grams.
-    must_encode: bool = False
-    limits: Limits = Limits()
+    # In words, for the encoder.
+    class_names: tuple[str, ...] = ()
+    rules: Rules = Rules()
     # What an earlier fit chose.
     recipe: TextRecipe | None = None
     # The part of the answer that comes straight from the scores, and not from `learner`.
@@ -71,14 +71,16 @@ class WithText(Learner, frozen=True, kw_only=True):
     def fit_text(self, examples: Examples, context: Context) -> TextFit:
         started, places = clock.now(), [self.columns.places[at] for at in self.columns.usable]
         rows = affordable_rows(examples, places, context)
-        fitter = TermFitter(examples.take(rows), self.encoder, self.limits.megabytes)
+        fitter = TermFitter(
+            examples.take(rows), self.encoder, self.class_names, self.rules.limits.megabytes
+        )
         recipe, selection, splits = self.recipe, None, []
         if recipe is None or recipe.alpha != self._alpha or not self.stands_alone:
             validating, early = cross_fitting_splits(fitter.examples, context.seed)
             splits = [*validating, *early]
         if recipe is None or recipe.alpha != self._alpha:
-            selection = Selection(fitter, validating, not self.stands_alone, self.limits)
-            recipe = selection.choose(self.columns.usable, self._alpha, self.must_encode, context)
+            selection = Selection(fitter, validating, not self.stands_alone, self.rules)
+            recipe = selection.choose(self.columns.usable, self._alpha, context)
             context, started = context.sooner_by(selection.test_seconds), clock.now()
         has_vectors = fitter.embed(recipe.encoded_columns, recipe.embedded, context)
         if not has_vectors:
