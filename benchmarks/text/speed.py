@@ -27,7 +27,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
     "characters too, 50 epochs, one against all": _WORDS
     | {"epoch": 50, "minn": 3, "maxn": 5, "dim": 100, "loss": "ova"},
 }
-_MILLION = 1_000_000
+_MILLION, _MISLABELLED = 1_000_000, 0.1
 
 
 def against_fasttext(folder: Path) -> None:
@@ -46,11 +46,12 @@ def _write_million(path: Path) -> None:
     starts, ends = (each.list.join(" ") for each in (words.list.head(6), words.list.tail(6)))
     numbers = pl.Series(random.integers(100_000, size=_MILLION)).cast(str)
     texts = starts[first] + " " + ends[second] + " " + numbers
-    pl.DataFrame({"text": texts, "category": table["category"][first]}).write_csv(path)
+    labelled = np.where(random.random(_MILLION) < _MISLABELLED, first[::-1], first)
+    pl.DataFrame({"text": texts, "category": table["category"][labelled]}).write_csv(path)
 
 
 def million(folder: Path) -> None:
-    print("\nA million short texts in 77 classes.")
+    print("\nA million short texts in 77 classes, a tenth of them mislabelled.")
     _write_million(folder / "m.csv")
 
     def row(options: list[str]) -> list[str]:

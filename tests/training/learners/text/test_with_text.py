@@ -16,7 +16,7 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.options import Options
 from milliner_training.data.tables import load_table
-from milliner_training.learners.text import terms
+from milliner_training.learners.text import sampling, selection
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.pipeline.planning import table_learner
 from tests.support.encoders import minilm, write_bert
@@ -160,8 +160,8 @@ def test_a_late_search_still_gives_a_model_and_its_refit_keeps_that_one(tmp_path
 
 
 def test_too_much_text_is_sampled_and_validated_on_the_right_rows(monkeypatch):
-    monkeypatch.setattr(terms, "_MOST_CHARACTERS", 4000)
-    monkeypatch.setattr(terms, "_FEWEST_CHARACTERS", 1)
+    monkeypatch.setattr(sampling, "_MOST_CHARACTERS", 4000)
+    monkeypatch.setattr(sampling, "_FEWEST_CHARACTERS", 1)
     learner, learn, _ = planned(FRAME["review", "mood"], ["mood"], "auto")
     fitted = learner.fit(learn, within(30))
     assert 100 < fitted.sample_size < 180
@@ -215,3 +215,21 @@ def test_the_encoder_is_given_the_classes_names_in_words():
     frame = FRAME.select("review", mood="veryMuch_" + pl.col("mood"))
     assert planned(frame, ["mood"])[0].class_names[0] == "very much bad"
     assert planned(FRAME["review", "happy"], ["happy"])[0].class_names == ()
+
+
+def test_a_refit_with_less_time_learns_from_as_many_rows(monkeypatch):
+    monkeypatch.setattr(sampling, "_SECONDS_A_CHARACTER", 1e-2)
+    monkeypatch.setattr(sampling, "_FEWEST_CHARACTERS", 1)
+    learner, learn, test = planned(FRAME["review", "mood"], ["mood"])
+    fitted = learner.fit(learn, within(1000))
+    assert cost_on(test, fitted.refit_learner.fit(learn, within(20))) == cost_on(test, fitted)
+
+
+def test_heads_learn_from_a_sample_if_not_every_text_can_be_embedded(tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "_MOST_EMBEDDED_TEXTS", 100)
+    monkeypatch.setattr(selection, "_FEWEST_SAMPLED", 10)
+    learner, learn, test = planned(FRAME["review", "mood"], ["mood"], "linear", tiny(tmp_path), "t")
+    fitted = learner.fit(learn, Context())
+    assert "Only 50% of the rows were embedded" in fitted.notes[1]
+    assert learner.encoder.seconds_for(learn.texts, 1) > 0
+    assert cost_on(test, fitted) < 0.8

@@ -34,7 +34,7 @@ _NGRAM_FRACTION, _EMBEDDING_FRACTION, _HEAD_FRACTION = 0.35, 0.8, 0.3
 # The test rows, for each training row.
 TEST_ROWS = 0.3
 # Heads that learn from a smaller part of the rows than this add little to the n-grams.
-_LEAST_SAMPLE = 0.2
+_LEAST_SAMPLE, _FEWEST_SAMPLED = 0.2, 1000
 _MOST_EMBEDDED_TEXTS = 100_000
 _HEAD_MEGABYTES = 5.0
 
@@ -133,7 +133,8 @@ class Selection:
         most = min(max(_MOST_JUDGED_SCORES // self._objective.width, enough), _MOST_JUDGED_ROWS)
         self._judged = sample_rows(judged, most)
         self.rows = held[self._judged]
-        self._calibrator = Calibrator(self._objective, examples, examples.take(self.rows))
+        self.held = examples.take(self.rows)
+        self._calibrator = Calibrator(self._objective, examples, self.held)
         self._guess = self._calibrator.fit([])
 
     def _trial(self, term: Term, context: Context) -> Trial:
@@ -212,9 +213,16 @@ class Selection:
         if not columns:
             return "there is nothing to learn from the text"
         too_slow = "the budget is too short to embed the texts; a larger --budget would try it"
+        texts = fitter.texts[:, columns]
+        least = (
+            1.0
+            if self._needs_every_row
+            else min(max(_LEAST_SAMPLE, _FEWEST_SAMPLED / len(texts)), 1.0)
+        )
+        if (most := min(_MOST_EMBEDDED_TEXTS / texts.size, 1.0)) < least:
+            return "there are too many texts to embed, and enough for n-grams to learn from"
         if context.is_late():
             return too_slow
-        texts = fitter.texts[:, columns]
         a_row = encoder.seconds_a_row(texts)
         costs = Limits(1000 * a_row, megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES)
         for name, cost, limit in zip(Limits._fields, costs, self._rules.limits, strict=True):
@@ -223,10 +231,8 @@ class Selection:
         seconds = encoder.seconds_for(texts, context.threads)
         testing = TEST_ROWS * seconds
         for_embedding = context.with_fraction(_EMBEDDING_FRACTION).sooner_by(testing)
-        fraction = min(for_embedding.seconds_left() / max(seconds, 1e-9), 1.0)
-        if not self._needs_every_row:
-            fraction = min(fraction, _MOST_EMBEDDED_TEXTS / texts.size)
-        if fraction < (1.0 if self._needs_every_row else _LEAST_SAMPLE):
+        fraction = min(for_embedding.seconds_left() / max(seconds, 1e-9), most)
+        if fraction < least:
             return too_slow
         if not fitter.embed(columns, fraction, context.sooner_by(testing).with_fraction(0.9)):
             return too_slow

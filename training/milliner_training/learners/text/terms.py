@@ -1,5 +1,6 @@
 """The text model: a weighted sum of terms, each of which is a model of one column of texts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,19 +18,13 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.fingerprints import text_fingerprints
 from milliner_training.core.learner import Context
 from milliner_training.core.model_size import STORED_BYTES_A_BYTE
-from milliner_training.core.sampling import sample_to_learn
 from milliner_training.core.splits import Split
 from milliner_training.learners.networks.learners import MLP
 from milliner_training.learners.text.caching_encoder import CachingEncoder
-from milliner_training.learners.text.dual_solver import PROBLEMS
 from milliner_training.learners.text.ngram_model import NgramModel
 from milliner_training.learners.text.vector_model import Head, VectorModel
 
 _SAMPLING_STEPS = 1 << 16
-# A column's n-grams take about 6 bytes a character while it is learned from.
-_FEWEST_CHARACTERS, _MOST_CHARACTERS = 500_000, 120_000_000
-# To hash one and fit it a few times, and as much again for each batch of outputs.
-_SECONDS_A_CHARACTER = 2e-7
 # N-grams take no more than this many bytes a column, or in all this part of the model's size.
 _MOST_NGRAM_BYTES, _NGRAM_FRACTION = 8e6, 0.5
 
@@ -67,7 +62,9 @@ class TextRecipe(NamedTuple):
     # The λ that the user set for n-grams.
     alpha: float | None
     # The fraction of the rows from which heads learn.
-    embedded: float = 1.0
+    embedded: float
+    # The most text to learn from. It is kept, since a refit must not make do with less.
+    characters: float = math.inf
 
     @property
     def encoded_columns(self) -> list[int]:
@@ -78,15 +75,6 @@ class TextRecipe(NamedTuple):
         kept = slice(sum(not term.is_encoded for term in self.terms))
         terms, weights, gains = self.terms[kept], self.weights[kept], self.gains[kept]
         return self._replace(terms=terms, weights=weights, gains=gains)
-
-
-def affordable_rows(examples: Examples, places: Sequence[int], context: Context) -> Array:
-    """The rows whose texts at these places there is memory and time to learn from."""
-    characters = float(np.nansum(examples.values[:, list(places)], dtype=float))
-    a_character = _SECONDS_A_CHARACTER * (1 + examples.outputs / PROBLEMS / context.threads)
-    most = max(min(_MOST_CHARACTERS, context.seconds_left() / a_character), _FEWEST_CHARACTERS)
-    rows = np.arange(len(examples))
-    return sample_to_learn(examples, rows, len(rows) * most / max(characters, 1))
 
 
 class TermFitter:

@@ -22,7 +22,6 @@ from milliner_training.learners.search.result import CurveModel, OutOfFold, Sear
 from milliner_training.learners.search.trials import milliseconds
 from milliner_training.learners.text.selection import TEST_ROWS, Limits
 from milliner_training.learners.text.with_text import TextFit, WithText
-from milliner_training.nn.objective import Objective
 
 # For one row, and for the stored files. Beside the text, the search keeps its own limits.
 TEXT_LIMITS = Limits(milliseconds=50.0, megabytes=200.0)
@@ -46,7 +45,7 @@ class TextSearch(WithText, frozen=True, kw_only=True):
         spare = refit_seconds + text.selection.test_seconds
         inner = self.fit_inner(text, search, context.sooner_by(min(spare, context.seconds_left())))
         learned, plain = examples.take(text.rows), WithText(**structs.asdict(self))
-        link, leaderboard = Objective.of(learned).link, self._leaderboard(text, learned)
+        link, leaderboard = text.link, self._leaderboard(text)
         curve = CurveModel("the text model", self.learner, 0.0)
         rows, scores = text.selection.rows, predict_scores(link, text.selection.logits)
 
@@ -119,17 +118,18 @@ class TextSearch(WithText, frozen=True, kw_only=True):
             max_megabytes=min(self.learner.max_megabytes, left.megabytes),
         )
 
-    def _leaderboard(self, text: TextFit, learned: Examples) -> list[dict[str, Any]]:
+    def _leaderboard(self, text: TextFit) -> list[dict[str, Any]]:
         """Each term by itself. Its weight is its part of all the terms' weights."""
-        selection, link = text.selection, Objective.of(learned).link
+        selection, link = text.selection, text.link
         assert selection is not None
-        held = learned.take(selection.rows)
         weights = dict(zip(text.recipe.terms, text.recipe.weights, strict=True))
         return [
             _row(
                 f"{trial.term.title}, on {self.columns.names[trial.term.column]!r}",
                 trial.term.description,
-                cost(predict_scores(link, trial.calibration.logits([trial.scores])), held),
+                cost(
+                    predict_scores(link, trial.calibration.logits([trial.scores])), selection.held
+                ),
                 trial.seconds,
                 weights.get(trial.term, 0) / (sum(weights.values()) or 1),
             )

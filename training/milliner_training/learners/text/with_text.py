@@ -8,6 +8,7 @@ from msgspec import structs
 
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.step import Step
 from milliner_models.steps.combine import Average, Chain
 from milliner_models.steps.features import Select
 from milliner_models.steps.text import Text
@@ -17,8 +18,9 @@ from milliner_training.core.metrics import predict_scores
 from milliner_training.core.wrappers import innermost
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.learners.text.cross_fitting import cross_fitting_splits
+from milliner_training.learners.text.sampling import affordable_characters, rows_within
 from milliner_training.learners.text.selection import Rules, Selection
-from milliner_training.learners.text.terms import TermFitter, TextRecipe, affordable_rows
+from milliner_training.learners.text.terms import TermFitter, TextRecipe
 from milliner_training.nn.objective import Objective
 
 # Of the time that is left, for the text's own fits where another learner follows.
@@ -36,6 +38,8 @@ class TextFit(NamedTuple):
     """The text model, with what the next learner needs."""
 
     step: Text
+    # From its scores to an answer.
+    link: Step
     recipe: TextRecipe
     # The rows that it learned from, which may be only a sample.
     rows: Array
@@ -69,18 +73,24 @@ class WithText(Learner, frozen=True, kw_only=True):
         return self.joined(text, examples, self.fit_inner(text, self.learner, context))
 
     def fit_text(self, examples: Examples, context: Context) -> TextFit:
-        started, places = clock.now(), [self.columns.places[at] for at in self.columns.usable]
-        rows = affordable_rows(examples, places, context)
+        started, recipe, selection, splits = clock.now(), self.recipe, None, []
+        recipe = recipe if recipe and recipe.alpha == self._alpha else None
+        most = (
+            recipe.characters
+            if recipe
+            else affordable_characters(examples, not self.stands_alone, context)
+        )
+        rows = rows_within(examples, [self.columns.places[at] for at in self.columns.usable], most)
         fitter = TermFitter(
             examples.take(rows), self.encoder, self.class_names, self.rules.limits.megabytes
         )
-        recipe, selection, splits = self.recipe, None, []
-        if recipe is None or recipe.alpha != self._alpha or not self.stands_alone:
+        if recipe is None or not self.stands_alone:
             validating, early = cross_fitting_splits(fitter.examples, context.seed)
             splits = [*validating, *early]
-        if recipe is None or recipe.alpha != self._alpha:
+        if recipe is None:
             selection = Selection(fitter, validating, not self.stands_alone, self.rules)
             recipe = selection.choose(self.columns.usable, self._alpha, context)
+            recipe = recipe._replace(characters=most)
             context, started = context.sooner_by(selection.test_seconds), clock.now()
         has_vectors = fitter.embed(recipe.encoded_columns, recipe.embedded, context)
         if not has_vectors:
@@ -99,7 +109,8 @@ class WithText(Learner, frozen=True, kw_only=True):
         scored = None if scores is None else _with_scores(examples.take(rows), step, scores)
         seconds = clock.now() - started + (selection.repeated_seconds if selection else 0)
         is_cut_short = is_cut_short or not has_vectors
-        return TextFit(step, recipe, rows, scored, selection, seconds, is_cut_short)
+        link = Objective.of(fitter.examples).link
+        return TextFit(step, link, recipe, rows, scored, selection, seconds, is_cut_short)
 
     def fit_inner(self, text: TextFit, learner: Learner, context: Context) -> Fitted | None:
         if text.scored is None:
@@ -111,7 +122,8 @@ class WithText(Learner, frozen=True, kw_only=True):
 
     def joined(self, text: TextFit, examples: Examples, inner: Fitted | None) -> Fitted:
         """The whole model, from the fit of the texts and that of the learner after them."""
-        own, refit = Objective.of(examples.take(text.rows)).link, self.learner
+        own: Step = text.link
+        refit: Learner | None = self.learner
         if others := len(text.step.columns):
             own = Chain([Select(np.arange(len(text.step.bias), dtype=np.int32) + others), own])
         if inner is not None:
