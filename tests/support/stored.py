@@ -3,6 +3,7 @@
 `python -m tests.support.stored NAME` adds today's as tests/stored/NAME. Never rewrite an old one.
 """
 
+import functools
 import itertools
 import json
 import sys
@@ -19,6 +20,7 @@ from milliner_models.importers.importing import import_model
 from milliner_models.runtimes.described import load_description, model_of
 from milliner_models.spec.arrays import decode_array, encode_array
 from milliner_models.spec.description import Description
+from milliner_models.spec.row_blocks import texts_of, values_of, with_texts
 from milliner_models.store import Store
 from milliner_models.store.publishing import publish
 from milliner_training.core.learner import Context
@@ -33,10 +35,12 @@ from milliner_training.learners.features.featured import DerivedFeatures, Featur
 from milliner_training.learners.features.log_target import LogTarget
 from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
+from tests.support.encoders import write_bert
 from tests.support.lightgbm_models import TWO, trained
 from tests.support.needs import PENGUINS, ROOT
 from tests.support.pictures import write_stripes
 from tests.support.recordings import encode
+from tests.support.reviews import reviews
 
 STORED = ROOT / "tests" / "stored"
 EXPECTED = sorted(STORED.glob("*/*/expected.json"))
@@ -45,7 +49,8 @@ EXPECTED = sorted(STORED.glob("*/*/expected.json"))
 def read_expected(path):
     """The store, the manifest, the engine's input and what it must give."""
     store, arrays = Store(path.parents[1]), json.loads(path.read_text())
-    values, prediction, probabilities = (a and decode_array(a) for a in arrays)
+    values, prediction, probabilities = (a and decode_array(a) for a in arrays[:3])
+    values = with_texts(values, np.array(arrays[3], object) if arrays[3:] else None)
     return store, store.manifest(path.parent.name), values, prediction, probabilities
 
 
@@ -53,8 +58,12 @@ def _write_expected(store, name):
     description = load_description(store, store.manifest(name))
     values = probes(description, made_up_examples(description))
     values = values[:: max(3, len(values) // 20)]
+    if (texts := texts_of(values)) is not None:  # with words that the model knows
+        texts[4:, 0] = reviews(len(texts) - 4, seed=1)["review"]
     outputs = model_of(description).run(values)
-    arrays = [values, outputs.prediction, outputs.probabilities]
+    arrays = [values_of(values), outputs.prediction, outputs.probabilities]
+    if texts is not None:
+        arrays.append(texts.tolist())
     text = msgspec.json.encode(arrays, enc_hook=encode_array)
     Path(store.location, name, "expected.json").write_bytes(text)
 
@@ -98,12 +107,24 @@ def _import_lightgbm(store, scratch):
         import_model(store, name, str(scratch / "model.txt"))
 
 
-def _make(store, scratch):
-    def add(name, dataset, learner):
-        predictor = learner.fit(dataset.examples, Context()).predictor
-        description = Description(input=dataset.input, output=dataset.output, predictor=predictor)
-        publish(store, name, description, dataset.examples.X)
+def _add_text(store, scratch):
+    for name, columns, kind, settings, start in (
+        ("text", ["price", "review", "stars"], "boosting", {"n_estimators": 20}, None),
+        ("text-encoder", ["review", "mood"], "linear", {}, str(write_bert(scratch / "bert"))),
+    ):
+        given = {"model": kind, "settings": settings, "start_from": start, "target": columns[-1]}
+        dataset, learner = plan(reviews()[columns], Options(name=name, **given), store, print)
+        _add(store, name, dataset, learner)
 
+
+def _add(store, name, dataset, learner):
+    predictor = learner.fit(dataset.examples, Context()).predictor
+    description = Description(input=dataset.input, output=dataset.output, predictor=predictor)
+    publish(store, name, description, dataset.examples.X)
+
+
+def _make(store, scratch):
+    add = functools.partial(_add, store)
     milliner.train(PENGUINS, "species", name="linear", model="linear", store=store.location)
     frame = pd.read_csv(PENGUINS).drop(columns="year")
     frame["seen"] = pd.Timestamp("2008-01-01") + pd.to_timedelta(frame.index % 90, "D")
@@ -121,6 +142,7 @@ def _make(store, scratch):
     add("units", load_table(spelt, targets=["species"]), make_learner("linear"))
 
     _import_lightgbm(store, scratch)
+    _add_text(store, scratch)
     write_stripes(scratch / "pictures", each=6, side=12)
     for pitch, number in itertools.product((300, 900), range(6)):
         path = scratch / "sounds" / str(pitch) / f"{number}.wav"
