@@ -7,19 +7,27 @@ array, which is sliced and joined like any other:
     texts    [text columns]   str objects, as `TextColumn.read_text` gives them
 """
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
-from milliner_models.spec.arrays import Array
+from milliner_models.spec.arrays import Array, Shape
 
 
 def with_texts(values: Array, texts: Array | None) -> Array:
     """Rows from `[rows, columns]` values and `[rows, text columns]` texts."""
     if texts is None:
         return values
-    blocks = [("values", values.dtype, values.shape[1:]), ("texts", object, texts.shape[1:])]
-    rows = np.empty(len(values), blocks)
+    rows = np.empty(len(values), _row_type(values.dtype, values.shape[1:], texts.shape[1:]))
     rows["values"], rows["texts"] = values, texts
     return rows
+
+
+@lru_cache
+def _row_type(dtype: np.dtype[Any], values: Shape, texts: Shape) -> np.dtype[Any]:
+    """Remembered, since making it takes longer than filling a row."""
+    return np.dtype([("values", dtype, values), ("texts", object, texts)])
 
 
 def values_of(rows: Array) -> Array:

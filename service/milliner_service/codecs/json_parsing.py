@@ -21,6 +21,8 @@ _YIELDING: dict[str, Any] = {
 }
 # What Python spends on a value and its place in a container, and what more on a container.
 _VALUE_BYTES, _CONTAINER_BYTES = 72, 128
+# Measuring a body this small would take longer than parsing it.
+_TINY_BYTES = 1024
 
 
 def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
@@ -36,6 +38,9 @@ def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
 
 def parse_json(body: bytes, most_values: int = MAX_VALUES) -> Any:
     """Takes NaN and Infinity too, as TensorFlow Serving does."""
+    is_tiny = len(body) <= min(_TINY_BYTES, most_values)
+    if is_tiny and body.count(b"[") + body.count(b"{") <= MAX_NESTING:
+        return parse_few(body)
     values, containers = count_values(body, most_values)
     # The body is decoded to text, and is there again in its strings.
     size = (

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.row_blocks import with_texts
 from milliner_service.core.model_version import ModelVersion
 
 T = TypeVar("T")
@@ -72,4 +73,9 @@ class MicroBatcher(Generic[T]):
 
 
 def _joined(parts: list[Batch]) -> Batch:
-    return Batch(np.concatenate([part.values for part in parts]), [])
+    rows = [part.values for part in parts]
+    if not rows[0].dtype.names:
+        return Batch(np.concatenate(rows), [])
+    # NumPy would compare the structure of every part, which takes longer than scoring its text.
+    values, texts = (np.concatenate([part[name] for part in rows]) for name in ("values", "texts"))
+    return Batch(with_texts(values, texts), [])

@@ -86,10 +86,10 @@ class ModelVersion:
     def _time_characters(self, sample: Batch) -> None:
         row = sample.values[:1].copy()
         if (texts := texts_of(row)) is not None:
+            # What is added is timed with warm caches, which can hide most of its cost.
+            usual = self.row_seconds / sum(map(len, texts.flat))
             texts += _DENSE_TEXT
             added = self._least_seconds(Batch(row, [])) - self.call_seconds
-            # Noise may hide what was added, but no character is much cheaper than its row's.
-            usual = self.row_seconds / sum(map(len, texts.flat))
             self.character_seconds = max(added / (len(_DENSE_TEXT) * texts.size), usual)
 
     def _least_seconds(self, batch: Batch) -> float:

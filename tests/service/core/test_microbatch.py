@@ -39,6 +39,23 @@ def test_requests_that_arrive_together_share_one_run_and_a_lone_one_waits_for_no
     assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}
 
 
+def test_texts_that_arrive_together_share_one_run():
+    model, answers = Doubling(), {}
+    model.runtime.infer = lambda batch: Outputs(
+        prediction=batch.values["texts"][:, 0] * len(batch.values)
+    )
+
+    async def run():
+        batcher = MicroBatcher(lambda name, got: answers.update({name: got.prediction.tolist()}))
+        for name in ("a", "bc"):
+            texts = np.array([*name], object)[:, None]
+            batcher.add(model, Batch(with_texts(np.ones(texts.shape), texts), []), name)
+        await asyncio.sleep(0)
+
+    asyncio.run(run())
+    assert answers == {"a": ["aaa"], "bc": ["bbb", "ccc"]}
+
+
 def test_a_long_text_is_kept_off_the_event_loop():
     model = Doubling()
     model.character_seconds = 1e-6

@@ -61,7 +61,8 @@ class InstanceReader:
     def parse(self, body: bytes) -> Batch:
         instances = instances_in(parse_json(body, self._most_values), self._scanner.max_rows)
         batch = self._rows.decode(instances)
-        self._learn_keys(instances[:_SAMPLED_ROWS])
+        if not self._is_parsed:
+            self._learn_keys(instances[:_SAMPLED_ROWS])
         return batch
 
     def _learn_keys(self, instances: list[Any]) -> None:

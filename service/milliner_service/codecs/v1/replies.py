@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import orjson
+
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.predictions import TRANSCRIPTS, Notice
 from milliner_models.spec.result import PREDICTION, Field
@@ -24,6 +26,9 @@ class ReplyWriter:
         for field in fields:
             self._template |= {**field.constants, field.key: None}
         self._template["warnings"] = ()
+        self._written: dict[str, object] = {
+            key: orjson.Fragment(write_json(value)) for key, value in self._template.items()
+        }
         # Further fields of numbers are written straight from their arrays, which is quicker, and
         # gives a float32 only the digits that it has.
         self._arrays = [f for f in fields[1:] if type(f) is Field and f.dtype.kind != "O"]
@@ -35,7 +40,8 @@ class ReplyWriter:
     def write(
         self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
     ) -> Body:
-        content, is_large = self._template.copy(), len(outputs[PREDICTION]) > self._few_rows
+        is_large = len(outputs[PREDICTION]) > self._few_rows
+        content = (self._template if is_large else self._written).copy()
         for field in self._lists:
             rows = outputs[field.name]
             content[field.key] = (
