@@ -80,7 +80,7 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
         return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
-        """Texts are no tensor, so this reads the file's token inputs in place of `x`."""
+        """`x` lists the text columns to embed. Their tokens come from the file's own inputs."""
         from milliner_models.engines.onnx.splicing import read_model, splice
 
         graph.metadata[TOKENIZER] = self.tokenizer
@@ -88,7 +88,7 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
         counts = graph.input(TOKEN_COUNTS, np.int32, ["rows", "texts"])
         # As in the native engine, a text that is repeated is embedded once.
         distinct, _, places = graph.op_with_outputs(
-            "Unique", [_padded(graph, tokens, counts)], [None] * 3, axis=0
+            "Unique", [_padded(graph, tokens, counts, x)], [None] * 3, axis=0
         )
 
         def embed(body: Graph, padded: Value) -> Value:
@@ -100,10 +100,14 @@ class SentenceEncoder(StoredStep, frozen=True, tag="sentence_encoder"):
         return graph.op("Reshape", vectors, graph.op("Concat", rows, np.array([-1]), axis=0))
 
 
-def _padded(graph: Graph, tokens: Value, counts: Value) -> Value:
-    """A row for each text."""
-    lengths = graph.op("Reshape", graph.cast(counts, np.int64), np.array([-1, 1]))
-    starts = graph.op("CumSum", lengths, np.array(0), exclusive=1)
+def _padded(graph: Graph, tokens: Value, counts: Value, columns: Value) -> Value:
+    """A row for each text of these columns."""
+    counts, upright = graph.cast(counts, np.int64), np.array([-1, 1])
+    every = graph.op("CumSum", graph.op("Reshape", counts, upright), np.array(0), exclusive=1)
+    starts, lengths = (
+        graph.op("Reshape", graph.op("Gather", each, columns, axis=1), upright)
+        for each in (graph.op("Reshape", every, graph.op("Shape", counts)), counts)
+    )
     offsets = graph.op("Range", 0, graph.op("ReduceMax", lengths, keepdims=0), 1)
     is_token = graph.op("Less", offsets, lengths, dtype=bool)
     ids = graph.op("Concat", graph.cast(tokens, np.int64), np.array([_PADDING]), axis=0)

@@ -33,12 +33,11 @@ def tiny(tmp_path):
     return read_encoder(ModelSource(write_bert(tmp_path)))
 
 
-def described(encoder):
-    encoded = Encoded((0, 1), encoder, Chain([]))
-    step = Text((0, 2), np.array([1]), np.zeros(2 * encoder.width), (), encoded)
-    vectors = Select(np.arange(1, 1 + 2 * encoder.width, dtype=np.int32))
-    output = Features(2 * encoder.width)
-    return Description(input=TABLE, output=output, predictor=Chain([step, vectors]))
+def described(encoder, columns=(0, 1)):
+    encoded, width = Encoded(columns, encoder, Chain([])), len(columns) * encoder.width
+    step = Text((0, 2), np.array([1]), np.zeros(width), (), encoded)
+    vectors = Select(np.arange(1, 1 + width, dtype=np.int32))
+    return Description(input=TABLE, output=Features(width), predictor=Chain([step, vectors]))
 
 
 def rows_of(texts):
@@ -58,6 +57,12 @@ def test_a_row_gets_the_same_bits_in_any_batch_engine_and_threads(tiny, is_real,
     monkeypatch.setattr(engine, "_CHARACTERS_AT_ONCE", 600)
     assert np.array_equal(exported(rows[::-1]).prediction, alone[::-1])
     assert native(rows[:0]).prediction.shape == exported(rows[:0]).prediction.shape
+
+
+def test_an_export_embeds_only_the_columns_that_are_used(tiny):
+    model, rows = described(tiny, columns=(1,)), rows_of(TEXTS)
+    found = onnx_engine(to_onnx(model), TABLE, model.output)(rows).prediction
+    assert np.array_equal(found, tiny.compile(1)(rows["texts"][:, 1:]))
 
 
 def test_the_optimiser_of_onnxruntime_changes_no_bit(tiny):

@@ -37,8 +37,6 @@ class Encoded(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
 
         return run
 
-    def to_onnx(self, graph: Graph, x: Value, columns: int) -> Value:
-        """Callers give the tokens of every text column, so some vectors may go unused."""
-        vectors = graph.op("Reshape", self.encoder.to_onnx(graph, x), np.array([0, columns, -1]))
-        wanted = graph.op("Flatten", graph.op("Gather", vectors, np.array(self.columns), axis=1))
-        return graph.cast(self.head.to_onnx(graph, wanted), np.float64)
+    def to_onnx(self, graph: Graph) -> Value:
+        vectors = self.encoder.to_onnx(graph, graph.constant(np.array(self.columns)))
+        return graph.cast(self.head.to_onnx(graph, vectors), np.float64)

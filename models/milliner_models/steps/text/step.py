@@ -72,7 +72,7 @@ class Text(StoredStep, frozen=True, tag="text"):
         for ngrams in self.ngrams:
             scores = graph.op("Add", scores, ngrams.to_onnx(graph, points, counts))
         if self.encoded:
-            scores = graph.op("Add", scores, self.encoded.to_onnx(graph, x, len(self.places)))
+            scores = graph.op("Add", scores, self.encoded.to_onnx(graph))
         if not len(self.columns):
             return scores
         return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1)
