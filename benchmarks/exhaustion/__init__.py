@@ -131,5 +131,7 @@ def _two_cores() -> str:
 
 
 def _workers(folder: Path) -> list[int]:
-    with (folder / "server.log").open() as log:
-        return [json.loads(line)["pid"] for line in log if '"event":"ready"' in line]
+    """Waits for the first, since the log is written a moment late."""
+    while '"event":"ready"' not in (log := (folder / "server.log").read_text()):
+        time.sleep(0.05)
+    return [json.loads(line)["pid"] for line in log.splitlines() if '"event":"ready"' in line]
