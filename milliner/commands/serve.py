@@ -26,7 +26,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
         "a proxy whose X-Forwarded-For is believed; callers need API keys",
     ),
     "max_body_bytes": (int, "N", "the largest request body, counted after inflating"),
-    "max_memory_bytes": (int, "N", "a worker's memory for requests (default: 544 MiB or more)"),
+    "max_memory_bytes": (int, "N", "a worker's memory for requests (default: 448 MiB or more)"),
     "max_rows": (int, "N", "the most rows in a request"),
     "max_wait": (float, "SECONDS", "refuse work that would wait longer than this"),
     "stall_timeout": (int, "SECONDS", "end a request that stops arriving for this long"),

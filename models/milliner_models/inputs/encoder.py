@@ -38,6 +38,7 @@ from milliner_models.spec.predictions import (
 from milliner_models.spec.row_blocks import with_texts
 from milliner_models.spec.schema import Column, TableInput
 from milliner_models.system.memory import reserve, reserved
+from milliner_models.system.slices import checkpoint
 
 # Comparing names for near misses is slow.
 _MOST_COMPARISONS = 100_000
@@ -284,8 +285,9 @@ def read_batch(content: bytes, table: TableInput, max_rows: int | None = None) -
         cells, what = chunk.height * len(table.columns), f"{chunk.height:,} rows of CSV"
         size = cells * encoder.rows.dtype.itemsize
         reserve(size, what)
-        # The chunk itself, the rows by column, and a few masks of them.
-        held = sum(int(column.estimated_size()) for column in chunk.columns)
+        checkpoint()
+        # The chunk and what reading its cells takes; the rows by column, and masks of them.
+        held = sum(int(column.estimated_size()) + 16 * chunk.height for column in chunk.columns)
         with reserved(4 * held + size + 2 * cells, what):
             batches.append(encoder.encode(chunk))
     if len(batches) == 1:

@@ -44,6 +44,8 @@ _NUMBERS = {float, int, NoneType, np.float32, np.float64, np.int64}
 _SCALARS = _NUMBERS | {str, bool}
 _FLAT = _SCALARS - {NoneType}
 _MOST_NAMES, _LONGEST_NAME = 10, 200
+# For a cell that is no free text. Reading a longer one would keep the GIL for long.
+_LONGEST_CELL = 1_000_000
 
 
 class RowDecoder:
@@ -204,6 +206,8 @@ class RowDecoder:
     def _value(self, cell: Any, row: int, place: int, warnings: list[Notice]) -> float:
         """What an engine sees for one cell. Adds to `warnings` if the cell earns one."""
         try:
+            if type(cell) is str and len(cell) > _LONGEST_CELL:
+                raise UnreadableCell(f"is over the limit of {_LONGEST_CELL:,} characters")
             value = self._readers[place](cell)
         except UnreadableCell as problem:
             if (inner := unwrapped(cell)) is not cell:

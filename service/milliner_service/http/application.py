@@ -5,7 +5,7 @@ import importlib
 import io
 import pkgutil
 import sys
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes
 
 import flask
@@ -100,6 +100,11 @@ class Application:
                 pieces, _, headers = response.get_wsgi_response(environ)
                 kept = [pair for pair in headers if pair[0].lower() not in _FRONT_HEADERS]
                 return Reply(b"".join(pieces), response.status_code, response.content_type, kept)
+
+    def probe(self, request: Request) -> Reply:
+        """A probe's view needs nothing of the request, which makes it several times as quick."""
+        with self.app.app_context():
+            return cast(Reply, self.app.view_functions[request.route.endpoint]())
 
     def _environ(self, request: Request) -> dict[str, Any]:
         environ: dict[str, Any] = {

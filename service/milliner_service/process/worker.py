@@ -19,6 +19,7 @@ from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
 from milliner_models.system.allocator import keep_little_free_memory
+from milliner_models.system.scheduling import prefer_short_slices
 from milliner_service.codecs.v1 import codec as v1
 from milliner_service.codecs.v2 import codec as v2
 from milliner_service.core.auth import Authorizer
@@ -87,6 +88,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         await self._watch_store(service.plane.follow_store)
         # The libraries' objects live for ever, and looking them over would stall a request.
         gc.freeze()
+        prefer_short_slices()
         acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, slots, self.slot)
         log.info("ready")
         await self._while(self._is_wanted)

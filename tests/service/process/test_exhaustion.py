@@ -84,6 +84,8 @@ def tensor(name, shape):
         ("v1/columns", lambda: b"x0,x1\n" + b"1,2\n" * 10_000, "10,000 rows"),
         ("v1/columns", lambda: b"x0;x1\n" + b"1;2\n" * 10_000, "rows of CSV"),
         ("v1/small", lambda: b"x0;x1\n" + b"\n" * 3_000_000, "lines"),
+        ("v1/small", lambda: b"x0,x1\n" + b"1,2\n" * 20_000 + b"a," * 1_500_000, "lines"),
+        ("v1/small", lambda: b"a," * 1_500_000, "cells in its first lines"),
         ("v1/small", lambda: instances({"y": [{}] * 100}, 9000), "values of its JSON"),
         ("v2/columns", lambda: tensor("x0", [10_000]), "10,000 rows of 5,000 columns"),
         ("v1/classes", lambda: instances([1]), "With"),

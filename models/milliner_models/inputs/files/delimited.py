@@ -1,5 +1,6 @@
 """CSV and its relatives. Polars parses well-formed blocks, and the csv module the untidy rest."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -18,6 +19,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.system.memory import reserved
 
 _MOST_PASSES = 30
+_ROW = re.compile(rb'[\r\n]*+(?:[^"\r\n]++|"[^"]*+"?)*+')
 
 
 def delimited_chunks(
@@ -28,7 +30,7 @@ def delimited_chunks(
     names, habits.separator, held = layout.names, layout.separator, b""
     floats = number_columns(layout, wanted)
     quotes = Quotes(layout, wanted, habits, is_request)
-    parser = _Parser(layout.separator, names, floats, quotes, habits, layout.lines + 1)
+    parser = _Parser(layout.separator, names, floats, quotes, habits, layout.lines + 1, is_request)
     for block in chain([first[layout.size :]], rest, [None]):
         # What is held at the end may have only a mark for inches, which opens nothing.
         if block is None and not held:
@@ -49,18 +51,26 @@ class _Parser:
     habits: Habits
     # The number of the next line.
     line: int
+    is_request: bool
 
     def parse(self, block: bytes, is_last: bool) -> tuple[pl.DataFrame, Array, bytes]:
         """The block's whole rows, their line numbers, and the start of an unfinished row."""
-        lines = 1 + max(count(block, "\n"), count(block, "\r"))
-        what = f"{lines:,} lines of {len(self.names):,} columns"
-        cells = min(lines * len(self.names), limits.PADDED_CELLS)
-        # Polars spends 16 bytes on a cell. Python spends more, and much more on a line.
-        with reserved(4 * len(block) + 32 * lines + 16 * min(cells, 4 * len(block)), what):
+        # Only a server has a budget to keep, and counting takes time.
+        tidy_bytes, untidy_bytes = self._costs(block) if self.is_request else (0, 0)
+        with reserved(tidy_bytes, "its lines of CSV"):
             if not is_last and (parsed := self._tidy(block)):
                 return parsed
-        with reserved(12 * len(block) + 256 * lines + 48 * cells, what):
+        with reserved(untidy_bytes, "its lines of CSV"):
             return self._untidy(block, is_last)
+
+    def _costs(self, block: bytes) -> tuple[int, int]:
+        """The memory that Polars takes to parse it, and that Python does."""
+        lines = 1 + max(count(block, "\n"), count(block, "\r"))
+        cells = min(lines * len(self.names), limits.PADDED_CELLS)
+        # Polars makes a column for each cell of the first row, however many the header has.
+        first_row = count(next(_ROW.finditer(block))[0], self.separator)
+        tidy = 4 * len(block) + 32 * lines + 16 * min(cells, 4 * len(block)) + 512 * first_row
+        return tidy, 12 * len(block) + 256 * lines + 64 * max(cells, count(block, self.separator))
 
     def _tidy(self, block: bytes) -> tuple[pl.DataFrame, Array, bytes] | None:
         """None where Polars refuses the block, or might read it otherwise than a person does."""

@@ -13,6 +13,8 @@ from milliner_models.columns.table import Wanted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 from milliner_models.inputs.files.header import SEARCHED_ROWS, check_header, find_header
+from milliner_models.inputs.files.text import count
+from milliner_models.system.memory import reserve
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -25,6 +27,8 @@ WHOLE_LINES = "\0"
 _EVEN_ENOUGH = 0.9
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _SAMPLE_BYTES = 1 << 16
+# What Python spends on a cell of the sample, over all its readings.
+_CELL_BYTES = 256
 # These search a column's cells, each of which ends in a line feed.
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\n|\n)*+")
 _DECIMAL_POINT = re.compile(r"\b0\.0*[1-9]|\.(?![0-9]{3}\n)0*[1-9]")
@@ -53,7 +57,10 @@ def find_layout(block: bytes, wanted: Wanted) -> CsvLayout:
     hint = _EXCEL_HINT.match(block)
     start = hint.end() if hint else 0
     end = block.find(b"\n", block.find(b"\n", start + _SAMPLE_BYTES) + 1)
-    sample = block[start : end + 1 if end > _SAMPLE_BYTES else None].decode()
+    first_lines = block[start : end + 1 if end > _SAMPLE_BYTES else None]
+    cells = sum(count(first_lines, mark) for mark in f"{_SEPARATORS}\r\n")
+    reserve(16 * len(first_lines) + _CELL_BYTES * cells, f"{cells:,} cells in its first lines")
+    sample = first_lines.decode()
     lines = io.StringIO(sample, newline="").readlines()
     if lines and "\0" in lines[0]:
         raise InvalidInput(

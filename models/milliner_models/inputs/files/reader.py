@@ -185,7 +185,7 @@ def _chunks(
             refuse_other_format(head)
             blocks = text.utf8_blocks(head, stream, encoding, habits.notes)
             first = next(blocks)
-            if STARTS_AS_JSON.match(first) and not is_request:
+            if not is_request and STARTS_AS_JSON.match(first):
                 chunks = json_chunks(first, blocks, wanted, habits)
             else:
                 lines = text.whole_lines(chain([first], blocks))

@@ -12,19 +12,21 @@ from milliner_models.columns.table import shown
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs import limits
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES, _COPIED_AT_ONCE = 8 << 20, 1 << 19
 
 # Left free to choose among all encodings, the detector misreads short Western text. Of those
 # that it finds possible the first wins, since almost any bytes are possible as Windows-1252.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ACCENTED_CELL = re.compile(r'[^\0-\x1f,;|"]{0,20}[^\0-\x7f][^\0-\x1f,;|"]{0,20}')
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
-_LINE_END = re.compile(rb"[\r\n]|\Z")
 
 
 def next_block(stream: IO[bytes]) -> bytes:
     """A file on disk is read up to the end of a line, which spares copying the block again."""
     size = BLOCK_BYTES
+    if type(stream) is io.BytesIO and size > _COPIED_AT_ONCE:
+        # This may be a request. Unlike one long read, a join lets other threads run meanwhile.
+        return b"".join([stream.read(_COPIED_AT_ONCE) for _ in range(size // _COPIED_AT_ONCE)])
     if isinstance(stream, io.BufferedReader) and stream.seekable():
         start = stream.tell()
         stream.seek(start + size)
@@ -46,19 +48,21 @@ def utf8_blocks(
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Each block ends at the end of a line, the last included. Line ends stay as they are."""
-    held = b""
+    held: list[bytes] = []
     for block in blocks:
         end = block.rfind(b"\n") + 1
         # A last carriage return waits, since its line feed may open the next block.
         end = max(end, block.rfind(b"\r", end, -1) + 1)
-        first_line = len(held) + next(_LINE_END.finditer(block)).start()
+        first_line = sum(map(len, held)) + _first_line_end(block)
         limits.check(first_line, limits.ROW_BYTES, "bytes in a row")
         if end:
-            yield held + block if end == len(block) else b"".join((held, memoryview(block)[:end]))
-        held = block[end:] if end else held + block
+            yield b"".join([*held, block if end == len(block) else memoryview(block)[:end]])
+            held = []
+        if end < len(block):
+            held.append(block[end:])
     # Old Windows programs end a file with Ctrl-Z.
-    if held := held.rstrip(b"\x1a"):
-        yield held + b"\n"
+    if last := b"".join(held).rstrip(b"\x1a"):
+        yield last + b"\n"
 
 
 def count(block: bytes, character: str) -> int:
@@ -67,6 +71,14 @@ def count(block: bytes, character: str) -> int:
     return sum(
         int(np.count_nonzero(data[at : at + step] == byte)) for at in range(0, len(data), step)
     )
+
+
+def _first_line_end(block: bytes) -> int:
+    """A regular expression would keep the GIL for a hundred times as long."""
+    end = len(block)
+    for line_end in b"\n\r":
+        end = end if (found := block.find(line_end, 0, end)) < 0 else found
+    return end
 
 
 def _recoded(

@@ -8,11 +8,14 @@ import re
 
 from PIL import Image
 
+from milliner_models.inputs.media.heic import is_shrunk_in_strips
 from milliner_models.inputs.media.webp import LargeWebP
 
 _PIXEL_BYTES = 4
 # A decoder's tables and threads, and copies of the file and of its metadata.
 _FIXED_BYTES, _FILE_COPIES = 1 << 20, 2
+# Pillow's limits for a PNG's texts.
+_MOST_TEXTS, _TEXT_BYTES = 64, 1 << 20
 
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\xff])")
 _MARKERS_WITH_NO_LENGTH = bytes([0x01, *range(0xD0, 0xDA)])
@@ -30,16 +33,21 @@ def decoding_bytes(image: Image.Image, content: bytes, side: int) -> int:
         scale = min(8, 1 << spare.bit_length() - 1)
         each, height = _jpeg_buffer(content) + 2 * _PIXEL_BYTES / scale**2, height // scale
     elif image.format == "PNG":
-        each = _png(image)
+        each = _png(image) + min(compressed_texts(content), _MOST_TEXTS) * _TEXT_BYTES / pixels
     elif isinstance(image, LargeWebP):
         each = image.pixel_bytes
     elif image.format == "WEBP":
         # Two canvases, a copy for Python, and the image.
         each = 4 * _PIXEL_BYTES
     else:
-        each = _heic(image)
+        each = _heic(image, side)
     narrowed = side * height * _PIXEL_BYTES
     return int(each * pixels) + narrowed + _FIXED_BYTES + _FILE_COPIES * len(content)
+
+
+def compressed_texts(png: bytes) -> int:
+    """At most. Each can stand for a thousand times its size."""
+    return png.count(b"zTXt") + png.count(b"iTXt")
 
 
 def _jpeg_buffer(content: bytes) -> float:
@@ -73,10 +81,13 @@ def _png(image: Image.Image) -> int:
     return own + (0 if image.mode in ("L", "RGB") else _PIXEL_BYTES)
 
 
-def _heic(image: Image.Image) -> int:
+def _heic(image: Image.Image, side: int) -> int:
     """libheif goes from YCbCr to RGB through full planes of each, but for the usual photograph."""
     is_even = image.width % 2 == image.height % 2 == 0
-    if image.mode == "RGB" and image.info.get("chroma") == 420 and is_even:
-        return 8
     sample_bytes = 1 if image.info.get("bit_depth", 8) <= 8 else 2
+    if image.mode == "RGB" and image.info.get("chroma") == 420 and is_even:
+        is_usual = sample_bytes == 1 and image.info.get("nclx_profile", {}).get(
+            "full_range_flag", 1
+        )
+        return 6 if is_usual and is_shrunk_in_strips(image, side) else 8
     return (4 if image.has_transparency_data else 3) * (2 * sample_bytes + 1) + 1

@@ -11,8 +11,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.inputs.media.heic import HeicInStrips, is_shrunk_in_strips
 from milliner_models.inputs.media.ink import WORKING_SIDE, centred_ink
-from milliner_models.inputs.media.picture_costs import decoding_bytes
+from milliner_models.inputs.media.picture_costs import compressed_texts, decoding_bytes
 from milliner_models.inputs.media.webp import LargeWebP, open_webp
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ImageInput
@@ -65,7 +66,8 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
             size = (math.ceil(image.width * scale), math.ceil(image.height * scale))
         elif orientation in _ON_ITS_SIDE:
             size = size[::-1]
-        small = _in_srgb(_resized(image, size, input.fit == "crop"), image.info.get("icc_profile"))
+        small = _resized(_source(image, content, side), size, input.fit == "crop")
+        small = _in_srgb(small, image.info.get("icc_profile"))
     if orientation in _UPRIGHT:
         small = small.transpose(_UPRIGHT[orientation])
     if input.fit == "ink":
@@ -80,10 +82,11 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
 
 def is_tiny_png(content: bytes) -> bool:
     """Whether decoding is sure to take no time to speak of."""
-    if len(content) > _TINY_BYTES or not content.startswith(_PNG_SIGNATURE):
-        return False
-    # Compressed text can stand for a thousand times as much.
-    if b"zTXt" in content or b"iTXt" in content:
+    if (
+        len(content) > _TINY_BYTES
+        or not content.startswith(_PNG_SIGNATURE)
+        or compressed_texts(content)
+    ):
         return False
     with _opened(content) as image:
         return image.width * image.height <= TINY_PIXELS
@@ -150,12 +153,19 @@ def _orientation(image: Image.Image) -> object:
     return None
 
 
+def _source(image: Image.Image, content: bytes, side: int) -> Image.Image:
+    """What is resized: the opened picture, unless there is a leaner way to its pixels."""
+    if isinstance(image, LargeWebP):
+        return image.decoded()
+    return HeicInStrips(content) if is_shrunk_in_strips(image, side) else image
+
+
 def _resized(image: Image.Image, size: tuple[int, int], crop: bool) -> Image.Image:
     # A JPEG is shrunk roughly as it is decoded, so it needs pixels to spare. The draft of a HEIC
     # is its thumbnail, which need not show the picture that people see.
     spare = (int(size[0] * 1.5), int(size[1] * 1.5))
     drafted = image.draft(None, spare) if image.format == "JPEG" else None
-    image = _with_plain_channels(image.decoded() if isinstance(image, LargeWebP) else image)
+    image = _with_plain_channels(image)
     width, height = drafted[1][2:] if drafted else image.size
     scale = min(width / size[0], height / size[1])
     left = max(0, (width - size[0] * scale) / 2) if crop else 0

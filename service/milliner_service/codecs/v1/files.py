@@ -1,10 +1,9 @@
 """The files in a body, as a form or as base64."""
 
-import base64
 import binascii
-import contextlib
 import io
 import re
+import string
 from typing import Any, cast
 
 from werkzeug.datastructures import MultiDict
@@ -23,6 +22,7 @@ _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
 _ENCODED_FIRST = re.compile(rb'"instances"\s*:\s*\[\s*\{\s*("[^"]*"\s*:\s*\{\s*)?"b64"\s*:')
 _MOST_PARTS, _MOST_FIELD_BYTES = 4 * MAX_FILES, 500_000
 _DIGITS_AT_ONCE = 1 << 19
+_USUAL, _SPACE = bytes.maketrans(b"-_", b"+/"), string.whitespace.encode()
 
 
 def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", list[bytes]]:
@@ -57,13 +57,19 @@ def encoded_files(body: bytes) -> list[bytes]:
     return [_decoded(instance, row) for row, instance in enumerate(instances)]
 
 
-def _strictly_decoded(text: str) -> bytes:
-    """A piece at a time, since binascii keeps the GIL."""
-    if text.find("=", 0, -2) >= 0:
-        raise ValueError("Padding before the end.")
-    file = io.BytesIO()
-    for start in range(0, len(text), _DIGITS_AT_ONCE):
-        file.write(binascii.a2b_base64(text[start : start + _DIGITS_AT_ONCE], strict_mode=True))
+def _from_base64(text: str) -> bytes:
+    """In either alphabet, with any white space and padding. In pieces, since this keeps the GIL."""
+    prefix, file, digits = _DATA_URL.match(text), io.BytesIO(), b""
+    for start in range(prefix.end() if prefix else 0, len(text), _DIGITS_AT_ONCE):
+        digits += text[start : start + _DIGITS_AT_ONCE].encode("ascii").translate(_USUAL, _SPACE)
+        unpadded = digits.rstrip(b"=")
+        if b"=" in unpadded:
+            raise ValueError("There is padding before the end.")
+        whole = len(unpadded) // 4 * 4
+        file.write(binascii.a2b_base64(unpadded[:whole], strict_mode=True))
+        digits = digits[whole : len(unpadded) + 1]
+    if last := digits.rstrip(b"="):
+        file.write(binascii.a2b_base64(last.ljust(4, b"="), strict_mode=True))
     return file.getvalue()
 
 
@@ -75,11 +81,8 @@ def _decoded(instance: Any, row: int) -> bytes:
     if not isinstance(text, str):
         message = f'Row {row} must be a file, given as {{"b64": "..."}}.'
         raise InvalidInput(message, code="invalid_row", row=row)
-    with contextlib.suppress(ValueError):
-        return _strictly_decoded(text)
-    digits = "".join(_DATA_URL.sub("", text).split()).rstrip("=")
     try:
-        return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
+        return _from_base64(text)
     except ValueError:
         message = f"Row {row}, field 'b64': the text is not base64."
         raise InvalidInput(message, code="invalid_value", row=row, field="b64") from None

@@ -63,6 +63,9 @@ class InstanceReader:
         batch = self._rows.decode(instances)
         if not self._is_parsed:
             self._learn_keys(instances[:_SAMPLED_ROWS])
+        # Freeing them all in one go would keep the GIL.
+        while instances:
+            instances.pop()
         return batch
 
     def _learn_keys(self, instances: list[Any]) -> None:

@@ -5,6 +5,7 @@ import re
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.spec.batch import Batch
+from milliner_models.system.memory import reserve
 
 _PLAIN_TYPE = re.compile(rb"\s*text/plain\s*(;|$)", re.IGNORECASE)
 # Browsers call any string plain text, and so do many clients for a CSV file.
@@ -31,6 +32,7 @@ class TextReader:
 
 def utf8_text(body: bytes) -> str:
     """A guess at another encoding could garble a text, and a reply could not say so."""
+    reserve(len(body) * (2 if body.isascii() else 8), "its text")
     try:
         return body.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -38,12 +38,12 @@ class Dispatcher:
             self._plane.submit(request, GENERAL_QUEUE, view, then, len(request.body))
 
     def _probe(self, request: Request, done: Done[Reply]) -> None:
-        result: ViewResult | Exception
         try:
-            result = self._application.respond(request)
+            reply = self._application.probe(request)
         except Exception as error:
-            result = error
-        self._view_done(request, done, result)
+            done(error)
+        else:
+            done(reply)
 
     def _inflate(self, request: Request, done: Done[Reply]) -> None:
         """A small body is inflated here, so that it never waits behind a large one."""

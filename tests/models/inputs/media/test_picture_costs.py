@@ -2,12 +2,13 @@ import contextlib
 import io
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
 from benchmarks.exhaustion.material import jpeg_with_a_scan_for_each_channel
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.inputs.media import webp
+from milliner_models.inputs.media import heic, pictures, webp
 from milliner_models.inputs.media.pictures import decode_picture, picture_size
 from milliner_models.spec.schema import ImageInput
 from milliner_models.system.memory import charged_to
@@ -48,6 +49,17 @@ def test_what_is_reserved_follows_how_the_file_is_coded(make, bytes_a_pixel):
     with charged_to(account := Counting()):
         decode_picture(make(), INPUT)
     assert account.size // SIDE**2 == bytes_a_pixel
+
+
+@pytest.mark.parametrize("fit", ["crop", "stretch"])
+def test_a_heic_shrunk_in_strips_has_the_same_pixels(fit, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (203, 331, 3), np.uint8)
+    pillow_heif.from_pillow(Image.fromarray(noise)).save(file := io.BytesIO())
+    input = ImageInput(height=16, width=12, channels=3, fit=fit)
+    monkeypatch.setattr(heic, "_STRIP_PIXELS", 5000)
+    in_strips = decode_picture(file.getvalue(), input)
+    monkeypatch.setattr(pictures, "is_shrunk_in_strips", lambda *_: False)
+    assert np.array_equal(in_strips, decode_picture(file.getvalue(), input))
 
 
 def with_a_hole():

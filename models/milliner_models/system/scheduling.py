@@ -1,0 +1,29 @@
+"""Asks Linux to run a thread promptly when it wakes, with no more of the processor than before."""
+
+import ctypes
+import os
+import platform
+import struct
+
+# glibc has no wrapper for sched_setattr(2) before 2.41.
+_SCHED_SETATTR = {("Linux", "x86_64"): 314, ("Linux", "aarch64"): 274}
+_RESET_ON_FORK = 1
+_SHORTEST_SLICE_NANOSECONDS = 100_000
+
+
+def prefer_short_slices() -> None:
+    """For the calling thread alone.
+
+    Since Linux 6.6 a thread that wakes may wait out a busy one's slice of some milliseconds. From
+    6.12 it need not, if its own slice is shorter. Anywhere else, or if refused, this does nothing.
+    """
+    number = _SCHED_SETATTR.get((platform.system(), platform.machine()))
+    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        # Its size, policy, flags, nice value, priority, runtime, deadline and period.
+        layout, nice = struct.Struct("IIQiIQQQ"), os.getpriority(os.PRIO_PROCESS, 0)
+        attributes = layout.pack(
+            layout.size, os.SCHED_OTHER, _RESET_ON_FORK, nice, 0, _SHORTEST_SLICE_NANOSECONDS, 0, 0
+        )
+        ctypes.CDLL(None).syscall(
+            ctypes.c_long(number), ctypes.c_long(0), attributes, ctypes.c_long(0)
+        )
