@@ -92,7 +92,7 @@ class JobAccount:
 
     def _claim(self, size: int, content: Hashable | None) -> None:
         began = perf_counter()
-        claim = Claim(self._request, size, content, began + self._patience, Future())
+        claim = Claim(self._request, size, content, began, self._patience, Future())
         self._budget.loop.call_soon_threadsafe(self._budget.claim, claim)
         try:
             claim.granted.result()

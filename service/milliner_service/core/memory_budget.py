@@ -34,6 +34,8 @@ _LARGEST_BODIES, _HEAD_BYTES, _LEAST_BUFFERS = 4, 64 * 1024, 16 * MIB
 # A claim up to this size need not wait its turn behind larger ones.
 _MODEST_CLAIM = 32 * MIB
 _RETRY_SECONDS = 0.05
+# Clients may take for ever, and a job holds up its queue, so it waits less for them than for jobs.
+_SHARE_FOR_CLIENTS = 1 / 4
 _RETURN_EVERY = 64 * MIB
 
 
@@ -51,8 +53,9 @@ class Claim(Struct, eq=False):
     size: int
     # None for working memory. Replies with the same content share one copy, which counts once.
     content: Hashable | None
-    # By `time.perf_counter`.
-    deadline: float
+    # When it began to wait, by `time.perf_counter`, and for how many seconds it may.
+    since: float
+    patience: float
     granted: Future[None]
 
 
@@ -180,17 +183,27 @@ class MemoryBudget:
         for claim in claims:
             # One that waits may need the memory of a job that is under way, which must go on.
             may_pass = claim.size <= _MODEST_CLAIM or self._work.sizes.get(claim.request)
+            waited = perf_counter() - claim.since
             if claim.request.cancelled:
                 claim.granted.set_exception(Cancelled("The caller left while its request waited."))
             elif (may_pass or not is_blocked) and self._take(claim):
                 claim.granted.set_result(None)
-            elif perf_counter() >= claim.deadline:
-                claim.granted.set_exception(_full())
-            else:
+            elif (awaits_jobs := self._awaits_jobs(claim)) and waited < claim.patience:
                 self._claims.append(claim)
-                is_blocked |= claim.content is None
+                is_blocked = True
+            elif not awaits_jobs and waited < claim.patience * _SHARE_FOR_CLIENTS:
+                self._claims.append(claim)
+            else:
+                claim.granted.set_exception(_full())
         if self._claims:
             self._grant_after(_RETRY_SECONDS)
+
+    def _awaits_jobs(self, claim: Claim) -> bool:
+        """Whether it will fit once other jobs end, whatever the clients do."""
+        if claim.content is not None and self._reply_excess(claim.size) > 0:
+            return False
+        others = self._work.used - self._work.sizes.get(claim.request, 0)
+        return self.used - others + claim.size <= self.total
 
     def _take(self, claim: Claim) -> bool:
         request, size, content = claim.request, claim.size, claim.content
@@ -206,10 +219,13 @@ class MemoryBudget:
         return True
 
     def _admits_reply(self, size: int, request: RequestContext) -> bool:
+        excess = self._reply_excess(size)
+        return self._make_room(excess, request, self._replies) and self._has_room(size, request)
+
+    def _reply_excess(self, size: int) -> int:
         """A reply leaves room for smaller ones, so that a few huge ones cannot shut those out."""
         used = self._replies.used
-        over = min(used, used + size + min(size, _MODEST_CLAIM) - self.reply_limit)
-        return self._make_room(over, request, self._replies) and self._has_room(size, request)
+        return min(used, used + size + min(size, _MODEST_CLAIM) - self.reply_limit)
 
     def _has_room(self, size: int, holder: Holder) -> bool:
         return self._make_room(self.used + size - self.total, holder, self._buffers, self._replies)

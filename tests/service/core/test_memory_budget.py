@@ -29,7 +29,7 @@ def request():
 
 
 def claim(budget, size, content=None, patience=0):
-    made = Claim(request(), size * MIB, content, perf_counter() + patience, Future())
+    made = Claim(request(), size * MIB, content, perf_counter(), patience, Future())
     budget.claim(made)
     return made
 
@@ -72,6 +72,12 @@ async def test_large_claims_wait_their_turn_and_modest_ones_need_not(budget):
     await asyncio.wrap_future(second.granted)
     assert isinstance(third.granted.exception(), Cancelled)
     assert isinstance(claim(budget, 100).granted.exception(), Unavailable)
+
+
+@with_budget
+async def test_a_claim_that_only_a_client_can_make_room_for_holds_up_no_other(budget):
+    unsent, waiting = claim(budget, 140, "reply"), claim(budget, 400, patience=100)
+    assert is_granted(unsent) and is_granted(claim(budget, 300)) and not waiting.granted.done()
 
 
 @with_budget

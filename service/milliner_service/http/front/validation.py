@@ -8,32 +8,27 @@ from milliner_service.settings import MAX_HEAD_BYTES, MAX_HEADERS
 # Repeated headers are joined with a comma, so two hosts never match.
 _HOST = re.compile(rb"(?:\[[\w:.%~-]+\]|[\w.%~!$&'()*+;=-]*)(?::\d*)?")
 _ABSOLUTE_URL = re.compile(rb"https?://([^/?#]*)", re.IGNORECASE)
-# What Python spends on a header, beyond its bytes.
-HEADER_OVERHEAD = 128
 
 
-def checked_host(host: bytes | None, url: bytes, version: str) -> bytes:
-    """The host that the request is for. A URL that names one overrules the header."""
-    if host is None and version != "1.0":
+def check_head(url: bytes, version: str, headers: dict[bytes, bytes]) -> bytes:
+    """Gives the host that the request is for, and makes that its header."""
+    if not version.startswith("1."):
+        raise BadHttp(505, "invalid_http", f"This server speaks HTTP/1.1, not HTTP/{version}.")
+    if (framing := headers.get(b"transfer-encoding")) is not None:
+        if version == "1.0":
+            raise not_http("HTTP/1.0 has no transfer encodings")
+        if framing.strip().lower() != b"chunked":
+            raise not_http("the only transfer encoding that is taken is chunked")
+    if b"host" not in headers and version != "1.0":
         raise not_http("it has no Host header")
-    hosts = [(host or b"").rstrip(b" \t")]
+    hosts = [headers.get(b"host", b"").rstrip(b" \t")]
+    # A URL that names a host overrules the header.
     if absolute := _ABSOLUTE_URL.match(url):
         hosts.append(absolute[1])
     if not all(map(_HOST.fullmatch, hosts)):
         raise not_http("it must have one Host header, with one host in it")
+    headers[b"host"] = hosts[-1]
     return hosts[-1]
-
-
-def check_version(version: str) -> None:
-    if not version.startswith("1."):
-        raise BadHttp(505, "invalid_http", f"This server speaks HTTP/1.1, not HTTP/{version}.")
-
-
-def check_framing(transfer_encoding: bytes, version: str) -> None:
-    if version == "1.0":
-        raise not_http("HTTP/1.0 has no transfer encodings")
-    if transfer_encoding.strip().lower() != b"chunked":
-        raise not_http("the only transfer encoding that is taken is chunked")
 
 
 def check_size(headers: dict[bytes, bytes]) -> None:
