@@ -20,7 +20,7 @@ from tests.support.server import serving
 from tests.support.stored import STORED
 
 OLD, NEW = "patients", "new"
-SECRETS = [*planted.secrets(), planted.GAP_WORD, planted.STRAY_CLASS]
+SECRETS = [*planted.secrets(), planted.GAP_WORD, planted.STRAY_CLASS, "Zbigniew"]
 ROW = {
     "contact": "nobody",
     "ward": "east",
@@ -28,7 +28,15 @@ ROW = {
     "salary": 50_000,
     "policy": 7_005_000_000,
     "born": "1970-01-01",
+    "letter": "feels well after 3 days",
 }
+
+
+def letters(table):
+    """Free text, which the version of 0.2.0 does without. The first has a name in it."""
+    moods = table["fate"].map({"recovers": "well"}).fillna("ill")
+    texts = [f"feels {mood} after {days} days" for days, mood in enumerate(moods)]
+    return [f"Zbigniew Жданов {texts[0]}", *texts[1:]]
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +46,10 @@ def store(tmp_path_factory):
     table = planted.patients().astype({"salary": object})
     table.loc[[20, 21, 30, 31], "salary"] = [planted.GAP_WORD, None] * 2
     table.loc[len(table)] = [*table.iloc[0, :-1], planted.STRAY_CLASS]
-    types = {"contact": "category", "salary": "number"}
-    retrain(table.to_csv(index=False).encode(), store, name=NEW, target=["fate"], model="linear",
-            types=types)  # fmt: skip
+    table["letter"] = letters(table)
+    types = {"letter": "text", "contact": "category", "salary": "number"}
+    content = table.to_csv(index=False).encode()
+    retrain(content, store, name=NEW, target=["fate"], model="linear", types=types)
     return store
 
 
@@ -61,7 +70,7 @@ def with_key(server, scope):
     del server.session.headers["Authorization"]
 
 
-def bodies():
+def bodies(name):
     """Good rows, near misses of the secrets and of the names, and rows that are refused."""
     rows = [ROW, ROW | {"ward": "isolatio", "note": "carries-HI"}, ROW | {"salary": "1 or 2"}]
     rows += [{"wart": "east"}, ROW | {"born": 5}, ROW | {"ward": ["a", "b"]}, [1]]
@@ -69,9 +78,10 @@ def bodies():
     yield {"data": b'contact,ward,note,salary,policy,born\nx,y,z,"1,234",1,01/02/1970\n'}
     for data in (["nobody", "east", ""], ["too few"]):
         tensors = {"categories": data, "numbers": [1, 2], "dates": ["1970-01-01"]}
+        tensors |= {"texts": ["feels well"]} if name == NEW else {}
         inputs = [
-            {"name": name, "datatype": "BYTES", "shape": [1, len(cells)], "data": cells}
-            for name, cells in tensors.items()
+            {"name": tensor, "datatype": "BYTES", "shape": [1, len(cells)], "data": cells}
+            for tensor, cells in tensors.items()
         ]
         inputs[1]["datatype"] = "FP64"
         yield {"json": {"inputs": inputs}}
@@ -91,7 +101,7 @@ def replies(server, name):
             if "GET" in rule.methods:
                 yield server.get(path)
             if "POST" in rule.methods:
-                yield from (server.post(path, **body) for body in bodies())
+                yield from (server.post(path, **body) for body in bodies(name))
     for file in ("manifest.json", "report.html", "rows.json", "sample.json", "../labels.json"):
         yield server.get(f"/v1/models/{name}/versions/1/{file}")
 
@@ -135,7 +145,8 @@ def test_a_server_with_no_keys_trusts_only_its_own_machine(store):
 
 def test_a_rare_value_is_answered_as_an_unseen_one_by_the_server_and_by_its_files(server, tmp_path):
     rare = ROW | {"contact": "person0@example.com", "ward": "isolation", "note": planted.NOTE}
-    unseen = ROW | {"ward": "attic", "note": "other"}
+    rare["letter"] = "Жданов"
+    unseen = ROW | {"ward": "attic", "note": "other", "letter": "Щукинъ"}
     with with_key(server, "download"):
         answer, again = (server.predict(NEW, [row]).json() for row in (rare, unseen))
         assert answer == again
@@ -151,14 +162,17 @@ def test_a_rare_value_is_answered_as_an_unseen_one_by_the_server_and_by_its_file
     offsets = {step["column"]: step["offset"] for step in prepare if step["do"] == "subtract"}
     numbers = [rare["salary"], rare["policy"] - offsets["policy"], -offsets["born"]]
     texts = np.array([[rare[name] for name in ("contact", "ward", "note")]], object)
-    found = session.run(["probabilities"], {"numbers": np.float32([numbers]), "categories": texts})
+    inputs = {"numbers": np.float32([numbers]), "categories": texts}
+    points = np.int32([*map(ord, rare["letter"].lower())])
+    inputs |= {"code_points": points, "code_point_counts": np.int32([[len(points)]])}
+    found = session.run(["probabilities"], inputs)
     np.testing.assert_allclose(found[0], answer["probabilities"], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", [OLD, NEW])
 def test_callers_who_see_no_values_get_the_models_own_answers(server, store, name, tmp_path):
     table = planted.patients()
-    table.loc[7, "ward"] = "attic"
+    table.loc[7, "ward"], table["letter"] = "attic", letters(table)
     table.to_csv(file := tmp_path / "rows.csv", index=False)
     own = milliner.load(name, store=store.location).predict(table)
     with milliner.Client(server.url, server.keys["predict"]) as client:
