@@ -25,7 +25,7 @@ from milliner_models.inputs.nested import Flattener, unwrapped
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
 from milliner_models.spec.predictions import OUT_OF_RANGE, TEXT_CUT, UNKNOWN_FIELD
-from milliner_models.spec.row_blocks import with_texts
+from milliner_models.spec.row_blocks import row_type, with_texts
 from milliner_models.spec.schema import TableInput
 from milliner_models.system.memory import reserve
 
@@ -74,12 +74,26 @@ class RowDecoder:
         self._had_gaps = np.array([column.had_gaps for column in table.columns])
         # For the place of each text column, its place in the rows' block of texts.
         self.text_slots = {place: slot for slot, place in enumerate(table.text_places)}
+        self._one_text = row_type(self.dtype, (1,), (1,)) if table.is_one_text else None
 
     def matcher(self) -> FieldMatcher:
         return FieldMatcher(self.columns, self.names)
 
     def decode(self, instances: Sequence[Any]) -> Batch:
+        if self._one_text is not None and (batch := self._plain_texts(instances)):
+            return batch
         return self.decode_each(instances, len(instances))
+
+    def _plain_texts(self, instances: Sequence[Any]) -> Batch | None:
+        """For a model of one text. None unless each row gives a string that earns no warning."""
+        name, rows = self._names[0], []
+        for instance in instances:
+            cell = instance.get(name) if type(instance) is dict else instance
+            text, is_cut = clean_text(cell) if type(cell) is str else ("", False)
+            if is_cut or not text:
+                return None
+            rows.append((len(text), text))
+        return Batch(np.array(rows, self._one_text), [])
 
     def decode_each(self, instances: Iterable[Any], count: int) -> Batch:
         batch = self.blank(count)

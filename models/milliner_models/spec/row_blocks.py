@@ -19,13 +19,13 @@ def with_texts(values: Array, texts: Array | None) -> Array:
     """Rows from `[rows, columns]` values and `[rows, text columns]` texts."""
     if texts is None:
         return values
-    rows = np.empty(len(values), _row_type(values.dtype, values.shape[1:], texts.shape[1:]))
+    rows = np.empty(len(values), row_type(values.dtype, values.shape[1:], texts.shape[1:]))
     rows["values"], rows["texts"] = values, texts
     return rows
 
 
 @lru_cache
-def _row_type(dtype: np.dtype[Any], values: Shape, texts: Shape) -> np.dtype[Any]:
+def row_type(dtype: np.dtype[Any], values: Shape, texts: Shape) -> np.dtype[Any]:
     """Remembered, since making it takes longer than filling a row."""
     return np.dtype([("values", dtype, values), ("texts", object, texts)])
 
