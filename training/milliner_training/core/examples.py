@@ -36,6 +36,8 @@ class Examples:
     # For each example, a number for its group, or its time, where splits must respect one.
     groups: Array | None = None
     times: Array | None = None
+    # Whether the groups are such as people, and not such as shops.
+    are_groups_subjects: bool = True
 
     def __len__(self) -> int:
         return len(self.y)
@@ -66,6 +68,11 @@ class Examples:
     @property
     def texts(self) -> Array | None:
         return texts_of(self.X)
+
+    @property
+    def subjects(self) -> Array | None:
+        """What only a few of these hold is private, however many rows they have."""
+        return self.groups if self.are_groups_subjects else None
 
     @property
     def column_levels(self) -> tuple[int, ...]:

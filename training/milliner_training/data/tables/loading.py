@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from milliner_models.columns.rarity import Census
 from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
@@ -19,8 +20,8 @@ from milliner_training.data.tables.columns import as_matrix, describe_columns, t
 from milliner_training.data.tables.copies import with_copies
 from milliner_training.data.tables.event_time import event_time
 from milliner_training.data.tables.roles import Roles, roles_of
-from milliner_training.data.tables.screening import census_of, screen_columns, screen_target
-from milliner_training.data.tables.subjects import find_subjects, group_numbers
+from milliner_training.data.tables.screening import screen_columns, screen_target
+from milliner_training.data.tables.subjects import are_subjects, find_subjects, group_numbers
 from milliner_training.data.tables.targets import (
     TargetValues,
     learn_target,
@@ -109,10 +110,13 @@ def load_table(
     examples = replace(
         examples, groups=groups, times=when.values if when and when.is_given else None
     )
+    if roles.group is not None and groups is not None:
+        examples = replace(examples, are_groups_subjects=are_subjects(roles.group.name, groups))
     dataset = Dataset(TableInput(()), answers.output, examples, notes, time=when)
     if roles.finds_group:
         dataset = with_copies(dataset, {column.name: values for column, values in features})
-    census, described = census_of(dataset.examples, roles.group), {f[0].name: f for f in features}
+    census = Census(len(examples), dataset.examples.subjects)
+    described = {f[0].name: f for f in features}
     features = screen_columns(features, typed_columns, wanted, census, dataset.notes)
     optionals = roles.optional | {name for name, column in live.items() if column.optional}
     columns = (structs.replace(c, optional=c.optional or c.name in optionals) for c, _ in features)

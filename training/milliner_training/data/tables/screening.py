@@ -17,16 +17,6 @@ from milliner_models.columns.table import shown
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, Regression, Target
-from milliner_training.core.examples import Examples
-from milliner_training.data.tables.subjects import are_subjects
-
-
-def census_of(examples: Examples, group: pl.Series | None) -> Census:
-    """The rows of one subject count once, as do copies. `group` is the column of `--group`."""
-    groups = examples.groups
-    if group is not None and groups is not None and not are_subjects(group.name, groups):
-        groups = None
-    return Census(len(examples), groups)
 
 
 def screen_target(output: Target, cells: pl.Series) -> Target:
