@@ -10,7 +10,8 @@ from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Learner
 from milliner_training.core.options import Options
 from milliner_training.learners.text.caching_encoder import CachingEncoder
-from milliner_training.learners.text.selection import Limits, Rules
+from milliner_training.learners.text.embedding import Limits
+from milliner_training.learners.text.selection import Rules
 from milliner_training.learners.text.with_text import TextColumns, WithText
 
 

@@ -36,7 +36,7 @@ def test_the_matrix_has_the_twins_common_buckets_in_rows_of_unit_length():
     np.testing.assert_allclose(np.linalg.norm(X, axis=1), TEXTS != "", rtol=1e-6)
 
 
-@pytest.mark.parametrize(("rows", "subjects"), [(4, None), (20, np.arange(120) % 100 // 5)])
+@pytest.mark.parametrize(("rows", "subjects"), [(4, None), (8, np.arange(120) % 110 // 2)])
 def test_words_of_few_rows_or_subjects_leave_no_bucket(rows, subjects):
     texts = TEXTS.copy()
     texts[:rows] += " zyxwq 9876 zyxwq 9876"

@@ -16,7 +16,7 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.options import Options
 from milliner_training.data.tables import load_table
-from milliner_training.learners.text import sampling, selection
+from milliner_training.learners.text import embedding, sampling
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.pipeline.planning import table_learner
 from tests.support.encoders import minilm, write_bert
@@ -226,10 +226,17 @@ def test_a_refit_with_less_time_learns_from_as_many_rows(monkeypatch):
 
 
 def test_heads_learn_from_a_sample_if_not_every_text_can_be_embedded(tmp_path, monkeypatch):
-    monkeypatch.setattr(selection, "_MOST_EMBEDDED_TEXTS", 100)
-    monkeypatch.setattr(selection, "_FEWEST_SAMPLED", 10)
+    monkeypatch.setattr(embedding, "_MOST_TEXTS", 100)
+    monkeypatch.setattr(embedding, "_FEWEST_ROWS", 10)
     learner, learn, test = planned(FRAME["review", "mood"], ["mood"], "linear", tiny(tmp_path), "t")
     fitted = learner.fit(learn, Context())
     assert "Only 50% of the rows were embedded" in fitted.notes[1]
     assert learner.encoder.seconds_for(learn.texts, 1) > 0
     assert cost_on(test, fitted) < 0.8
+
+
+def test_a_few_shops_as_groups_do_not_make_every_word_rare(tmp_path):
+    frame = FRAME.select("review", "mood", shop=pl.int_range(pl.len()) % 3)
+    options = {"model": "linear", "group": "shop", "quiet": True}
+    result = milliner.train(frame, "mood", name="m", store=tmp_path, **options)
+    assert result.test.metrics["accuracy"].value > 0.8

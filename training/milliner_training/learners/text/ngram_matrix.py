@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from milliner_models.columns.rarity import Census
 from milliner_models.engines.native.ngrams import (
     ROOM_A_CHARACTER,
     bucket_table,
@@ -58,7 +59,7 @@ def _commonest_buckets(texts: Array, subjects: Array | None, most: int) -> tuple
 
     One that few rows or subjects have is never kept, since it would confirm a guess at their words.
     """
-    fewest = 5
+    fewest = Census(len(texts), subjects).fewest
     counts = _count_holders(texts, np.arange(len(texts)))
     buckets = np.flatnonzero(counts >= fewest)
     if subjects is not None:

@@ -40,7 +40,7 @@ class NgramModel:
         assert examples.texts is not None
         self._examples, self._column, self._objective = examples, column, Objective.of(examples)
         most = most_bytes // (self._objective.width + _BYTES_A_BUCKET)
-        self._matrix = NgramMatrix.of(examples.texts[:, column], examples.groups, most)
+        self._matrix = NgramMatrix.of(examples.texts[:, column], examples.subjects, most)
 
     def fit(self, alpha: float, splits: Sequence[Split], context: Context) -> list[NgramFit]:
         """A problem is one output on one split. They are solved `PROBLEMS` at a time."""

@@ -1,6 +1,5 @@
 """Choosing a text model's terms and their settings by validation."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ import numpy as np
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.learner import Context
-from milliner_training.core.model_size import megabytes
 from milliner_training.core.sampling import sample_rows
 from milliner_training.core.splits import Split
 from milliner_training.learners.text.calibration import Calibration, Calibrator
+from milliner_training.learners.text.embedding import Embedding, Limits, embed_within
 from milliner_training.learners.text.terms import Term, TermFitter, TextRecipe
 from milliner_training.learners.text.vector_model import ALPHAS, linear_head, network_head
 from milliner_training.nn.objective import Objective
@@ -29,19 +28,8 @@ _LEAST_ENCODER_GAIN = 0.01
 _LEAST_WEIGHT = 1e-3
 # Where n-grams find nothing in this many rows, neither would an encoder.
 _ROWS_TO_RULE_OUT = 1000
-# Of the time that is left: for n-grams, for embedding, the test rows included, and for the heads.
-_NGRAM_FRACTION, _EMBEDDING_FRACTION, _HEAD_FRACTION = 0.35, 0.8, 0.3
-# The test rows, for each training row.
-TEST_ROWS = 0.3
-# Heads that learn from a smaller part of the rows than this add little to the n-grams.
-_LEAST_SAMPLE, _FEWEST_SAMPLED = 0.2, 1000
-_MOST_EMBEDDED_TEXTS = 100_000
-_HEAD_MEGABYTES = 5.0
-
-
-class Limits(NamedTuple):
-    milliseconds: float = math.inf
-    megabytes: float = math.inf
+# Of the time that is left, for choosing the n-grams' λ, and for choosing heads.
+_NGRAM_FRACTION, _HEAD_FRACTION = 0.35, 0.3
 
 
 class Rules(NamedTuple):
@@ -72,12 +60,10 @@ class Selection:
         self._fitter, self._needs_every_row, self._rules = fitter, needs_every_row, rules
         self._objective = Objective.of(fitter.examples)
         self._judge_on(splits)
-        self._embedded = 1.0
         self.trials: list[Trial] = []
         # Why an encoder that was offered is not in the model.
         self.without_encoder: str | None = None
-        # The encoder's time for one row, and for the test rows.
-        self.encoder_milliseconds = self.test_seconds = 0.0
+        self.embedding = Embedding()
         # The chosen terms' out-of-fold logits for `rows`, and the part of this work that a refit
         # has to do again.
         self.logits, self.repeated_seconds = np.empty(0), 0.0
@@ -112,7 +98,7 @@ class Selection:
             bias=calibration.bias,
             gains=tuple(max(self._gain([trial]), 0) for trial in chosen),
             alpha=alpha,
-            embedded=self._embedded if self.without_encoder is None else 1.0,
+            embedded=self.embedding.fraction,
         )
 
     def weigh(self, trials: Sequence[Trial]) -> Calibration:
@@ -181,17 +167,29 @@ class Selection:
     def _with_encoder(
         self, chosen: list[Trial], columns: list[int], context: Context
     ) -> list[Trial]:
-        self.without_encoder = self._embed(columns, context)
-        if self.without_encoder:
+        fitter, limits = self._fitter, self._rules.limits
+        embedding: Embedding | str = "there is nothing to learn from the text"
+        if columns:
+            embedding = embed_within(fitter, columns, not self._needs_every_row, limits, context)
+        if isinstance(embedding, str):
+            self.without_encoder = embedding
             return chosen
-        before, for_heads = len(self.trials), context.sooner_by(self.test_seconds)
+        if embedding.fraction < 1:  # Every term must be judged on the same rows.
+            rows = fitter.rows_to_embed(embedding.fraction)
+            self._judge_on([(learn, np.intersect1d(held, rows)) for learn, held in self._splits])
+            self.trials = [self._trial(trial.term, context) for trial in self.trials]
+        self.embedding = embedding
+        before, for_heads = len(self.trials), context.sooner_by(embedding.test_seconds)
         for_heads = for_heads.with_fraction(_HEAD_FRACTION)
         for done, column in enumerate(columns):
             own = for_heads.with_fraction(1 / (len(columns) - done))
             linear = [Term(column, linear_head(alpha)) for alpha in ALPHAS]
             self._add_best(linear, own.with_fraction(1 / 2))
             if self._rules.tries_network:
-                self._add_best([Term(column, network_head(len(self._fitter.examples)))], own)
+                self._add_best(
+                    [Term(column, network_head(round(embedding.fraction * len(fitter.examples))))],
+                    own,
+                )
         with_it = self._useful(self.trials)
         has_head = any(trial.term.is_encoded for trial in with_it)
         if self._rules.must_encode:
@@ -202,44 +200,5 @@ class Selection:
         least = _LEAST_ENCODER_GAIN * (len(self.rows) / 2 if is_regression else plain)
         if has_head and plain - self.weigh(with_it).nats > least:
             return with_it
-        self.without_encoder = "it did no better in validation"
-        self.encoder_milliseconds, self.test_seconds = 0.0, 0.0
+        self.without_encoder, self.embedding = "it did no better in validation", Embedding()
         return without
-
-    def _embed(self, columns: list[int], context: Context) -> str | None:
-        """Embeds the rows that there is time for, or says why not."""
-        fitter, encoder = self._fitter, self._fitter.encoder
-        assert encoder is not None
-        if not columns:
-            return "there is nothing to learn from the text"
-        too_slow = "the budget is too short to embed the texts; a larger --budget would try it"
-        texts = fitter.texts[:, columns]
-        least = (
-            1.0
-            if self._needs_every_row
-            else min(max(_LEAST_SAMPLE, _FEWEST_SAMPLED / len(texts)), 1.0)
-        )
-        if (most := min(_MOST_EMBEDDED_TEXTS / texts.size, 1.0)) < least:
-            return "there are too many texts to embed, and enough for n-grams to learn from"
-        if context.is_late():
-            return too_slow
-        a_row = encoder.seconds_a_row(texts)
-        costs = Limits(1000 * a_row, megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES)
-        for name, cost, limit in zip(Limits._fields, costs, self._rules.limits, strict=True):
-            if cost > limit:
-                return f"it needs {cost:.3g} {name}, and max_{name} is {limit:g}"
-        seconds = encoder.seconds_for(texts, context.threads)
-        testing = TEST_ROWS * seconds
-        for_embedding = context.with_fraction(_EMBEDDING_FRACTION).sooner_by(testing)
-        fraction = min(for_embedding.seconds_left() / max(seconds, 1e-9), most)
-        if fraction < least:
-            return too_slow
-        if not fitter.embed(columns, fraction, context.sooner_by(testing).with_fraction(0.9)):
-            return too_slow
-        self.encoder_milliseconds, self.test_seconds = costs.milliseconds, testing
-        self._embedded = fraction
-        if fraction < 1:  # Every term must be judged on the same rows.
-            rows = fitter.rows_to_embed(fraction)
-            self._judge_on([(learn, np.intersect1d(held, rows)) for learn, held in self._splits])
-            self.trials = [self._trial(trial.term, context) for trial in self.trials]
-        return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -109,20 +110,25 @@ class TermFitter:
         """A sample goes by the texts' hashes, so that a later fit finds their vectors cached."""
         if fraction >= 1:
             return np.arange(len(self.texts))
-        hashes = text_fingerprints(self.texts).sum(axis=1)
-        return np.flatnonzero(hashes % _SAMPLING_STEPS < fraction * _SAMPLING_STEPS)
+        return np.flatnonzero(self._hashes < fraction * _SAMPLING_STEPS)
 
     def embed(self, columns: list[int], fraction: float, context: Context) -> bool:
-        """Whether there was time."""
-        for column in set(columns) - self._vectors.keys():
-            assert self.encoder is not None
-            rows = self.rows_to_embed(fraction)
-            vectors = self.encoder.embed(self.texts[rows, column, None], context)
-            if vectors is None or not len(rows):
-                return False
-            names = self.encoder.compile(context.threads)(self._class_names)
-            self._vectors[column] = VectorModel(self.examples, rows, vectors, names)
+        """Whether there was time. If not, the vectors stay as they were."""
+        if not columns:
+            return True
+        assert self.encoder is not None
+        rows = self.rows_to_embed(fraction)
+        vectors = self.encoder.embed(self.texts[np.ix_(rows, columns)], context)
+        if vectors is None or not len(rows):
+            return False
+        names = self.encoder.compile(context.threads)(self._class_names)
+        for column, own in zip(columns, np.hsplit(vectors, len(columns)), strict=True):
+            self._vectors[column] = VectorModel(self.examples, rows, own, names)
         return True
+
+    @cached_property
+    def _hashes(self) -> Array:
+        return np.asarray(text_fingerprints(self.texts).sum(axis=1) % _SAMPLING_STEPS)
 
     def held_scores(self, term: Term, splits: Sequence[Split], context: Context) -> Array:
         """For the rows that the splits hold out, in their order."""

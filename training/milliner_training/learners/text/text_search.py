@@ -20,7 +20,7 @@ from milliner_training.learners.search.auto import Auto, study_seconds
 from milliner_training.learners.search.criterion import Criterion
 from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
 from milliner_training.learners.search.trials import milliseconds
-from milliner_training.learners.text.selection import TEST_ROWS, Limits
+from milliner_training.learners.text.embedding import TEST_ROWS, Limits
 from milliner_training.learners.text.with_text import TextFit, WithText
 
 # For one row, and for the stored files. Beside the text, the search keeps its own limits.
@@ -42,7 +42,7 @@ class TextSearch(WithText, frozen=True, kw_only=True):
             text = self.fit_text(examples, context)
         assert text.selection is not None
         search, refit_seconds = self._within_limits(text, examples), text.seconds * (1 + TEST_ROWS)
-        spare = refit_seconds + text.selection.test_seconds
+        spare = refit_seconds + text.selection.embedding.test_seconds
         inner = self.fit_inner(text, search, context.sooner_by(min(spare, context.seconds_left())))
         learned, plain = examples.take(text.rows), WithText(**structs.asdict(self))
         link, leaderboard = text.link, self._leaderboard(text)
@@ -103,7 +103,7 @@ class TextSearch(WithText, frozen=True, kw_only=True):
         """The search, with no more time and size than the text has left."""
         assert isinstance(self.learner, Auto) and text.selection is not None
         time = (
-            milliseconds([text.step.compile(1)], examples.X) + text.selection.encoder_milliseconds
+            milliseconds([text.step.compile(1)], examples.X) + text.selection.embedding.milliseconds
         )
         limits = self.rules.limits
         left = Limits(limits.milliseconds - time, limits.megabytes - megabytes(text.step))

@@ -91,8 +91,10 @@ class WithText(Learner, frozen=True, kw_only=True):
             selection = Selection(fitter, validating, not self.stands_alone, self.rules)
             recipe = selection.choose(self.columns.usable, self._alpha, context)
             recipe = recipe._replace(characters=most)
-            context, started = context.sooner_by(selection.test_seconds), clock.now()
-        has_vectors = fitter.embed(recipe.encoded_columns, recipe.embedded, context)
+            context, started = context.sooner_by(selection.embedding.test_seconds), clock.now()
+        has_vectors = bool(selection) or fitter.embed(
+            recipe.encoded_columns, recipe.embedded, context
+        )
         if not has_vectors:
             recipe = recipe.without_encoder()
         if selection or not self.stands_alone:
