@@ -1,6 +1,6 @@
 """Fills the cache of kernels while the image is built, by training and serving small models.
 
-Give kinds of model as arguments to compile only those.
+Give kinds of model, or `text`, as arguments to compile only those.
 """
 
 import json
@@ -19,22 +19,25 @@ from milliner_training.core.registry import KINDS
 
 
 def main(kinds: list[str], store: Path) -> None:
-    names = []
+    penguins, tables = pl.read_csv(PENGUINS, null_values="NA"), {}
+    with_text = penguins.with_columns(note=pl.format("An {} on {} Island", "species", "island"))
     for kind in kinds:
         if kind == "cnn":
             train_digits(Store(store))
             continue
+        table, options = penguins, {"model": kind}
+        if kind == "text":
+            table, options = with_text, {"model": "boosting", "types": {"note": "text"}}
         for target in ("species", "sex", "body_mass_g"):
-            names.append(f"{kind}-{target}")
-            milliner.train(PENGUINS, target, name=names[-1], model=kind, store=store, quiet=True)
+            tables[name := f"{kind}-{target}"] = table
+            milliner.train(table, target, name=name, store=store, quiet=True, **options)
 
-    rows = pl.read_csv(PENGUINS, null_values="NA")
     serve = ["milliner", "serve", "--store", str(store), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen([*serve, "--json"], stdout=subprocess.PIPE) as server:
         assert server.stdout
         try:
             client = milliner.Client(json.loads(server.stdout.readline())["url"], timeout=600)
-            for name in names:
+            for name, rows in tables.items():
                 client.predict(name, rows[:1])
                 client.predict(name, rows)
         finally:
@@ -43,4 +46,4 @@ def main(kinds: list[str], store: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1:] or list(KINDS), Path(folder))
+        main(sys.argv[1:] or [*KINDS, "text"], Path(folder))
