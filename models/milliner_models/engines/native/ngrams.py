@@ -156,7 +156,9 @@ def _hash_word(letters: Array, length: int, out: Array, count: int) -> tuple[int
         if place >= 1:
             out[count] = _bucket(CHARACTERS, three)
             count += 1
-            word += (three // BEFORE_SQUARING % WORD_HASHES) ** 2 // AFTER_SQUARING % WORD_HASHES
+            # Not `** 2`, which some releases of numba round to a double.
+            root = three // BEFORE_SQUARING % WORD_HASHES
+            word += root * root // AFTER_SQUARING % WORD_HASHES
         if place >= 2:
             out[count] = _bucket(CHARACTERS, four)
             count += 1
