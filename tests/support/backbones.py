@@ -5,10 +5,8 @@ import functools
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from milliner_models.errors import MillinerError
 from milliner_models.importers.backbone import read_backbone
-from milliner_models.importers.source import ModelSource
-from tests.support.needs import unavailable
+from tests.support.needs import downloaded
 
 RESNET = "hf:timm/resnet18.a1_in1k"
 KERNEL = np.random.default_rng(0).normal(size=(16, 3, 3, 3)).astype(np.float32)
@@ -16,12 +14,7 @@ KERNEL = np.random.default_rng(0).normal(size=(16, 3, 3, 3)).astype(np.float32)
 
 @functools.cache
 def resnet():
-    try:
-        return read_backbone(ModelSource(RESNET))
-    except MillinerError as error:
-        if error.code in ("unreachable", "not_found"):
-            unavailable(f"needs {RESNET}")
-        raise
+    return downloaded(RESNET, read_backbone)
 
 
 def extractor(rows="rows", channels_last=False, opset=13):

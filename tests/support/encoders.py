@@ -8,10 +8,8 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from scipy.special import erf, softmax
 
-from milliner_models.errors import MillinerError
 from milliner_models.importers.sentence.importing import read_encoder
-from milliner_models.importers.source import ModelSource
-from tests.support.needs import unavailable
+from tests.support.needs import downloaded
 
 MINILM = "hf:sentence-transformers/all-MiniLM-L6-v2"
 WIDTH, HEADS, LAYERS, POSITIONS = 32, 4, 2, 40
@@ -26,12 +24,7 @@ VOCABULARY = [
 
 @functools.cache
 def minilm():
-    try:
-        return read_encoder(ModelSource(MINILM))
-    except MillinerError as error:
-        if error.code in ("unreachable", "not_found"):
-            unavailable(f"needs {MINILM}")
-        raise
+    return downloaded(MINILM, read_encoder)
 
 
 def write_bert(folder, changes=(), seed=0):

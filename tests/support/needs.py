@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from milliner_models.errors import NotFound
+from milliner_models.importers.source import ModelSource, Unreachable
+
 ROOT = Path(__file__).parents[2]
 PENGUINS = ROOT / "milliner" / "data" / "penguins.csv"
 
@@ -21,6 +24,13 @@ def shared_data(name):
     if not path.exists():
         unavailable(f"needs ../shared/data/{name}")
     return path
+
+
+def downloaded(location, read):
+    try:
+        return read(ModelSource(location))
+    except (NotFound, Unreachable):
+        unavailable(f"needs {location}")
 
 
 def program(name):
