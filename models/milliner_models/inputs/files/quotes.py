@@ -127,8 +127,8 @@ class Quotes:
         outside = re.sub(f'{_QUOTED}|".*', "", "".join(lines), flags=re.DOTALL)
         if self._separator != "\t" and f"{self._separator} " not in outside:
             rows = [row for row in rows if not any(cell[:1] == " " for cell in row[1:])]
-        # So does a line end, as in `Dear Ann,`, unless rows may end with an empty cell.
-        if self._separator != "\t" and self._fills_last_cells:
+        # `Dear Ann,` has the two cells of a row, but is none unless rows may end with an empty one.
+        if self._width == 2 and self._separator != "\t" and self._fills_last_cells:
             rows = [row for row in rows if row[-1]]
         if len(rows) < 2 or 2 * len(rows) <= len(lines):
             return "cell"

@@ -164,3 +164,8 @@ def test_a_known_category_is_no_unit():
 def test_rows_that_marks_join_are_remarked_on_even_in_a_carefully_quoted_file():
     table = read_table(b'item,kind\n"a, b",x\n"great,y\npipe 5",z\nc,x\n')
     assert "quotation marks" in table.habits.notes[0]
+
+
+def test_a_stray_mark_before_an_empty_last_cell_merges_no_rows():
+    table = read_table(b'n,m,note,x\n0,5,ok,1\n1,6,"great,\n2,7,pipe 5",7\n')
+    assert table.lines.tolist() == [2, 3, 4]
