@@ -496,10 +496,10 @@ def test_a_str_is_its_text_and_a_path_is_a_file(doors, tmp_path, refusing_url):
     # The second time, a client knows the model.
     asks = [partial(one.predict, "text") for one in (client, client, offline)]
     for ask in (doors.models["text"].predict, *asks):
-        for given, texts in [(str(path), [str(path)]), (path, ["one", "two"]), ("", [""])]:
-            np.testing.assert_array_equal(
-                np.float32(ask(given).predictions), seen_by(doors, "text", texts)
-            )
+        with pytest.warns(UserWarning, match="Give a file as a Path"):
+            answers = ask(str(path)).predictions + ask(path).predictions + ask("").predictions
+        expected = seen_by(doors, "text", [str(path), "one", "two", ""])
+        np.testing.assert_array_equal(np.float32(answers), expected)
 
 
 def plain_text(doors, body):

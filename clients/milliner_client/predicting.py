@@ -20,7 +20,7 @@ from milliner_client.bodies import (
 from milliner_client.errors import ServerError
 from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
-from milliner_models.inputs.forms import is_frame
+from milliner_models.inputs.forms import is_frame, warn_of_file_name
 from milliner_models.inputs.frames.adapter import Frame, as_frame
 from milliner_models.inputs.input_names import InputNames
 from milliner_models.spec.headers import JSON_LENGTH, MODEL_SHA256
@@ -134,6 +134,8 @@ def _small_body(examples: Any, last_seen: ModelInfo | None) -> Body | None:
         return None
     if (frame := as_frame(examples)) and not frame.has_names:
         return None
+    if isinstance(examples, list):
+        warn_of_file_name(examples)
     body = json_body(examples)
     return body if len(body.content) <= _USUALLY_FITS.body_bytes else None
 
@@ -147,6 +149,7 @@ def _bodies(model: ModelInfo, examples: Any, as_tensors: bool) -> Iterable[tuple
             return tensors.file_bodies(examples, model.output, limits)
         if not are_texts(examples, source):
             return enumerate(map(file_body, examples))
+        warn_of_file_name(examples)
     if (frame := as_frame(examples)) and _is_matrix(frame, source):
         examples = examples.to_numpy()
     if not as_tensors or isinstance(examples, list) or not isinstance(source, TableInput):

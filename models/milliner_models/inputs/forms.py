@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.schema import TableInput
+
+_FILE_NAME = re.compile(r"(?i)\S{1,400}\.(csv|tsv|gz|parquet|jsonl?|xlsx?|wav|m4a|mp3|ogg|flac)")
 
 
 def is_frame(rows: object) -> bool:
@@ -22,6 +26,13 @@ def is_file(example: object) -> bool:
 def is_table_file(example: object, table: TableInput) -> bool:
     """A model of one text never opens a `str`, which may be anything that a user has typed."""
     return is_file(example) and not (isinstance(example, str) and table.is_one_text)
+
+
+def warn_of_file_name(examples: list[Any]) -> None:
+    """For strings that are taken as texts. Its wording is fixed, so that it is shown only once."""
+    if len(examples) == 1 and isinstance(examples[0], str) and _FILE_NAME.fullmatch(examples[0]):
+        advice = "A str that looks like a file's name was taken as a text. Give a file as a Path."
+        warnings.warn(advice, stacklevel=2)
 
 
 def is_columns(data: object) -> bool:

@@ -99,7 +99,7 @@ class RowDecoder:
         batch = self.blank(count)
         strays: list[Cell]
         values, matcher, rest = batch.values, self.matcher(), enumerate(instances)
-        texts = self._blank_texts(count)
+        texts = self._blank_texts(count) if self.text_slots else None
         if texts is not None and values.size < _FEW_CELLS:
             for row, instance in rest:
                 cells = enumerate(self._cells(instance, row, matcher, strays := []))
@@ -142,13 +142,11 @@ class RowDecoder:
 
         Among them must be every text that is not a gap.
         """
-        texts = self._blank_texts(len(batch.values))
+        texts = self._blank_texts(len(batch.values)) if self.text_slots else None
         self._settle(batch, texts, cells)
         return batch if texts is None else Batch(with_texts(batch.values, texts), batch.warnings)
 
-    def _blank_texts(self, rows: int) -> Array | None:
-        if not self.text_slots:
-            return None
+    def _blank_texts(self, rows: int) -> Array:
         (texts := np.empty((rows, len(self.text_slots)), object)).fill("")
         return texts
 

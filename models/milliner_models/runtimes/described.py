@@ -23,6 +23,7 @@ from milliner_models.inputs.forms import (
     is_file,
     is_frame,
     is_table_file,
+    warn_of_file_name,
 )
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
@@ -113,6 +114,8 @@ class DescribedModel(Runtime[Batch]):
             return self._encoder.encode_frame(examples)
         if len(examples) == 1 and is_table_file(examples[0], self.input):
             return self._encoder.encode_frame(examples[0])
+        if self.input.is_one_text:
+            warn_of_file_name(examples)
         return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
 
     @cached_property
