@@ -9,6 +9,7 @@ import pytest
 
 from milliner.demo.models import PENGUINS
 from tests.support.pictures import write_stripes
+from tests.support.reviews import reviews
 
 # Prints the kernels that were first needed after the rehearsal.
 LATE_KERNELS = """
@@ -37,6 +38,11 @@ def late_kernels(data, target, model, store):
 )
 def test_a_table_needs_no_kernel_that_was_not_rehearsed(tmp_path, model, target):
     assert late_kernels(PENGUINS, target, model, tmp_path) == []
+
+
+def test_text_alone_needs_no_kernel_that_was_not_rehearsed(tmp_path):
+    reviews()["review", "happy"].write_csv(table := tmp_path / "reviews.csv")
+    assert late_kernels(table, "happy", "linear", tmp_path / "store") == []
 
 
 def test_pictures_need_no_kernel_that_was_not_rehearsed(tmp_path):

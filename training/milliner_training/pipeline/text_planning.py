@@ -63,7 +63,7 @@ def with_text(
     names = [name for name in Limits._fields if f"max_{name}" in options.settings]
     limits = usual._replace(**{name: getattr(inner, f"max_{name}") for name in names})
     rules = Rules(limits, must_encode, tries_network=True)
-    return TextSearch(**structs.asdict(learner) | {"rules": rules})
+    return structs.replace(TextSearch(**structs.asdict(learner)), rules=rules)
 
 
 def _class_names(output: Target) -> tuple[str, ...]:

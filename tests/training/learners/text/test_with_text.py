@@ -240,3 +240,13 @@ def test_a_few_shops_as_groups_do_not_make_every_word_rare(tmp_path):
     options = {"model": "linear", "group": "shop", "quiet": True}
     result = milliner.train(frame, "mood", name="m", store=tmp_path, **options)
     assert result.test.metrics["accuracy"].value > 0.8
+
+
+def test_the_search_lists_the_text_alone_beside_its_own_candidates():
+    learner, learn, test = planned(FRAME["review", "price", "stars"], ["stars"], "auto")
+    fitted = learner.fit(learn, within(2))
+    rows = {row["model"]: row for row in fitted.details["leaderboard"]}
+    out_of_fold = cost(fitted.out_of_fold.scores, learn.take(fitted.out_of_fold.rows))
+    assert out_of_fold < rows["text alone"]["cost"]
+    for again in (fitted.refit_learner, fitted.curve_model.learner):
+        assert cost_on(test, again.fit(learn, within(30))) < 1

@@ -20,7 +20,8 @@ _TIME_FRACTION = 0.8
 _LEAST_FRACTION, _FEWEST_ROWS = 0.2, 1000
 _SAMPLE_SIZES = 12
 _MOST_TEXTS = 100_000
-_HEAD_MEGABYTES = 5.0
+# For the rest of the text model.
+_HEAD_MILLISECONDS, _HEAD_MEGABYTES = 0.5, 5.0
 _TOO_SLOW = "the budget is too short to embed the texts; a larger --budget would try it"
 
 
@@ -48,8 +49,9 @@ def embed_within(
         return "there are too many texts to embed, and enough for n-grams to learn from"
     if context.is_late():
         return _TOO_SLOW
-    size = megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES
-    costs = Limits(1000 * encoder.seconds_a_row(texts), size)
+    size = megabytes(encoder) + fitter.ngram_megabytes + _HEAD_MEGABYTES * len(columns)
+    milliseconds = 1000 * encoder.seconds_a_row(texts)
+    costs = Limits(milliseconds + _HEAD_MILLISECONDS, size)
     for name, cost, limit in zip(Limits._fields, costs, limits, strict=True):
         if cost > limit:
             return f"it needs {cost:.3g} {name}, and max_{name} is {limit:g}"
@@ -68,4 +70,4 @@ def embed_within(
         if not fitter.embed(columns, fraction, replace(own, progress=show)):
             break
         done, seconds = fraction, (clock.now() - started) / fraction
-    return Embedding(done, costs.milliseconds, TEST_ROWS * seconds) if done else _TOO_SLOW
+    return Embedding(done, milliseconds, TEST_ROWS * seconds) if done else _TOO_SLOW

@@ -1,7 +1,7 @@
 """`--model auto` for a table with text."""
 
-from dataclasses import replace
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -15,12 +15,14 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.model_size import megabytes
-from milliner_training.core.sampling import SCORED_ROWS, sample
+from milliner_training.core.options import MetricName
+from milliner_training.core.sampling import SCORED_ROWS, sample_rows
 from milliner_training.learners.search.auto import Auto, study_seconds
 from milliner_training.learners.search.criterion import Criterion
 from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
 from milliner_training.learners.search.trials import milliseconds
 from milliner_training.learners.text.embedding import TEST_ROWS, Limits
+from milliner_training.learners.text.selection import Selection
 from milliner_training.learners.text.with_text import TextFit, WithText
 
 # For one row, and for the stored files. Beside the text, the search keeps its own limits.
@@ -29,6 +31,16 @@ TEXT_LIMITS = Limits(milliseconds=50.0, megabytes=200.0)
 _SHARES = np.linspace(0, 1, 11)
 # Other columns must lower the text's own loss by this fraction to be worth their models.
 _LEAST_GAIN = 0.002
+# The training cost is measured on only this many rows, if some would have to be embedded.
+_UNEMBEDDED_ROWS = 100
+
+
+class _Validated(NamedTuple):
+    # Among those that the text was learned from, with their out-of-fold answers.
+    rows: Array
+    scores: Array
+    text_share: float
+    leaderboard: list[dict[str, Any]]
 
 
 class TextSearch(WithText, frozen=True, kw_only=True):
@@ -44,100 +56,78 @@ class TextSearch(WithText, frozen=True, kw_only=True):
         search, refit_seconds = self._within_limits(text, examples), text.seconds * (1 + TEST_ROWS)
         spare = refit_seconds + text.selection.embedding.test_seconds
         inner = self.fit_inner(text, search, context.sooner_by(min(spare, context.seconds_left())))
-        learned, plain = examples.take(text.rows), WithText(**structs.asdict(self))
-        link, leaderboard = text.link, self._leaderboard(text)
-        curve = CurveModel("the text model", self.learner, 0.0)
-        rows, scores = text.selection.rows, predict_scores(link, text.selection.logits)
+        curve, sample_size = CurveModel("the text model", self.learner, 0.0), None
+        if isinstance(inner, SearchResult):
+            found, sample_size = _blended(text, inner, search.metric), inner.sample_size
+            inner, curve = (None, curve) if found.text_share == 1 else (inner, inner.curve_model)
+        else:
+            found = self._of_text_alone(text, text.selection)
 
-        if isinstance(inner, SearchResult) and text.scored is not None:
-            found, share = inner.out_of_fold, 0.0
-            if width := len(text.step.bias):
-                own = predict_scores(link, text.scored.X[found.rows, -width:].astype(float))
-                criterion = Criterion(learned.take(found.rows), search.metric)
-                share = _best_share(own, found.scores, criterion)
-                found = replace(found, scores=share * own + (1 - share) * found.scores)
-            rows, scores, plain = found.rows, found.scores, structs.replace(plain, text_share=share)
-            leaderboard = [
-                *(row | {"weight": round(row["weight"] * share, 3)} for row in leaderboard),
-                *(
-                    row | {"weight": round(row["weight"] * (1 - share), 3)}
-                    for row in inner.details["leaderboard"]
-                    if row["model"] != "blend"
-                ),
-            ]
-            inner, curve = (None, curve) if share == 1 else (inner, inner.curve_model)
-
+        plain = structs.replace(WithText(**structs.asdict(self)), text_share=found.text_share)
         fitted, seconds = plain.joined(text, examples, inner), clock.now() - started
-        leaderboard.sort(key=lambda row: row["cost"])
+        rows, leaderboard = text.rows[found.rows], sorted(found.leaderboard, key=itemgetter("cost"))
         if sum(row["weight"] > 0 for row in leaderboard) > 1:
-            settings, loss = "the candidates with a weight", cost(scores, learned.take(rows))
-            leaderboard.insert(0, _row("blend", settings, loss, seconds, 1))
-        seen = sample(learned, SCORED_ROWS if text.recipe.embedded == 1 else SCORED_ROWS // 30)
+            loss = cost(found.scores, examples.take(rows))
+            leaderboard.insert(0, _row("blend", "the candidates with a weight", loss, seconds, 1))
+        most_seen = SCORED_ROWS if text.recipe.embedded == 1 else _UNEMBEDDED_ROWS
+        seen = examples.take(sample_rows(text.rows, most_seen))
         seen_cost = cost(predict_scores(fitted.predictor, seen.X, context.threads), seen)
-        sizes = [len(learned)] * (len(learned) < len(examples))
-        sizes += (
-            [inner.sample_size] if isinstance(inner, SearchResult) and inner.sample_size else []
-        )
-        for_curves = structs.replace(
+        refit = fitted.refit_learner
+        quick = structs.replace(
             plain, learner=curve.learner, recipe=text.recipe, stands_alone=inner is None
         )
         return SearchResult(
             predictor=fitted.predictor,
             importances=fitted.importances,
-            refit_learner=fitted.refit_learner
-            and _InTime(
-                learner=fitted.refit_learner, stand_in=fitted.predictor, seconds=refit_seconds
-            ),
+            refit_learner=refit and _InTime(refit, fitted.predictor, refit_seconds),
             details=fitted.details | {"leaderboard": leaderboard},
             is_cut_short=fitted.is_cut_short,
             notes=fitted.notes,
-            out_of_fold=OutOfFold(text.rows[rows], scores, seen_cost),
+            out_of_fold=OutOfFold(rows, found.scores, seen_cost),
             curve_model=CurveModel(
-                curve.name, for_curves, curve.seconds + text.seconds * context.threads
+                curve.name, quick, curve.seconds + text.seconds * context.threads
             ),
             study_seconds=study_seconds(seconds),
-            sample_size=min(sizes, default=None),
+            sample_size=sample_size or (len(text.rows) if len(text.rows) < len(examples) else None),
         )
 
     def _within_limits(self, text: TextFit, examples: Examples) -> Auto:
         """The search, with no more time and size than the text has left."""
         assert isinstance(self.learner, Auto) and text.selection is not None
-        time = (
-            milliseconds([text.step.compile(1)], examples.X) + text.selection.embedding.milliseconds
+        limits, embedding = self.rules.limits, text.selection.embedding
+        time = milliseconds([text.step.compile(1)], examples.X) + embedding.milliseconds
+        # The refit keeps more n-grams.
+        size = megabytes(text.step) + TEST_ROWS * megabytes(
+            structs.replace(text.step, encoded=None)
         )
-        limits = self.rules.limits
-        left = Limits(limits.milliseconds - time, limits.megabytes - megabytes(text.step))
-        if min(left) <= 0:
+        if time >= limits.milliseconds or megabytes(text.step) >= limits.megabytes:
             raise InvalidInput(
                 f"No model of this text fits in max_milliseconds={limits.milliseconds:g} and "
                 f"max_megabytes={limits.megabytes:g}. Raise them with --set."
             )
         return structs.replace(
             self.learner,
-            max_milliseconds=min(self.learner.max_milliseconds, left.milliseconds),
-            max_megabytes=min(self.learner.max_megabytes, left.megabytes),
+            max_milliseconds=min(self.learner.max_milliseconds, limits.milliseconds - time),
+            max_megabytes=min(self.learner.max_megabytes, limits.megabytes - size),
         )
 
-    def _leaderboard(self, text: TextFit) -> list[dict[str, Any]]:
-        """Each term by itself. Its weight is its part of all the terms' weights."""
-        selection, link = text.selection, text.link
-        assert selection is not None
-        weights = dict(zip(text.recipe.terms, text.recipe.weights, strict=True))
-        return [
+    def _of_text_alone(self, text: TextFit, selection: Selection) -> _Validated:
+        """Each term is a candidate, whose weight is its part of all the terms' weights."""
+        weights, link = dict(zip(text.recipe.terms, text.recipe.weights, strict=True)), text.link
+        leaderboard = [
             _row(
-                f"{trial.term.title}, on {self.columns.names[trial.term.column]!r}",
-                trial.term.description,
-                cost(
-                    predict_scores(link, trial.calibration.logits([trial.scores])), selection.held
-                ),
-                trial.seconds,
-                weights.get(trial.term, 0) / (sum(weights.values()) or 1),
+                f"{term.title}, on {self.columns.names[term.column]!r}",
+                term.description,
+                cost(predict_scores(link, calibration.logits([scores])), selection.held),
+                seconds,
+                weights.get(term, 0) / (sum(weights.values()) or 1),
             )
-            for trial in selection.trials
+            for term, calibration, scores, seconds in selection.trials
         ]
+        return _Validated(selection.rows, predict_scores(link, selection.logits), 1.0, leaderboard)
 
 
-class _InTime(Learner, frozen=True, kw_only=True):
+class _InTime(Learner, frozen=True):
     """A search's refit always gives a model as good as the scored one, which it may be."""
 
     learner: Learner
@@ -153,12 +143,23 @@ class _InTime(Learner, frozen=True, kw_only=True):
         return Fitted(self.stand_in, is_cut_short=True)
 
 
-def _best_share(own: Array, searched: Array, criterion: Criterion) -> float:
-    """How much of the answer should be the text's `own`."""
+def _blended(text: TextFit, search: SearchResult, metric: MetricName | None) -> _Validated:
+    """The best mean of the search's answers and the text's own, on the search's validation rows."""
+    rows, searched = search.out_of_fold.rows, search.out_of_fold.scores
+    leaderboard = [row for row in search.details["leaderboard"] if row["model"] != "blend"]
+    if text.scored is None or not text.recipe.terms:
+        return _Validated(rows, searched, 0.0, leaderboard)
+    held = text.scored.take(rows)
+    own = predict_scores(text.link, held.X[:, len(text.step.columns) :].astype(float))
+    criterion = Criterion(held, metric)
     terms = criterion.terms(own), criterion.terms(searched)
     losses = [criterion.smooth_loss(share * terms[0] + (1 - share) * terms[1]) for share in _SHARES]
     is_enough = losses[-1] <= min(losses) * (1 + _LEAST_GAIN)
-    return 1.0 if is_enough else float(_SHARES[np.argmin(losses)])
+    share = 1.0 if is_enough else float(_SHARES[np.argmin(losses)])
+    leaderboard = [row | {"weight": round(row["weight"] * (1 - share), 3)} for row in leaderboard]
+    parts = ", ".join(dict.fromkeys(term.title for term in text.recipe.terms))
+    leaderboard.append(_row("text alone", parts, cost(own, held), text.seconds, share))
+    return _Validated(rows, share * own + (1 - share) * searched, share, leaderboard)
 
 
 def _row(model: str, settings: str, loss: float, seconds: float, weight: float) -> dict[str, Any]:

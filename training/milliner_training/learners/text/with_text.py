@@ -23,8 +23,8 @@ from milliner_training.learners.text.selection import Rules, Selection
 from milliner_training.learners.text.terms import TermFitter, TextRecipe
 from milliner_training.nn.objective import Objective
 
-# Of the time that is left, for the text's own fits where another learner follows.
-_TEXT_FRACTION = 0.5
+# Of the time that is left, for fitting the terms that were chosen; and of that, for their folds.
+_FIRST_FIT_FRACTION, _REFIT_FRACTION, _FOLDS_FRACTION = 0.5, 0.9, 0.8
 
 
 class TextColumns(NamedTuple):
@@ -73,45 +73,41 @@ class WithText(Learner, frozen=True, kw_only=True):
         return self.joined(text, examples, self.fit_inner(text, self.learner, context))
 
     def fit_text(self, examples: Examples, context: Context) -> TextFit:
-        started, recipe, selection, splits = clock.now(), self.recipe, None, []
-        recipe = recipe if recipe and recipe.alpha == self._alpha else None
+        started, is_followed = clock.now(), not self.stands_alone
+        recipe = self.recipe if self.recipe and self.recipe.alpha == self._alpha else None
         most = (
-            recipe.characters
-            if recipe
-            else affordable_characters(examples, not self.stands_alone, context)
+            recipe.characters if recipe else affordable_characters(examples, is_followed, context)
         )
         rows = rows_within(examples, [self.columns.places[at] for at in self.columns.usable], most)
-        fitter = TermFitter(
-            examples.take(rows), self.encoder, self.class_names, self.rules.limits.megabytes
-        )
-        if recipe is None or not self.stands_alone:
-            validating, early = cross_fitting_splits(fitter.examples, context.seed)
-            splits = [*validating, *early]
-        if recipe is None:
-            selection = Selection(fitter, validating, not self.stands_alone, self.rules)
-            recipe = selection.choose(self.columns.usable, self._alpha, context)
-            recipe = recipe._replace(characters=most)
-            context, started = context.sooner_by(selection.embedding.test_seconds), clock.now()
-        has_vectors = bool(selection) or fitter.embed(
-            recipe.encoded_columns, recipe.embedded, context
-        )
-        if not has_vectors:
-            recipe = recipe.without_encoder()
-        if selection or not self.stands_alone:
-            context = context.with_fraction(_TEXT_FRACTION)
+        learned, limits = examples.take(rows), self.rules.limits
+        fitter = TermFitter(learned, self.encoder, self.class_names, limits.megabytes)
+        needs_folds = is_followed or recipe is None
+        validating, early = cross_fitting_splits(learned, context.seed) if needs_folds else ([], [])
 
-        scores = None
-        if not self.stands_alone:
-            scores = fitter.out_of_fold(recipe, splits, context.with_fraction(3 / 4))
+        selection, has_vectors = None, True
+        if recipe is None:
+            selection = Selection(fitter, validating, is_followed, self.rules)
+            recipe = selection.choose(self.columns.usable, self._alpha, context)
+            recipe, started = recipe._replace(characters=most), clock.now()
+            started -= selection.repeated_seconds
+            context = context.sooner_by(selection.embedding.test_seconds)
+        elif not fitter.embed(recipe.encoded_columns, recipe.embedded, context):
+            recipe, has_vectors = recipe.without_encoder(), False
+        context = context.with_fraction(_FIRST_FIT_FRACTION if selection else _REFIT_FRACTION)
+
+        scores, scored = None, None
+        if is_followed:
+            for_folds = context.with_fraction(_FOLDS_FRACTION)
+            scores = fitter.out_of_fold(recipe, [*validating, *early], for_folds)
         step, is_cut_short = fitter.fit(recipe, self.columns.places, context)
-        if scores is not None and not recipe.terms and len(step.columns):
-            # Useless text must leave the table as it would be without it.
-            step, rows = structs.replace(step, bias=np.empty(0)), np.arange(len(examples))
-            scores = np.empty((len(rows), 0))
-        scored = None if scores is None else _with_scores(examples.take(rows), step, scores)
-        seconds = clock.now() - started + (selection.repeated_seconds if selection else 0)
+        if scores is not None:
+            if not recipe.terms and len(step.columns):
+                # Useless text must leave the table as it would be without it.
+                step, rows = structs.replace(step, bias=np.empty(0)), np.arange(len(examples))
+                scores = np.empty((len(rows), 0))
+            scored = _with_scores(examples.take(rows), step, scores)
+        link, seconds = Objective.of(learned).link, clock.now() - started
         is_cut_short = is_cut_short or not has_vectors
-        link = Objective.of(fitter.examples).link
         return TextFit(step, link, recipe, rows, scored, selection, seconds, is_cut_short)
 
     def fit_inner(self, text: TextFit, learner: Learner, context: Context) -> Fitted | None:
