@@ -74,7 +74,7 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
         file = store.read(manifest, "model.onnx")
         self._session = open_session(file, threads)
         # A square layer with all the file's weights would be this wide.
-        self._inner_width = math.isqrt(len(file) // 4)
+        self._inner_width, self._last_inner = math.isqrt(len(file) // 4), 0
         self._output_names = [output.name for output in self._session.get_outputs()]
 
     def infer(self, examples: Instances | NamedTensors) -> Outputs:
@@ -91,11 +91,12 @@ class ImportedModel(Runtime[Instances | NamedTensors]):
         size = values * (_OBJECT_BYTES if as_objects else 8) + entries * _ENTRY_BYTES
         reserve(size, "the model's outputs")
         inner = _INNER_COPIES * (given + 4 * values) + 8 * rows * self._inner_width
+        # The outputs lie in onnxruntime's memory, so only the next run can give theirs back.
+        options = _shrinking() if max(inner, self._last_inner) > _KEPT_BYTES else None
+        self._last_inner = inner
         with reserved(inner, "the model's own work"):
             try:
-                outputs = self._session.run(
-                    None, feed, _shrinking() if inner > _KEPT_BYTES else None
-                )
+                outputs = self._session.run(None, feed, options)
             except Exception as error:  # onnxruntime's errors share no narrower base class
                 message = f"The model cannot take these inputs: {_cause(error)}."
                 raise InvalidInput(message, code="invalid_tensor") from error
