@@ -26,6 +26,7 @@ spec:
               envFrom:
                 - configMapRef: { name: milliner }
                 - secretRef: { name: milliner-s3, optional: true }
+              # For about 80 million cells. docs/deployment.md gives the rule.
               resources:
                 requests: { cpu: "2", memory: 4Gi }
                 limits: { cpu: "2", memory: 4Gi }
