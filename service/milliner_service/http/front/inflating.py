@@ -1,14 +1,15 @@
 """Bodies that come compressed."""
 
-import io
 import zlib
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.system.memory import reserve
 from milliner_service.http.messages import BadHttp
 
-# No one call into zlib takes long, or copies much while it holds the GIL.
-_TAKEN_AT_ONCE, _GIVEN_AT_ONCE = 64 * 1024, 1024 * 1024
+# zlib copies whatever it does not take, so it gets a little at a time.
+_TAKEN_AT_ONCE, _GIVEN_AT_ONCE = 64 * 1024, 256 * 1024
+# Deflate can do no better.
+_MOST_RATIO = 1032
 
 
 def inflated(body: bytes, header: bytes, limit: int) -> bytes:
@@ -18,8 +19,10 @@ def inflated(body: bytes, header: bytes, limit: int) -> bytes:
     if encoding not in ("gzip", "x-gzip", "deflate"):
         message = f"The content encoding {encoding[:40]!r} is not gzip or deflate."
         raise BadHttp(415, "unsupported_encoding", message)
-    inflater, whole = zlib.decompressobj(zlib.MAX_WBITS | 32), io.BytesIO()
-    start, step = 0, min(_GIVEN_AT_ONCE, limit + 1)
+    # The pieces, and the whole. Joining them, unlike writing them to a buffer, frees the GIL.
+    reserve(2 * min(limit, _MOST_RATIO * len(body)), "its inflated body")
+    inflater, pieces = zlib.decompressobj(zlib.MAX_WBITS | 32), []
+    start, size, step = 0, 0, min(_GIVEN_AT_ONCE, limit + 1)
     try:
         while not inflater.eof:
             if not (given := inflater.unconsumed_tail):
@@ -27,12 +30,11 @@ def inflated(body: bytes, header: bytes, limit: int) -> bytes:
             piece = inflater.decompress(given, step)
             if not (piece or given):
                 break
-            if whole.tell() + len(piece) > limit:
+            if (size := size + len(piece)) > limit:
                 raise TooLarge(f"Once inflated, the body is over the limit of {limit:,} bytes.")
-            reserve(len(piece), "its inflated body")
-            whole.write(piece)
+            pieces.append(piece)
     except zlib.error:
         pass
     if not inflater.eof or inflater.unused_data or start < len(body):
         raise InvalidInput(f"The body is not one whole {encoding} stream.", code="invalid_body")
-    return whole.getvalue()
+    return b"".join(pieces)
