@@ -19,7 +19,7 @@ from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base import Worker as GunicornWorker
 
 from milliner_models.system.allocator import keep_little_free_memory
-from milliner_models.system.scheduling import prefer_short_slices
+from milliner_models.system.scheduling import lower_other_threads, prefer_short_slices
 from milliner_service.codecs.v1 import codec as v1
 from milliner_service.codecs.v2 import codec as v2
 from milliner_service.core.auth import Authorizer
@@ -123,6 +123,9 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             self._next_second = max(self._next_second + 1, now + 0.5)
             self.notify()
             self._front.next_second()
+            if self.slot.state != STARTING:
+                # Otherwise a small request waits for a core behind every job that is running.
+                lower_other_threads([self._writer.thread.native_id])
 
     def _is_wanted(self) -> bool:
         return bool(self.alive) and self._has_master()

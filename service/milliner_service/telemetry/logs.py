@@ -51,15 +51,15 @@ class LogWriter(logging.Handler):
         # Workers share the descriptor, and a pipe keeps only short writes in one piece.
         self._most = 1 << 16 if stat.S_ISREG(os.fstat(_STDERR).st_mode) else select.PIPE_BUF
         self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="logs", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._run, name="logs", daemon=True)
+        self.thread.start()
 
     def emit(self, record: logging.LogRecord) -> None:
         self.lines.append(self.format(record) + "\n")
 
     def stop(self) -> None:
         self._stopping = True
-        self._thread.join(1)
+        self.thread.join(1)
 
     def _run(self) -> None:
         while not self._stopping:

@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import os
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from milliner_models.importers.importing import import_model
 from milliner_models.spec.headers import JSON_LENGTH
 from milliner_models.store import Store
 from milliner_service.settings import MIB, Settings
+from tests.support.ports import eventually
 from tests.support.recordings import noise
 from tests.support.served import Wire, post
 from tests.support.server import serving
@@ -63,6 +66,19 @@ def test_a_mix_of_them_stays_within_the_budget_and_a_phone_photo_is_then_answere
         while (reply := server.post("/v1/models/pictures:predict", data=photo)).status_code == 503:
             pass
         assert reply.ok, reply.text
+
+
+def test_the_threads_that_run_jobs_yield_to_the_event_loop(server):
+    (worker,) = server.workers()
+    assert server.predict("classes", [[1]] * 100).ok
+
+    def at_the_loops_priority():
+        threads = (int(task.name) for task in Path(f"/proc/{worker}/task").iterdir())
+        nice = [os.getpriority(os.PRIO_PROCESS, thread) for thread in threads]
+        return nice.count(os.getpriority(os.PRIO_PROCESS, worker))
+
+    # The other is the log's.
+    eventually(lambda: at_the_loops_priority() == 2)
 
 
 def instances(row, count=10_000):
