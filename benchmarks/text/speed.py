@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +68,9 @@ def million(folder: Path) -> None:
 def _fasttext_rows(folder: Path) -> Iterator[list[str]]:
     python, script = peer_python("fasttext", *_FASTTEXT), Path(__file__).with_name("peer.py")
     dataset, context = load_table(BANKING, targets=["category"]), Context(threads=usable_cores())
-    learner = table_learner(Options(name="m", model="linear"), dataset)
-    fit = median_ms(lambda: learner.fit(dataset.examples, context)) / 1000
-    for options in (["--from", "none"], ["--model", "linear"]):
+    for model, options in (("auto", ["--from", "none"]), ("linear", ["--model", "linear"])):
+        learner = table_learner(Options(name="m", model=model), dataset)
+        fit = median_ms(partial(learner.fit, dataset.examples, context)) / 1000
         runs = (train(folder, BANKING, "category", "--test", BANKING_TEST, *options) for _ in "123")
         ours = sorted(runs, key=lambda run: run.seconds)[1]
         accuracy = ours.metrics["accuracy"]

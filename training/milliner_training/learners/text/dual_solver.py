@@ -32,6 +32,8 @@ PROBLEMS = 16
 _MOST_EPOCHS = 30
 # It ends once an epoch adds less than this fraction to the dual objective.
 _TOLERANCE = 0.01
+# A deadline after an epoch that added less than this costs the model next to nothing.
+_LOOSE_TOLERANCE = 0.05
 # The square of the constant input whose weight is the bias.
 _CONSTANT_SQUARED = 0.1
 _ROWS_AT_ONCE = 20_000
@@ -61,14 +63,16 @@ def solve(
     arrays = (matrix.starts, matrix.places, matrix.scales, matrix.idf.astype(np.float32) ** 2)
     problem = (targets, costs, 0.0 if is_hinge else -math.inf)
     random, objective = np.random.default_rng(context.seed), 0.0
+    is_close = False
     for _ in range(_MOST_EPOCHS):
         order, gain = random.permutation(rows), 0.0
         for start in range(0, len(order), _ROWS_AT_ONCE):
             if (objective or start) and context.is_late():
-                return Solution(weights, is_cut_short=True)
+                return Solution(weights, is_cut_short=not is_close)
             some = order[start : start + _ROWS_AT_ONCE]
             gain += _descend(*arrays, *problem, some, duals, weights)
         objective += gain
+        is_close = gain <= _LOOSE_TOLERANCE * objective
         if gain <= _TOLERANCE * objective:
             break
     return Solution(weights, is_cut_short=False)

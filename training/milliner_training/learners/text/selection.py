@@ -8,7 +8,7 @@ import numpy as np
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
 from milliner_training.core.learner import Context
-from milliner_training.core.sampling import sample_rows
+from milliner_training.core.sampling import sample_rows, sample_to_learn
 from milliner_training.core.splits import Split
 from milliner_training.learners.text.calibration import Calibration, Calibrator
 from milliner_training.learners.text.embedding import Embedding, Limits, embed_within
@@ -20,8 +20,10 @@ from milliner_training.nn.objective import Objective
 _ALPHAS = (0.25, 1.0, 4.0, 16.0)
 # Folds are fitted until they hold this many rows out. Weighing scores looks at no more than that.
 _ENOUGH_ROWS, _MOST_JUDGED_SCORES, _MOST_JUDGED_ROWS = 2000, 400_000, 50_000
+# More rows would take time from the final fit, and hardly change a choice.
+_MOST_LEARNED_ROWS = 250_000
 # A column must gain this much, which noise seldom does.
-_SIGNIFICANT_NATS = 4.0
+_SIGNIFICANT_NATS = 6.0
 # The encoder makes a model far larger and slower, so it must also lower the cost by this fraction.
 _LEAST_ENCODER_GAIN = 0.01
 # An encoder that was named gets at least this, even if validation finds it of no use.
@@ -59,6 +61,9 @@ class Selection:
     ) -> None:
         self._fitter, self._needs_every_row, self._rules = fitter, needs_every_row, rules
         self._objective = Objective.of(fitter.examples)
+        if not needs_every_row:
+            examples = fitter.examples
+            splits = [(sample_to_learn(examples, a, _MOST_LEARNED_ROWS), b) for a, b in splits]
         self._judge_on(splits)
         self.trials: list[Trial] = []
         # Why an encoder that was offered is not in the model.
@@ -108,7 +113,8 @@ class Selection:
 
     def _judge_on(self, splits: Sequence[Split]) -> None:
         examples, counts = self._fitter.examples, np.cumsum([len(held) for _, held in splits])
-        enough = _ENOUGH_ROWS * (2 if self._fitter.encoder else 1)
+        # Closer choices need more rows, and another learner needs every fold in any case.
+        enough = _ENOUGH_ROWS * (5 if self._needs_every_row else 2 if self._fitter.encoder else 1)
         self._splits = splits[: int(counts.searchsorted(enough)) + 1]
         held = np.concatenate([held for _, held in self._splits])
         judged = np.arange(len(held))
