@@ -18,6 +18,7 @@ from milliner_training.core.options import Options
 from milliner_training.data.tables import load_table
 from milliner_training.learners.text import embedding, sampling
 from milliner_training.learners.text.caching_encoder import CachingEncoder
+from milliner_training.learners.text.terms import TermFitter
 from milliner_training.pipeline.planning import table_learner
 from tests.support.encoders import minilm, write_bert
 from tests.support.needs import shared_data
@@ -250,3 +251,9 @@ def test_the_search_lists_the_text_alone_beside_its_own_candidates():
     assert out_of_fold < rows["text alone"]["cost"]
     for again in (fitted.refit_learner, fitted.curve_model.learner):
         assert cost_on(test, again.fit(learn, within(30))) < 1
+
+
+def test_every_sample_to_embed_has_the_rows_without_text():
+    _, learn, _ = planned(FRAME["review", "mood"], ["mood"])
+    learn.texts[:3] = ""
+    assert TermFitter(learn, None, (), 1).rows_to_embed(1e-9).tolist() == [0, 1, 2]

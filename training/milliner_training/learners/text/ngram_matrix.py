@@ -103,5 +103,6 @@ def _fill_rows(
         count, start, squares = to_distinct_places(found, count, table, seen), starts[row], 0
         for entry in range(count):
             places[start + entry] = found[entry]
-            squares += int64(idf[found[entry]]) ** 2
+            value = int64(idf[found[entry]])
+            squares += value * value
         starts[row + 1], scales[row] = start + count, 1 / np.sqrt(max(squares, 1))

@@ -18,8 +18,9 @@ from milliner_training.nn.objective import Objective
 
 # λ for n-grams. The first two suit clean classes, and the later ones a noisy target.
 _ALPHAS = (0.25, 1.0, 4.0, 16.0)
-# Folds are fitted until they hold this many rows out. Weighing scores looks at no more than that.
-_ENOUGH_ROWS, _MOST_JUDGED_SCORES, _MOST_JUDGED_ROWS = 2000, 400_000, 50_000
+# Folds are fitted until they hold this many rows out.
+_ENOUGH_ROWS = 2000
+_MOST_JUDGED_SCORES, _MOST_JUDGED_ROWS = 400_000, 50_000
 # More rows would take time from the final fit, and hardly change a choice.
 _MOST_LEARNED_ROWS = 250_000
 # A column must gain this much, which noise seldom does.
@@ -62,8 +63,13 @@ class Selection:
         self._fitter, self._needs_every_row, self._rules = fitter, needs_every_row, rules
         self._objective = Objective.of(fitter.examples)
         if not needs_every_row:
-            examples = fitter.examples
-            splits = [(sample_to_learn(examples, a, _MOST_LEARNED_ROWS), b) for a, b in splits]
+            splits = [
+                (
+                    sample_to_learn(fitter.examples, learn, _MOST_LEARNED_ROWS),
+                    sample_rows(held, _MOST_JUDGED_ROWS),
+                )
+                for learn, held in splits
+            ]
         self._judge_on(splits)
         self.trials: list[Trial] = []
         # Why an encoder that was offered is not in the model.
@@ -87,11 +93,9 @@ class Selection:
             useful = [
                 trial.term.column for trial in chosen if self._gain([trial]) > _SIGNIFICANT_NATS
             ]
-            hopeful = (
-                useful if is_telling and (useful or not self._rules.must_encode) else list(columns)
-            )
-            chosen = self._with_encoder(chosen, hopeful, context)
-        calibration = self.weigh(chosen)
+            tries_all = not is_telling or (self._rules.must_encode and not useful)
+            chosen = self._with_encoder(chosen, list(columns) if tries_all else useful, context)
+        calibration = self._weigh(chosen)
         logits = calibration.logits([trial.scores for trial in chosen])
         self.logits = np.broadcast_to(logits, (len(self.rows), len(calibration.bias)))
         if self._needs_every_row:
@@ -106,7 +110,7 @@ class Selection:
             embedded=self.embedding.fraction,
         )
 
-    def weigh(self, trials: Sequence[Trial]) -> Calibration:
+    def _weigh(self, trials: Sequence[Trial]) -> Calibration:
         if len(trials) == 1:
             return trials[0].calibration
         return self._calibrator.fit([trial.scores for trial in trials])
@@ -148,7 +152,7 @@ class Selection:
         self.trials.append(best)
 
     def _gain(self, trials: Sequence[Trial]) -> float:
-        return self._guess.nats - self.weigh(trials).nats
+        return self._guess.nats - self._weigh(trials).nats
 
     def _useful(self, trials: Sequence[Trial]) -> list[Trial]:
         """Without terms of no weight, and columns that gain no more than chance would.
@@ -157,14 +161,14 @@ class Selection:
         """
         kept = list(trials)
         while kept:
-            whole, columns = self.weigh(kept), sorted({trial.term.column for trial in kept})
+            whole, columns = self._weigh(kept), sorted({trial.term.column for trial in kept})
             if whole.weights.min() <= 0:
                 del kept[whole.weights.argmin()]
                 continue
             if len(columns) == 1 and not self._needs_every_row:
                 break
             rests = [[trial for trial in kept if trial.term.column != each] for each in columns]
-            losses = [self.weigh(rest).nats - whole.nats for rest in rests]
+            losses = [self._weigh(rest).nats - whole.nats for rest in rests]
             if min(losses) > _SIGNIFICANT_NATS:
                 break
             kept = rests[int(np.argmin(losses))]
@@ -192,19 +196,17 @@ class Selection:
             linear = [Term(column, linear_head(alpha)) for alpha in ALPHAS]
             self._add_best(linear, own.with_fraction(1 / 2))
             if self._rules.tries_network:
-                self._add_best(
-                    [Term(column, network_head(round(embedding.fraction * len(fitter.examples))))],
-                    own,
-                )
+                network = network_head(round(embedding.fraction * len(fitter.examples)))
+                self._add_best([Term(column, network)], own)
         with_it = self._useful(self.trials)
         has_head = any(trial.term.is_encoded for trial in with_it)
         if self._rules.must_encode:
             best = min(self.trials[before:], key=lambda trial: trial.calibration.nats)
             return with_it if has_head else [*with_it, best]
         without = self._useful(self.trials[:before])
-        plain, is_regression = self.weigh(without).nats, self._fitter.examples.task == "regression"
+        plain, is_regression = self._weigh(without).nats, self._fitter.examples.task == "regression"
         least = _LEAST_ENCODER_GAIN * (len(self.rows) / 2 if is_regression else plain)
-        if has_head and plain - self.weigh(with_it).nats > least:
+        if has_head and plain - self._weigh(with_it).nats > least:
             return with_it
         self.without_encoder, self.embedding = "it did no better in validation", Embedding()
         return without

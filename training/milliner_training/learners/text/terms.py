@@ -128,7 +128,9 @@ class TermFitter:
 
     @cached_property
     def _hashes(self) -> Array:
-        return np.asarray(text_fingerprints(self.texts).sum(axis=1) % _SAMPLING_STEPS)
+        """Rows without text all have one hash, and are in every sample: a head must know them."""
+        hashes = text_fingerprints(self.texts).sum(axis=1) % _SAMPLING_STEPS
+        return np.where((self.texts == "").all(axis=1), 0, hashes)
 
     def held_scores(self, term: Term, splits: Sequence[Split], context: Context) -> Array:
         """For the rows that the splits hold out, in their order."""
