@@ -26,7 +26,6 @@ def main(argv: list[str]) -> None:
         workload = prepare(Path(folder))
         os.sched_setaffinity(0, {LOAD_CORE})
         if "peers" in arguments.parts:
-            throughput.install()
             peers = [peer for peer in throughput.PEERS if peer.name.startswith(arguments.peers)]
             throughput.compare(workload, peers, arguments.seconds)
         if chosen := [run for name, run in SCENARIOS.items() if name in arguments.parts]:

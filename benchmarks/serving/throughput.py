@@ -75,8 +75,8 @@ CASES = {
 }
 
 
-def install() -> dict[str, Path]:
-    return {name: peer_python(name, *packages) for name, packages in _REQUIREMENTS.items()}
+def _python(peer: Peer) -> Path:
+    return peer_python(peer.environment, *_REQUIREMENTS[peer.environment])
 
 
 def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
@@ -120,7 +120,7 @@ def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
 @contextlib.contextmanager
 def _peer(workload: Workload, peer: Peer) -> Iterator[Server]:
     with started(
-        [install()[peer.environment], *peer.arguments.split()],
+        [_python(peer), *peer.arguments.split()],
         workload.folder,
         PYTHONPATH=str(_FOLDER),
         PEER_MODEL=str(workload.peer_model),
