@@ -78,7 +78,7 @@ def test_it_says_what_it_read_and_records_how_to_repeat_it():
         ((*SPECIES, "--set", "metric=auc"), "not a setting"),
         ((*SPECIES, "--model", "mlp", "--set", "loss=absolute_error"), "for regression"),
         ((*SPECIES, "--test", __file__), "--test: "),
-        ((*SPECIES, "--type", "year=text"), "'text'"),
+        ((*SPECIES, "--type", "year=prose"), "'prose'"),
         ((*SPECIES, "--no-augment"), "only to a folder"),
     ],
 )
