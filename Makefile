@@ -11,8 +11,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/installed
 	$(BIN)/milliner demo --port $(PORT)
 
+# Three processes suit two cores too, since tests of servers spend much of their time waiting.
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 check: $(VENV)/installed-dev
 	$(BIN)/ruff check .

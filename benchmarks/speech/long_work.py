@@ -44,10 +44,10 @@ def opus(samples: Array, times: int = 1) -> bytes:
     """At 48 kHz in stereo. The packets are repeated, which is far quicker than encoding again."""
     frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
     frame.sample_rate = SAMPLE_RATE
+    options = {"compression_level": "0", "b": "24000"}
     with av.open(file := io.BytesIO(), "w", "ogg") as output:
-        stream = output.add_stream("libopus", 48_000, {"compression_level": "0"}, layout="stereo")
+        stream = output.add_stream("libopus", 48_000, options, layout="stereo")
         assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = 24_000
         encoded = [bytes(packet) for packet in (*stream.encode(frame), *stream.encode(None))]
         for number, content in enumerate(encoded * times):
             packet = av.Packet(content)

@@ -16,7 +16,8 @@ FORMATS = {
     "wav-24-bit": ("wav", "pcm_s24le", 96_000, "stereo"),
     "wav-7.1": ("wav", "pcm_f32le", 22_050, "7.1"),
     "flac": ("flac", "flac", 44_100, "stereo"),
-    "mp3": ("mp3", "libmp3lame", 44_100, "stereo"),
+    # The LAME in PyAV 19.2 fails to finish a stereo file at 44.1 kHz.
+    "mp3": ("mp3", "libmp3lame", 48_000, "stereo"),
     "m4a": ("ipod", "aac", 44_100, "mono"),
     "m4a-lossless": ("ipod", "alac", 48_000, "stereo"),
     "caf": ("caf", "pcm_s16be", 44_100, "mono"),
