@@ -12,8 +12,6 @@ from milliner_models.store import Manifest
 from milliner_service.errors import Forbidden
 from milliner_service.http.views import current_request, current_service
 
-_PROXY_HEADERS = {b"forwarded", b"x-forwarded-for", b"x-real-ip"}
-
 
 def as_shown(manifest: Manifest) -> Manifest:
     source = manifest.input
@@ -38,7 +36,7 @@ def check_download(manifest: Manifest) -> None:
 
 def _is_trusted() -> bool:
     """Whether the owner has let this caller have the files, or is calling from this machine."""
-    service, request = current_service(), current_request()
+    service = current_service()
     if service.plane.auth.is_keyless:
-        return not service.settings.no_auth and _PROXY_HEADERS.isdisjoint(request.headers)
-    return "download" in request.key.scopes
+        return not service.settings.no_auth
+    return "download" in current_request().key.scopes
