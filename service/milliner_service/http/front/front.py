@@ -5,6 +5,7 @@ import asyncio
 from milliner_service.http.front.access import AccessControl
 from milliner_service.http.front.addresses import Proxies
 from milliner_service.http.front.dispatch import Dispatcher
+from milliner_service.http.front.outbox import Outbox
 from milliner_service.http.front.pool import ConnectionPool
 from milliner_service.http.front.replies import Responder
 from milliner_service.http.views import Service
@@ -16,6 +17,7 @@ class Front:
         """`capacity` is the most connections."""
         self.settings, self.plane = service.settings, service.plane
         self.loop, self.pool = asyncio.get_running_loop(), ConnectionPool(capacity)
+        self.outbox = Outbox()
         self.proxies = Proxies(self.settings.trust_proxy)
         self.access = AccessControl(self.settings, self.plane.auth)
         self.dispatcher = Dispatcher(service)

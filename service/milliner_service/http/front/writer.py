@@ -30,6 +30,9 @@ class ResponseWriter:
         self.sending: Request | None = None
         self._unsent: deque[memoryview] = deque()
         self._due = 0.0
+        # A small reply that is in the outbox, and its request.
+        self._whole = b""
+        self._answered: Request | None = None
         self.half_closed: HalfClosed | None = None
 
     def send(self, request: Request, reply: Reply, is_last: bool) -> None:
@@ -44,25 +47,16 @@ class ResponseWriter:
         if self._transport.is_closing():
             self._budget.release(request)
             return
-        if self.half_closed:
-            head = self.half_closed.rest_of(head)
         if is_large:
-            self._transport.write(head)
+            self._transport.write(self.half_closed.rest_of(head) if self.half_closed else head)
             self._begin(request, body.take() if isinstance(body, Pieces) else [body])
             return
         if request.holds_memory:
             self._budget.release(request)
         # Only a large body is in pieces.
-        self._transport.write(head + body if has_body else head)  # type: ignore[operator]
-        if not self.is_paused:
-            self._sent()
-            return
-        try:
-            self._budget.hold(request, len(head) + has_body * len(body))
-        except Unavailable:
-            self._transport.abort()
-        else:
-            self._begin(request, [])
+        self._whole = head + body if has_body else head  # type: ignore[operator]
+        self._answered = request
+        self._front.outbox.add(self._write, self._written)
 
     def invite_body(self) -> None:
         self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -82,6 +76,25 @@ class ResponseWriter:
         self._unsent.clear()
         # It refers back to this object, which would leave both to the collector.
         del self._sent
+
+    def _write(self) -> None:
+        if not self._transport.is_closing():
+            whole = self.half_closed.rest_of(self._whole) if self.half_closed else self._whole
+            self._transport.write(whole)
+
+    def _written(self) -> None:
+        request, size, self._answered, self._whole = self._answered, len(self._whole), None, b""
+        if request is None or self._transport.is_closing():
+            return
+        if not self.is_paused:
+            self._sent()
+            return
+        try:
+            self._budget.hold(request, size)
+        except Unavailable:
+            self._transport.abort()
+        else:
+            self._begin(request, [])
 
     def _begin(self, request: Request, parts: list[bytes | memoryview]) -> None:
         self.sending, self._due = request, perf_counter() + _MOST_SECONDS_BEHIND
