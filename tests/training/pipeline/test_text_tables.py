@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import milliner
+from milliner_models.errors import InvalidInput
 from milliner_models.store import Store
 from tests.support.retraining import retrain
 from tests.support.reviews import noise, reviews
@@ -35,6 +36,17 @@ def test_a_text_that_only_one_outcome_has_is_a_likely_leak(tmp_path):
     data = data.with_columns(pl.when(pl.col("mood") == "bad").then("complaint").alias("complaint"))
     (leak,) = milliner.train(data, name="m", store=tmp_path, **QUICK).study["giveaways"]
     assert (leak["column"], leak["by_presence"]) == ("complaint", True)
+
+
+def test_callers_need_not_send_a_text_that_is_not_read(tmp_path):
+    milliner.train(
+        table().with_columns(note=pl.Series(noise(400, 5))), name="m", store=tmp_path, **QUICK
+    )
+    model = milliner.load("m", store=tmp_path)
+    answer = model.predict([{"review": "good", "price": 0}])
+    assert (answer.predictions, answer.warnings) == (["good"], [])
+    with pytest.raises(InvalidInput, match="'review'"):
+        model.predict([{"price": 0}])
 
 
 def test_a_retrain_is_judged_on_the_texts(tmp_path):

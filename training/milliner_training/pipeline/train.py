@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import MillinerError
 from milliner_models.jit import clock
-from milliner_models.spec.schema import Input, Target, Task
+from milliner_models.spec.schema import Input, TableInput, Target, Task
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
@@ -110,7 +110,8 @@ def train(
     earlier = _versions_on_same_data(store, options.name, source["sha256"])
     budget = Budget.of(options, dataset, started, threads)
     trained = replace(fit_and_test(dataset, learner, options, budget, say), earlier=earlier)
-    context = budget.for_report(trained.fitted)
+    dataset = _with_unread_texts_optional(dataset, trained.fitted.details.get("text", {}))
+    trained, context = replace(trained, dataset=dataset), budget.for_report(trained.fitted)
 
     notes, validation = list(trained.fitted.notes), None
     # These need the scored fit's validation, and the report needs their outcome.
@@ -168,6 +169,18 @@ def _with_copies_noted(dataset: Dataset) -> Dataset:
         "examples. Unless later ones repeat as often, that flatters the score."
     )
     return replace(dataset, notes=[*dataset.notes, note])
+
+
+def _with_unread_texts_optional(dataset: Dataset, read_with: Mapping[str, list[str]]) -> Dataset:
+    """No app should have to send a name or a note that the model does not look at."""
+    table, unread = dataset.input, {name for name, parts in read_with.items() if not parts}
+    if not unread or not isinstance(table, TableInput):
+        return dataset
+    columns = tuple(
+        msgspec.structs.replace(c, optional=True, had_gaps=True) if c.name in unread else c
+        for c in table.columns
+    )
+    return replace(dataset, input=msgspec.structs.replace(table, columns=columns))
 
 
 def _versions_on_same_data(store: Store, name: str, sha256: str | None) -> tuple[Manifest, ...]:
