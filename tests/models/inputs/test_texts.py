@@ -37,6 +37,10 @@ def test_a_text_that_was_read_reads_as_itself(pieces):
     assert clean_text(text) == (text, False)
 
 
+def test_a_phones_quotation_marks_are_the_usual_ones():
+    assert clean_text("I can’t find “my card”") == ('I can\'t find "my card"', False)
+
+
 def test_a_pile_of_marks_is_thinned_but_emoji_are_not():
     assert len(clean_text("q" + "\u0301\u0323" * 9000)[0]) == 31
     assert clean_text("😀👍🏽" * 100) == ("😀👍🏽" * 100, False)

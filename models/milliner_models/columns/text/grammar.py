@@ -20,6 +20,8 @@ _LONGEST_DECOMPOSED = 4 * (LONGEST_TEXT + 1)
 _MOST_MARKS = 30
 # Marks are no letters to `re`, but for two of half-width Japanese.
 _MAYBE_MARKS = re.compile(rf"(?:[^\w\0-\xff]|[\uff9e\uff9f]){{{_MOST_MARKS + 1},}}")
+# Phones type the curly ones, and most data has the others.
+_STRAIGHT_QUOTES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'))
 
 
 def clean_text(text: str) -> tuple[str, bool]:
@@ -35,6 +37,8 @@ def clean_text(text: str) -> tuple[str, bool]:
         if len(text) > _MOST_MARKS:
             text = _MAYBE_MARKS.sub(_with_fewer_marks, text)
         text = unicodedata.normalize("NFC", well_formed(text))
+        for curly, straight in _STRAIGHT_QUOTES:
+            text = text.replace(curly, straight)
     return text[:LONGEST_TEXT].rstrip(), is_cut or len(text) > LONGEST_TEXT
 
 
