@@ -118,7 +118,7 @@ class TermFitter:
             return True
         assert self.encoder is not None
         rows = self.rows_to_embed(fraction)
-        vectors = self.encoder.embed(self.texts[np.ix_(rows, columns)], context)
+        vectors = self.encoder.embed(self.texts[np.ix_(rows, np.array(columns))], context)
         if vectors is None or not len(rows):
             return False
         names = self.encoder.compile(context.threads)(self._class_names)
