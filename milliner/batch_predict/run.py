@@ -16,7 +16,13 @@ from milliner.batch_predict.answers import Answers
 from milliner.batch_predict.sources import Predictor
 from milliner_models.columns.table import Table, Wanted, counted
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts, wanted_by
+from milliner_models.inputs.encoder import (
+    Encoder,
+    WarningCount,
+    WarningCounts,
+    count_warning,
+    wanted_by,
+)
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
 from milliner_models.inputs.files.parts import is_media_folder, table_parts
@@ -79,8 +85,7 @@ class BatchJob:
         def hear(contents: list[bytes]) -> Outputs:
             answer = self.predictor.recordings(contents, self._language)
             for warning in answer.warnings:
-                first = WarningCount(warning.field, warning.code, self.rows + warning.row)
-                counts.setdefault((first.field, first.code), first).rows += 1
+                count_warning(counts, warning.field, warning.code, self.rows + warning.row)
             return self.predictor.outputs_in(answer)
 
         yield from self._files(hear, 1)

@@ -10,7 +10,7 @@ from milliner_models.columns.base import LARGEST, ColumnType
 from milliner_models.columns.table import Table, distinct
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, WarningCount, WarningCounts
+from milliner_models.inputs.encoder import Encoder, WarningCounts, count_warning
 from milliner_models.inputs.rows import MAX_WARNINGS
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.spec.arrays import Array
@@ -153,7 +153,6 @@ def _count_warnings(
     """Adds those of a reply that are about these fields."""
     for warning in listed:
         if warning.field in fields:
-            first = WarningCount(warning.field, warning.code, table.first_row + warning.row)
-            counts.setdefault((first.field, first.code), first).rows += 1
+            count_warning(counts, warning.field, warning.code, table.first_row + warning.row)
     if fields and len(listed) >= MAX_WARNINGS and _MORE_WARNINGS not in table.habits.notes:
         table.habits.notes.append(_MORE_WARNINGS)

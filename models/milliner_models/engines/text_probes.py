@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from milliner_models.columns.text.column import LONGEST_TEXT, TextColumn
+from milliner_models.columns.text.column import TextColumn
+from milliner_models.columns.text.grammar import LONGEST_TEXT
 from milliner_models.spec.arrays import Array
 
 _AWKWARD = (

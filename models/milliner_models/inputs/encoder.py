@@ -13,7 +13,8 @@ from msgspec import Struct, structs
 from milliner_models.columns.matching import fold_name
 from milliner_models.columns.registry import COLUMN_TYPES
 from milliner_models.columns.table import Table, Wanted, check_flat, counted, nulls, shown
-from milliner_models.columns.text.column import LONGEST_TEXT, TextColumn
+from milliner_models.columns.text.column import TextColumn
+from milliner_models.columns.text.grammar import LONGEST_TEXT
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.exact_texts import ExactCodes
@@ -75,6 +76,11 @@ class WarningCount(Struct):
 WarningCounts: TypeAlias = dict[tuple[str, str], WarningCount]
 # A column's place, a warning's code, and the rows that earn it.
 _OddRows: TypeAlias = tuple[int, str, Array]
+
+
+def count_warning(counts: WarningCounts, field: str, code: str, row: int, rows: int = 1) -> None:
+    """`row` is the first of these `rows`."""
+    counts.setdefault((field, code), WarningCount(field, code, row)).rows += rows
 
 
 def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:
@@ -229,8 +235,7 @@ class Encoder:
             if len(rows := rows + first_row):
                 found += ((row, place, code) for row in rows[:MAX_WARNINGS].tolist())
                 if counts is not None:
-                    first = WarningCount(names[place], code, int(rows[0]))
-                    counts.setdefault((first.field, code), first).rows += len(rows)
+                    count_warning(counts, names[place], code, int(rows[0]), len(rows))
         first_found = sorted(found)[:MAX_WARNINGS]
         return [Notice(row, names[place], code) for row, place, code in first_found]
 

@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 from msgspec import structs
 
-from milliner_models.columns.text.column import LONGEST_TEXT, TextColumn
+from milliner_models.columns.text.column import TextColumn
+from milliner_models.columns.text.grammar import LONGEST_TEXT
 from milliner_models.engines import engine
 from milliner_models.engines.agreement import check_agreement, made_up_examples, probes
 from milliner_models.engines.engine import native_engine, onnx_engine

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from milliner_models.columns.text.column import LONGEST_TEXT
+from milliner_models.columns.text.grammar import LONGEST_TEXT
 from milliner_models.spec.schema import Column, TableInput
 from milliner_training.data.tables import load_table
 

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from milliner_models.columns.table import Table
     from milliner_models.spec.onnx_graph import Graph, Value
 
-__all__ = ["LONGEST_TEXT", "TextColumn"]
-
 _TEXT_AND_CUT = np.dtype([("text", object), ("is_cut", bool)])
 
 
@@ -64,14 +62,9 @@ class TextColumn(ColumnType):
         """Trimmed, composed and cut, with "" for a gap. Or UnreadableCell."""
         return clean_text(cell if type(cell) is str else cell_text(cell))[0]
 
-    @classmethod
-    def read_texts(cls, cells: pl.Series) -> Array:
-        """What `read_text` gives for each. Equal cells share one object."""
-        return cls.read_texts_and_cuts(cells)[0]
-
     @staticmethod
     def read_texts_and_cuts(cells: pl.Series) -> tuple[Array, Array]:
-        """As `read_texts`, and the rows whose texts were cut."""
+        """What `read_text` gives for each, and the rows that were cut. Equal cells share a str."""
         from milliner_models.columns.table import distinct
 
         spellings, places = distinct(cells)
@@ -91,7 +84,7 @@ class TextColumn(ColumnType):
         from milliner_models.columns.table import check_flat
 
         check_flat(cells, table)
-        return self.lengths(self.read_texts(cells))
+        return self.lengths(self.read_texts_and_cuts(cells)[0])
 
     def show(self, value: np.float32) -> str:
         return f"a text of length {value:,.0f}"

@@ -48,7 +48,7 @@ class ResponseWriter:
             self._budget.release(request)
             return
         if is_large:
-            self._transport.write(self.half_closed.rest_of(head) if self.half_closed else head)
+            self._transport.write(self._without_bytes_sent_early(head))
             self._begin(request, body.take() if isinstance(body, Pieces) else [body])
             return
         if request.holds_memory:
@@ -79,8 +79,10 @@ class ResponseWriter:
 
     def _write(self) -> None:
         if not self._transport.is_closing():
-            whole = self.half_closed.rest_of(self._whole) if self.half_closed else self._whole
-            self._transport.write(whole)
+            self._transport.write(self._without_bytes_sent_early(self._whole))
+
+    def _without_bytes_sent_early(self, reply: bytes) -> bytes:
+        return self.half_closed.rest_of(reply) if self.half_closed else reply
 
     def _written(self) -> None:
         request, size, self._answered, self._whole = self._answered, len(self._whole), None, b""

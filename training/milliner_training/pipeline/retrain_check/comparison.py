@@ -109,7 +109,7 @@ class Comparison:
     @cached_property
     def _live_run(self) -> StepFunction:
         predictor = load_description(self._store, self.live).predictor
-        return _sharing_backbone(predictor, self.candidate.predictor).compile(
+        return _sharing_pretrained(predictor, self.candidate.predictor).compile(
             self.candidate.threads
         )
 
@@ -235,7 +235,7 @@ def _counts_on(old: Distribution, new: Distribution) -> bool:
     return is_whole and goes_on and not new.zeros and old.quantiles[0] < end
 
 
-def _sharing_backbone(live: Step, new: Step) -> Step:
+def _sharing_pretrained(live: Step, new: Step) -> Step:
     """The candidate's backbone or encoder has its examples' features at hand. Live's may be it."""
     match Chain([live]).in_order(), Chain([new]).in_order():
         case [Backbone() as old, *rest], [Backbone() as warm, *_]:
