@@ -1,32 +1,16 @@
 """One table of cells, sent through every door to models that answer with what they were given."""
 
-import csv
-import io
-import json
 import random
-import socket
 from datetime import date
-from functools import partial
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
-import tritonclient.http as tritonclient
 from msgspec import structs
 
 import milliner
-from milliner_models.columns.text.grammar import LONGEST_TEXT
-from milliner_models.spec.description import Description
 from milliner_models.spec.predictions import Notice
-from milliner_models.spec.row_blocks import with_texts
-from milliner_models.spec.schema import Column, Features, Spelling, TableInput
-from milliner_models.steps.features import Select
-from milliner_models.store import Store
-from milliner_models.store.rollout import release
-from tests.support.commands import succeed
-from tests.support.server import serving
-from tests.support.text_echo import text_echo
+from milliner_models.spec.schema import Column, Spelling
+from tests.support.doors import DOORS, TABLE_DOORS, open_doors
 
 COLUMNS = {
     "number": Column("x", "number", example=3),
@@ -62,14 +46,6 @@ TABLES["all"] = [structs.replace(column, name=name) for name, column in COLUMNS.
 TABLES["optional"] = [
     Column(name, "number", name != "n", name != "n") for name in ("n", "m", "age", "home.rooms")
 ]
-TEXT_TABLES = {
-    "text": [Column("x", "text")],
-    "ticket": [
-        Column("x", "text"),
-        *(structs.replace(COLUMNS[name], name=name) for name in ("number", "category", "date")),
-        Column("note", "text", optional=True, had_gaps=True),
-    ],
-}
 REFUSED, MISSING, UNSEEN = "invalid_value", "unexpected_missing", "unseen_category"
 FAR = "out_of_range"
 JANUARY_31 = (date(2024, 1, 31) - date(1970, 1, 1)).days - 19_700
@@ -158,93 +134,10 @@ CELLS = [
 ]
 
 
-def as_csv(rows):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
-
-
-class Doors:
-    """Each gives `(predictions, warnings)`, or raises with the error's code."""
-
-    def __init__(self, store, server, folder):
-        self.server, self.folder = server, folder
-        self.location, names = store.location, [*TABLES, *TEXT_TABLES]
-        self.models = {name: milliner.load(name, store=store.location) for name in names}
-        self.sdk = milliner.Client(server.url)
-
-    def file(self, name, rows):
-        (path := self.folder / "rows.csv").write_bytes(as_csv(rows))
-        return self._in_python(self.models[name].predict(path))
-
-    def pandas(self, name, rows):
-        return self._in_python(self.models[name].predict(pd.DataFrame(rows)))
-
-    def polars(self, name, rows):
-        return self._in_python(self.models[name].predict(pl.DataFrame(rows)))
-
-    def dicts(self, name, rows):
-        return self._in_python(self.models[name].predict(rows))
-
-    def json(self, name, rows):
-        return self._v1(self.server.predict(name, rows))
-
-    def csv_body(self, name, rows):
-        return self._v1(self.server.post(f"/v1/models/{name}:predict", data=as_csv(rows)))
-
-    def v2(self, name, rows):
-        datatypes = {bool: "BOOL", int: "INT64", float: "FP64"}
-        inputs = [
-            {
-                "name": key,
-                "shape": [len(rows)],
-                "datatype": datatypes.get(type(first), "BYTES"),
-                "data": [row[key] for row in rows],
-            }
-            for key, first in rows[0].items()
-        ]
-        reply = self._content(self.server.post(f"/v2/models/{name}/infer", json={"inputs": inputs}))
-        warnings = json.loads(reply.get("parameters", {}).get("warnings", "[]"))
-        values = np.reshape(reply["outputs"][0]["data"], (len(rows), -1)).tolist()
-        return values, [Notice(**warning) for warning in warnings]
-
-    def client(self, name, rows):
-        return self._in_python(self.sdk.predict(name, pd.DataFrame(rows)))
-
-    def _in_python(self, answer):
-        return answer.predictions, answer.warnings
-
-    def _v1(self, reply):
-        content = self._content(reply)
-        return content["predictions"], [Notice(**warning) for warning in content["warnings"]]
-
-    def _content(self, reply):
-        if not reply.ok:
-            error = reply.json()
-            raise milliner.MillinerError(**{"message": error.pop("error")} | error)
-        return reply.json()
-
-
-TABLE_DOORS = ("file", "pandas", "polars", "csv_body")
-DOORS = (*TABLE_DOORS, "dicts", "json", "v2", "client")
-
-
 @pytest.fixture(scope="module")
 def doors(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("doors")
-    store = Store(folder / "store")
-    for name, columns in (TABLES | TEXT_TABLES).items():
-        table = TableInput(tuple(columns))
-        places = np.arange(len(columns), dtype=np.int32)
-        echo = text_echo(table) if table.text_places else Select(places)
-        output = Features(*echo.check(table.shape))
-        description = Description(input=table, output=output, predictor=echo)
-        files = {"model.json": description.to_json()}
-        release(store, store.add(name, files, runtime="described", input=table, output=output))
-    with serving(store) as server:
-        yield Doors(store, server, folder)
+    with open_doors(TABLES, tmp_path_factory.mktemp("doors")) as opened:
+        yield opened
 
 
 def outcome(doors, door, name, cells):
@@ -397,181 +290,3 @@ def test_nested_objects_fill_dotted_columns(doors, door):
             np.array(predictions, float), [[1, 2, 3, 4], [1, 2, 3, np.nan]]
         )
         assert not warnings
-
-
-LONG = "word " * (LONGEST_TEXT // 5 - 1) + "final"
-# A cell, the text that the engine sees, and the warning.
-TEXTS = [
-    *[(text, text, None) for text in ("Where is my card?", "None", "?", "007", "=1+1", "#1")],
-    *[(text, text, None) for text in ("Great 👍🏽❤️", "カード card карта بطاقة", "Total", LONG)],
-    *[(text, text, None) for text in ('He said "no, thanks"', "a;b\tc|d", 'Hi,\n\n"Ann" here')],
-    *[(cell, "", MISSING) for cell in (None, "", " ", "\t\u00a0\u3000", "\0", "NA", "null", "nan")],
-    (" Cafe\u0301 cre\u0300me\n", "Café crème", None),
-    ("can\0cel it", "cancel it", None),
-    ("cut in two \ud83d", "cut in two \ufffd", None),
-    *[(cell, "12345", None) for cell in (12345, "12345")],
-    (1.125, "1.125", None),
-    (True, "true", None),
-    (LONG + " ignored" * 30, LONG, "text_cut"),
-]
-BESIDE = {"text": {}, "ticket": {"number": 7, "category": "Red", "date": "2024-01-31"}}
-
-
-def seen_by(doors, name, texts):
-    """The model's answers when its engine is handed these very texts."""
-    values = [np.nan] if name == "text" else [np.nan, 7, 4, JANUARY_31, np.nan]
-    block = [[text] if name == "text" else [text, ""] for text in texts]
-    rows = with_texts(np.float32([values] * len(texts)), np.array(block, object))
-    return doors.models[name].run(rows).prediction.tolist()
-
-
-def assert_read_as(answer, doors, name, cases):
-    predictions, warnings = answer
-    expected = seen_by(doors, name, [text for _, text, _ in cases])
-    np.testing.assert_array_equal(np.array(predictions, np.float32), expected)
-    earned = [Notice(row, "x", code) for row, (_, _, code) in enumerate(cases) if code]
-    assert warnings == earned[:100]
-
-
-def can_carry(door, cell):
-    """UTF-8 has no half of a surrogate pair, and a CSV writer spells a boolean its own way."""
-    if door in ("file", "csv_body", "polars") and "\ud83d" in str(cell):
-        return False
-    return not (door in ("file", "csv_body") and cell is True)
-
-
-@pytest.mark.parametrize("name", TEXT_TABLES)
-@pytest.mark.parametrize("door", DOORS)
-def test_a_text_means_the_same_through_every_door(doors, door, name):
-    cases = [case for case in TEXTS if can_carry(door, case[0])]
-    # A Polars column and a tensor have one type.
-    is_typed = door in ("polars", "v2")
-    many = [case for case in cases if isinstance(case[0], str) or not is_typed] * 10
-    for chosen in [*([case] for case in cases), many]:
-        # In a file, empty lines at the end are padding.
-        chosen += [TEXTS[0]] * (door == "file")
-        rows = [{"x": cell, **BESIDE[name]} for cell, _, _ in chosen]
-        assert_read_as(getattr(doors, door)(name, rows), doors, name, chosen)
-
-
-@pytest.mark.parametrize("door", ["pandas", "polars", "dicts", "json", "client"])
-def test_a_list_is_no_text(doors, door):
-    with pytest.raises(milliner.MillinerError) as error:
-        getattr(doors, door)("text", [{"x": ["a", "b"]}])
-    assert (error.value.code, error.value.row, error.value.field) == (REFUSED, 0, "x")
-
-
-STRINGS = [case for case in TEXTS if isinstance(case[0], str) and can_carry("polars", case[0])]
-FORMS = {
-    "list": list,
-    "lists": lambda texts: [[text] for text in texts],
-    "array": lambda texts: np.array(texts, object),
-    "matrix": lambda texts: np.array(texts)[:, None],
-    "pandas": pd.Series,
-    "polars": pl.Series,
-    "columns": lambda texts: {"x": texts},
-}
-
-
-@pytest.mark.parametrize("copies", [1, 20])
-@pytest.mark.parametrize("form", FORMS)
-def test_a_model_of_one_text_takes_texts_in_any_container(doors, form, copies):
-    texts = FORMS[form]([cell for cell, _, _ in STRINGS] * copies)
-    for answer in (doors.models["text"].predict(texts), doors.sdk.predict("text", texts)):
-        assert_read_as((answer.predictions, answer.warnings), doors, "text", STRINGS * copies)
-
-
-@pytest.fixture
-def refusing_url():
-    with socket.socket() as bound:
-        bound.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{bound.getsockname()[1]}"
-
-
-def test_a_str_is_its_text_and_a_path_is_a_file(doors, tmp_path, refusing_url):
-    (path := tmp_path / "rows.csv").write_text("x\none\ntwo\n")
-    client = milliner.Client(doors.server.url, copies=tmp_path, retries=0)
-    client.download("text")
-    offline = milliner.Client(refusing_url, copies=tmp_path, retries=0)
-    # The second time, a client knows the model.
-    asks = [partial(one.predict, "text") for one in (client, client, offline)]
-    for ask in (doors.models["text"].predict, *asks):
-        with pytest.warns(UserWarning, match="Give a file as a Path"):
-            answers = ask(str(path)).predictions + ask(path).predictions + ask("").predictions
-        expected = seen_by(doors, "text", [str(path), "one", "two", ""])
-        np.testing.assert_array_equal(np.float32(answers), expected)
-
-
-def plain_text(doors, body):
-    headers = {"Content-Type": "text/plain;charset=UTF-8"}
-    return doors._v1(doors.server.post("/v1/models/text:predict", data=body, headers=headers))
-
-
-def test_plain_text_is_one_text_unless_it_is_json_or_has_the_header(doors):
-    for case in [*STRINGS, ("[1] {x}", "[1] {x}", None), ("x", "x", None)]:
-        if case[0]:
-            assert_read_as(plain_text(doors, case[0].encode()), doors, "text", [case])
-    two = [(text, text, None) for text in ("one", "two")]
-    for body in (b'{"instances": ["one", "two"]}', b"x\none\ntwo", b'id,"X"\r\n1,one\r\n2,two'):
-        assert_read_as(plain_text(doors, body), doors, "text", two)
-
-
-def triton(doors, name, tensors, binary):
-    inputs = [
-        tritonclient.InferInput(key, [*data.shape], tritonclient.np_to_triton_dtype(data.dtype))
-        for key, data in tensors.items()
-    ]
-    for tensor, data in zip(inputs, tensors.values(), strict=True):
-        tensor.set_data_from_numpy(data, binary)
-    with tritonclient.InferenceServerClient(f"127.0.0.1:{doors.server.port}") as client:
-        result = client.infer(name, inputs)
-    warnings = json.loads(result.get_response().get("parameters", {}).get("warnings", "[]"))
-    return result.as_numpy("prediction"), [Notice(**warning) for warning in warnings]
-
-
-@pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("cases", [STRINGS[:1], STRINGS])
-def test_tritons_client_sends_texts(doors, cases, binary):
-    texts, rows = np.array([[cell, ""] for cell, _, _ in cases], object), len(cases)
-    assert_read_as(triton(doors, "text", {"texts": texts[:, :1]}, binary), doors, "text", cases)
-    declared = doors.server.get("/v2/models/ticket").json()["inputs"]
-    cells = [np.float32(7), np.array("Red", object), np.array("2024-01-31", object), texts]
-    tensors = {
-        tensor["name"]: np.broadcast_to(data, (rows, tensor["shape"][1])).copy()
-        for tensor, data in zip(declared, cells, strict=True)
-    }
-    assert_read_as(triton(doors, "ticket", tensors, binary), doors, "ticket", cases)
-
-
-def test_a_request_that_is_not_utf8_is_refused(doors):
-    path, bad = "/v1/models/text:predict", b"caf\xe9"
-    for body, kind in [
-        (b'{"instances": ["%b"]}' % bad, "application/json"),
-        (b"x\n%b\n" % bad, "text/csv"),
-        (bad, "text/plain"),
-    ]:
-        reply = doors.server.post(path, data=body, headers={"Content-Type": kind})
-        assert reply.status_code == 400 and "utf-8" in reply.json()["error"].lower()
-    with pytest.raises(tritonclient.InferenceServerException, match="UTF-8"):
-        triton(doors, "text", {"texts": np.array([[bad]], object)}, binary=True)
-
-
-@pytest.mark.parametrize("remote", [False, True])
-def test_the_command_answers_texts_and_keeps_them_inert(doors, remote, tmp_path):
-    rows = [{"x": cell, **BESIDE["ticket"]} for cell, _, _ in STRINGS]
-    (path := tmp_path / "in.csv").write_bytes(as_csv(rows))
-    where = ["--url", doors.server.url] if remote else ["--store", doors.location]
-    result = succeed("predict", "ticket", path, "--keep", "x", "-o", tmp_path / "out.csv", *where)
-    written = pl.read_csv(tmp_path / "out.csv")
-    expected = seen_by(doors, "ticket", [text for _, text, _ in STRINGS])
-    np.testing.assert_array_equal(written.drop("x").to_numpy().astype(np.float32), expected)
-    assert {"'=1+1", 'Hi,\n\n"Ann" here'} <= set(written["x"])
-    assert {(w["code"], w["rows"]) for w in result["warnings"]} == {(MISSING, 7), ("text_cut", 1)}
-
-
-@pytest.mark.parametrize("path", ["/v1/models/{}:predict", "/v2/models/{}/infer"])
-def test_the_documented_example_of_a_text_is_answered(doors, path):
-    operation = doors.server.get("/openapi.json").json()["paths"][path.format("text")]["post"]
-    example = operation["requestBody"]["content"]["application/json"]["example"]
-    reply = doors.server.post(path.format("text"), json=example)
-    assert reply.ok and MISSING not in reply.text
