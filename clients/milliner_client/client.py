@@ -8,7 +8,7 @@ from milliner_client.bodies import are_files, rows_of
 from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
-from milliner_client.predicting import RemotePredictor
+from milliner_client.predicting import Call, RemotePredictor
 from milliner_client.transport import Transport
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput, NotFound
@@ -71,6 +71,10 @@ class Client:
 
         A large input goes in several requests, all to one version, and comes back in order.
         """
+        query = {"language": language} if language else {}
+        return self._answer(name, rows, version, Call(query=query))
+
+    def _answer(self, name: str, rows: Any, version: int | str | None, call: Call) -> Predictions:
         examples = as_examples(rows)
         if is_array(examples) and examples.ndim == 1 and are_files(list(examples)):
             examples = list(examples)
@@ -80,7 +84,7 @@ class Client:
         try:
             if is_columns(rows) and isinstance(self.model(name, version).input, TableInput):
                 examples = rows_of(rows)
-            return self._predictor.predict(name, version, examples, language)
+            return self._predictor.predict(name, version, examples, call)
         except (ServerUnreachable, ServerError) as error:
             gone = not isinstance(error, ServerError) or error.status in _OUT_OF_REACH
             given = rows if is_columns(rows) else examples

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from milliner_client.bodies import (
@@ -35,6 +35,16 @@ _FEW_VALUES = 4000
 _V2_BLOCKED = {401, 403, 404, 405}
 
 
+class Call(NamedTuple):
+    """What follows the colon in a request's path. Only a plain prediction may go to /v2."""
+
+    method: str = "predict"
+    query: Mapping[str, str] = {}
+
+    def __str__(self) -> str:
+        return f"{self.method}?{urlencode(self.query)}" if self.query else self.method
+
+
 class RemotePredictor:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -42,10 +52,9 @@ class RemotePredictor:
         self._reaches_v2 = True
 
     def predict(
-        self, name: str, version: int | str | None, examples: Any, language: str | None
+        self, name: str, version: int | str | None, examples: Any, call: Call
     ) -> Predictions:
-        query = f"?{urlencode({'language': language})}" if language else ""
-        send = partial(self._send, name, query)
+        send = partial(self._send, name, call)
         if (body := _small_body(examples, self._last_seen.get((name, version)))) is not None:
             try:
                 return send(version, [(0, body)])
@@ -57,9 +66,12 @@ class RemotePredictor:
                 were_texts = are_files(examples) and isinstance(examples[0], str)
                 if not (is_matrix or is_split or (were_texts and error.status in (400, 413))):
                     raise
-        if (answer := self._predict_by_known_schema(name, version, examples)) is not None:
+        suits_v2 = call == Call()
+        if suits_v2 and (answer := self._predict_by_known_schema(name, version, examples)):
             return answer
         model = self._last_seen[name, version] = describe_model(self._transport, name, version)
+        if not suits_v2:
+            return send(model.version, _bodies(model, examples, as_tensors=False))
         if self._reaches_v2:
             try:
                 return send(model.version, _bodies(model, examples, as_tensors=True), model)
@@ -83,7 +95,7 @@ class RemotePredictor:
         (_, body), *others = islice(_bodies(model, examples, as_tensors=True), 2)
         try:
             if body.json_length and not others:
-                return self._send(name, "", version, [(0, body)], model)
+                return self._send(name, Call(), version, [(0, body)], model)
         except ServerError as error:
             if error.status not in (200, 400, 413, *_V2_BLOCKED):
                 raise
@@ -92,7 +104,7 @@ class RemotePredictor:
     def _send(
         self,
         name: str,
-        query: str,
+        call: Call,
         version: int | str | None,
         bodies: Iterable[tuple[int, Body]],
         model: ModelInfo | None = None,
@@ -103,7 +115,7 @@ class RemotePredictor:
                 if body.json_length and model:
                     parts.append(self._infer(model, version, body))
                 else:
-                    path = f"{model_path(name, version)}:predict{query}"
+                    path = f"{model_path(name, version)}:{call}"
                     reply = self._transport.call(path, body.content, body.headers())
                     parts.append(decoded(reply.data, Predictions))
             except ServerError as error:

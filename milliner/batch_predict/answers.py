@@ -8,31 +8,41 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from milliner.batch_predict.extras import EXTRAS
+from milliner.batch_predict.sources import Predictor
 from milliner_models.inputs.tensors import output_columns
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.predictions import TRANSCRIPTS
-from milliner_models.spec.result import ClassField, ClassSetField, Field, plain_result, reply_fields
-from milliner_models.spec.schema import Label, Output, TensorOutputs
+from milliner_models.spec.result import ClassField, ClassSetField, Field, plain_result
+from milliner_models.spec.schema import Label, TensorOutputs
 
 # An imported ONNX model gives a plain value for each row.
 Answers: TypeAlias = Outputs | list[Any]
 
 
-def answer_columns(answers: Answers, output: Output | TensorOutputs) -> list[pl.Series]:
+def answer_columns(answers: Answers, predictor: Predictor) -> list[pl.Series]:
+    output = predictor.output
     if isinstance(answers, list):
         assert isinstance(output, TensorOutputs)
         return output_columns(answers, output)
-    heard = [pl.Series("transcript", list(answers[TRANSCRIPTS]))] if TRANSCRIPTS in answers else []
-    return heard + [column for f in reply_fields(output) for column in _columns(f, answers[f.name])]
+    heard = TRANSCRIPTS in answers
+    columns = [pl.Series("transcript", list(answers[TRANSCRIPTS]))] if heard else []
+    for field in predictor.fields:
+        if field.key not in EXTRAS:
+            columns += _columns(field, answers[field.name])
+    names = {field.key: field.name for field in predictor.fields}
+    for key in predictor.extras:
+        columns += EXTRAS[key].columns(answers[names.get(key, key)], predictor.input, output)
+    return columns
 
 
-def as_reply(pieces: Sequence[Answers], output: Output | TensorOutputs) -> dict[str, object]:
-    if isinstance(output, TensorOutputs):
+def as_reply(pieces: Sequence[Answers], predictor: Predictor) -> dict[str, object]:
+    if isinstance(predictor.output, TensorOutputs):
         return {"predictions": list(chain.from_iterable(pieces))}
     outputs = Outputs.join([piece for piece in pieces if isinstance(piece, Outputs)])
-    heard = {TRANSCRIPTS: list(outputs[TRANSCRIPTS])} if TRANSCRIPTS in outputs else {}
-    return plain_result(reply_fields(output), outputs) | heard
+    plain = {key: list(outputs[key]) for key in predictor.plain_keys if key in outputs}
+    return plain_result(predictor.fields, outputs) | plain
 
 
 def _columns(field: Field, values: Array) -> list[pl.Series]:

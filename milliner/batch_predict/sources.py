@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from milliner.batch_predict.extras import EXTRAS
 from milliner_models.columns.base import LARGEST, ColumnType
 from milliner_models.columns.table import Table, distinct
 from milliner_models.engines.engine import EngineName
@@ -33,13 +34,24 @@ _MORE_WARNINGS = "The server lists only its first warnings, so more categories m
 
 
 class Predictor:
-    """One version of a model, which answers for the whole file even if `live` moves meanwhile."""
+    """One version of a model, which answers for the whole file even if `live` moves meanwhile.
 
-    def __init__(self, name: str, version: int, input: AnyInput, output: AnyOutput) -> None:
+    `extras` are the keys of those `EXTRAS` that were asked for.
+    """
+
+    def __init__(
+        self, name: str, version: int, input: AnyInput, output: AnyOutput, extras: Sequence[str]
+    ) -> None:
         if isinstance(input, SpeechInput):
             raise InvalidInput(f"{name} is a speech model: use `milliner transcribe`.")
         assert not isinstance(output, Transcription)
         self.name, self.version, self.input, self.output = name, version, input, output
+        for key in extras:
+            EXTRAS[key].check(name, input, output)
+        self.extras, self.fields = extras, reply_fields(output)
+        # What `Outputs` may hold beside the fields, as arrays of plain values.
+        declared = {field.key for field in self.fields}
+        self.plain_keys = [key for key in (TRANSCRIPTS, *extras) if key not in declared]
 
     def table(
         self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
@@ -59,20 +71,25 @@ class Predictor:
         raise NotImplementedError
 
     def outputs_in(self, answer: Predictions) -> Outputs:
-        fields = reply_fields(self.output)
-        outputs = Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in fields})
-        if answer.transcripts is not None:
-            outputs[TRANSCRIPTS] = np.array(answer.transcripts, object)
+        outputs = Outputs({f.name: f.from_plain(getattr(answer, f.key)) for f in self.fields})
+        for key in self.plain_keys:
+            if (values := getattr(answer, key)) is not None:
+                outputs[key] = np.fromiter(values, object, len(values))
         return outputs
 
 
 class StorePredictor(Predictor):
     def __init__(
-        self, location: str | None, name: str, version: str | None, engine: EngineName | None
+        self,
+        location: str | None,
+        name: str,
+        version: str | None,
+        engine: EngineName | None,
+        extras: Sequence[str] = (),
     ) -> None:
         store = Store(location)
         manifest = store.manifest(name, version)
-        super().__init__(manifest.name, manifest.version, manifest.input, manifest.output)
+        super().__init__(manifest.name, manifest.version, manifest.input, manifest.output, extras)
         if isinstance(self.input, Tensors) and engine == "native":
             raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
         self._runtime = load_runtime(store, manifest, usable_cores(), engine)
@@ -99,12 +116,19 @@ class StorePredictor(Predictor):
 
 
 class ServerPredictor(Predictor):
-    def __init__(self, url: str, api_key: str | None, name: str, version: str | None) -> None:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None,
+        name: str,
+        version: str | None,
+        extras: Sequence[str] = (),
+    ) -> None:
         from milliner_client import Client
 
         self._client = Client(url, api_key)
         model = self._client.model(name, version)
-        super().__init__(model.name, model.version, model.input, model.output)
+        super().__init__(model.name, model.version, model.input, model.output, extras)
 
     def table(
         self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
@@ -124,18 +148,21 @@ class ServerPredictor(Predictor):
             _exact_cells(kind, cells, table) if kind.column.withheld else kind.to_cells(of)
             for kind, cells, of in zip(encoder.rows.types, given, values, strict=True)
         )
-        answer = self._client.predict(self.name, pl.DataFrame([*columns]), version=self.version)
+        answer = self._ask(pl.DataFrame([*columns]))
         _count_warnings(answer.warnings, unlisted, table, counts)
         return self.outputs_in(answer)
 
     def files(self, contents: list[bytes]) -> Outputs:
-        return self.outputs_in(self._client.predict(self.name, contents, version=self.version))
+        return self.outputs_in(self._ask(contents))
 
     def instances(self, rows: Array | list[Any]) -> list[Any]:
-        return self._client.predict(self.name, rows, version=self.version).predictions
+        return self._ask(rows).predictions
 
     def recordings(self, contents: list[bytes], language: str | None) -> Predictions:
-        return self._client.predict(self.name, contents, version=self.version, language=language)
+        return self._ask(contents, language)
+
+    def _ask(self, rows: Any, language: str | None = None) -> Predictions:
+        return self._client.predict(self.name, rows, version=self.version, language=language)
 
 
 def _exact_cells(kind: ColumnType, cells: pl.Series, table: Table) -> pl.Series:

@@ -27,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
+    # Each option that adds to the answers appends its key in `EXTRAS`.
+    parser.set_defaults(extras=[])
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
     add("--language", help="of recordings for a model of text, such as en (default: detected)")
     add("--api-key", help="the key for --url (default: MILLINER_API_KEY)")
@@ -85,10 +87,13 @@ def _check_output(output: Path, data: Path) -> None:
 def _predictor(arguments: Namespace) -> "Predictor":
     from milliner.batch_predict.sources import ServerPredictor, StorePredictor
 
+    extras = list(dict.fromkeys(arguments.extras))
     if arguments.url:
         key = arguments.api_key or os.environ.get("MILLINER_API_KEY")
-        return ServerPredictor(arguments.url, key, arguments.name, arguments.version)
-    return StorePredictor(arguments.store, arguments.name, arguments.version, arguments.engine)
+        return ServerPredictor(arguments.url, key, arguments.name, arguments.version, extras)
+    return StorePredictor(
+        arguments.store, arguments.name, arguments.version, arguments.engine, extras
+    )
 
 
 def _csv(job: "BatchJob") -> Iterator[bytes]:
@@ -96,7 +101,7 @@ def _csv(job: "BatchJob") -> Iterator[bytes]:
     from milliner.batch_predict.safe_csv import csv_bytes
 
     for number, (carried, answered) in enumerate(job):
-        answers = answer_columns(answered, job.predictor.output)
+        answers = answer_columns(answered, job.predictor)
         if taken := {column.name for column in carried} & {column.name for column in answers}:
             raise InvalidInput(f"--keep {min(taken)!r}: the output has a column of that name.")
         yield csv_bytes([*carried, *answers], header=number == 0)
@@ -107,7 +112,7 @@ def _answers(job: "BatchJob") -> dict[str, object]:
     from milliner.batch_predict.answers import as_reply
 
     pieces = list(job)
-    answers = as_reply([piece.answers for piece in pieces], job.predictor.output)
+    answers = as_reply([piece.answers for piece in pieces], job.predictor)
     if pieces[0].carried:
         answers["kept"] = {
             parts[0].name: [cell for part in parts for cell in part.to_list()]

@@ -9,6 +9,7 @@ import pytest
 
 import milliner
 from milliner.batch_predict.answers import answer_columns, as_reply
+from milliner.batch_predict.sources import Predictor
 from milliner_client import tensors
 from milliner_models.engines import engine
 from milliner_models.engines.agreement import check_agreement
@@ -152,9 +153,10 @@ def test_v2_declares_and_writes_it_and_the_client_reads_it(description, outputs)
 
 
 def test_milliner_predict_writes_it(description, outputs):
-    columns = {c.name: c.to_list() for c in answer_columns(outputs, description.output)}
+    predictor = Predictor("model", 1, description.input, description.output, extras=())
+    columns = {c.name: c.to_list() for c in answer_columns(outputs, predictor)}
     assert columns == {"prediction": [7, 7], "low": [6, 6], "high": [9, 9]}
-    assert as_reply([outputs], description.output) == PLAIN
+    assert as_reply([outputs], predictor) == PLAIN
 
 
 @pytest.mark.parametrize(
