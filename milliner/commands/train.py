@@ -48,12 +48,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("tables").add_argument
     add("--drop", metavar="COL", help="leave this column out", **many)
-    add("--type", dest="types", type=_column_type, metavar="COL=number|category|date|text", **many)
+    add("--type", dest="types", type=_of_column, metavar="COL=number|category|date|text", **many)
     add("--optional", metavar="COL", help="let requests leave this column out", **many)
     add("--encoding", help="if not UTF-8, UTF-16 or Windows-1252", **one)
     add("--timezone", metavar="ZONE", help="whose clock to read times by: Europe/Paris", **one)
     add("--group", metavar="COL|none", help="keep its rows together (default: found)", **one)
     add("--time", metavar="COL|none", help="test on its latest rows (default: found)", **one)
+    add("--weight", metavar="COL", help="how much each row counts, in fits and in scores", **one)
+    add(
+        "--monotone",
+        type=_of_column,
+        metavar="COL=up|down",
+        help="as this column rises, the answer never falls (up) or never rises (down)",
+        **many,
+    )
     add("--degree", type=int, metavar="N", help="add polynomial features up to this degree", **one)
     add("--select", type=_count, metavar="N|all", help="learn from the N best columns", **one)
 
@@ -90,7 +98,7 @@ def run(arguments: Namespace) -> Result:
     from milliner_training.report.build import build_report
 
     given = {key: value for key, value in vars(arguments).items() if key in (*KEYS, "unset")}
-    given |= {key: dict(given[key]) for key in ("settings", "types") if key in given}
+    given |= {key: dict(given[key]) for key in ("settings", "types", "monotone") if key in given}
     store = Store(arguments.store)
     options = options_for(arguments.data, given, store, say)
     if arguments.preview:
@@ -118,7 +126,7 @@ def _setting(text: str) -> tuple[str, str]:
     return _pair(*text.partition("="))
 
 
-def _column_type(text: str) -> tuple[str, str]:
+def _of_column(text: str) -> tuple[str, str]:
     """The column's name may hold one."""
     return _pair(*text.rpartition("="))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -32,12 +33,16 @@ class Examples:
     outputs: int
     # For each column of a table, how many categories it has: 0 for a number.
     levels: tuple[int, ...] = ()
+    # How much each example counts, in a fit and in a score.
     weights: Array | None = None
     # For each example, a number for its group, or its time, where splits must respect one.
     groups: Array | None = None
     times: Array | None = None
     # Whether the groups are such as people, and not such as shops.
     are_groups_subjects: bool = True
+    # For each column: 1 if the answer must never fall as it rises, -1 if never rise, or else 0.
+    # Of two classes, the answer is the second's probability. Empty if no column is constrained.
+    monotone: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
@@ -48,6 +53,11 @@ class Examples:
             rows = slice(rows[0], rows[-1] + 1)
         taken: dict[str, Any] = {name: values[rows] for name, values in self.by_row.items()}
         return replace(self, **taken)
+
+    def with_columns(self, X: Array, levels: Iterable[int], monotone: Iterable[int]) -> Examples:
+        """The same examples, described by other columns."""
+        signs = tuple(monotone)
+        return replace(self, X=X, levels=tuple(levels), monotone=signs if any(signs) else ())
 
     def without_zero_weights(self) -> Examples:
         """Rows of no weight must not shape a scaling or an encoding either."""
@@ -78,6 +88,11 @@ class Examples:
     def column_levels(self) -> tuple[int, ...]:
         """`levels`, with every column a number if there are none."""
         return self.levels or (0,) * self.values.shape[1]
+
+    @property
+    def column_signs(self) -> tuple[int, ...]:
+        """`monotone`, with a 0 for every column if there is none."""
+        return self.monotone or (0,) * self.values.shape[1]
 
     @property
     def y_as_outputs(self) -> Array:

@@ -16,6 +16,8 @@ DEFAULT_BUDGET = 60.0
 NO_ENCODER = "none"
 
 MetricName: TypeAlias = Literal["log_loss", "auc", "f1", "rmse", "mae"]
+# In a retrain, "none" lifts a constraint of live's.
+Direction: TypeAlias = Literal["up", "down", "none"]
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,6 +39,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     new_schema: bool = False
     group: str | None = None
     time: str | None = None
+    weight: str | None = None
+    monotone: dict[str, Direction] = {}
     degree: Annotated[int, Meta(ge=1, le=10)] = 1
     select: Annotated[int, Meta(ge=1)] | None = None
 

@@ -67,9 +67,10 @@ def evaluate(
             )
         output = msgspec.structs.replace(output, target=target)
     notes: list[str] = []
-    examples = read_labelled(data, description.input, output, encoding, notes)
+    recipe = manifest.origin.get("options", {})
+    examples = read_labelled(data, description.input, output, encoding, notes, recipe.get("weight"))
     predicted = predict_scores(description.predictor, examples.X, usable_cores())
-    metric = manifest.origin.get("options", {}).get("metric")
+    metric = recipe.get("metric")
     whole = score(predicted, examples, output, metric)
     seen = was_trained_on(store, manifest, examples.X)
     mixed = seen.any() and not seen.all()

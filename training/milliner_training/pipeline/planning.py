@@ -38,6 +38,8 @@ _FOR_TABLES = (
     "timezone",
     "group",
     "time",
+    "weight",
+    "monotone",
     "degree",
     "select",
 )
@@ -70,10 +72,12 @@ def plan(
     return replace(dataset, output=_with_threshold(dataset, options, live)), learner
 
 
-def with_test_set(dataset: Dataset, data: Any, encoding: str | None) -> Dataset:
+def with_test_set(dataset: Dataset, data: Any, options: Options) -> Dataset:
     notes: list[str] = []
     try:
-        test = read_labelled(data, dataset.input, dataset.output, encoding, notes)
+        test = read_labelled(
+            data, dataset.input, dataset.output, options.encoding, notes, options.weight
+        )
     except InvalidInput as error:
         error.args = (f"--test: {error}",)
         raise
@@ -89,13 +93,18 @@ def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -
 
 
 def read_labelled(
-    data: Any, source: Input, output: Target, encoding: str | None, notes: list[str]
+    data: Any,
+    source: Input,
+    output: Target,
+    encoding: str | None,
+    notes: list[str],
+    weight: str | None = None,
 ) -> Examples:
     """Labelled examples, read by a stored model's schema."""
     if isinstance(source, TableInput):
         from milliner_training.data.tables import load_labelled
 
-        return load_labelled(data, source, output, encoding, notes)
+        return load_labelled(data, source, output, encoding, notes, weight)
     if not (isinstance(data, str | os.PathLike) and Path(data).is_dir()):
         raise InvalidInput(f"This model is scored on a folder with a sub-folder per class: {data}.")
     from milliner_training.data.media.reading import load_labelled_folder
@@ -155,6 +164,8 @@ def _plan_table(
         optional=options.optional,
         group=options.group,
         time=options.time,
+        weight=options.weight,
+        monotone=options.monotone,
         inherit=(source, output) if isinstance(source, TableInput) and output else None,
         may_lack=options.inherited_columns,
         left_out_before=live.origin.get("left_out") if live else (),

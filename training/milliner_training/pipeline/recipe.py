@@ -136,7 +136,7 @@ def _still_apt(recipe: Recipe, given: Recipe, live: Manifest, store: Store) -> R
     settings, lost = dict(recipe.get("settings", {})), set[str]()
 
     if _names(new.get("target", [])) != _names(old.get("target", [])):
-        lost |= {"task", "metric", "baseline"}
+        lost |= {"task", "metric", "baseline", "monotone"}
     if given.get("task") not in (None, tag_of(live.output)):
         lost |= {"metric", "baseline"}
     if new.get("model", "auto") != old.get("model", "auto"):
@@ -153,11 +153,14 @@ def _still_apt(recipe: Recipe, given: Recipe, live: Manifest, store: Store) -> R
             settings, lost = {}, lost | {"model"}
 
     # A column that is asked for is not dropped, and the other way round.
-    wanted = _names([*given.get("types", ()), *given.get("optional", ())])
+    constrained = [name for name, way in given.get("monotone", {}).items() if way != "none"]
+    wanted = _names([*given.get("types", ()), *given.get("optional", ()), *constrained])
     drop = [name for name in recipe.get("drop", ()) if fold_name(name) not in wanted]
     unwanted = _names(given.get("drop", ())) | _names(list(given.get("types", ())))
     types = {k: v for k, v in recipe.get("types", {}).items() if fold_name(k) not in unwanted}
-    recipe = recipe | {"settings": settings, "drop": drop, "types": types}
+    named = _names([*given.get("drop", ()), *given.get("monotone", ())])
+    monotone = {k: v for k, v in recipe.get("monotone", {}).items() if fold_name(k) not in named}
+    recipe = recipe | {"settings": settings, "drop": drop, "types": types, "monotone": monotone}
     return {key: value for key, value in recipe.items() if key not in lost}
 
 
@@ -166,20 +169,22 @@ def _names(columns: str | list[str]) -> set[str]:
 
 
 def _merged(inherited: Recipe, given: Recipe) -> Recipe:
-    """Settings, types and dropped columns add to live's, as they would on one command line."""
+    """Settings, types, constraints and dropped columns add to live's, as on one command line."""
+    monotone = inherited.get("monotone", {}) | given.get("monotone", {})
     settings = inherited.get("settings", {}) | given.get("settings", {})
     return {
         **inherited,
         **given,
         "settings": {key: value for key, value in settings.items() if value != DEFAULT_SETTING},
         "types": inherited.get("types", {}) | given.get("types", {}),
+        "monotone": {name: way for name, way in monotone.items() if way != "none"},
         "drop": list(dict.fromkeys([*inherited.get("drop", ()), *given.get("drop", ())])),
     }
 
 
 def _columns_in(recipe: Recipe) -> set[str]:
     lone = filter(None, map(recipe.get, ("group", "time")))
-    return {*recipe.get("drop", ()), *recipe.get("types", ()), *lone}
+    return {*recipe.get("drop", ()), *recipe.get("types", ()), *recipe.get("monotone", ()), *lone}
 
 
 def _start_again(name: str, live: Manifest, store: Store, say: Say) -> str:

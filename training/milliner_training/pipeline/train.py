@@ -101,7 +101,7 @@ def train(
         data, options, store, tell, scheduler, deadline=reading_deadline(options, started)
     )
     if test is not None:
-        dataset = _with_copies_noted(with_test_set(dataset, test, options.encoding))
+        dataset = _with_copies_noted(with_test_set(dataset, test, options))
     tell(overview(dataset))
     learner = for_metric(learner, dataset, options)
     rehearse(dataset, learner, options, scheduler)

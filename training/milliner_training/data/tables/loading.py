@@ -27,6 +27,7 @@ from milliner_training.data.tables.targets import (
     learn_target,
     read_target,
 )
+from milliner_training.data.tables.weights import RowWeights
 
 
 def load_table(
@@ -39,6 +40,8 @@ def load_table(
     optional: Sequence[str] = (),
     group: str | None = None,
     time: str | None = None,
+    weight: str | None = None,
+    monotone: Collection[str] = (),
     may_lack: Sequence[str] = (),
     left_out_before: Collection[str] | None = (),
     inherit: tuple[TableInput, Target] | None = None,
@@ -49,13 +52,14 @@ def load_table(
 
     `group` and `time` are found if they are not given, and are `none` to do without. The `group`
     column is no feature, unless `types` names it. The `time` column is one. `inherit` is live's
-    schema, and `left_out_before` the columns that live found of no use, if it says.
+    schema, and `left_out_before` the columns that live found of no use, if it says. The
+    `weight` column is never a feature, and the `monotone` ones are, however useless they look.
     """
     if not targets:
         raise InvalidInput("Name the column to predict with --target.")
     live_input, live_output = inherit or (TableInput(()), None)
     live = {column.name: column for column in live_input.columns}
-    named = [*targets, *types, *drop, *filter(None, [group])]
+    named = [*targets, *types, *drop, *filter(None, [group, weight])]
     table = read_table(data, wanted_by(live_input.columns, named), encoding)
     notes = list(table.habits.notes)
     table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
@@ -69,22 +73,27 @@ def load_table(
         group=group,
         time=time,
         may_lack=may_lack,
+        weight=weight,
     )
     if table.height == 0:
         raise InvalidInput("The table has a header but no rows.")
+    weights = None if roles.weight is None else RowWeights.read(roles.weight, table)
+    if weights:
+        roles = roles._replace(targets=list(map(weights.blanked, roles.targets)))
 
     # An identifier is a column only where live takes it, and is then hidden from learners.
     identifiers = set() if roles.group is None else {roles.group.name} - roles.types.keys()
     notes += (f"Left out {shown(name)}: it names the groups." for name in identifiers)
     left_out, wanted = roles.dropped | (identifiers - live.keys()), {*roles.types, *live}
-    target_names = {cells.name for cells in roles.targets}
-    others = [cells for cells in table.columns if cells.name not in target_names]
+    wanted |= {table.names[at] for at in find_columns(table.names, [*monotone]) if at is not None}
+    no_inputs = {cells.name for cells in (*roles.targets, roles.weight) if cells is not None}
+    others = [cells for cells in table.columns if cells.name not in no_inputs]
     candidates = [cells for cells in others if cells.name not in left_out]
     unlearned = [cells for cells in others if cells.name in left_out]
     typed_columns = type_columns(candidates, table, roles.types, live, notes, timezone)
     gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
     answers = _answers(roles, table, task, live_output, gap_words, notes)
-    known, outcome = answers.known_rows(notes), _outcome(answers)
+    (known, row_weights), outcome = _kept_rows(answers, weights, notes), _outcome(answers)
     when = event_time(roles, typed_columns, unlearned, table, known)
     if not known.all():
         typed_columns = [typed.filter(known) for typed in typed_columns]
@@ -108,7 +117,10 @@ def load_table(
     # Copies are found by the values as they were, and what is rare depends on the copies.
     examples = answers.examples(np.empty((len(outcome), 0), np.float32))
     examples = replace(
-        examples, groups=groups, times=when.values if when and when.is_given else None
+        examples,
+        weights=row_weights,
+        groups=groups,
+        times=when.values if when and when.is_given else None,
     )
     if roles.group is not None and groups is not None:
         examples = replace(examples, are_groups_subjects=are_subjects(roles.group.name, groups))
@@ -144,20 +156,44 @@ def load_labelled(
     output: Target,
     encoding: str | None = None,
     notes: list[str] | None = None,
+    weight: str | None = None,
 ) -> Examples:
     """The rows that have a target, read by a model's schema. What is odd goes in `notes`."""
     targets = _target_names(output)
-    table = read_table(data, wanted_by(input.columns, targets), encoding)
+    named = [*targets, *filter(None, [weight])]
+    table = read_table(data, wanted_by(input.columns, named), encoding)
     target_cells = pick_columns(table, targets, "The model's target")
     for cells in target_cells:
         check_flat(cells, table)
+    if weights := _weights_if_any(table, weight):
+        target_cells = list(map(weights.blanked, target_cells))
     answers = read_target(target_cells, table, output)
     counts: WarningCounts = {}
-    known = answers.known_rows(table.habits.notes)
-    values = Encoder(input).encode(table, counts, spared=targets).values[known]
+    known, row_weights = _kept_rows(answers, weights, table.habits.notes)
+    values = Encoder(input).encode(table, counts, spared=named).values[known]
     if notes is not None:
         notes += [*table.habits.notes, *map(str, counts.values())]
-    return answers.examples(values, input.levels)
+    return replace(answers.examples(values, input.levels), weights=row_weights)
+
+
+def _weights_if_any(table: Table, name: str | None) -> RowWeights | None:
+    if name is None:
+        return None
+    if (place := find_columns(table.names, [name])[0]) is not None:
+        return RowWeights.read(table.columns[place], table)
+    table.habits.notes.append(
+        f"The model was trained with the weights in {shown(name)}. This table has no such "
+        "column, so its rows count alike."
+    )
+    return None
+
+
+def _kept_rows(
+    answers: TargetValues, weights: RowWeights | None, notes: list[str]
+) -> tuple[Array, Array | None]:
+    """Whether each row has a target and any weight, and the weights of those that have."""
+    known = answers.known_rows(notes, int(weights.is_zero.sum()) if weights else 0)
+    return known, weights.of_rows(known, notes) if weights else None
 
 
 def _target_names(output: Target) -> list[str]:

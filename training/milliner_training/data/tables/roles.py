@@ -23,6 +23,7 @@ class Roles(NamedTuple):
     optional: set[str]
     group: pl.Series | None
     time: pl.Series | None
+    weight: pl.Series | None
     # Whether training is to look for them itself.
     finds_group: bool
     finds_time: bool
@@ -39,6 +40,7 @@ def roles_of(
     group: str | None,
     time: str | None,
     may_lack: Sequence[str],
+    weight: str | None = None,
 ) -> Roles:
     """An option that names one of `may_lack` is ignored if the table has no such column."""
     places = zip(may_lack, find_columns(table.names, may_lack), strict=True)
@@ -61,6 +63,7 @@ def roles_of(
         optional={cells.name for cells in pick_columns(table, optional, "--optional")},
         group=lone(group, "--group"),
         time=lone(time, "--time"),
+        weight=lone(weight, "--weight"),
         finds_group=group is None or group in gone,
         finds_time=time is None or time in gone,
     )

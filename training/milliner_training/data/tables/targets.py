@@ -49,10 +49,12 @@ class TargetValues(NamedTuple):
     y: Array
     known: Array
 
-    def known_rows(self, notes: list[str]) -> Array:
+    def known_rows(self, notes: list[str], weightless: int = 0) -> Array:
+        """`weightless` rows have lost their target to a weight of 0."""
         if not self.known.any():
-            raise InvalidInput("No row has a value for the target.")
-        if unknown := int(np.count_nonzero(~self.known)):
+            which = "with a weight above 0 " if weightless else ""
+            raise InvalidInput(f"No row {which}has a value for the target.")
+        if unknown := int(np.count_nonzero(~self.known)) - weightless:
             notes.append(f"Left out {counted(unknown, 'row')} with no value for the target.")
         return self.known
 
