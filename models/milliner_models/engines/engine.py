@@ -10,6 +10,7 @@ from milliner_models.columns.text.code_points import onnx_feed
 from milliner_models.columns.text.column import TextColumn
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.tokens import TOKENIZER, token_feeder
+from milliner_models.engines.parts import compile_with_parts
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
@@ -34,11 +35,14 @@ _CHARACTERS_AT_ONCE, _LEAST_CHARACTERS = 1 << 21, 256
 
 
 def faster_engine(description: Description) -> EngineName:
-    return "onnx" if any(step.prefers_onnx for step in description.predictor.walk()) else "native"
+    return "onnx" if any(step.prefers_onnx for step in description.walk()) else "native"
 
 
 def native_engine(description: Description, threads: int = 1) -> Engine:
-    run, answer = description.predictor.compile(threads), _result_maker(description.output)
+    answer = _result_maker(description.output)
+    if description.parts:
+        return compile_with_parts(description, answer, threads)
+    run = description.predictor.compile(threads)
     return lambda values: answer(run(values))
 
 

@@ -1,9 +1,13 @@
 """The description that every trainer produces, and `model.json`, which is that description."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from milliner_models.errors import require
-from milliner_models.spec.arrays import encode_array
+from milliner_models.spec.arrays import Shape, encode_array
+from milliner_models.spec.part import Part, Source, stages
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import Classification, Input, Output, TableInput, format_for
 from milliner_models.spec.step import Step
 
@@ -18,6 +22,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     input: Input
     output: Output
     predictor: Step
+    # One for each field that the output announces and the scores alone do not give.
+    parts: tuple[Part, ...] = ()
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "format", max(self.format, format_for(self.input)))
@@ -29,9 +35,36 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
             _check_classes(self.output)
         shape, width = self.predictor.check(self.input.shape), self.output.width
         require(shape == (width,), f"the predictor gives {shape} values where {width} are needed")
+        self._check_parts(shape)
+
+    def walk(self) -> Iterator[Step]:
+        """Every step, in the predictor and in the parts."""
+        for step in (self.predictor, *(step for part in self.parts for step in part.steps())):
+            yield from step.walk()
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode(self, enc_hook=encode_array)
+        fields = msgspec.structs.asdict(self)
+        if not self.parts:
+            del fields["parts"]
+        return msgspec.json.encode(fields, enc_hook=encode_array)
+
+    def _check_parts(self, scores: Shape) -> None:
+        announced = {f.name: f.shape for f in declared_fields(self.output) if f.from_part}
+        given = sorted(part.field for part in self.parts)
+        require(given == sorted(announced), "its parts are not those that its output announces")
+        if not self.parts:
+            return
+        shape = self.input.shape
+        shapes = {Source(0): shape}
+        for stage in stages(self.predictor, self.parts):
+            if stage.shows_inner:
+                shapes[Source(stage.after, inner=True)] = stage.steps[0].inner_shape(shape)
+            for step in stage.steps:
+                shape = step.check(shape)
+            shapes[Source(stage.after)] = shape
+        for part in self.parts:
+            fits = part.check(shapes[part.source], scores) == announced[part.field]
+            require(fits, f"the part for {part.field!r} gives values of another shape")
 
 
 def _check_columns(table: TableInput) -> None:

@@ -30,6 +30,9 @@ class Predictions(Struct, frozen=True, kw_only=True):
     predictions: list[Any]
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
+    # For a regression: each row's `[low, high]`, and the share of true values that they hold.
+    intervals: list[list[float]] | None = None
+    coverage: float | None = None
     transcripts: list[str] | None = None
     warnings: list[Notice] = []
     # True where a downloaded copy answered because the server was out of reach.

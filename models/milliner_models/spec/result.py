@@ -28,6 +28,7 @@ from milliner_models.spec.schema import (
 from milliner_models.spec.tensors import DATATYPES, DTYPES, labels_of
 
 PREDICTION = "prediction"
+INTERVAL = "interval"
 PROBABILITY = "probability_"
 
 
@@ -51,6 +52,8 @@ class Field:
     constants: Mapping[str, object] = dataclass_field(default_factory=dict)
     # Whether a reply leaves it out unless the caller names it.
     on_request: bool = False
+    # Whether a `Part` beside the predictor gives it.
+    from_part: bool = False
     # The engines must agree on the scale of this size. None stands for the largest value.
     scale: float | None = None
 
@@ -162,7 +165,21 @@ def _probabilities(output: Classification | Multilabel) -> Field:
 
 
 def _regression(output: Regression) -> list[Field]:
-    return [Field(datatype="FP64", scale=output.spread)]
+    prediction = Field(datatype="FP64", scale=output.spread)
+    if output.coverage is None:
+        return [prediction]
+    interval = Field(
+        name=INTERVAL,
+        key="intervals",
+        datatype="FP64",
+        shape=(2,),
+        column="",
+        parts=("low", "high"),
+        constants={"coverage": output.coverage},
+        from_part=True,
+        scale=output.spread,
+    )
+    return [prediction, interval]
 
 
 def _features(output: Features) -> list[Field]:

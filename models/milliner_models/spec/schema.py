@@ -177,6 +177,8 @@ class Regression(Struct, frozen=True, omit_defaults=True, tag_field="task", tag=
     spread: float
     # How a table's cells for the target are read. It is no concern of the engines.
     column: Column | None = None
+    # The share of true values that its intervals are to hold, or None if it has no intervals.
+    coverage: _Probability | None = None
 
     @property
     def width(self) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import Struct
 
+from milliner_models.errors import DamagedModel
 from milliner_models.spec.arrays import Array, Shape
 
 if TYPE_CHECKING:
@@ -60,6 +61,21 @@ class Step:
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         raise NotImplementedError
 
+    def inner_shape(self, shape: Shape) -> Shape:
+        """One row's shape in the features that it computes on the way, for a part to read."""
+        raise DamagedModel("A part reads inner features from a step that has none.")
+
+    def compile_with_inner(self, threads: int) -> Callable[[Array], tuple[Array, Array]]:
+        """Like `compile`, but the function gives the inner features too."""
+        raise NotImplementedError
+
+    def to_onnx_with_inner(self, graph: Graph, x: Value) -> tuple[Value, Value]:
+        raise NotImplementedError
+
+    def in_order(self) -> Sequence[Step]:
+        """Itself, or a chain's steps, with those of any inner chain in its place."""
+        return [self]
+
     def parts(self) -> Sequence[Step]:
         """The steps directly inside this one."""
         return ()
@@ -79,3 +95,20 @@ class StoredStep(Step, Struct, frozen=True, eq=False, forbid_unknown_fields=True
 
     Loading any model imports all of those, so each imports its kernels only in `compile`.
     """
+
+
+def compile_in_order(steps: Sequence[Step], threads: int) -> StepFunction:
+    """One native function in which each step takes the output of the one before."""
+    kernels = []
+    while steps:
+        kernel, steps = steps[0].compile_with(steps[1:], threads)
+        kernels.append(kernel)
+    if len(kernels) == 1:
+        return kernels[0]
+
+    def run(x: Array) -> Array:
+        for kernel in kernels:
+            x = kernel(x)
+        return x
+
+    return run

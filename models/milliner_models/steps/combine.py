@@ -9,7 +9,7 @@ import numpy as np
 
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.step import Step, StepFunction, StoredStep
+from milliner_models.spec.step import Step, StepFunction, StoredStep, compile_in_order
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -30,19 +30,7 @@ class Chain(StoredStep, frozen=True, tag="chain"):
         return shape
 
     def compile(self, threads: int) -> StepFunction:
-        kernels, steps = [], self.in_order()
-        while steps:
-            kernel, steps = steps[0].compile_with(steps[1:], threads)
-            kernels.append(kernel)
-        if len(kernels) == 1:
-            return kernels[0]
-
-        def run(x: Array) -> Array:
-            for kernel in kernels:
-                x = kernel(x)
-            return x
-
-        return run
+        return compile_in_order(self.in_order(), threads)
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         for step in self.steps:
@@ -53,9 +41,7 @@ class Chain(StoredStep, frozen=True, tag="chain"):
         return self.steps
 
     def in_order(self) -> Sequence[Step]:
-        """The steps, with those of any inner chain in its place."""
-        runs = (step.in_order() if isinstance(step, Chain) else [step] for step in self.steps)
-        return [step for run in runs for step in run]
+        return [inner for step in self.steps for inner in step.in_order()]
 
 
 class Concat(StoredStep, frozen=True, tag="concat"):

@@ -11,6 +11,7 @@ from milliner_models import steps
 from milliner_models.errors import require
 from milliner_models.spec.arrays import decode_array
 from milliner_models.spec.description import FORMAT, Description
+from milliner_models.spec.part import Part, StoredPart
 from milliner_models.spec.step import Step, StoredStep
 from milliner_models.spec.versioned import decode_versioned
 
@@ -23,14 +24,20 @@ def step_types() -> dict[str, type[StoredStep]]:
     return {str(step.__struct_config__.tag): step for step in StoredStep.__subclasses__()}
 
 
+@functools.cache
+def part_types() -> dict[str, type[StoredPart]]:
+    step_types()  # which imports their modules
+    return {str(part.__struct_config__.tag): part for part in StoredPart.__subclasses__()}
+
+
 def read_description(text: bytes) -> Description:
     return decode_versioned(text, Description, FORMAT, "model.json", _decode_part)
 
 
 def _decode_part(kind: Any, encoded: Any) -> object:
-    if kind is not Step:
+    if kind not in (Step, Part):
         return decode_array(encoded)
-    known = step_types()
-    tag = encoded.get("step") if isinstance(encoded, dict) else None
-    require(isinstance(tag, str) and tag in known, f"this release has no step called {tag!r}")
+    key, known = ("step", step_types()) if kind is Step else ("part", part_types())
+    tag = encoded.get(key) if isinstance(encoded, dict) else None
+    require(isinstance(tag, str) and tag in known, f"this release has no {key} called {tag!r}")
     return msgspec.convert(encoded, known[str(tag)], dec_hook=_decode_part)

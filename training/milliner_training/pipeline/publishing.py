@@ -1,12 +1,13 @@
 """Stores a trained model with what later trainings need, and makes it live unless it is held."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import msgspec
 
 from milliner_models.spec.description import Description
+from milliner_models.spec.part import Part
 from milliner_models.spec.step import Step
 from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
@@ -30,12 +31,16 @@ from milliner_training.pipeline.trained import Trained
 def publish(
     trained: Trained,
     predictor: Step,
+    parts: Sequence[Part],
     store: Store,
     files: Mapping[str, bytes],
     origin: Mapping[str, Any],
     threads: int,
 ) -> Published:
-    """`predictor` is the final fit's. `files` and `origin` are added to the version's own."""
+    """`predictor` is the final fit's, and `parts` are those that the dataset's output announces.
+
+    `files` and `origin` are added to the version's own.
+    """
     options, dataset, examples = trained.options, trained.dataset, trained.dataset.examples
     hashes, distributions = fingerprints(examples.X), record_distributions(dataset)
     records = {
@@ -46,7 +51,9 @@ def publish(
     manifest = add_description(
         store,
         options.name,
-        Description(input=dataset.input, output=dataset.output, predictor=predictor),
+        Description(
+            input=dataset.input, output=dataset.output, predictor=predictor, parts=(*parts,)
+        ),
         examples.X,
         extra_files={**files, **records},
         rows=len(examples),

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import MillinerError
 from milliner_models.jit import clock
+from milliner_models.spec.part import Part
 from milliner_models.spec.schema import Input, TableInput, Target, Task
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
@@ -142,7 +143,9 @@ def train(
     tell("\n".join([report.text, *notes]))
 
     recorded = {"data": source, "study": report.summary, **(origin or {})}
-    published = publish(trained, final.fitted.predictor, store, report.files, recorded, threads)
+    predictor = final.fitted.predictor
+    parts: list[Part] = []
+    published = publish(trained, predictor, parts, store, report.files, recorded, threads)
     return TrainingResult(
         **msgspec.structs.asdict(published),
         model=options.model,

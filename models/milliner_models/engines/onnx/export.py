@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from milliner_models.columns.registry import COLUMN_TYPES, onnx_blocks, type_of
+from milliner_models.engines.parts import to_onnx_with_parts
 from milliner_models.spec.description import Description
 from milliner_models.spec.onnx_graph import Graph, Value
 from milliner_models.spec.result import declared_fields
@@ -25,8 +26,8 @@ from milliner_models.spec.tensors import labels_of
 
 def to_onnx(description: Description) -> bytes:
     graph = Graph()
-    scores = description.predictor.to_onnx(graph, _add_inputs(graph, description.input))
-    results = _results(graph, scores, description.output)
+    scores, of_parts = to_onnx_with_parts(description, graph, _add_inputs(graph, description.input))
+    results = _results(graph, scores, description.output) | of_parts
     for field in declared_fields(description.output):
         graph.output(field.name, results[field.name], ["rows", *field.shape])
     entries = _metadata(description).items()

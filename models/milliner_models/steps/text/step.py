@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Text(StoredStep, frozen=True, tag="text"):
     """The `columns` that are not text, and then the texts' scores.
 
-    Those are the sum of `bias`, of each of `ngrams`, and of `encoded`.
+    Those are the sum of `bias`, of each of `ngrams`, and of `encoded`. The inner features are the
+    vectors of that one's encoder, or else the scores.
     """
 
     places: tuple[int, ...]
@@ -47,35 +48,49 @@ class Text(StoredStep, frozen=True, tag="text"):
             self.encoded.check(texts, width)
         return (len(columns) + width,)
 
+    def inner_shape(self, shape: Shape) -> Shape:
+        return self.encoded.vector_shape if self.encoded else self.bias.shape
+
     def compile(self, threads: int) -> StepFunction:
+        run = self.compile_with_inner(threads)
+        return lambda rows: run(rows)[0]
+
+    def compile_with_inner(self, threads: int) -> Callable[[Array], tuple[Array, Array]]:
         scorers = [(ngrams.column, ngrams.compile()) for ngrams in self.ngrams]
         encode = self.encoded.compile(threads) if self.encoded else None
         bias, columns = self.bias[None], self.columns
 
-        def run(rows: Array) -> Array:
-            texts, scores = rows["texts"], bias.repeat(len(rows), axis=0)
+        def run(rows: Array) -> tuple[Array, Array]:
+            texts = rows["texts"]
+            scores = inner = bias.repeat(len(rows), axis=0)
             for column, add_scores in scorers:
                 add_scores(texts[:, column], scores)
             if encode:
-                scores += encode(texts)
+                encoded, inner = encode(texts)
+                scores += encoded
             if not len(columns):
-                return scores
-            return np.concatenate([rows["values"].take(columns, axis=1), scores], axis=1)
+                return scores, inner
+            return np.concatenate([rows["values"].take(columns, axis=1), scores], axis=1), inner
 
         return run
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
+        return self.to_onnx_with_inner(graph, x)[0]
+
+    def to_onnx_with_inner(self, graph: Graph, x: Value) -> tuple[Value, Value]:
         points, counts = onnx_inputs(graph, len(self.places))
         rows = graph.op("Shape", counts, dtype=np.int64, end=1)
         shape = graph.op("Concat", rows, np.array([len(self.bias)]), axis=0)
         scores = graph.op("Expand", self.bias, shape)
         for ngrams in self.ngrams:
             scores = graph.op("Add", scores, ngrams.to_onnx(graph, points, counts))
+        inner = scores
         if self.encoded:
-            scores = graph.op("Add", scores, self.encoded.to_onnx(graph))
+            encoded, inner = self.encoded.to_onnx(graph)
+            scores = graph.op("Add", scores, encoded)
         if not len(self.columns):
-            return scores
-        return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1)
+            return scores, inner
+        return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1), inner
 
     def parts(self) -> Sequence[Step]:
         return [self.encoded.encoder, self.encoded.head] if self.encoded else []
