@@ -22,6 +22,11 @@ FORMATS = {
     "m4a-lossless": ("ipod", "alac", 48_000, "stereo"),
     "caf": ("caf", "pcm_s16be", 44_100, "mono"),
     "3gp": ("3gp", "aac", 8_000, "mono"),
+    "aac": ("adts", "aac", 48_000, "stereo"),
+    "aiff": ("aiff", "pcm_s16be", 44_100, "stereo"),
+    "au": ("au", "pcm_mulaw", 8_000, "mono"),
+    "w64": ("w64", "pcm_s24le", 48_000, "mono"),
+    "wma": ("asf", "wmav2", 44_100, "stereo"),
     "ogg": ("ogg", "libopus", 48_000, "mono"),
     "webm": ("webm", "libopus", 48_000, "stereo"),
 }
@@ -34,6 +39,8 @@ def encode(samples, kind="wav", options=None, **tags):
     with av.open(file, "w", format=format, options=options) as container:
         container.metadata.update(tags)
         stream = container.add_stream(codec, rate, layout=layout)
+        if codec == "wmav2":  # it has no bit rate of its own
+            stream.bit_rate = 128_000
         interleaved = np.repeat(np.float32(samples), av.AudioLayout(layout).nb_channels)[None]
         frame = av.AudioFrame.from_ndarray(interleaved, "flt", layout)
         frame.sample_rate, frame.pts = RATE, 0

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.inputs.media.channels import Downmix
 from milliner_models.spec.arrays import Array
 from milliner_models.system.memory import reserved
 from milliner_models.system.slices import checkpoint
@@ -22,11 +23,11 @@ MIN_RATE, MAX_RATE = 1000, 384_000
 MAX_CHANNELS = 32
 # Samples of all channels at the recording's own rate: an hour of 5.1 sound at 48 kHz fits.
 MAX_SAMPLES = 1 << 30
-FORMATS = "wav, flac, mp3, m4a, caf, 3gp, AMR, Ogg or WebM"
+FORMATS = "wav, flac, mp3, m4a, AAC, caf, AIFF, 3gp, AMR, WMA, Ogg or WebM"
 
 # FFmpeg also reads playlists, which name other files and URLs. It gets no protocol to open one.
 _ONLY_RECORDINGS = {
-    "format_whitelist": "wav,flac,mp3,mov,caf,amr,ogg,matroska",
+    "format_whitelist": "wav,w64,flac,mp3,mov,aac,caf,aiff,au,amr,asf,ogg,matroska",
     "protocol_whitelist": "none",
     # Nothing is decoded just to describe a stream, so a cover or a video track costs nothing.
     "codec_whitelist": "none",
@@ -38,7 +39,7 @@ _PACKETS_A_SECOND = 400
 # A recording with more packets is read twice, since they would take far more memory than its file.
 _KEPT_PACKETS = 1024
 # These containers have no timestamps, so a packet's duration is that of its samples.
-_UNTIMED = ("wav", "flac", "caf")
+_UNTIMED = ("wav", "w64", "flac", "caf", "aiff", "au")
 # All the frames of a packet are decoded at once. No encoder comes near these limits.
 _MOST_PCM_BYTES, _MOST_LOSSLESS_BYTES, _MOST_LOSSY_BYTES = 1 << 24, 1 << 20, 1 << 16
 _MOST_FRAME_SAMPLES = 1 << 24
@@ -50,6 +51,10 @@ _BLOCK_SAMPLES = 1 << 15
 _SLICE_SECONDS = 16
 # Apple pads a WAV's header to this length.
 _WAV_HEADER_BYTES = 4096
+# An ID3 tag's flags and size, in seven bits a byte; or an APE tag's size.
+_TAG = re.compile(rb"ID3[\x02-\x04].(.)([\0-\x7f]{4})|APETAGEX....(....)", re.DOTALL)
+_ID3_HEADER_BYTES, _ID3_HAS_FOOTER, _APE_HEADER_BYTES = 10, 0x10, 32
+_MOST_TAGS = 16
 
 
 def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS) -> Array:
@@ -70,12 +75,13 @@ def decode_audio(content: bytes, sample_rate: int, max_seconds: float = MAX_SECO
 def stream_audio(
     content: bytes, sample_rate: int, max_seconds: float = MAX_SECONDS
 ) -> Iterator[Array]:
-    """Blocks of float32 samples within ±1, the mean of the channels, decoded as they are taken.
+    """Blocks of float32 samples within ±1, mixed to one channel, decoded as they are taken.
 
     A file cut short gives what it holds.
     """
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The recording is over the limit of {MAX_BYTES:,} bytes.")
+    content = _without_tags(content)
     levels = _plain_levels(content, sample_rate, int(min(max_seconds * sample_rate, MAX_SAMPLES)))
     if levels is None:
         yield from _decoded(content, sample_rate, max_seconds)
@@ -90,6 +96,21 @@ def plain_wav(content: bytes, sample_rate: int, most_samples: int) -> Array | No
     """The samples of a whole 16-bit mono WAV at this rate, which needs no decoder."""
     levels = _plain_levels(content, sample_rate, most_samples)
     return None if levels is None else _from_levels(levels)
+
+
+def _without_tags(content: bytes) -> bytes:
+    """Taggers put theirs in front of any format, and FFmpeg takes a large one for an MP3's."""
+    start = 0
+    for _ in range(_MOST_TAGS):
+        if not (tag := _TAG.match(content, start)):
+            break
+        flags, id3_size, ape_size = tag.groups()
+        if ape_size:
+            start += _APE_HEADER_BYTES + int.from_bytes(ape_size, "little")
+        else:
+            start += _ID3_HEADER_BYTES * (2 if flags[0] & _ID3_HAS_FOOTER else 1)
+            start += sum(byte << 7 * place for place, byte in enumerate(reversed(id3_size)))
+    return content[start:] or content
 
 
 def _plain_levels(content: bytes, sample_rate: int, most_samples: int) -> Array | None:
@@ -255,11 +276,12 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
 
 def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
     for _, alike in groupby(frames, _sample_format):
+        mix = None
         for piece in _as_floats(alike, sample_rate):
             channels = piece.layout.nb_channels
             samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
-            weights = np.full(channels, 1 / channels, np.float32)
-            yield samples if channels == 1 else samples.reshape(-1, channels) @ weights
+            mix = mix or Downmix(channels)
+            yield samples if channels == 1 else mix(samples.reshape(-1, channels))
 
 
 def _as_floats(frames: Iterator[Any], sample_rate: int) -> Iterator[Any]:

@@ -10,6 +10,8 @@ from typing import Any
 RECORDING = (
     rb"(RIFF|RIFX|RF64|BW64)....WAVE|fLaC[\0\x80]|OggS\0|caff\0|#!AMR(-WB)?\n|\x1a\x45\xdf\xa3"
     rb"|ID3[\x02-\x04]\0|\xff[\xe2-\xe7\xf2-\xf7\xfa-\xfd]|\0...(ftyp(?!hei|mif|avi)|moov|wide)"
+    rb"|\xff[\xf0\xf1\xf8\xf9]|FORM....AIF[FC]|riff\x2e\x91\xcf\x11|\.snd\0|APETAGEX.[\x03\x07]\0"
+    rb"|\x30\x26\xb2\x75\x8e\x66\xcf\x11"
 )
 _RECORDING_START = re.compile(RECORDING, re.DOTALL)
 _HEAD_BYTES = 12

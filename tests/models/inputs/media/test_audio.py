@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.media import audio
 from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.system.slices import scheduled_by
 from tests.support.recordings import FORMATS, RATE, amr, encode, remux
 
@@ -35,8 +36,9 @@ def wav(data, rate=RATE, channels=1, tag=1, bits=16, stated=None):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_every_format_keeps_its_length_pitch_and_level(kind):
-    samples = decode_audio(encode(TONE, kind), RATE)
-    assert samples.dtype == np.float32
+    content = encode(TONE, kind)
+    samples = decode_audio(content, RATE)
+    assert is_recording(content) and samples.dtype == np.float32
     assert len(samples) == pytest.approx(RATE, rel=0.05)
     assert pitch(samples) == 440
     assert samples.std() == pytest.approx(TONE.std(), rel=0.1)
@@ -56,6 +58,26 @@ def test_sound_in_the_last_channel_alone_is_kept(channels):
     frames[:, -1] = TONE * 32767
     samples = decode_audio(wav(frames.tobytes(), channels=channels), RATE)
     np.testing.assert_allclose(samples, TONE / channels, atol=1e-4)
+
+
+@pytest.mark.parametrize("gains", [(1, -1), (-0.8, 1), (1, -1, 1, -1)])
+def test_channels_in_opposite_phase_do_not_cancel(gains):
+    sound = np.r_[np.zeros(3 * RATE), np.tile(TONE, 5)]
+    frames = np.int16(np.outer(sound, gains) * 32767)
+    samples = decode_audio(wav(frames.tobytes(), channels=len(gains)), RATE)
+    expected = sound * np.abs(gains).mean() * np.sign(samples @ sound)
+    np.testing.assert_allclose(samples, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["wav", "flac", "mp3", "aac", "m4a", "ogg"])
+def test_tags_in_front_are_passed_over(kind):
+    with_cover = b"ID3\3\0\0" + bytes([1, 0, 0, 0]) + bytes(1 << 21)
+    with_footer = b"ID3\4\0\x10" + bytes([0, 0, 1, 2]) + bytes(130) + b"3DI" + bytes(7)
+    ape = b"APETAGEX" + struct.pack("<II", 2000, 40) + bytes(16 + 40)
+    content = encode(TONE, kind)
+    for tags in (with_cover, with_footer + with_cover, ape):
+        assert is_recording(tags + content)
+        assert np.array_equal(decode_audio(tags + content, RATE), decode_audio(content, RATE))
 
 
 @pytest.mark.parametrize("stated", [0, 0xFFFFFFFF])
@@ -143,12 +165,12 @@ def test_limits_on_size(monkeypatch, limit):
     [
         (b"", "is empty"),
         (b"name,size\n" * 50, "another format"),
-        (encode(TONE, ("aiff", "pcm_s16be", RATE, "mono")), "another format"),
+        (encode(TONE, ("voc", "pcm_s16le", RATE, "mono")), "another format"),
         (wav(b""), "holds no sound"),
         (wav(bytes(100), rate=1), "1 Hz"),
         (encode(TONE, "m4a")[:3000], "damaged"),
     ],
-    ids=["empty", "text", "aiff", "header", "rate", "m4a without its index"],
+    ids=["empty", "text", "voc", "header", "rate", "m4a without its index"],
 )
 def test_what_cannot_be_decoded_is_named(content, cause):
     with pytest.raises(InvalidInput, match=cause):
