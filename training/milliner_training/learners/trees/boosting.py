@@ -11,13 +11,14 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.trees import Leaves
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner, Pace
+from milliner_training.core.regression_losses import LossName, QuantileLevel, level_of
 from milliner_training.core.splits import hold_out
 from milliner_training.learners.trees import settings
 from milliner_training.learners.trees.binning import LAST_BIN, bin_table
 from milliner_training.learners.trees.freezing import GrownTrees, freeze, importances_of
-from milliner_training.learners.trees.gbdt.gradients import SOFTMAX, SQUARED, Objective
+from milliner_training.learners.trees.gbdt.gradients import QUANTILE, SOFTMAX, SQUARED, Objective
 from milliner_training.learners.trees.gbdt.histogram import MAX_TILE_WIDTH
-from milliner_training.learners.trees.gbdt.losses import Loss, weights_for_median
+from milliner_training.learners.trees.gbdt.losses import Loss
 from milliner_training.learners.trees.gbdt.rounds import (
     Regularization,
     boost_one_round,
@@ -39,7 +40,8 @@ class Boosting(Learner, frozen=True, kw_only=True):
     """docs/trees.md says what each setting means."""
 
     method: Literal["newton", "classic"] = "newton"
-    loss: Literal["squared_error", "absolute_error"] = "squared_error"
+    loss: LossName = "squared_error"
+    quantile: QuantileLevel | None = None
     n_estimators: settings.TreeCount | None = None
     n_iter_no_change: settings.TreeCount | None = None
     learning_rate: settings.Rate = 0.1
@@ -54,6 +56,9 @@ class Boosting(Learner, frozen=True, kw_only=True):
     colsample_bynode: settings.Fraction = 1.0
     max_bins: settings.BinCount = LAST_BIN
     class_weight: settings.ClassWeight = None
+
+    def __post_init__(self) -> None:
+        level_of(self.loss, self.quantile)
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         if self.n_estimators and not self.n_iter_no_change:
@@ -90,17 +95,20 @@ class _Booster:
         both = [examples] if held is None else [examples, held]
         tables = [settings.table_of(some) for some in both]
         weights = settings.row_weights(examples, learner.class_weight)
-        self.weights = weights
         self.held_weights = (
             None if held is None else settings.row_weights(held, learner.class_weight)
         )
-        self.loss = Loss.of(examples, weights, learner.loss == "absolute_error")
+        level = level_of(learner.loss, learner.quantile)
+        self.loss = Loss.of(examples, weights, learner.loss, level)
+        # Each leaf of quantile loss has had a line search of its own.
+        self.searches_line = learner.method == "classic" and self.loss.kind != QUANTILE
         threads = max(1, min(context.threads, tables[0].size // settings.CELLS_FOR_A_THREAD))
         self.binned = bin_table(
             tables, examples.levels, weights, learner.max_bins, threads, MAX_TILE_WIDTH
         )
         self.workspace = make_workspace(
-            self.binned.matrix,
+            self.binned,
+            examples.column_signs,
             learner.max_depth,
             learner.max_leaf_nodes,
             threads,
@@ -109,14 +117,14 @@ class _Booster:
         )
         splitter = make_splitter(
             self.workspace,
-            learner.gamma / self.loss.scale / self.loss.scale,
+            learner.gamma / self.loss.gain_unit,
             learner.colsample_bytree,
             learner.colsample_bynode,
         )
         objective = self._objective(np.concatenate([self.loss.targets(e.y) for e in both]), weights)
         regularization = self._regularization(float(objective.weights.sum()))
         scores = objective.scores
-        updates = np.zeros_like(scores) if learner.method == "classic" else scores
+        updates = np.zeros_like(scores) if self.searches_line else scores
         self.state = make_round_state(objective, splitter, regularization, updates)
         self.random = np.random.default_rng(context.seed)
         self.workspace.random_state[0] = self.random.integers(2**63)
@@ -125,19 +133,22 @@ class _Booster:
         loss, rows, outputs = self.loss, len(y), len(self.loss.baseline)
         weights = np.append(training_weights, np.zeros(rows - self.training_rows, np.float32))
         scores = np.repeat(loss.baseline.astype(np.float32)[:, None], rows, axis=1)
+        if loss.kind == QUANTILE:
+            scores, y = scores - y, np.zeros_like(y)
         if loss.kind == SQUARED:
             predictions = scores
         else:
             scratch_rows = 1 if loss.kind == SOFTMAX else 0
             predictions = np.empty((outputs + scratch_rows, rows), np.float32)
         # The classic method fits the gradients by least squares, whatever the loss.
-        is_least_squares = self.learner.method == "classic" or loss.kind == SQUARED
+        is_least_squares = self.learner.method == "classic" or loss.kind in (SQUARED, QUANTILE)
         return Objective(
             loss=loss.kind,
             outputs=outputs,
             rows=rows,
             hessian_factor=0.0 if is_least_squares else loss.hessian_factor(),
             constant_hessian=1.0 if is_least_squares else 0.0,
+            quantile=float(loss.quantile),
             subsample=float(self.learner.subsample),
             y=y,
             weights=weights,
@@ -152,11 +163,11 @@ class _Booster:
             # Histograms do not count rows, so a child's hessians stand in for its number of them.
             fraction = (learner.min_samples_leaf - 0.5) / total_weight / learner.subsample
         # The classic method has no penalties, and applies the learning rate after its line search.
-        is_classic = learner.method == "classic"
+        is_classic, unit = learner.method == "classic", self.loss.hessian_unit
         return Regularization(
-            learning_rate=1.0 if is_classic else float(learner.learning_rate),
-            reg_lambda=0.0 if is_classic else float(learner.reg_lambda),
-            min_child_weight=0.0 if is_classic else float(learner.min_child_weight),
+            learning_rate=1.0 if self.searches_line else float(learner.learning_rate),
+            reg_lambda=0.0 if is_classic else learner.reg_lambda / unit,
+            min_child_weight=0.0 if is_classic else learner.min_child_weight / unit,
             min_child_fraction=fraction,
         )
 
@@ -165,7 +176,7 @@ class _Booster:
         grown, loss = _join(rounds), self.loss
         is_leaf = grown.nodes["left_child"] == 0
         tree_of_leaf = np.searchsorted(grown.roots, np.flatnonzero(is_leaf), "right") - 1
-        values = grown.nodes["value"][is_leaf] * loss.scale
+        values = grown.nodes["value"][is_leaf] * loss.score_unit
         leaves = Leaves.scalars(values, tree_of_leaf % len(loss.baseline))
         trees, gains = freeze(grown, self.binned, leaves, loss.baseline + loss.shift)
         return Fitted(
@@ -204,14 +215,10 @@ class _Booster:
     def _round(self) -> GrownTrees:
         learner, state = self.learner, self.state.fields
         seed = int(self.random.integers(2**32)) if learner.subsample < 1 else 0
-        if self.loss.is_absolute:
-            learned = slice(self.training_rows)
-            errors = state.objective.scores[0, learned] - state.objective.y[learned]
-            state.objective.weights[learned] = weights_for_median(errors, self.weights)
         boost_one_round(self.state, seed)
         grown = GrownTrees.of(self.workspace, state.roots)
         nodes = _bytes(grown.nodes).copy().view(NODE)
-        if learner.method == "classic":
+        if self.searches_line:
             objective, updates = state.objective, state.updates
             step = learner.learning_rate * self.loss.line_search(
                 objective.scores, updates, objective.y, objective.sampled_weights

@@ -18,7 +18,7 @@ def _split_the_root(workspace, weights):
 def test_weighted_and_unweighted_rows_are_partitioned_apart_and_in_order():
     X = np.float32([0, 1, 1, 0, 0, 0, 1, 1])[:, None]
     weights = np.float32([1, 1, 0, 1, 1, 0, 1, 1])
-    workspace = make_workspace(bin_table([X], (0,), weights, LAST_BIN, 1).matrix, None, None, 1)
+    workspace = make_workspace(bin_table([X], (0,), weights, LAST_BIN, 1), (0,), None, None, 1)
     pinned = Pinned(workspace)
     link_grower(workspace, pinned.numba_type)
     workspace.nodes[0] = 0

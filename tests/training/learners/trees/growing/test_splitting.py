@@ -15,7 +15,7 @@ from milliner_training.learners.trees.growing.splitting import (
 
 @numba.njit
 def _best_cut(sums, count, extra, context):
-    return best_cut(pointer(sums), count, extra, context)
+    return best_cut(pointer(sums), count, extra, context, 0)
 
 
 @given(

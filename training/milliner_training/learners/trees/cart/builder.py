@@ -27,6 +27,7 @@ from milliner_training.learners.trees.cart.splitter import make_splitter
 from milliner_training.learners.trees.freezing import GrownTrees, freeze
 from milliner_training.learners.trees.growing.grower import grow
 from milliner_training.learners.trees.growing.hooks import address_of
+from milliner_training.learners.trees.growing.monotone import order_leaves
 from milliner_training.learners.trees.growing.partition import init_root_rows
 from milliner_training.learners.trees.growing.thread_team import with_helpers
 from milliner_training.learners.trees.growing.workspace import (
@@ -94,7 +95,9 @@ class TreeBuilder:
         shuffles = shuffles or max_features < matrix.columns
         worthwhile = matrix.rows * matrix.columns // settings.CELLS_FOR_A_THREAD
         threads = 1 if shuffles else max(1, min(threads, matrix.columns, worthwhile))
-        workspace = make_workspace(matrix, limits.max_depth, limits.max_leaf_nodes, threads)
+        workspace = make_workspace(
+            binned, examples.column_signs, limits.max_depth, limits.max_leaf_nodes, threads
+        )
         # The limits count weight, so the defaults are left out: they would hold back light rows.
         criterion = make_criterion(
             _criterion_kind(criterion_name, examples),
@@ -132,8 +135,25 @@ class TreeBuilder:
             buffers.outputs[: starts[-1]].copy(),
             buffers.values[: starts[-1]].astype(precision),
         )
+        if workspace.leaf_order.is_constrained:
+            leaves = self._in_order(leaves, grown.nodes, weights)
         trees, gains = freeze(grown, self._binned, leaves, np.zeros(criterion.classes))
         return BuiltTree(trees, buffers.leaf_of_row, gains, grown.nodes["rows"])
+
+    def _in_order(self, leaves: Leaves, nodes: Array, weights: Array) -> Leaves:
+        """What keeps the constraints is a leaf's last output: its mean, or the second class."""
+        splitter, is_leaf = self._splitter.fields, nodes["left_child"] == 0
+        classes, order = splitter.criterion.classes, splitter.workspace.leaf_order
+        nodes["value"][is_leaf] = leaves.dense(classes)[:, -1]
+        leaf_weights = np.bincount(self._buffers.fields.leaf_of_row, weights, len(leaves))
+        order.node_weights[: len(nodes)][is_leaf] = leaf_weights
+        _order_leaves(self._splitter)
+        last = nodes["value"][is_leaf].astype(leaves.values.dtype)
+        if classes == 1:
+            return Leaves.scalars(last)
+        starts, outputs = np.arange(0, 2 * len(last) + 1, 2), np.tile([0, 1], len(last))
+        values = np.column_stack([1 - last, last]).ravel()
+        return Leaves(starts.astype(np.int32), outputs.astype(np.int32), values)
 
 
 def _criterion_kind(name: CriterionName, examples: Examples) -> int:
@@ -141,6 +161,8 @@ def _criterion_kind(name: CriterionName, examples: Examples) -> int:
         raise InvalidInput(f"The criterion {name!r} is not one for {examples.task}.")
     if examples.task == "regression":
         return VARIANCE
+    if name == "entropy" and examples.monotone:
+        raise InvalidInput("Monotone constraints need the criterion 'gini', not 'entropy'.")
     return ENTROPY if name == "entropy" else GINI
 
 
@@ -164,6 +186,12 @@ def _build(splitter: Any, weights: Array, buffers: Any) -> None:
     init_root_rows(workspace, 0, pointer(weights))
     grow(workspace, splitter.hooks[0].find_splits, address_of(splitter), False)
     _fill_leaves(workspace, criterion, buffers)
+
+
+@lean_kernel
+def _order_leaves(splitter: Any) -> None:
+    workspace = splitter.workspace
+    order_leaves(workspace.leaf_order, workspace.nodes, 0, workspace.used[0].nodes)
 
 
 @routine()

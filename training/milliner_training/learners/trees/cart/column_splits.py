@@ -21,6 +21,7 @@ from milliner_training.learners.trees.growing.splitting import (
     NO_SPLIT,
     SplitContext,
     best_cut,
+    best_threshold_cut,
     record_threshold,
 )
 
@@ -38,7 +39,12 @@ class Histogram(NamedTuple):
 
 @routine()
 def try_thresholds(
-    best: Any, histogram: Histogram, occupied: OccupiedBins, count: int, context: SplitContext
+    best: Any,
+    histogram: Histogram,
+    occupied: OccupiedBins,
+    count: int,
+    context: SplitContext,
+    slope: int,
 ) -> None:
     """Replace `best` if this numeric column has a better split."""
     bins, cumulative = occupied.bins, occupied.cumulative
@@ -52,10 +58,12 @@ def try_thresholds(
         cumulative[i] = total
     # The gaps are tried on the right, and then on the left.
     for gaps_left in range(sides_for_gaps):
-        extra = gap_sums if gaps_left else 0
         if histogram.channels == 1:
-            score, place = best_cut(cumulative, count, extra, context)
+            score, place = best_threshold_cut(
+                cumulative, count, gap_sums, gaps_left, context, slope
+            )
         else:
+            extra = gap_sums if gaps_left else 0
             score, place = _best_class_cut(histogram, bins, cumulative, count, extra, context)
         if score > best.score:
             best.score, best.column, best.gaps_left = score, histogram.column, gaps_left
@@ -100,7 +108,7 @@ def try_categories(
     sort_categories(occupied, count, ordering, reliability)
     bins, cumulative = occupied.sorted_bins, occupied.cumulative
     if histogram.channels == 1:
-        score, place = best_cut(cumulative, count, 0, context)
+        score, place = best_cut(cumulative, count, 0, context, 0)
     else:
         for i in range(count):
             bins[i] = occupied.bins[occupied.order[i]]

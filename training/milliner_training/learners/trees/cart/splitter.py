@@ -131,7 +131,8 @@ def _search_columns(splitter: Any, thread: int, index: int, threads: int) -> Non
                 if threads == 1 and column < _TRACKED_COLUMNS:
                     node.constant_columns |= 1 << column
             elif not matrix.is_categorical[column]:
-                try_thresholds(best, histogram, occupied, count, context)
+                slope = workspace.leaf_order.signs[column]
+                try_thresholds(best, histogram, occupied, count, context, slope)
                 tried += 1
             elif try_categories(best, left_bins, histogram, occupied, count, context, stats.noise):
                 tried += 1

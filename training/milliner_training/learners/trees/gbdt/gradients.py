@@ -12,7 +12,7 @@ from milliner_models.jit.compiling import routine
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.growing.packed_sums import pack
 
-SQUARED, LOGISTIC, SOFTMAX = range(3)
+SQUARED, LOGISTIC, SOFTMAX, POISSON, QUANTILE = range(5)
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _LARGEST_EXPONENT = np.float32(40)
@@ -25,16 +25,19 @@ class Objective(NamedTuple):
     loss: int
     outputs: int
     rows: int
-    # A row's hessian is `hessian_factor * p * (1 - p) + constant_hessian`.
+    # A row's hessian is `hessian_factor * p * (1 - p) + constant_hessian`, and for Poisson loss
+    # the same without `1 - p`.
     hessian_factor: float
     constant_hessian: float
+    quantile: float
     subsample: float
     y: Array  # float32 [rows]
     weights: Array  # float32 [rows]
     sampled_weights: Array  # the same, but 0 for a row that this round's subsample leaves out
     scores: Array  # float32 [outputs, rows]
     # The probabilities p, shaped as `scores`. For squared error this is `scores` itself, and for
-    # softmax it has one more row, as scratch space.
+    # softmax it has one more row, as scratch space. For Poisson loss they are the means. Quantile
+    # loss depends on the errors alone: its scores are those, `y` is 0, and p is the gradient.
     predictions: Array
 
 
@@ -53,12 +56,19 @@ def draw_subsample(objective: Objective, start: int, stop: int, seed: int) -> No
 
 @routine()
 def update_predictions(objective: Objective, start: int, stop: int) -> None:
-    """Turn these rows' scores into probabilities. Each inner loop is over rows, and vectorises."""
+    """Turn these rows' scores into predictions. Each inner loop is over rows, and vectorises."""
     scores, predictions = objective.scores + start, objective.predictions + start
     count, rows, cells = stop - start, objective.rows, objective.outputs * objective.rows
     if objective.loss == LOGISTIC:
         for i in range(count):
             predictions[i] = _ONE / (_ONE + exponential(-scores[i]))
+    elif objective.loss == POISSON:
+        for i in range(count):
+            predictions[i] = exponential(scores[i])
+    elif objective.loss == QUANTILE:
+        if_over, if_under = np.float32(1 - objective.quantile), np.float32(-objective.quantile)
+        for i in range(count):
+            predictions[i] = if_over if scores[i] > 0 else if_under if scores[i] < 0 else _ZERO
     elif objective.loss == SOFTMAX:
         # The scratch row holds each example's largest score, and after that its total.
         largest = total = predictions + cells
@@ -134,4 +144,5 @@ def _derivatives(objective: Objective, output: int, p: Any, y: Any) -> tuple[Any
     if objective.loss == SOFTMAX:
         target = _ONE if y == np.float32(output) else _ZERO
     factor, constant = np.float32(objective.hessian_factor), np.float32(objective.constant_hessian)
-    return p - target, factor * p * (_ONE - p) + constant
+    rest = _ONE if objective.loss == POISSON else _ONE - p
+    return p - target, factor * p * rest + constant

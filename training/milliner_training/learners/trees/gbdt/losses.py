@@ -10,15 +10,29 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.activations import Logistic, Softmax, sigmoid
 from milliner_models.steps.combine import Chain
 from milliner_training.core.examples import Examples
-from milliner_training.learners.trees.gbdt.gradients import LOGISTIC, SOFTMAX, SQUARED
+from milliner_training.core.regression_losses import (
+    LossName,
+    count_link,
+    pinball,
+    poisson_deviance,
+    weighted_quantile,
+)
+from milliner_training.learners.trees.gbdt.gradients import (
+    LOGISTIC,
+    POISSON,
+    QUANTILE,
+    SOFTMAX,
+    SQUARED,
+)
 
 # The rows that a class with none is taken to have, which keeps its logit finite.
 _LEAST_ROWS = 1e-3
 _LARGEST_TARGET = 1e15
 _LONGEST_STEP = 1000.0
 _SEARCH_STEPS = 40
-# Errors below this fraction of the mean count alike, lest rows that are right hold the rest back.
-_SMALL_ERROR = 0.5
+# Newton's step overshoots where a count is far above its mean, so the hessian is taken as double.
+_POISSON_DAMPING = 2.0
+_LARGEST_EXPONENT = 40
 
 
 @dataclass(frozen=True)
@@ -29,40 +43,64 @@ class Loss:
     baseline: Array  # the best constant scores
     shift: float = 0.0
     scale: float = 1.0
-    # Absolute error is lowered as squared error, by `weights_for_median`.
-    is_absolute: bool = False
+    # Absolute error is the quantile loss of the median.
+    quantile: float = 0.0
+    # From the trees' sum to the answer, where those differ.
+    link: Step | None = None
 
     @staticmethod
-    def of(examples: Examples, weights: Array, is_absolute: bool = False) -> "Loss":
+    def of(examples: Examples, weights: Array, name: LossName, level: float | None) -> "Loss":
+        if examples.task == "regression" and name == "poisson":
+            link = count_link(examples, weights)
+            return Loss(POISSON, np.zeros(1), scale=link.scale, link=link)
         if examples.task == "regression":
             centre = float(np.average(examples.y, weights=weights))
-            if is_absolute:
-                centre = float(np.median(examples.y[weights > 0]))
+            if level:
+                centre = weighted_quantile(examples.y, level, weights)
             scale = float(np.average(np.abs(examples.y - centre), weights=weights))
-            return Loss(SQUARED, np.zeros(1), centre, scale or 1.0, is_absolute)
+            return Loss(
+                QUANTILE if level else SQUARED, np.zeros(1), centre, scale or 1.0, level or 0.0
+            )
         logits = np.log(np.maximum(np.bincount(examples.y, weights, examples.outputs), _LEAST_ROWS))
         if examples.outputs == 2:
-            return Loss(LOGISTIC, logits[1:] - logits[0])
-        return Loss(SOFTMAX, logits - logits.max())
+            return Loss(LOGISTIC, logits[1:] - logits[0], link=Logistic())
+        return Loss(SOFTMAX, logits - logits.max(), link=Softmax())
 
     def targets(self, y: Array) -> Array:
-        if self.kind == SQUARED:
+        if self.kind not in (LOGISTIC, SOFTMAX):
             y = np.clip((y - self.shift) / self.scale, -_LARGEST_TARGET, _LARGEST_TARGET)
         return y.astype(np.float32)
 
+    @property
+    def score_unit(self) -> float:
+        """What a score of 1 is worth in the stored trees."""
+        return 1.0 if self.link else self.scale
+
+    @property
+    def hessian_unit(self) -> float:
+        """What a hessian of 1 would be if the target were not scaled."""
+        return self.scale if self.kind == POISSON else 1.0
+
+    @property
+    def gain_unit(self) -> float:
+        """The same for a gain."""
+        return max(self.scale * self.scale, 1e-300) if self.kind == SQUARED else self.hessian_unit
+
     def hessian_factor(self) -> float:
         """Every class steps at once, so with few of them each must step less far."""
+        if self.kind == POISSON:
+            return _POISSON_DAMPING
         classes = len(self.baseline)
         return classes / (classes - 1) if classes > 1 else 1.0
 
     def predictor(self, trees: Step) -> Step:
-        if self.kind == SQUARED:
-            return trees
-        return Chain([trees, Logistic() if self.kind == LOGISTIC else Softmax()])
+        return Chain([trees, self.link]) if self.link else trees
 
     def total(self, scores: Array, y: Array, weights: Array) -> float:
-        if self.is_absolute:
-            losses = np.abs(scores[0] - y)
+        if self.kind == QUANTILE:
+            losses = pinball(scores[0] - y, self.quantile)
+        elif self.kind == POISSON:
+            losses = poisson_deviance(_means(scores), y)
         elif self.kind == SQUARED:
             losses = np.square(scores[0] - y, dtype=np.float64) / 2
         elif self.kind == LOGISTIC:
@@ -90,6 +128,8 @@ class Loss:
         """Each row's first and second derivative in the direction of `steps`."""
         if self.kind == SQUARED:
             return (scores[0] - y) * steps[0], steps[0] ** 2
+        if self.kind == POISSON:
+            return (_means(scores) - y) * steps[0], _means(scores) * steps[0] ** 2
         if self.kind == LOGISTIC:
             p = sigmoid(scores[0])
             return (p - y) * steps[0], p * (1 - p) * steps[0] ** 2
@@ -98,12 +138,8 @@ class Loss:
         return mean - _at_class(steps, y), (p * (steps - mean) ** 2).sum(axis=0)
 
 
-def weights_for_median(errors: Array, weights: Array) -> Array:
-    """Iteratively reweighted least squares: a row counts in inverse proportion to its error."""
-    sizes = np.abs(errors)
-    least = _SMALL_ERROR * float(sizes @ weights) / float(weights.sum()) + 1e-12
-    reweighted = weights / np.maximum(sizes, np.float32(least))
-    return np.asarray(reweighted * (weights.sum() / reweighted.sum()))
+def _means(scores: Array) -> Array:
+    return np.asarray(np.exp(scores[0].clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT), dtype=float))
 
 
 def _at_class(scores: Array, y: Array) -> Array:

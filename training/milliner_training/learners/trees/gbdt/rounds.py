@@ -1,6 +1,7 @@
 """One round of boosting, as a kernel: the loss's gradients, and then a tree for each output.
 
 Three steps go over every row. They are hooks, which each thread runs on its own chunk of rows.
+Quantile loss has a fourth, in which the threads take turns at the leaves.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from milliner_models.jit.kernel import hook, lean_kernel
 from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.gbdt.gradients import (
+    POISSON,
+    QUANTILE,
     SQUARED,
     Objective,
     draw_subsample,
@@ -19,9 +22,11 @@ from milliner_training.learners.trees.gbdt.gradients import (
     sum_magnitudes,
     update_predictions,
 )
+from milliner_training.learners.trees.gbdt.leaf_quantiles import quantile_step
 from milliner_training.learners.trees.gbdt.splitter import GradientSplitter, link_splitter
 from milliner_training.learners.trees.growing.grower import grow
 from milliner_training.learners.trees.growing.hooks import address_of, link_hooks
+from milliner_training.learners.trees.growing.monotone import order_leaves
 from milliner_training.learners.trees.growing.packed_sums import (
     LARGEST_SUM,
     gradient_of,
@@ -38,9 +43,11 @@ from milliner_training.learners.trees.growing.workspace import (
 
 _PAIR = np.dtype([("gradient", np.float64), ("hessian", np.float64)], align=True)
 _HOOKS = np.dtype(
-    [("predict", np.int64), ("start_tree", np.int64), ("add_tree", np.int64)], align=True
+    [(name, np.int64) for name in ("predict", "start_tree", "step_leaves", "add_tree")], align=True
 )
 _LARGEST_LOGIT_STEP = 20.0
+# Newton's step grows with the ratio of a count to its mean, and the right one with its logarithm.
+_LARGEST_LOG_STEP = 4.0
 # A smaller total would give a scale that float32 cannot hold.
 _SMALLEST_TOTAL = 1e-20
 
@@ -64,6 +71,7 @@ class RoundState(NamedTuple):
     magnitudes: Array  # _PAIR [blocks, outputs]: the sums from `sum_magnitudes`
     scales: Array  # one _PAIR: what the growing tree's gradients and hessians are multiplied by
     chunk_sums: Array  # int64 [chunks], packed
+    items: Array  # int64 [rows]: scratch space for quantile loss
     hooks: Array
 
 
@@ -81,11 +89,14 @@ def make_round_state(
         magnitudes=np.empty((blocks, objective.outputs), _PAIR),
         scales=np.empty(1, _PAIR),
         chunk_sums=np.empty(splitter.workspace.chunks, np.int64),
+        items=np.empty(objective.rows if objective.loss == QUANTILE else 1, np.int64),
         hooks=np.zeros(1, _HOOKS),
     )
     pinned = Pinned(state)
     own_type = pinned.numba_type
     link_hooks(state, own_type, predict=_predict, start_tree=_start_tree, add_tree=_add_tree)
+    if objective.loss == QUANTILE:
+        link_hooks(state, own_type, step_leaves=_step_to_quantiles)
     link_splitter(splitter, own_type.typeof("splitter"))
     return pinned
 
@@ -106,7 +117,12 @@ def boost_one_round(state: Any, seed: int) -> None:
         for chunk in range(chunks):
             root.sums += state.chunk_sums[chunk]
         grow(workspace, splitter.hooks[0].find_splits, address_of(splitter), True)
-        _set_values(state)
+        if state.objective.loss == QUANTILE:
+            run_in_parallel(mailboxes, chunks, hooks.step_leaves, address_of(state), 0, 0)
+        else:
+            _set_values(state)
+        if workspace.leaf_order.is_constrained:
+            _keep_constraints(state)
         run_in_parallel(mailboxes, chunks, hooks.add_tree, address_of(state), output, 0)
 
 
@@ -160,8 +176,35 @@ def _set_values(state: RoundState) -> None:
         step = -gradient_of(node.sums) / max(hessian_of(node.sums) + scaled.reg_lambda, 1.0)
         step *= scales.hessian / scales.gradient
         if state.objective.loss != SQUARED:
-            step = min(max(step, -_LARGEST_LOGIT_STEP), _LARGEST_LOGIT_STEP)
+            most = _LARGEST_LOG_STEP if state.objective.loss == POISSON else _LARGEST_LOGIT_STEP
+            step = min(max(step, -most), most)
         node.value = state.regularization.learning_rate * step
+
+
+@hook
+def _step_to_quantiles(state: Any, thread: int, _: int, __: int) -> None:
+    """Give each of the thread's leaves its best step, shrunk by λ as Newton's would be."""
+    splitter, workspace = state.splitter, state.splitter.workspace
+    rows_before = 0
+    for index in range(workspace.used[0].root, workspace.used[0].nodes):
+        node = workspace.nodes[index]
+        if node.left_child:
+            continue
+        if index % workspace.chunks == thread:
+            items, weight = state.items + rows_before, hessian_of(node.sums)
+            step = quantile_step(workspace, state.objective, splitter.packed, index, items)
+            step *= weight / max(weight + splitter.scaled[0].reg_lambda, 1.0)
+            node.value = state.regularization.learning_rate * step
+        rows_before += node.rows
+
+
+@routine()
+def _keep_constraints(state: RoundState) -> None:
+    workspace, used = state.splitter.workspace, state.splitter.workspace.used[0]
+    for index in range(used.root, used.nodes):
+        curvature = hessian_of(workspace.nodes[index].sums) + state.splitter.scaled[0].reg_lambda
+        workspace.leaf_order.node_weights[index] = curvature
+    order_leaves(workspace.leaf_order, workspace.nodes, used.root, used.nodes)
 
 
 @hook

@@ -40,6 +40,7 @@ from milliner_training.learners.trees.growing.splitting import (
     NO_SPLIT,
     SplitContext,
     best_cut,
+    best_threshold_cut,
     record_threshold,
 )
 from milliner_training.learners.trees.growing.thread_team import run_in_parallel
@@ -193,19 +194,22 @@ def _search_groups(splitter: Any, thread: int, smaller: int, larger: int) -> Non
                 if matrix.is_categorical[column]:
                     _try_categories(best, left_bins, column, cells, bins, context, noise, occupied)
                 else:
-                    _try_thresholds(best, column, cells, bins, context)
+                    # A leaf steps against its gradient.
+                    slope = -workspace.leaf_order.signs[column]
+                    _try_thresholds(best, column, cells, bins, context, slope)
 
 
 @routine()
 def _try_thresholds(
-    best: Any, column: int, cells: Array, bin_count: int, context: SplitContext
+    best: Any, column: int, cells: Array, bin_count: int, context: SplitContext, slope: int
 ) -> None:
     """Replace `best` if this numeric column has a better split."""
     gap_sums, first_bin = cells[GAP_BIN], GAP_BIN + 1
     # The gaps are tried on the right, and then, if there are any, on the left.
     for gaps_left in range(2 if gap_sums else 1):
-        extra = gap_sums if gaps_left else 0
-        score, place = best_cut(cells + first_bin, bin_count - first_bin, extra, context)
+        score, place = best_threshold_cut(
+            cells + first_bin, bin_count - first_bin, gap_sums, gaps_left, context, slope
+        )
         if score > best.score:
             best.score, best.column, best.gaps_left = score, column, gaps_left
             below = first_bin + place
@@ -241,7 +245,7 @@ def _try_categories(
     if count < 2 or reliability <= 0:
         return
     sort_categories(occupied, count, context, reliability)
-    score, place = best_cut(occupied.cumulative, count, 0, context)
+    score, place = best_cut(occupied.cumulative, count, 0, context, 0)
     if score >= 0 and score * reliability > best.score:
         best.score, best.column = score * reliability, column
         record_categories(best, left_bins, occupied, count, place, context.sums)

@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from milliner_models.jit.compiling import I32, I64, call, intrinsic, loop, routine, variable
+from milliner_models.spec.arrays import Array
 from milliner_training.learners.trees.binning import LAST_BIN
 from milliner_training.learners.trees.growing.packed_sums import HESSIAN_BITS, hessian_of
 
@@ -60,8 +61,21 @@ def record_threshold(
         best.gaps_left = 2 * hessian_of(left_sums) > hessian_of(node_sums)
 
 
+@routine(inline=True)
+def best_threshold_cut(
+    cumulative: Array, count: int, gap_sums: int, gaps_left: int, context: SplitContext, slope: int
+) -> tuple[float, int]:
+    """`best_cut` for a numeric column. The cut that leaves the gaps alone may slope either way."""
+    score, place = best_cut(cumulative, count, gap_sums if gaps_left else 0, context, slope)
+    if slope and gap_sums and count and not gaps_left:
+        apart, _ = best_cut(cumulative + (count - 1), 1, 0, context, 0)
+        if apart > score:
+            return apart, count - 1
+    return score, place
+
+
 @intrinsic
-def best_cut(_: Any, cumulative: Any, count: Any, extra: Any, context: Any) -> Any:
+def best_cut(_: Any, cumulative: Any, count: Any, extra: Any, context: Any, slope: Any) -> Any:
     """The best score, and its first place, of the cuts that send `cumulative[i] + extra` left.
 
     It is this loop, for `LANES` places at once and in float32:
@@ -74,10 +88,12 @@ def best_cut(_: Any, cumulative: Any, count: Any, extra: Any, context: Any) -> A
 
     Times (a + b), the score is the usual G_left² / a + G_right² / b less a constant. This form
     subtracts no large squares, so float32 can hold it. It is `NO_SPLIT` if no cut is allowed.
+
+    A `slope` of 1 allows only cuts whose mean gradient is higher on the right, and -1 on the left.
     """
 
     def build(numba_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cumulative, count, extra, context = arguments
+        cumulative, count, extra, context, slope = arguments
         fields = len(SplitContext._fields)
         node = SplitContext(*(builder.extract_value(context, i) for i in range(fields)))
         reg_lambda = _splat(builder, builder.fptrunc(node.reg_lambda, ir.FloatType()))
@@ -91,7 +107,8 @@ def best_cut(_: Any, cumulative: Any, count: Any, extra: Any, context: Any) -> A
         best_scores, best_places = variable(builder, _FLOATS), variable(builder, _INT32S)
         builder.store(_FLOATS([NO_SPLIT] * LANES), best_scores)
         builder.store(_INT32S(None), best_places)
-        with loop(builder, count, LANES) as start:
+
+        def score_from(start: Any, is_sloped: bool) -> None:
             address = builder.bitcast(builder.gep(cumulative, [start]), _INT64S.as_pointer())
             left_sums = builder.add(builder.load(address, align=8), extra)
             left_gradient, left = _unpack(builder, left_sums)
@@ -104,14 +121,24 @@ def best_cut(_: Any, cumulative: Any, count: Any, extra: Any, context: Any) -> A
             is_better = builder.fcmp_ordered(">", scores, builder.load(best_scores))
             for test in (("<", places, stop), (">=", left, least), (">=", right, least)):
                 is_better = builder.and_(is_better, builder.icmp_signed(*test))
+            if is_sloped:
+                signed = builder.fmul(excess, builder.sitofp(_splat(builder, slope), _FLOATS))
+                is_better = builder.and_(
+                    is_better, builder.fcmp_ordered("<", signed, _FLOATS(None))
+                )
             for found, kept in ((scores, best_scores), (places, best_places)):
                 builder.store(builder.select(is_better, found, builder.load(kept)), kept)
+
+        with builder.if_else(builder.icmp_signed("==", slope, I64(0))) as branches:
+            for branch, is_sloped in zip(branches, (False, True), strict=True):
+                with branch, loop(builder, count, LANES) as start:
+                    score_from(start, is_sloped)
 
         best = _best_lane(builder, builder.load(best_scores), builder.load(best_places), stop)
         return numba_context.make_tuple(builder, signature.return_type, best)
 
     score_and_place = types.Tuple([types.float64, types.int64])
-    return score_and_place(cumulative, types.int64, types.int64, context), build
+    return score_and_place(cumulative, types.int64, types.int64, context, types.int64), build
 
 
 def _splat(builder: Any, value: Any) -> Any:

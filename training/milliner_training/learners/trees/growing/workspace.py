@@ -12,18 +12,20 @@ the bins that go left in `left_bins`:
 When a round of boosting has several trees, each one's nodes follow those of the last.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from milliner_models.jit.compiling import routine
 from milliner_models.spec.arrays import Array
-from milliner_training.learners.trees.binning import LAST_BIN, BinnedMatrix
+from milliner_training.learners.trees.binning import LAST_BIN, BinnedMatrix, BinnedTable
 from milliner_training.learners.trees.growing.categories import (
     BUCKETS,
     OccupiedBins,
     make_occupied_bins,
 )
+from milliner_training.learners.trees.growing.monotone import LeafOrder, make_leaf_order
 from milliner_training.learners.trees.growing.splitting import SPLIT_INFO
 from milliner_training.learners.trees.growing.thread_team import make_mailboxes
 
@@ -39,11 +41,11 @@ NODE = np.dtype(
         ("first_category", np.int64),
         ("gain", np.float64),
         ("left_sums", np.int64),
+        ("value", np.float64),
         ("gaps_left", np.bool_),
         # Only boosting uses these.
         ("histogram", np.int32),  # which histogram of the pool it holds
         ("sums", np.int64),
-        ("value", np.float64),
         # Only CART uses this: a bit for each of the first columns that has one value in this node.
         ("constant_columns", np.int64),
     ],
@@ -83,6 +85,7 @@ class Workspace(NamedTuple):
     left_bin_capacity: int
     used: Array  # one record
     splittable: Array  # int32: a stack of the leaves that have a split worth making
+    leaf_order: LeafOrder
 
     # The rows of each node. `partition` has a sketch.
     chunks: int
@@ -111,7 +114,8 @@ def most_leaves(rows: int, max_depth: int | None, max_leaves: int | None) -> int
 
 
 def make_workspace(
-    matrix: BinnedMatrix,
+    binned: BinnedTable,
+    monotone: Sequence[int],
     max_depth: int | None,
     max_leaves: int | None,
     threads: int,
@@ -122,6 +126,7 @@ def make_workspace(
 
     There is one chunk of rows, or else one for each thread.
     """
+    matrix = binned.matrix
     tree_nodes = 2 * most_leaves(matrix.rows, max_depth, max_leaves)
     most_bins = max(int(matrix.bin_counts.max()), LAST_BIN + 1, BUCKETS + 1)
     bin_capacity = (most_bins // BINS_AT_ONCE + 2) * BINS_AT_ONCE
@@ -136,6 +141,7 @@ def make_workspace(
         left_bin_capacity=trees * left_bins,
         used=np.zeros(1, _USED),
         splittable=np.empty(tree_nodes, np.int32),
+        leaf_order=make_leaf_order(np.take(monotone, binned.features), trees * tree_nodes),
         chunks=chunks,
         chunk_rows=-(-matrix.rows // (chunks * BLOCK_ROWS)) * BLOCK_ROWS,
         sample_indices=np.zeros(matrix.rows + LOOK_AHEAD, np.int32),
