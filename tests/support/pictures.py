@@ -78,7 +78,8 @@ def turned(image, orientation, format="JPEG"):
     }
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return saved(image.transpose(undo[orientation]), format, exif=exif.tobytes(), quality=95)
+    quality = {} if format == "TIFF" else {"quality": 95}
+    return saved(image.transpose(undo[orientation]), format, exif=exif.tobytes(), **quality)
 
 
 def write_stripes(folder, each=12, side=32):

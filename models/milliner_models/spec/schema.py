@@ -113,6 +113,12 @@ class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
     width: _Side
     channels: Literal[1, 3]
     fit: Literal["stretch", "crop", "ink"] = "stretch"
+    # The values that become black and white in a grey picture of more than eight bits.
+    levels: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.levels and not self.levels[0] < self.levels[1]:
+            raise ValueError("A picture's `levels` must rise.")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -219,6 +225,8 @@ AnyOutput: TypeAlias = Output | Transcription | TensorOutputs
 
 def format_for(input: AnyInput) -> int:
     """The lowest format of a file with this schema. Format 1 has no `Spelling`, text or `other`."""
+    if isinstance(input, ImageInput) and input.levels:
+        return 2
     columns = input.columns if isinstance(input, TableInput) else ()
     is_new = (c.float64 or c.other or c.type == "text" or _needs_spelling(c) for c in columns)
     return 2 if any(is_new) else 1

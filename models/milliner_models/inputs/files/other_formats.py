@@ -3,7 +3,7 @@
 import re
 
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.media.signatures import RECORDING
+from milliner_models.inputs.media.signatures import PICTURES, RECORDING
 
 _UNPACK, _EXPORT = "Unpack it, or pack it with gzip.", "Save the table as CSV or Parquet."
 _FORMATS = [
@@ -29,7 +29,7 @@ _FORMATS = [
     (rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}", "a SAS file", _EXPORT),
     (rb"(RDX[23]\n)?X\n\0\0\0", "R data", _EXPORT),
     (rb"%PDF-", "a PDF document", _EXPORT),
-    (rb"\x89PNG|\xff\xd8\xff", "a picture", "Give a table, or a folder of pictures."),
+    (b"|".join(PICTURES.values()), "a picture", "Give a table, or a folder of pictures."),
     (RECORDING, "a recording", "Give a table, or a folder of recordings."),
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the data with `git lfs pull`."),
     (rb"(?i)(\s*%[^\n]*\n)*+\s*@relation\s", "ARFF", _EXPORT),

@@ -4,11 +4,14 @@ The figures are measured. Pillow keeps four bytes for a pixel, whatever the numb
 """
 
 import math
-import re
+from typing import Any
 
 from PIL import Image
+from PIL.ExifTags import Base
 
+from milliner_models.inputs.media.deep_grey import is_deep_grey
 from milliner_models.inputs.media.heic import is_shrunk_in_strips
+from milliner_models.inputs.media.jpeg import buffer_bytes
 from milliner_models.inputs.media.webp import LargeWebP
 
 _PIXEL_BYTES = 4
@@ -16,12 +19,8 @@ _PIXEL_BYTES = 4
 _FIXED_BYTES, _FILE_COPIES = 1 << 20, 2
 # Pillow's limits for a PNG's texts.
 _MOST_TEXTS, _TEXT_BYTES = 64, 1 << 20
-
-_JPEG_MARKER = re.compile(rb"\xff([^\x00\xff])")
-_MARKERS_WITH_NO_LENGTH = bytes([0x01, *range(0xD0, 0xDA)])
-_START_OF_SCAN = 0xDA
-_SEQUENTIAL_FRAMES, _PROGRESSIVE_FRAMES = b"\xc0\xc1\xc9", b"\xc2\xca"
-_FRAMES = _SEQUENTIAL_FRAMES + _PROGRESSIVE_FRAMES + b"\xc3\xc5\xc6\xc7\xcb\xcd\xce\xcf"
+# For a pixel: up to four planes of 16 bits, the colours, and a copy of those for Python.
+_AVIF_BYTES = 16
 
 
 def decoding_bytes(image: Image.Image, content: bytes, side: int) -> int:
@@ -31,16 +30,24 @@ def decoding_bytes(image: Image.Image, content: bytes, side: int) -> int:
         # The decoder shrinks by up to 8 as it goes, and leaves half as many again as are needed.
         spare = max(1, min(image.size) // math.ceil(1.5 * side))
         scale = min(8, 1 << spare.bit_length() - 1)
-        each, height = _jpeg_buffer(content) + 2 * _PIXEL_BYTES / scale**2, height // scale
+        each, height = buffer_bytes(content) + 2 * _PIXEL_BYTES / scale**2, height // scale
     elif image.format == "PNG":
-        each = _png(image) + min(compressed_texts(content), _MOST_TEXTS) * _TEXT_BYTES / pixels
+        each = _plain(image) + min(compressed_texts(content), _MOST_TEXTS) * _TEXT_BYTES / pixels
     elif isinstance(image, LargeWebP):
         each = image.pixel_bytes
     elif image.format == "WEBP":
         # Two canvases, a copy for Python, and the image.
         each = 4 * _PIXEL_BYTES
-    else:
+    elif image.format == "HEIF":
         each = _heic(image, side)
+    elif image.format == "AVIF":
+        each = _plain(image) + _AVIF_BYTES
+    elif image.format == "TIFF":
+        # It may be turned upright at its full size.
+        each = _plain(image) + _PIXEL_BYTES + _tiff_block(image) / pixels
+    else:
+        # A GIF's backdrop, or a BMP's unpacked runs.
+        each = _plain(image) + 2
     narrowed = side * height * _PIXEL_BYTES
     return int(each * pixels) + narrowed + _FIXED_BYTES + _FILE_COPIES * len(content)
 
@@ -50,30 +57,19 @@ def compressed_texts(png: bytes) -> int:
     return png.count(b"zTXt") + png.count(b"iTXt")
 
 
-def _jpeg_buffer(content: bytes) -> float:
-    """For each pixel. Unless one scan has all, the whole picture is kept until the last scan."""
-    at, frame, kind = 2, b"", 0
-    while found := _JPEG_MARKER.search(content, at):
-        marker, at = found[1][0], found.end()
-        if marker == _START_OF_SCAN:
-            break
-        if marker not in _MARKERS_WITH_NO_LENGTH:
-            end = at + int.from_bytes(content[at : at + 2])
-            if marker in _FRAMES:
-                frame, kind = content[at:end], marker
-            at = end
-    # The second of a channel's three bytes says how finely it is sampled, across and down.
-    sampling = [divmod(byte, 16) for byte in frame[9::3]]
-    if kind in _SEQUENTIAL_FRAMES and content[at + 2 : at + 3] == bytes([len(sampling)]):
-        return 0
-    finest = math.prod(map(max, zip(*sampling, strict=True)))
-    samples = sum(across * down for across, down in sampling) / max(finest, 1)
-    return samples * (2 if kind in _SEQUENTIAL_FRAMES + _PROGRESSIVE_FRAMES else 4)
+def _tiff_block(image: Any) -> int:
+    """A strip or a tile is unpacked whole, and a tile may be far larger than its picture."""
+    tags = image.tag_v2
+    rows = min(tags.get(Base.RowsPerStrip, image.height), image.height)
+    pixels = tags.get(Base.TileWidth, image.width) * tags.get(Base.TileLength, rows)
+    bits = max(tags.get(Base.BitsPerSample, (1,))) * tags.get(Base.SamplesPerPixel, 1)
+    return int(pixels * max(_PIXEL_BYTES, bits / 8))
 
 
-def _png(image: Image.Image) -> int:
-    if image.mode.startswith("I"):
-        return 10
+def _plain(image: Image.Image) -> int:
+    """The decoded picture, and its copies on the way to plain channels."""
+    if is_deep_grey(image):
+        return 10 if image.mode.startswith("I;16") else 14
     own = 1 if image.mode in ("1", "L", "P") else _PIXEL_BYTES
     if image.has_transparency_data:
         # It is made RGBA, and then premultiplied.

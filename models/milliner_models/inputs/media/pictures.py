@@ -11,10 +11,16 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
+from milliner_models.inputs.media.deep_grey import in_eight_bits, is_deep_grey, value_range
 from milliner_models.inputs.media.heic import HeicInStrips, is_shrunk_in_strips
 from milliner_models.inputs.media.ink import WORKING_SIDE, centred_ink
 from milliner_models.inputs.media.picture_costs import compressed_texts, decoding_bytes
-from milliner_models.inputs.media.webp import LargeWebP, open_webp
+from milliner_models.inputs.media.picture_formats import (
+    check_avif_frames,
+    open_header,
+    picture_format,
+)
+from milliner_models.inputs.media.webp import LargeWebP
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ImageInput
 from milliner_models.system.memory import reserved
@@ -24,13 +30,13 @@ MAX_SIDE = 65_535
 MAX_PIXELS = 70_000_000
 # A camera's JPEG is shrunk as it is decoded, so its full size is never in memory.
 MAX_CAMERA_PIXELS = 250_000_000
-FORMATS = "JPEG, PNG, WebP or HEIC"
+FORMATS = "JPEG, PNG, WebP, HEIC, AVIF, GIF, TIFF or BMP"
 TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
 
 # A decoder waits for the GIL after each block of bytes, so the blocks are large.
 _DECODED_AT_ONCE = 1 << 20
-_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+# A picture whose colours all lie this near to white would not show on it.
+_NEAR_WHITE = 32
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -44,8 +50,8 @@ _ON_ITS_SIDE = (5, 6, 7, 8)
 
 
 def is_picture(content: bytes) -> bool:
-    """Whether a file with these first 12 bytes claims to be in one of the formats."""
-    return _decoder(content) is not None
+    """Whether a file with these first 40 bytes claims to be in one of the formats."""
+    return picture_format(content) is not None
 
 
 def picture_size(content: bytes) -> tuple[int, int]:
@@ -55,8 +61,14 @@ def picture_size(content: bytes) -> tuple[int, int]:
         return (width, height) if _orientation(image) in _ON_ITS_SIDE else (height, width)
 
 
+def grey_levels(content: bytes) -> tuple[float, float] | None:
+    """The least and the greatest value of a grey picture that has over eight bits a pixel."""
+    with _opened(content) as image:
+        return value_range(np.asarray(image)) if is_deep_grey(image) else None
+
+
 def decode_picture(content: bytes, input: ImageInput) -> Array:
-    """Pixels of `input.shape`, in sRGB or grey. What is transparent comes out white."""
+    """Pixels of `input.shape`, in sRGB or grey."""
     side = WORKING_SIDE if input.fit == "ink" else max(input.height, input.width)
     with _opened(content, side) as image:
         orientation = _orientation(image)
@@ -66,7 +78,7 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
             size = (math.ceil(image.width * scale), math.ceil(image.height * scale))
         elif orientation in _ON_ITS_SIDE:
             size = size[::-1]
-        small = _resized(_source(image, content, side), size, input.fit == "crop")
+        small = _resized(_source(image, content, side), size, input)
         small = _in_srgb(small, image.info.get("icc_profile"))
     if orientation in _UPRIGHT:
         small = small.transpose(_UPRIGHT[orientation])
@@ -74,7 +86,7 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
         ink = centred_ink(np.asarray(small.convert("RGBA")), input.height, input.width)
         return np.repeat(ink[:, :, None], input.channels, axis=2)
     if small.mode == "RGBA":
-        small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small)
+        small = _on_backdrop(small)
     mode = "L" if input.channels == 1 else "RGB"
     pixels = (small if small.mode == mode else small.convert(mode)).tobytes()
     return np.ndarray(input.shape, np.uint8, pixels)
@@ -82,33 +94,10 @@ def decode_picture(content: bytes, input: ImageInput) -> Array:
 
 def is_tiny_png(content: bytes) -> bool:
     """Whether decoding is sure to take no time to speak of."""
-    if (
-        len(content) > _TINY_BYTES
-        or not content.startswith(_PNG_SIGNATURE)
-        or compressed_texts(content)
-    ):
+    if len(content) > _TINY_BYTES or picture_format(content) != "PNG" or compressed_texts(content):
         return False
     with _opened(content) as image:
         return image.width * image.height <= TINY_PIXELS
-
-
-def _decoder(content: bytes) -> Any:
-    """`Image.open` would bring Pillow's own pixel limit, which is below some phones' photos."""
-    if content.startswith(b"\xff\xd8\xff"):
-        from PIL.JpegImagePlugin import JpegImageFile
-
-        return JpegImageFile
-    if content.startswith(_PNG_SIGNATURE):
-        from PIL.PngImagePlugin import PngImageFile
-
-        return PngImageFile
-    if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
-        return open_webp
-    if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS:
-        from pillow_heif import HeifImageFile
-
-        return HeifImageFile
-    return None
 
 
 @contextlib.contextmanager
@@ -116,12 +105,12 @@ def _opened(content: bytes, side: int = 1) -> Iterator[Image.Image]:
     """With the memory reserved to decode it and shrink it to `side`."""
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The picture has {len(content):,} bytes; the limit is {MAX_BYTES:,}.")
-    decoder = _decoder(content)
-    if decoder is None:
+    format = picture_format(content)
+    if format is None:
         problem = f"is not a {FORMATS} picture" if content else "is empty"
         raise InvalidInput(f"The file {problem}.", code="invalid_image")
     try:
-        image = decoder(io.BytesIO(content))
+        image = open_header(content, format)
         _check_size(image)
         image.decodermaxblock = _DECODED_AT_ONCE
         what = f"a picture of {image.width:,} by {image.height:,} pixels"
@@ -144,6 +133,8 @@ def _check_size(image: Image.Image) -> None:
 
 
 def _orientation(image: Image.Image) -> object:
+    if image.format == "TIFF":
+        return None  # Pillow turns it
     if image.format == "PNG":
         image.load()  # its EXIF may follow the pixels, whose damage must not pass unseen below
         if not image.info:
@@ -157,35 +148,46 @@ def _source(image: Image.Image, content: bytes, side: int) -> Image.Image:
     """What is resized: the opened picture, unless there is a leaner way to its pixels."""
     if isinstance(image, LargeWebP):
         return image.decoded()
+    if image.format == "AVIF":
+        check_avif_frames(content, image.width * image.height)
     return HeicInStrips(content) if is_shrunk_in_strips(image, side) else image
 
 
-def _resized(image: Image.Image, size: tuple[int, int], crop: bool) -> Image.Image:
+def _resized(image: Image.Image, size: tuple[int, int], input: ImageInput) -> Image.Image:
     # A JPEG is shrunk roughly as it is decoded, so it needs pixels to spare. The draft of a HEIC
     # is its thumbnail, which need not show the picture that people see.
     spare = (int(size[0] * 1.5), int(size[1] * 1.5))
     drafted = image.draft(None, spare) if image.format == "JPEG" else None
-    image = _with_plain_channels(image)
+    image, crop = _with_plain_channels(image, input), input.fit == "crop"
     width, height = drafted[1][2:] if drafted else image.size
     scale = min(width / size[0], height / size[1])
     left = max(0, (width - size[0] * scale) / 2) if crop else 0
     top = max(0, (height - size[1] * scale) / 2) if crop else 0
     box = (left, top, width - left, height - top)
     small = image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=2.0)
+    if small.mode == "RGBA" and small.getbbox() is None and image.getbbox() is None:
+        # Some programs leave every opacity at zero. A cleared canvas has just one colour.
+        colours = image.convert("RGB")
+        return small if colours.getcolors(1) else _resized(colours, size, input)
     return small.convert("RGB") if small.mode == "RGBX" else small
 
 
-def _with_plain_channels(image: Image.Image) -> Image.Image:
+def _with_plain_channels(image: Image.Image, input: ImageInput) -> Image.Image:
     """Eight bits a channel and no palette: L, RGB, RGBX, CMYK or RGBA."""
     image.load()
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit grey at 255.
-        deep = np.asarray(image)
-        grey = np.where(deep == image.info.get("transparency", -1), 255, deep >> 8)
-        return Image.fromarray(grey.astype(np.uint8))
+    if is_deep_grey(image):
+        return in_eight_bits(image, input.levels)
     if image.has_transparency_data:
         return image if image.mode == "RGBA" else image.convert("RGBA")
     return image if image.mode in ("L", "RGB", "RGBX", "CMYK") else image.convert("RGB")
+
+
+def _on_backdrop(image: Image.Image) -> Image.Image:
+    """On white, or on black if it would not show on white."""
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    if np.asarray(on_white).min() < 256 - _NEAR_WHITE or image.getbbox() is None:
+        return on_white
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Tells a recording from a table or a text by its first bytes. Imports nothing heavy."""
+"""Tells pictures and recordings from tables by their first bytes. Imports nothing heavy."""
 
 import contextlib
 import os
@@ -13,6 +13,17 @@ RECORDING = (
     rb"|\xff[\xf0\xf1\xf8\xf9]|FORM....AIF[FC]|riff\x2e\x91\xcf\x11|\.snd\0|APETAGEX.[\x03\x07]\0"
     rb"|\x30\x26\xb2\x75\x8e\x66\xcf\x11"
 )
+# The first to match names a picture's format. An AVIF may give a general brand before its own.
+PICTURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "WebP": rb"RIFF....WEBP",
+    "AVIF": rb"\0...ftyp((mif1|msf1)(....){1,6})?avi[fs]",
+    "HEIC": rb"\0...ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+    "GIF": rb"GIF8[79]a",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",
+}
 _RECORDING_START = re.compile(RECORDING, re.DOTALL)
 _HEAD_BYTES = 12
 

@@ -46,8 +46,8 @@ class LargeWebP(Image.Image):
         return Image.frombuffer(mode, self.size, plane, "raw", mode, plane.line_size, 1)
 
 
-def open_webp(file: io.BytesIO) -> Image.Image:
-    content, chunks, at = file.getvalue(), dict[bytes, slice](), 12
+def open_webp(content: bytes) -> Image.Image:
+    chunks, at = dict[bytes, slice](), 12
     while at + 8 <= len(content) and len(chunks) < _MOST_CHUNKS:
         name, size = content[at : at + 4], int.from_bytes(content[at + 4 : at + 8], "little")
         if name in chunks:

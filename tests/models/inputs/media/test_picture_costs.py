@@ -83,7 +83,7 @@ def with_a_hole():
 def test_a_large_webp_is_read_as_a_small_one_is(content, monkeypatch):
     expected, size = decode_picture(content, INPUT), picture_size(content)
     monkeypatch.setattr(webp, "_LARGE_PIXELS", 0)
-    assert isinstance(webp.open_webp(io.BytesIO(content)), webp.LargeWebP)
+    assert isinstance(webp.open_webp(content), webp.LargeWebP)
     assert picture_size(content) == size
     difference = np.abs(decode_picture(content, INPUT).astype(int) - expected)
     assert difference.max() <= 6 and difference.mean() < 1

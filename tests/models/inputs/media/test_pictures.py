@@ -30,7 +30,7 @@ def gap(content, reference, input=SMALL):
     ).mean()
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "AVIF", "TIFF"])
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_pictures_come_out_upright(format, orientation):
     content = turned(quarters(), orientation, format)
@@ -83,12 +83,6 @@ def test_crop_keeps_the_middle():
         assert decode_picture(saved(wide, format), ImageInput(20, 20, 1, "crop")).min() > 245
 
 
-@pytest.mark.parametrize("format", ["GIF", "BMP", "TIFF", "EPS"])
-def test_other_formats_are_refused(format):
-    with pytest.raises(InvalidInput, match="not a JPEG, PNG, WebP or HEIC"):
-        decode_picture(saved(quarters(), format), SMALL)
-
-
 @pytest.mark.parametrize("size", [(9000, 9000), (1, 70_000)])
 def test_too_many_pixels_are_refused_from_the_header(size):
     png = bytearray(saved(quarters()))
@@ -103,10 +97,11 @@ def test_a_200_megapixel_photo_is_read():
     assert (decode_picture(photo, SMALL) == 90).all()
 
 
-FILES = [HEIC, *(saved(quarters(), format) for format in ("JPEG", "PNG", "WEBP"))]
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP"]
+FILES = [HEIC, *(saved(quarters(), format) for format in FORMATS)]
 
 
-@pytest.mark.parametrize("content", FILES, ids=["heic", "jpeg", "png", "webp"])
+@pytest.mark.parametrize("content", FILES, ids=["HEIC", *FORMATS])
 def test_an_error_names_the_row(content):
     with pytest.raises(InvalidInput, match="Row 1: The picture is damaged") as caught:
         media_batch([content, content[: len(content) * 2 // 3]], SMALL)
