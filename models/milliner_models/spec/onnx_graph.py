@@ -25,6 +25,7 @@ class Value(NamedTuple):
 
 Operand = Value | Array | float | None
 Axes = Sequence[int | str | None]
+Body = Callable[["Graph"], Value]
 
 
 class Graph:
@@ -94,14 +95,14 @@ class Graph:
 
         It adds its nodes to the inner graph that it is given, and may read this one's values.
         """
-        body = Graph()
-        body._numbers = self._numbers
-        row = body.fresh(x.dtype)
-        y = function(body, row)
-        ends = [_declare(row, None)], [_declare(y, None)]
-        inner = helper.make_graph(body.nodes, "row", *ends, body.constants)
-        self._inner_domains |= body._domains()
-        return self.op("Scan", x, dtype=y.dtype, body=inner, num_scan_inputs=1)
+        row = self.fresh(x.dtype)
+        inner, dtype = self._inner(lambda body: function(body, row), [row], None)
+        return self.op("Scan", x, dtype=dtype, body=inner, num_scan_inputs=1)
+
+    def branch(self, condition: Value, then: Body, otherwise: Body, shape: Axes) -> Value:
+        """Runs only one of the two, each of which fills an inner graph as in `map_rows`."""
+        (first, dtype), (second, _) = (self._inner(arm, [], shape) for arm in (then, otherwise))
+        return self.op("If", condition, dtype=dtype, then_branch=first, else_branch=second)
 
     def build(self, metadata: Mapping[str, str]) -> bytes:
         domains = sorted(self._domains())
@@ -113,6 +114,16 @@ class Graph:
         )
         helper.set_model_props(model, {**metadata, **self.metadata})
         return bytes(model.SerializeToString())
+
+    def _inner(
+        self, fill: Body, inputs: Sequence[Value], shape: Axes | None
+    ) -> tuple[onnx.GraphProto, np.dtype[Any]]:
+        body = Graph()
+        body._numbers = self._numbers
+        y = fill(body)
+        ends = [_declare(x, None) for x in inputs], [_declare(y, shape)]
+        self._inner_domains |= body._domains()
+        return helper.make_graph(body.nodes, "inner", *ends, body.constants), y.dtype
 
     def _domains(self) -> set[str]:
         return {"", *self._inner_domains, *(node.domain for node in self.nodes)}

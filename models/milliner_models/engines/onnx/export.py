@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
+from msgspec import structs
 
 from milliner_models.columns.registry import COLUMN_TYPES, onnx_blocks, type_of
+from milliner_models.engines.onnx.pictures import picture_input
 from milliner_models.engines.parts import to_onnx_with_parts
 from milliner_models.spec.description import Description
 from milliner_models.spec.onnx_graph import Graph, Value
@@ -28,15 +30,31 @@ def to_onnx(description: Description) -> bytes:
     graph = Graph()
     scores, of_parts = to_onnx_with_parts(description, graph, _add_inputs(graph, description.input))
     results = _results(graph, scores, description.output) | of_parts
-    for field in declared_fields(description.output):
+    fields = declared_fields(description.output)
+    for field in fields:
         graph.output(field.name, results[field.name], ["rows", *field.shape])
+    for field in fields:
+        if _needs_twin(results[field.name], description.output):
+            twin = graph.cast(results[field.name], np.float32)
+            graph.output(f"{field.name}_float32", twin, ["rows", *field.shape])
     entries = _metadata(description).items()
     return graph.build({f"milliner.{key}": json.dumps(value) for key, value in entries})
 
 
+def _needs_twin(result: Value, output: Output) -> bool:
+    """onnxruntime's Swift and Objective-C API has no tensors of doubles or bools.
+
+    Where the probabilities give the answer, callers that unpack two outputs are left in peace.
+    """
+    by_probabilities = isinstance(output, Multilabel) or (
+        isinstance(output, Classification) and output.threshold is None
+    )
+    return result.dtype in (np.float64, np.bool_) and not by_probabilities
+
+
 def _add_inputs(graph: Graph, source: Input) -> Value:
     if isinstance(source, ImageInput):
-        return graph.input("image", np.uint8, ["rows", *source.shape])
+        return picture_input(graph, source)
     if isinstance(source, AudioInput):
         return graph.input("audio", np.float32, ["rows", *source.shape])
 
@@ -88,7 +106,8 @@ def _metadata(description: Description) -> dict[str, object]:
             for step in type_of(column).preparation()
         ]
     elif isinstance(source, ImageInput):
-        entries["prepare"] = [{"input": "image", "do": source.fit}]
+        entries["image"] = structs.asdict(source)
+        entries["prepare"] = [{"input": "image", "do": "scale"}] if source.levels else []
     else:
         entries["prepare"] = [{"input": "audio", "do": "resample", "rate": source.sample_rate}]
     return entries

@@ -6,26 +6,18 @@ import numpy as np
 from PIL import Image
 
 from milliner_models.errors import InvalidInput
+from milliner_models.spec import drawings
 from milliner_models.spec.arrays import Array
-
-# A larger canvas is shrunk to this before its strokes are looked for.
-WORKING_SIDE = 640
-
-# MNIST's digits fill a box of 20 pixels in 28, with strokes about an eighth of the box wide.
-_BOX_FRACTION = 20 / 28
-_STROKE_FRACTION = 0.125
-_MASK_SIDE = 96
-_LEAST_CONTRAST = 12
 
 
 def centred_ink(rgba: Array, height: int, width: int) -> Array:
     """Uint8 `[height, width]`, with the drawing scaled to the box and its mass at the centre."""
     ink = _ink(rgba)
-    rows, columns = (np.flatnonzero(ink.max(axis=axis) > 0.25) for axis in (1, 0))
+    rows, columns = (np.flatnonzero(ink.max(axis=axis) > drawings.FAINT) for axis in (1, 0))
     ink = ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     ink = _dilated(_stroke_mask(ink))
 
-    scale = _BOX_FRACTION * min(height / ink.shape[0], width / ink.shape[1])
+    scale = drawings.BOX_FRACTION * min(height / ink.shape[0], width / ink.shape[1])
     margin = math.ceil(max(height, width) / scale)
     top, bottom = _span_about_centre(ink.sum(axis=1), height / scale) + margin
     left, right = _span_about_centre(ink.sum(axis=0), width / scale) + margin
@@ -50,11 +42,10 @@ def _ink(rgba: Array) -> Array:
     for plane in colour:
         plane -= _edge_value(plane)
     ink: Array = np.abs(colour, out=colour).max(axis=0)
-    if (strongest := ink.max()) < _LEAST_CONTRAST:
+    if (strongest := ink.max()) < drawings.LEAST_CONTRAST:
         raise InvalidInput("The picture is blank: it holds no drawing.", code="invalid_image")
-    # The faintest fifth is paper grain and JPEG noise.
-    ink -= 0.2 * strongest
-    ink /= 0.8 * strongest
+    ink -= drawings.GRAIN * strongest
+    ink /= (1 - drawings.GRAIN) * strongest
     return ink.clip(0, out=ink)
 
 
@@ -63,12 +54,12 @@ def _edge_value(plane: Array) -> float:
 
 
 def _stroke_mask(ink: Array) -> Array:
-    """Ones and zeros, `_MASK_SIDE` along the longer side."""
-    scale = _MASK_SIDE / max(ink.shape)
+    """Ones and zeros, `MASK_SIDE` along the longer side."""
+    scale = drawings.MASK_SIDE / max(ink.shape)
     size = (max(1, round(ink.shape[1] * scale)), max(1, round(ink.shape[0] * scale)))
     resized = np.asarray(Image.fromarray(ink).resize(size, Image.Resampling.BILINEAR))
-    # Shrinking fades a thin pen's line, and more in some places than in others.
-    solid: Array = (resized > resized.max() * (0.2 if scale < 0.5 else 0.35)).astype(np.uint8)
+    share = drawings.SOLID_WHEN_SHRUNK if scale < 0.5 else drawings.SOLID
+    solid: Array = (resized > resized.max() * share).astype(np.uint8)
     return solid
 
 
@@ -76,7 +67,7 @@ def _dilated(ink: Array) -> Array:
     """Thickens the strokes to the width of MNIST's."""
     # A long stroke's area is its width times half of its outline.
     outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
-    growth = round((_STROKE_FRACTION * _MASK_SIDE - 2 * ink.sum() / outline) / 2)
+    growth = round((drawings.STROKE_FRACTION * drawings.MASK_SIDE - 2 * ink.sum() / outline) / 2)
     for step in range(growth):
         ink = np.pad(ink, 2)
         across = np.maximum(np.maximum(ink[:, :-2], ink[:, 2:]), ink[:, 1:-1])

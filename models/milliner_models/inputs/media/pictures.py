@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from milliner_models.errors import InvalidInput, MillinerError, TooLarge
 from milliner_models.inputs.media.deep_grey import in_eight_bits, is_deep_grey, value_range
 from milliner_models.inputs.media.heic import HeicInStrips, is_shrunk_in_strips
-from milliner_models.inputs.media.ink import WORKING_SIDE, centred_ink
+from milliner_models.inputs.media.ink import centred_ink
 from milliner_models.inputs.media.picture_costs import compressed_texts, decoding_bytes
 from milliner_models.inputs.media.picture_formats import (
     check_avif_frames,
@@ -22,6 +22,7 @@ from milliner_models.inputs.media.picture_formats import (
 )
 from milliner_models.inputs.media.webp import LargeWebP
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.drawings import WORKING_SIDE
 from milliner_models.spec.schema import ImageInput
 from milliner_models.system.memory import reserved
 
