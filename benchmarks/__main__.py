@@ -14,6 +14,7 @@ SUITES = (
     "networks",
     "media",
     "media_doors",
+    "photo_serving",
     "speech",
     "text",
     "auto",

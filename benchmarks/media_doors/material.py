@@ -34,7 +34,7 @@ def write_files(folder: Path, peer_python: Path) -> None:
     scenes = [Image.fromarray(pixels) for pixels in load_sample_images().images]
     crops = ((n % 2, scenes[n % 2].crop((n, 0, n + 560, 420))) for n in range(16))
     _write(folder / "web", "jpg", ((label, _jpeg(crop)) for label, crop in crops))
-    photos = [_phone_photo(scene, random) for scene in scenes]
+    photos = [phone_photo(scene, random) for scene in scenes]
     _write(folder / "photos", "jpg", ((n % 2, photos[n % 2]) for n in range(12)))
     heic = [peer_python, PEER, "heic", folder / "photos/0/0.jpg", folder / "photo.heic"]
     subprocess.run(list(map(str, heic)), check=True)
@@ -85,7 +85,7 @@ def _jpeg(image: Image.Image, exif: bytes = b"") -> bytes:
     return file.getvalue()
 
 
-def _phone_photo(scene: Image.Image, random: np.random.Generator) -> bytes:
+def phone_photo(scene: Image.Image, random: np.random.Generator) -> bytes:
     """12 megapixels, held upright, with the grain that brings it to a phone's 3 MB."""
     pixels = np.asarray(scene.transpose(Image.Transpose.ROTATE_90).resize((4032, 3024)))
     grain = random.integers(-7, 8, (*pixels.shape[:2], 1), np.int16)

@@ -104,6 +104,8 @@ class Model:
         self._session = onnxruntime.InferenceSession(file, options)
         (source,) = self._session.get_inputs()
         self._input, self._shape, self.way = source.name, source.shape[1:], ""
+        if about := self._session.get_modelmeta().custom_metadata_map.get("milliner.image"):
+            self._shape = [json.loads(about)[axis] for axis in ("height", "width", "channels")]
 
     def read(self, files: list[Any]) -> Any:
         library, _, threads = self.way.partition("+")
@@ -115,7 +117,8 @@ class Model:
         return np.stack(list((_POOL.map if threads else map)(read_one, files)))
 
     def predict(self, files: list[Any]) -> dict[str, Any]:
-        labels, probabilities = self._session.run(None, {self._input: self.read(files)})
+        wanted = ["prediction", "probabilities"]
+        labels, probabilities = self._session.run(wanted, {self._input: self.read(files)})
         return {"predictions": labels.tolist(), "probabilities": probabilities.tolist()}
 
     def choose_way(self, ways: list[str], files: list[Any]) -> None:

@@ -27,9 +27,9 @@ _REQUIREMENTS = (
 class Caller:
     """One kept connection to one model."""
 
-    def __init__(self, url: str, model: str = "") -> None:
+    def __init__(self, url: str, model: str = "", query: str = "?language=en") -> None:
         self._connection = HTTPConnection(urlsplit(url).netloc)
-        self._path = f"/v1/models/{model}:predict?language=en"
+        self._path = f"/v1/models/{model}:predict{query}"
 
     def call(self, body: bytes) -> tuple[Any, float]:
         """The prediction, and the seconds that it took."""

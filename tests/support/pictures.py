@@ -1,9 +1,14 @@
 """Pictures as cameras, editors and drawing pads save them."""
 
 import io
+import math
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Features
+from milliner_models.steps.dense import Reshape
 
 # Strokes through points of the unit square, y downwards.
 _TURN = np.linspace(0, 2 * np.pi, 25)
@@ -89,3 +94,9 @@ def write_stripes(folder, each=12, side=32):
         for seed in range(each):
             stripes(upright, seed, side).save(folder / name / f"{seed}.png")
     return folder
+
+
+def echoing(input):
+    """A model that answers with the pixels that reach it."""
+    count = math.prod(input.shape)
+    return Description(input=input, output=Features(count), predictor=Reshape((count,)))

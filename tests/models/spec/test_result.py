@@ -102,6 +102,9 @@ def test_the_onnx_file_has_it_and_the_engines_must_agree_on_it(description):
     assert [(o.name, o.shape) for o in declared[1:]] == [
         ("bound", ["rows", 2]),
         ("double", ["rows"]),
+        ("prediction_float32", ["rows"]),
+        ("bound_float32", ["rows", 2]),
+        ("double_float32", ["rows"]),
     ]
     check_agreement(description, exported, ROWS)
     other = exported.replace(MARGINS.tobytes(), (2 * MARGINS).tobytes())
