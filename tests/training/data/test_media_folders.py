@@ -49,7 +49,7 @@ def test_every_file_that_is_not_read_is_listed(folder):
     unread = {
         "lying/0cut.png": png[:200],
         "lying/empty.jpg": b"",
-        "upright/moving.gif": saved(stripes(True, 0), "GIF"),
+        "upright/print.eps": saved(stripes(True, 0), "EPS"),
         "upright/notes.txt": b"hello",
         "loose.png": png,
         "broken/only.png": png[:200],
@@ -100,7 +100,7 @@ def test_copies_are_never_on_both_sides_of_a_split(folder):
         (["a.png"], "no sub-folders"),
         (["cats/a.png", "cats/b.png"], "at least two classes"),
         (["train/cats/a.png", "test/cats/b.png"], "splits, not classes"),
-        (["cats/a.gif", "dogs/b.gif"], "neither readable pictures"),
+        (["cats/a.eps", "dogs/b.eps"], "neither readable pictures"),
     ],
 )
 def test_a_folder_of_another_layout_is_explained(tmp_path, files, message):

@@ -86,7 +86,7 @@ def _dilated(graph: Graph, ink: Value) -> Value:
     # Growing by a cross and by a square in turn reaches each place after this many steps.
     down, across = np.abs(np.mgrid[(slice(-_MOST_GROWTH, _MOST_GROWTH + 1),) * 2])
     steps = np.maximum(np.maximum(down, across), np.ceil((down + across) / 1.5))
-    pen = _above(graph, op("Add", growth, 0.5), graph.constant(np.float32(steps)[None, None]))
+    pen = _above(graph, op("Add", growth, 0.5), graph.constant(steps.astype("f4")[None, None]))
     room = op("Unsqueeze", _padded(graph, ink, growth), np.array([0, 1]))
     grown = op("Conv", room, pen, pads=[_MOST_GROWTH] * 4)
     return _above(graph, op("Squeeze", grown, np.array([0, 1])), 0.5)

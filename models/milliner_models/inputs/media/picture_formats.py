@@ -59,7 +59,7 @@ def check_avif_frames(content: bytes, pixels: int) -> None:
     """Fails if a frame is larger than the header says: libavif would decode it, and shrink it."""
     import av
 
-    with av.open(io.BytesIO(content), format="mov", options={"max_pixels": "1"}) as container:
+    with av.open(io.BytesIO(content), "r", "mov", options={"max_pixels": "1"}) as container:
         unseen = set(container.streams.video)
         for packet in container.demux(*unseen):
             if packet.stream in unseen:

@@ -37,7 +37,7 @@ TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
 # A decoder waits for the GIL after each block of bytes, so the blocks are large.
 _DECODED_AT_ONCE = 1 << 20
 # A picture whose colours all lie this near to white would not show on it.
-_NEAR_WHITE = 32
+_NEAR_WHITE = 1 / 8
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -186,7 +186,8 @@ def _with_plain_channels(image: Image.Image, input: ImageInput) -> Image.Image:
 def _on_backdrop(image: Image.Image) -> Image.Image:
     """On white, or on black if it would not show on white."""
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    if np.asarray(on_white).min() < 256 - _NEAR_WHITE or image.getbbox() is None:
+    # Measured against the opacity, since shrinking fades a thin stroke of any colour.
+    if 255 - np.asarray(on_white).min() >= _NEAR_WHITE * np.asarray(image)[..., 3].max():
         return on_white
     return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import milliner
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.deep_grey import levels_for
 from milliner_models.inputs.media.pictures import decode_picture, grey_levels, is_picture
@@ -73,10 +74,13 @@ def test_a_jpeg_needs_no_end_marker_but_all_of_its_picture(seed, options):
             decode_picture(whole[: scan + int(share * (len(whole) - scan))], INPUT)
 
 
-@pytest.mark.parametrize("ink", ["white", "ivory"])
-def test_what_would_not_show_on_white_is_put_on_black(ink):
-    assert gap(drawn(2, ink, CLEAR), drawn(2, ink, "black")) <= 8
-    assert gap(drawn(2, "gold", CLEAR), drawn(2, "gold", "white")) <= 8
+@pytest.mark.parametrize("pen", [2, 14])
+@pytest.mark.parametrize(
+    ("ink", "paper"),
+    [("white", "black"), ("ivory", "black"), ("gold", "white"), ("black", "white")],
+)
+def test_only_what_would_not_show_on_white_is_put_on_black(ink, paper, pen):
+    assert gap(drawn(2, ink, CLEAR, pen=pen), drawn(2, ink, paper, pen=pen)) <= 8
 
 
 def test_colours_with_no_opacity_at_all_are_shown():
@@ -115,3 +119,24 @@ def test_a_folder_s_levels_keep_its_contrast_and_its_order_of_brightness(stored)
     dark, light = (decode_picture(file, input)[1:] for file in files)
     assert len(np.unique(dark)) > 70 and dark.max() < light.min()
     assert grey_levels(saved(ramp)) is None
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda mask: np.dstack([np.full_like(mask, 255), mask]),
+        lambda mask: 29_000 + np.uint16(mask > 0) * 90,
+    ],
+    ids=["white on clear", "thermal"],
+)
+def test_a_folder_that_would_be_flattened_trains(stored, tmp_path):
+    files = {}
+    for upright, seed in np.ndindex(2, 15):
+        mask = np.uint8(np.asarray(stripes(upright, seed, 12))[..., 0] > 128) * np.uint8(255)
+        files[saved(stored(mask))] = str(upright)
+        (folder := tmp_path / "data" / str(upright)).mkdir(parents=True, exist_ok=True)
+        (folder / f"{seed}.png").write_bytes(saved(stored(mask)))
+    store = tmp_path / "store"
+    milliner.train(tmp_path / "data", name="m", model="mlp", augment=False, quiet=True, store=store)
+    found = milliner.load("m", store=store).predict([*files]).predictions
+    assert np.mean(np.array(found) == [*files.values()]) > 0.8

@@ -9,6 +9,7 @@ import numpy as np
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media import audio, pictures
 from milliner_models.inputs.media.batches import MAX_RECORDING_SECONDS
+from milliner_models.inputs.media.deep_grey import Levels, levels_for
 from milliner_models.inputs.media.loudest import loudest_part
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ImageInput
@@ -34,6 +35,14 @@ class PictureSample(NamedTuple):
     @property
     def are_photos(self) -> bool:
         return min(self.height, self.width) >= _PHOTO_SIDE
+
+    def levels(self) -> Levels | None:
+        """The scale of the grey pictures that have more than eight bits, if there are any."""
+        ranges = []
+        for content in self.contents:
+            with contextlib.suppress(InvalidInput):
+                ranges.append(pictures.grey_levels(content))
+        return levels_for([found for found in ranges if found])
 
     def input_for_network(self, side: int | None) -> ImageInput:
         """The pictures' own shape, shrunk until a network can learn from scratch in good time."""

@@ -173,6 +173,8 @@ def _input(
         input = ImageInput(folder_settings.size or 28, folder_settings.size or 28, 1)
     else:
         input = sample.input_for_network(folder_settings.size)
+    if isinstance(sample, PictureSample) and input is not live and (levels := sample.levels()):
+        input = structs.replace(input, levels=levels)
     return structs.replace(input, fit=folder_settings.fit) if folder_settings.fit else input
 
 
