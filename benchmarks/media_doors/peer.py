@@ -106,6 +106,8 @@ class Model:
         self._input, self._shape, self.way = source.name, source.shape[1:], ""
         if about := self._session.get_modelmeta().custom_metadata_map.get("milliner.image"):
             self._shape = [json.loads(about)[axis] for axis in ("height", "width", "channels")]
+        if about := self._session.get_modelmeta().custom_metadata_map.get("milliner.audio"):
+            self._shape = [json.loads(about)["samples"]]
 
     def read(self, files: list[Any]) -> Any:
         library, _, threads = self.way.partition("+")

@@ -14,7 +14,7 @@ from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.forms import as_examples, file_content, is_columns
 from milliner_models.spec.names import check_name
-from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.predictions import WINDOWS, Predictions
 from milliner_models.spec.schema import TableInput
 
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
@@ -65,13 +65,21 @@ class Client:
         return describe_model(self._transport, name, version)
 
     def predict(
-        self, name: str, rows: Any, *, version: int | str | None = None, language: str | None = None
+        self,
+        name: str,
+        rows: Any,
+        *,
+        version: int | str | None = None,
+        language: str | None = None,
+        windows: bool = False,
     ) -> Predictions:
         """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes.
 
         A large input goes in several requests, all to one version, and comes back in order.
+        With `windows`, a model of sound also gives its answer for each window of each recording.
         """
         query = {"language": language} if language else {}
+        query |= {WINDOWS: "true"} if windows else {}
         return self._answer(name, rows, version, Call(query=query))
 
     def _answer(self, name: str, rows: Any, version: int | str | None, call: Call) -> Predictions:
@@ -88,7 +96,8 @@ class Client:
         except (ServerUnreachable, ServerError) as error:
             gone = not isinstance(error, ServerError) or error.status in _OUT_OF_REACH
             given = rows if is_columns(rows) else examples
-            answer = gone and self._folder and self._copy(name, version, "json").predict(given)
+            copy = gone and self._folder and self._copy(name, version, "json")
+            answer = copy and copy.predict(given, WINDOWS in call.query)
             if not answer:
                 raise
             return answer

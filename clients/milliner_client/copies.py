@@ -52,7 +52,7 @@ class Copy:
         self._loaded = None
         return self.path(receipt)
 
-    def predict(self, examples: Any) -> Predictions | None:
+    def predict(self, examples: Any, windows: bool = False) -> Predictions | None:
         from milliner_models.runtimes.described import read_model
 
         if self._loaded is None:
@@ -61,7 +61,7 @@ class Copy:
             self._loaded = receipt, read_model(self.path(receipt), None, usable_cores())
         receipt, model = self._loaded
         try:
-            answer = model.predict(examples)
+            answer = model.predict(examples, windows=windows)
         except InvalidInput as error:
             if error.code == "no_speech_model":  # only the server can hear a recording
                 return None

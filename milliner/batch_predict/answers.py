@@ -13,9 +13,10 @@ from milliner.batch_predict.sources import Predictor
 from milliner_models.inputs.tensors import output_columns
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS
+from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS
 from milliner_models.spec.result import ClassField, ClassSetField, Field, plain_result
 from milliner_models.spec.schema import Label, TensorOutputs
+from milliner_models.spec.windows import PLACE
 
 # An imported ONNX model gives a plain value for each row.
 Answers: TypeAlias = Outputs | list[Any]
@@ -35,6 +36,21 @@ def answer_columns(answers: Answers, predictor: Predictor) -> list[pl.Series]:
     for key in predictor.extras:
         columns += EXTRAS[key].columns(answers[names.get(key, key)], predictor.input, output)
     return columns
+
+
+def by_window(
+    carried: list[pl.Series], answers: Answers, predictor: Predictor
+) -> tuple[list[pl.Series], Answers]:
+    """Where there are windows, a line for each takes the place of its recording's."""
+    if isinstance(answers, list) or WINDOWS not in answers:
+        return carried, answers
+    rows = np.repeat(np.arange(len(answers[WINDOWS])), [*map(len, answers[WINDOWS])])
+    windows = list(chain.from_iterable(answers[WINDOWS]))
+    places = [pl.Series(name, [window[name] for window in windows], pl.Float64) for name in PLACE]
+    outputs = answers.take(rows)
+    for field in predictor.fields:
+        outputs[field.name] = field.from_plain([window[field.name] for window in windows])
+    return [*(column.gather(rows) for column in carried), *places], outputs
 
 
 def as_reply(pieces: Sequence[Answers], predictor: Predictor) -> dict[str, object]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.predictions import WINDOWS
 from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.windows import check_has_windows
 
 
 class Extra(NamedTuple):
@@ -18,4 +20,7 @@ class Extra(NamedTuple):
 
 
 # By its key in a reply, which is also its attribute on `Predictions`.
-EXTRAS: dict[str, Extra] = {}
+EXTRAS: dict[str, Extra] = {
+    # In a CSV file, windows add lines and not columns: see `by_window`.
+    WINDOWS: Extra(lambda name, input, _: check_has_windows(name, input), lambda *_: []),
+}

@@ -14,14 +14,16 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import Encoder, WarningCounts, count_warning
 from milliner_models.inputs.rows import MAX_WARNINGS
 from milliner_models.runtimes.loader import load_runtime
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS, Notice, Predictions
+from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS, Notice, Predictions
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
+    AudioInput,
     SpeechInput,
     TableInput,
     Tensors,
@@ -102,6 +104,8 @@ class StorePredictor(Predictor):
     def files(self, contents: list[bytes]) -> Outputs:
         from milliner_models.inputs.media.batches import media_batch
 
+        if isinstance(self.input, AudioInput):
+            return self._runtime.infer(Sounds(contents, WINDOWS in self.extras))
         assert not isinstance(self.input, TableInput | Tensors)
         return self._runtime.infer(media_batch(contents, self.input, usable_cores()))
 
@@ -162,7 +166,9 @@ class ServerPredictor(Predictor):
         return self._ask(contents, language)
 
     def _ask(self, rows: Any, language: str | None = None) -> Predictions:
-        return self._client.predict(self.name, rows, version=self.version, language=language)
+        return self._client.predict(
+            self.name, rows, version=self.version, language=language, windows=WINDOWS in self.extras
+        )
 
 
 def _exact_cells(kind: ColumnType, cells: pl.Series, table: Table) -> pl.Series:

@@ -29,6 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
     # Each option that adds to the answers appends its key in `EXTRAS`.
     parser.set_defaults(extras=[])
+    add(
+        "--windows",
+        dest="extras",
+        action="append_const",
+        const="windows",
+        help="for recordings: a line for each window, with its times",
+    )
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
     add("--language", help="of recordings for a model of text, such as en (default: detected)")
     add("--api-key", help="the key for --url (default: MILLINER_API_KEY)")
@@ -97,10 +104,11 @@ def _predictor(arguments: Namespace) -> "Predictor":
 
 
 def _csv(job: "BatchJob") -> Iterator[bytes]:
-    from milliner.batch_predict.answers import answer_columns
+    from milliner.batch_predict.answers import answer_columns, by_window
     from milliner.batch_predict.safe_csv import csv_bytes
 
-    for number, (carried, answered) in enumerate(job):
+    for number, chunk in enumerate(job):
+        carried, answered = by_window(*chunk, job.predictor)
         answers = answer_columns(answered, job.predictor)
         if taken := {column.name for column in carried} & {column.name for column in answers}:
             raise InvalidInput(f"--keep {min(taken)!r}: the output has a column of that name.")

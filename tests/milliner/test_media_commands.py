@@ -104,7 +104,7 @@ def test_the_onnx_file_takes_samples_and_agrees_with_the_server(home, server):
     content = encode(whistle(True, 50))
     samples = media_batch([content], description_of(home, "whistles").input).values
     session = open_session(server.get("/v1/models/whistles/model.onnx").content, 1)
-    labels, probabilities = session.run(None, {"audio": samples})
+    labels, probabilities = session.run(["prediction", "probabilities"], {"audio": samples})
     served = server.post("/v1/models/whistles:predict", data=content).json()
     assert labels.tolist() == served["predictions"]
     np.testing.assert_allclose(probabilities, served["probabilities"], atol=1e-5)

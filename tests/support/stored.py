@@ -153,6 +153,7 @@ def _make(store, scratch):
     for name, folder, kind, settings, start in (
         ("pictures", "pictures", "cnn", small, None),
         ("sounds", "sounds", "cnn", small, None),
+        ("sound-blend", "sounds", "auto", small | {"seconds": 0.25}, None),
         ("backbone", "pictures", "linear", {}, str(scratch / "extractor.onnx")),
     ):
         options = Options(name=name, model=kind, settings=settings, start_from=start)

@@ -6,13 +6,15 @@ from milliner_models.columns.registry import type_of
 from milliner_models.columns.text.column import TextColumn
 from milliner_models.engines.engine import Engine, native_engine, onnx_engine
 from milliner_models.engines.text_probes import AWKWARD_ROWS, affordable, awkward_texts
+from milliner_models.engines.window_pooling import answer_windows, pooled
+from milliner_models.engines.windows.layout import lay_out
 from milliner_models.errors import Refused
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.result import Field, declared_fields
 from milliner_models.spec.row_blocks import texts_of, values_of, with_texts
-from milliner_models.spec.schema import ImageInput, Output, TableInput
+from milliner_models.spec.schema import AudioInput, ImageInput, Output, TableInput
 
 TOLERANCE = 1e-5
 
@@ -35,6 +37,12 @@ def check_agreement(description: Description, onnx_model: bytes, examples: Array
     for what, engine in (("the native engine", native), ("onnxruntime", onnx)):
         singly = _one_by_one(engine, rows[few])
         _compare(expected.take(few), singly, description.output, f"{what} on single rows")
+    if isinstance(source := description.input, AudioInput) and source.windowed:
+        for samples in _probe_recordings(rows):
+            layout = lay_out(samples, source)
+            windows = answer_windows(native, samples, layout.starts, source.samples)
+            whole = pooled(windows, layout, description.output)
+            _compare(whole, onnx(samples[None]), description.output, "onnxruntime on a recording")
 
 
 def probes(description: Description, examples: Array) -> Array:
@@ -72,6 +80,12 @@ def probes(description: Description, examples: Array) -> Array:
     last = real[np.arange(AWKWARD_ROWS) % len(real)]
     awkward = awkward_texts(AWKWARD_ROWS, len(source.text_places))
     return np.concatenate([_rows(values, beside, source), _rows(last, awkward, source)])
+
+
+def _probe_recordings(clips: Array) -> list[Array]:
+    """One that is shorter than a window, and one that is longer."""
+    first, last, third = clips[0], clips[-1], clips.shape[1] // 3
+    return [first[third:-third], np.concatenate([first / 10, last, first[:third]])]
 
 
 def made_up_examples(description: Description) -> Array:

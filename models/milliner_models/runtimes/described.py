@@ -27,12 +27,14 @@ from milliner_models.inputs.forms import (
 )
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
+from milliner_models.runtimes.sound import Sounds, hear
 from milliner_models.runtimes.voice import are_recordings, check_takes_recordings, spoken_rows
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.description import Description
 from milliner_models.spec.predictions import Predictions
 from milliner_models.spec.row_blocks import with_texts
-from milliner_models.spec.schema import ImageInput, Input, Output, TableInput, tag_of
+from milliner_models.spec.schema import AudioInput, ImageInput, Input, Output, TableInput, tag_of
+from milliner_models.spec.windows import check_has_windows
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 
@@ -44,7 +46,7 @@ _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
 _SAMPLE_TEXT = "Where is my order 00"
 
 
-class DescribedModel(Runtime[Batch]):
+class DescribedModel(Runtime[Batch | Sounds]):
     """`run` is the engine, which takes a `Batch`'s values. Only what it needs stays in memory."""
 
     input: Input
@@ -63,15 +65,24 @@ class DescribedModel(Runtime[Batch]):
         super().__init__(name, version, *schema)
         self.run, self._threads, self._store = run, threads, store
 
-    def infer(self, examples: Batch) -> Outputs:
+    def infer(self, examples: Batch | Sounds) -> Outputs:
+        if isinstance(examples, Sounds):
+            return hear(
+                examples, self.run, cast(AudioInput, self.input), self.output, self._threads
+            )
         return self.run(examples.values)
 
-    def predict(self, rows: Any, language: str | None = None) -> Predictions:
+    def predict(self, rows: Any, language: str | None = None, windows: bool = False) -> Predictions:
         """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes.
 
         To a model whose only column is a text, a `str` is that text and never a path. It also
         takes recordings, in this `language` or a detected one, and then gives their `transcripts`.
+        With `windows`, a model of sound also gives its answer for each window of each recording.
         """
+        if windows:
+            check_has_windows(self.name, self.input)
+        if isinstance(self.input, AudioInput):
+            return self._predictions(Sounds(self._contents(as_examples(rows)), windows))
         if isinstance(self.input, TableInput) and self.input.text_places and not is_columns(rows):
             rows = as_examples(rows)
             if isinstance(rows, list) and are_recordings(rows, self.input):
@@ -103,9 +114,7 @@ class DescribedModel(Runtime[Batch]):
         if not isinstance(self.input, TableInput):
             from milliner_models.inputs.media.batches import media_batch
 
-            if is_frame(examples) or not all(map(is_file, examples)):
-                raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
-            return media_batch(list(map(file_content, examples)), self.input, self._threads)
+            return media_batch(self._contents(examples), self.input, self._threads)
         if is_columns(rows):
             return self._encoder.encode_frame(rows)
         if len(self.input.columns) == 1 and is_array(examples) and examples.ndim == 1:
@@ -117,6 +126,11 @@ class DescribedModel(Runtime[Batch]):
         if self.input.is_one_text:
             warn_of_file_name(examples)
         return self._rows.decode([row.tolist() if is_array(row) else row for row in examples])
+
+    def _contents(self, files: Any) -> list[bytes]:
+        if is_frame(files) or not all(map(is_file, files)):
+            raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
+        return list(map(file_content, files))
 
     @cached_property
     def _speech(self) -> "SpeechModel":

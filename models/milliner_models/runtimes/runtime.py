@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import Notice, Predictions
+from milliner_models.spec.predictions import WINDOWS, Notice, Predictions
 from milliner_models.spec.result import PREDICTION, plain_result, reply_fields
 from milliner_models.spec.schema import AnyInput, AnyOutput
 from milliner_models.system.garbage_collection import collector_paused
@@ -53,5 +53,7 @@ class Runtime(ABC, Generic[DecodedT]):
         else:
             with collector_paused():
                 result = plain_result(self._fields, outputs)
+        if WINDOWS in outputs:
+            result[WINDOWS] = outputs[WINDOWS].tolist()
         warnings = list(examples.warnings)
         return Predictions(model=self.name, version=self.version, warnings=warnings, **result)

@@ -8,7 +8,14 @@ from milliner_models.errors import require
 from milliner_models.spec.arrays import Shape, encode_array
 from milliner_models.spec.part import Part, Source, stages
 from milliner_models.spec.result import declared_fields
-from milliner_models.spec.schema import Classification, Input, Output, TableInput, format_for
+from milliner_models.spec.schema import (
+    AudioInput,
+    Classification,
+    Input,
+    Output,
+    TableInput,
+    format_for,
+)
 from milliner_models.spec.step import Step
 
 FORMAT = 2
@@ -29,6 +36,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
         msgspec.structs.force_setattr(self, "format", max(self.format, format_for(self.input)))
         if isinstance(self.input, TableInput):
             _check_columns(self.input)
+        if isinstance(self.input, AudioInput) and self.input.windowed:
+            require(self.input.samples >= self.input.sample_rate / 10, "a window is under 0.1 s")
         texts = self.input.text_places if isinstance(self.input, TableInput) else ()
         require(self.predictor.text_places == texts, "the first step must read the text columns")
         if isinstance(self.output, Classification):

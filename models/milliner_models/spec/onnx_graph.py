@@ -25,7 +25,7 @@ class Value(NamedTuple):
 
 Operand = Value | Array | float | None
 Axes = Sequence[int | str | None]
-Body = Callable[["Graph"], Value]
+Body = Callable[["Graph"], list[Value]]
 
 
 class Graph:
@@ -95,14 +95,20 @@ class Graph:
 
         It adds its nodes to the inner graph that it is given, and may read this one's values.
         """
-        row = self.fresh(x.dtype)
-        inner, dtype = self._inner(lambda body: function(body, row), [row], None)
-        return self.op("Scan", x, dtype=dtype, body=inner, num_scan_inputs=1)
+        return self.scan(x, lambda body, row: [function(body, row)])[0]
 
-    def branch(self, condition: Value, then: Body, otherwise: Body, shape: Axes) -> Value:
-        """Runs only one of the two, each of which fills an inner graph as in `map_rows`."""
-        (first, dtype), (second, _) = (self._inner(arm, [], shape) for arm in (then, otherwise))
-        return self.op("If", condition, dtype=dtype, then_branch=first, else_branch=second)
+    def scan(self, x: Value, function: Callable[["Graph", Value], list[Value]]) -> list[Value]:
+        """Like `map_rows`, for a function that gives several values."""
+        row = self.fresh(x.dtype)
+        inner, dtypes = self._inner(lambda body: function(body, row), [row], None)
+        return self.op_with_outputs("Scan", [x], dtypes, body=inner, num_scan_inputs=1)
+
+    def branch(self, condition: Value, then: Body, otherwise: Body, shape: Axes) -> list[Value]:
+        """Runs only one of the two, each of which fills an inner graph as in `scan`."""
+        (first, dtypes), (second, _) = (self._inner(arm, [], shape) for arm in (then, otherwise))
+        return self.op_with_outputs(
+            "If", [condition], dtypes, then_branch=first, else_branch=second
+        )
 
     def build(self, metadata: Mapping[str, str]) -> bytes:
         domains = sorted(self._domains())
@@ -117,13 +123,13 @@ class Graph:
 
     def _inner(
         self, fill: Body, inputs: Sequence[Value], shape: Axes | None
-    ) -> tuple[onnx.GraphProto, np.dtype[Any]]:
+    ) -> tuple[onnx.GraphProto, list[np.dtype[Any]]]:
         body = Graph()
         body._numbers = self._numbers
-        y = fill(body)
-        ends = [_declare(x, None) for x in inputs], [_declare(y, shape)]
+        ys = fill(body)
+        ends = [_declare(x, None) for x in inputs], [_declare(y, shape) for y in ys]
         self._inner_domains |= body._domains()
-        return helper.make_graph(body.nodes, "inner", *ends, body.constants), y.dtype
+        return helper.make_graph(body.nodes, "inner", *ends, body.constants), [y.dtype for y in ys]
 
     def _domains(self) -> set[str]:
         return {"", *self._inner_domains, *(node.domain for node in self.nodes)}

@@ -12,6 +12,8 @@ TEXT_CUT, JOINED_LINES = "text_cut", "joined_lines"
 NO_SPEECH = "no_speech"
 # Where a model of text was given recordings, their key in its reply and in its `Outputs`.
 TRANSCRIPTS = "transcripts"
+# Likewise, the answers for the windows of each recording, where a caller asked for them.
+WINDOWS = "windows"
 
 
 class Notice(Struct, frozen=True):
@@ -34,6 +36,8 @@ class Predictions(Struct, frozen=True, kw_only=True):
     intervals: list[list[float]] | None = None
     coverage: float | None = None
     transcripts: list[str] | None = None
+    # For each recording, its windows: `start`, `end`, `weight`, `prediction` and so on.
+    windows: list[list[dict[str, Any]]] | None = None
     warnings: list[Notice] = []
     # True where a downloaded copy answered because the server was out of reach.
     offline: bool = False

@@ -125,11 +125,13 @@ class ImageInput(Struct, frozen=True, tag_field="kind", tag="image"):
         return (self.height, self.width, self.channels)
 
 
-class AudioInput(Struct, frozen=True, tag_field="kind", tag="audio"):
-    """Mono float32 clips of a fixed length."""
+class AudioInput(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag="audio"):
+    """Mono float32 clips of a fixed length: the model's window."""
 
     sample_rate: Annotated[int, Meta(ge=1000, le=192_000)]
     samples: _Size
+    # Whether a longer recording is heard throughout. Up to 0.2.0, only its loudest part was.
+    windowed: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -227,6 +229,8 @@ def format_for(input: AnyInput) -> int:
     """The lowest format of a file with this schema. Format 1 has no `Spelling`, text or `other`."""
     if isinstance(input, ImageInput) and input.levels:
         return 2
+    if isinstance(input, AudioInput):
+        return 2 if input.windowed else 1
     columns = input.columns if isinstance(input, TableInput) else ()
     is_new = (c.float64 or c.other or c.type == "text" or _needs_spelling(c) for c in columns)
     return 2 if any(is_new) else 1

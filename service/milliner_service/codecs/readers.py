@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from milliner_models.errors import InvalidInput
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput, TableInput
 from milliner_service.codecs.fast_json.float64 import Float64Scanner
@@ -21,10 +22,12 @@ class FileReader:
         # The first quick file may import or compile something, which the event loop must not.
         self.is_warm = False
 
-    def read(self, files: Sequence[bytes]) -> Batch:
-        batch = self._batches.media_batch(files, self._source, self._threads)
+    def read(self, files: Sequence[bytes]) -> Batch | Sounds:
+        """Recordings may be long, so they are decoded one by one as the model hears them."""
         self.is_warm = self.is_warm or self.scan(files) is not None
-        return batch
+        if isinstance(self._source, AudioInput):
+            return Sounds(files)
+        return self._batches.media_batch(files, self._source, self._threads)
 
     def scan(self, files: Sequence[bytes]) -> Batch | None:
         """For one file so small and plain that it cannot take long."""

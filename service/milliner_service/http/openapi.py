@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.columns.registry import tensor_blocks, type_of
-from milliner_models.spec.predictions import TRANSCRIPTS
-from milliner_models.spec.result import declared_fields
+from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS
 from milliner_models.spec.schema import (
-    AnyOutput,
+    AudioInput,
     TableInput,
     Tensor,
     Tensors,
 )
 from milliner_models.spec.tensors import DTYPES
+from milliner_models.spec.windows import fields_with_windows
 from milliner_models.store import Manifest
 from milliner_service.codecs.v2.signature import inputs_of
 
@@ -25,6 +25,12 @@ Json: TypeAlias = dict[str, Any]
 _LARGEST_EXAMPLE = 1000
 _TEXT, _NUMBER, _WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integer"}
 _FILE = {"type": "string", "format": "binary"}
+_WINDOWS = {
+    "name": WINDOWS,
+    "in": "query",
+    "description": "Also answer for each window of each recording, with its times in seconds.",
+    "schema": {"type": "boolean", "default": False},
+}
 
 
 def document(manifests: Sequence[Manifest], max_rows: int, can_transcribe: bool = False) -> Json:
@@ -67,7 +73,7 @@ _GETS = {
 
 
 def _predict(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
-    source, reply = manifest.input, _answer(manifest.output)
+    source, reply = manifest.input, _answer(manifest)
     if isinstance(source, TableInput):
         needed = [column.name for column in source.columns if not column.optional]
         instance = _object(
@@ -98,7 +104,10 @@ def _predict(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
         body["example"] = {"instances": [example]}
     answer = _reply("A prediction for each instance, in order.", reply)
     summary = f"Predict with {manifest.name}"
-    return _operation(summary, answer, {"application/json": body, **others}) | {
+    operation = _operation(summary, answer, {"application/json": body, **others})
+    if isinstance(source, AudioInput):
+        operation["parameters"] = [_WINDOWS]
+    return operation | {
         "operationId": f"predict_{manifest.name}",
         "description": "Put /versions/N or /labels/L before :predict to choose a version.",
     }
@@ -111,11 +120,11 @@ def _uploads() -> Json:
     }
 
 
-def _answer(output: AnyOutput) -> Json:
+def _answer(manifest: Manifest) -> Json:
     warning = _object({"row": _WHOLE, "field": _TEXT, "code": _TEXT}, "row", "field", "code")
     always: Json = {"model": _TEXT, "version": _WHOLE, "warnings": _array(warning)}
     on_request: Json = {}
-    for field in declared_fields(output):
+    for field in fields_with_windows(manifest.input, manifest.output):
         properties = on_request if field.on_request else always
         properties |= {key: _constant(value) for key, value in field.constants.items()}
         properties[field.key] = _array(field.json_schema())

@@ -136,7 +136,7 @@ def test_v1_writes_it_and_openapi_describes_it(store, description, outputs):
 
 def test_v2_declares_and_writes_it_and_the_client_reads_it(description, outputs):
     source, output = description.input, description.output
-    assert outputs_of(output)[1:] == [
+    assert outputs_of(source, output)[1:] == [
         {"name": "bound", "datatype": "FP64", "shape": [-1, 2], "parameters": {"coverage": "0.9"}},
         {"name": "double", "datatype": "FP64", "shape": [-1]},
     ]

@@ -17,7 +17,7 @@ from milliner_training.core.splits import hold_out
 from milliner_training.data.media import reading
 from milliner_training.data.media.reading import LabelledFiles, load_labelled_folder
 from milliner_training.learners.media import learners
-from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
+from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
 from milliner_training.learners.networks.learners import CNN
 from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 from milliner_training.pipeline.media.planning import plan_folder
@@ -169,8 +169,8 @@ def hisses(tmp_path):
 
 
 def test_the_rate_follows_what_the_recordings_hold(hisses):
-    assert plan(hisses("m4a"))[0].input == AudioInput(16_000, 16_000)
-    assert plan(hisses(("wav", "pcm_s16le", 8000, "mono")))[0].input == AudioInput(8000, 8000)
+    assert plan(hisses("m4a"))[0].input == AudioInput(16_000, 16_000, True)
+    assert plan(hisses(("wav", "pcm_s16le", 8000, "mono")))[0].input == AudioInput(8000, 8000, True)
 
 
 def test_scoring_reads_by_the_models_schema_and_reports_what_it_cannot(folder, caplog):
@@ -207,7 +207,7 @@ def test_a_changed_picture_is_near_its_original():
 
 def test_a_changed_recording_varies_in_pitch_time_and_noise():
     X = np.pad(np.sin(np.arange(4000, dtype=np.float32) * np.pi / 8), 2000)[None]
-    changed = draw_recordings(X)(np.zeros(50, int), np.random.default_rng(0))
+    changed = vary_recordings(8000, 8000)(X.repeat(50, 0), np.random.default_rng(0))
     pitches = abs(np.fft.rfft(changed)).argmax(axis=1) / 500
     assert 0.84 < pitches.min() < 0.9 and 1.1 < pitches.max() < 1.16
     assert np.ptp((abs(changed) > 0.35).argmax(axis=1)) > 800

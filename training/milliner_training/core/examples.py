@@ -38,6 +38,8 @@ class Examples:
     # For each example, a number for its group, or its time, where splits must respect one.
     groups: Array | None = None
     times: Array | None = None
+    # Where `X` is only the leading window of a recording, its `LongRecording`, and else None.
+    recordings: Array | None = None
     # Whether the groups are such as people, and not such as shops.
     are_groups_subjects: bool = True
     # For each column: 1 if the answer must never fall as it rises, -1 if never rise, or else 0.
@@ -103,7 +105,8 @@ class Examples:
 
     @property
     def by_row(self) -> dict[str, Array]:
-        arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "times")}
+        names = "X", "y", "weights", "groups", "times", "recordings"
+        arrays = {name: getattr(self, name) for name in names}
         return {name: values for name, values in arrays.items() if values is not None}
 
 

@@ -106,7 +106,7 @@ def _for_media(
     dataset: Dataset, learner: Learner, options: Options, outputs: int
 ) -> list[Rehearsal]:
     """A network needs the same kernels for pictures, spectrograms and a backbone's features."""
-    kind = type(innermost(learner)).__name__.lower()
+    kind = type(getattr(learner, "partner", None) or innermost(learner)).__name__.lower()
     rehearsals: list[Rehearsal] = [partial(_fit, make_learner(kind), _pictures, outputs)]
     if kind != "linear":
         rehearsals += [_multiply_matrices, _skip_zeros]
@@ -166,11 +166,13 @@ def _skip_zeros() -> None:
 
 
 def _augment(is_sound: bool) -> None:
-    from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
+    from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
 
-    clip = np.zeros((1, _ROWS), np.float32)
-    draw = draw_recordings(clip) if is_sound else draw_pictures(_pictures(2).X)
-    draw(np.arange(1), np.random.default_rng(0))
+    random = np.random.default_rng(0)
+    if is_sound:
+        vary_recordings(_ROWS, _ROWS)(np.zeros((1, _ROWS), np.float32), random)
+    else:
+        draw_pictures(_pictures(2).X)(np.arange(1), random)
 
 
 def _table(outputs: int) -> Examples:

@@ -8,6 +8,7 @@ from msgspec import structs
 from milliner_models.columns.registry import COLUMN_TYPES, onnx_blocks, type_of
 from milliner_models.engines.onnx.pictures import picture_input
 from milliner_models.engines.parts import to_onnx_with_parts
+from milliner_models.engines.windows.export import windowed_to_onnx
 from milliner_models.spec.description import Description
 from milliner_models.spec.onnx_graph import Graph, Value
 from milliner_models.spec.result import declared_fields
@@ -28,7 +29,12 @@ from milliner_models.spec.tensors import labels_of
 
 def to_onnx(description: Description) -> bytes:
     graph = Graph()
-    scores, of_parts = to_onnx_with_parts(description, graph, _add_inputs(graph, description.input))
+    source, windows = description.input, None
+    if isinstance(source, AudioInput) and source.windowed:
+        windows = windowed_to_onnx(graph, description, source)
+        scores, of_parts = windows.scores, windows.of_parts
+    else:
+        scores, of_parts = to_onnx_with_parts(description, graph, _add_inputs(graph, source))
     results = _results(graph, scores, description.output) | of_parts
     fields = declared_fields(description.output)
     for field in fields:
@@ -37,6 +43,8 @@ def to_onnx(description: Description) -> bytes:
         if _needs_twin(results[field.name], description.output):
             twin = graph.cast(results[field.name], np.float32)
             graph.output(f"{field.name}_float32", twin, ["rows", *field.shape])
+    if windows:
+        windows.add_outputs(graph)
     entries = _metadata(description).items()
     return graph.build({f"milliner.{key}": json.dumps(value) for key, value in entries})
 
@@ -110,4 +118,5 @@ def _metadata(description: Description) -> dict[str, object]:
         entries["prepare"] = [{"input": "image", "do": "scale"}] if source.levels else []
     else:
         entries["prepare"] = [{"input": "audio", "do": "resample", "rate": source.sample_rate}]
+        entries["audio"] = structs.asdict(source)
     return entries

@@ -23,10 +23,10 @@ def picture_input(graph: Graph, source: ImageInput) -> Value:
     differs = graph.cast(graph.op("ReduceMax", differences), bool)
     return graph.branch(
         differs,
-        lambda body: _prepared(body, image, source),
-        lambda body: body.op("Identity", image),
+        lambda body: [_prepared(body, image, source)],
+        lambda body: [body.op("Identity", image)],
         ["rows", *source.shape],
-    )
+    )[0]
 
 
 def _prepared(graph: Graph, image: Value, source: ImageInput) -> Value:

@@ -202,7 +202,7 @@ def _measure(packets: Iterable[Any], stream: Any, max_seconds: float) -> None:
             raise _undecodable("The recording is damaged: one packet holds far too much sound.")
         seconds += min((packet.duration or 0) * tick, longest)
         if max(seconds, count / _PACKETS_A_SECOND) > max_seconds + 2:
-            raise _too_long(max_seconds)
+            raise too_long(max_seconds)
         if count % _KEPT_PACKETS == 0:
             _checkpoint(seconds)
     _checkpoint(seconds)
@@ -267,7 +267,7 @@ def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
         seconds += frame.samples / rate
         samples += frame.samples * channels
         if seconds > max_seconds + 1e-6:
-            raise _too_long(max_seconds)
+            raise too_long(max_seconds)
         if samples > MAX_SAMPLES:
             raise TooLarge(f"The recording's channels hold over {MAX_SAMPLES:,} samples in all.")
         _checkpoint(seconds)
@@ -311,5 +311,5 @@ def _undecodable(message: str) -> InvalidInput:
     return InvalidInput(message, code="invalid_audio")
 
 
-def _too_long(max_seconds: float) -> TooLarge:
+def too_long(max_seconds: float) -> TooLarge:
     return TooLarge(f"The recording is longer than the limit of {max_seconds:,g} seconds.")

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from milliner_models.engines.windows.layout import cut, lay_out
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.audio import decode_audio, plain_wav
 from milliner_models.inputs.media.loudest import loudest_part
@@ -49,17 +50,25 @@ def empty_examples(rows: int, input: Media) -> Array:
 def prepare(content: bytes, input: Media) -> Array:
     if isinstance(input, AudioInput):
         samples = decode_audio(content, input.sample_rate, MAX_RECORDING_SECONDS)
-        return loudest_part(samples, input.samples)
+        return leading_window(samples, input)
 
     from milliner_models.inputs.media.pictures import decode_picture
 
     return decode_picture(content, input)
 
 
+def leading_window(samples: Array, input: AudioInput) -> Array:
+    """The one window that best stands for a recording."""
+    if not input.windowed:
+        return loudest_part(samples, input.samples)
+    return np.asarray(cut(samples, lay_out(samples, input).starts[-1:], input.samples)[0])
+
+
 def is_quick(content: bytes, input: Media) -> bool:
     """Whether a file is so small and plain that preparing it cannot take long."""
     if isinstance(input, AudioInput):
-        return plain_wav(content, input.sample_rate, _QUICK_SAMPLES) is not None
+        most = min(_QUICK_SAMPLES, input.samples) if input.windowed else _QUICK_SAMPLES
+        return plain_wav(content, input.sample_rate, most) is not None
 
     from milliner_models.inputs.media.pictures import TINY_PIXELS, is_tiny_png
 

@@ -1,4 +1,4 @@
-"""The part of a recording that a classifier hears."""
+"""The part of a recording that a classifier stored by 0.2.0 hears."""
 
 import numpy as np
 

@@ -124,7 +124,7 @@ class _MediaCodec(Codec):
             return self._files.scan([body])
         return self._files.scan(encoded_files(body)) if len(body) <= _QUICK_BASE64_BYTES else None
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch:
+    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
         files, _ = _uploads(body, content_type)
         return self._files.read(files or encoded_files(body))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import orjson
 
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS, Notice
+from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS, Notice
 from milliner_models.spec.result import PREDICTION, Field
 from milliner_service.codecs.json_writing import (
     VALUES_AT_ONCE,
@@ -40,7 +40,7 @@ class ReplyWriter:
     def write(
         self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
     ) -> Body:
-        is_large = len(outputs[PREDICTION]) > self._few_rows
+        is_large = len(outputs[PREDICTION]) > self._few_rows or WINDOWS in outputs
         content = (self._template if is_large else self._written).copy()
         for field in self._lists:
             rows = outputs[field.name]
@@ -51,6 +51,8 @@ class ReplyWriter:
             content[field.key] = outputs[field.name]
         if transcripts is not None:
             content[TRANSCRIPTS] = transcripts
+        if WINDOWS in outputs:
+            content[WINDOWS] = outputs[WINDOWS].tolist()
         if warnings:
             content["warnings"] = [
                 {"row": warning.row, "field": warning.field, "code": warning.code}

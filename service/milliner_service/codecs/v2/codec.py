@@ -1,19 +1,23 @@
 """For each kind of input, how a request's tensors are read and its response is written."""
 
+import contextlib
 import math
 from abc import ABC, abstractmethod
-
-import numpy as np
+from typing import cast
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.inputs.media.audio import too_long
+from milliner_models.inputs.media.batches import MAX_RECORDING_SECONDS
 from milliner_models.runtimes.imported import NamedTensors
 from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
-from milliner_models.spec.result import declared_fields
+from milliner_models.spec.predictions import WINDOWS
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
 from milliner_models.spec.tensors import as_tensor, bad_tensor
+from milliner_models.spec.windows import fields_with_windows
 from milliner_service.codecs.fast_json.scanner import QUICK_BYTES
 from milliner_service.codecs.readers import make_file_reader, make_scanner
 from milliner_service.codecs.v2.replies import ImportedReplyWriter, ReplyWriter
@@ -33,7 +37,7 @@ class Codec(ABC):
     _writer_type = ReplyWriter
 
     def __init__(self, model: ModelVersion) -> None:
-        fields = declared_fields(model.manifest.output)
+        fields = fields_with_windows(model.manifest.input, model.manifest.output)
         self.write = self._writer_type(model.name, model.version, fields).write
 
     def read_quickly(self, body: bytes, header: bytes | None) -> tuple[Batch, Requested] | None:
@@ -66,7 +70,7 @@ class _TableCodec(Codec):
 
 
 class _MediaCodec(Codec):
-    """Takes files, or pixels or samples that are already prepared."""
+    """Takes files, or pixels that are already prepared."""
 
     def __init__(self, model: ModelVersion) -> None:
         super().__init__(model)
@@ -83,7 +87,7 @@ class _MediaCodec(Codec):
         batch = self._files.scan(_files(name, tensor)) if self._files.is_warm else None
         return None if batch is None else (batch, requested)
 
-    def _examples(self, tensors: dict[str, Sent]) -> Batch:
+    def _examples(self, tensors: dict[str, Sent]) -> Batch | Sounds:
         name, tensor = _only(tensors)
         if tensor.dtype != object:
             return self._prepared(name, tensor)
@@ -93,10 +97,37 @@ class _MediaCodec(Codec):
         shape = self._declared["shape"]
         if [-1, *tensor.shape[1:]] != shape:
             raise bad_tensor(name, f"must hold files, or have the shape {shape}")
-        values = as_tensor(tensor, self._declared["datatype"], name)
-        if isinstance(self._source, AudioInput) and not (np.abs(values) <= 8).all():
-            raise bad_tensor(name, "must hold samples from -1 to 1")
-        return Batch(values, [])
+        return Batch(as_tensor(tensor, self._declared["datatype"], name), [])
+
+
+class _SoundCodec(_MediaCodec):
+    """Takes files, or samples: a window's, or any number if the model hears them throughout."""
+
+    _source: AudioInput
+
+    def read_quickly(self, body: bytes, header: bytes | None) -> tuple[Batch, Requested] | None:
+        with contextlib.suppress(InvalidInput):  # another length, which `read` judges
+            if (found := super().read_quickly(body, header)) and WINDOWS not in found[1].outputs:
+                return found
+        return None
+
+    def read(self, body: bytes, header: bytes | None) -> tuple[Decoded, Requested]:
+        tensors, requested = decode(body, header)
+        (name, tensor), source = _only(tensors), self._source
+        with_windows = WINDOWS in requested.outputs
+        if tensor.dtype == object:
+            sounds = cast(Sounds, self._files.read(_files(name, tensor)))
+            return sounds._replace(with_windows=with_windows), requested
+        if source.windowed and tensor.ndim == 2 and tensor.shape[1] not in (0, source.samples):
+            if tensor.shape[1] > MAX_RECORDING_SECONDS * source.sample_rate:
+                raise too_long(MAX_RECORDING_SECONDS)
+            samples = _checked_samples(name, as_tensor(tensor, "FP32", name))
+            return Sounds(list(samples), with_windows), requested
+        batch = self._prepared(name, tensor)
+        return Sounds(list(batch.values), True) if with_windows else batch, requested
+
+    def _prepared(self, name: str, tensor: Array) -> Batch:
+        return Batch(_checked_samples(name, super()._prepared(name, tensor).values), [])
 
 
 class _SpeechCodec(Codec):
@@ -114,7 +145,7 @@ class _ImportedCodec(Codec):
 _CODECS: dict[type, type[Codec]] = {
     TableInput: _TableCodec,
     ImageInput: _MediaCodec,
-    AudioInput: _MediaCodec,
+    AudioInput: _SoundCodec,
     SpeechInput: _SpeechCodec,
     Tensors: _ImportedCodec,
 }
@@ -137,6 +168,12 @@ def _only(tensors: dict[str, Sent]) -> tuple[str, Array]:
     if (count := math.prod(sent.shape) if sent.datatype == "BYTES" else sent.shape[0]) > MAX_FILES:
         raise TooLarge(f"The request has {count:,} examples; the limit is {MAX_FILES}.")
     return name, sent.array()
+
+
+def _checked_samples(name: str, samples: Array) -> Array:
+    if samples.size and not -8 <= samples.min() <= samples.max() <= 8:
+        raise bad_tensor(name, "must hold samples from -1 to 1")
+    return samples
 
 
 def _files(name: str, tensor: Array) -> list[bytes]:

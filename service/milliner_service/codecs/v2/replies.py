@@ -38,7 +38,9 @@ class ReplyWriter:
         about: dict[str, Any] = self._about
         if warnings:
             about = about | {"parameters": {"warnings": msgspec.json.encode(warnings).decode()}}
-        fields = self._fields if requested.outputs else self._by_default
+        fields = self._by_default
+        if requested.outputs:
+            fields = [f for f in self._fields if not f.on_request or f.name in requested.outputs]
         tensors = {field.name: field.to_tensor(outputs[field.name]) for field in fields}
         return encode(about, tensors, requested, self._parameters)
 

@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from milliner_models.columns.registry import tensor_blocks
-from milliner_models.spec.result import Field, declared_fields
+from milliner_models.spec.result import Field
 from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
@@ -17,6 +17,7 @@ from milliner_models.spec.schema import (
     TensorOutputs,
     Tensors,
 )
+from milliner_models.spec.windows import fields_with_windows
 
 
 def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
@@ -36,10 +37,10 @@ def inputs_of(source: AnyInput) -> list[dict[str, Any]]:
     return [_tensor("audio", "BYTES")]
 
 
-def outputs_of(output: AnyOutput) -> list[dict[str, Any]]:
+def outputs_of(source: AnyInput, output: AnyOutput) -> list[dict[str, Any]]:
     if isinstance(output, TensorOutputs):
         return list(msgspec.to_builtins(output.tensors))
-    return [_output(field) for field in declared_fields(output)]
+    return [_output(field) for field in fields_with_windows(source, output)]
 
 
 def as_parameters(values: Mapping[str, object]) -> dict[str, str]:

@@ -6,7 +6,10 @@ import flask
 
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.batch import Batch, Outputs
+from milliner_models.spec.predictions import WINDOWS
+from milliner_models.spec.windows import check_has_windows
 from milliner_service.codecs.v1.codec import make_codec
 from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
@@ -20,6 +23,8 @@ class _Predict(Inference[Reply]):
     request: Request
 
     def decode_quickly(self, model: ModelVersion) -> Batch | None:
+        if self.request.route.query and self._wants_windows(model):
+            return None
         content_type = self.request.headers.get(b"content-type", b"")
         return model.prepared(make_codec).read_quickly(self.request.body, content_type)
 
@@ -29,10 +34,24 @@ class _Predict(Inference[Reply]):
             raise InvalidInput("The request has no body.", code="invalid_body")
         content_type = request.headers.get(b"content-type", b"")
         language = parse_qs(request.route.query).get("language", [None])[0]
-        return model.prepared(make_codec).read(request.body, content_type, language)
+        with_windows = self._wants_windows(model)
+        examples = model.prepared(make_codec).read(request.body, content_type, language)
+        if isinstance(examples, Sounds):
+            return examples._replace(with_windows=with_windows)
+        return examples
 
     def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
         return Reply(model.prepared(make_codec).write(examples, outputs))
+
+    def _wants_windows(self, model: ModelVersion) -> bool:
+        query = parse_qs(self.request.route.query, keep_blank_values=True)
+        given = query.get(WINDOWS, ["false"])[0].lower()
+        if given in ("false", "0"):
+            return False
+        if given not in ("true", "1", ""):
+            raise InvalidInput("In the URL, windows must be true or false.", field=WINDOWS)
+        check_has_windows(model.name, model.manifest.input)
+        return True
 
 
 @blueprint.post("/v1/models/<name>:predict")

@@ -64,7 +64,7 @@ def model_metadata(name: str, version: int | str | None = None) -> Reply:
             "versions": [model.version_text],
             "platform": "onnx_onnxv1",
             "inputs": inputs_of(model.manifest.input),
-            "outputs": outputs_of(model.manifest.output),
+            "outputs": outputs_of(model.manifest.input, model.manifest.output),
         }
     )
 

@@ -1,4 +1,4 @@
-"""Choosing the sample rate, clip length and log-mel features for a folder's recordings."""
+"""Choosing the sample rate, clip length and features for a folder's recordings."""
 
 import io
 import math
@@ -10,6 +10,7 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import AudioInput
 from milliner_models.steps.log_mel import LogMel
+from milliner_models.steps.sound_statistics import SoundStatistics
 
 RATE = 16_000
 LEAST_SECONDS, MOST_SECONDS = 0.5, 10.0
@@ -19,6 +20,9 @@ _FRAME_SECONDS = 0.032
 _BANDS = 40
 _LOWEST_HERTZ = 50
 _FLOOR = 1e-5
+# A kernel spans 80 ms at the first scale, and 1.4 s at the last.
+_POOLINGS = (1, 2, 3, 3)
+_KERNEL_SIDE, _KERNELS, _REGIONS = 5, 32, 3
 
 
 def input_for(clips: Sequence[Array], seconds: float | None = None) -> AudioInput:
@@ -28,7 +32,7 @@ def input_for(clips: Sequence[Array], seconds: float | None = None) -> AudioInpu
         seconds = min(max(math.ceil(usual * 4) / 4, LEAST_SECONDS), MOST_SECONDS)
     # A model that has never heard high pitches would be misled by a better microphone's.
     rate = RATE if any(map(_has_high_pitches, clips)) else _TELEPHONE_RATE
-    return AudioInput(rate, round(seconds * rate))
+    return AudioInput(rate, round(seconds * rate), windowed=True)
 
 
 def _has_high_pitches(clip: Array) -> bool:
@@ -43,6 +47,17 @@ def log_mel_for(rate: int) -> LogMel:
     edges, spacing = np.linspace(_mel(np.array(_LOWEST_HERTZ)), mels[-1], _BANDS + 2, retstep=True)
     filters = np.maximum(1 - np.abs(mels[:, None] - edges[1:-1]) / spacing, 0)
     return LogMel(frame, frame // 2, filters.astype(np.float32), _FLOOR)
+
+
+def statistics_for(log_mel: LogMel, samples: int) -> SoundStatistics:
+    """Random kernels, which are the same for every model, at each scale that fits the window."""
+    frames, _ = log_mel.check((samples,))
+    poolings = _POOLINGS[: np.searchsorted(np.cumprod(_POOLINGS), frames, "right")]
+    shape = len(poolings), _KERNEL_SIDE, _KERNEL_SIDE, _KERNELS
+    kernels = np.random.default_rng(0).normal(size=shape) / _KERNEL_SIDE
+    # Each then responds to a pattern, and not to the level around it.
+    kernels -= kernels.mean(axis=(1, 2), keepdims=True)
+    return SoundStatistics(kernels.astype(np.float32), poolings, _REGIONS)
 
 
 def _mel(hertz: Array) -> Array:

@@ -1,6 +1,7 @@
 """Synthetic examples: each time a training example is used, it is changed a little at random."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,6 +24,9 @@ _DELAY = 0.1
 _TONE = 0.6
 _NOISE_DECIBELS = (10, 50)
 _NOISE_SAMPLES = 1 << 16
+# This fraction lose their high pitches, as if they had been recorded at a lower rate.
+_BAND_LIMITED, _TELEPHONE_RATE = 0.4, 8000
+_LOWEST_CUTOFF, _ROLL_OFF = 3500, 600
 # Each recording gets a random number from -1 to 1 for each of these.
 _RECORDING_CHANGES = _SPEED_BY, _DELAY_BY, _TONE_BY = range(3)
 
@@ -86,31 +90,40 @@ def _distort(pictures: Array, chosen: Array, changes: Array) -> None:
                     picture[y, x, c] = np.uint8(top + down * (bottom - top) + 0.5)
 
 
-def draw_recordings(X: Array) -> Augmenter:
-    """Changes the speed, timing and tone of float32 `[rows, samples]`, and adds noise."""
-    noises = _noises(_NOISE_SAMPLES + X.shape[1])
+def vary_recordings(length: int, rate: int) -> Callable[[Array, np.random.Generator], Array]:
+    """Changes the speed, timing, tone and bandwidth of float32 `[rows, length]`, and adds noise."""
+    noises = _noises(_NOISE_SAMPLES + length)
+    hertz = np.fft.rfftfreq(length, 1 / rate).astype(np.float32)
 
-    def draw(rows: Array, random: np.random.Generator) -> Array:
-        changed, count = np.empty((len(rows), X.shape[1]), np.float32), len(rows)
+    def vary(clips: Array, random: np.random.Generator) -> Array:
+        changed, count = np.empty_like(clips), len(clips)
         changes = random.uniform(-1, 1, (count, len(_RECORDING_CHANGES)))
-        _resample(X, rows.astype(np.int64), changes, changed)
-        powers = np.vecdot(changed, changed) / X.shape[1]
+        # A microphone's constant would click where a shift brings in silence.
+        _resample(clips - clips.mean(axis=1, keepdims=True), changes, changed)
+        powers = np.vecdot(changed, changed) / length
         levels = np.sqrt(powers) / 10 ** (random.uniform(*_NOISE_DECIBELS, count) / 20)
         colours = random.integers(len(noises), size=count)
         starts = random.integers(_NOISE_SAMPLES, size=count)
         for clip, level, colour, start in zip(changed, levels, colours, starts, strict=True):
             clip += noises[colour, start : start + len(clip)] * np.float32(level)
+        if rate > _TELEPHONE_RATE:
+            for row in np.flatnonzero(random.random(count) < _BAND_LIMITED):
+                # Most are cut near the telephone's limit, and the rest anywhere above it.
+                highest = _TELEPHONE_RATE / 2 if random.random() < 0.7 else rate / 2
+                cutoff = random.uniform(_LOWEST_CUTOFF, highest)
+                gains = np.clip((cutoff - hertz) / _ROLL_OFF + 0.5, 0, 1)
+                changed[row] = np.fft.irfft(np.fft.rfft(changed[row]) * gains, length)
         return changed
 
-    return draw
+    return vary
 
 
 @kernel(fastmath=True)
-def _resample(clips: Array, rows: Array, changes: Array, changed: Array) -> None:
+def _resample(clips: Array, changes: Array, changed: Array) -> None:
     """Reads each clip at another speed and from another start, with linear interpolation."""
     length = clips.shape[1]
-    for place in range(len(rows)):
-        clip, speed = clips[rows[place]], 1 + _SPEED * changes[place, _SPEED_BY]
+    for place in range(len(clips)):
+        clip, speed = clips[place], 1 + _SPEED * changes[place, _SPEED_BY]
         start = length * (0.5 - 0.5 * speed + _DELAY * changes[place, _DELAY_BY])
         # Mixing in the sample before dulls or brightens the sound, as microphones do.
         tone, before = _TONE * changes[place, _TONE_BY], 0.0

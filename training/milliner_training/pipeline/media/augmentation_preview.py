@@ -11,7 +11,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import AudioInput, Classification
 from milliner_training.core.examples import Dataset
 from milliner_training.data.media.sound import encode_wav
-from milliner_training.learners.media.augmentation import draw_pictures, draw_recordings
+from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
 
 _EXAMPLES = 12
 _PICTURE_COPIES, _SOUND_COPIES = 7, 3
@@ -30,9 +30,9 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
 
     files = {}
     if isinstance(dataset.input, AudioInput):
-        draw = draw_recordings(X)
+        vary = vary_recordings(X.shape[1], dataset.input.sample_rate)
         for place, (row, label) in enumerate(zip(rows, labels, strict=True), 1):
-            clips = [X[row], *draw(np.full(_SOUND_COPIES, row), random)]
+            clips = [X[row], *vary(X[np.full(_SOUND_COPIES, row)], random)]
             for copy, clip in enumerate(clips):
                 name = f"{label[:50]}-{place}-{f'changed-{copy}' if copy else 'original'}.wav"
                 files[name] = _wav(clip, dataset.input.sample_rate)

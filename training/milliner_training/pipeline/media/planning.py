@@ -14,8 +14,6 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import AudioInput, ImageInput, Input, Target, tag_of
 from milliner_models.steps.backbone import Backbone
-from milliner_models.steps.combine import Chain
-from milliner_models.steps.log_mel import LogMel
 from milliner_models.store import Store
 from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Learner
@@ -27,6 +25,7 @@ from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
 from milliner_training.learners.media.learners import MediaNetwork
 from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.pipeline.media.sound_choice import sound_learner
 from milliner_training.pipeline.media.warm_start import (
     DEFAULT_BACKBONE_SIZE,
     backbone_in,
@@ -86,6 +85,7 @@ def plan_folder(
         size = backbone.height, backbone.width
     input = _input(sample, folder_settings, start, size, live_input)
     learner: Learner
+    head_only = folder_settings.train == "head"
     network = make_learner(
         ("linear" if backbone else "cnn") if kind == "auto" else kind, network_settings
     )
@@ -98,8 +98,12 @@ def plan_folder(
             network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
         caching = CachingBackbone(*structs.astuple(_sized(backbone, input)))
         learner = HeadLearner(learner=network, backbone=caching, augment=augment)
+    elif isinstance(input, AudioInput):
+        learner = sound_learner(network, input, start, len(files), is_auto=kind == "auto")
+        learner = structs.replace(learner, augment=augment, head_only=head_only)
     else:
-        learner = _network_learner(network, input, start, folder_settings, augment)
+        trained = start.predictor if start else None
+        learner = MediaNetwork(learner=network, augment=augment, start=trained, head_only=head_only)
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
     say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
     dataset = read_dataset(files, input, live_output, deadline)
@@ -175,6 +179,8 @@ def _input(
         input = sample.input_for_network(folder_settings.size)
     if isinstance(sample, PictureSample) and input is not live and (levels := sample.levels()):
         input = structs.replace(input, levels=levels)
+    if isinstance(input, AudioInput) and not input.windowed:
+        return structs.replace(input, windowed=True)
     return structs.replace(input, fit=folder_settings.fit) if folder_settings.fit else input
 
 
@@ -185,29 +191,6 @@ def _sized(backbone: Backbone, input: ImageInput) -> Backbone:
     scale = max(1, _LEAST_BACKBONE_SIDE / max(input.height, input.width))
     height, width = (max(round(side * scale), 32) for side in (input.height, input.width))
     return structs.replace(backbone, height=height, width=width)
-
-
-def _network_learner(
-    network: Linear | MLP | CNN,
-    input: Media,
-    start: Description | None,
-    folder_settings: FolderSettings,
-    augment: bool,
-) -> MediaNetwork:
-    log_mel = sound.log_mel_for(input.sample_rate) if isinstance(input, AudioInput) else None
-    trained = start.predictor if start else None
-    if log_mel and trained:
-        first, *rest = trained.parts() or [trained]
-        if not isinstance(first, LogMel):
-            raise InvalidInput("A network to start from must begin with a log-mel step.")
-        log_mel, trained = first, Chain(rest)
-    return MediaNetwork(
-        learner=network,
-        log_mel=log_mel,
-        augment=augment,
-        start=trained,
-        head_only=folder_settings.train == "head",
-    )
 
 
 def _described(input: Media) -> str:

@@ -1,0 +1,1 @@
+"""How a model of fixed-length clips hears a recording of any length, in either engine."""
