@@ -1,8 +1,9 @@
 """Pretrained picture networks -> descriptions that give a vector of features for each picture."""
 
+import contextlib
 import re
-from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,71 +12,102 @@ import onnx
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.engines.onnx.splicing import dtype_of, read_model, splice
 from milliner_models.errors import DamagedModel, InvalidInput
-from milliner_models.importers.resnet import resnet_features
 from milliner_models.importers.source import ModelSource
+from milliner_models.importers.vision import dinov2
+from milliner_models.importers.vision.pixels import (
+    PIXELS,
+    RANGES,
+    USUAL_SIDE,
+    Normalisation,
+    Pixels,
+    Triple,
+    normalised,
+    pixels_input,
+)
+from milliner_models.importers.vision.resnet.weights import ResNet, from_timm
+from milliner_models.importers.vision.resnet.writing import resnet_features
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description
 from milliner_models.spec.onnx_graph import Graph, Value
 from milliner_models.spec.schema import Features, ImageInput
 from milliner_models.steps.backbone import Backbone
 
-Pixels: TypeAlias = Literal["imagenet", "0..1", "-1..1", "0..255"]
-_Triple: TypeAlias = tuple[float, float, float]
+_Config = TypeVar("_Config")
 
-# The mean and the deviation that bring pixels from 0..1 to each range.
-_RANGES: dict[Pixels, tuple[_Triple, _Triple]] = {
-    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    "0..1": ((0, 0, 0), (1, 1, 1)),
-    "-1..1": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
-    "0..255": ((0, 0, 0), (1 / 255, 1 / 255, 1 / 255)),
-}
-_USUAL_SIDE = 224
 # A letter after the depth, as in resnet50d, marks a variant that the weights alone do not reveal.
 _PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
+_KINDS = (
+    "Milliner reads DINOv2, and timm's plain ResNets, wide ResNets and ResNeXts; export any other "
+    "network to ONNX and import that file."
+)
 
 
 class _Pretrained(msgspec.Struct):
     input_size: tuple[Literal[3], int, int]
-    mean: _Triple
-    std: _Triple
+    mean: Triple
+    std: Triple
 
 
-class _Config(msgspec.Struct):
+class _TimmConfig(msgspec.Struct):
     architecture: str
     pretrained_cfg: _Pretrained
     model_args: dict[str, Any] = {}
 
 
 def is_backbone(config: Mapping[str, Any]) -> bool:
-    """Whether this `config.json` is a timm model's."""
-    return "pretrained_cfg" in config
+    """Whether this `config.json` is DINOv2's or a timm model's."""
+    return config.get("model_type") == "dinov2" or "pretrained_cfg" in config
 
 
 def read_backbone(source: ModelSource) -> Description:
+    if _config(source, dict[str, Any]).get("model_type") == "dinov2":
+        return _read_dinov2(source)
+    config = _config(source, _TimmConfig)
+    if not _PLAIN_RESNET.fullmatch(config.architecture) or config.model_args:
+        changes = " with changes" if config.model_args else ""
+        raise InvalidInput(f"{source.name} is a {config.architecture}{changes}. {_KINDS}")
+    pretrained = config.pretrained_cfg
+    with _weights_of(source, config.architecture) as weights:
+        resnet = from_timm(weights, Normalisation(pretrained.mean, pretrained.std))
+        return resnet_backbone(resnet, *pretrained.input_size[1:])
+
+
+def resnet_backbone(
+    resnet: ResNet, height: int, width: int, sample: Array | None = None
+) -> Description:
+    """`sample` has pictures such as it will see, as `[rows, 3, height, width]`, if any are known."""
+    graph = Graph()
+    features = resnet_features(graph, resnet, pixels_input(graph), sample)
+    return _described(graph, features, height, width, resizable=True)
+
+
+def _read_dinov2(source: ModelSource) -> Description:
+    graph, config = Graph(), _config(source, dinov2.Config)
+    with _weights_of(source, "DINOv2") as weights:
+        features = dinov2.Dinov2(weights, config).features(graph, pixels_input(graph))
+    return _described(graph, features, USUAL_SIDE, USUAL_SIDE, resizable=True)
+
+
+def _config(source: ModelSource, kind: type[_Config]) -> _Config:
+    try:
+        return msgspec.json.decode(source.path("config.json").read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"{source.name} cannot be a backbone: {error}. {_KINDS}") from error
+
+
+@contextlib.contextmanager
+def _weights_of(source: ModelSource, kind: str) -> Iterator[dict[str, Array]]:
+    """Blames the file for whatever goes wrong while a network is built from it."""
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
+    path = source.path("model.safetensors")
     try:
-        config = msgspec.json.decode(source.path("config.json").read_bytes(), type=_Config)
-    except msgspec.DecodeError as error:
-        raise InvalidInput(f"{source.name} is not a timm picture model: {error}.") from error
-    if not _PLAIN_RESNET.fullmatch(config.architecture) or config.model_args:
-        changes = " with changes" if config.model_args else ""
-        raise InvalidInput(
-            f"{source.name} is a {config.architecture}{changes}. "
-            "Milliner reads timm's plain ResNets, wide ResNets and ResNeXts; export any other "
-            "network to ONNX and import that file."
-        )
-    graph, pretrained = Graph(), config.pretrained_cfg
-    x = _normalised(graph, _pixels(graph), pretrained.mean, pretrained.std)
-    try:
-        stored = load_file(source.path("model.safetensors"))
-        weights = {name: array.astype(np.float32) for name, array in stored.items()}
-        features = resnet_features(graph, weights, x)
+        yield {name: array.astype(np.float32) for name, array in load_file(path).items()}
     except (SafetensorError, LookupError, TypeError, ValueError) as error:
         raise DamagedModel(
-            f"model.safetensors of {source.name} does not hold a {config.architecture}: {error}."
+            f"model.safetensors of {source.name} does not hold a {kind}: {error}."
         ) from error
-    return _described(graph, features, *pretrained.input_size[1:], resizable=True)
 
 
 def backbone_from_onnx(content: bytes, pixels: Pixels = "imagenet") -> Description:
@@ -93,8 +125,8 @@ def backbone_from_onnx(content: bytes, pixels: Pixels = "imagenet") -> Descripti
     channels, height, width = (shape[3], *shape[1:3]) if channels_last else shape[1:]
 
     graph = Graph()
-    x = _pixels(graph)
-    x = graph.op("Round", x) if dtype == np.uint8 else _normalised(graph, x, *_RANGES[pixels])
+    x = pixels_input(graph)
+    x = graph.op("Round", x) if dtype == np.uint8 else normalised(graph, x, RANGES[pixels])
     if channels == 1:
         x = graph.op("ReduceMean", x, np.array([1]))
     if channels_last:
@@ -107,16 +139,7 @@ def backbone_from_onnx(content: bytes, pixels: Pixels = "imagenet") -> Descripti
     if places := {3: [1], 4: [1, 2] if channels_last else [2, 3]}.get(rank):
         y = graph.op("ReduceMean", y, np.array(places))
     features = [graph.op("Flatten", y)]
-    return _described(graph, features, height or _USUAL_SIDE, width or _USUAL_SIDE, False)
-
-
-def _pixels(graph: Graph) -> Value:
-    return graph.input("pixels", np.float32, ["rows", 3, "height", "width"])
-
-
-def _normalised(graph: Graph, pixels: Value, mean: _Triple, deviation: _Triple) -> Value:
-    centre, scale = (np.array([mean, deviation], np.float32) * 255).reshape(2, 3, 1, 1)
-    return graph.op("Div", graph.op("Sub", pixels, centre), scale)
+    return _described(graph, features, height or USUAL_SIDE, width or USUAL_SIDE, False)
 
 
 def _feature_output(model: onnx.ModelProto) -> int:
@@ -146,7 +169,7 @@ def _described(
     content = graph.build({})
     session = open_session(content, threads=1)
     try:
-        _, *found = session.run(None, {"pixels": np.zeros((2, 3, height, width), np.float32)})
+        _, *found = session.run(None, {PIXELS: np.zeros((2, 3, height, width), np.float32)})
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise InvalidInput(
             f"The model cannot take {height} by {width} pictures: {error}"

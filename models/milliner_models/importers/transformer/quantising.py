@@ -1,5 +1,8 @@
 """Ways to multiply by a matrix in int8. Each quantises its input as it runs."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
 from milliner_models.spec.arrays import Array
@@ -8,6 +11,9 @@ from milliner_models.spec.onnx_graph import Graph, Value
 # The domain of onnxruntime's own fused operators.
 CONTRIB_DOMAIN = "com.microsoft"
 _BLOCK_SIZE = 128
+
+# A row of weights for each output -> their codes, and each row's scale.
+Quantiser: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
 def quantised(values: Array, highest: int) -> tuple[Array, Array]:
@@ -19,10 +25,31 @@ def quantised(values: Array, highest: int) -> tuple[Array, Array]:
     return np.rint(codes, out=codes).astype(np.int8), scales
 
 
-def multiply_per_tensor(graph: Graph, x: Value, matrix: Array, bias: Array | None) -> Value:
+def quantised_in_7_bits(rows: Array) -> tuple[Array, Array]:
+    """CPUs without VNNI add pairs of products in 16 bits, which larger codes could overflow."""
+    return quantised(rows, 63)
+
+
+def quantised_by_pairs(rows: Array, least_scales: Array | float = 0) -> tuple[Array, Array]:
+    """As safe as 7 bits, and half as fine again: only the sum of each pair of codes is limited.
+
+    Such a pair is an even column and the next. Rounded, they sum to 128 at most: 128 * 255 < 2^15.
+    """
+    sums = np.add.reduceat(rows, np.arange(0, rows.shape[1], 2), axis=1)
+    largest = np.maximum(np.abs(rows).max(axis=1), np.abs(sums).max(axis=1))
+    scales = np.maximum(np.maximum(largest, 1e-12) / np.float32(127), least_scales)
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales
+
+
+def multiply_per_tensor(
+    graph: Graph,
+    x: Value,
+    matrix: Array,
+    bias: Array | None,
+    quantise: Quantiser = quantised_in_7_bits,
+) -> Value:
     """One scale for the whole input: twice as quick for many rows, if they have no outliers."""
-    # CPUs without VNNI add pairs of products in 16 bits, which larger codes would overflow.
-    codes, scales = quantised(matrix.T, 63)
+    codes, scales = quantise(matrix.T)
     return graph.op("DynamicQuantizeMatMul", x, codes.T, scales, None, bias, domain=CONTRIB_DOMAIN)
 
 
@@ -52,7 +79,12 @@ def multiply_per_block(
 
 
 def multiply_smoothed(
-    graph: Graph, x: Value, matrix: Array, bias: Array | None, peaks: Array
+    graph: Graph,
+    x: Value,
+    matrix: Array,
+    bias: Array | None,
+    peaks: Array,
+    quantise: Quantiser = quantised_in_7_bits,
 ) -> Value:
     """Per tensor, once the input's loud channels are turned down and their weights turned up.
 
@@ -61,5 +93,5 @@ def multiply_smoothed(
     # A channel that was quiet in the sample may not always be.
     factors = np.maximum(peaks, max(np.quantile(peaks, 0.75), 1e-6)).astype(np.float32) ** 0.6
     return multiply_per_tensor(
-        graph, graph.op("Mul", x, 1 / factors), matrix * factors[:, None], bias
+        graph, graph.op("Mul", x, 1 / factors), matrix * factors[:, None], bias, quantise
     )

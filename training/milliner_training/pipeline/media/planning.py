@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, structs
 
 from milliner_models.errors import InvalidInput
-from milliner_models.importers.backbone import Pixels
+from milliner_models.importers.vision.pixels import Pixels
 from milliner_models.inputs.media.batches import Media
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description

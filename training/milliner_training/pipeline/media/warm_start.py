@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound
-from milliner_models.importers.backbone import Pixels, backbone_from_onnx, read_backbone
+from milliner_models.importers.backbone import backbone_from_onnx, read_backbone
+from milliner_models.importers.vision.pixels import Pixels
 from milliner_models.importers.source import HUB_PREFIX, ModelSource, Unreachable
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.description import Description

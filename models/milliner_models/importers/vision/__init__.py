@@ -1,0 +1,1 @@
+"""Pretrained picture networks, built from their weights in int8."""

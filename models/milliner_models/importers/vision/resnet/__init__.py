@@ -1,0 +1,1 @@
+"""Residual networks: their weights, and the graph that holds them."""
