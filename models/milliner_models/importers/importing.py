@@ -68,9 +68,9 @@ def _import_pretrained(
         return _add(store, name, backbone.read_backbone(source), origin)
     kind = config.get("model_type") or config.get("architecture") or "unknown"
     raise InvalidInput(
-        f"{source.location} holds a model of type {kind!r}. Milliner builds Whisper, Moonshine and "
-        "timm ResNet models from their weights; export any other to ONNX and import that file. "
-        "A sentence encoder is not imported: name it with `milliner train --from`."
+        f"{source.location} holds a model of type {kind!r}. Milliner builds Whisper, Moonshine, "
+        "DINOv2 and timm ResNet models from their weights; export any other to ONNX and import "
+        "that file. A sentence encoder is not imported: name it with `milliner train --from`."
     )
 
 

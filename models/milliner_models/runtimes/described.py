@@ -187,7 +187,9 @@ def load_model(
 def _load_engine(
     store: Store, manifest: Manifest, engine: EngineName | None, threads: int
 ) -> Engine:
-    if (engine or manifest.engine) != "onnx":
+    # A picture model may hold a backbone, which only the native engine shares with other models.
+    hint = None if isinstance(manifest.input, ImageInput) else manifest.engine
+    if (engine or hint) != "onnx":
         description = load_description(store, manifest)
         if (engine or faster_engine(description)) == "native":
             return native_engine(description, threads)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+import hashlib
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,11 +13,17 @@ from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import StepFunction, StoredStep
+from milliner_models.system.cores import map_in_threads
+from milliner_models.system.slices import checkpoint
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
 
-_PIXELS_AT_ONCE = 8 * 224 * 224
+_PIXELS_AT_ONCE = 224 * 224
+
+# Models that are built on one backbone share its session, for as long as any of them is loaded.
+_sessions: weakref.WeakValueDictionary[tuple[bytes, int, int, int], Any]
+_sessions, _opening = weakref.WeakValueDictionary(), threading.Lock()
 
 
 class Backbone(StoredStep, frozen=True, tag="backbone"):
@@ -24,8 +33,6 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
     `[rows, 3, height, width]`. If it is `resizable` it takes other sizes too. `features` gives
     the widths of the vector's parts, the most abstract first.
     """
-
-    prefers_onnx: ClassVar[bool] = True
 
     graph: Array
     height: int
@@ -43,27 +50,39 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
         return (sum(self.features),)
 
     def compile(self, threads: int) -> StepFunction:
-        from milliner_models.spec.onnx_graph import Graph
-
-        graph = Graph()
-        pictures = graph.input("image", np.uint8, [None] * 4)
-        graph.output("features", self.to_onnx(graph, pictures), [None, None])
-        session = open_session(graph.build({}), threads)
+        # `run` must not hold `self`, which would keep a second copy of the weights.
+        session, width = self._session(threads), sum(self.features)
         at_once = max(1, _PIXELS_AT_ONCE // (self.height * self.width))
 
         def run(pictures: Array) -> Array:
-            features = np.empty((len(pictures), sum(self.features)), np.float32)
-            for start in range(0, len(pictures), at_once):
-                part = slice(start, start + at_once)
+            features = np.empty((len(pictures), width), np.float32)
+            parts = [slice(start, start + at_once) for start in range(0, len(pictures), at_once)]
+
+            def fill(part: slice) -> None:
+                checkpoint(len(parts))
                 try:
                     (found,) = session.run(None, {"image": pictures[part]})
                 except Exception as error:  # onnxruntime's errors share no narrower base class
                     raise DamagedModel(f"onnxruntime cannot run the backbone: {error}") from error
                 require(found.shape == features[part].shape, "a backbone gives another width")
                 features[part] = found
+
+            map_in_threads(fill, parts, threads)
             return features
 
         return run
+
+    def _session(self, threads: int) -> Any:
+        from milliner_models.spec.onnx_graph import Graph
+
+        key = hashlib.sha256(self.graph.data).digest(), self.height, self.width, threads
+        with _opening:
+            if (session := _sessions.get(key)) is None:
+                graph = Graph()
+                pictures = graph.input("image", np.uint8, [None] * 4)
+                graph.output("features", self.to_onnx(graph, pictures), [None, None])
+                session = _sessions[key] = open_session(graph.build({}), threads)
+        return session
 
     def to_onnx(self, graph: Graph, x: Value) -> Value:
         from milliner_models.engines.onnx.splicing import read_model, splice

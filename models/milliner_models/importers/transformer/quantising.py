@@ -30,15 +30,20 @@ def quantised_in_7_bits(rows: Array) -> tuple[Array, Array]:
     return quantised(rows, 63)
 
 
-def quantised_by_pairs(rows: Array, least_scales: Array | float = 0) -> tuple[Array, Array]:
-    """As safe as 7 bits, and half as fine again: only the sum of each pair of codes is limited.
+def quantised_by_pairs(rows: Array) -> tuple[Array, Array]:
+    """As safe as 7 bits, and half as fine again. Rounded, a pair sums to 128 at most."""
+    scales = pair_scales(rows, 127)
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales
 
-    Such a pair is an even column and the next. Rounded, they sum to 128 at most: 128 * 255 < 2^15.
+
+def pair_scales(rows: Array, highest: int) -> Array:
+    """Keeps each code within ±`highest`, and so the sum of each even column's and the next's.
+
+    Those are the pairs that are added in 16 bits, and 128 * 255 < 2^15.
     """
     sums = np.add.reduceat(rows, np.arange(0, rows.shape[1], 2), axis=1)
     largest = np.maximum(np.abs(rows).max(axis=1), np.abs(sums).max(axis=1))
-    scales = np.maximum(np.maximum(largest, 1e-12) / np.float32(127), least_scales)
-    return np.rint(rows / scales[:, None]).astype(np.int8), scales
+    return np.asarray(np.maximum(largest, 1e-12) / np.float32(highest))
 
 
 def multiply_per_tensor(

@@ -12,13 +12,13 @@ from milliner_models.spec.onnx_graph import Graph, Value
 _SHAPES = 40
 
 
-def peaks_on(pictures: Array, graph: Graph, vectors: Sequence[Value]) -> list[Array]:
-    """The largest that each of the graph's `vectors` comes to, over the pictures."""
+def measure_on(pictures: Array, graph: Graph, vectors: Sequence[Value]) -> list[Array]:
+    """What each of the graph's `vectors` comes to, with a row for each picture."""
     for number, vector in enumerate(vectors):
-        graph.output(f"peak{number}", vector, [None])
+        graph.output(f"vector{number}", vector, [None])
     session = open_session(graph.build({}), threads=1)
     runs = [session.run(None, {PIXELS: picture[None]}) for picture in pictures]
-    return [np.max(found, axis=0) for found in zip(*runs, strict=True)]
+    return [np.stack(found) for found in zip(*runs, strict=True)]
 
 
 def made_up_pictures(count: int, side: int) -> Array:

@@ -10,11 +10,10 @@ import numpy as np
 from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.importers.transformer.layers import Layers, renamed
 from milliner_models.importers.transformer.quantising import (
-    CONTRIB_DOMAIN,
     multiply_smoothed,
     quantised_by_pairs,
 )
-from milliner_models.importers.vision.calibration import made_up_pictures, peaks_on
+from milliner_models.importers.vision.calibration import made_up_pictures, measure_on
 from milliner_models.importers.vision.pixels import (
     IMAGENET,
     USUAL_SIDE,
@@ -85,8 +84,8 @@ class Dinov2(Layers):
         self._peaks = None
         self._tokens(pixels_input(graph))
         pictures = made_up_pictures(_SAMPLE_PICTURES, USUAL_SIDE)
-        peaks = peaks_on(pictures, graph, list(self._measured.values()))
-        return dict(zip(self._measured, peaks, strict=True))
+        peaks = measure_on(pictures, graph, list(self._measured.values()))
+        return {name: rows.max(axis=0) for name, rows in zip(self._measured, peaks, strict=True)}
 
     def _tokens(self, picture: Value) -> Value:
         """`[1, 3, height, width]` -> `[1, tokens, width]`."""

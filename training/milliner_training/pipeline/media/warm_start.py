@@ -9,8 +9,8 @@ import numpy as np
 
 from milliner_models.errors import InvalidInput, MillinerError, NotFound
 from milliner_models.importers.backbone import backbone_from_onnx, read_backbone
-from milliner_models.importers.vision.pixels import Pixels
 from milliner_models.importers.source import HUB_PREFIX, ModelSource, Unreachable
+from milliner_models.importers.vision.pixels import Pixels
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Features, ImageInput
@@ -21,7 +21,7 @@ from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset
 from milliner_training.pipeline.records.seen_rows import was_trained_on
 
-DEFAULT_BACKBONE = "hf:timm/resnet18.a1_in1k"
+DEFAULT_BACKBONE = "hf:facebook/dinov2-small"
 DEFAULT_BACKBONE_SIZE = (224, 224)
 
 _FEWEST_FRESH = 10
@@ -83,7 +83,7 @@ def default_backbone(store: Store, say: Callable[[str], None]) -> Description | 
     if name != DEFAULT_BACKBONE:
         say(f"These are photos, so the model builds on the backbone {name} in the store.")
         return load_description(store, store.manifest(name))
-    say(f"These are photos, so the model builds on {DEFAULT_BACKBONE} (47 MB, downloaded once).")
+    say(f"These are photos, so the model builds on {DEFAULT_BACKBONE} (88 MB, downloaded once).")
     try:
         return read_backbone(ModelSource(DEFAULT_BACKBONE))
     except (Unreachable, NotFound) as error:

@@ -1,20 +1,19 @@
 """A ResNet -> an int8 graph from pictures to their features."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from milliner_models.importers.transformer.quantising import CONTRIB_DOMAIN, quantised_by_pairs
-from milliner_models.importers.vision.calibration import made_up_pictures, peaks_on
+from milliner_models.importers.transformer.quantising import CONTRIB_DOMAIN, pair_scales
+from milliner_models.importers.vision.calibration import made_up_pictures, measure_on
 from milliner_models.importers.vision.pixels import USUAL_SIDE, normalised, pixels_input
 from milliner_models.importers.vision.resnet.weights import Block, Conv, ResNet
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.onnx_graph import Graph, Value
+from milliner_models.spec.onnx_graph import Graph, Operand, Value
 
 _SAMPLE_PICTURES = 16
-# Other pictures go beyond the sample's peaks.
-_HEADROOM = 1.25
 
 
 def resnet_features(
@@ -29,96 +28,129 @@ def resnet_features(
         sample = made_up_pictures(_SAMPLE_PICTURES, USUAL_SIDE)
     floats = _Floats(Graph())
     floats.stages(resnet, pixels_input(floats.graph))
-    codes = _Codes(graph, iter(peaks_on(sample, floats.graph, floats.extremes)))
+    summaries = [_summary(floats.graph, x) for x in floats.activations]
+    codes = _Codes(graph, iter(measure_on(sample, floats.graph, summaries)))
     *_, before, last = codes.stages(resnet, pixels)
-    halves = _halves(graph, graph.op("DequantizeLinear", *before, dtype=np.float32), 2)
+    halves = _halves(graph, graph.op("DequantizeLinear", *before.operands, dtype=np.float32), 2)
     quarters = [_mean(graph, part) for half in halves for part in _halves(graph, half, 3)]
-    whole = _mean(graph, graph.op("DequantizeLinear", *last, dtype=np.float32))
+    whole = _mean(graph, graph.op("DequantizeLinear", *last.operands, dtype=np.float32))
     return [whole, graph.op("Concat", *quarters, axis=1)]
 
 
 class _Activation(NamedTuple):
-    """In the order in which ONNX's quantised operators take them. Floats have only a value."""
+    """Codes, how to read them, and each channel's mean in the sample. Floats have only a value."""
 
     value: Value
     scale: Array = np.ones((), np.float32)
     zero_point: Array = np.zeros((), np.uint8)
+    means: Array = np.zeros(0)
+
+    @property
+    def operands(self) -> tuple[Value, Array, Array]:
+        return self.value, self.scale, self.zero_point
 
 
 class _Floats:
-    """Writes the network in floats, and notes how far each activation goes below and above 0."""
+    """Writes the network in floats, and notes its activations."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.extremes: list[Value] = []
+        self.activations: list[Value] = []
 
     def stages(self, resnet: ResNet, pixels: Value) -> list[_Activation]:
-        x = self.start(normalised(self.graph, pixels, resnet.normalisation))
-        x = self.convolve(x, resnet.stem, relu=True)
-        pooled = self.graph.op("MaxPool", x.value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-        x, ends = x._replace(value=pooled), []
-        for stage in resnet.stages:
-            for block in stage:
-                x = self._block(x, block)
-            ends.append(x)
-        return ends
+        """The outputs of all but the first.
+
+        That and the stem stay in floats: they have few weights, and rounding there does most harm.
+        """
+        early, (first, *later) = _Floats(self.graph), resnet.stages
+        x = _Activation(normalised(self.graph, pixels, resnet.normalisation))
+        stem = early.convolve(x, resnet.stem, relu=True).value
+        pooled = self.graph.op("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+        x = self.start(functools.reduce(early.block, first, _Activation(pooled)).value)
+        return [x := functools.reduce(self.block, stage, x) for stage in later]
 
     def start(self, x: Value) -> _Activation:
-        return self._measured(x, relu=False)
+        return self._noted(x, relu=False)
 
     def convolve(self, x: _Activation, conv: Conv, relu: bool) -> _Activation:
         y = self.graph.op("Conv", x.value, conv.kernel, conv.bias, **_geometry(conv))
-        return self._measured(y, relu)
+        return self._noted(y, relu)
 
     def add(self, y: _Activation, x: _Activation) -> _Activation:
         """With a ReLU."""
-        return self._measured(self.graph.op("Add", y.value, x.value), relu=True)
+        return self._noted(self.graph.op("Add", y.value, x.value), relu=True)
 
-    def _block(self, x: _Activation, block: Block) -> _Activation:
+    def block(self, x: _Activation, block: Block) -> _Activation:
         y = x
         for conv in block.convs:
             y = self.convolve(y, conv, relu=conv is not block.convs[-1])
         return self.add(y, self.convolve(x, block.shortcut, relu=False) if block.shortcut else x)
 
-    def _measured(self, x: Value, relu: bool) -> _Activation:
-        op = self.graph.op
-        x = op("Relu", x) if relu else x
-        both = op("Concat", op("Neg", op("ReduceMin", x)), op("ReduceMax", x), axis=0)
-        self.extremes.append(op("Reshape", both, np.array([2])))
-        return _Activation(x)
+    def _noted(self, x: Value, relu: bool) -> _Activation:
+        self.activations.append(self.graph.op("Relu", x) if relu else x)
+        return _Activation(self.activations[-1])
 
 
 class _Codes(_Floats):
-    """Writes it in bytes that span those extremes. A span that starts at 0 is a ReLU."""
+    """Writes it in bytes that span what those came to in a sample.
 
-    def __init__(self, graph: Graph, extremes: Iterator[Array]) -> None:
+    A span that starts at 0 is a ReLU.
+    """
+
+    def __init__(self, graph: Graph, measured: Iterator[Array]) -> None:
         super().__init__(graph)
-        self._extremes = extremes
+        self._found = measured
 
     def start(self, x: Value) -> _Activation:
-        coding = self._next_coding(headroom=1)
-        return _Activation(self.graph.op("QuantizeLinear", x, *coding, dtype=np.uint8), *coding)
+        return self._coded("QuantizeLinear", [x])
 
     def convolve(self, x: _Activation, conv: Conv, relu: bool) -> _Activation:
-        # onnxruntime multiplies with the channels last, so those are the pairs that it adds.
-        filters = conv.kernel.transpose(0, 2, 3, 1)
         # A filter that has all but died would give its bias more units than int32 holds.
-        least = np.abs(conv.bias) / x.scale / 2**30
-        codes, scales = quantised_by_pairs(filters.reshape(len(filters), -1), least)
-        kernel = codes.reshape(filters.shape).transpose(0, 3, 1, 2), scales, np.zeros((), np.int8)
-        bias, coding = np.rint(conv.bias / x.scale / scales).astype(np.int32), self._next_coding()
-        y = self.graph.op("QLinearConv", *x, *kernel, *coding, bias, **_geometry(conv))
-        return _Activation(y, *coding)
+        codes, scales = _quantised(conv.kernel, np.abs(conv.bias) / x.scale / 2**30)
+        # What rounding adds to a filter's mean output comes off its bias.
+        errors = (codes * scales[:, None, None, None] - conv.kernel).sum(axis=(2, 3))
+        shift = errors.reshape(conv.groups, -1, codes.shape[1]) @ x.means.reshape(
+            conv.groups, -1, 1
+        )
+        bias = np.rint((conv.bias - shift.ravel()) / x.scale / scales).astype(np.int32)
+        operands = [*x.operands, codes, scales, np.zeros((), np.int8)]
+        return self._coded("QLinearConv", operands, bias, **_geometry(conv))
 
     def add(self, y: _Activation, x: _Activation) -> _Activation:
-        coding = self._next_coding()
-        total = self.graph.op("QLinearAdd", *y, *x, *coding, domain=CONTRIB_DOMAIN)
-        return _Activation(total, *coding)
+        return self._coded("QLinearAdd", [*y.operands, *x.operands], domain=CONTRIB_DOMAIN)
 
-    def _next_coding(self, headroom: float = _HEADROOM) -> tuple[Array, Array]:
-        below, above = np.maximum(next(self._extremes), 0) * headroom
-        scale = max(below + above, 1e-6) / 255
-        return np.array(scale, np.float32), np.array(round(below / scale), np.uint8)
+    def _coded(
+        self, kind: str, operands: Sequence[Operand], *last: Array, **attributes: Any
+    ) -> _Activation:
+        """An operator that takes its output's scale and zero point after `operands`."""
+        found = next(self._found)
+        below, above = np.maximum([-found[:, 0].min(), found[:, 1].max()], 0)
+        step = max(below + above, 1e-6) / 255
+        coding = np.array(step, np.float32), np.array(round(below / step), np.uint8)
+        codes = self.graph.op(kind, *operands, *coding, *last, dtype=np.uint8, **attributes)
+        return _Activation(codes, *coding, found[:, 2:].mean(axis=0))
+
+
+def _summary(graph: Graph, x: Value) -> Value:
+    """The least value, the greatest, and then each channel's mean."""
+    ends = [graph.op(kind, x) for kind in ("ReduceMin", "ReduceMax")]
+    means = graph.op("ReduceMean", x, np.array([0, 2, 3]))
+    return graph.op("Reshape", graph.op("Concat", *ends, means, axis=1), np.array([-1]))
+
+
+def _quantised(kernel: Array, least_scales: Array) -> tuple[Array, Array]:
+    """Rounds so that the taps of each channel keep their sum, since neighbouring pixels are alike.
+
+    Plain rounding makes several times the error in the features.
+    """
+    # onnxruntime multiplies with the channels last. A code here may be off by up to 1.
+    rows = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)
+    scales = np.maximum(pair_scales(rows, 126), least_scales)
+    exact = kernel.reshape(*kernel.shape[:2], -1) / scales[:, None, None]
+    codes = np.floor(exact)
+    raised = np.rint((exact - codes).sum(axis=2, keepdims=True))
+    codes += (codes - exact).argsort(axis=2).argsort(axis=2) < raised
+    return codes.reshape(kernel.shape).astype(np.int8), scales
 
 
 def _geometry(conv: Conv) -> dict[str, Any]:
