@@ -75,7 +75,7 @@ def read_backbone(source: ModelSource) -> Description:
 def resnet_backbone(
     resnet: ResNet, height: int, width: int, sample: Array | None = None
 ) -> Description:
-    """`sample` has pictures such as it will see, as `[rows, 3, height, width]`, if any are known."""
+    """`sample` has some of the pictures that it will see, as `[rows, 3, height, width]`."""
     graph = Graph()
     features = resnet_features(graph, resnet, pixels_input(graph), sample)
     return _described(graph, features, height, width, resizable=True)

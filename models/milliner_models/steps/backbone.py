@@ -13,7 +13,6 @@ from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import StepFunction, StoredStep
-from milliner_models.system.cores import map_in_threads
 from milliner_models.system.slices import checkpoint
 
 if TYPE_CHECKING:
@@ -56,18 +55,16 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
 
         def run(pictures: Array) -> Array:
             features = np.empty((len(pictures), width), np.float32)
-            parts = [slice(start, start + at_once) for start in range(0, len(pictures), at_once)]
-
-            def fill(part: slice) -> None:
-                checkpoint(len(parts))
+            starts = range(0, len(pictures), at_once)
+            for start in starts:
+                checkpoint(len(starts))
+                part = slice(start, start + at_once)
                 try:
                     (found,) = session.run(None, {"image": pictures[part]})
                 except Exception as error:  # onnxruntime's errors share no narrower base class
                     raise DamagedModel(f"onnxruntime cannot run the backbone: {error}") from error
                 require(found.shape == features[part].shape, "a backbone gives another width")
                 features[part] = found
-
-            map_in_threads(fill, parts, threads)
             return features
 
         return run

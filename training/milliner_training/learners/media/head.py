@@ -14,6 +14,7 @@ from milliner_models.spec.step import StepFunction
 from milliner_models.steps.backbone import Backbone
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Reshape
+from milliner_models.system.cores import map_in_threads
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
@@ -46,7 +47,8 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
     ) -> Callable[[Array, Array], Array]:
         """A function of row numbers and each one's copy. `count` is told how many were new."""
         cache, draw = self._cache, draw_pictures(X, fraction=1)
-        run = cache.run = cache.run or Backbone.compile(self, threads)
+        # A picture for each thread is quicker than every thread on one picture.
+        run = cache.run = cache.run or Backbone.compile(self, threads=1)
         hashes = [hashlib.sha256(picture).digest() for picture in np.ascontiguousarray(X)]
 
         def picture(row: int, copy: int) -> Array:
@@ -59,7 +61,9 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
             new = [key for key in row_of if key not in cache.features]
             for start in range(0, len(new), _PICTURES_AT_ONCE):
                 part = new[start : start + _PICTURES_AT_ONCE]
-                found = run(np.stack([picture(row_of[key], key[1]) for key in part]))
+                pictures = np.stack([picture(row_of[key], key[1]) for key in part])
+                shares = np.array_split(pictures, min(threads, len(part)))
+                found = np.concatenate(map_in_threads(run, shares, threads))
                 cache.features.update(zip(part, found, strict=True))
                 count(len(part))
             return np.stack([cache.features[key] for key in keys])
