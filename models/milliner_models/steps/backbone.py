@@ -13,7 +13,6 @@ from milliner_models.engines.onnx.sessions import open_session
 from milliner_models.errors import DamagedModel, require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import StepFunction, StoredStep
-from milliner_models.system.slices import checkpoint
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -55,9 +54,7 @@ class Backbone(StoredStep, frozen=True, tag="backbone"):
 
         def run(pictures: Array) -> Array:
             features = np.empty((len(pictures), width), np.float32)
-            starts = range(0, len(pictures), at_once)
-            for start in starts:
-                checkpoint(len(starts))
+            for start in range(0, len(pictures), at_once):
                 part = slice(start, start + at_once)
                 try:
                     (found,) = session.run(None, {"image": pictures[part]})

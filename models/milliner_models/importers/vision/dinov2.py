@@ -55,7 +55,7 @@ class Dinov2(Layers):
         self._measured: dict[str, Value] = {}
 
     def features(self, graph: Graph, pixels: Value) -> list[Value]:
-        """The class token, and the mean of the patches' tokens.
+        """The class token, and the mean and the deviation of the patches' tokens.
 
         Each picture runs alone, since a batch would share the scales of its int8 codes.
         """
@@ -66,7 +66,9 @@ class Dinov2(Layers):
             tokens = body.op("Squeeze", self._tokens(body.op("Unsqueeze", picture, _at(0))), _at(0))
             patches = body.op("Slice", tokens, _at(1), _at(np.iinfo(np.int32).max))
             mean = body.op("ReduceMean", patches, _at(0), keepdims=0)
-            return [body.op("Gather", tokens, np.array(0)), mean]
+            offsets = body.op("Sub", patches, mean)
+            variance = body.op("ReduceMean", body.op("Mul", offsets, offsets), _at(0), keepdims=0)
+            return [body.op("Gather", tokens, np.array(0)), mean, body.op("Sqrt", variance)]
 
         return graph.scan(pixels, alone)
 

@@ -6,7 +6,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.steps.dense import Scale
 
 # The choices for each later group's total variance, where the first group's is 1.
-_RELATIVE_VARIANCES = (0.0, 0.25, 1.0, 4.0)
+_RELATIVE_VARIANCES = (1.0, 0.0, 0.25, 4.0)
 _RIDGE = 0.5
 _MOST_ROWS = 800
 
@@ -21,13 +21,18 @@ def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> 
     )
     one_hot = (y[::every, None] == np.unique(y[::every])).astype(float)
 
-    def error(variance: float) -> float:
-        """The leave-one-out error of ridge regression, which has a closed form."""
+    def errors(variance: float) -> Array:
+        """The leave-one-out errors of ridge regression, which have a closed form."""
         gram = (first + variance * sum(later)) / (1 + variance * len(later))
         # The 1 gives it an intercept: without one, centred rows give away the row left out.
         inverse = np.linalg.inv(gram + 1 + _RIDGE * np.eye(len(one_hot)))
-        return float(np.mean((inverse @ one_hot / inverse.diagonal()[:, None]) ** 2))
+        return np.asarray(((inverse @ one_hot / inverse.diagonal()[:, None]) ** 2).sum(axis=1))
 
-    chosen = [1.0, *[min(_RELATIVE_VARIANCES, key=error)] * len(later)] if later else [1.0]
+    def sure_gain(variance: float) -> float:
+        """Over equal variances, less twice its standard error: few pictures favour any by luck."""
+        gains = errors(1.0) - errors(variance)
+        return float(gains.mean() - 2 * gains.std() / np.sqrt(len(gains)))
+
+    chosen = [1.0, *[max(_RELATIVE_VARIANCES, key=sure_gain)] * len(later)] if later else [1.0]
     factor = np.repeat(np.sqrt(np.divide(chosen, variances)), widths).astype(np.float32)
     return Scale(factor, -centre * factor)
