@@ -36,6 +36,7 @@ _Config = TypeVar("_Config")
 
 # A letter after the depth, as in resnet50d, marks a variant that the weights alone do not reveal.
 _PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
+_INVARIANT = "milliner.invariant"
 _KINDS = (
     "Milliner reads DINOv2, and timm's plain ResNets, wide ResNets and ResNeXts; export any other "
     "network to ONNX and import that file."
@@ -81,8 +82,15 @@ def resnet_backbone(
     return _described(graph, features, height, width, resizable=True)
 
 
+def is_invariant(backbone: Backbone) -> bool:
+    """Whether it was trained to give changed copies of a picture the same features."""
+    entries = read_model(backbone.graph.tobytes()).metadata_props
+    return any(entry.key == _INVARIANT for entry in entries)
+
+
 def _read_dinov2(source: ModelSource) -> Description:
     graph, config = Graph(), _config(source, dinov2.Config)
+    graph.metadata[_INVARIANT] = "true"
     with _weights_of(source, "DINOv2") as weights:
         features = dinov2.Dinov2(weights, config).features(graph, pixels_input(graph))
     return _described(graph, features, USUAL_SIDE, USUAL_SIDE, resizable=True)

@@ -46,12 +46,12 @@ class Scores(Struct, frozen=True):
 
 def predict_scores(predictor: Step, X: Array, threads: int = 1) -> Array:
     """The predictor's `[rows, outputs]` for `X`, from the native engine."""
-    return predict_in_chunks(predictor.compile(threads), X)
+    return predict_in_chunks(predictor.compile(threads), X, threads)
 
 
-def predict_in_chunks(run: StepFunction, X: Array) -> Array:
+def predict_in_chunks(run: StepFunction, X: Array, threads: int = 1) -> Array:
     """A few rows at a time, since all the pictures as floats might not fit in memory."""
-    chunk = max(1, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
+    chunk = max(threads, _VALUES_AT_ONCE // math.prod(X.shape[1:]) // (1 if X.ndim == 2 else 32))
     return np.concatenate([run(X[start : start + chunk]) for start in range(0, len(X), chunk)])
 
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, structs
 
 from milliner_models.errors import InvalidInput
+from milliner_models.importers.backbone import is_invariant
 from milliner_models.importers.vision.pixels import Pixels
 from milliner_models.inputs.media.batches import Media
 from milliner_models.spec.arrays import Array
@@ -97,7 +98,8 @@ def plan_folder(
         if isinstance(network, Linear) and network.alpha is None:
             network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
         caching = CachingBackbone(*structs.astuple(_sized(backbone, input)))
-        learner = HeadLearner(learner=network, backbone=caching, augment=augment)
+        copies_help = augment and not is_invariant(backbone)
+        learner = HeadLearner(learner=network, backbone=caching, augment=copies_help)
     elif isinstance(input, AudioInput):
         learner = sound_learner(network, input, start, len(files), is_auto=kind == "auto")
         learner = structs.replace(learner, augment=augment, head_only=head_only)
