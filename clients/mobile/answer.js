@@ -2,11 +2,13 @@ import { element } from "./dom.js";
 
 const MOST_BARS = 5;
 const NO_SPEECH = "No speech was heard.";
+const NOT_SURE = "Not sure";
 const WARNINGS = {
   unseen_category: "was rare or never seen in training, so it counts as unknown",
   unexpected_missing: "is missing, which it never was in training",
   out_of_range: "is far outside what training saw, so the answer is a guess",
   unknown_field: "is not one of the model's fields, and some of those are absent",
+  unfamiliar_input: "is unlike the training examples, so the answer is a guess",
   text_cut: "is too long, so only its start was read",
 };
 
@@ -15,7 +17,9 @@ export function answerCard(model, reply, milliseconds) {
     return element("div", { class: "card" }, element("p", { class: "prediction" }, NO_SPEECH));
   }
   const heard = (reply.transcripts ?? []).map((said) => element("q", { dir: "auto" }, said));
-  const text = headline(model, reply.predictions[0]);
+  const isUnfamiliar = reply.warnings?.some(({ code }) => code === "unfamiliar_input");
+  const answer = headline(model, reply.predictions[0]);
+  const text = isUnfamiliar ? NOT_SURE : answer;
   const size = text.length > 24 ? "prediction long" : "prediction";
   const warnings = (reply.warnings ?? []).map(({ field, code }) =>
     element("p", { class: "warning" }, `${field} ${WARNINGS[code] ?? code}.`),
@@ -26,8 +30,9 @@ export function answerCard(model, reply, milliseconds) {
     { class: "card" },
     ...heard,
     element("p", { class: size, dir: "auto" }, text),
-    ...(reply.probabilities ? [bars(reply.classes, reply.probabilities[0])] : []),
+    ...(reply.probabilities && !isUnfamiliar ? [bars(reply.classes, reply.probabilities[0])] : []),
     ...warnings,
+    ...(isUnfamiliar ? [element("p", { class: "hint", dir: "auto" }, `Best guess: ${answer}`)] : []),
     element("p", { class: "hint" }, source),
   );
 }

@@ -35,6 +35,7 @@ from milliner_models.inputs.tensors import instances
 from milliner_models.runtimes.voice import check_takes_recordings
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.schema import TableInput, Tensors
+from milliner_models.spec.unfamiliar import with_unfamiliar
 
 _PIECE_CELLS = 4_000_000
 # An imported model's answers pass through Python objects, which are large.
@@ -76,7 +77,22 @@ class BatchJob:
             return self._by_speech(input) if is_spoken else self._by_schema(input)
         if isinstance(input, Tensors):
             return self._by_tensors(input)
-        return self._files(self.predictor.files, _PIECE_BYTES // math.prod(input.shape) + 1)
+        return self._by_media(_PIECE_BYTES // math.prod(input.shape) + 1)
+
+    def _by_media(self, most: int) -> Iterator[Chunk]:
+        counts: WarningCounts = {}
+
+        def answer(contents: list[bytes]) -> Outputs:
+            outputs = self.predictor.files(contents)
+            self._count_unfamiliar(outputs, self.rows, counts)
+            return outputs
+
+        yield from self._files(answer, most)
+        self.warnings = list(counts.values())
+
+    def _count_unfamiliar(self, outputs: Outputs, first_row: int, counts: WarningCounts) -> None:
+        for warning in with_unfamiliar((), outputs, self.predictor.output):
+            count_warning(counts, warning.field, warning.code, first_row + warning.row)
 
     def _by_speech(self, input: TableInput) -> Iterator[Chunk]:
         check_takes_recordings(self.predictor.name, input)
@@ -98,6 +114,7 @@ class BatchJob:
         width = len(input.columns) + getattr(self.predictor.output, "width", 1)
         for table in self._tables(wanted, encoder.empty_rows, width):
             outputs = self.predictor.table(table, encoder, counts, self._keep)
+            self._count_unfamiliar(outputs, table.first_row, counts)
             yield Chunk(self._kept(table), outputs)
         self.warnings = list(counts.values())
 

@@ -17,8 +17,14 @@ from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS, Notice, Predictions
-from milliner_models.spec.result import reply_fields
+from milliner_models.spec.predictions import (
+    TRANSCRIPTS,
+    UNFAMILIAR_INPUT,
+    WINDOWS,
+    Notice,
+    Predictions,
+)
+from milliner_models.spec.result import UNFAMILIARITY, reply_fields, tested_inputs
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
     AnyInput,
@@ -77,6 +83,12 @@ class Predictor:
         for key in self.plain_keys:
             if (values := getattr(answer, key)) is not None:
                 outputs[key] = np.fromiter(values, object, len(values))
+        if tested := tested_inputs(self.output):
+            # A reply tells only which side of the limit each input is on.
+            outputs[UNFAMILIARITY] = np.zeros((len(answer.predictions), len(tested)), np.float32)
+            for warning in answer.warnings:
+                if warning.code == UNFAMILIAR_INPUT:
+                    outputs[UNFAMILIARITY][warning.row, tested.index(warning.field)] = np.inf
         return outputs
 
 

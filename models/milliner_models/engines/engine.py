@@ -41,7 +41,7 @@ def faster_engine(description: Description) -> EngineName:
 def native_engine(description: Description, threads: int = 1) -> Engine:
     answer = _result_maker(description.output)
     if description.parts:
-        return compile_with_parts(description, answer, threads)
+        return compile_with_parts(description.predictor, description.parts, answer, threads)
     run = description.predictor.compile(threads)
     return lambda values: answer(run(values))
 

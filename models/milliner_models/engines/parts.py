@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.description import Description
-from milliner_models.spec.part import Source, Stage, stages
-from milliner_models.spec.step import compile_in_order
+from milliner_models.spec.part import Part, Source, Stage, stages
+from milliner_models.spec.step import Step, compile_in_order
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
 
 
 def compile_with_parts(
-    description: Description, answer: Callable[[Array], Outputs], threads: int
+    predictor: Step, parts: Sequence[Part], answer: Callable[[Array], Outputs], threads: int
 ) -> Callable[[Array], Outputs]:
     """`answer` makes the task's own fields from the scores."""
     sources, kernels = [Source(0)], []
-    for stage in stages(description.predictor, description.parts):
+    for stage in stages(predictor, parts):
         sources += [Source(stage.after, inner=True)] * stage.shows_inner + [Source(stage.after)]
         kernels.append((_compile_stage(stage, threads), stage.shows_inner))
-    parts = [(p.field, sources.index(p.source), p.compile(threads)) for p in description.parts]
+    readers = [(p.field, sources.index(p.source), p.compile(threads)) for p in parts]
 
     def run(x: Array) -> Outputs:
         features = [x]  # one for each of `sources`
@@ -35,8 +37,9 @@ def compile_with_parts(
                 x = kernel(x)
             features.append(x)
         outputs = answer(x)
-        for field, source, part in parts:
-            outputs[field] = part(features[source], x)
+        for field, source, part in readers:
+            values = part(features[source], x)
+            outputs[field] = np.maximum(outputs[field], values) if field in outputs else values
         return outputs
 
     return run
@@ -60,4 +63,8 @@ def to_onnx_with_parts(
             for step in stage.steps:
                 x = step.to_onnx(graph, x)
         features[Source(stage.after)] = x
-    return x, {part.field: part.to_onnx(graph, features[part.source], x) for part in parts}
+    fields: dict[str, Value] = {}
+    for part in parts:
+        values, name = part.to_onnx(graph, features[part.source], x), part.field
+        fields[name] = graph.op("Max", fields[name], values) if name in fields else values
+    return x, fields

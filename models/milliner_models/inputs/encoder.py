@@ -34,6 +34,7 @@ from milliner_models.spec.predictions import (
     NO_SPEECH,
     OUT_OF_RANGE,
     TEXT_CUT,
+    UNFAMILIAR_INPUT,
     UNKNOWN_FIELD,
 )
 from milliner_models.spec.row_blocks import with_texts
@@ -53,6 +54,7 @@ _WARNINGS = {
     UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
     TEXT_CUT: f"a text of which only the first {LONGEST_TEXT:,} characters were read",
     NO_SPEECH: "no words, since no speech was heard, so the answer is a guess",
+    UNFAMILIAR_INPUT: "content unlike the training examples, so the answer is a guess",
     JOINED_LINES: "lines that quotation marks join into one text",
 }
 

@@ -8,6 +8,7 @@ from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.predictions import WINDOWS, Notice, Predictions
 from milliner_models.spec.result import PREDICTION, plain_result, reply_fields
 from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_models.system.garbage_collection import collector_paused
 
 # For fewer rows, pausing the garbage collector costs more than it saves.
@@ -55,5 +56,5 @@ class Runtime(ABC, Generic[DecodedT]):
                 result = plain_result(self._fields, outputs)
         if WINDOWS in outputs:
             result[WINDOWS] = outputs[WINDOWS].tolist()
-        warnings = list(examples.warnings)
+        warnings = list(with_unfamiliar(examples.warnings, outputs, self.output))
         return Predictions(model=self.name, version=self.version, warnings=warnings, **result)

@@ -29,7 +29,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     input: Input
     output: Output
     predictor: Step
-    # One for each field that the output announces and the scores alone do not give.
+    # At least one for each field that the output announces and the scores alone do not give.
     parts: tuple[Part, ...] = ()
 
     def __post_init__(self) -> None:
@@ -59,8 +59,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
 
     def _check_parts(self, scores: Shape) -> None:
         announced = {f.name: f.shape for f in declared_fields(self.output) if f.from_part}
-        given = sorted(part.field for part in self.parts)
-        require(given == sorted(announced), "its parts are not those that its output announces")
+        given = {part.field for part in self.parts}
+        require(given == set(announced), "its parts are not those that its output announces")
         if not self.parts:
             return
         shape = self.input.shape

@@ -4,7 +4,8 @@
                 |                        |
                 +------> part <----------+       `after` is 1
 
-The predictor runs once, however many parts read from it.
+The predictor runs once, however many parts read from it. Where several parts give one field, it
+is the greatest of their values.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from milliner_models.spec.schema import Label
 
 OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
 TEXT_CUT, JOINED_LINES = "text_cut", "joined_lines"
-NO_SPEECH = "no_speech"
+NO_SPEECH, UNFAMILIAR_INPUT = "no_speech", "unfamiliar_input"
 # Where a model of text was given recordings, their key in its reply and in its `Outputs`.
 TRANSCRIPTS = "transcripts"
 # Likewise, the answers for the windows of each recording, where a caller asked for them.

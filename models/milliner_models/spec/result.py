@@ -22,6 +22,7 @@ from milliner_models.spec.schema import (
     Label,
     Multilabel,
     Regression,
+    Target,
     TensorOutputs,
     Transcription,
 )
@@ -29,6 +30,7 @@ from milliner_models.spec.tensors import DATATYPES, DTYPES, labels_of
 
 PREDICTION = "prediction"
 INTERVAL = "interval"
+UNFAMILIARITY = "unfamiliarity"
 PROBABILITY = "probability_"
 
 
@@ -182,6 +184,30 @@ def _regression(output: Regression) -> list[Field]:
     return [prediction, interval]
 
 
+def _unfamiliarity(output: AnyOutput) -> list[Field]:
+    """Replies have the warning in its place."""
+    if not (tested := tested_inputs(output)):
+        return []
+    field = Field(
+        name=UNFAMILIARITY,
+        key=UNFAMILIARITY,
+        datatype="FP32",
+        shape=(len(tested),),
+        column=f"{UNFAMILIARITY}_",
+        parts=tested,
+        on_request=True,
+        from_part=True,
+        # A narrow limit magnifies the rounding of float32 features, and only the side of 1 matters.
+        scale=100.0,
+    )
+    return [field]
+
+
+def tested_inputs(output: AnyOutput) -> tuple[str, ...]:
+    """The names of the inputs that the model tests for being familiar."""
+    return output.familiarity if isinstance(output, Target) else ()
+
+
 def _features(output: Features) -> list[Field]:
     width = output.width
     return [Field(datatype="FP32", shape=(width,), column="feature_", parts=range(width))]
@@ -210,7 +236,7 @@ FIELDS_BY_TASK: dict[type, Callable[[Any], list[Field]]] = {
 
 def declared_fields(output: AnyOutput) -> list[Field]:
     """Every field that such a model can give, with the prediction first."""
-    return FIELDS_BY_TASK[type(output)](output)
+    return FIELDS_BY_TASK[type(output)](output) + _unfamiliarity(output)
 
 
 def reply_fields(output: AnyOutput, requested: Collection[str] = ()) -> list[Field]:

@@ -172,6 +172,8 @@ class Classification(Struct, frozen=True, omit_defaults=True, tag_field="task", 
     threshold: _Probability | None = None
     # Whether training left out classes of one row. It is no concern of the engines.
     had_strays: bool = False
+    # The inputs that are tested for being like the training examples, by their names in a warning.
+    familiarity: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -187,16 +189,18 @@ class Regression(Struct, frozen=True, omit_defaults=True, tag_field="task", tag=
     column: Column | None = None
     # The share of true values that its intervals are to hold, or None if it has no intervals.
     coverage: _Probability | None = None
+    familiarity: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
         return 1
 
 
-class Multilabel(Struct, frozen=True, tag_field="task", tag=str.lower):
+class Multilabel(Struct, frozen=True, omit_defaults=True, tag_field="task", tag=str.lower):
     """Every class with a probability above one half applies."""
 
     classes: tuple[str, ...]
+    familiarity: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:

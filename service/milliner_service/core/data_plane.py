@@ -12,9 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from milliner_models.errors import MillinerError
 from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.schema import SpeechInput
+from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_service.core.auth import Authorizer, check_access
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
@@ -161,11 +163,12 @@ class DataPlane:
             done(outputs)
             return
         try:
-            reply = inference.encode(model, batch, outputs)
+            examples = _with_all_warnings(model, batch, outputs)
+            reply = inference.encode(model, examples, outputs)
         except Exception as error:
             done(error)
             return
-        self._observe(inference.request, model, batch, outputs)
+        self._observe(inference.request, model, examples, outputs)
         done(reply)
 
     def _job_done(self, request: RequestContext, done: Done[T], outcome: T | BaseException) -> None:
@@ -234,4 +237,13 @@ def _answer(
     if isinstance(examples, Recordings) and not isinstance(model.manifest.input, SpeechInput):
         return examples
     outputs = infer_in_slices(model, examples)
+    examples = _with_all_warnings(model, examples, outputs)
     return examples, outputs, inference.encode(model, examples, outputs)
+
+
+def _with_all_warnings(model: ModelVersion, examples: Decoded, outputs: Outputs) -> Decoded:
+    """With those that only the answer shows, which every codec and observer then has."""
+    warnings = with_unfamiliar(examples.warnings, outputs, model.manifest.output)
+    if warnings is examples.warnings or not isinstance(examples, Batch | Sounds):
+        return examples
+    return examples._replace(warnings=[*warnings])

@@ -28,6 +28,7 @@ from milliner_training.core.progress import Say, stage
 from milliner_training.pipeline.budget import Budget, reading_deadline
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.encoder_choice import unused_encoder_notes
+from milliner_training.pipeline.familiarity import final_familiarity, with_familiarity
 from milliner_training.pipeline.final_fit import final_fit
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
 from milliner_training.pipeline.metric_choices import (
@@ -129,6 +130,8 @@ def train(
         # core: a search's, a media model's, or one with a deadline.
         overlaps = trained.table is not None and budget.seconds is None and dataset.test is None
         make_report = partial(_report, reporter, validation, context)
+        if overlaps:
+            trained = with_familiarity(trained, threads)
         reporting = background.submit(make_report, trained) if overlaps else None
         final = final_fit(trained, budget.for_refit(trained.fitted), say)
         is_untested = final.fitted is not trained.fitted
@@ -136,6 +139,9 @@ def train(
             trained = with_stored_model(trained, final.fitted, threads)
         if final.is_skipped and dataset.test is not None:
             trained = replace(trained, is_cut_short=True)
+        if not overlaps:
+            trained = with_familiarity(trained, threads)
+        familiarity = final_familiarity(trained, final.fitted.predictor, threads)
         with stage("Diagnosing and writing the report", say):
             report = reporting.result() if reporting else make_report(trained)
     notes += budget.notes(trained, final.is_skipped)
@@ -144,7 +150,9 @@ def train(
 
     recorded = {"data": source, "study": report.summary, **(origin or {})}
     predictor = final.fitted.predictor
-    parts: list[Part] = []
+    parts: list[Part] = [*familiarity.tests]
+    output = msgspec.structs.replace(trained.dataset.output, familiarity=familiarity.inputs)
+    trained = replace(trained, dataset=replace(trained.dataset, output=output))
     published = publish(trained, predictor, parts, store, report.files, recorded, threads)
     return TrainingResult(
         **msgspec.structs.asdict(published),

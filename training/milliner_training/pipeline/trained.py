@@ -1,16 +1,27 @@
 """The scored fit, which is then validated, reported on and compared with the live version."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import TableInput
+from milliner_models.steps.familiarity import Familiarity
 from milliner_models.store import Manifest
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Fitted, Learner
 from milliner_training.core.metrics import Scores, row_losses
 from milliner_training.core.options import Options
 from milliner_training.core.splits import Split
+
+
+class Familiarities(NamedTuple):
+    """A predictor's tests for unfamiliar inputs, and the names of the inputs that they test."""
+
+    inputs: tuple[str, ...] = ()
+    tests: tuple[Familiarity, ...] = ()
+    # Of the test examples, those that they flag.
+    share: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +45,7 @@ class Trained:
     fold: Split | None = None
     # This name's latest versions that were trained on the same data, oldest first.
     earlier: tuple[Manifest, ...] = ()
+    familiarity: Familiarities = field(default_factory=Familiarities)
 
     @cached_property
     def train(self) -> Examples:

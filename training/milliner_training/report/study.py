@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.predictions import UNFAMILIAR_INPUT
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, guess, mean_with_interval, row_losses
@@ -67,6 +68,8 @@ class Study:
         if self.importances:
             leading = (f"{each.column!r} {each.share:.0%}" for each in self.importances[:4])
             lines.append(f"Leading columns: {', '.join(leading)}")
+        if (share := self.trained.familiarity.share) is not None:
+            lines.append(f"Unfamiliar: {share:.1%} of the test examples get {UNFAMILIAR_INPUT}.")
         return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
 
     def summary(self) -> dict[str, Any]:
@@ -89,6 +92,8 @@ class Study:
                 "setting_curve": self.setting_curve,
             }
         )
+        if (share := self.trained.familiarity.share) is not None:
+            summary["unfamiliar"] = share
         return summary
 
 

@@ -66,20 +66,31 @@ def chunks_of(texts: Array) -> Iterator[tuple[slice, Array]]:
 
 def ngram_scorer(
     buckets: Array, idf: Array, weights: Array, units: Array
-) -> Callable[[Array, Array], None]:
-    """A function that adds the scores of a column of texts to `[rows, outputs]` float64."""
+) -> Callable[[Array, Array], Array]:
+    """A function that adds the scores of a column of texts to `[rows, outputs]` float64.
+
+    It gives the share of each text's n-grams that are in none of the buckets, as `[rows, 1]`.
+    """
     table = bucket_table(buckets)
 
-    def add_scores(texts: Array, scores: Array) -> None:
+    def add_scores(texts: Array, scores: Array) -> Array:
+        unknown = np.empty((len(texts), 1))
         for rows, points in chunks_of(texts):
-            _add_scores(points, table, idf, weights, units, scores[rows])
+            _add_scores(points, table, idf, weights, units, scores[rows], unknown[rows])
+        return unknown
 
     return add_scores
 
 
 @kernel()
 def _add_scores(
-    points: Array, table: Array, idf: Array, weights: Array, units: Array, scores: Array
+    points: Array,
+    table: Array,
+    idf: Array,
+    weights: Array,
+    units: Array,
+    scores: Array,
+    unknown: Array,
 ) -> None:
     """The sums are of integers, so they do not depend on their order."""
     found = np.empty(ROOM_A_CHARACTER * longest_text(points), np.int32)
@@ -88,7 +99,9 @@ def _add_scores(
     for row in range(len(scores)):
         at, count = hash_text(points, at, found)
         sums[:], squares = 0, 0
-        for entry in range(to_distinct_places(found, count, table, seen)):
+        kept = to_places(found, count, table)
+        unknown[row, 0] = (count - kept) / max(count, 1)
+        for entry in range(to_distinct(found, kept, seen)):
             place = found[entry]
             value, own = int64(idf[place]), pointer(weights) + place * width
             squares += value * value
@@ -181,19 +194,25 @@ def _class_of(point: int) -> int:
 
 
 @routine()
-def to_distinct_places(found: Array, count: int, table: Array, seen: Array) -> int:
-    """Turns buckets into the places of those that are kept, each once, and counts them.
+def to_places(found: Array, count: int, table: Array) -> int:
+    """Turns buckets into the places of those that are kept, and counts them.
 
-    `seen` has a bit for each place, and is all zeros before and after. Adding flags
-    to the counts saves branches that cannot be predicted.
+    Adding flags to the count saves branches that cannot be predicted.
     """
-    values, marks, kept, distinct = pointer(found), pointer(seen), 0, 0
+    values, kept = pointer(found), 0
     for at in range(count):
         entry = pointer(table)[values[at] // _BUCKETS_AN_ENTRY]
         bit = values[at] % _BUCKETS_AN_ENTRY
         values[kept] = (entry >> 32) + _count_bits(entry & ((1 << bit) - 1))
         kept += entry >> bit & 1
-    for at in range(kept):
+    return kept
+
+
+@routine()
+def to_distinct(found: Array, count: int, seen: Array) -> int:
+    """Keeps each place once. `seen` has a bit for each, and is all zeros before and after."""
+    values, marks, distinct = pointer(found), pointer(seen), 0
+    for at in range(count):
         place = values[at]
         values[distinct] = place
         distinct += ~marks[place >> 3] >> (place & 7) & 1

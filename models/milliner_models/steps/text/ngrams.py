@@ -39,14 +39,17 @@ class Ngrams(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         require(fit, "each bucket needs an int8 weight for each score")
         check_numbers(self.units, (width,))
 
-    def compile(self) -> Callable[[Array, Array], None]:
+    def compile(self) -> Callable[[Array, Array], Array]:
         from milliner_models.engines.native.ngrams import ngram_scorer
 
         arrays = map(np.ascontiguousarray, (self.buckets, self.idf, self.weights, self.units))
         return ngram_scorer(*arrays)
 
-    def to_onnx(self, graph: Graph, points: Value, counts: Value) -> Value:
-        """One text at a time, so that memory does not grow with the batch."""
+    def to_onnx(self, graph: Graph, points: Value, counts: Value) -> list[Value]:
+        """The scores, and the share of n-grams that are in no bucket.
+
+        One text at a time, so that memory does not grow with the batch.
+        """
         counts = graph.cast(counts, np.int64)
         ends = graph.op("CumSum", graph.op("Reshape", counts, np.array([-1])), np.array(0))
         ends = graph.op("Reshape", ends, graph.op("Shape", counts), allowzero=1)
@@ -59,7 +62,9 @@ class Ngrams(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
             start, end = body.op_with_outputs("Split", [span], [None] * 2, num_outputs=2)
             return self._text_in_onnx(body, body.op("Slice", points, start, end))
 
-        return graph.map_rows(graph.op("Concat", *bounds, axis=1), score)
+        both = graph.map_rows(graph.op("Concat", *bounds, axis=1), score)
+        widths = np.array([len(self.units), 1])
+        return graph.op_with_outputs("Split", [both, widths], [None] * 2, axis=1)
 
     def _text_in_onnx(self, graph: Graph, points: Value) -> Value:
         # Buckets that are not kept go to a place of zeros after the last.
@@ -78,4 +83,9 @@ class Ngrams(Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         )
         length = graph.op("Sqrt", graph.op("Max", graph.op("ReduceSumSquare", idf), 1.0))
         sums = graph.op("MatMul", idf, weights)
-        return graph.op("Mul", graph.op("Div", sums, length), self.units)
+        scores = graph.op("Mul", graph.op("Div", sums, length), self.units)
+        is_unknown = graph.op("Equal", places, len(self.buckets), dtype=bool)
+        unknown = graph.op("ReduceSum", graph.cast(is_unknown, np.float64))
+        count = graph.cast(graph.op("Shape", places), np.float64)
+        share = graph.op("Div", unknown, graph.op("Max", count, 1.0))
+        return graph.op("Concat", scores, share, axis=0)

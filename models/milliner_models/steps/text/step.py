@@ -23,7 +23,8 @@ class Text(StoredStep, frozen=True, tag="text"):
     """The `columns` that are not text, and then the texts' scores.
 
     Those are the sum of `bias`, of each of `ngrams`, and of `encoded`. The inner features are the
-    vectors of that one's encoder, or else the scores.
+    vectors of that one's encoder, or else the scores, and then for each of `ngrams` the share of
+    the text's n-grams that it does not know.
     """
 
     places: tuple[int, ...]
@@ -49,7 +50,8 @@ class Text(StoredStep, frozen=True, tag="text"):
         return (len(columns) + width,)
 
     def inner_shape(self, shape: Shape) -> Shape:
-        return self.encoded.vector_shape if self.encoded else self.bias.shape
+        (width,) = self.encoded.vector_shape if self.encoded else self.bias.shape
+        return (width + len(self.ngrams),)
 
     def compile(self, threads: int) -> StepFunction:
         run = self.compile_with_inner(threads)
@@ -63,11 +65,11 @@ class Text(StoredStep, frozen=True, tag="text"):
         def run(rows: Array) -> tuple[Array, Array]:
             texts = rows["texts"]
             scores = inner = bias.repeat(len(rows), axis=0)
-            for column, add_scores in scorers:
-                add_scores(texts[:, column], scores)
+            unknown = [add_scores(texts[:, column], scores) for column, add_scores in scorers]
             if encode:
                 encoded, inner = encode(texts)
                 scores += encoded
+            inner = np.concatenate([inner, *unknown], axis=1, dtype=inner.dtype)
             if not len(columns):
                 return scores, inner
             return np.concatenate([rows["values"].take(columns, axis=1), scores], axis=1), inner
@@ -81,13 +83,16 @@ class Text(StoredStep, frozen=True, tag="text"):
         points, counts = onnx_inputs(graph, len(self.places))
         rows = graph.op("Shape", counts, dtype=np.int64, end=1)
         shape = graph.op("Concat", rows, np.array([len(self.bias)]), axis=0)
-        scores = graph.op("Expand", self.bias, shape)
+        scores, unknown = graph.op("Expand", self.bias, shape), []
         for ngrams in self.ngrams:
-            scores = graph.op("Add", scores, ngrams.to_onnx(graph, points, counts))
+            own, share = ngrams.to_onnx(graph, points, counts)
+            scores = graph.op("Add", scores, own)
+            unknown.append(share)
         inner = scores
         if self.encoded:
             encoded, inner = self.encoded.to_onnx(graph)
             scores = graph.op("Add", scores, encoded)
+        inner = graph.op("Concat", inner, *(graph.cast(x, inner.dtype) for x in unknown), axis=1)
         if not len(self.columns):
             return scores, inner
         return graph.op("Concat", take_in_onnx(graph, x, self.columns), scores, axis=1), inner

@@ -57,6 +57,9 @@ class CachingEncoder(SentenceEncoder, frozen=True, dict=True, tag="sentence_enco
             vectors[place] = uncached[text] if text in uncached else known[text]
         return vectors.reshape(len(texts), texts.shape[1] * self.width)
 
+    def has_embedded(self, text: str) -> bool:
+        return text in self._cache.vectors
+
     def seconds_for(self, texts: Array, threads: int) -> float:
         """About how long `embed` would take."""
         new = self._new(texts)

@@ -11,7 +11,8 @@ from milliner_models.engines.native.ngrams import (
     chunks_of,
     hash_text,
     longest_text,
-    to_distinct_places,
+    to_distinct,
+    to_places,
 )
 from milliner_models.jit.compiling import int64
 from milliner_models.jit.kernel import kernel
@@ -60,11 +61,11 @@ def _commonest_buckets(texts: Array, subjects: Array | None, most: int) -> tuple
     One that few rows or subjects have is never kept, since it would confirm a guess at their words.
     """
     fewest = Census(len(texts), subjects).fewest
-    counts = _count_holders(texts, np.arange(len(texts)))
+    counts = count_holders(texts, np.arange(len(texts)))
     buckets = np.flatnonzero(counts >= fewest)
     if subjects is not None:
         order = np.argsort(subjects, kind="stable")
-        buckets = buckets[_count_holders(texts[order], subjects[order])[buckets] >= fewest]
+        buckets = buckets[count_holders(texts[order], subjects[order])[buckets] >= fewest]
     rows = counts[buckets].astype(np.int64)
     if rows.sum() > _MOST_WIDE_ENTRIES:
         most = min(most, _NARROW_BUCKETS)
@@ -72,7 +73,7 @@ def _commonest_buckets(texts: Array, subjects: Array | None, most: int) -> tuple
     return buckets[kept].astype(np.int32), rows[kept]
 
 
-def _count_holders(texts: Array, holders: Array) -> Array:
+def count_holders(texts: Array, holders: Array) -> Array:
     """For each bucket. The rows of one holder must be together."""
     counts = np.zeros((BUCKETS, 2), np.int32)
     for part, points in chunks_of(texts):
@@ -100,7 +101,11 @@ def _fill_rows(
     seen = np.zeros(len(idf) // 8 + 1, np.uint8)
     for row in range(len(scales)):
         at, count = hash_text(points, at, found)
-        count, start, squares = to_distinct_places(found, count, table, seen), starts[row], 0
+        count, start, squares = (
+            to_distinct(found, to_places(found, count, table), seen),
+            starts[row],
+            0,
+        )
         for entry in range(count):
             places[start + entry] = found[entry]
             value = int64(idf[found[entry]])

@@ -1,0 +1,27 @@
+"""The warning for an input that is unlike the training examples."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.predictions import NO_SPEECH, UNFAMILIAR_INPUT, Notice
+from milliner_models.spec.result import UNFAMILIARITY, tested_inputs
+from milliner_models.spec.schema import AnyOutput
+
+
+def with_unfamiliar(
+    warnings: Sequence[Notice], outputs: Outputs, output: AnyOutput
+) -> Sequence[Notice]:
+    """The inputs' own warnings, and one for every unfamiliar input however many there are."""
+    if (values := outputs.get(UNFAMILIARITY)) is None:
+        return warnings
+    rows, places = (values > 1).nonzero()
+    if not len(rows):
+        return warnings
+    names, silent = tested_inputs(output), {w.row for w in warnings if w.code == NO_SPEECH}
+    found = (
+        Notice(row, names[place], UNFAMILIAR_INPUT)
+        for row, place in zip(rows.tolist(), places.tolist(), strict=True)
+        if row not in silent
+    )
+    return sorted([*warnings, *found], key=attrgetter("row"))

@@ -1,0 +1,1 @@
+"""Learning the tests of whether a picture, a recording or a text is like the examples."""
