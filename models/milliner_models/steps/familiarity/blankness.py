@@ -29,8 +29,7 @@ class Flatness(StoredStep, frozen=True, tag="flatness"):
         def run(pictures: Array) -> Array:
             rows, height, width, channels = pictures.shape
             x = pictures.reshape(rows, height * width, channels).astype(np.float64)
-            x -= x.sum(axis=1, keepdims=True) / (height * width)
-            variance = np.vecdot(x, x, axis=1).max(axis=1, keepdims=True) / (height * width)
+            variance = x.var(axis=1).max(axis=1, keepdims=True)
             return np.asarray(np.log(variance + _LEAST_VARIANCE) * _DECIBELS)
 
         return run

@@ -95,4 +95,4 @@ def _meaning_test(
 
 def _texts(sample: Sample, column: int) -> Array:
     assert sample.examples.texts is not None
-    return sample.examples.texts[sample.rows, column]
+    return np.asarray(sample.examples.texts[sample.rows, column])

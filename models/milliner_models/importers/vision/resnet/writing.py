@@ -113,7 +113,7 @@ class _Codes(_Floats):
             conv.groups, -1, 1
         )
         bias = np.rint((conv.bias - shift.ravel()) / x.scale / scales).astype(np.int32)
-        operands = [*x.operands, codes, scales, np.zeros((), np.int8)]
+        operands: list[Operand] = [*x.operands, codes, scales, np.zeros((), np.int8)]
         return self._coded("QLinearConv", operands, bias, **_geometry(conv))
 
     def add(self, y: _Activation, x: _Activation) -> _Activation:
