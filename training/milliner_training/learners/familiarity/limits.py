@@ -35,7 +35,10 @@ def bounds_for(values: Array, rate: float) -> Bounds:
     limit, count = upper_quantile(values, rate), len(values)
     if (count + 1) * rate < _ENOUGH_OVER and count > 1:
         reach = _student_quantile(1 - _CAUTION * rate, count - 1) * math.sqrt(1 + 1 / count)
-        limit = max(limit, float(values.mean() + reach * values.std(ddof=1)))
+        # One odd example must not lift the limit by itself.
+        limit = max(
+            upper_quantile(values, 2 * rate), float(values.mean() + reach * values.std(ddof=1))
+        )
     return Bounds(float(np.median(values)), limit)
 
 
