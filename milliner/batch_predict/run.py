@@ -25,9 +25,10 @@ from milliner_models.inputs.encoder import (
 )
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
-from milliner_models.inputs.files.parts import is_media_folder, table_parts
+from milliner_models.inputs.files.parts import is_media_folder, is_table_path, table_parts
 from milliner_models.inputs.files.reader import opened, read_chunks, read_parts
 from milliner_models.inputs.input_names import InputNames
+from milliner_models.inputs.media.file_column import read_file_table
 from milliner_models.inputs.media.folders import media_files
 from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.inputs.names import pick_columns
@@ -63,9 +64,10 @@ class BatchJob:
         keep: Sequence[str],
         encoding: str | None,
         language: str | None = None,
+        files: str | None = None,
     ) -> None:
         self.predictor, self._data, self._keep = predictor, data, keep
-        self._encoding, self._language = encoding, language
+        self._encoding, self._language, self._column = encoding, language, files
         self.rows = 0
         self.warnings: list[WarningCount] = []
         self.notes: list[str] = []
@@ -155,24 +157,28 @@ class BatchJob:
         return pick_columns(flattened(table, self._keep, only_named=True), self._keep, "--keep")
 
     def _files(self, answer: _FileAnswerer, most: int) -> Iterator[Chunk]:
-        if self._keep:
-            raise InvalidInput("--keep is for tables; each file's name is written anyway.")
-        names = self._file_names()
+        names, carried = self._named_files()
         with _bar(len(names), " files") as bar:
             for group in _groups(names, min(most, _PIECE_FILES)):
-                # A name need not be valid text.
-                shown = [os.fsencode(name).decode(errors="replace") for name in group]
-                yield Chunk([pl.Series("file", shown)], _answered(answer, group))
+                cells = [column.slice(self.rows, len(group)) for column in carried]
+                yield Chunk(cells, _answered(answer, group))
                 self.rows += len(group)
                 bar.update(len(group))
 
-    def _file_names(self) -> list[str]:
-        if not Path(self._data).is_dir():
-            return [self._data]
-        names = [str(path) for path in media_files(Path(self._data))]
-        if not names:
+    def _named_files(self) -> tuple[list[str], list[pl.Series]]:
+        """The files to answer, and the columns that go beside the answers."""
+        if self._column or is_table_path(self._data):
+            table, column = read_file_table(self._data, self._column, self._encoding, self._keep)
+            self.notes += table.habits.notes
+            kept = {cells.name: cells for cells in (column.cells, *self._kept(table))}
+            return column.paths(table), list(kept.values())
+        if self._keep:
+            raise InvalidInput("--keep is for tables; each file's name is written anyway.")
+        names = [self._data]
+        if Path(self._data).is_dir() and not (names := [*map(str, media_files(Path(self._data)))]):
             raise InvalidInput(f"{self._data} holds no pictures or recordings.")
-        return names
+        # A name need not be valid text.
+        return names, [pl.Series("file", [os.fsencode(n).decode(errors="replace") for n in names])]
 
 
 def _holds_recordings(data: str) -> bool:
@@ -181,26 +187,25 @@ def _holds_recordings(data: str) -> bool:
     return is_recording(sys.stdin.buffer if data == "-" else data)
 
 
-def _answered(answer: _FileAnswerer, files: dict[str, bytes]) -> Outputs:
+def _answered(answer: _FileAnswerer, files: list[tuple[str, bytes]]) -> Outputs:
     try:
-        return answer(list(files.values()))
+        return answer([content for _, content in files])
     except Exception as error:
         if (row := getattr(error, "row", None)) is not None:
-            error.args = (f"{list(files)[row]}: {str(error).removeprefix(f'Row {row}: ')}",)
+            error.args = (f"{files[row][0]}: {str(error).removeprefix(f'Row {row}: ')}",)
         raise
 
 
-def _groups(names: list[str], most: int) -> Iterator[dict[str, bytes]]:
-    """The files' contents by name, as many at a time as are worth holding."""
-    group: dict[str, bytes] = {}
-    size = 0
-    for name in names:
+def _groups(names: list[str], most: int) -> Iterator[list[tuple[str, bytes]]]:
+    """Each file's name and content, as many at a time as are worth holding."""
+    group, size = [], 0
+    for count, name in enumerate(names, 1):
         with _opened(name) as stream:
-            group[name] = stream.read()
-        size += len(group[name])
-        if len(group) == most or size >= _PIECE_BYTES or name == names[-1]:
+            group.append((name, content := stream.read()))
+        size += len(content)
+        if len(group) == most or size >= _PIECE_BYTES or count == len(names):
             yield group
-            group, size = {}, 0
+            group, size = [], 0
 
 
 def _opened(name: str) -> contextlib.AbstractContextManager[IO[bytes]]:

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "data",
         help="a table, or a folder or quoted pattern of its parts; a picture, a recording "
-        "or a folder of them; - is standard input",
+        "or a folder or table of them; - is standard input",
     )
     add("-o", "--output", type=Path, metavar="OUT.csv", help="default: standard output")
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
@@ -36,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         const="windows",
         help="for recordings: a line for each window, with its times",
     )
+    add("--files", metavar="COL", help="the column that names pictures or recordings")
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
     add("--language", help="of recordings for a model of text, such as en (default: detected)")
     add("--api-key", help="the key for --url (default: MILLINER_API_KEY)")
@@ -54,7 +55,9 @@ def run(arguments: Namespace) -> Result:
         _check_output(output, Path(arguments.data))
     predictor = _predictor(arguments)
     keep = list(dict.fromkeys(arguments.keep))
-    job = BatchJob(predictor, arguments.data, keep, arguments.encoding, arguments.language)
+    job = BatchJob(
+        predictor, arguments.data, keep, arguments.encoding, arguments.language, arguments.files
+    )
     result: dict[str, object] = {}
     if output:
         with atomic_write(output) as draft, draft.open("wb") as file:

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "data",
         help="a table, a folder or quoted pattern of its parts, or a folder with a "
-        "sub-folder of pictures or recordings per class",
+        "sub-folder of pictures or recordings per class; a table may name such files",
     )
     add("--name", required=True, help="the name to store the model under")
     add("--target", metavar="COL", help="the column to predict; several mean multilabel", **many)
@@ -66,6 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--select", type=_count, metavar="N|all", help="learn from the N best columns", **one)
 
     add = parser.add_argument_group("pictures and recordings").add_argument
+    add("--files", metavar="COL|none", help="the column that names them (default: found)", **one)
     add("--no-augment", dest="augment", help="train on the examples as they are", **off)
     add("--preview", type=Path, metavar="FOLDER", help="write augmented examples there and stop")
 

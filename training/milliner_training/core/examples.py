@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -127,6 +127,12 @@ class EventTime(NamedTuple):
     is_given: bool = False
 
 
+class Names(Protocol):
+    """Where the user would find each example: its file, or its line. Private, as the data is."""
+
+    def __getitem__(self, example: int, /) -> str: ...
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Examples with the schema that they follow."""
@@ -151,10 +157,20 @@ class Dataset:
     has_copies: bool = False
     # The user's own test set, from which nothing is learned.
     test: Examples | None = None
+    # Those of files are arrays, which follow their examples when these are moved.
+    names: Names | Array | None = None
+    test_names: Names | Array | None = None
     # The only rows that may be in the test set, if not all may.
     testable: Array | None = None
     # Whether a model that training starts from has learned from rows of the test set.
     is_test_contaminated: bool = False
+
+    def tested_on(self, rows: Array) -> Dataset:
+        """With only these of its own test files, or else with no test set of its own."""
+        assert self.test is not None and isinstance(self.test_names, np.ndarray)
+        if not len(rows):
+            return replace(self, test=None, test_names=None)
+        return replace(self, test=self.test.take(rows), test_names=self.test_names[rows])
 
     @property
     def is_all_text(self) -> bool:

@@ -44,6 +44,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     degree: Annotated[int, Meta(ge=1, le=10)] = 1
     select: Annotated[int, Meta(ge=1)] | None = None
 
+    files: str | None = None
     start_from: str | None = None
     augment: bool = True
 

@@ -68,7 +68,8 @@ def evaluate(
         output = msgspec.structs.replace(output, target=target)
     notes: list[str] = []
     recipe = manifest.origin.get("options", {})
-    examples = read_labelled(data, description.input, output, encoding, notes, recipe.get("weight"))
+    columns = recipe.get("weight"), recipe.get("files")
+    examples = read_labelled(data, description.input, output, encoding, notes, *columns)
     predicted = predict_scores(description.predictor, examples.X, usable_cores())
     metric = recipe.get("metric")
     whole = score(predicted, examples, output, metric)

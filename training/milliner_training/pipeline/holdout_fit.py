@@ -44,6 +44,8 @@ def fit_and_test(
         )
     if not examples.levels and 0 < len(test_rows) == len(examples) - len(train_rows):
         # Pictures or recordings are too large to hold twice.
+        if isinstance(dataset.names, np.ndarray):
+            dataset.names[:] = dataset.names[np.concatenate([train_rows, test_rows])]
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
     if fold := _single_validation_fold(learn, learner, options, most_held):

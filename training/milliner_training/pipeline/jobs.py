@@ -16,6 +16,7 @@ from milliner_models.spec.names import check_name
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_training.core.progress import Say
+from milliner_training.pipeline.planning import files_named_in
 from milliner_training.pipeline.provenance import content_hash
 from milliner_training.pipeline.recipe import checked_request, options_for
 from milliner_training.pipeline.train import Reporter, train
@@ -128,7 +129,8 @@ def _run(
     entry: _Import | _Training, location: str, reporter: Reporter, say: Say | None
 ) -> EntryOutcome:
     try:
-        store, fingerprint = Store(location), _fingerprint(entry)
+        store = Store(location)
+        fingerprint = _fingerprint(entry, store)
         last = _last_from_a_job(store, entry.name)
         # With nothing live, the run that made that version died before it could promote it.
         finished = not entry.promote or store.live(entry.name)
@@ -179,14 +181,19 @@ def _run_on_cluster(
         ]
 
 
-def _fingerprint(entry: _Import | _Training) -> str:
+def _fingerprint(entry: _Import | _Training, store: Store) -> str:
     """A hash of the entry and its data, but not the path, so moving the data changes nothing."""
     on_hub = entry.source.startswith(HUB_PREFIX)
     content = entry.source if on_hub else content_hash(Path(entry.source))
     hashed = msgspec.structs.replace(entry, source=content)
     if isinstance(hashed, _Training) and hashed.test:
         hashed = msgspec.structs.replace(hashed, test=content_hash(Path(hashed.test)))
-    return hashlib.sha256(msgspec.json.encode(hashed, order="sorted")).hexdigest()
+    digest = hashlib.sha256(msgspec.json.encode(hashed, order="sorted"))
+    if isinstance(entry, _Training):
+        options = options_for(entry.source, entry.options, store, None)
+        for file in files_named_in(entry.source, entry.test, options, store):
+            digest.update(content_hash(Path(file)).encode())
+    return digest.hexdigest()
 
 
 def _last_from_a_job(store: Store, name: str) -> Manifest | None:

@@ -1,16 +1,19 @@
 """Options and data -> the dataset and the learner that they ask for."""
 
+import contextlib
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
 
 from milliner_models.columns.matching import Vocabulary, as_category
+from milliner_models.columns.table import Table
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.files.parts import is_media_folder
+from milliner_models.inputs.files.parts import is_media_folder, is_table_path
 from milliner_models.spec.schema import (
     Classification,
     Input,
@@ -22,6 +25,7 @@ from milliner_models.spec.schema import (
 )
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Learner
 from milliner_training.core.options import DEFAULT_BUDGET, MetricName, Options
 from milliner_training.core.progress import Say
@@ -29,21 +33,16 @@ from milliner_training.core.registry import make_learner
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.pipeline.encoder_choice import encoder_for
 
-_FOR_TABLES = (
-    "target",
-    "drop",
-    "types",
-    "optional",
-    "encoding",
-    "timezone",
-    "group",
-    "time",
-    "weight",
-    "monotone",
-    "degree",
-    "select",
+if TYPE_CHECKING:
+    from milliner_models.inputs.media.file_column import FileColumn
+    from milliner_training.data.media.files import LabelledFiles
+
+_FOR_COLUMNS = ("optional", "monotone", "degree", "select")
+FOR_TABLES = (
+    *_FOR_COLUMNS,
+    *("target", "drop", "types", "encoding", "timezone", "group", "time", "weight", "files"),
 )
-_FOR_FOLDERS = ("augment",)
+_FOR_FILES = ("augment",)
 # Fields of the search that other options fill.
 _SET_BY_TRAINING = {"features", "budget", "degree", "select", "scheduler", "metric", "output"}
 _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
@@ -57,37 +56,31 @@ def plan(
     scheduler: str | None = None,
     previewing: bool = False,
     deadline: float | None = None,
+    test: Any = None,
 ) -> tuple[Dataset, Learner]:
-    """The reading of a folder stops at `deadline`."""
+    """The reading of pictures or recordings stops at `deadline`. `test` is that of `--test`."""
     live = None if options.new_schema else store.live(options.name)
-    if is_media_folder(data):
-        _refuse_unused(options, _FOR_TABLES, "a table")
-        dataset, learner = _plan_folder(Path(data), options, store, live, say, previewing, deadline)
+    table, column = (None, None) if is_media_folder(data) else _table_in(data, options, live)
+    if table is None or column is not None:
+        files = _labelled_files(data, table, column, options, live, test)
+        dataset, learner = _plan_files(files, options, store, live, say, previewing, deadline)
+    elif previewing:
+        raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
     else:
-        _refuse_unused(options, _FOR_FOLDERS, "a folder of pictures or recordings")
-        dataset, learner = _plan_table(data, options, store, live, scheduler)
+        _refuse_unused(options, _FOR_FILES, "a folder of pictures or recordings")
+        dataset, learner = _plan_table(table, options, store, live, scheduler)
+        if test is not None:
+            dataset = _with_test_table(dataset, test, options)
     _check_metric(options.metric, dataset.output)
     if "loss" in options.settings and not isinstance(dataset.output, Regression):
         raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")
     return replace(dataset, output=_with_threshold(dataset, options, live)), learner
 
 
-def with_test_set(dataset: Dataset, data: Any, options: Options) -> Dataset:
-    notes: list[str] = []
-    try:
-        test = read_labelled(
-            data, dataset.input, dataset.output, options.encoding, notes, options.weight
-        )
-    except InvalidInput as error:
-        error.args = (f"--test: {error}",)
-        raise
-    return replace(dataset, test=test, notes=[*dataset.notes, *(f"--test: {n}" for n in notes)])
-
-
 def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:
     from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 
-    if not is_media_folder(data):
+    if not (is_media_folder(data) or options.targets):
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
     preview_augmentation(plan(data, options, store, say, previewing=True)[0], folder)
 
@@ -99,51 +92,41 @@ def read_labelled(
     encoding: str | None,
     notes: list[str],
     weight: str | None = None,
+    files: str | None = None,
 ) -> Examples:
     """Labelled examples, read by a stored model's schema."""
     if isinstance(source, TableInput):
         from milliner_training.data.tables import load_labelled
 
         return load_labelled(data, source, output, encoding, notes, weight)
-    if not (isinstance(data, str | os.PathLike) and Path(data).is_dir()):
-        raise InvalidInput(f"This model is scored on a folder with a sub-folder per class: {data}.")
-    from milliner_training.data.media.reading import load_labelled_folder
+    from milliner_training.data.media.reading import read_examples
+    from milliner_training.data.media.sources import files_to_score
 
-    return load_labelled_folder(Path(data), source, output)
-
-
-def _plan_folder(
-    folder: Path,
-    options: Options,
-    store: Store,
-    live: Manifest | None,
-    say: Say,
-    previewing: bool,
-    deadline: float | None,
-) -> tuple[Dataset, Learner]:
-    from milliner_training.pipeline.media.planning import plan_folder
-
-    if options.task not in (None, "classification"):
-        raise InvalidInput("A folder with a sub-folder per class trains a classifier.")
-    inherit = _schema_of(live)
-    return plan_folder(
-        folder,
-        kind=options.model,
-        settings=options.settings,
-        start_from=options.start_from,
-        augment=options.augment,
-        store=store,
-        inherit=None if inherit is None or isinstance(inherit[0], TableInput) else inherit,
-        say=say,
-        previewing=previewing,
-        deadline=deadline,
-    )
+    found = files_to_score(data, output, encoding, notes, weight, files)
+    return read_examples(found, source, notes)
 
 
-def _plan_table(
-    data: Any, options: Options, store: Store, live: Manifest | None, scheduler: str | None
-) -> tuple[Dataset, Learner]:
-    from milliner_training.data.tables import load_table
+def files_named_in(data: Any, test: Any, options: Options, store: Store) -> list[str]:
+    """The pictures or recordings that a training would read by way of a table."""
+    live, paths = None if options.new_schema else store.live(options.name), []
+    column = None if is_media_folder(data) else _table_in(data, options, live)[1]
+    if column is not None:
+        paths += [file for files in column.located.files for file in files]
+    if (column is not None or is_media_folder(data)) and is_table_path(test):
+        from milliner_models.inputs.media.file_column import read_file_table
+
+        _, column = read_file_table(test, options.files, options.encoding, may_lack=True)
+        paths += [file for files in column.located.files for file in files]
+    return paths
+
+
+def _table_in(
+    data: Any, options: Options, live: Manifest | None
+) -> tuple[Table, "FileColumn | None"]:
+    """With the column that names the files to learn from, unless it is an ordinary table."""
+    from milliner_models.inputs.encoder import wanted_by
+    from milliner_models.inputs.files.reader import read_table
+    from milliner_training.data.media.file_choice import MEDIA_KINDS, files_to_learn
 
     if not options.targets:
         if isinstance(data, str | os.PathLike) and data != "-":
@@ -153,6 +136,117 @@ def _plan_table(
     if reserved := _SET_BY_TRAINING & options.settings.keys():
         key = min(reserved)
         raise InvalidInput(f"{key!r} is not a setting of the model; see `milliner train --help`.")
+    if options.model not in MEDIA_KINDS:  # which take other settings for files
+        make_learner(options.model, options.settings)
+    source = live.input if live and isinstance(live.input, Input) else None
+    lone = filter(None, [options.group, options.weight, options.files])
+    named = [*options.targets, *options.types, *options.drop, *lone]
+    wanted = wanted_by(source.columns if isinstance(source, TableInput) else (), named)
+    table = read_table(data, wanted, options.encoding)
+    takes_files = None if source is None else not isinstance(source, TableInput)
+    return table, files_to_learn(table, data, options, takes_files)
+
+
+def _labelled_files(
+    data: Any,
+    table: Table | None,
+    column: "FileColumn | None",
+    options: Options,
+    live: Manifest | None,
+    test: Any,
+) -> "LabelledFiles":
+    from milliner_training.data.media.class_folders import folder_to_learn
+    from milliner_training.data.media.file_tables import table_to_learn
+    from milliner_training.data.media.sources import files_to_score
+    from milliner_training.data.tables.roles import NONE
+
+    output = schema[1] if (schema := _media_schema_of(live)) else None
+    if table is not None and column is not None:
+        _refuse_unused(options, _FOR_COLUMNS, "a table whose columns are learned from")
+        source = os.fspath(data) if isinstance(data, str | os.PathLike) else "the table"
+        files = table_to_learn(table, column, source, options, output, test is not None)
+    else:
+        if options.targets:
+            raise InvalidInput(
+                f"The option 'target' applies only to a table. If one names the files in {data}, "
+                "give that in place of the folder."
+            )
+        unused = [name for name in FOR_TABLES if getattr(options, name) != NONE]
+        _refuse_unused(options, unused, "a table")
+        if options.task not in (None, "classification"):
+            raise InvalidInput("A folder with a sub-folder per class trains a classifier.")
+        other = Path(test) if isinstance(test, str | os.PathLike) else test is not None
+        files = folder_to_learn(Path(data), output, other)
+    files = replace(files, finds_copies=options.group != NONE)
+    if test is None:
+        return files
+    with _about_test(files.notes) as notes:
+        given = options.encoding, notes, options.weight, options.files
+        return replace(files, test=files_to_score(test, files.output, *given))
+
+
+def _plan_files(
+    files: "LabelledFiles",
+    options: Options,
+    store: Store,
+    live: Manifest | None,
+    say: Say,
+    previewing: bool,
+    deadline: float | None,
+) -> tuple[Dataset, Learner]:
+    from milliner_training.pipeline.media.planning import plan_folder
+
+    dataset, learner = plan_folder(
+        files,
+        kind=options.model,
+        settings=options.settings,
+        start_from=options.start_from,
+        augment=options.augment,
+        store=store,
+        inherit=_media_schema_of(live),
+        say=say,
+        previewing=previewing,
+        deadline=deadline,
+    )
+    if dataset.time:
+        from milliner_training.pipeline.looking_forward import with_time_splits
+
+        dataset = with_time_splits(dataset)
+    return dataset, learner
+
+
+def _with_test_table(dataset: Dataset, data: Any, options: Options) -> Dataset:
+    from milliner_training.data.tables.loading import load_named_rows
+
+    assert isinstance(dataset.input, TableInput)
+    with _about_test(dataset.notes) as notes:
+        given = options.encoding, notes, options.weight
+        test, names = load_named_rows(data, dataset.input, dataset.output, *given)
+        if copies := int(np.isin(fingerprints(test.X), fingerprints(dataset.examples.X)).sum()):
+            notes.append(
+                f"{copies:,} of its {len(test):,} examples are copies of training examples. "
+                "Unless later ones repeat as often, that flatters the score."
+            )
+    return replace(dataset, test=test, test_names=names)
+
+
+@contextlib.contextmanager
+def _about_test(notes: list[str]) -> Iterator[list[str]]:
+    """Gives a list for notes. Those, and any error, then say that they are about `--test`."""
+    own: list[str] = []
+    try:
+        yield own
+    except InvalidInput as error:
+        error.args = (f"--test: {error}",)
+        raise
+    notes += (f"--test: {note}" for note in own)
+
+
+def _plan_table(
+    data: Table, options: Options, store: Store, live: Manifest | None, scheduler: str | None
+) -> tuple[Dataset, Learner]:
+    from milliner_training.data.tables import load_table
+
     make_learner(options.model, options.settings)
     source, output = _schema_of(live) or (None, None)
     dataset = load_table(
@@ -222,7 +316,11 @@ def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
     return None
 
 
-def _refuse_unused(options: Options, names: tuple[str, ...], needed: str) -> None:
+def _media_schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
+    return None if live is None or isinstance(live.input, TableInput) else _schema_of(live)
+
+
+def _refuse_unused(options: Options, names: Sequence[str], needed: str) -> None:
     plain = Options(name=options.name)
     for name in names:
         if getattr(options, name) != getattr(plain, name):

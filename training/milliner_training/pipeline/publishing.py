@@ -60,7 +60,7 @@ def publish(
         origin={
             "model": options.model,
             "seed": options.seed,
-            **recorded_recipe(options, predictor, store),
+            **recorded_recipe(options, predictor, store, trained.table is not None),
             "left_out": dataset.left_out,
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),

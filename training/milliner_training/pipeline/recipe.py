@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from milliner_models.columns.matching import fold_name
-from milliner_models.errors import DamagedModel, InvalidInput, listed, suggestion
+from milliner_models.errors import DamagedModel, InvalidInput, MillinerError, listed, suggestion
 from milliner_models.importers.source import ModelSource
-from milliner_models.inputs.files.parts import is_media_folder
+from milliner_models.inputs.files.parts import is_media_folder, is_table_path
+from milliner_models.inputs.forms import is_frame
 from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import ImageInput, TableInput, tag_of
 from milliner_models.spec.step import Step
@@ -18,6 +19,7 @@ from milliner_models.steps.sentence_encoder import encoder_in
 from milliner_models.store import Manifest, Store
 from milliner_training.core.options import KEYS, NO_ENCODER, Options, checked
 from milliner_training.core.progress import Say
+from milliner_training.pipeline.planning import FOR_TABLES
 
 Recipe = dict[str, Any]
 
@@ -48,10 +50,13 @@ def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say |
     """The given options over the live version's. It says what it inherits and what it changes."""
     given, tell = checked_request(given), say or (lambda _: None)
     unset, live = given.pop("unset", []), _live(given["name"], store)
-    if not live or "options" not in live.origin or is_media_folder(data) == _takes_tables(live):
+    if not live or "options" not in live.origin or not _is_like_live(data, given, live):
         return Options(**_merged({}, given))
 
     before = _recipe_of(live, store)
+    if is_media_folder(data):  # live may have learned from a table of files
+        lost = {*FOR_TABLES, "task"}
+        before = {key: v for key, v in before.items() if key not in lost or v == "none"}
     inherited: Recipe = {}
     if not given.get("new_schema"):
         kept = {key: before[key] for key in before if key not in unset}
@@ -64,10 +69,12 @@ def options_for(data: object, given: Mapping[str, Any], store: Store, say: Say |
     return Options(**recipe, inherited_columns=columns)
 
 
-def recorded_recipe(options: Options, predictor: Step, store: Store) -> dict[str, Any]:
+def recorded_recipe(
+    options: Options, predictor: Step, store: Store, takes_tables: bool
+) -> dict[str, Any]:
     """The manifest's `options`, and the model's `encoder` or `backbone` with its hub `revision`."""
     recipe = msgspec.to_builtins(msgspec.structs.replace(options, inherited_columns=[]))
-    if options.targets:
+    if takes_tables:
         encoder = encoder_in(predictor)
         named = {"encoder": encoder.name, "revision": encoder.revision} if encoder else {}
         return {"options": recipe, **named}
@@ -102,6 +109,25 @@ def _live(name: str, store: Store) -> Manifest | None:
 
 def _takes_tables(live: Manifest) -> bool:
     return isinstance(live.input, TableInput)
+
+
+def _is_like_live(data: object, given: Recipe, live: Manifest) -> bool:
+    """Whether both are columns, or both are pictures or recordings."""
+    if is_media_folder(data):
+        return not _takes_tables(live)
+    if given.get("files"):
+        return bool(given["files"] == "none") == _takes_tables(live)
+    # A pipe or an iterator can be read only once.
+    if _takes_tables(live) or not (is_table_path(data) or is_frame(data)):
+        return True
+    from milliner_models.inputs.media.file_column import read_file_table
+
+    try:
+        named = live.origin["options"].get("files")
+        read_file_table(data, named, given.get("encoding"), may_lack=True)
+    except MillinerError as error:
+        return error.code != "no_file_column"
+    return True
 
 
 def _recipe_of(live: Manifest, store: Store) -> Recipe:
@@ -183,7 +209,7 @@ def _merged(inherited: Recipe, given: Recipe) -> Recipe:
 
 
 def _columns_in(recipe: Recipe) -> set[str]:
-    lone = filter(None, map(recipe.get, ("group", "time")))
+    lone = filter(None, map(recipe.get, ("group", "time", "files")))
     return {*recipe.get("drop", ()), *recipe.get("types", ()), *recipe.get("monotone", ()), *lone}
 
 

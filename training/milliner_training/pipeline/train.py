@@ -37,7 +37,7 @@ from milliner_training.pipeline.metric_choices import (
     with_best_threshold,
 )
 from milliner_training.pipeline.overview import overview
-from milliner_training.pipeline.planning import plan, with_test_set
+from milliner_training.pipeline.planning import plan
 from milliner_training.pipeline.provenance import data_record
 from milliner_training.pipeline.publishing import publish
 from milliner_training.pipeline.rehearsal import rehearse
@@ -99,11 +99,8 @@ def train(
 ) -> TrainingResult:
     """`started` is the `clock.now()` from which the budget counts."""
     started, tell = started or clock.now(), say or (lambda _: None)
-    dataset, learner = planned or plan(
-        data, options, store, tell, scheduler, deadline=reading_deadline(options, started)
-    )
-    if test is not None:
-        dataset = _with_copies_noted(with_test_set(dataset, test, options))
+    deadline = reading_deadline(options, started)
+    dataset, learner = planned or plan(data, options, store, tell, scheduler, False, deadline, test)
     tell(overview(dataset))
     learner = for_metric(learner, dataset, options)
     rehearse(dataset, learner, options, scheduler)
@@ -168,18 +165,6 @@ def train(
         study=report.summary,
         seconds=round(clock.now() - started, 2),
     )
-
-
-def _with_copies_noted(dataset: Dataset) -> Dataset:
-    assert dataset.test is not None
-    copies = int(np.isin(fingerprints(dataset.test.X), fingerprints(dataset.examples.X)).sum())
-    if not copies:
-        return dataset
-    note = (
-        f"--test: {copies:,} of its {len(dataset.test):,} examples are copies of training "
-        "examples. Unless later ones repeat as often, that flatters the score."
-    )
-    return replace(dataset, notes=[*dataset.notes, note])
 
 
 def _with_unread_texts_optional(dataset: Dataset, read_with: Mapping[str, list[str]]) -> Dataset:

@@ -67,6 +67,20 @@ def is_media_folder(data: object) -> bool:
     return not parts
 
 
+def is_table_path(data: object) -> bool:
+    """By its name, for a model of files: a table, a pattern of its parts or a folder of only those."""
+    if not isinstance(data, str | os.PathLike):
+        return False
+    if not os.path.isdir(data):  # noqa: PTH112 (Path raises for a long name)
+        return bool(_TABLE_NAME.fullmatch(Path(data).name))
+    has_parts = False
+    for file in _files(Path(data)):
+        if not (is_part := _is_part(file)) and not is_document(file.name):
+            return False
+        has_parts |= is_part
+    return has_parts
+
+
 def partition_values(part: Path) -> dict[str, str | None]:
     """The columns that Hive's folders give: `year=2024/part-0.parquet`."""
     pairs = (unsplit.partition("=") for unsplit in part.parent.parts)

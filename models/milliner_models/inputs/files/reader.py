@@ -48,6 +48,8 @@ def read_table(
     Nested objects become dotted columns. With `empty_rows` as "none" the rows are examples to
     learn from or to score, and otherwise each is to be answered.
     """
+    if isinstance(data, Table):
+        return data
     if not is_file(data):
         table = flattened(frame_table(data), wanted.names)
     elif not (parts := table_parts(data)):

@@ -1,24 +1,26 @@
-"""Finding the pictures or recordings in a folder, which may have a sub-folder for each class."""
+"""Finding the pictures or recordings in a folder, at any depth."""
 
 import os
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 from milliner_models.errors import InvalidInput, NotFound, TooLarge
 
 MAX_FILES = 2_000_000
-MAX_CLASSES = 10_000
+
+# A folder's entries by name, in order: a sub-folder's own, or a file's path.
+Tree: TypeAlias = dict[str, "Tree | str"]
 
 # What operating systems, archivers and photo libraries leave beside people's files.
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "icon\r"}
-_DOCUMENTS = (".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".xmp", ".aae")
+_DOCUMENTS = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xml", ".xmp", ".aae")
 _DOCUMENT_NAMES = ("readme", "license", "licence")
 
 
 def media_files(folder: Path) -> list[Path]:
     """Every file at any depth that may be a picture or a recording, in order."""
-    return [Path(file) for file in _files(folder) if not is_document(file)]
+    return [Path(file) for file in files_in(folder_tree(folder)) if not is_document(file)]
 
 
 def is_document(file: str) -> bool:
@@ -26,47 +28,32 @@ def is_document(file: str) -> bool:
     return name.endswith(_DOCUMENTS) or name in _DOCUMENT_NAMES
 
 
-def files_by_class(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
-    """The files under each sub-folder, by its name, and those that are in no sub-folder."""
+def folder_tree(folder: Path) -> Tree:
     if not folder.is_dir():
         raise NotFound(f"There is no folder {folder}.")
-    entries = _entries(os.fspath(folder))
-    classes: dict[str, list[str]] = {}
     count = 0
-    for entry in (entry for entry in entries if entry.is_dir()):
-        files = list(_files(Path(entry.path)))
-        classes.setdefault(_class_name(entry.name), []).extend(files)
-        count += len(files)
-        if count > MAX_FILES or len(classes) > MAX_CLASSES:
-            raise TooLarge(
-                f"{folder} holds too much; the limits are {MAX_FILES:,} files and "
-                f"{MAX_CLASSES:,} classes."
-            )
-    return classes, [entry.path for entry in entries if not entry.is_dir()]
+
+    def walk(inner: Path, above: frozenset[Path]) -> Tree:
+        nonlocal count
+        if (real := inner.resolve()) in above:  # a link to a folder that holds it
+            return {}
+        entries = visible_entries(os.fspath(inner))
+        if (count := count + len(entries)) > MAX_FILES:
+            raise TooLarge(f"{folder} holds too much; the limit is {MAX_FILES:,} files.")
+        return {
+            entry.name: walk(Path(entry.path), above | {real}) if entry.is_dir() else entry.path
+            for entry in entries
+        }
+
+    return walk(folder, frozenset())
 
 
-def _class_name(name: str) -> str:
-    # macOS spells é as two characters, which an app's "é" would not equal.
-    composed = unicodedata.normalize("NFC", name)
-    try:
-        composed.encode()
-    except UnicodeEncodeError:
-        raise InvalidInput(f"The folder name {name!a} is not UTF-8 text; rename it.") from None
-    return composed
+def files_in(tree: Tree) -> Iterator[str]:
+    for entry in tree.values():
+        yield from [entry] if isinstance(entry, str) else files_in(entry)
 
 
-def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    real = folder.resolve()
-    if real in above:  # a link to a folder that holds it
-        return
-    for entry in _entries(os.fspath(folder)):
-        if entry.is_dir():
-            yield from _files(Path(entry.path), above | {real})
-        else:
-            yield entry.path
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def visible_entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             shown = [e for e in entries if e.name[0] != "." and e.name.lower() not in _CLUTTER]

@@ -14,7 +14,7 @@ from milliner_models.inputs.media.loudest import loudest_part
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import ImageInput
 from milliner_training.data.media import sound
-from milliner_training.data.media.reading import LabelledFiles
+from milliner_training.data.media.files import LabelledFiles
 
 _SAMPLE = 64
 _LEAST_SIDE = 8
@@ -80,9 +80,9 @@ def sample_folder(files: LabelledFiles) -> PictureSample | list[Array]:
     if len(clips) > 2 * len(sizes):
         return clips
     if not sizes:
-        first = next(paths[0] for paths in files.by_class.values() if paths)
+        first = files.learned.paths[0]
         raise InvalidInput(
-            f"The files in {files.folder}, such as {first}, are neither readable pictures "
+            f"The files in {files.source}, such as {first}, are neither readable pictures "
             f"({pictures.FORMATS}) nor readable recordings ({audio.FORMATS}) of up to "
             f"{MAX_RECORDING_SECONDS:.0f} seconds."
         )

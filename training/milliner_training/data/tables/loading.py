@@ -20,6 +20,7 @@ from milliner_training.data.tables.columns import as_matrix, describe_columns, t
 from milliner_training.data.tables.copies import with_copies
 from milliner_training.data.tables.event_time import event_time
 from milliner_training.data.tables.roles import Roles, roles_of
+from milliner_training.data.tables.row_names import RowNames
 from milliner_training.data.tables.screening import screen_columns, screen_target
 from milliner_training.data.tables.subjects import are_subjects, find_subjects, group_numbers
 from milliner_training.data.tables.targets import (
@@ -62,7 +63,9 @@ def load_table(
     named = [*targets, *types, *drop, *filter(None, [group, weight])]
     table = read_table(data, wanted_by(live_input.columns, named), encoding)
     notes = list(table.habits.notes)
-    table = _named(table, [*live, *(_target_names(live_output) if live_output else ())], notes)
+    table = with_live_names(
+        table, [*live, *(target_names(live_output) if live_output else ())], notes
+    )
     roles = roles_of(
         table,
         notes,
@@ -92,8 +95,8 @@ def load_table(
     unlearned = [cells for cells in others if cells.name in left_out]
     typed_columns = type_columns(candidates, table, roles.types, live, notes, timezone)
     gap_words = set().union(*(typed.gap_words() for typed in typed_columns))
-    answers = _answers(roles, table, task, live_output, gap_words, notes)
-    (known, row_weights), outcome = _kept_rows(answers, weights, notes), _outcome(answers)
+    answers = answers_in(roles, table, task, live_output, gap_words, notes)
+    (known, row_weights), outcome = kept_rows(answers, weights, notes), outcome_of(answers)
     when = event_time(roles, typed_columns, unlearned, table, known)
     if not known.all():
         typed_columns = [typed.filter(known) for typed in typed_columns]
@@ -140,6 +143,7 @@ def load_table(
         output=screen_target(answers.output, roles.targets[0]),
         examples=replace(dataset.examples, X=as_matrix(features), levels=input.levels),
         hidden=tuple(place for place, name in enumerate(names) if name in identifiers),
+        names=RowNames.of(table, known),
         unlabelled=int(np.count_nonzero(~known)),
         left_out=tuple(cells.name for cells in candidates if cells.name not in names),
         unscreened={
@@ -159,24 +163,36 @@ def load_labelled(
     weight: str | None = None,
 ) -> Examples:
     """The rows that have a target, read by a model's schema. What is odd goes in `notes`."""
-    targets = _target_names(output)
+    return load_named_rows(data, input, output, encoding, notes, weight)[0]
+
+
+def load_named_rows(
+    data: Any,
+    input: TableInput,
+    output: Target,
+    encoding: str | None,
+    notes: list[str] | None,
+    weight: str | None,
+) -> tuple[Examples, RowNames]:
+    targets = target_names(output)
     named = [*targets, *filter(None, [weight])]
     table = read_table(data, wanted_by(input.columns, named), encoding)
     target_cells = pick_columns(table, targets, "The model's target")
     for cells in target_cells:
         check_flat(cells, table)
-    if weights := _weights_if_any(table, weight):
+    if weights := weights_if_any(table, weight):
         target_cells = list(map(weights.blanked, target_cells))
     answers = read_target(target_cells, table, output)
     counts: WarningCounts = {}
-    known, row_weights = _kept_rows(answers, weights, table.habits.notes)
+    known, row_weights = kept_rows(answers, weights, table.habits.notes)
     values = Encoder(input).encode(table, counts, spared=named).values[known]
     if notes is not None:
         notes += [*table.habits.notes, *map(str, counts.values())]
-    return replace(answers.examples(values, input.levels), weights=row_weights)
+    examples = replace(answers.examples(values, input.levels), weights=row_weights)
+    return examples, RowNames.of(table, known)
 
 
-def _weights_if_any(table: Table, name: str | None) -> RowWeights | None:
+def weights_if_any(table: Table, name: str | None) -> RowWeights | None:
     if name is None:
         return None
     if (place := find_columns(table.names, [name])[0]) is not None:
@@ -188,7 +204,7 @@ def _weights_if_any(table: Table, name: str | None) -> RowWeights | None:
     return None
 
 
-def _kept_rows(
+def kept_rows(
     answers: TargetValues, weights: RowWeights | None, notes: list[str]
 ) -> tuple[Array, Array | None]:
     """Whether each row has a target and any weight, and the weights of those that have."""
@@ -196,11 +212,11 @@ def _kept_rows(
     return known, weights.of_rows(known, notes) if weights else None
 
 
-def _target_names(output: Target) -> list[str]:
+def target_names(output: Target) -> list[str]:
     return list(output.classes) if isinstance(output, Multilabel) else [output.target]
 
 
-def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
+def with_live_names(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     """Without the nameless columns, and with the live model's spelling of the others."""
     columns = []
     for place, cells in enumerate(table.columns, 1):
@@ -215,7 +231,7 @@ def _named(table: Table, inherited: Sequence[str], notes: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
-def _answers(
+def answers_in(
     roles: Roles,
     table: Table,
     task: Task | None,
@@ -243,7 +259,7 @@ def _without_newly_useful(
     return [feature for feature in features if feature[0].name not in left_out_before]
 
 
-def _outcome(answers: TargetValues) -> Array:
+def outcome_of(answers: TargetValues) -> Array:
     """One number for each row's target, in standard deviations."""
     y = answers.y[answers.known]
     values = y.sum(axis=1) if y.ndim > 1 else y

@@ -10,8 +10,8 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.names import find_columns, pick_columns
 from milliner_models.spec.schema import ColumnTypeName
 
-# What `--group` and `--time` are given to turn them off.
-_NONE = "none"
+# What `--group`, `--time` and `--files` are given to turn them off.
+NONE = "none"
 
 
 class Roles(NamedTuple):
@@ -44,14 +44,14 @@ def roles_of(
 ) -> Roles:
     """An option that names one of `may_lack` is ignored if the table has no such column."""
     places = zip(may_lack, find_columns(table.names, may_lack), strict=True)
-    gone = [name for name, place in places if place is None and name != _NONE]
+    gone = [name for name, place in places if place is None and name != NONE]
     notes += (f"{shown(name)}, which live's options name, is not in this table." for name in gone)
 
     def picked(names: Sequence[str | None], flag: str) -> list[pl.Series]:
         return pick_columns(table, [name for name in names if name and name not in gone], flag)
 
     def lone(name: str | None, flag: str) -> pl.Series | None:
-        return None if name == _NONE else next(iter(picked([name], flag)), None)
+        return None if name == NONE else next(iter(picked([name], flag)), None)
 
     target_cells = pick_columns(table, targets, "--target")
     if len({cells.name for cells in target_cells}) < len(targets):

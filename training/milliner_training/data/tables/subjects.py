@@ -69,7 +69,7 @@ def find_subjects(
         return None
     main = min(identifiers, key=lambda each: (not each.is_of_people, _count(each.groups)))
     within = [each.name for each in identifiers if _lies_within(each.groups, main.groups)]
-    is_all_there_is = all(typed.cells.name in within for typed in typed_columns)
+    is_all_there_is = typed_columns and all(typed.cells.name in within for typed in typed_columns)
     return None if is_all_there_is else Subjects(main.name, main.groups, within)
 
 

@@ -31,6 +31,13 @@ FIXTURES = _set(
 )
 # What follows either to make the name of its identifier.
 KEYS = _set("code guid hash id identifier idx key name no nr num number nummer ref uuid")
+# What a data set records about each of its files, beside the answer.
+FILE_FACTS = _set(
+    "annotator author bytes camera channels comment comments copyright credit date device duration "
+    "end file filename fold folder format hash height licence license md5 note notes partition "
+    "path photographer rate recordist remark remarks seconds set source split start subset take "
+    "time timestamp url usage verified width"
+)
 
 # Dates that describe someone or lie ahead, and do not say when a row happened.
 OTHER_DATES = _set(

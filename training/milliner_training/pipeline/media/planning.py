@@ -20,7 +20,10 @@ from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.data.media import sound
-from milliner_training.data.media.reading import LabelledFiles, read_dataset
+from milliner_training.data.media.class_folders import folder_to_learn
+from milliner_training.data.media.file_choice import MEDIA_KINDS
+from milliner_training.data.media.files import LabelledFiles
+from milliner_training.data.media.reading import read_dataset
 from milliner_training.data.media.sizing import NETWORK_SIDE, PictureSample, sample_folder
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
@@ -35,7 +38,6 @@ from milliner_training.pipeline.media.warm_start import (
     without_seen_test_rows,
 )
 
-_KINDS = ("auto", "cnn", "mlp", "linear")
 _LEAST_BACKBONE_SIDE = 96
 # λ for each feature: a head has far more weights than most folders have pictures.
 _HEAD_ALPHA = 0.02
@@ -52,7 +54,7 @@ class FolderSettings(msgspec.Struct, frozen=True):
 
 
 def plan_folder(
-    folder: Path,
+    folder: Path | LabelledFiles,
     *,
     kind: str,
     settings: Mapping[str, object],
@@ -65,14 +67,16 @@ def plan_folder(
     deadline: float | None = None,
 ) -> tuple[Dataset, Learner]:
     """A preview trains nothing, so it reads photos at a backbone's size without fetching one."""
-    if kind not in _KINDS:
-        raise InvalidInput(f"A folder trains one of {', '.join(_KINDS)}; {kind} is for tables.")
+    if kind not in MEDIA_KINDS:
+        raise InvalidInput(
+            f"Pictures and recordings train one of {', '.join(MEDIA_KINDS)}; {kind} is for tables."
+        )
     folder_settings, network_settings = _split_settings(settings)
-    files = LabelledFiles(folder)
+    live_input, live_output = inherit or (None, None)
+    files = folder_to_learn(folder, live_output) if isinstance(folder, Path) else folder
     sample = sample_folder(files)
     start = load_start_model(start_from, folder_settings.pixels, store, say) if start_from else None
     _check_choices(sample, folder_settings, start, start_from)
-    live_input, live_output = inherit or (None, None)
     drawings = (folder_settings.fit or getattr(live_input, "fit", None)) == "ink"
     photos = isinstance(sample, PictureSample) and sample.are_photos and not drawings
     size = None

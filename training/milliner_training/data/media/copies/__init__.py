@@ -1,0 +1,1 @@
+"""Finding copies and near copies by their content, so that no split divides them."""
