@@ -7,8 +7,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument(
         "data",
-        help="a table with the target column, which may name files; a folder with a sub-folder per class, "
-        "or for speech a folder of recordings with a transcripts.tsv",
+        help="a table with the target column, which may name files; a folder with a sub-folder "
+        "per class; or for speech a folder of recordings with a transcripts.tsv",
     )
     parser.add_argument("--target", metavar="COL", help="the answers, for an imported model")
     parser.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")

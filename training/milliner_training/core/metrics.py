@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from milliner_models.engines.engine import decide
+from milliner_models.engines.window_pooling import recording_scores
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Regression, Target
 from milliner_models.spec.step import Step, StepFunction
@@ -47,6 +48,17 @@ class Scores(Struct, frozen=True):
 def predict_scores(predictor: Step, X: Array, threads: int = 1) -> Array:
     """The predictor's `[rows, outputs]` for `X`, from the native engine."""
     return predict_in_chunks(predictor.compile(threads), X, threads)
+
+
+def predict_examples(predictor: Step, examples: Examples, threads: int = 1) -> Array:
+    """As a server would answer them, which hears a long recording throughout."""
+    run = predictor.compile(threads)
+    scores = predict_in_chunks(run, examples.X, threads)
+    for row, recording in enumerate(() if examples.recordings is None else examples.recordings):
+        if recording:
+            heard = recording.samples, recording.layout, examples.X.shape[1]
+            scores[row] = recording_scores(run, *heard, examples.task == "multilabel")
+    return scores
 
 
 def predict_in_chunks(run: StepFunction, X: Array, threads: int = 1) -> Array:

@@ -13,7 +13,7 @@ from milliner_models.spec.step import Step
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Learner
-from milliner_training.core.metrics import cost, predict_in_chunks, predict_scores
+from milliner_training.core.metrics import cost, predict_examples
 from milliner_training.core.sampling import SCORED_ROWS, sample, sample_rows
 from milliner_training.core.splits import ENOUGH_HELD_ROWS, Split, folds
 from milliner_training.learners.search.result import OutOfFold, SearchResult
@@ -126,12 +126,10 @@ def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[
 
 def _training_cost(trained: Trained, threads: int) -> float:
     seen = sample(trained.train, SCORED_ROWS if trained.table else _SCORED_MEDIA)
-    return cost(predict_scores(trained.fitted.predictor, seen.X, threads), seen)
+    return cost(predict_examples(trained.fitted.predictor, seen, threads), seen)
 
 
 def _score_fold(predictor: Step, seen: Examples, held: Examples, seconds: float) -> FoldResult:
-    run = predictor.compile(1)
-    scores = predict_in_chunks(run, held.X)
-    return FoldResult(
-        cost(predict_in_chunks(run, seen.X), seen), cost(scores, held), scores, seconds
-    )
+    scores = predict_examples(predictor, held)
+    train_cost = cost(predict_examples(predictor, seen), seen)
+    return FoldResult(train_cost, cost(scores, held), scores, seconds)

@@ -9,7 +9,7 @@ from milliner_models.runtimes.described import load_description
 from milliner_models.spec.schema import Classification, Multilabel, Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
-from milliner_training.core.metrics import Estimate, Scores, guess, predict_scores, score
+from milliner_training.core.metrics import Estimate, Scores, guess, predict_examples, score
 from milliner_training.pipeline.planning import read_labelled
 from milliner_training.pipeline.records.seen_rows import was_trained_on
 
@@ -70,7 +70,7 @@ def evaluate(
     recipe = manifest.origin.get("options", {})
     columns = recipe.get("weight"), recipe.get("files")
     examples = read_labelled(data, description.input, output, encoding, notes, *columns)
-    predicted = predict_scores(description.predictor, examples.X, usable_cores())
+    predicted = predict_examples(description.predictor, examples, usable_cores())
     metric = recipe.get("metric")
     whole = score(predicted, examples, output, metric)
     seen = was_trained_on(store, manifest, examples.X)

@@ -10,7 +10,7 @@ from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.metrics import predict_scores, score
+from milliner_training.core.metrics import predict_examples, score
 from milliner_training.core.options import Options
 from milliner_training.core.progress import Say, stage
 from milliner_training.core.sampling import hold_out_at_most, sample_rows, sample_to_learn
@@ -55,7 +55,7 @@ def fit_and_test(
     with stage(f"Fitting {options.model} on {len(learn):,} rows", say) as progress:
         fitted = learner.fit(learn, replace(context, validation=validation, progress=progress))
     seconds, test = clock.now() - started, dataset.test or examples.take(test_rows)
-    predictions = predict_scores(fitted.predictor, test.X, context.threads)
+    predictions = predict_examples(fitted.predictor, test, context.threads)
     sample_size = len(train_rows) if len(train_rows) < all_rows or dataset.unread else None
     if isinstance(fitted, SearchResult):
         sample_size = fitted.sample_size
@@ -78,7 +78,7 @@ def fit_and_test(
 def with_stored_model(trained: Trained, final: Fitted, threads: int) -> Trained:
     """For a final fit that has not learned from the test set, which then scores that very model."""
     test, output = trained.test, trained.dataset.output
-    predictions = predict_scores(final.predictor, test.X, threads)
+    predictions = predict_examples(final.predictor, test, threads)
     return replace(
         trained,
         fitted=replace(trained.fitted, predictor=final.predictor),

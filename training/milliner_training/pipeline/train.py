@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from milliner_models.errors import MillinerError
@@ -20,7 +19,6 @@ from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Dataset
-from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import Scores
 from milliner_training.core.options import Options

@@ -65,6 +65,12 @@ class Trained:
         """Of all the examples, the fraction that the scored fit learned from."""
         return len(self.fold[0] if self.fold else self.train_rows) / len(self.dataset.examples)
 
+    def test_name(self, row: int) -> str:
+        """Where the user would find a test example: its file, or its line."""
+        dataset = self.dataset
+        names = dataset.test_names if dataset.test else dataset.names
+        return "" if names is None else names[row if dataset.test else int(self.test_rows[row])]
+
     def examples_at(self, rows: Array) -> Examples:
         """`rows` are positions among the training rows."""
         return self.dataset.examples.take(self.train_rows[rows])

@@ -22,14 +22,16 @@ from milliner_training.data.media.sound import encode_wav
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label, number
 
-_WORST = 10
+_WORST, _MOST_NAMED = 10, 1000
 _LONGEST_SHOWN = 600
 
 
 class Mistake(NamedTuple):
+    # Its file, or its line.
+    name: str
     actual: str
     predicted: str
-    # A table's cells, or one `data:` address of a picture or a recording.
+    # A table's cells, or one `data:` address of a picture or a recording. Only the worst have any.
     cells: list[str]
 
 
@@ -44,15 +46,18 @@ def worst_mistakes(trained: Trained, columns: list[int]) -> list[Mistake]:
     test, scores, output = trained.test, trained.test_predictions, trained.dataset.output
     predicted = decide(scores, output).prediction
     wrong = np.flatnonzero((predicted != test.y).reshape(len(test), -1).any(axis=1))
-    worst = wrong[np.argsort(-trained.test_losses[wrong], kind="stable")[:_WORST]]
+    # Nearly every number is a little wrong.
+    most = _WORST if test.task == "regression" else _MOST_NAMED
+    worst = wrong[np.argsort(-trained.test_losses[wrong], kind="stable")[:most]]
     return [
         Mistake(
+            trained.test_name(row),
             _answer(test.y[row], output),
             _answer(predicted[row], output)
             + (f" ({scores[row, predicted[row]]:.0%})" if test.task == "classification" else ""),
-            _cells(test.take(slice(row, row + 1)), trained, columns),
+            _cells(test.take(slice(row, row + 1)), trained, columns) if rank < _WORST else [],
         )
-        for row in worst
+        for rank, row in enumerate(worst.tolist())
     ]
 
 

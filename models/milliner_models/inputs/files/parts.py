@@ -68,7 +68,7 @@ def is_media_folder(data: object) -> bool:
 
 
 def is_table_path(data: object) -> bool:
-    """By its name, for a model of files: a table, a pattern of its parts or a folder of only those."""
+    """By its name, for a model of files: a table, or a pattern or a folder of its parts."""
     if not isinstance(data, str | os.PathLike):
         return False
     if not os.path.isdir(data):  # noqa: PTH112 (Path raises for a long name)

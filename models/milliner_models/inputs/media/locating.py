@@ -7,8 +7,12 @@ picture for a missing training picture of the same name.
 # pathlib would take longer than decoding a small picture.
 # ruff: noqa: PTH
 
+# pathlib would take longer than decoding a small picture.
+# ruff: noqa: PTH111, PTH112, PTH113, PTH117, PTH118, PTH119
+
 import contextlib
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,13 +27,13 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.folders import visible_entries
 from milliner_models.inputs.media.split_names import split_of
 
-_EXTENSIONS = frozenset(
-    "jpg jpeg jpe jfif png webp heic heif avif gif bmp tif tiff "
-    "wav wave flac mp3 m4a aac caf 3gp amr ogg oga opus webm mp4 aif aiff aifc wma".split()
+_EXTENSION = re.compile(
+    "jp(e?g|e)|jfif|png|webp|hei[cf]|avif|gif|bmp|tiff?"
+    "|wave?|flac|mp[34]|m4a|aac|caf|3gp|amr|og[ga]|opus|webm|aif[fc]?|wma"
 )
-_MEDIA_WORDS = frozenset(
-    "audio audios clip clips file files filename filepath fname image images img imgs jpeg jpg "
-    "path photo photos picture pictures png recording recordings sound sounds wav wavs".split()
+_MEDIA_WORD = re.compile(
+    "(audio|clip|file|image|img|photo|picture|recording|sound|wav)s?"
+    "|filename|filepath|fname|path|jpe?g|png"
 )
 
 _SAMPLE = 64
@@ -58,12 +62,12 @@ class _Place(NamedTuple):
 
 def has_media_extension(name: str) -> bool:
     _, dot, extension = name.strip(" '\"").rpartition(".")
-    return bool(dot) and extension.lower() in _EXTENSIONS
+    return bool(dot and _EXTENSION.fullmatch(extension.lower()))
 
 
 def speaks_of_media(name: str) -> bool:
     """Of a folder's or a column's name, such as `train_images` or `audio_id`."""
-    return not _MEDIA_WORDS.isdisjoint(name_words(name).split())
+    return any(map(_MEDIA_WORD.fullmatch, name_words(name).split()))
 
 
 class Locator:

@@ -157,7 +157,7 @@ class _Folder:
         others = [file for file in files_in(self._tree) if file not in placed]
         # A split with no classes gets one note, and not one for each file.
         bare = {part.name.rstrip("/") for part in self.parts if not part.filled}
-        loose = [f for f in others if not is_document(f) and bare.isdisjoint(f.split(os.sep))]
+        loose = [f for f in others if not is_document(f) and bare.isdisjoint(Path(f).parts)]
         self.notes += not_read(self._names(loose), "It is in no class's sub-folder.")
         self.notes += not_read(self._names([*filter(is_document, others)]), "It is a document.")
         empty = [repr(name) for p in self.parts for name in p.classes if not p.classes[name]]

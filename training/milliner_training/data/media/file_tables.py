@@ -204,7 +204,8 @@ def _targets(table: Table, others: list[pl.Series], output: Target) -> list[pl.S
 def _fits(cells: pl.Series, table: Table, output: Target) -> bool:
     try:
         check_flat(cells, table)
-        return target_names(output) == ["class"] and read_target([cells], table, output).known.any()
+        is_nameless = target_names(output) == ["class"]
+        return is_nameless and bool(read_target([cells], table, output).known.any())
     except InvalidInput:
         return False
 

@@ -1,7 +1,6 @@
 """A folder and the user's choices -> the dataset, and the learner to fit on it."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -20,7 +19,6 @@ from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Learner
 from milliner_training.core.registry import make_learner
 from milliner_training.data.media import sound
-from milliner_training.data.media.class_folders import folder_to_learn
 from milliner_training.data.media.file_choice import MEDIA_KINDS
 from milliner_training.data.media.files import LabelledFiles
 from milliner_training.data.media.reading import read_dataset
@@ -54,7 +52,7 @@ class FolderSettings(msgspec.Struct, frozen=True):
 
 
 def plan_folder(
-    folder: Path | LabelledFiles,
+    files: LabelledFiles,
     *,
     kind: str,
     settings: Mapping[str, object],
@@ -73,7 +71,6 @@ def plan_folder(
         )
     folder_settings, network_settings = _split_settings(settings)
     live_input, live_output = inherit or (None, None)
-    files = folder_to_learn(folder, live_output) if isinstance(folder, Path) else folder
     sample = sample_folder(files)
     start = load_start_model(start_from, folder_settings.pixels, store, say) if start_from else None
     _check_choices(sample, folder_settings, start, start_from)

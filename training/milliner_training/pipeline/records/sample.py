@@ -8,6 +8,7 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.row_blocks import with_texts
 from milliner_training.core.examples import Examples
+from milliner_training.core.metrics import predict_scores
 from milliner_training.core.sampling import sample_rows
 from milliner_training.pipeline.records.files import FORMAT
 from milliner_training.pipeline.trained import Trained
@@ -41,19 +42,20 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
 
     def examples(self, like: Examples) -> Examples:
         """`like` gives the task, which the version's schema holds."""
-        return replace(
-            like, X=self.rows, y=self.y, weights=None, groups=self.groups, times=self.times
-        )
+        bare = replace(like, weights=None, recordings=None)
+        return replace(bare, X=self.rows, y=self.y, groups=self.groups, times=self.times)
 
 
 def record_sample(trained: Trained) -> Sample:
     rows = bounded_rows(trained.test)
-    test = trained.test.take(rows)
+    test, scores = trained.test.take(rows), trained.test_predictions[rows]
+    if test.recordings is not None:  # of which only the leading windows are kept
+        scores = predict_scores(trained.fitted.predictor, test.X)
     return Sample(
         X=test.values,
         texts=None if test.texts is None else test.texts.tolist(),
         y=test.y,
-        scores=trained.test_predictions[rows],
+        scores=scores,
         groups=test.groups,
         times=test.times,
         is_flattered=trained.dataset.is_test_contaminated,

@@ -4,36 +4,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from milliner_models.columns.table import counted, shown
+from milliner_models.columns.table import counted
 from milliner_models.errors import listed
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.schema import Classification
+from milliner_models.spec.schema import AudioInput, Classification, Input
 from milliner_training.core.examples import Dataset
 from milliner_training.data.media.copies.links import Links, joined
+from milliner_training.data.media.copies.pictures import LEAST_SIDE, like_pictures
+from milliner_training.data.media.copies.recordings import named_as_parts, overlapping
+from milliner_training.data.media.decoding import ReadMedia
 
 # Likeness can chain from one example to the next, so a group stops at this fraction of them all.
 _LARGEST_FRACTION, _LARGEST_OF_FEW = 0.25, 12
-_FEWEST_TESTED = 10
+_FEW_CONFLICTS = 20
+# A given test set stays whole if copies are less than this share of it, or would leave too few.
+_HARMLESS_SHARE, _FEWEST_TESTED = 0.02, 10
 _MOST_NAMED = 20
 
 
-def with_copies_apart(dataset: Dataset, X: Array, hashes: Array, finds_copies: bool) -> Dataset:
-    """`X` are the examples and then the test set's, and `hashes` their fingerprints."""
+def with_copies_apart(dataset: Dataset, media: ReadMedia, finds_copies: bool) -> Dataset:
+    """`media` are the examples and then the test set's."""
     examples, test, count = dataset.examples, dataset.test, len(dataset.examples)
     y = np.concatenate([each.y for each in (examples, test) if each])
     names = np.concatenate(
         [np.asarray(n) for n in (dataset.names, dataset.test_names) if n is not None]
     )
-    _, firsts, exact = np.unique(hashes, return_index=True, return_inverse=True)
-    repeats = np.flatnonzero(firsts[exact] != np.arange(len(X)))
+    _, firsts, exact = np.unique(media.hashes, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(firsts[exact] != np.arange(len(y)))
     links = Links.of(np.column_stack([firsts[exact[repeats]], repeats]), are_same=True)
     if finds_copies:
-        links = links.then(_near_copies(dataset, X, y, np.sort(firsts)))
+        links = links.then(_near_copies(dataset.input, media, y, np.sort(firsts)))
     dataset.notes.extend(_conflicts(links.pairs[links.are_same], y, names))
     if not finds_copies:
         return dataset
 
-    largest = max(int(_LARGEST_FRACTION * len(X)), _LARGEST_OF_FEW)
+    largest = max(int(_LARGEST_FRACTION * len(y)), _LARGEST_OF_FEW)
     groups = joined(exact, links.pairs, largest)
     within = links.pairs[(links.pairs < count).all(axis=1)]
     if len(within):
@@ -45,12 +50,31 @@ def with_copies_apart(dataset: Dataset, X: Array, hashes: Array, finds_copies: b
     return _without_tested_copies(dataset, groups, exact, links.pairs, names)
 
 
-def _near_copies(dataset: Dataset, X: Array, y: Array, rows: Array) -> Links:
-    return Links.of(np.empty(0), False)
+def _near_copies(source: Input, media: ReadMedia, y: Array, rows: Array) -> Links:
+    """Among `rows`, which all differ."""
+    links = Links.of(np.empty(0), are_same=False)
+    if isinstance(source, AudioInput):
+        answers = np.unique(y, axis=0, return_inverse=True)[1].ravel()
+        links = overlapping(media.clips(), source.sample_rate, rows)
+        return links.then(named_as_parts(media.paths, media.lengths, answers))
+    if min(source.shape[:2]) < LEAST_SIDE:
+        return links
+    links = like_pictures(media.X, rows)
+    differ = _differ(links.pairs, y)
+    at_random = np.random.default_rng(0).integers(len(y), size=(1000, 2))
+    # From a fixed camera all look alike, whatever their answers, and none gives another's away.
+    if differ.sum() > max(_FEW_CONFLICTS, len(differ) * _differ(at_random, y).mean() / 2):
+        return links.where(np.zeros_like(differ))
+    return links.where(links.are_same | ~differ)
+
+
+def _differ(pairs: Array, y: Array) -> Array:
+    one, other = y.reshape(len(y), -1)[pairs.T]
+    return np.asarray((one != other).any(axis=1))
 
 
 def _conflicts(pairs: Array, y: Array, names: Array) -> list[str]:
-    differ = (y[pairs[:, 0]] != y[pairs[:, 1]]).reshape(len(pairs), y[0].size).any(axis=1)
+    differ = _differ(pairs, y)
     if not differ.any():
         return []
     copies = joined(np.arange(len(y)), pairs, len(y))
@@ -81,7 +105,7 @@ def _grouped(dataset: Dataset, copies: Array, exact: Array, pairs: Array, larges
         groups = joined(examples.groups, pairs, max(largest, count // 2))
         if len(np.unique(groups)) < 2:
             groups = examples.groups
-    if dataset.test is None and (apart := np.count_nonzero(np.subtract(*groups[pairs.T]))):
+    if dataset.test is None and (apart := int(np.count_nonzero(np.subtract(*groups[pairs.T])))):
         notes.append(
             f"Too few of the files differ to keep {counted(apart, 'pair')} of copies together, "
             "so the test score may be flattered."
@@ -118,10 +142,16 @@ def _without_tested_copies(
     some = [f"{names[count + row]} (of {names[originals[row]]})" for row in copied]
     note = (
         f"{len(copied):,} of the {counted(len(originals), 'test file')} are copies or near copies "
-        f"of training files, and would flatter the score: {listed(some, _MOST_NAMED)}."
+        f"of training files: {listed(some, _MOST_NAMED)}."
     )
-    if len(kept) < min(_FEWEST_TESTED, len(copied)):
-        dataset.notes.append(f"{note} Too few are left, so some training files are tested instead.")
-        return replace(dataset, test=None, test_names=None)
-    dataset.notes.append(f"{note} It is that of the other {len(kept):,} (--group none tests all).")
+    if len(copied) < _HARMLESS_SHARE * len(originals):
+        dataset.notes.append(note)
+        return dataset
+    if len(kept) < _FEWEST_TESTED:
+        dataset.notes.append(f"{note} That flatters the score, and too few are left without them.")
+        return replace(dataset, is_test_contaminated=True)
+    dataset.notes.append(
+        f"{note} They would flatter the score, which is therefore that of the other "
+        f"{len(kept):,} (--group none tests all)."
+    )
     return dataset.tested_on(kept)
