@@ -36,7 +36,9 @@ _Config = TypeVar("_Config")
 
 # A letter after the depth, as in resnet50d, marks a variant that the weights alone do not reveal.
 _PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
-_INVARIANT = "milliner.invariant"
+# Entries of a graph's metadata. DINOv2 was trained to give changed copies of a picture the same
+# features, and a tuned ResNet has learned from the user's own pictures.
+INVARIANT, TUNED = "milliner.invariant", "milliner.tuned"
 _KINDS = (
     "Milliner reads DINOv2, and timm's plain ResNets, wide ResNets and ResNeXts; export any other "
     "network to ONNX and import that file."
@@ -76,21 +78,21 @@ def read_backbone(source: ModelSource) -> Description:
 def resnet_backbone(
     resnet: ResNet, height: int, width: int, sample: Array | None = None
 ) -> Description:
-    """`sample` has some of the pictures that it will see, as `[rows, 3, height, width]`."""
+    """`sample` has some of the pictures that it was tuned on, as `[rows, 3, height, width]`."""
     graph = Graph()
+    if sample is not None:
+        graph.metadata[TUNED] = "true"
     features = resnet_features(graph, resnet, pixels_input(graph), sample)
     return _described(graph, features, height, width, resizable=True)
 
 
-def is_invariant(backbone: Backbone) -> bool:
-    """Whether it was trained to give changed copies of a picture the same features."""
-    entries = read_model(backbone.graph.tobytes()).metadata_props
-    return any(entry.key == _INVARIANT for entry in entries)
+def marks_of(backbone: Backbone) -> set[str]:
+    return {entry.key for entry in read_model(backbone.graph.tobytes()).metadata_props}
 
 
 def _read_dinov2(source: ModelSource) -> Description:
     graph, config = Graph(), _config(source, dinov2.Config)
-    graph.metadata[_INVARIANT] = "true"
+    graph.metadata[INVARIANT] = "true"
     with _weights_of(source, "DINOv2") as weights:
         features = dinov2.Dinov2(weights, config).features(graph, pixels_input(graph))
     return _described(graph, features, USUAL_SIDE, USUAL_SIDE, resizable=True)

@@ -50,7 +50,7 @@ class Convolution(AffineLayer):
         sides, befores = X.shape[1:-1], [before for before, _ in self._margins]
         padded = [side + sum(zeros) for side, zeros in zip(sides, self._margins, strict=True)]
         spread = _dilate_and_pad(X, padded, befores, (1,) * self.sides)
-        values, corners, window = _windows(spread, self.window, self.strides)
+        values, corners, window = windows_of(spread, self.window, self.strides)
         Y, to_dZ = self.affine((values, corners, window), run)
 
         def backward(dY: Array) -> Array:
@@ -72,7 +72,7 @@ class Convolution(AffineLayer):
             dZ, (reach + sides).tolist(), (reach - befores).tolist(), self.strides
         )
         W = np.flip(self.weights[0].value, tuple(range(self.sides))).swapaxes(-1, -2)
-        windows = _windows(spread, self.window, (1,) * self.sides)
+        windows = windows_of(spread, self.window, (1,) * self.sides)
         return multiply(windows, W.copy().reshape(-1, W.shape[-1])).reshape(len(dZ), *sides, -1)
 
     def step(self, weights: Array, bias: Array) -> Step:
@@ -109,7 +109,7 @@ class Pooling(Layer):
         return (*_positions(self, shape, self.window, self.strides, "valid"), shape[-1])
 
     def forward(self, X: Array, run: ForwardPass) -> tuple[Array, Backward]:
-        values, corners, window = _windows(X, self.window, self.strides)
+        values, corners, window = windows_of(X, self.window, self.strides)
         channels, Y = X.shape[-1], np.empty((len(X), *self.output_shape), np.float32)
         how = values, corners, window[::channels].copy(), channels, self.summary == "max"
         pool(*how, Y.reshape(-1))
@@ -174,7 +174,7 @@ class GlobalAveragePooling2D(_GlobalPooling):
     sides, summary = 2, "mean"
 
 
-def _windows(X: Array, window: Shape, strides: Shape) -> Gathered:
+def windows_of(X: Array, window: Shape, strides: Shape) -> Gathered:
     """The matrix with a row for each position of the window, holding what it sees there."""
     steps = [X.shape[-1], 1]
     for side in reversed(X.shape[1:-1]):

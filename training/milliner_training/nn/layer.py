@@ -35,6 +35,8 @@ class ForwardPass:
     first: "Layer | None" = None
     # A batch may run in several shards at once; only one of them updates running statistics.
     updates_statistics: bool = False
+    # For a layer that shares out its own work.
+    threads: int = 1
 
 
 class Layer:
@@ -48,6 +50,8 @@ class Layer:
         self.declared_shape = input_shape
         self.input_shape: Shape | None = None
         self.output_shape: Shape = ()
+        # Set by a large layer that shares out its own work: the rows that it has room for.
+        self.rows_at_once: int | None = None
 
     def build(self, shape: Shape, random: np.random.Generator) -> Shape:
         """Make the weights for this shape of one row, unless that has been done already."""

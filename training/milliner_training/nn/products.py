@@ -44,6 +44,8 @@ from milliner_training.nn.sparse import RUN, density, has_runs, sparse_product
 
 # `(values, rows, columns)` stands for the matrix `values.flat[rows[i] + columns[j]]`.
 Gathered: TypeAlias = tuple[Array, Array, Array]
+# A product's bias and floor, and whether it is added to what its output holds.
+_Terms: TypeAlias = tuple[Array, float, bool]
 
 _TILE_ROWS = 4
 # A tile of the widest panel takes half of the registers.
@@ -127,8 +129,8 @@ def scatter(dZ: Array, W: Array, out: Gathered) -> bool:
     return pays
 
 
-def transpose(A: Array) -> Array:
-    out = np.empty(A.shape[::-1], np.float32)
+def transpose(A: Array, out: Array | None = None) -> Array:
+    out = np.empty(A.shape[::-1], np.float32) if out is None else out
     _transpose(A, out)
     return out
 
@@ -171,17 +173,37 @@ def _multiply(
     floor: float,
     out: Array,
 ) -> None:
-    """Writes `max(A B + bias, floor)`. The last columns get the narrowest panel that holds them."""
+    """Writes `max(A B + bias, floor)`."""
+    _multiply_panels(A, rows, columns, B, out, out.shape[1], (bias, floor, False))
+
+
+@lean_kernel
+def multiply_each(
+    A: Array, rows: Array, columns: Array, B: Array, width: int, adds: bool, out: Array
+) -> None:
+    """Writes `A B` to `out`, or adds it, for each row of the three: a flattened matrix.
+
+    B's and `out`'s matrices have `width` columns.
+    """
+    for at in range(len(out)):
+        _multiply_panels(A[at], rows, columns, B[at], out[at], width, (out[at, :0], -np.inf, adds))
+
+
+@routine()
+def _multiply_panels(
+    A: Array, rows: Array, columns: Array, B: Array, out: Array, stride: int, terms: _Terms
+) -> None:
+    """The last columns get the narrowest panel that holds them."""
     block, start = on_stack(_BLOCK_SIZE), 0
     wide, half, narrow = zeros(_WIDE_PANEL), zeros(_HALF_PANEL), zeros(LANES)
-    while start < out.shape[1]:
-        remaining = out.shape[1] - start
+    while start < stride:
+        remaining = stride - start
         if remaining > _HALF_PANEL:
-            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, wide)
+            start += _multiply_panel(A, rows, columns, B, out, stride, terms, block, start, wide)
         elif remaining > LANES:
-            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, half)
+            start += _multiply_panel(A, rows, columns, B, out, stride, terms, block, start, half)
         else:
-            start += _multiply_panel(A, rows, columns, B, bias, floor, out, block, start, narrow)
+            start += _multiply_panel(A, rows, columns, B, out, stride, terms, block, start, narrow)
 
 
 @routine()
@@ -190,15 +212,16 @@ def _multiply_panel(
     rows: Array,
     columns: Array,
     B: Array,
-    bias: Array,
-    floor: float,
     out: Array,
+    stride: int,
+    terms: _Terms,
     block: Array,
     start: int,
     zero: Any,
 ) -> int:
     """Fills the panel that starts at column `start` and is as wide as `zero`. Returns the width."""
-    width, stride, last_row = width_of(zero), out.shape[1], len(rows) - 1
+    bias, floor, adds = terms
+    width, last_row = width_of(zero), len(rows) - 1
     count, rows_per_block = min(width, stride - start), _BLOCK_SIZE // width
     initial = load(bias, start, count, zero) if len(bias) else zero
     for top in range(0, len(columns), rows_per_block):
@@ -215,7 +238,7 @@ def _multiply_panel(
             row0, row1 = pointer(rows)[i0], pointer(rows)[i1]
             row2, row3 = pointer(rows)[i2], pointer(rows)[i3]
             sum0 = sum1 = sum2 = sum3 = initial
-            if top > 0:
+            if top > 0 or adds:
                 sum0 = load(out, i0 * stride + start, count, zero)
                 sum1 = load(out, i1 * stride + start, count, zero)
                 sum2 = load(out, i2 * stride + start, count, zero)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -104,6 +105,7 @@ class Trainer:
         products = sum(count * uses for count, uses in counts)
         needed = max(_SHARD_PRODUCTS, _SHARD_USES * sum(count for count, _ in counts))
         self._shard_rows = max(_LEAST_SHARD_ROWS, needed // products)
+        self._rows_at_once = min(filter(None, (layer.rows_at_once for layer in layers)), default=0)
         # All the weights lie in one buffer, each in a span of whole cache lines.
         sizes = [-(-w.value.size // CACHE_LINE) * CACHE_LINE for w in self.weights]
         ends = np.cumsum(sizes)
@@ -133,7 +135,8 @@ class Trainer:
         """One pass over the samples, or as much as the deadline allows. Gives the mean loss."""
         self._adopt_weights()
         # The update is divided among threads only if the batch is too.
-        by_thread = self._spans_by_thread(threads if batch_size >= 2 * self._shard_rows else 1)
+        is_divided = self._rows_at_once or batch_size >= 2 * self._shard_rows
+        by_thread = self._spans_by_thread(threads if is_divided else 1)
         order = self._random.permutation(len(samples)) if shuffle else np.arange(len(samples))
         total, seen = 0.0, 0
         with np.errstate(all="ignore"):
@@ -152,6 +155,8 @@ class Trainer:
 
     def backpropagate(self, samples: TrainingData, rows: Array, threads: int) -> tuple[float, int]:
         """Writes the gradient of the mean loss. Gives the summed loss and the number of shards."""
+        if self._rows_at_once:
+            return self._backpropagate_in_turn(samples, rows, threads)
         count = len(rows)
         shards = count // self._shard_rows
         if shards < 2:
@@ -181,6 +186,18 @@ class Trainer:
         """Replaces the weights by their average, if one is kept."""
         if self._averaging:
             self._state[_WEIGHTS] = self._state[_AVERAGE]
+
+    def _backpropagate_in_turn(
+        self, samples: TrainingData, rows: Array, threads: int
+    ) -> tuple[float, int]:
+        """Each part of the batch gets all the threads, and two gradients serve any number."""
+        total, parts = 0.0, np.array_split(rows, math.ceil(len(rows) / self._rows_at_once))
+        for number, part in enumerate(parts):
+            if number > 1:
+                self._gradients[0] += self._gradients[1]
+            run = replace(self._passes[min(number, 1)], threads=threads)
+            total += self._backpropagate_shard(samples, part, run, len(rows))
+        return total, min(len(parts), 2)
 
     def _backpropagate_shard(
         self, samples: TrainingData, rows: Array, run: ForwardPass, batch_rows: int

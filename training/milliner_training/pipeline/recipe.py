@@ -219,7 +219,8 @@ def _start_again(name: str, live: Manifest, store: Store, say: Say) -> str:
         return name if name == NO_ENCODER else _pinned(live)
     from milliner_training.pipeline.media.warm_start import can_be_found
 
-    if _backbone_name(live, store):
+    is_tuned = live.origin["options"].get("settings", {}).get("train") == "all"
+    if _backbone_name(live, store) and not is_tuned:
         return _pinned(live)
     if can_be_found(name, store):
         return name

@@ -5,9 +5,6 @@ picture for a missing training picture of the same name.
 """
 
 # pathlib would take longer than decoding a small picture.
-# ruff: noqa: PTH
-
-# pathlib would take longer than decoding a small picture.
 # ruff: noqa: PTH111, PTH112, PTH113, PTH117, PTH118, PTH119
 
 import contextlib

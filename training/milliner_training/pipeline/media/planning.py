@@ -1,14 +1,16 @@
 """A folder and the user's choices -> the dataset, and the learner to fit on it."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, structs
 
 from milliner_models.errors import InvalidInput
-from milliner_models.importers.backbone import is_invariant
+from milliner_models.importers.backbone import INVARIANT, TUNED, marks_of
 from milliner_models.importers.vision.pixels import Pixels
+from milliner_models.importers.vision.resnet.reading import read_resnet
+from milliner_models.importers.vision.resnet.weights import ResNet
 from milliner_models.inputs.media.batches import Media
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description
@@ -24,17 +26,21 @@ from milliner_training.data.media.files import LabelledFiles
 from milliner_training.data.media.reading import read_dataset
 from milliner_training.data.media.sizing import NETWORK_SIDE, PictureSample, sample_folder
 from milliner_training.learners.linear.linear import Linear
+from milliner_training.learners.media.fine_tuning import FineTuner, Tuning
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
 from milliner_training.learners.media.learners import MediaNetwork
 from milliner_training.learners.networks.learners import CNN, MLP
 from milliner_training.pipeline.media.sound_choice import sound_learner
 from milliner_training.pipeline.media.warm_start import (
     DEFAULT_BACKBONE_SIZE,
+    QUICK_BACKBONE,
     backbone_in,
     default_backbone,
     load_start_model,
     without_seen_test_rows,
 )
+
+_Settings = TypeVar("_Settings", bound=msgspec.Struct)
 
 _LEAST_BACKBONE_SIDE = 96
 # λ for each feature: a head has far more weights than most folders have pictures.
@@ -69,7 +75,7 @@ def plan_folder(
         raise InvalidInput(
             f"Pictures and recordings train one of {', '.join(MEDIA_KINDS)}; {kind} is for tables."
         )
-    folder_settings, network_settings = _split_settings(settings)
+    folder_settings, network_settings = _split_settings(settings, FolderSettings)
     live_input, live_output = inherit or (None, None)
     sample = sample_folder(files)
     start = load_start_model(start_from, folder_settings.pixels, store, say) if start_from else None
@@ -88,19 +94,18 @@ def plan_folder(
     input = _input(sample, folder_settings, start, size, live_input)
     learner: Learner
     head_only = folder_settings.train == "head"
+    tuning = None
+    if backbone and folder_settings.train == "all":
+        tuning, network_settings = _split_settings(network_settings, Tuning)
     network = make_learner(
         ("linear" if backbone else "cnn") if kind == "auto" else kind, network_settings
     )
     assert isinstance(network, Linear | MLP | CNN)
     if backbone:
         assert isinstance(input, ImageInput)
-        if isinstance(network, CNN):
-            raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
-        if isinstance(network, Linear) and network.alpha is None:
-            network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
-        caching = CachingBackbone(*structs.astuple(_sized(backbone, input)))
-        copies_help = augment and not is_invariant(backbone)
-        learner = HeadLearner(learner=network, backbone=caching, augment=copies_help)
+        learner = _head_learner(network, _sized(backbone, input), augment)
+        if tuning:
+            learner = FineTuner(head=learner, resnet=_resnet_of(backbone), tuning=tuning)
     elif isinstance(input, AudioInput):
         learner = sound_learner(network, input, start, len(files), is_auto=kind == "auto")
         learner = structs.replace(learner, augment=augment, head_only=head_only)
@@ -110,18 +115,39 @@ def plan_folder(
     kept = ", as live takes them (--new-schema chooses afresh)" if input is live_input else ""
     say(f"Reading {len(files):,} files as {_described(input)}{kept}.")
     dataset = read_dataset(files, input, live_output, deadline)
-    if start_from and not backbone:
+    if start_from and (not backbone or TUNED in marks_of(backbone)):
         dataset = without_seen_test_rows(dataset, start_from, store)
     return dataset, learner
 
 
-def _split_settings(settings: Mapping[str, object]) -> tuple[FolderSettings, dict[str, object]]:
+def _head_learner(network: Linear | MLP | CNN, backbone: Backbone, augment: bool) -> HeadLearner:
+    if isinstance(network, CNN):
+        raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
+    if isinstance(network, Linear) and network.alpha is None:
+        network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
+    caching = CachingBackbone(*structs.astuple(backbone))
+    copies_help = augment and INVARIANT not in marks_of(backbone)
+    return HeadLearner(learner=network, backbone=caching, augment=copies_help)
+
+
+def _resnet_of(backbone: Backbone) -> ResNet:
+    if resnet := backbone.resizable and read_resnet(backbone.graph.tobytes()):
+        return resnet
+    raise InvalidInput(
+        "Of backbones, only a plain or a wide ResNet can have every layer trained: add "
+        f"--from {QUICK_BACKBONE}, or leave out train=all."
+    )
+
+
+def _split_settings(
+    settings: Mapping[str, object], kind: type[_Settings]
+) -> tuple[_Settings, dict[str, object]]:
+    """Those of this kind, and the others."""
     try:
-        folder_settings = msgspec.convert(settings, FolderSettings, strict=False)
+        own = msgspec.convert(settings, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"A setting is not valid: {str(error).replace('`$.', '`')}.") from error
-    others = {key: settings[key] for key in settings if key not in FolderSettings.__struct_fields__}
-    return folder_settings, others
+    return own, {key: settings[key] for key in settings if key not in kind.__struct_fields__}
 
 
 def _backbone_of(start: Description | None) -> Backbone | None:
@@ -142,11 +168,11 @@ def _check_choices(
         if getattr(folder_settings, setting):
             raise InvalidInput(f"The setting {setting!r} does not apply to {holds}.")
     if folder_settings.train and not start:
-        raise InvalidInput("The setting 'train' needs a model to start from; name it with --from.")
-    if _backbone_of(start):
-        if folder_settings.train == "all":
-            raise InvalidInput("A backbone is frozen, so only its head can be trained.")
-    elif start and (folder_settings.size or folder_settings.seconds):
+        raise InvalidInput(
+            "The setting 'train' needs a model to start from; name it with --from"
+            f"{f', such as {QUICK_BACKBONE}' * pictures}."
+        )
+    if start and not _backbone_of(start) and (folder_settings.size or folder_settings.seconds):
         raise InvalidInput(f"A network that starts from {name} keeps that model's input size.")
 
 

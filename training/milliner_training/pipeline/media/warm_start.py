@@ -21,7 +21,7 @@ from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset
 from milliner_training.pipeline.records.seen_rows import was_trained_on
 
-DEFAULT_BACKBONE = "hf:facebook/dinov2-small"
+DEFAULT_BACKBONE, QUICK_BACKBONE = "hf:facebook/dinov2-small", "hf:timm/resnet18.a1_in1k"
 DEFAULT_BACKBONE_SIZE = (224, 224)
 
 _FEWEST_FRESH = 10
@@ -102,9 +102,9 @@ def default_backbone_name(store: Store) -> str:
 
 
 def can_be_found(name: str, store: Store) -> bool:
-    """Whether a file, or a version in the store, is there to start from."""
+    """Whether a file, or a version in the store, is there to start from. The hub is taken to be."""
     with contextlib.suppress(MillinerError):
-        return Path(name).is_file() or bool(_stored(name, store))
+        return name.startswith(HUB_PREFIX) or Path(name).is_file() or bool(_stored(name, store))
     return False
 
 

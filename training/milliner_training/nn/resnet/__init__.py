@@ -1,0 +1,1 @@
+"""A pretrained ResNet as one layer, whose every convolution is shared among the threads."""
