@@ -106,8 +106,11 @@ def _for_media(
     dataset: Dataset, learner: Learner, options: Options, outputs: int
 ) -> list[Rehearsal]:
     """A network needs the same kernels for pictures, spectrograms and a backbone's features."""
-    kind = type(getattr(learner, "partner", None) or innermost(learner)).__name__.lower()
+    head = getattr(learner, "head", learner)
+    kind = type(getattr(learner, "partner", None) or innermost(head)).__name__.lower()
     rehearsals: list[Rehearsal] = [partial(_fit, make_learner(kind), _pictures, outputs)]
+    if head is not learner:
+        rehearsals += [_tune_a_resnet, partial(_fit, make_learner("mlp"), _pictures, outputs)]
     if kind != "linear":
         rehearsals += [_multiply_matrices, _skip_zeros]
     if options.augment:
@@ -163,6 +166,22 @@ def _skip_zeros() -> None:
 
     zeros = np.zeros((_SPARSE_SIDE, _SPARSE_SIDE), np.float32)
     weight_gradient(matrix(zeros), zeros, np.empty_like(zeros))
+
+
+def _tune_a_resnet() -> None:
+    from milliner_models.importers.vision.pixels import IMAGENET
+    from milliner_models.importers.vision.resnet.weights import Block, Conv, ResNet
+    from milliner_training.nn.layer import ForwardPass
+    from milliner_training.nn.resnet.network import ResNetFeatures
+
+    def conv(channels: int, stride: int) -> Conv:
+        return Conv(np.ones((16, channels, 3, 3), np.float32), np.zeros(16, np.float32), stride)
+
+    stage = [Block([conv(16, 2), conv(16, 1)], conv(16, 2))]
+    layer = ResNetFeatures(ResNet(IMAGENET, conv(3, 2), [stage] * 2), [1] * 3)
+    run = ForwardPass(gradients={weight: np.empty_like(weight.value) for weight in layer.weights})
+    features, backward = layer.forward(np.ones((1, 32, 32, 3), np.float32), run)
+    backward(features)
 
 
 def _augment(is_sound: bool) -> None:

@@ -9,15 +9,13 @@ from msgspec import Meta, Struct, structs
 
 from milliner_models.importers.backbone import resnet_backbone
 from milliner_models.importers.vision.resnet.weights import ResNet
-from milliner_models.spec.arrays import Array
-from milliner_models.steps.backbone import Backbone
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
-from milliner_training.core.sampling import sample_rows
-from milliner_training.learners.media.augmentation import draw_pictures
+from milliner_training.core.sampling import sample
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
-from milliner_training.nn.epochs import run_epochs
-from milliner_training.nn.layers import Dense
+from milliner_training.learners.media.views import Symmetries, draw_views, find_symmetries
+from milliner_training.nn.layer import Layer
+from milliner_training.nn.layers import Dense, Dropout
 from milliner_training.nn.objective import Objective
 from milliner_training.nn.optimizers import Adam
 from milliner_training.nn.resnet.network import ResNetFeatures
@@ -25,21 +23,22 @@ from milliner_training.nn.scaling import Rescaling
 from milliner_training.nn.schedules import one_cycle
 from milliner_training.nn.trainer import Trainer
 
-import os
-
 # Multiples of the learning rate, for the stem and each stage.
-_RATES = eval(os.environ.get("RATES", "(0.25, 0.25, 0.5, 1.0, 1.0)"))
-_HEAD_GAIN = float(os.environ.get("GAIN", 1))
-_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 150, 3, 20
-_SCALED_PICTURES, _CALIBRATING_PICTURES = 256, 32
-# Of the time. The rest is for the head.
+_RATES = (0.25, 0.25, 0.5, 1.0, 2.0)
+_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 500, 4, 40
+# It learns from parts of pictures, at their own scale, which takes a third of the work.
+_VIEW_FRACTION, _LEAST_VIEW_SIDE, _MOST_ZOOM = 4 / 7, 96, 1.25
+# The length of each part of the features, and the dropout and the epochs of the head alone.
+_FEATURE_LENGTH, _DROPOUT, _HEAD_EPOCHS, _HEAD_RATE = 3.0, 0.3, 10, 0.01
+_PROBED_PICTURES, _CALIBRATING_PICTURES = 400, 32
+# Of the time. The rest is for the last head.
 _TUNING_FRACTION = 0.7
 
 
 class Tuning(Struct, frozen=True):
     max_iter: Annotated[int, Meta(ge=1)] | None = None
     batch_size: Annotated[int, Meta(ge=1)] = 16
-    learning_rate_init: Annotated[float, Meta(gt=0, le=1)] = 3e-3
+    learning_rate_init: Annotated[float, Meta(gt=0, le=1)] = 1e-3
 
 
 class FineTuner(Learner, frozen=True, kw_only=True):
@@ -50,74 +49,76 @@ class FineTuner(Learner, frozen=True, kw_only=True):
     tuning: Tuning
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
-        frozen = self.head.backbone
+        frozen, examples = self.head.backbone, examples.without_zero_weights()
         if context.is_late():
             return replace(self.head.fit(examples, context), refit_learner=self, is_cut_short=True)
-        X = _enlarged(examples.X, frozen)
-        resnet, epochs, is_cut_short = self._tuned(X, examples, context)
-        sample = X[sample_rows(np.arange(len(X)), _CALIBRATING_PICTURES)].transpose(0, 3, 1, 2)
-        sample = np.broadcast_to(sample, (len(sample), 3, *X.shape[1:3])).astype(np.float32)
-        tuned = resnet_backbone(resnet, frozen.height, frozen.width, sample).predictor
-        assert isinstance(tuned, Backbone)
-        head = structs.replace(self.head, backbone=CachingBackbone(*structs.astuple(tuned)))
+        probed, symmetries = sample(examples, _PROBED_PICTURES), Symmetries()
+        if self.head.augment:
+            symmetries = find_symmetries(probed, frozen.compile(context.threads))
+        for_tuning = context.with_fraction(_TUNING_FRACTION)
+        resnet, is_cut_short = self._tuned(examples, probed, symmetries, for_tuning)
+
+        size, some = (frozen.height, frozen.width), sample(probed, _CALIBRATING_PICTURES).X
+        some = draw_views(some, size, 1, symmetries)(np.arange(len(some)), np.random.default_rng(0))
+        planes = np.broadcast_to(some.transpose(0, 3, 1, 2), (len(some), 3, *size))
+        tuned = resnet_backbone(resnet, *size, planes.astype(np.float32)).predictor
+        backbone = CachingBackbone(*structs.astuple(tuned))
+        backbone.vary_by(symmetries)
+        head = structs.replace(self.head, backbone=backbone)
         fitted = head.fit(examples, Context(context.seed, context.threads, None, context.deadline))
         return replace(
             fitted,
             refit_learner=self,
-            details=fitted.details | {"epochs": epochs},
+            details=fitted.details | symmetries._asdict(),
             is_cut_short=is_cut_short or fitted.is_cut_short,
         )
 
-    def _tuned(self, X: Array, examples: Examples, context: Context) -> tuple[ResNet, int, bool]:
-        """With the epochs that it took, and whether the deadline ended them."""
+    def _tuned(
+        self, examples: Examples, probed: Examples, symmetries: Symmetries, context: Context
+    ) -> tuple[ResNet, bool]:
+        """With whether the deadline ended it."""
         objective, random = Objective.of(examples), np.random.default_rng(context.seed)
+        height, width = self.head.backbone.height, self.head.backbone.width
+        shrink = min(max(_VIEW_FRACTION, _LEAST_VIEW_SIDE / min(height, width)), 1)
+        shrink, least_part = (shrink, shrink / _MOST_ZOOM) if self.head.augment else (1, 1)
+        size = round(height * shrink), round(width * shrink)
         body = ResNetFeatures(self.resnet, _RATES)
-        layers = [body, self._scaling(examples.X, context.threads), Dense(objective.width)]
-        shape = X.shape[1:]
-        for layer in layers:
-            shape = layer.build(shape, random)
-        # Random output weights would send noise through what has been learned.
-        layers[-1].weights[0].value[...] = 0
+        body.build(shape := (*size, examples.X.shape[3]), random)
+        layers = [body, *self._first_head(probed, objective, random, context.threads)]
 
-        batch, deadline = self.tuning.batch_size, context.with_fraction(_TUNING_FRACTION).deadline
-        steps = math.ceil(len(X) / batch)
-        epochs = self.tuning.max_iter or min(
-            max(math.ceil(_WANTED_STEPS / steps), _FEWEST_EPOCHS), _MOST_EPOCHS
-        )
+        batch = self.tuning.batch_size
+        steps = math.ceil(len(examples) / batch)
+        usual = min(max(math.ceil(_WANTED_STEPS / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        epochs = self.tuning.max_iter or usual
         optimizer = Adam(self.tuning.learning_rate_init, beta_2=0.99)
-        schedule = one_cycle(epochs * steps, deadline)
+        schedule = one_cycle(epochs * steps, context.deadline)
         trainer = Trainer(layers, objective.loss, optimizer, random, schedule=schedule)
-        draw = draw_pictures(X) if self.head.augment else None
+        # Every batch is drawn, so this gives only the shape.
+        blank = np.broadcast_to(np.uint8(0), (len(examples), *shape))
+        draw = draw_views(examples.X, size, least_part, symmetries)
+        samples = objective.samples(blank, examples, draw)
+        for epoch in range(epochs):
+            if context.is_late():
+                break
+            trainer.epoch(samples, batch, threads=context.threads, deadline=context.deadline)
+            context.progress(epoch + 1, epochs)
+        return body.resnet(), trainer.steps < epochs * steps
 
-        def on_epoch_end(epoch: int, _: float) -> dict[str, float]:
-            context.progress(epoch, epochs)
-            return {}
-
-        history = run_epochs(
-            trainer,
-            objective.samples(X, examples, draw),
-            epochs=epochs,
-            batch_size=batch,
-            threads=context.threads,
-            on_epoch_end=on_epoch_end,
-            callbacks=[],
-            deadline=deadline,
-        )
-        return body.resnet(), len(history), trainer.steps < epochs * steps
-
-    def _scaling(self, X: Array, threads: int) -> Rescaling:
-        """Centres the features, and gives each of their parts the same variance."""
-        backbone = self.head.backbone
-        found = backbone.compile(threads)(X[sample_rows(np.arange(len(X)), _SCALED_PICTURES)])
-        parts = np.split(found.var(axis=0), np.cumsum(backbone.features)[:-1])
-        factor = np.repeat(
-            [_HEAD_GAIN * 10 / (part.sum() or 1) ** 0.5 for part in parts], backbone.features
-        )
-        return Rescaling(factor, -found.mean(axis=0) * factor)
-
-
-def _enlarged(X: Array, backbone: Backbone) -> Array:
-    """Small pictures, at the size at which the backbone sees them."""
-    if X.shape[1:3] == (backbone.height, backbone.width):
-        return X
-    return X
+    def _first_head(
+        self, probed: Examples, objective: Objective, random: np.random.Generator, threads: int
+    ) -> list[Layer]:
+        """Trained on the frozen features: a random one would send noise through the ResNet."""
+        widths = self.head.backbone.features
+        found = self.head.backbone.compile(threads)(probed.X)
+        parts = np.split(found.var(axis=0), np.cumsum(widths)[:-1])
+        factor = np.repeat([_FEATURE_LENGTH / (part.sum() or 1) ** 0.5 for part in parts], widths)
+        scaling = Rescaling(factor, -found.mean(axis=0) * factor)
+        layers = [scaling, Dropout(_DROPOUT), Dense(objective.width)]
+        for layer in layers:
+            layer.build(found.shape[1:], random)
+        layers[-1].weights[0].value[...] = 0
+        schedule = one_cycle(_HEAD_EPOCHS * math.ceil(len(found) / Tuning().batch_size), None)
+        trainer = Trainer(layers, objective.loss, Adam(_HEAD_RATE), random, schedule=schedule)
+        for _ in range(_HEAD_EPOCHS):
+            trainer.epoch(objective.samples(found, probed), Tuning().batch_size)
+        return layers

@@ -20,6 +20,7 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures
 from milliner_training.learners.media.feature_weights import scale_feature_groups
+from milliner_training.learners.media.views import Symmetries
 from milliner_training.learners.networks.learners import MLP
 
 # A backbone is slow, so the head learns from a few fixed copies of each picture.
@@ -42,6 +43,10 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
         self._cache.copies = self._cache.copies or wanted
         return self._cache.copies
 
+    def vary_by(self, symmetries: Symmetries) -> None:
+        """Its copies are then mirrored or turned too."""
+        self._cache.symmetries = symmetries
+
     def features_of(
         self, X: Array, threads: int, count: Callable[[int], None] = lambda _: None
     ) -> Callable[[Array, Array], Array]:
@@ -53,7 +58,9 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
 
         def picture(row: int, copy: int) -> Array:
             random = np.random.default_rng([int.from_bytes(hashes[row]), copy])
-            return np.asarray(draw(np.array([row]), random)[0] if copy else X[row])
+            if not copy:
+                return np.asarray(X[row])
+            return cache.symmetries.view(draw(np.array([row]), random)[0], random)
 
         def features(rows: Array, copies: Array) -> Array:
             keys = [(hashes[row], copy) for row, copy in zip(rows, copies.tolist(), strict=True)]
@@ -78,6 +85,7 @@ class CachingBackbone(Backbone, frozen=True, dict=True, tag="backbone"):
 class _Cache(Struct):
     run: StepFunction | None = None
     copies: int = 0
+    symmetries: Symmetries = Symmetries()
     # By a picture's hash and its copy's number. Copy 0 is the picture itself.
     features: dict[tuple[bytes, int], Array] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milliner_models.importers.vision.resnet.weights import Block, Conv, ResNet
+from milliner_models.importers.vision.resnet.weights import Block, ResNet
 from milliner_models.spec.arrays import Array, Shape
 from milliner_training.nn.layer import Backward, ForwardPass, Layer
 from milliner_training.nn.resnet.buffers import BufferPool
