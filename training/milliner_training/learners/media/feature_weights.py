@@ -12,21 +12,20 @@ _MOST_ROWS = 800
 
 
 def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> Scale:
-    """Centres the features, and gives the later groups the variance that predicts `y` best."""
+    """Centres the features, and gives the later groups the variance that predicts `y` best.
+
+    `y` is `[rows, outputs]`.
+    """
     centre, every = features.mean(axis=0), len(y) // _MOST_ROWS + 1
     groups = np.split(features[::every] - centre, np.cumsum(widths)[:-1], axis=1)
     variances = [float(group.var(axis=0).sum()) or 1.0 for group in groups]
     first, *later = (
         group @ group.T / spread for group, spread in zip(groups, variances, strict=True)
     )
-    one_hot = (y[::every, None] == np.unique(y[::every])).astype(float)
 
     def errors(variance: float) -> Array:
-        """The leave-one-out errors of ridge regression, which have a closed form."""
         gram = (first + variance * sum(later)) / (1 + variance * len(later))
-        # The 1 gives it an intercept: without one, centred rows give away the row left out.
-        inverse = np.linalg.inv(gram + 1 + _RIDGE * np.eye(len(one_hot)))
-        return np.asarray(((inverse @ one_hot / inverse.diagonal()[:, None]) ** 2).sum(axis=1))
+        return np.asarray(np.square(left_out_misses(gram, y[::every])).sum(axis=1))
 
     def sure_gain(variance: float) -> float:
         """Over equal variances, less twice its standard error: few pictures favour any by luck."""
@@ -36,3 +35,10 @@ def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> 
     chosen = [1.0, *[max(_RELATIVE_VARIANCES, key=sure_gain)] * len(later)] if later else [1.0]
     factor = np.repeat(np.sqrt(np.divide(chosen, variances)), widths).astype(np.float32)
     return Scale(factor, -centre * factor)
+
+
+def left_out_misses(gram: Array, y: Array) -> Array:
+    """The leave-one-out errors of ridge regression, which have a closed form."""
+    # The 1 gives it an intercept: without one, centred rows give away the row left out.
+    inverse = np.linalg.inv(gram + 1 + _RIDGE * np.eye(len(y)))
+    return np.asarray(inverse @ (y - y.mean(axis=0)) / inverse.diagonal()[:, None])

@@ -111,7 +111,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
 
         features = backbone.features_of(examples.X, context.threads, count)
         plain = features(np.arange(total), np.zeros(total, int))
-        scale = scale_feature_groups(plain, examples.y, backbone.features)
+        scale = scale_feature_groups(plain, examples.y_as_outputs, backbone.features)
         # As `[1, width]`, since a network would scale a table's columns one by one again.
         scaling = Chain([scale, Reshape((1, plain.shape[1]))])
         scaled = scaling.compile(1)

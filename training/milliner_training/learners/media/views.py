@@ -8,12 +8,13 @@ from PIL import Image
 
 from milliner_models.spec.arrays import Array
 from milliner_training.core.examples import Examples
+from milliner_training.learners.media.feature_weights import left_out_misses
 from milliner_training.nn.training_data import Augmenter
 
-_RIDGE, _MOST_STRETCH = 0.5, 0.15
-# Of each output's variance: the least that must be explained for a verdict, and the share of that
-# which must survive a symmetry.
-_LEAST_EXPLAINED, _LEAST_SURVIVING = 0.1, 0.5
+_MOST_STRETCH = 0.15
+# Of an output's variance, the least that must be explained for a verdict. Of what is explained,
+# the share that must survive a symmetry: for any output, and on average.
+_LEAST_EXPLAINED, _LEAST_OF_ANY, _LEAST_OF_ALL = 0.1, 0.75, 0.95
 
 
 class Symmetries(NamedTuple):
@@ -29,32 +30,26 @@ class Symmetries(NamedTuple):
 def find_symmetries(examples: Examples, features: Callable[[Array], Array]) -> Symmetries:
     """A leaf is one any way up, but a left arrow in a mirror is a right arrow.
 
-    A ridge regression on the plain pictures answers each changed one, without having seen it.
+    A symmetry is kept if features that are averaged over it tell the answers as well as before.
     """
     X, plain = examples.X, features(examples.X)
-    y = examples.y_as_outputs - examples.y_as_outputs.mean(axis=0)
-    centre, variance = plain.mean(axis=0), plain.var(axis=0).sum() or 1
-
-    def gram(found: Array) -> Array:
-        return np.asarray((found - centre) @ (plain - centre).T / variance + 1, float)
-
-    inverse = np.linalg.inv(gram(plain) + _RIDGE * np.eye(len(X)))
-    weights = inverse @ y
+    y = examples.y_as_outputs[:, np.ptp(examples.y_as_outputs.astype(float), axis=0) > 0]
 
     def explained(found: Array) -> Array:
-        own = np.vecdot(gram(found), inverse) / inverse.diagonal()
-        errors = gram(found) @ weights - own[:, None] * weights - y
-        return np.asarray(1 - np.square(errors).sum(axis=0) / (np.square(y).sum(axis=0) + 1e-12))
+        centred = found - found.mean(axis=0)
+        misses = left_out_misses(centred @ centred.T / (found.var(axis=0).sum() or 1), y)
+        return np.asarray(1 - np.square(misses).mean(axis=0) / y.var(axis=0))
 
     before = explained(plain)
-    is_known = (before > _LEAST_EXPLAINED) & y.any(axis=0)
+    is_known = before > _LEAST_EXPLAINED
 
-    def keeps_answers(changed: Array) -> bool:
-        after = explained(features(np.ascontiguousarray(changed)))
-        return bool(is_known.any() and (after > _LEAST_SURVIVING * before)[is_known].all())
+    def keeps_answers(*changed: Array) -> bool:
+        after = explained(sum((features(np.ascontiguousarray(each)) for each in changed), plain))
+        shares = after[is_known] / before[is_known]
+        return bool(len(shares) and shares.min() > _LEAST_OF_ANY and shares.mean() > _LEAST_OF_ALL)
 
     is_square = X.shape[1] == X.shape[2]
-    turns = is_square and all(keeps_answers(np.rot90(X, count, (1, 2))) for count in (1, 2))
+    turns = is_square and keeps_answers(*(np.rot90(X, count, (1, 2)) for count in (1, 2, 3)))
     return Symmetries(keeps_answers(X[:, :, ::-1]), turns)
 
 
