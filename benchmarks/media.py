@@ -17,9 +17,9 @@ from milliner_models.system.cores import usable_cores
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import predict_scores
-from milliner_training.data.media.reading import load_labelled_folder
-from milliner_training.pipeline.media.planning import plan_folder
-from milliner_training.pipeline.media.warm_start import DEFAULT_BACKBONE
+from milliner_training.core.options import Options
+from milliner_training.pipeline.media.warm_start import DEFAULT_BACKBONE, QUICK_BACKBONE
+from milliner_training.pipeline.planning import plan, read_labelled
 
 _HELD_OUT_SPEAKERS = (("george", "theo"), ("jackson", "nicolas"), ("lucas", "yweweler"))
 _NOISE_DECIBELS = 15
@@ -66,7 +66,8 @@ def _transfer(scratch: Path) -> None:
     write_pictures(scratch / "test", X[:_TRANSFER_TEST_PICTURES], y[:_TRANSFER_TEST_PICTURES])
 
     def rows() -> Iterator[list[str]]:
-        yield ["resnet18 backbone", _accuracy(scratch, start_from=DEFAULT_BACKBONE)]
+        for name, backbone in (("DINOv2", DEFAULT_BACKBONE), ("resnet18", QUICK_BACKBONE)):
+            yield [f"{name} backbone", _accuracy(scratch, start_from=backbone)]
         for kind in ("cnn", "mlp", "linear"):
             yield [f"{kind} from nothing", _accuracy(scratch, kind)]
 
@@ -107,18 +108,11 @@ def _fit(
     folder: Path, kind: str = "auto", start_from: str | None = None, augment: bool = True
 ) -> tuple[Step, Examples]:
     """Learns from all of `train` with the default settings, and reads `test`."""
-    dataset, learner = plan_folder(
-        folder / "train",
-        kind=kind,
-        settings={},
-        start_from=start_from,
-        augment=augment,
-        store=Store(folder / "store"),
-        inherit=None,
-        say=lambda _: None,
-    )
+    options = Options(name="media", model=kind, start_from=start_from, augment=augment)
+    store, test = Store(folder / "store"), folder / "test"
+    dataset, learner = plan(folder / "train", options, store, lambda _: None)
     predictor = learner.fit(dataset.examples, Context(threads=usable_cores())).predictor
-    return predictor, load_labelled_folder(folder / "test", dataset.input, dataset.output)
+    return predictor, read_labelled(test, dataset.input, dataset.output, None, [])
 
 
 def _split_clips(folder: Path, pattern: str, is_test: Callable[[str, int], bool]) -> None:

@@ -29,7 +29,7 @@ from milliner_models.inputs.media.batches import media_batch
 from milliner_models.runtimes.described import DescribedModel, load_model
 from milliner_models.store import Store
 from milliner_models.system.cores import usable_cores
-from milliner_training.data.media.reading import load_labelled_folder
+from milliner_training.pipeline.planning import read_labelled
 
 PARTS = ("doors", "folders", "speech")
 _REQUIREMENTS = (
@@ -165,7 +165,7 @@ def _doors(bench: Bench, case: Case) -> list[str]:
 def _folder(bench: Bench, case: Case) -> list[str]:
     way, by_hand = bench.by_hand(case, choose=True, only_reading=True)
     model, folder = _loaded(bench.store, case.model)[1], bench.folder / case.pattern.split("/")[0]
-    reading = median_seconds(lambda: load_labelled_folder(folder, model.input, model.output))
+    reading = median_seconds(lambda: read_labelled(folder, model.input, model.output, None, []))
     command = (*MILLINER, "predict", case.model, folder, "--store", bench.store)
     script = (bench.peer_python, material.PEER, "predict", bench.store, case.model, way, folder)
     ours, theirs = (run_measured(bench.folder, *whole)[0] for whole in (command, script))

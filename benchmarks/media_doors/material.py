@@ -20,7 +20,8 @@ from milliner_models.spec.description import Description
 from milliner_models.store import Store
 from milliner_models.store.publishing import publish
 from milliner_training.core.learner import Context
-from milliner_training.pipeline.media.planning import plan_folder
+from milliner_training.core.options import Options
+from milliner_training.pipeline.planning import plan
 
 PEER = Path(__file__).with_name("peer.py")
 
@@ -54,16 +55,9 @@ def write_files(folder: Path, peer_python: Path) -> None:
 def train_models(folder: Path, store: Store) -> None:
     """The default model for each folder, briefly trained."""
     for name, data in (("cnn", "small"), ("backbone", "web"), ("sound", "clips")):
-        dataset, learner = plan_folder(
-            folder / data,
-            kind="auto",
-            settings={} if name == "backbone" else {"max_iter": 2},
-            start_from=None,
-            augment=False,
-            store=store,
-            inherit=None,
-            say=lambda _: None,
-        )
+        settings = {"max_iter": 2} if name == "cnn" else {}
+        options = Options(name=name, settings=settings, augment=False, new_schema=True)
+        dataset, learner = plan(folder / data, options, store, lambda _: None)
         predictor = learner.fit(dataset.examples, Context()).predictor
         model = Description(input=dataset.input, output=dataset.output, predictor=predictor)
         publish(store, name, model, dataset.examples.X[:2])

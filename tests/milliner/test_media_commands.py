@@ -23,7 +23,7 @@ from milliner_training.core.learner import Context
 from milliner_training.core.wrappers import with_innermost
 from milliner_training.pipeline.records.files import FORMAT
 from milliner_training.pipeline.records.seen_rows import ROWS_FILE, SeenRows
-from tests.support.backbones import extractor, resnet
+from tests.support.backbones import dinov2, extractor
 from tests.support.commands import fail, succeed
 from tests.support.pictures import drawn, saved, stripes, turned, write_stripes
 from tests.support.recordings import RATE, encode, noise
@@ -178,10 +178,10 @@ def test_a_start_that_cannot_serve_is_explained(home):
 
 
 def test_auto_puts_photos_on_the_pretrained_backbone(tmp_path):
-    resnet()
+    dinov2()
     write_stripes(tmp_path / "photos", each=4, side=128)
     model = train(tmp_path, "photos", "photos", "--set", "size=64")
-    assert steps_of(model, Backbone)[0].features == (512, 1024)
+    assert steps_of(model, Backbone)[0].features == (384, 384, 384)
     train(tmp_path, "photos", "photos")
     for version in (1, 2):
         origin = Store(tmp_path / "store").manifest("photos", version).origin

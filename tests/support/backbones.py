@@ -8,13 +8,18 @@ from onnx import TensorProto, helper, numpy_helper
 from milliner_models.importers.backbone import read_backbone
 from tests.support.needs import downloaded
 
-RESNET = "hf:timm/resnet18.a1_in1k"
+DINOV2, RESNET = "hf:facebook/dinov2-small", "hf:timm/resnet18.a1_in1k"
 KERNEL = np.random.default_rng(0).normal(size=(16, 3, 3, 3)).astype(np.float32)
 
 
 @functools.cache
 def resnet():
     return downloaded(RESNET, read_backbone)
+
+
+@functools.cache
+def dinov2():
+    return downloaded(DINOV2, read_backbone)
 
 
 def extractor(rows="rows", channels_last=False, opset=13):

@@ -14,13 +14,15 @@ from milliner_models.spec.schema import AudioInput, Classification, ImageInput
 from milliner_models.store import Store
 from milliner_training.core.learner import Context
 from milliner_training.core.splits import hold_out
-from milliner_training.data.media import reading
-from milliner_training.data.media.reading import LabelledFiles, load_labelled_folder
+from milliner_training.data.media import decoding
+from milliner_training.data.media.class_folders import folder_to_learn
+from milliner_training.data.media.reading import read_dataset
 from milliner_training.learners.media import learners
 from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
 from milliner_training.learners.networks.learners import CNN
 from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 from milliner_training.pipeline.media.planning import plan_folder
+from milliner_training.pipeline.planning import read_labelled
 from tests.support.pictures import saved, stripes, write_stripes
 from tests.support.recordings import encode, noise
 
@@ -32,9 +34,10 @@ def folder(tmp_path):
 
 def plan(folder, kind="auto", inherit=None, say=print, augment=True, previewing=False, **settings):
     store = Store(folder.parent / "store")
+    files = folder_to_learn(folder, inherit and inherit[1])
     choices = {"kind": kind, "settings": settings, "start_from": None, "augment": augment}
     return plan_folder(
-        folder, **choices, store=store, inherit=inherit, say=say, previewing=previewing
+        files, **choices, store=store, inherit=inherit, say=say, previewing=previewing
     )
 
 
@@ -99,7 +102,7 @@ def test_copies_are_never_on_both_sides_of_a_split(folder):
     [
         (["a.png"], "no sub-folders"),
         (["cats/a.png", "cats/b.png"], "at least two classes"),
-        (["train/cats/a.png", "test/cats/b.png"], "splits, not classes"),
+        (["train/a.png", "test/b.png"], "splits, not classes"),
         (["cats/a.eps", "dogs/b.eps"], "neither readable pictures"),
     ],
 )
@@ -126,7 +129,7 @@ def test_a_wrong_choice_is_explained(folder, choices, message):
 
 
 def test_too_much_to_hold_is_refused_before_reading(folder, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_EXAMPLE_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MAX_EXAMPLE_BYTES", 1000)
     with pytest.raises(TooLarge, match="--set size="):
         plan(folder)
 
@@ -173,14 +176,14 @@ def test_the_rate_follows_what_the_recordings_hold(hisses):
     assert plan(hisses(("wav", "pcm_s16le", 8000, "mono")))[0].input == AudioInput(8000, 8000, True)
 
 
-def test_scoring_reads_by_the_models_schema_and_reports_what_it_cannot(folder, caplog):
+def test_scoring_reads_by_the_models_schema_and_reports_what_it_cannot(folder):
     input, output = ImageInput(8, 8, 1), Classification("class", ("upright", "other", "lying"))
     write(folder / "lying" / "bad.png", b"?")
-    examples = load_labelled_folder(folder, input, output)
+    examples = read_labelled(folder, input, output, None, notes := [])
     assert examples.X.shape == (12, 8, 8, 1) and examples.y.tolist() == [2] * 6 + [0] * 6
-    assert "lying/bad.png" in caplog.text
+    assert "lying/bad.png" in " ".join(notes)
     with pytest.raises(InvalidInput, match=r"'lying' .* not among the model's classes"):
-        load_labelled_folder(folder, input, Classification("class", ("upright", "other")))
+        read_labelled(folder, input, Classification("class", ("upright", "other")), None, [])
 
 
 @pytest.mark.parametrize("augment", [True, False])
@@ -228,8 +231,9 @@ def test_a_preview_shows_originals_beside_copies_and_overwrites_nothing(folder, 
 
 
 def test_a_deadline_leaves_a_sample_of_each_class_read(tmp_path):
-    files = LabelledFiles(write_stripes(tmp_path, each=14, side=8))
-    whole, _ = files.read(ImageInput(8, 8, 3))
-    X, names = files.read(ImageInput(8, 8, 3), deadline=clock.now())
-    assert (names, files.skipped, files.notes()) == (["lying"] * 10 + ["upright"] * 10, 8, [])
-    assert {each.tobytes() for each in X[:10]} < {each.tobytes() for each in whole[:14]}
+    files, input = folder_to_learn(write_stripes(tmp_path, each=14, side=8)), ImageInput(8, 8, 3)
+    whole, late = read_dataset(files, input, None), read_dataset(files, input, None, clock.now())
+    assert (late.examples.y.tolist(), late.unread, late.notes) == ([0] * 10 + [1] * 10, 8, [])
+    assert {x.tobytes() for x in late.examples.X[:10]} < {
+        x.tobytes() for x in whole.examples.X[:14]
+    }

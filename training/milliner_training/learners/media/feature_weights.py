@@ -11,7 +11,9 @@ _RIDGE = 0.5
 _MOST_ROWS = 800
 
 
-def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> Scale:
+def scale_feature_groups(
+    features: Array, y: Array, widths: tuple[int, ...], equally: bool = False
+) -> Scale:
     """Centres the features, and gives the later groups the variance that predicts `y` best.
 
     `y` is `[rows, outputs]`.
@@ -32,7 +34,8 @@ def scale_feature_groups(features: Array, y: Array, widths: tuple[int, ...]) -> 
         gains = errors(1.0) - errors(variance)
         return float(gains.mean() - 2 * gains.std() / np.sqrt(len(gains)))
 
-    chosen = [1.0, *[max(_RELATIVE_VARIANCES, key=sure_gain)] * len(later)] if later else [1.0]
+    best = 1.0 if equally or not later else max(_RELATIVE_VARIANCES, key=sure_gain)
+    chosen = [1.0, *[best] * len(later)]
     factor = np.repeat(np.sqrt(np.divide(chosen, variances)), widths).astype(np.float32)
     return Scale(factor, -centre * factor)
 

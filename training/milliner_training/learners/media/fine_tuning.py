@@ -9,11 +9,17 @@ from msgspec import Meta, Struct, structs
 
 from milliner_models.importers.backbone import resnet_backbone
 from milliner_models.importers.vision.resnet.weights import ResNet
+from milliner_models.steps.backbone import Backbone
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.sampling import sample
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
-from milliner_training.learners.media.views import Symmetries, draw_views, find_symmetries
+from milliner_training.learners.media.views import (
+    Symmetries,
+    draw_views,
+    find_symmetries,
+    with_patches,
+)
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import Dense, Dropout
 from milliner_training.nn.objective import Objective
@@ -25,7 +31,7 @@ from milliner_training.nn.trainer import Trainer
 
 # Multiples of the learning rate, for the stem and each stage.
 _RATES = (0.25, 0.25, 0.5, 1.0, 2.0)
-_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 500, 4, 40
+_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 600, 4, 40
 # It learns from parts of pictures, at their own scale, which takes a third of the work.
 _VIEW_FRACTION, _LEAST_VIEW_SIDE, _MOST_ZOOM = 4 / 7, 96, 1.25
 # The length of each part of the features, and the dropout and the epochs of the head alone.
@@ -38,7 +44,7 @@ _TUNING_FRACTION = 0.7
 class Tuning(Struct, frozen=True):
     max_iter: Annotated[int, Meta(ge=1)] | None = None
     batch_size: Annotated[int, Meta(ge=1)] = 16
-    learning_rate_init: Annotated[float, Meta(gt=0, le=1)] = 1e-3
+    learning_rate_init: Annotated[float, Meta(gt=0, le=1)] = 1.5e-3
 
 
 class FineTuner(Learner, frozen=True, kw_only=True):
@@ -62,9 +68,10 @@ class FineTuner(Learner, frozen=True, kw_only=True):
         some = draw_views(some, size, 1, symmetries)(np.arange(len(some)), np.random.default_rng(0))
         planes = np.broadcast_to(some.transpose(0, 3, 1, 2), (len(some), 3, *size))
         tuned = resnet_backbone(resnet, *size, planes.astype(np.float32)).predictor
+        assert isinstance(tuned, Backbone)
         backbone = CachingBackbone(*structs.astuple(tuned))
         backbone.vary_by(symmetries)
-        head = structs.replace(self.head, backbone=backbone)
+        head = structs.replace(self.head, backbone=backbone, is_tuned=True)
         fitted = head.fit(examples, Context(context.seed, context.threads, None, context.deadline))
         return replace(
             fitted,
@@ -96,6 +103,8 @@ class FineTuner(Learner, frozen=True, kw_only=True):
         # Every batch is drawn, so this gives only the shape.
         blank = np.broadcast_to(np.uint8(0), (len(examples), *shape))
         draw = draw_views(examples.X, size, least_part, symmetries)
+        if self.head.augment and examples.task == "classification":
+            draw = with_patches(draw)
         samples = objective.samples(blank, examples, draw)
         for epoch in range(epochs):
             if context.is_late():

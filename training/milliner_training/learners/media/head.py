@@ -96,6 +96,8 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
     learner: Linear | MLP
     backbone: CachingBackbone
     augment: bool = True
+    # Whether the backbone has learned these examples, so that they flatter its last features.
+    is_tuned: bool = False
 
     def fit(self, examples: Examples, context: Context) -> Fitted:
         backbone, total = self.backbone, len(examples)
@@ -111,7 +113,7 @@ class HeadLearner(Learner, frozen=True, kw_only=True):
 
         features = backbone.features_of(examples.X, context.threads, count)
         plain = features(np.arange(total), np.zeros(total, int))
-        scale = scale_feature_groups(plain, examples.y_as_outputs, backbone.features)
+        scale = scale_feature_groups(plain, examples.y_as_outputs, backbone.features, self.is_tuned)
         # As `[1, width]`, since a network would scale a table's columns one by one again.
         scaling = Chain([scale, Reshape((1, plain.shape[1]))])
         scaled = scaling.compile(1)

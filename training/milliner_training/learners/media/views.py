@@ -11,7 +11,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.learners.media.feature_weights import left_out_misses
 from milliner_training.nn.training_data import Augmenter
 
-_MOST_STRETCH = 0.15
+_MOST_STRETCH, _LARGEST_PATCH = 0.15, 0.6
 # Of an output's variance, the least that must be explained for a verdict. Of what is explained,
 # the share that must survive a symmetry: for any output, and on average.
 _LEAST_EXPLAINED, _LEAST_OF_ANY, _LEAST_OF_ALL = 0.1, 0.75, 0.95
@@ -68,3 +68,19 @@ def draw_views(
         return symmetries.view(resized.reshape(*size, -1), random)
 
     return lambda rows, random: np.stack([view(X[row], random) for row in rows])
+
+
+def with_patches(draw: Augmenter) -> Augmenter:
+    """Covers a part of each picture with that of another, so that no one detail can decide."""
+
+    def patched(rows: Array, random: np.random.Generator) -> Array:
+        pictures = draw(rows, random)
+        for picture, other in zip(pictures, pictures[::-1].copy(), strict=True):
+            sides = np.array(picture.shape[:2])
+            size = (sides * random.uniform(0, _LARGEST_PATCH)).astype(int)
+            start = random.integers(sides - size + 1)
+            patch = tuple(map(slice, start, start + size))
+            picture[patch] = other[patch]
+        return pictures
+
+    return patched

@@ -56,7 +56,8 @@ def _two_sided(L: Array) -> Callable[..., None]:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             kind, side = ir.VectorType(ir.FloatType(), LANES), L.shape[1]
 
-            def address(start: Any, gap: Any, number: int) -> Any:
+            def address(first: int, number: int) -> Any:
+                start, gap = arguments[first : first + 2]
                 place = builder.gep(start, [builder.mul(gap, I64(number))])
                 return builder.bitcast(place, kind.as_pointer())
 
@@ -74,12 +75,12 @@ def _two_sided(L: Array) -> Callable[..., None]:
 
             rows = []
             for i in range(side):
-                places = (address(*arguments[:2], i * side + j) for j in range(side))
+                places = (address(0, i * side + j) for j in range(side))
                 row = [builder.load(place, align=4) for place in places]
                 rows.append([combined(factors, row) for factors in L])
             for j, column in enumerate(zip(*rows, strict=True)):
                 for i, factors in enumerate(L):
-                    place = address(*arguments[2:], i * len(L) + j)
+                    place = address(2, i * len(L) + j)
                     builder.store(combined(factors, column), place, align=4)
 
         return types.void(source, types.intp, target, types.intp), build

@@ -128,7 +128,8 @@ class _Block:
         return self.convs[-1].forward(inputs[-1], run.threads, shortcut), backward
 
     def folded(self) -> Block:
-        return Block([c.folded() for c in self.convs], self.shortcut and self.shortcut.folded())
+        shortcut = self.shortcut.folded() if self.shortcut else None
+        return Block([conv.folded() for conv in self.convs], shortcut)
 
 
 def _pooled(shape: Shape) -> Shape:

@@ -45,6 +45,8 @@ _Settings = TypeVar("_Settings", bound=msgspec.Struct)
 _LEAST_BACKBONE_SIDE = 96
 # λ for each feature: a head has far more weights than most folders have pictures.
 _HEAD_ALPHA = 0.02
+# A tuned backbone makes its own examples look far easier than new ones will be.
+_TUNED_HEAD_ALPHA = 0.2
 
 
 class FolderSettings(msgspec.Struct, frozen=True):
@@ -103,7 +105,8 @@ def plan_folder(
     assert isinstance(network, Linear | MLP | CNN)
     if backbone:
         assert isinstance(input, ImageInput)
-        learner = _head_learner(network, _sized(backbone, input), augment)
+        alpha = _TUNED_HEAD_ALPHA if tuning else _HEAD_ALPHA
+        learner = _head_learner(network, _sized(backbone, input), augment, alpha)
         if tuning:
             learner = FineTuner(head=learner, resnet=_resnet_of(backbone), tuning=tuning)
     elif isinstance(input, AudioInput):
@@ -120,11 +123,13 @@ def plan_folder(
     return dataset, learner
 
 
-def _head_learner(network: Linear | MLP | CNN, backbone: Backbone, augment: bool) -> HeadLearner:
+def _head_learner(
+    network: Linear | MLP | CNN, backbone: Backbone, augment: bool, alpha: float
+) -> HeadLearner:
     if isinstance(network, CNN):
         raise InvalidInput("A backbone takes a linear or an mlp head, not a cnn.")
     if isinstance(network, Linear) and network.alpha is None:
-        network = structs.replace(network, alpha=_HEAD_ALPHA * sum(backbone.features))
+        network = structs.replace(network, alpha=alpha * sum(backbone.features))
     caching = CachingBackbone(*structs.astuple(backbone))
     copies_help = augment and INVARIANT not in marks_of(backbone)
     return HeadLearner(learner=network, backbone=caching, augment=copies_help)

@@ -92,12 +92,11 @@ def _grouped(dataset: Dataset, copies: Array, exact: Array, pairs: Array, larges
     assert dataset.names is not None
     repeats = count - len(np.unique(exact))
     near = count - len(np.unique(copies)) - repeats
-    kinds = [f"{counted(repeats, 'file')} repeat another exactly"] * bool(repeats)
-    kinds += [f"{counted(near, 'file')} are near copies of another"] * bool(near)
+    kinds = [f"{repeats:,} exact"] * bool(repeats) + [f"{near:,} near"] * bool(near)
     one, other = (dataset.names[row] for row in pairs[min(repeats, len(pairs) - 1) * bool(near)])
     notes.append(
-        f"{', and '.join(kinds)}, such as {one} and {other}. They stay on one side of every "
-        "split (--group none undoes this)."
+        f"Copies among the files: {' and '.join(kinds)}, such as {one} and {other}. They stay on "
+        "one side of every split (--group none undoes this)."
     )
     if examples.groups is None:
         groups = _with_every_class_divisible(dataset, copies, exact)
