@@ -151,7 +151,7 @@ def test_a_rare_value_is_answered_as_an_unseen_one_by_the_server_and_by_its_file
         answer, again = (server.predict(NEW, [row]).json() for row in (rare, unseen))
         assert answer == again
         # Any `contact` is as good as another, so it earns no warning.
-        assert [warning["field"] for warning in answer["warnings"]] == ["ward", "note"]
+        assert [warning["field"] for warning in answer["warnings"]] == ["ward", "note", "letter"]
         blank = server.predict(NEW, [rare | {"note": ""}]).json()
         assert blank["probabilities"] != answer["probabilities"]
         session = onnxruntime.InferenceSession(server.get(f"/v1/models/{NEW}/model.onnx").content)

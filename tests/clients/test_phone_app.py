@@ -138,7 +138,8 @@ def test_a_text_has_a_box_of_several_lines(page):
     message = sent.value.post_data_json["instances"][0]["message"]
     assert message == "Hello 👋\nI would like to book a table."
     expect(answer).not_to_contain_text("too long")
-    expect(prediction(page)).to_have_text("booking")
+    expect(prediction(page)).to_have_text("Not sure")
+    expect(answer).to_contain_text("Best guess: booking")
     assert box.bounding_box()["width"] > 1.9 * page.get_by_label("items").bounding_box()["width"]
 
 

@@ -44,6 +44,7 @@ from tests.support.reviews import reviews
 
 STORED = ROOT / "tests" / "stored"
 EXPECTED = sorted(STORED.glob("*/*/expected.json"))
+EXPECTED_PARTS = sorted(STORED.glob("*/*/parts.json"))
 
 
 def read_expected(path):
@@ -66,6 +67,8 @@ def _write_expected(store, name):
         arrays.append(texts.tolist())
     text = msgspec.json.encode(arrays, enc_hook=encode_array)
     Path(store.location, name, "expected.json").write_bytes(text)
+    if parts := {part.field: outputs[part.field].tolist() for part in description.parts}:
+        Path(store.location, name, "parts.json").write_text(json.dumps(parts))
 
 
 def _table_learners(dates):
@@ -158,6 +161,25 @@ def _make(store, scratch):
     ):
         options = Options(name=name, model=kind, settings=settings, start_from=start)
         add(name, *plan(scratch / folder, options, store, print))
+
+    for name, data, options in (
+        (
+            "familiar-pictures",
+            scratch / "pictures",
+            {"start_from": str(scratch / "extractor.onnx")},
+        ),
+        ("familiar-sounds", scratch / "sounds", {"model": "cnn", "settings": small}),
+        ("familiar-text", reviews()[["review", "mood"]], {"target": "mood", "model": "linear"}),
+    ):
+        _add_trained(store, scratch, name, data, options)
+
+
+def _add_trained(store, scratch, name, data, options):
+    """With its parts, which only the whole of training makes, but without its report."""
+    own = Store(scratch / "store")
+    milliner.train(data, name=name, store=own.location, **options)
+    description = load_description(own, own.manifest(name))
+    publish(store, name, description, made_up_examples(description))
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
 _SAMPLE_TEXT = "Where is my order 00"
+_LARGE = 8 << 20
 
 
 class DescribedModel(Runtime[Batch | Sounds]):
@@ -187,8 +188,11 @@ def load_model(
 def _load_engine(
     store: Store, manifest: Manifest, engine: EngineName | None, threads: int
 ) -> Engine:
-    # A picture model may hold a backbone, which only the native engine shares with other models.
-    hint = None if isinstance(manifest.input, ImageInput) else manifest.engine
+    # 0.2.0 ran a model with a backbone as ONNX, but only the native engine shares one.
+    may_share = (
+        isinstance(manifest.input, ImageInput) and manifest.files["model.json"].size > _LARGE
+    )
+    hint = None if may_share else manifest.engine
     if (engine or hint) != "onnx":
         description = load_description(store, manifest)
         if (engine or faster_engine(description)) == "native":

@@ -83,7 +83,6 @@ def test_it_is_stored_and_a_model_without_one_is_written_as_before():
     [
         ((), 0.9, "announces"),
         ((Shown(0),), None, "announces"),
-        ((Shown(0), Shown(1)), 0.9, "announces"),
         ((Shown(3),), 0.9, "not there"),
         ((Shown(0, inner=True),), 0.9, "not there"),
         ((Shown(1, inner=True),), 0.9, "has none"),

@@ -1,5 +1,6 @@
 """What earlier releases stored still opens, whole, and gives the answers that it gave."""
 
+import json
 import re
 
 import numpy as np
@@ -13,7 +14,7 @@ from milliner_models.steps.registry import step_types
 from milliner_models.store import Store
 from milliner_models.store.publishing import publish
 from tests.support.needs import PENGUINS, ROOT
-from tests.support.stored import EXPECTED, STORED, read_expected
+from tests.support.stored import EXPECTED, EXPECTED_PARTS, STORED, read_expected
 
 
 @pytest.mark.parametrize("engine", ["native", "onnx"])
@@ -27,13 +28,22 @@ def test_a_stored_model_gives_its_answers(path, engine):
         np.testing.assert_allclose(outputs.probabilities, probabilities, atol=1e-5)
 
 
+@pytest.mark.parametrize("engine", ["native", "onnx"])
+@pytest.mark.parametrize("path", EXPECTED_PARTS, ids=lambda path: "-".join(path.parts[-3:-1]))
+def test_a_stored_models_parts_give_their_answers(path, engine):
+    store, manifest, values, *_ = read_expected(path.with_name("expected.json"))
+    outputs = load_model(store, manifest, engine).run(values)
+    for field, expected in json.loads(path.read_text()).items():
+        np.testing.assert_allclose(outputs[field], expected, rtol=1e-3, atol=1e-3)
+
+
 def test_a_stored_version_still_knows_its_rows():
     assert milliner.evaluate("linear", PENGUINS, store=STORED / "0.1.0").seen_rows == 344
 
 
 def test_every_step_is_stored_and_documented():
-    predictors = [load_description(*read_expected(path)[:2]).predictor for path in EXPECTED]
-    stored = {tag_of(step) for predictor in predictors for step in predictor.walk()}
+    descriptions = [load_description(*read_expected(path)[:2]) for path in EXPECTED]
+    stored = {tag_of(step) for description in descriptions for step in description.walk()}
     ours = {tag for tag, step in step_types().items() if step.__module__.startswith("milliner")}
     assert ours - stored == set()
     page = (ROOT / "docs" / "steps.md").read_text()

@@ -84,7 +84,7 @@ def test_a_retrain_keeps_the_input_and_the_class_order(folder):
     dataset, _ = plan(folder, inherit=(input, Classification("class", ("Upright", "gone"))))
     assert (dataset.input, dataset.output.classes) == (input, ("Upright", "gone", "lying"))
     assert dataset.examples.y.tolist() == [2] * 6 + [0] * 6
-    assert "'gone'" in dataset.notes[0]
+    assert "'gone'" in dataset.notes[-1]
 
 
 def test_copies_are_never_on_both_sides_of_a_split(folder):

@@ -13,7 +13,7 @@ from milliner_training.pipeline import train as pipeline
 from milliner_training.report import curves, remedies, trials
 from milliner_training.report.flags import flag, flags_between
 from milliner_training.report.history import Attempt, History
-from tests.support.backbones import RESNET, resnet
+from tests.support.backbones import DINOV2, dinov2
 from tests.support.commands import succeed
 from tests.support.made_up import columns_of, train
 from tests.support.needs import program
@@ -225,12 +225,12 @@ def test_a_fit_that_was_cut_short_says_so_and_asks_for_time(tmp_path, monkeypatc
 
 
 def test_the_backbone_is_advised_until_it_is_in_use(tmp_path):
-    resnet()
+    dinov2()
     command = ["train", write_stripes(tmp_path / "pictures", each=8), "--name=m", EXACT]
     command += ["--store", tmp_path / "store", "--no-augment", "--model=cnn"]
     command += ["--set", "filters=2", "max_iter=1"]
     first = with_flags(succeed(*command))[0]
-    assert RESNET in first["flags"]
+    assert DINOV2 in first["flags"]
     again = succeed(*command, *pasted(first["flags"]))
     assert again["test"]["metrics"]["accuracy"]["value"] == 1
     assert "--from" not in str(again["study"]["remedies"])
