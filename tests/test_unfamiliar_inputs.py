@@ -53,9 +53,14 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(store):
+def server(store):
     with serving(store) as server:
-        yield Client(server.url)
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    return Client(server.url)
 
 
 def cases(name):
@@ -64,13 +69,15 @@ def cases(name):
         blank = np.zeros((50, 40, 3), np.uint8)
         return "image", [saved(each) for each in (stripes(1, 99), blank, blank + 200, quarters())]
     if name == "whistles":
-        others = noise(2, 0.001), np.zeros(RATE), spoken("Please call me back tomorrow")
-        return "audio", [encode(each) for each in (whistle(1, 99, 1, 1), *others)]
+        sounds = whistle(1, 99, 1, 1), noise(2, 0.001), np.zeros(RATE)
+        return "audio", [*map(encode, sounds), spoken("Please call me back tomorrow")]
     return "message", ["Hello, the parcel is late", "Wie spät ist es jetzt?", "qwzx 9981 ☃"]
 
 
 @pytest.mark.parametrize("name", ["stripes", "whistles", "moods"])
-def test_what_is_unlike_the_examples_gets_a_warning_everywhere(store, client, name, tmp_path):
+def test_what_is_unlike_the_examples_gets_a_warning_everywhere(
+    store, server, client, name, tmp_path
+):
     field, examples = cases(name)
     expected = [(row, field, "unfamiliar_input") for row in range(1, len(examples))]
     answers = [
@@ -86,9 +93,11 @@ def test_what_is_unlike_the_examples_gets_a_warning_everywhere(store, client, na
         data.mkdir()
         for row, content in enumerate(examples):
             (data / str(row)).write_bytes(content)
-    for source in (["--store", store], ["--url", client.url]):
-        result = succeed("predict", name, data, "-o", tmp_path / "out.csv", *source)
-        assert [each["count"] for each in result["warnings"]] == [len(expected)]
+    for source in (["--store", store], ["--url", server.url]):
+        result = succeed("predict", name, data, "-o", tmp_path / "out.csv", "--unfamiliar", *source)
+        assert [each["rows"] for each in result["warnings"]] == [len(expected)]
+        flags = pl.read_csv(tmp_path / "out.csv")["unfamiliar"].to_list()
+        assert flags == [False] + [True] * len(expected)
 
 
 def test_the_exported_file_has_the_test(store):

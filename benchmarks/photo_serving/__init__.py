@@ -17,7 +17,7 @@ from benchmarks.media_doors.material import phone_photo
 from benchmarks.speech import servers
 
 _REPO = "facebook/dinov2-small"
-_PEER = ("torch==2.13.0", "transformers", "pillow", "fastapi", "uvicorn[standard]", "safetensors")
+PEER = ("torch==2.13.0", "transformers", "pillow", "fastapi", "uvicorn[standard]", "safetensors")
 _CALLERS, _CALLS, _TURNS = 4, 12, 3
 # For the threads of the last contender to stop spinning.
 _PAUSE = 0.3
@@ -31,7 +31,7 @@ def main(argv: list[str]) -> None:
     scene = Image.fromarray(load_sample_images().images[0])
     photos = {"12 MP": phone_photo(scene, np.random.default_rng(0)), "0.2 MP": web.read_bytes()}
     classes = len([*web.parents[1].iterdir()])
-    peer = [peer_python("vision", *_PEER), Path(__file__).with_name("peer.py"), _REPO, classes]
+    peer = [peer_python("vision", *PEER), Path(__file__).with_name("peer.py"), _REPO, classes]
     with tempfile.TemporaryDirectory() as scratch:
         store = arguments.keep or Path(scratch)
         if not (store / "photos").exists():

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.predictions import WINDOWS
+from milliner_models.spec.result import UNFAMILIARITY, tested_inputs
 from milliner_models.spec.schema import AnyInput, AnyOutput
 from milliner_models.spec.windows import check_has_windows
 
@@ -19,8 +21,19 @@ class Extra(NamedTuple):
     columns: Callable[[Array, AnyInput, AnyOutput], list[pl.Series]]
 
 
-# By its key in a reply, which is also its attribute on `Predictions`.
+def _check_is_tested(name: str, _: AnyInput, output: AnyOutput) -> None:
+    if not tested_inputs(output):
+        raise InvalidInput(
+            f"{name} has no test for unfamiliar inputs. Training gives one to a model of "
+            "pictures, sound or text."
+        )
+
+
+# By its field's key, or else by its attribute on `Predictions`.
 EXTRAS: dict[str, Extra] = {
     # In a CSV file, windows add lines and not columns: see `by_window`.
     WINDOWS: Extra(lambda name, input, _: check_has_windows(name, input), lambda *_: []),
+    UNFAMILIARITY: Extra(
+        _check_is_tested, lambda values, *_: [pl.Series("unfamiliar", (values > 1).any(axis=1))]
+    ),
 }

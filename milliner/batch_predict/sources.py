@@ -24,7 +24,7 @@ from milliner_models.spec.predictions import (
     Notice,
     Predictions,
 )
-from milliner_models.spec.result import UNFAMILIARITY, reply_fields, tested_inputs
+from milliner_models.spec.result import UNFAMILIARITY, declared_fields, reply_fields, tested_inputs
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import (
     AnyInput,
@@ -58,7 +58,7 @@ class Predictor:
             EXTRAS[key].check(name, input, output)
         self.extras, self.fields = extras, reply_fields(output)
         # What `Outputs` may hold beside the fields, as arrays of plain values.
-        declared = {field.key for field in self.fields}
+        declared = {field.key for field in declared_fields(output)}
         self.plain_keys = [key for key in (TRANSCRIPTS, *extras) if key not in declared]
 
     def table(

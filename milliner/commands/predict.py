@@ -29,13 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="columns to copy")
     # Each option that adds to the answers appends its key in `EXTRAS`.
     parser.set_defaults(extras=[])
-    add(
-        "--windows",
-        dest="extras",
-        action="append_const",
-        const="windows",
-        help="for recordings: a line for each window, with its times",
-    )
+    for flag, key, about in (
+        ("--windows", "windows", "for recordings: a line for each window, with its times"),
+        ("--unfamiliar", "unfamiliarity", "a column: whether a row gets unfamiliar_input"),
+    ):
+        add(flag, dest="extras", action="append_const", const=key, help=about)
     add("--files", metavar="COL", help="the column that names pictures or recordings")
     add("--encoding", help="the text's encoding, if not UTF-8, UTF-16 or Windows-1252")
     add("--language", help="of recordings for a model of text, such as en (default: detected)")

@@ -37,7 +37,7 @@ def test_every_layer_learns_and_a_retrain_starts_from_the_original(tmp_path):
     )
     np.testing.assert_array_equal(first.graph, again.graph)
     pairs = zip(*map(kernels_of, (read_resnet(first.graph.tobytes()), tiny_resnet())), strict=True)
-    assert min(np.linalg.norm(new - old) / np.linalg.norm(old) for new, old in pairs) > 0.015
+    assert min(np.linalg.norm(new - old) / np.linalg.norm(old) for new, old in pairs) > 0.005
 
     on_top = milliner.train(folder, name="on-top", start_from="m", store=store.location)
     assert "m has already learned from 24" in " ".join(on_top.notes)

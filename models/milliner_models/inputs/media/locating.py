@@ -120,19 +120,22 @@ class Locator:
         found = (self._find(place, path) for path in sample)
         return {row: files[0] for row, files in enumerate(found) if files}
 
-    def _rank(self, place: _Place) -> tuple[bool, bool, int, bool]:
+    def _rank(self, place: _Place) -> tuple[bool, bool, bool, int, bool]:
         """train.csv is about train/ and not test/, and images/ comes before masks/."""
         steps = Path(os.path.relpath(place.folder, self._home)).parts
         own, splits = split_of(self._title), set(map(split_of, steps)) - {None}
         is_namesake = own in splits or _folded(self._title) in map(_folded, steps)
         is_usual = speaks_of_media(os.path.basename(place.folder))
-        return not (own and splits - {own}), is_namesake, -place.dropped, is_usual
+        is_within = os.pardir not in steps
+        return not (own and splits - {own}), is_within, is_namesake, -place.dropped, is_usual
 
     @cached_property
     def _folders(self) -> list[str]:
         """The table's, those under it, such as audio/ beside its own meta/, and the one above."""
         above = os.path.normpath(os.path.join(self._home, os.pardir))
-        beside = (f for f in self._listing(above).folders if speaks_of_media(os.path.basename(f)))
+        beside = (
+            f for f in self._listing(above).folders if _MEDIA_WORD.fullmatch(Path(f).name.lower())
+        )
         near = [*islice(self._levels([self._home, *beside]), _MOST_FOLDERS), above, os.curdir]
         first_names = {os.path.realpath(folder): folder for folder in reversed(near)}
         return sorted(first_names.values(), key=near.index)

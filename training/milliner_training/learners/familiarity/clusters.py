@@ -29,7 +29,7 @@ def fit_distance(features: Array, holders: Array, unit_parts: tuple[int, ...] = 
     centres, errors, residuals = [], [], np.empty_like(X)
     for rows in _bisect(X, holders, fewest):
         _, own, counts = np.unique(holders[rows], return_inverse=True, return_counts=True)
-        centres.append(np.average(X[rows], axis=0, weights=1 / counts[own]))
+        centres.append(_robust_mean(X[rows], 1 / counts[own]))
         residuals[rows] = X[rows] - centres[-1]
         errors.append(np.square(residuals[rows]).sum() / len(rows) / max(len(counts) - 1, 1))
     directions = _shared_directions(residuals, holders)
@@ -37,6 +37,13 @@ def fit_distance(features: Array, holders: Array, unit_parts: tuple[int, ...] = 
     step = _ROUNDING * np.sqrt(max(left / residuals.size, 1e-12))
     rounded = np.rint(_shrunk(np.array(centres), np.array(errors)) / step) * step
     return Distance(rounded.astype(np.float32), directions, unit_parts)
+
+
+def _robust_mean(X: Array, weights: Array) -> Array:
+    """An outlier pulls it no further than twice as far as the usual row does."""
+    distances = np.linalg.norm(X - np.median(X, axis=0), axis=1) + 1e-30
+    usual = np.quantile(distances, 0.5, weights=weights, method="inverted_cdf")
+    return np.asarray(np.average(X, axis=0, weights=weights * np.minimum(2 * usual / distances, 1)))
 
 
 def _shrunk(centres: Array, errors: Array) -> Array:

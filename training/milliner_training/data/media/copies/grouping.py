@@ -10,13 +10,12 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import AudioInput, Classification, Input
 from milliner_training.core.examples import Dataset
 from milliner_training.data.media.copies.links import Links, joined
-from milliner_training.data.media.copies.pictures import LEAST_SIDE, like_pictures
+from milliner_training.data.media.copies.pictures import like_pictures
 from milliner_training.data.media.copies.recordings import named_as_parts, overlapping
 from milliner_training.data.media.decoding import ReadMedia
 
 # Likeness can chain from one example to the next, so a group stops at this fraction of them all.
 _LARGEST_FRACTION, _LARGEST_OF_FEW = 0.25, 12
-_FEW_CONFLICTS = 20
 # A given test set stays whole if copies are less than this share of it, or would leave too few.
 _HARMLESS_SHARE, _FEWEST_TESTED = 0.02, 10
 _MOST_NAMED = 20
@@ -52,29 +51,15 @@ def with_copies_apart(dataset: Dataset, media: ReadMedia, finds_copies: bool) ->
 
 def _near_copies(source: Input, media: ReadMedia, y: Array, rows: Array) -> Links:
     """Among `rows`, which all differ."""
-    links = Links.of(np.empty(0), are_same=False)
-    if isinstance(source, AudioInput):
-        answers = np.unique(y, axis=0, return_inverse=True)[1].ravel()
-        links = overlapping(media.clips(), source.sample_rate, rows)
-        return links.then(named_as_parts(media.paths, media.lengths, answers))
-    if min(source.shape[:2]) < LEAST_SIDE:
-        return links
-    links = like_pictures(media.X, rows)
-    differ = _differ(links.pairs, y)
-    at_random = np.random.default_rng(0).integers(len(y), size=(1000, 2))
-    # From a fixed camera all look alike, whatever their answers, and none gives another's away.
-    if differ.sum() > max(_FEW_CONFLICTS, len(differ) * _differ(at_random, y).mean() / 2):
-        return links.where(np.zeros_like(differ))
-    return links.where(links.are_same | ~differ)
-
-
-def _differ(pairs: Array, y: Array) -> Array:
-    one, other = y.reshape(len(y), -1)[pairs.T]
-    return np.asarray((one != other).any(axis=1))
+    answers = np.unique(y, axis=0, return_inverse=True)[1].ravel()
+    if not isinstance(source, AudioInput):
+        return like_pictures(media.X, rows, answers[rows])
+    links = overlapping(media.clips(), source.sample_rate, rows)
+    return links.then(named_as_parts(media.paths, media.lengths, answers))
 
 
 def _conflicts(pairs: Array, y: Array, names: Array) -> list[str]:
-    differ = _differ(pairs, y)
+    differ = np.not_equal(*y.reshape(len(y), -1)[pairs.T]).any(axis=1)
     if not differ.any():
         return []
     copies = joined(np.arange(len(y)), pairs, len(y))

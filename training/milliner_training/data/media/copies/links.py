@@ -17,9 +17,6 @@ class Links(NamedTuple):
     def of(pairs: Array, are_same: bool) -> "Links":
         return Links(pairs.reshape(-1, 2).astype(np.intp), np.full(pairs.size // 2, are_same))
 
-    def where(self, kept: Array) -> "Links":
-        return Links(self.pairs[kept], self.are_same[kept])
-
     def then(self, later: "Links") -> "Links":
         return Links(*(np.concatenate(both) for both in zip(self, later, strict=True)))
 

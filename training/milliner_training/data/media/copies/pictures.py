@@ -7,24 +7,37 @@ from milliner_models.spec.arrays import Array
 from milliner_training.data.media.copies.links import Links
 
 # Smaller pictures, such as digits, are alike without being copies.
-LEAST_SIDE = 40
+_LEAST_SIDE = 40
 
 _SIDE, _CELLS, _MOST_SHIFT = 32, 4, 4
 # Each picture is checked against a few of like layout, sought among so many of like tone.
 _NEIGHBOURS, _BLOCK = 8, 2048
 # Of the detail in two pictures, the correlation at the best shift: for one scene, and one photo.
 _ONE_SCENE, _ONE_PHOTO = 0.75, 0.99
-_PAIRS_AT_ONCE = 4096
+_PAIRS_AT_ONCE, _RANDOM_PAIRS, _FIXED_CAMERA_SHARE = 4096, 1000, 0.2
 
 
-def like_pictures(X: Array, rows: Array) -> Links:
-    """Among these rows of uint8 `[rows, height, width, channels]`."""
+def like_pictures(X: Array, rows: Array, answers: Array) -> Links:
+    """Among these rows of uint8 `[rows, height, width, channels]`, which have these answers."""
+    none = Links.of(np.empty(0), are_same=False)
+    if min(X.shape[1:3]) < _LEAST_SIDE:
+        return none
     small = np.stack([_thumbnail(X[row]) for row in rows])
-    pairs = _like_layouts(small)
-    parts = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
     spectra = _detail_spectra(small)
-    likeness = np.concatenate([_best_correlations(*spectra[part.T]) for part in parts])
-    kept = np.argsort(-likeness)[: np.count_nonzero(likeness > _ONE_SCENE)]
+
+    def likeness_of(pairs: Array) -> Array:
+        parts = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
+        return np.concatenate([_best_correlations(*spectra[part.T]) for part in parts])
+
+    # From a fixed camera all look alike, whatever their answers, and none gives another's away.
+    at_random = np.random.default_rng(0).integers(len(rows), size=(_RANDOM_PAIRS, 2))
+    unrelated = likeness_of(at_random[np.not_equal(*answers[at_random.T])])
+    if np.count_nonzero(unrelated > _ONE_SCENE) > _FIXED_CAMERA_SHARE * len(unrelated):
+        return none
+    pairs = _like_layouts(small)
+    likeness = likeness_of(pairs)
+    is_link = likeness > np.where(np.equal(*answers[pairs.T]), _ONE_SCENE, _ONE_PHOTO)
+    kept = np.flatnonzero(is_link)[np.argsort(-likeness[is_link])]
     return Links(rows[pairs[kept]], likeness[kept] > _ONE_PHOTO)
 
 
