@@ -15,6 +15,8 @@ SUITES = (
     "media",
     "media_doors",
     "photo_serving",
+    "few_examples",
+    "fine_tuning",
     "speech",
     "text",
     "auto",

@@ -40,7 +40,9 @@ def main(argv: list[str]) -> None:
 
 def _seconds(source: ModelSource, side: int) -> float:
     backbone, random = read_backbone(source).predictor, np.random.default_rng(0)
-    assert isinstance(backbone, Backbone) and (resnet := read_resnet(backbone.graph.tobytes()))
+    assert isinstance(backbone, Backbone)
+    resnet = read_resnet(backbone.graph.tobytes())
+    assert resnet
     X = random.integers(256, size=(_BATCH * _STEPS, side, side, 3), dtype=np.uint8)
     examples = Examples(X, np.arange(len(X), dtype=np.int32) % _CLASSES, "classification", _CLASSES)
     objective, layers = Objective.of(examples), [ResNetFeatures(resnet, [1] * 5), Dense(_CLASSES)]
