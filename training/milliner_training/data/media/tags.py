@@ -52,7 +52,7 @@ class Tags:
             return False
         words = frozenset().union(*mixes)
         if self._is_listed or self._separator in ";|":
-            return len(words) <= len(mixes) or self._is_listed
+            return len(words) <= len(mixes) or len(sizes) > 1 or self._is_listed
         is_amount = 2 * sum(any(map(str.isdecimal, word)) for word in words) > len(words)
         alone = sum(len(mix) == 1 for mix in mixes)
         return len(words) < len(mixes) and len(sizes) > 1 and alone > 0 and not is_amount
