@@ -30,6 +30,7 @@ export function answerCard(model, reply, milliseconds) {
     { class: "card" },
     ...heard,
     element("p", { class: size, dir: "auto" }, text),
+    ...(!isUnfamiliar && reply.intervals?.[0].every(Number.isFinite) ? [range(reply.intervals[0], reply.coverage)] : []),
     ...(reply.probabilities && !isUnfamiliar ? [bars(reply.classes, reply.probabilities[0])] : []),
     ...warnings,
     ...(isUnfamiliar ? [element("p", { class: "hint", dir: "auto" }, `Best guess: ${answer}`)] : []),
@@ -52,6 +53,14 @@ function headline(model, prediction) {
     default:
       return JSON.stringify(prediction).slice(0, 2000);
   }
+}
+
+// Both ends go to the second digit of the width, and outwards, so the range still holds the answer.
+function range([low, high], coverage) {
+  const places = Math.min(Math.max(1 - Math.floor(Math.log10(high - low)), 0), 20);
+  const shown = (end, roundingMode) => end.toLocaleString(undefined, { maximumFractionDigits: places, roundingMode });
+  const text = `${shown(low, "floor")} to ${shown(high, "ceil")}, ${Math.round(100 * coverage)}% of the time`;
+  return element("p", { class: "interval" }, text);
 }
 
 function bars(classes, probabilities) {

@@ -8,8 +8,8 @@ import polars as pl
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.predictions import WINDOWS
-from milliner_models.spec.result import UNFAMILIARITY, tested_inputs
-from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.result import ENDS, UNFAMILIARITY, tested_inputs
+from milliner_models.spec.schema import AnyInput, AnyOutput, Regression, TensorOutputs
 from milliner_models.spec.windows import check_has_windows
 
 
@@ -19,6 +19,22 @@ class Extra(NamedTuple):
     # Given the model's name and schema, raises if the model cannot give it.
     check: Callable[[str, AnyInput, AnyOutput], None]
     columns: Callable[[Array, AnyInput, AnyOutput], list[pl.Series]]
+
+
+def _check_intervals(name: str, _: AnyInput, output: AnyOutput) -> None:
+    if not isinstance(output, Regression | TensorOutputs):
+        raise InvalidInput(f"{name} has no intervals: only a regression has them.")
+    if not isinstance(output, Regression) or output.coverage is None:
+        raise InvalidInput(
+            f"This version of {name} has no intervals, which are calibrated on rows that "
+            "`milliner train` holds out. It was imported, published from Python or stored by an "
+            "older release: train it with `milliner train`.",
+            code="no_intervals",
+        )
+
+
+def _interval_columns(intervals: Array, *_: object) -> list[pl.Series]:
+    return [pl.Series(name, ends) for name, ends in zip(ENDS, intervals.T, strict=True)]
 
 
 def _check_is_tested(name: str, _: AnyInput, output: AnyOutput) -> None:
@@ -31,6 +47,7 @@ def _check_is_tested(name: str, _: AnyInput, output: AnyOutput) -> None:
 
 # By its field's key, or else by its attribute on `Predictions`.
 EXTRAS: dict[str, Extra] = {
+    "intervals": Extra(_check_intervals, _interval_columns),
     # In a CSV file, windows add lines and not columns: see `by_window`.
     WINDOWS: Extra(lambda name, input, _: check_has_windows(name, input), lambda *_: []),
     UNFAMILIARITY: Extra(

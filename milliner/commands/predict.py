@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     # Each option that adds to the answers appends its key in `EXTRAS`.
     parser.set_defaults(extras=[])
     for flag, key, about in (
+        ("--intervals", "intervals", "`low` and `high`, the ends of a regression's 90%% interval"),
         ("--windows", "windows", "for recordings: a line for each window, with its times"),
         ("--unfamiliar", "unfamiliarity", "a column: whether a row gets unfamiliar_input"),
     ):

@@ -111,7 +111,7 @@ def _rows(values: Array, texts: Array, table: TableInput) -> Array:
 
 
 def _thresholds(description: Description, table: TableInput) -> tuple[Array, Array]:
-    found = [pair for step in description.predictor.walk() if (pair := step.thresholds())]
+    found = [pair for step in description.walk() if (pair := step.thresholds())]
     features = np.concatenate([np.empty(0, np.int64), *(pair[0] for pair in found)])
     values = np.concatenate([np.empty(0, np.float32), *(pair[1] for pair in found)])
     # The steps after a text step see the other columns first, closed up.

@@ -29,7 +29,7 @@ from milliner_models.spec.schema import (
 from milliner_models.spec.tensors import DATATYPES, DTYPES, labels_of
 
 PREDICTION = "prediction"
-INTERVAL = "interval"
+INTERVAL, ENDS = "interval", ("low", "high")
 UNFAMILIARITY = "unfamiliarity"
 PROBABILITY = "probability_"
 
@@ -176,7 +176,7 @@ def _regression(output: Regression) -> list[Field]:
         datatype="FP64",
         shape=(2,),
         column="",
-        parts=("low", "high"),
+        parts=ENDS,
         constants={"coverage": output.coverage},
         from_part=True,
         scale=output.spread,

@@ -68,6 +68,11 @@ class Examples:
         return self.take(np.flatnonzero(self.weights))
 
     @property
+    def relative_weights(self) -> Array | float:
+        """With a mean of 1."""
+        return 1.0 if self.weights is None else self.weights / self.weights.mean(dtype=float)
+
+    @property
     def is_flat(self) -> bool:
         """Whether each example is a vector, as a table's row is and a picture is not."""
         return self.values.ndim == 2

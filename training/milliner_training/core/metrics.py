@@ -90,14 +90,24 @@ def metric_losses(
 ) -> Array:
     """A term for each row, whose mean is lower for a better model: J, MAE, 1 - AUC or 1 - F1."""
     if metric == "mae":
-        return np.asarray(np.abs(scores[:, 0] - examples.y))
-    if metric == "f1":
-        return 1 - _f1_terms(scores, examples, output)
-    if metric == "auc":
-        if examples.y.min() == examples.y.max():  # nothing to rank
-            return np.full(len(examples), 0.5)
-        return 1 - auc_terms(scores[:, 1], examples.y == 1)
-    return row_losses(scores, examples)
+        terms = np.abs(scores[:, 0] - examples.y)
+    elif metric == "f1":
+        terms = 1 - _f1_terms(scores, examples, output)
+    elif metric != "auc":
+        terms = row_losses(scores, examples)
+    elif examples.y.min() == examples.y.max():  # nothing to rank
+        terms = np.full(len(examples), 0.5)
+    else:
+        terms = 1 - auc_terms(scores[:, 1], examples.y == 1, examples.relative_weights)
+    return _as_unweighted(terms, examples.weights)
+
+
+def _as_unweighted(terms: Array, weights: Array | None) -> Array:
+    """Terms whose plain mean and spread are those of the weighted mean."""
+    if weights is None:
+        return terms
+    mean = np.average(terms, weights=weights)
+    return np.asarray(mean + (terms - mean) * (weights / weights.mean(dtype=float)))
 
 
 def positive_class(output: Classification, y: Array) -> int:
@@ -107,10 +117,11 @@ def positive_class(output: Classification, y: Array) -> int:
 
 def guess(train: Examples, rows: int) -> Array:
     """The average target, with half an example added to each class so that none is ruled out."""
+    weights = np.broadcast_to(train.relative_weights, len(train))
     if train.task == "classification":
-        totals = np.bincount(train.y, minlength=train.outputs)
+        totals = np.bincount(train.y, weights, minlength=train.outputs)
     else:
-        totals = train.y.reshape(len(train), -1).sum(axis=0, dtype=np.float64)
+        totals = weights @ train.y.reshape(len(train), -1)
     answers = {"regression": 0, "multilabel": 2, "classification": train.outputs}[train.task]
     average = (totals + 0.5 * bool(answers)) / (len(train) + answers / 2)
     return np.broadcast_to(average, (rows, len(average)))
@@ -120,17 +131,20 @@ def score(
     scores: Array, examples: Examples, output: Target, metric: MetricName | None = None
 ) -> Scores:
     """F1 is among the metrics only where it is the chosen one."""
-    groups, times = examples.groups, examples.times
+    groups, times, weights = examples.groups, examples.times, examples.weights
 
     def mean_of(terms: Array, among: Array | slice = slice(None)) -> Estimate:
-        mean = mean_with_interval(terms[among], None if groups is None else groups[among])
-        return mean if times is None else _for_next_period(mean, terms[among], times[among])
+        terms = _as_unweighted(terms[among], None if weights is None else weights[among])
+        mean = mean_with_interval(terms, None if groups is None else groups[among])
+        return mean if times is None else _for_next_period(mean, terms, times[among])
 
     def fraction(terms: Array, among: Array | slice = slice(None)) -> Estimate:
         # For zeros and ones that are independent, Wilson's interval is the better one.
-        is_plain = groups is None and times is None and 0 <= terms.min() <= terms.max() <= 1
-        mean = None if is_plain else mean_of(terms.astype(np.float64), among)
-        return _as_fraction(float(terms[among].mean()), len(terms[among]), mean)
+        is_even = groups is None and times is None and weights is None
+        if is_even and 0 <= terms.min() <= terms.max() <= 1:
+            return as_fraction(float(terms[among].mean()), len(terms[among]), None)
+        mean = mean_of(terms.astype(np.float64), among)
+        return as_fraction(mean.value, len(terms[among]), mean)
 
     def size(errors: Array) -> Estimate:
         mean = mean_of(errors)
@@ -150,7 +164,8 @@ def score(
         if output.width == 2 and examples.y.min() < examples.y.max():
             positive = positive_class(output, examples.y)
             for name, terms in (("auc", auc_terms), ("average_precision", average_precision_terms)):
-                metrics[name] = fraction(terms(scores[:, positive], examples.y == positive))
+                ranked = scores[:, positive], examples.y == positive, examples.relative_weights
+                metrics[name] = fraction(terms(*ranked))
         if output.positive is not None:
             flagged, actual = predicted == output.positive, examples.y == output.positive
             for name, among, hit in (("precision", flagged, actual), ("recall", actual, flagged)):
@@ -195,7 +210,7 @@ def _for_next_period(mean: Estimate, values: Array, times: Array) -> Estimate:
     return Estimate(mean.value, mean.value - margin, mean.value + margin)
 
 
-def _as_fraction(value: float, rows: int, mean: Estimate | None) -> Estimate:
+def as_fraction(value: float, rows: int, mean: Estimate | None) -> Estimate:
     """Wilson's interval, which keeps a width at 0% and 100%, widened to hold that of `mean`."""
     p, z2_by_n = min(max(value, 0.0), 1.0), _Z_95**2 / rows
     centre = (p + z2_by_n / 2) / (1 + z2_by_n)
@@ -210,9 +225,10 @@ def _f1_terms(scores: Array, examples: Examples, output: Target) -> Array:
     """The positive class's F1 where there are two, or else the mean over classes or labels."""
     predicted = decide(scores, output).prediction
     if not isinstance(output, Classification):
-        return f1_terms(predicted.astype(bool), examples.y.astype(bool))
+        return f1_terms(predicted.astype(bool), examples.y.astype(bool), examples.relative_weights)
     classes = [positive_class(output, examples.y)] if output.width == 2 else range(output.width)
-    return f1_terms(np.equal.outer(predicted, classes), np.equal.outer(examples.y, classes))
+    flagged, actual = (np.equal.outer(each, classes) for each in (predicted, examples.y))
+    return f1_terms(flagged, actual, examples.relative_weights)
 
 
 def _shown(name: str, estimate: Estimate, rows: int) -> str:

@@ -7,7 +7,7 @@ from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.schema import tag_of
 from milliner_models.spec.step import Step, StoredStep
 from milliner_models.steps import activations, convolution, dense
-from milliner_models.steps.combine import Chain
+from milliner_models.steps.calibrate import uncalibrated
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.layer import Backward, ForwardPass, Layer
 from milliner_training.nn.layers import ACTIVATIONS, Activation, AffineLayer, Dense, Reshape
@@ -46,9 +46,9 @@ class FrozenStep(Layer):
 
 
 def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
-    """Built layers that compute the predictor, but with one sigmoid for two classes."""
+    """Built layers for the predictor, but uncalibrated, and with one sigmoid for two classes."""
     layers: list[Layer] = []
-    for step in Chain([predictor]).in_order():
+    for step in uncalibrated(predictor).in_order():
         last, activation = layers[-1] if layers else None, _ACTIVATION_NAMES.get(type(step))
         if activation and isinstance(last, AffineLayer) and last.activation == "linear":
             last.activate = Activation(activation)

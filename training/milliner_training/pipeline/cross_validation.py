@@ -23,6 +23,7 @@ from milliner_training.pipeline.trained import Trained
 FEWEST_ROWS = 20
 
 _FOLDS = 5
+_ENOUGH_HELD_GROUPS = 50
 _SCORED_MEDIA = 1000
 _LONGEST_MEDIA_FIT = 5.0
 
@@ -94,8 +95,17 @@ def _splits(trained: Trained, seed: int) -> list[Split]:
         return []
     if wants_threshold(trained.train, trained.options):  # it takes many rows to place one well
         return latest_first
-    wanted = math.ceil(ENOUGH_HELD_ROWS / len(latest_first[0][1])) if trained.table else 1
-    return latest_first[:wanted]
+    if not (trained.table or trained.learner.caches_features):
+        return latest_first[:1]
+    return latest_first[: _folds_wanted(trained.train, latest_first[0][1])]
+
+
+def _folds_wanted(train: Examples, held: Array) -> int:
+    """Intervals need the errors of many groups, as each group's errors go together."""
+    wanted = ENOUGH_HELD_ROWS / len(held)
+    if train.task == "regression" and train.groups is not None:
+        wanted = max(wanted, _ENOUGH_HELD_GROUPS / len(np.unique(train.groups[held])))
+    return math.ceil(wanted)
 
 
 def _fit_folds(trained: Trained, splits: list[Split], context: Context) -> list[FoldResult]:

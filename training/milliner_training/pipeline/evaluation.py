@@ -3,13 +3,27 @@
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from milliner_models.engines.engine import native_engine
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.described import load_description
-from milliner_models.spec.schema import Classification, Multilabel, Target
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.description import Description
+from milliner_models.spec.result import INTERVAL
+from milliner_models.spec.schema import Classification, Multilabel, Regression, Target
 from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
-from milliner_training.core.metrics import Estimate, Scores, guess, predict_examples, score
+from milliner_training.core.coverage import Coverage, coverage_of
+from milliner_training.core.examples import Examples
+from milliner_training.core.metrics import (
+    Estimate,
+    Scores,
+    guess,
+    predict_examples,
+    predict_in_chunks,
+    score,
+)
 from milliner_training.pipeline.planning import read_labelled
 from milliner_training.pipeline.records.seen_rows import was_trained_on
 
@@ -31,6 +45,8 @@ class Evaluation(msgspec.Struct, frozen=True):
     notes: list[str]
     at_training: Scores | None = None
     guess: Scores | None = None
+    # For a regression that has intervals: on the rows that it did not learn from, if there are any.
+    intervals: Coverage | None = None
 
     def __str__(self) -> str:
         whole = Scores(self.rows, self.cost or Estimate(0, 0, 0), self.metrics)
@@ -39,6 +55,8 @@ class Evaluation(msgspec.Struct, frozen=True):
             lines.append(f"It learned from {self.seen_rows:,} of them, which flatters it.")
         if self.unseen:
             lines.append(f"On the other {self.unseen.rows:,}: {self.unseen}")
+        if self.intervals:
+            lines.append(str(self.intervals))
         if self.at_training:
             lines.append(f"At training, on {self.at_training.rows:,} rows: {self.at_training}")
         if self.guess:
@@ -86,7 +104,22 @@ def evaluate(
         notes,
         msgspec.convert(manifest.origin.get("test"), Scores | None),
         score(guess(examples, len(examples)), examples, _without_threshold(output), metric),
+        _coverage(description, examples.take(np.flatnonzero(~seen)) if mixed else examples),
     )
+
+
+def _coverage(description: Description, examples: Examples) -> Coverage | None:
+    output = description.output
+    if not isinstance(output, Regression) or output.coverage is None:
+        return None
+    run = native_engine(description, usable_cores())
+
+    def prediction_and_ends(X: Array) -> Array:
+        outputs = run(X)
+        return np.column_stack([outputs.prediction, outputs[INTERVAL]])
+
+    found = predict_in_chunks(prediction_and_ends, examples.X)
+    return coverage_of(found[:, 1:], found[:, 0], examples, output.coverage)
 
 
 def _without_threshold(output: Target) -> Target:

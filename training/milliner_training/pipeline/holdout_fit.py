@@ -48,7 +48,7 @@ def fit_and_test(
             dataset.names[:] = dataset.names[np.concatenate([train_rows, test_rows])]
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
-    if fold := _single_validation_fold(learn, learner, options, most_held):
+    if fold := _single_validation_fold(learn, learner, options, most_held, len(test_rows) > 0):
         learn, validation = learn.take(fold[0]), learn.take(fold[1])
 
     started = clock.now()
@@ -123,21 +123,23 @@ def _within_time(
 
 
 def _single_validation_fold(
-    train: Examples, learner: Learner, options: Options, most: int
+    train: Examples, learner: Learner, options: Options, most: int, has_test_rows: bool
 ) -> Split | None:
     """On a large table, rows held out of the scored fit serve for early stopping and validation.
 
     A small table has no rows to spare, and is quick to cross-validate instead. A threshold
-    needs validation rows even where there will be no time for that.
+    needs validation rows even where there will be no time for that, and so do intervals where
+    the test set is the user's own.
     """
     values = train.values.size * max(train.outputs - 1, 1)
     is_large_table = train.levels and len(train) >= _LARGE_ROWS and values >= _LARGE_VALUES
     is_slow = options.budget or not (train.levels or learner.caches_features)
+    needs_errors = train.task == "regression" and is_slow and not has_test_rows
     if train.levels and options.model == "auto":
         return None
     if wants_threshold(train, options) and (is_large_table or is_slow):
         fraction = _MOST_HELD_FRACTION
-    elif is_large_table and "validation_fraction" not in options.settings:
+    elif needs_errors or (is_large_table and "validation_fraction" not in options.settings):
         wanted = ENOUGH_HELD_ROWS / len(train)
         fraction = min(max(wanted, _LEAST_HELD_FRACTION), _MOST_HELD_FRACTION)
     else:

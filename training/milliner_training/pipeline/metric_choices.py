@@ -44,7 +44,8 @@ def with_best_threshold(trained: Trained, out_of_fold: OutOfFold | None) -> tupl
     positive = positive_class(output, labels)
     if out_of_fold is None or not (is_positive := labels[out_of_fold.rows] == positive).any():
         return trained, "No threshold was chosen for F1: there are too few examples to choose by."
-    threshold, f1 = best_threshold(out_of_fold.scores[:, positive], is_positive)
+    probabilities = trained.calibrated(out_of_fold.scores)[:, positive]
+    threshold, f1 = best_threshold(probabilities, is_positive)
     output = structs.replace(output, positive=positive, threshold=threshold)
     chosen = replace(
         trained,

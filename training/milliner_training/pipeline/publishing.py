@@ -43,6 +43,7 @@ def publish(
     """
     options, dataset, examples = trained.options, trained.dataset, trained.dataset.examples
     hashes, distributions = fingerprints(examples.X), record_distributions(dataset)
+    coverage = trained.test_coverage
     records = {
         ROWS_FILE: encode_record(record_rows(trained, hashes)),
         SAMPLE_FILE: encode_record(record_sample(trained)),
@@ -64,6 +65,7 @@ def publish(
             "left_out": dataset.left_out,
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),
+            **({"intervals": msgspec.to_builtins(coverage)} if coverage else {}),
             "details": trained.fitted.details,
             **origin,
         },

@@ -18,6 +18,7 @@ from milliner_models.spec.schema import Input, TableInput, Target, Task
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_models.system.cores import usable_cores
+from milliner_training.core.coverage import Coverage
 from milliner_training.core.examples import Dataset
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.metrics import Scores
@@ -28,12 +29,9 @@ from milliner_training.pipeline.cross_validation import CrossValidation, cross_v
 from milliner_training.pipeline.encoder_choice import unused_encoder_notes
 from milliner_training.pipeline.familiarity import final_familiarity, with_familiarity
 from milliner_training.pipeline.final_fit import final_fit
+from milliner_training.pipeline.finishing import finish
 from milliner_training.pipeline.holdout_fit import fit_and_test, with_stored_model
-from milliner_training.pipeline.metric_choices import (
-    for_metric,
-    wants_threshold,
-    with_best_threshold,
-)
+from milliner_training.pipeline.metric_choices import for_metric, wants_threshold
 from milliner_training.pipeline.overview import overview
 from milliner_training.pipeline.planning import plan
 from milliner_training.pipeline.provenance import data_record
@@ -68,6 +66,8 @@ class TrainingResult(Published, frozen=True):
     input: Input
     output: Target
     test: Scores
+    # For a regression, on those rows.
+    intervals: Coverage | None
     # Whether the budget left the stored model less trained than its recipe asks.
     cut_short: bool
     notes: list[str]
@@ -76,10 +76,9 @@ class TrainingResult(Published, frozen=True):
     seconds: float
 
     def __str__(self) -> str:
-        return (
-            f"Held-out score on {self.test.rows:,} rows, with 95% intervals: {self.test}\n"
-            f"{Published.__str__(self)}"
-        )
+        scores = f"Held-out score on {self.test.rows:,} rows, with 95% intervals: {self.test}"
+        coverage = [str(self.intervals)] if self.intervals else []
+        return "\n".join([scores, *coverage, Published.__str__(self)])
 
 
 def train(
@@ -111,20 +110,17 @@ def train(
     trained, context = replace(trained, dataset=dataset), budget.for_report(trained.fitted)
 
     notes, validation = list(trained.fitted.notes), None
-    # These need the scored fit's validation, and the report needs their outcome.
+    # Validation needs the scored fit, which the final one may replace, and a threshold needs time.
     if dataset.test is not None or wants_threshold(examples, options):
         with threadpool_limits(1):
             validation = cross_validate(trained, context.with_fraction(_VALIDATING_FRACTION))
-        if wants_threshold(examples, options):
-            trained, note = with_best_threshold(trained, validation.out_of_fold)
-            notes.append(note)
 
     # Both fits limit BLAS's threads, and may end in either order: this restores the limit.
     with threadpool_limits(None), ThreadPoolExecutor(1) as background:
         # The report runs beside the final fit, unless it is about that fit, or that needs every
         # core: a search's, a media model's, or one with a deadline.
         overlaps = trained.table is not None and budget.seconds is None and dataset.test is None
-        make_report = partial(_report, reporter, validation, context)
+        make_report = partial(_finish_and_report, reporter, validation, context)
         if overlaps:
             trained = with_familiarity(trained, threads)
         reporting = background.submit(make_report, trained) if overlaps else None
@@ -138,14 +134,14 @@ def train(
             trained = with_familiarity(trained, threads)
         familiarity = final_familiarity(trained, final.fitted.predictor, threads)
         with stage("Diagnosing and writing the report", say):
-            report = reporting.result() if reporting else make_report(trained)
-    notes += budget.notes(trained, final.is_skipped)
+            trained, choices, report = reporting.result() if reporting else make_report(trained)
+    notes += [*choices, *budget.notes(trained, final.is_skipped)]
     notes += unused_encoder_notes(dataset, options, final.fitted.predictor)
     tell("\n".join([report.text, *notes]))
 
     recorded = {"data": source, "study": report.summary, **(origin or {})}
-    predictor = final.fitted.predictor
-    parts: list[Part] = [*familiarity.tests]
+    predictor = trained.with_its_calibration(final.fitted.predictor)
+    parts: list[Part] = [*filter(None, [trained.interval]), *familiarity.tests]
     output = msgspec.structs.replace(trained.dataset.output, familiarity=familiarity.inputs)
     trained = replace(trained, dataset=replace(trained.dataset, output=output))
     published = publish(trained, predictor, parts, store, report.files, recorded, threads)
@@ -157,6 +153,7 @@ def train(
         input=dataset.input,
         output=trained.dataset.output,
         test=trained.test_scores,
+        intervals=trained.test_coverage,
         cut_short=trained.is_cut_short,
         notes=[*dataset.notes, *notes, *([] if report.files else [report.text])],
         details=trained.fitted.details,
@@ -185,13 +182,21 @@ def _versions_on_same_data(store: Store, name: str, sha256: str | None) -> tuple
     return tuple(each for each in found if each.origin.get("data", {}).get("sha256") == sha256)
 
 
-def _report(
+def _finish_and_report(
     reporter: Reporter, validation: CrossValidation | None, context: Context, trained: Trained
+) -> tuple[Trained, list[str], Report]:
+    # Folds are fitted side by side, so BLAS must not start threads of its own.
+    with threadpool_limits(1):
+        validation = validation or cross_validate(trained, context)
+        trained, notes = finish(trained, validation.out_of_fold, context)
+        return trained, notes, _report(reporter, validation, context, trained)
+
+
+def _report(
+    reporter: Reporter, validation: CrossValidation, context: Context, trained: Trained
 ) -> Report:
     try:
-        # Folds are fitted side by side, so BLAS must not start threads of its own.
-        with threadpool_limits(1):
-            return reporter(trained, validation or cross_validate(trained, context), context)
+        return reporter(trained, validation, context)
     except Exception as error:  # a trained model must not be lost to a fault in its report
         if os.environ.get("MILLINER_DEBUG"):
             raise

@@ -6,8 +6,13 @@ from typing import NamedTuple
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import TableInput
+from milliner_models.spec.step import Step
+from milliner_models.steps.calibrate import Calibrate
+from milliner_models.steps.combine import Chain
 from milliner_models.steps.familiarity import Familiarity
+from milliner_models.steps.interval import Interval
 from milliner_models.store import Manifest
+from milliner_training.core.coverage import Coverage
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Fitted, Learner
 from milliner_training.core.metrics import Scores, row_losses
@@ -46,6 +51,17 @@ class Trained:
     # This name's latest versions that were trained on the same data, oldest first.
     earlier: tuple[Manifest, ...] = ()
     familiarity: Familiarities = field(default_factory=Familiarities)
+    # Once it is finished: the map that `test_predictions` have been through, and `fitted` lacks.
+    calibration: Calibrate | None = None
+    # Likewise a regression's part for the stored model, and how well intervals hold the test rows.
+    interval: Interval | None = None
+    test_coverage: Coverage | None = None
+
+    def calibrated(self, scores: Array) -> Array:
+        return self.calibration.compile(1)(scores) if self.calibration else scores
+
+    def with_its_calibration(self, predictor: Step) -> Step:
+        return Chain([predictor, self.calibration]) if self.calibration else predictor
 
     @cached_property
     def train(self) -> Examples:

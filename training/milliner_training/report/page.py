@@ -150,7 +150,8 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
     yield Chart(
         "Calibration",
         plots.calibration(*pair),
-        f"Whether the probability of {subject} can be taken at its word. "
+        f"Whether the {'calibrated ' * bool(trained.calibration)}probability of {subject} "
+        "can be taken at its word. "
         "Larger dots hold more examples.",
     )
     if curve is not None and isinstance(output, Classification):

@@ -130,6 +130,8 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
     has_room = verdict != "neither" or not costs.is_good_enough
 
     beats_guessing, guess_warnings = _against_guessing(guesses, trained, costs.constant)
+    if not held.is_test:  # thresholds apply to the probabilities that callers get
+        held = held._replace(scores=trained.calibrated(held.scores))
     precision_recall = precision_recall_curve(held.scores, held.examples, output)
     # No threshold helps a model that knows nothing.
     missed = missed_class_warnings(trained, held, precision_recall if beats_guessing else None)

@@ -11,7 +11,7 @@ from milliner_models.engines.engine import decide
 from milliner_models.errors import InvalidInput, listed
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import Classification, Column, Output, TableInput
-from milliner_models.spec.step import Step
+from milliner_models.spec.step import Step, StepFunction
 from milliner_models.spec.tree_arrays import LEAF
 from milliner_models.steps.combine import Chain, Concat
 from milliner_models.steps.features import CALENDAR_PARTS, Calendar, Select
@@ -33,12 +33,14 @@ class _Reach(NamedTuple):
 
 def draw_tree(description: Description, max_depth: int | None = None) -> str:
     """Each line is a condition, under the conditions that lead to it, and a leaf's answer."""
-    predictor = description.predictor
-    *before, tree = predictor.steps if isinstance(predictor, Chain) else [predictor]
+    steps = list(description.predictor.in_order())
+    places = [at for at, step in enumerate(steps) if isinstance(step, Trees)]
+    tree = steps[places[0]] if len(places) == 1 else None
     lone = isinstance(tree, Trees) and len(tree.roots) == 1
     if not (lone and isinstance(tree, Trees) and isinstance(description.input, TableInput)):
         raise InvalidInput("Only a single decision tree can be drawn: train with --model tree.")
-    columns = _columns_after(Chain(before), list(description.input.columns))
+    columns = _columns_after(Chain(steps[: places[0]]), list(description.input.columns))
+    finish = Chain(steps[places[0] + 1 :]).compile(1)
     sets = tree.sets
     parts = (set(part.tolist()) for part in np.split(sets.codes, sets.starts[1:-1]))
     members = dict(zip(sets.nodes.tolist(), parts, strict=False))
@@ -51,7 +53,7 @@ def draw_tree(description: Description, max_depth: int | None = None) -> str:
         if tree.counts is not None:
             line += " (1 row)" if tree.counts[node] == 1 else f" ({tree.counts[node]:,} rows)"
         if (feature := int(tree.feature[node])) == LEAF:
-            lines.append(f"{line}: {_answer(tree, node, description.output)}")
+            lines.append(f"{line}: {_answer(tree, node, finish, description.output)}")
             continue
         if depth == max_depth:
             lines.append(f"{line}: ...")
@@ -118,10 +120,11 @@ def _threshold(column: Column, threshold: np.float32) -> str:
     return kind.show(threshold) if kind.is_continuous else f"{threshold:g}"
 
 
-def _answer(tree: Trees, node: int, output: Output) -> str:
+def _answer(tree: Trees, node: int, finish: StepFunction, output: Output) -> str:
     leaves, row = tree.leaves, tree.left[node]
     span, scores = slice(*leaves.starts[row : row + 2]), tree.base.copy()
     scores[leaves.outputs[span]] += leaves.values[span] / tree.divisor
+    scores = finish(scores[None])[0]
     if not isinstance(output, Classification):
         return ", ".join(f"{score:.6g}" for score in scores)
     winner = decide(scores[None], output).prediction[0]

@@ -44,11 +44,16 @@ class Criterion:
 
     def cost(self, terms: Array) -> float:
         if self.held.task == "regression":
-            return float(terms @ terms) / len(terms) / 2
-        return -float(np.log(np.maximum(terms, _SMALLEST_PROBABILITY)).mean())
+            return self._mean(terms * terms) / 2
+        return -self._mean(np.log(np.maximum(terms, _SMALLEST_PROBABILITY)))
 
     def smooth_loss(self, terms: Array) -> float:
-        return float(np.abs(terms).mean()) if self.metric == "mae" else self.cost(terms)
+        return self._mean(np.abs(terms)) if self.metric == "mae" else self.cost(terms)
+
+    def _mean(self, values: Array) -> float:
+        if (weights := self.held.weights) is None:
+            return float(values.mean())
+        return float(np.average(values.reshape(len(weights), -1).mean(axis=1), weights=weights))
 
     @cached_property
     def judged_rows(self) -> Array:

@@ -10,7 +10,7 @@ from milliner_models.spec.arrays import Array
 from milliner_training.core.learner import Context
 from milliner_training.core.sampling import sample_rows, sample_to_learn
 from milliner_training.core.splits import Split
-from milliner_training.learners.text.calibration import Calibration, Calibrator
+from milliner_training.learners.calibration.calibrator import Calibration, Calibrator
 from milliner_training.learners.text.embedding import Embedding, Limits, embed_within
 from milliner_training.learners.text.terms import Term, TermFitter, TextRecipe
 from milliner_training.learners.text.vector_model import ALPHAS, linear_head, network_head

@@ -4,6 +4,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.spec.description import Description
 from milliner_models.spec.schema import AudioInput
 from milliner_models.spec.step import Step
+from milliner_models.steps.calibrate import uncalibrated
 from milliner_models.steps.combine import Average, Chain
 from milliner_models.steps.log_mel import LogMel
 from milliner_models.steps.sound_statistics import SoundStatistics
@@ -54,7 +55,7 @@ def sound_learner(
 
 def _parts_of(start: Description) -> tuple[LogMel, Step | None]:
     """Its log-mel step, and its network on the spectrogram. A head on statistics is no use."""
-    first, *rest = start.predictor.in_order()
+    first, *rest = uncalibrated(start.predictor).in_order()
     if not (isinstance(first, LogMel) and rest):
         raise InvalidInput("A network to start from must begin with a log-mel step.")
     for member in rest[0].members if isinstance(rest[0], Average) else [Chain(rest)]:

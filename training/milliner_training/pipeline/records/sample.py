@@ -50,7 +50,7 @@ def record_sample(trained: Trained) -> Sample:
     rows = bounded_rows(trained.test)
     test, scores = trained.test.take(rows), trained.test_predictions[rows]
     if test.recordings is not None:  # of which only the leading windows are kept
-        scores = predict_scores(trained.fitted.predictor, test.X)
+        scores = trained.calibrated(predict_scores(trained.fitted.predictor, test.X))
     return Sample(
         X=test.values,
         texts=None if test.texts is None else test.texts.tolist(),

@@ -1,0 +1,1 @@
+"""Maps from held-out scores to probabilities that can be taken at their word."""

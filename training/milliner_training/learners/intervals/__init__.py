@@ -1,0 +1,1 @@
+"""Intervals for a regression, learned from its errors on held-out rows."""
