@@ -169,6 +169,12 @@ def _make(store, scratch):
             {"start_from": str(scratch / "extractor.onnx")},
         ),
         ("familiar-sounds", scratch / "sounds", {"model": "cnn", "settings": small}),
+        ("interval", PENGUINS, {"target": "body_mass_g", "model": "tree"}),
+        (
+            "calibrated",
+            PENGUINS,
+            {"target": "sex", "model": "adaboost", "settings": {"n_estimators": 4}},
+        ),
         ("familiar-text", reviews()[["review", "mood"]], {"target": "mood", "model": "linear"}),
     ):
         _add_trained(store, scratch, name, data, options)

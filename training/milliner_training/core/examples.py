@@ -99,6 +99,7 @@ class Examples:
     @property
     def column_signs(self) -> tuple[int, ...]:
         """`monotone`, with a 0 for every column if there is none."""
+        assert len(self.monotone) in (0, self.values.shape[1]), "kernels do not check bounds"
         return self.monotone or (0,) * self.values.shape[1]
 
     @property

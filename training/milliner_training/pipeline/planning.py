@@ -31,6 +31,7 @@ from milliner_training.core.options import DEFAULT_BUDGET, MetricName, Options
 from milliner_training.core.progress import Say
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.text.caching_encoder import CachingEncoder
+from milliner_training.pipeline.constraints import with_constraints
 from milliner_training.pipeline.encoder_choice import encoder_for
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ def plan(
     _check_metric(options.metric, dataset.output)
     if "loss" in options.settings and not isinstance(dataset.output, Regression):
         raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")
-    return replace(dataset, output=_with_threshold(dataset, options, live)), learner
+    dataset = replace(dataset, output=_with_threshold(dataset, options, live))
+    return with_constraints(dataset, options), learner
 
 
 def preview(data: str, options: Options, store: Store, say: Say, folder: Path) -> None:

@@ -13,6 +13,7 @@ from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_training.core.fingerprints import fingerprints
+from milliner_training.pipeline.constraints import check_constraints
 from milliner_training.pipeline.provenance import library_versions
 from milliner_training.pipeline.recipe import recorded_recipe
 from milliner_training.pipeline.records.distributions import (
@@ -42,6 +43,7 @@ def publish(
     `files` and `origin` are added to the version's own.
     """
     options, dataset, examples = trained.options, trained.dataset, trained.dataset.examples
+    check_constraints(predictor, dataset, threads)
     hashes, distributions = fingerprints(examples.X), record_distributions(dataset)
     coverage = trained.test_coverage
     records = {

@@ -24,7 +24,9 @@ def without_text(dataset: Dataset) -> Dataset:
     return replace(
         dataset,
         input=structs.replace(table, columns=tuple(table.columns[place] for place in others)),
-        examples=replace(examples, X=examples.values[:, others], levels=levels),
+        examples=examples.with_columns(
+            examples.values[:, others], levels, (examples.column_signs[at] for at in others)
+        ),
         hidden=tuple(others.index(place) for place in dataset.hidden if place in others),
     )
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +87,11 @@ class FeatureUnion:
     def _as_examples(self, values: list[Array], examples: Examples) -> Examples:
         levels = (block.levels or (0,) * len(block.sources) for block in self.blocks)
         X = np.concatenate(values, axis=1, dtype=np.float32)
-        return replace(examples, X=X, levels=tuple(itertools.chain(*levels)))
+        # A constrained column is only ever passed on: nothing is derived from it.
+        signs = examples.column_signs
+        sources = (source for block in self.blocks for source in block.sources)
+        kept = (signs[source[0]] if len(source) == 1 else 0 for source in sources)
+        return examples.with_columns(X, itertools.chain(*levels), kept)
 
 
 def passthrough(examples: Examples, without: Iterable[int] = ()) -> list[FeatureBlock]:

@@ -108,6 +108,10 @@ class LearnerFactory:
             feature_sets["crosses"] = self.derived
         return feature_sets
 
+    def allows(self, candidate: Candidate) -> bool:
+        """Only trees can keep a constraint."""
+        return not self.examples.monotone or candidate.kind in _TREE_KINDS
+
     def learner(self, candidate: Candidate) -> Learner:
         settings = candidate.all_settings
         if candidate.kind == "boosting":

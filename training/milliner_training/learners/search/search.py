@@ -84,7 +84,8 @@ class Search:
 
     def _try_features(self, seconds: float) -> None:
         factory, found = self.factory, None
-        if not factory.has_many_outputs:
+        # A derived feature would give the model a way round a constraint.
+        if not (factory.has_many_outputs or factory.examples.monotone):
             found = self.pool.submit(
                 search_features,
                 self.examples,
@@ -129,6 +130,8 @@ class Search:
         return left / (self.waves + leaderboard.refit_seconds(1) / leaderboard.threads)
 
     def _start(self, candidate: Candidate, seconds: float) -> None:
+        if not self.factory.allows(candidate):
+            return
         learner = self.factory.learner(candidate)
         own = Context(self.context.seed + len(self.leaderboard.entries))
         trials = [

@@ -115,7 +115,7 @@ class WithText(Learner, frozen=True, kw_only=True):
             return None
         if held := context.validation:
             X = predict_scores(text.step, held.X, context.threads).astype(np.float32)
-            held = replace(held, X=X, levels=text.scored.levels)
+            held = held.with_columns(X, text.scored.levels, text.scored.monotone)
         return learner.fit(text.scored, replace(context.after(text.step), validation=held))
 
     def joined(self, text: TextFit, examples: Examples, inner: Fitted | None) -> Fitted:
@@ -195,5 +195,8 @@ class WithText(Learner, frozen=True, kw_only=True):
 
 def _with_scores(examples: Examples, step: Text, scores: Array) -> Examples:
     X = np.concatenate([examples.values[:, step.columns], scores], axis=1, dtype=np.float32)
-    levels = [examples.column_levels[column] for column in step.columns]
-    return replace(examples, X=np.ascontiguousarray(X), levels=(*levels, *[0] * scores.shape[1]))
+    levels, signs = (
+        [*(each[column] for column in step.columns), *[0] * scores.shape[1]]
+        for each in (examples.column_levels, examples.column_signs)
+    )
+    return examples.with_columns(np.ascontiguousarray(X), levels, signs)
