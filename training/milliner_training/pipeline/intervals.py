@@ -96,7 +96,7 @@ def _table_terms(trained: Trained) -> list[Term]:
     # A text that the model does not read need not be sent.
     read_with = trained.fitted.details.get("text", {})
     read = [at for at, place in enumerate(places) if read_with.get(table.columns[place].name)]
-    words = [Words(places, column) for column in read[:_MOST_TEXTS]]
+    words: list[Term] = [Words(places, column) for column in read[:_MOST_TEXTS]]
     return words if dataset.is_all_text else [*_column_terms(without_text(dataset), places), *words]
 
 

@@ -74,4 +74,4 @@ def _fit(held: HeldOut, floor: float) -> Calibrate:
 def _is_flawless(held: HeldOut) -> bool:
     right = likelihoods(held.scores, held.examples)
     best = 0.5 if held.examples.task == "multilabel" else held.scores.max(axis=1, keepdims=True)
-    return np.count_nonzero(right < best) < _FEWEST_MISTAKES
+    return bool(np.count_nonzero(right < best) < _FEWEST_MISTAKES)
