@@ -1,5 +1,6 @@
 """`milliner.Client`."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +16,7 @@ from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.forms import as_examples, file_content, is_columns
 from milliner_models.spec.names import check_name
 from milliner_models.spec.predictions import WINDOWS, Predictions
-from milliner_models.spec.schema import TableInput
+from milliner_models.spec.schema import Label, TableInput
 
 # What a proxy answers for a server that is gone, and a server for a queue that stays full.
 _OUT_OF_REACH = {502, 503, 504}
@@ -82,6 +83,16 @@ class Client:
         query |= {WINDOWS: "true"} if windows else {}
         return self._answer(name, rows, version, Call(query=query))
 
+    def explain(
+        self, name: str, rows: Any, *, version: int | str | None = None, of: Label | None = None
+    ) -> Predictions:
+        """As `predict`, with `explanations`: of the predicted class, unless `of` names another.
+
+        It needs the scope `explain`, and the server: a downloaded copy cannot explain.
+        """
+        query = {} if of is None else {"of": of if isinstance(of, str) else json.dumps(of)}
+        return self._answer(name, rows, version, Call("explain", query))
+
     def _answer(self, name: str, rows: Any, version: int | str | None, call: Call) -> Predictions:
         examples = as_examples(rows)
         if is_array(examples) and examples.ndim == 1 and are_files(list(examples)):
@@ -96,7 +107,8 @@ class Client:
         except (ServerUnreachable, ServerError) as error:
             gone = not isinstance(error, ServerError) or error.status in _OUT_OF_REACH
             given = rows if is_columns(rows) else examples
-            copy = gone and self._folder and self._copy(name, version, "json")
+            can_answer = gone and self._folder and call.method == "predict"
+            copy = can_answer and self._copy(name, version, "json")
             answer = copy and copy.predict(given, WINDOWS in call.query)
             if not answer:
                 raise

@@ -24,6 +24,7 @@ class ModelInfo(Struct, frozen=True):
     limits: Limits
     canaries: dict[str, dict[str, float]] = {}
     takes_recordings: bool = False
+    explains: bool = False
 
 
 class _Listing(Struct):

@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from msgspec import structs
+
 from milliner_client.bodies import (
     Body,
     Limits,
@@ -70,6 +72,9 @@ class RemotePredictor:
         if suits_v2 and (answer := self._predict_by_known_schema(name, version, examples)):
             return answer
         model = self._last_seen[name, version] = describe_model(self._transport, name, version)
+        if call.method == "explain":  # which takes long enough for a large request to time out
+            rows = min(model.limits.rows, _USUALLY_FITS.rows)
+            model = structs.replace(model, limits=Limits(model.limits.body_bytes, rows))
         if not suits_v2:
             return send(model.version, _bodies(model, examples, as_tensors=False))
         if self._reaches_v2:

@@ -24,9 +24,9 @@ function deviceId() {
 export const listModels = async () => (await call("v1/models")).models;
 
 /** `body` is a Blob, sent as it is, or one row. */
-export function predict(name, body) {
+export function predict(name, body, method = "predict") {
   const isFile = body instanceof Blob;
-  return call(`v1/models/${encodeURIComponent(name)}:predict`, {
+  return call(`v1/models/${encodeURIComponent(name)}:${method}`, {
     method: "POST",
     headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify({ instances: [body] }),

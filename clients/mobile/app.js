@@ -3,6 +3,7 @@ import { listModels, predict, savedKey, saveKey } from "./api.js";
 import { element } from "./dom.js";
 import { form, jsonForm } from "./form.js";
 import { drawing, photo } from "./pictures.js";
+import { addReasons } from "./reasons.js";
 import { recorder } from "./recorder.js";
 
 const LAST_MODEL = "milliner.model";
@@ -53,8 +54,13 @@ async function ask(model, body, { stay = false } = {}) {
   try {
     const reply = await predict(model.name, body);
     if (question !== latest) return;
-    byId("result").replaceChildren(answerCard(model, reply, performance.now() - started));
+    const card = answerCard(model, reply, performance.now() - started);
+    byId("result").replaceChildren(card);
     if (!stay) byId("result").scrollIntoView({ block: "nearest" });
+    // The answer stands even if its reasons fail to come.
+    if (model.explains && !(body instanceof Blob)) {
+      predict(model.name, body, "explain").then((why) => addReasons(card, reply, why), () => {});
+    }
   } catch (failure) {
     if (question === latest) fail(failure);
   }

@@ -10,7 +10,7 @@ const FILES = [
   "icon-192.png",
   "manifest.webmanifest",
   "pictures.js",
-  "recorder.js",
+  "reasons.js", "recorder.js",
   "style.css",
 ].map((file) => new URL(file, self.location).href);
 

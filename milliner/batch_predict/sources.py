@@ -18,6 +18,7 @@ from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.predictions import (
+    EXPLANATIONS,
     TRANSCRIPTS,
     UNFAMILIAR_INPUT,
     WINDOWS,
@@ -111,7 +112,11 @@ class StorePredictor(Predictor):
     def table(
         self, table: Table, encoder: Encoder, counts: WarningCounts, spared: Collection[str]
     ) -> Outputs:
-        return self._runtime.infer(Batch(encoder.encode(table, counts, spared).values, []))
+        batch = Batch(encoder.encode(table, counts, spared).values, [])
+        outputs = self._runtime.infer(batch)
+        if EXPLANATIONS in self.extras:
+            outputs[EXPLANATIONS] = self._runtime.explanations(batch, outputs)
+        return outputs
 
     def files(self, contents: list[bytes]) -> Outputs:
         from milliner_models.inputs.media.batches import media_batch
@@ -128,7 +133,8 @@ class StorePredictor(Predictor):
         from milliner_models.runtimes.described import DescribedModel
 
         assert isinstance(self._runtime, DescribedModel)
-        return self._runtime.predict_recordings(contents, language)
+        heard = self._runtime.predict_recordings(contents, language)
+        return self._runtime.with_explanations(heard) if EXPLANATIONS in self.extras else heard
 
 
 class ServerPredictor(Predictor):
@@ -178,6 +184,8 @@ class ServerPredictor(Predictor):
         return self._ask(contents, language)
 
     def _ask(self, rows: Any, language: str | None = None) -> Predictions:
+        if EXPLANATIONS in self.extras:
+            return self._client.explain(self.name, rows, version=self.version)
         return self._client.predict(
             self.name, rows, version=self.version, language=language, windows=WINDOWS in self.extras
         )

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(extras=[])
     for flag, key, about in (
         ("--intervals", "intervals", "`low` and `high`, the ends of a regression's 90%% interval"),
+        ("--explain", "explanations", "`base`, and each column's contribution to the answer"),
         ("--windows", "windows", "for recordings: a line for each window, with its times"),
         ("--unfamiliar", "unfamiliarity", "a column: whether a row gets unfamiliar_input"),
     ):

@@ -143,6 +143,15 @@ def test_a_text_has_a_box_of_several_lines(page):
     assert box.bounding_box()["width"] > 1.9 * page.get_by_label("items").bounding_box()["width"]
 
 
+def test_an_answers_reasons_are_drawn_as_bars(page):
+    choose(page, "tickets")
+    page.get_by_label("message").fill("I would like to book a table.")
+    page.get_by_role("button", name="Predict").click()
+    reasons = page.get_by_role("list", name="Reasons")
+    expect(reasons).to_contain_text("“book” +")
+    assert reasons.locator(".raises").first.bounding_box()["width"] > 50
+
+
 def test_categories_that_are_withheld_are_typed(page):
     choose(page, "patients")
     page.get_by_label("contact").fill("person0@example.com")

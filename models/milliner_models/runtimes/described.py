@@ -16,6 +16,7 @@ from milliner_models.engines.engine import (
     onnx_engine,
 )
 from milliner_models.errors import InvalidInput, require
+from milliner_models.explanations.background import BACKGROUND_FILE, no_background
 from milliner_models.inputs.forms import (
     as_examples,
     file_content,
@@ -29,16 +30,26 @@ from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.runtimes.sound import Sounds, hear
 from milliner_models.runtimes.voice import are_recordings, check_takes_recordings, spoken_rows
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.description import Description
-from milliner_models.spec.predictions import Predictions
+from milliner_models.spec.predictions import EXPLANATIONS, Predictions
 from milliner_models.spec.row_blocks import with_texts
-from milliner_models.spec.schema import AudioInput, ImageInput, Input, Output, TableInput, tag_of
+from milliner_models.spec.schema import (
+    AudioInput,
+    ImageInput,
+    Input,
+    Label,
+    Output,
+    TableInput,
+    tag_of,
+)
 from milliner_models.spec.windows import check_has_windows
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 
 if TYPE_CHECKING:
+    from milliner_models.explanations.explainer import Explainer
     from milliner_models.inputs.encoder import Encoder
     from milliner_models.runtimes.speech import SpeechModel
 
@@ -61,10 +72,12 @@ class DescribedModel(Runtime[Batch | Sounds]):
         run: Engine,
         threads: int,
         store: Store | None = None,
+        manifest: Manifest | None = None,
     ) -> None:
-        """`store` is where a model of one text finds a speech model, if it is given recordings."""
+        """`store` has the background of its explanations, and a speech model for recordings."""
         super().__init__(name, version, *schema)
         self.run, self._threads, self._store = run, threads, store
+        self._manifest = manifest
 
     def infer(self, examples: Batch | Sounds) -> Outputs:
         if isinstance(examples, Sounds):
@@ -84,10 +97,9 @@ class DescribedModel(Runtime[Batch | Sounds]):
             check_has_windows(self.name, self.input)
         if isinstance(self.input, AudioInput):
             return self._predictions(Sounds(self._contents(as_examples(rows)), windows))
-        if isinstance(self.input, TableInput) and self.input.text_places and not is_columns(rows):
-            rows = as_examples(rows)
-            if isinstance(rows, list) and are_recordings(rows, self.input):
-                return self.predict_recordings(rows, language)
+        rows, are_spoken = self._as_rows(rows)
+        if are_spoken:
+            return self.predict_recordings(rows, language)
         return self._predictions(self._batch(rows))
 
     def predict_recordings(self, files: list[Any], language: str | None = None) -> Predictions:
@@ -95,6 +107,37 @@ class DescribedModel(Runtime[Batch | Sounds]):
         transcripts = self._speech.predict(files, language).predictions
         answer = self._predictions(spoken_rows(self._rows, transcripts))
         return structs.replace(answer, transcripts=transcripts)
+
+    def explain(self, rows: Any, /, of: Label | None = None) -> Predictions:
+        if not isinstance(self.input, TableInput):
+            raise no_background(self.name, self.input)
+        rows, are_spoken = self._as_rows(rows)
+        if are_spoken:
+            return self.with_explanations(self.predict_recordings(rows), of)
+        return self._explained(self._batch(rows), of)
+
+    def with_explanations(self, heard: Predictions, of: Label | None = None) -> Predictions:
+        """For the answer to recordings."""
+        answer = self._explained(spoken_rows(self._rows, heard.transcripts or []), of)
+        return structs.replace(heard, explanations=answer.explanations)
+
+    def explanations(
+        self, examples: Batch | Sounds, outputs: Outputs, of: Label | None = None
+    ) -> Array:
+        explainer = self._explainer
+        return explainer.explain(cast(Batch, examples).values, outputs, of, self._threads)
+
+    def _explained(self, batch: Batch, of: Label | None = None) -> Predictions:
+        outputs = self.infer(batch)
+        outputs[EXPLANATIONS] = self.explanations(batch, outputs, of)
+        return self._predictions(batch, outputs)
+
+    def _as_rows(self, rows: Any) -> tuple[Any, bool]:
+        """With whether they are recordings for a model of text."""
+        if isinstance(self.input, TableInput) and self.input.text_places and not is_columns(rows):
+            rows = as_examples(rows)
+            return rows, isinstance(rows, list) and are_recordings(rows, self.input)
+        return rows, False
 
     def sample_batch(self) -> Batch:
         rows = _SAMPLE_ROWS if isinstance(self.input, TableInput) else _SAMPLE_FILES
@@ -132,6 +175,15 @@ class DescribedModel(Runtime[Batch | Sounds]):
         if is_frame(files) or not all(map(is_file, files)):
             raise InvalidInput(f"{self.name} takes files: give paths, open files or bytes.")
         return list(map(file_content, files))
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        store, manifest = self._store, self._manifest
+        if store is None or manifest is None or BACKGROUND_FILE not in manifest.files:
+            raise no_background(self.name, self.input)
+        from milliner_models.explanations.explainer import Explainer
+
+        return Explainer(load_description(store, manifest), store.read(manifest, BACKGROUND_FILE))
 
     @cached_property
     def _speech(self) -> "SpeechModel":
@@ -182,7 +234,7 @@ def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> DescribedModel:
     schema, run = _schema_of(manifest), _load_engine(store, manifest, engine, threads)
-    return DescribedModel(manifest.name, manifest.version, schema, run, threads, store)
+    return DescribedModel(manifest.name, manifest.version, schema, run, threads, store, manifest)
 
 
 def _load_engine(

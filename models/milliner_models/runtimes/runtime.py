@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
+from milliner_models.explanations.background import no_background
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import WINDOWS, Notice, Predictions
+from milliner_models.spec.predictions import EXPLANATIONS, WINDOWS, Notice, Predictions
 from milliner_models.spec.result import PREDICTION, plain_result, reply_fields
-from milliner_models.spec.schema import AnyInput, AnyOutput
+from milliner_models.spec.schema import AnyInput, AnyOutput, Label
 from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_models.system.garbage_collection import collector_paused
 
@@ -47,14 +49,23 @@ class Runtime(ABC, Generic[DecodedT]):
         """Made-up rows with which to warm up and time the model, if it takes a `Batch`."""
         return None
 
-    def _predictions(self, examples: DecodedT) -> Predictions:
-        outputs = self.infer(examples)
+    def explain(self, rows: Any, /, of: Label | None = None) -> Predictions:
+        """As `predict`, with `explanations`: of the predicted class, unless `of` names another."""
+        raise no_background(self.name, self.input)
+
+    def explanations(self, examples: DecodedT, outputs: Outputs, of: Label | None = None) -> Array:
+        """An `Explanation` for each of the examples, which were given these answers."""
+        raise no_background(self.name, self.input)
+
+    def _predictions(self, examples: DecodedT, outputs: Outputs | None = None) -> Predictions:
+        outputs = outputs or self.infer(examples)
         if len(outputs[PREDICTION]) < _MANY_ROWS:
             result = plain_result(self._fields, outputs)
         else:
             with collector_paused():
                 result = plain_result(self._fields, outputs)
-        if WINDOWS in outputs:
-            result[WINDOWS] = outputs[WINDOWS].tolist()
+        for key in (WINDOWS, EXPLANATIONS):
+            if key in outputs:
+                result[key] = outputs[key].tolist()
         warnings = list(with_unfamiliar(examples.warnings, outputs, self.output))
         return Predictions(model=self.name, version=self.version, warnings=warnings, **result)

@@ -1,7 +1,7 @@
 """A model's answer, the same from a server and from this process. Imports nothing heavy."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from msgspec import Struct, structs
 
@@ -14,6 +14,19 @@ NO_SPEECH, UNFAMILIAR_INPUT = "no_speech", "unfamiliar_input"
 TRANSCRIPTS = "transcripts"
 # Likewise, the answers for the windows of each recording, where a caller asked for them.
 WINDOWS = "windows"
+# And each row's `Explanation`.
+EXPLANATIONS = "explanations"
+
+
+class Explanation(TypedDict):
+    """`base` and the `contributions`, by column, add up to the number or to a probability."""
+
+    # The class or the label whose probability that is.
+    of: Label | None
+    base: float
+    contributions: dict[str, float]
+    # For each text, what its weightiest words add to the answer for an empty one.
+    words: NotRequired[dict[str, dict[str, float]]]
 
 
 class Notice(Struct, frozen=True):
@@ -38,6 +51,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
     transcripts: list[str] | None = None
     # For each recording, its windows: `start`, `end`, `weight`, `prediction` and so on.
     windows: list[list[dict[str, Any]]] | None = None
+    explanations: list[Explanation] | None = None
     warnings: list[Notice] = []
     # True where a downloaded copy answered because the server was out of reach.
     offline: bool = False

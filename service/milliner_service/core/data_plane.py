@@ -40,7 +40,6 @@ T = TypeVar("T")
 GENERAL_QUEUE, DOWNLOAD_QUEUE, INFLATING_QUEUE = "(routes)", "(downloads)", "(inflating)"
 # How many jobs run at once. A model runs one, on all of the worker's cores.
 _WIDTHS = {GENERAL_QUEUE: 4, DOWNLOAD_QUEUE: 2}
-_PREDICT = ("predict",)
 
 # It is called once, on the event loop, with the outcome or with what was raised instead.
 Done: TypeAlias = Callable[[T | BaseException], None]
@@ -84,7 +83,7 @@ class DataPlane:
         """Choose the version, run it and give `done` the reply. Nothing is raised from here."""
         request, name = inference.request, inference.name
         try:
-            check_access(request.key, _PREDICT, name)
+            check_access(request.key, inference.scopes, name)
             if len(request.body) > SMALL_BODY:
                 self.check_queue(name)
         except MillinerError as error:

@@ -1,6 +1,6 @@
 """What a transport gives the data plane."""
 
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -14,6 +14,9 @@ T = TypeVar("T")
 
 class Inference(Struct, Generic[T]):
     """A request for a model's answer. Each protocol has a subclass, whose reply is a `T`."""
+
+    # The key needs one of these.
+    scopes: ClassVar[tuple[str, ...]] = ("predict",)
 
     request: RequestContext
     name: str

@@ -18,7 +18,7 @@ from milliner_models.store.updates import update
 T = TypeVar("T")
 
 FORMAT = 1
-SCOPES = ("predict", "download", "metrics")
+SCOPES = ("predict", "explain", "download", "metrics")
 DEFAULT_RATE = 1200
 # A carrier or an office puts thousands of devices behind one address, few of them busy at once.
 DEVICES_AN_ADDRESS = 100

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from milliner_models.columns.registry import tensor_blocks, type_of
-from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS
+from milliner_models.explanations.background import BACKGROUND_FILE
+from milliner_models.spec.predictions import EXPLANATIONS, TRANSCRIPTS, WINDOWS
 from milliner_models.spec.schema import (
     AudioInput,
     TableInput,
@@ -39,6 +40,11 @@ def document(manifests: Sequence[Manifest], max_rows: int, can_transcribe: bool 
     paths = {
         f"/v1/models/{m.name}:predict": {"post": _predict(m, max_rows, can_transcribe)}
         for m in manifests
+    }
+    paths |= {
+        f"/v1/models/{m.name}:explain": {"post": _explain(m, max_rows, can_transcribe)}
+        for m in manifests
+        if BACKGROUND_FILE in m.files
     }
     paths |= {f"/v2/models/{m.name}/infer": {"post": _infer(m)} for m in manifests}
     paths["/v1/audio/transcriptions"] = {"post": _transcriptions()}
@@ -110,6 +116,22 @@ def _predict(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
     return operation | {
         "operationId": f"predict_{manifest.name}",
         "description": "Put /versions/N or /labels/L before :predict to choose a version.",
+    }
+
+
+def _explain(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
+    operation = _predict(manifest, max_rows, can_transcribe)
+    shares = {"type": "object", "additionalProperties": _NUMBER}
+    fields = {"of": {}, "base": _NUMBER, "contributions": shares}
+    words = {"words": {"type": "object", "additionalProperties": shares}}
+    reply = operation["responses"]["200"]["content"]["application/json"]["schema"]
+    reply["properties"][EXPLANATIONS] = _array(_object(fields | words, *fields))
+    of = {"name": "of", "in": "query", "description": "The class to explain.", "schema": _TEXT}
+    return operation | {
+        "summary": f"Explain the answers of {manifest.name} (scope: explain)",
+        "operationId": f"explain_{manifest.name}",
+        "description": "As :predict, with each column's share of each answer.",
+        "parameters": [of],
     }
 
 

@@ -1,4 +1,4 @@
-"""`--monotone`, `--weight`, and boosting's quantile and Poisson losses."""
+"""`--monotone`, `--weight`, and the quantile and Poisson losses."""
 
 import numpy as np
 import polars as pl
@@ -34,16 +34,14 @@ def rises(model, column, answer):
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    enumerate(
-        [
-            {"model": "tree"},
-            {"model": "forest", "settings": {"n_estimators": 10}},
-            {"model": "boosting", "select": 2},
-            {"model": "boosting", "settings": {"loss": "quantile", "quantile": 0.8}},
-            {"model": "boosting", "types": {"note": "text"}},
-            {"model": "auto", "budget": 2},
-        ]
-    ),
+    [
+        (0, {"model": "tree"}),
+        (1, {"model": "forest", "settings": {"n_estimators": 10}}),
+        (2, {"model": "boosting", "select": 2}),
+        (3, {"model": "boosting", "settings": {"loss": "quantile", "quantile": 0.8}}),
+        (4, {"model": "boosting", "types": {"note": "text"}}),
+        (5, {"model": "auto", "budget": 2}),
+    ],
 )
 def test_a_number_keeps_its_constraints(tmp_path, seed, options):
     data = houses(seed).drop("cheap")
@@ -123,14 +121,15 @@ def test_heavy_rows_decide_the_fit_and_the_score(tmp_path, model):
     assert np.mean(answers.predictions) == pytest.approx(12.5, abs=0.5)
 
 
-def test_boosting_learns_a_quantile_and_a_rate():
+@pytest.mark.parametrize(("kind", "size"), [("boosting", {"max_depth": 2}), ("mlp", {"bins": 0})])
+def test_a_quantile_and_a_rate_are_learned(kind, size):
     random = np.random.default_rng(0)
     X = random.uniform(0, 1, (4000, 2)).astype(np.float32)
     rates = np.exp(3 * X[:, 0] - 1)
 
     def answers(y, **settings):
         examples = Examples(X, np.float64(y), "regression", 1, (0, 0))
-        learner = make_learner("boosting", {"max_depth": 2, **settings})
+        learner = make_learner(kind, size | settings)
         return predict_scores(learner.fit(examples, Context()).predictor, X)[:, 0]
 
     waits = random.exponential(rates)
@@ -138,3 +137,10 @@ def test_boosting_learns_a_quantile_and_a_rate():
         0.9, abs=0.02
     )
     assert np.abs(answers(random.poisson(rates), loss="poisson") / rates - 1).mean() < 0.12
+
+
+def test_auto_tries_poisson_loss_on_counts(tmp_path):
+    random = np.random.default_rng(0)
+    data = pl.DataFrame({"x": (x := random.normal(size=400)), "y": random.poisson(np.exp(1 + x))})
+    result = milliner.train(data, "y", name="m", store=tmp_path, budget=3)
+    assert "loss=poisson" in str(result.details["leaderboard"])

@@ -25,6 +25,7 @@ from milliner_models.jit.vectors import (
     zeros,
 )
 from milliner_models.spec.arrays import Array
+from milliner_training.core.regression_losses import poisson_deviance
 from milliner_training.nn.checks import positive_int
 from milliner_training.nn.training_data import as_floats, checked_numbers
 
@@ -34,6 +35,8 @@ Metric: TypeAlias = Callable[[Array, Array], float]
 # Smaller odds change nothing, and would become denormal numbers, which are slow.
 _LEAST_LOG_ODDS = -40.0
 _ROWS_AT_ONCE = 32
+
+_WIDEST_LOG = 20
 
 
 class Loss:
@@ -78,11 +81,26 @@ class MeanSquaredError(Loss):
 
 
 @dataclass(frozen=True)
-class MeanAbsoluteError(Loss):
+class Quantile(Loss):
+    """Twice the pinball loss, so that at the median it is the absolute error."""
+
+    level: float = 0.5
+
     def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
-        errors, each = Z - y, weights[:, None] / Z.shape[1]
-        dZ[...] = np.sign(errors) * each * scale
-        return float((np.abs(errors) * each).sum(dtype=np.float64))
+        errors = Z - y
+        slopes = (np.sign(errors) + (1 - 2 * self.level)) * (weights[:, None] / Z.shape[1])
+        dZ[...] = slopes * scale
+        return float((errors * slopes).sum(dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """The deviance of the means `exp(Z)`."""
+
+    def fill(self, Z: Array, y: Array, weights: Array, scale: float, dZ: Array) -> float:
+        means, each = np.exp(Z.clip(-_WIDEST_LOG, _WIDEST_LOG)), weights[:, None] / Z.shape[1]
+        dZ[...] = 2 * scale * (means - y) * each
+        return float((poisson_deviance(means, y) * each).sum(dtype=np.float64))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ from milliner_models.steps.activations import Logistic, Sigmoid, Softmax
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.dense import Scale
 from milliner_training.core.examples import Examples
+from milliner_training.core.regression_losses import LossName, count_link, level_of
 from milliner_training.nn.losses import (
     BinaryCrossentropy,
     Loss,
-    MeanAbsoluteError,
     MeanSquaredError,
+    Poisson,
+    Quantile,
     SparseCategoricalCrossentropy,
 )
 from milliner_training.nn.training_data import Augmenter, TrainingData, normalised_weights
@@ -32,12 +34,18 @@ class Objective:
     spread: float = 1.0
 
     @staticmethod
-    def of(examples: Examples, is_absolute: bool = False) -> "Objective":
+    def of(
+        examples: Examples, name: LossName = "squared_error", quantile: float | None = None
+    ) -> "Objective":
+        if examples.task == "regression" and name == "poisson":
+            counts = count_link(examples, examples.weights)
+            return Objective(Poisson(), 1, counts, 0.0, counts.scale)
         if examples.task == "regression":
             centre = float(np.average(examples.y, weights=examples.weights))
             spread = math.sqrt(np.average((examples.y - centre) ** 2, weights=examples.weights))
             link = Scale(np.array([spread]), np.array([centre]))
-            loss = MeanAbsoluteError() if is_absolute else MeanSquaredError()
+            level = level_of(name, quantile)
+            loss = MeanSquaredError() if level is None else Quantile(level)
             return Objective(loss, 1, link, centre, spread or 1.0)
         if examples.task == "multilabel":
             return Objective(BinaryCrossentropy(), examples.outputs, Sigmoid())

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from milliner_models.explanations.background import BACKGROUND_FILE
 from milliner_models.spec.description import Description
 from milliner_models.spec.part import Part
 from milliner_models.spec.step import Step
@@ -16,6 +17,7 @@ from milliner_training.core.fingerprints import fingerprints
 from milliner_training.pipeline.constraints import check_constraints
 from milliner_training.pipeline.provenance import library_versions
 from milliner_training.pipeline.recipe import recorded_recipe
+from milliner_training.pipeline.records.background import record_background
 from milliner_training.pipeline.records.distributions import (
     DISTRIBUTIONS_FILE,
     record_distributions,
@@ -51,6 +53,8 @@ def publish(
         SAMPLE_FILE: encode_record(record_sample(trained)),
         DISTRIBUTIONS_FILE: encode_record(distributions),
     }
+    if trained.table and (background := record_background(predictor, examples, threads)):
+        records[BACKGROUND_FILE] = encode_record(background)
     manifest = add_description(
         store,
         options.name,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import orjson
 
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import TRANSCRIPTS, WINDOWS, Notice
+from milliner_models.spec.predictions import EXPLANATIONS, TRANSCRIPTS, WINDOWS, Notice
 from milliner_models.spec.result import PREDICTION, Field
 from milliner_service.codecs.json_writing import (
     VALUES_AT_ONCE,
@@ -40,7 +40,8 @@ class ReplyWriter:
     def write(
         self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
     ) -> Body:
-        is_large = len(outputs[PREDICTION]) > self._few_rows or WINDOWS in outputs
+        has_objects = WINDOWS in outputs or EXPLANATIONS in outputs
+        is_large = has_objects or len(outputs[PREDICTION]) > self._few_rows
         content = (self._template if is_large else self._written).copy()
         for field in self._lists:
             rows = outputs[field.name]
@@ -51,8 +52,8 @@ class ReplyWriter:
             content[field.key] = outputs[field.name]
         if transcripts is not None:
             content[TRANSCRIPTS] = transcripts
-        if WINDOWS in outputs:
-            content[WINDOWS] = outputs[WINDOWS].tolist()
+        if has_objects:
+            content |= {k: outputs[k].tolist() for k in (WINDOWS, EXPLANATIONS) if k in outputs}
         if warnings:
             content["warnings"] = [
                 {"row": warning.row, "field": warning.field, "code": warning.code}

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from milliner_models.errors import NotFound
+from milliner_models.explanations.background import BACKGROUND_FILE
 from milliner_models.spec.arrays import Array
 from milliner_models.store import Manifest, Store
 from milliner_models.system.memory import reserve_reply
@@ -110,6 +111,7 @@ def _metadata(model: ModelVersion) -> dict[str, object]:
         "input": manifest.input,
         "output": manifest.output,
         "takes_recordings": takes_recordings(model),
+        "explains": BACKGROUND_FILE in manifest.files and "explain" in current_request().key.scopes,
         "labels": routing.labels,
         "canaries": routing.canaries,
         "files": {file: manifest.files[file] for file in _DOWNLOADS if file in manifest.files},

@@ -1,14 +1,16 @@
-"""`:predict`, in the shape that TensorFlow Serving and KServe clients speak."""
+"""`:predict` and `:explain`, in the shape that TensorFlow Serving and KServe clients speak."""
 
+from typing import ClassVar
 from urllib.parse import parse_qs
 
 import flask
 
 from milliner_models.errors import InvalidInput
+from milliner_models.explanations.background import BACKGROUND_FILE, no_background
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import WINDOWS
+from milliner_models.spec.predictions import EXPLANATIONS, WINDOWS
 from milliner_models.spec.windows import check_has_windows
 from milliner_service.codecs.v1.codec import make_codec
 from milliner_service.core.inference import Inference
@@ -52,6 +54,33 @@ class _Predict(Inference[Reply]):
             raise InvalidInput("In the URL, windows must be true or false.", field=WINDOWS)
         check_has_windows(model.name, model.manifest.input)
         return True
+
+
+class _Explain(_Predict):
+    """It never runs on the event loop, since a row takes as long as thousands of predictions."""
+
+    scopes: ClassVar[tuple[str, ...]] = ("explain",)
+
+    def decode_quickly(self, model: ModelVersion) -> None:
+        if BACKGROUND_FILE not in model.manifest.files:
+            raise no_background(model.name, model.manifest.input)
+
+    def decode(self, model: ModelVersion) -> Decoded:
+        self.decode_quickly(model)
+        return super().decode(model)
+
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
+        of = parse_qs(self.request.route.query).get("of", [None])[0]
+        explanations = model.runtime.explanations(examples, outputs, of)
+        return super().encode(model, examples, Outputs(outputs | {EXPLANATIONS: explanations}))
+
+
+@blueprint.post("/v1/models/<name>:explain")
+@blueprint.post("/v1/models/<name>/versions/<int:version>:explain")
+@blueprint.post("/v1/models/<name>/labels/<version>:explain")
+@route_options(inference=_Explain, scopes=_Explain.scopes)
+def explain(name: str, version: int | str | None = None) -> Inference[Reply]:
+    return _Explain(current_request(), name, version)
 
 
 @blueprint.post("/v1/models/<name>:predict")

@@ -102,7 +102,9 @@ class Words(Term):
             return None
         others = _other_columns(examples, self._text_places)
         text = Text(self._text_places, others, final.bias, (model.stored(final.weights),))
-        return CrossFit(Chain([text, Select(np.array([len(others)], np.int32)), objective.link]), values)
+        return CrossFit(
+            Chain([text, Select(np.array([len(others)], np.int32)), objective.link]), values
+        )
 
 
 def fit_spread(examples: Examples, terms: Sequence[Term], context: Context) -> CrossFit | None:

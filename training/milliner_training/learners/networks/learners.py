@@ -15,6 +15,7 @@ from milliner_models.spec.step import Step
 from milliner_models.steps.expansion import Expand
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
+from milliner_training.core.regression_losses import LossName, QuantileLevel, level_of
 from milliner_training.core.splits import hold_out
 from milliner_training.learners.preprocessing.expansion import expanded, learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
@@ -49,7 +50,8 @@ _LEAST_RELATIVE_GAIN = 1e-4
 class _Network(Learner, frozen=True, kw_only=True):
     hidden_layer_sizes: _Sizes = None
     activation: Literal["relu", "logistic", "sigmoid", "tanh", "identity", "linear"] = "relu"
-    loss: Literal["squared_error", "absolute_error"] = "squared_error"
+    loss: LossName = "squared_error"
+    quantile: QuantileLevel | None = None
     solver: Literal["adam", "sgd"] = "adam"
     alpha: _Amount | None = None
     weight_decay: _Amount | None = None
@@ -66,6 +68,7 @@ class _Network(Learner, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+        level_of(self.loss, self.quantile)
 
     def fit(
         self,
@@ -85,7 +88,7 @@ class _Network(Learner, frozen=True, kw_only=True):
             examples, validation = examples.take(learn), examples.take(held)
             draw = draw and _draw_among(draw, learn)
 
-        objective = Objective.of(examples, self.loss == "absolute_error")
+        objective = Objective.of(examples, self.loss, self.quantile)
         X, preprocessing = examples.X, []
         if start is not None:
             body = without_output(layers_of(start, X.shape[1:]))

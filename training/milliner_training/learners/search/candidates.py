@@ -37,6 +37,8 @@ class Candidate:
     log_target: bool = False
     # For boosting and networks: whether it learns the median.
     absolute_error: bool = False
+    # Or else the mean of counts, unless it learns their logarithm.
+    poisson: bool = False
     # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
     slow: bool = False
     rate: float = field(default=0.15, compare=False)
@@ -46,6 +48,8 @@ class Candidate:
         settings = {key: value for key, value in self.settings.items() if value is not None}
         if self.absolute_error and self.kind in ("boosting", "mlp"):
             settings["loss"] = "absolute_error"
+        elif self.poisson and self.kind in ("boosting", "mlp") and not self.log_target:
+            settings["loss"] = "poisson"
         if self.kind == "boosting":
             return settings | {"learning_rate": self.rate}
         return settings
@@ -86,6 +90,12 @@ class LearnerFactory:
         if y.mean() - np.median(y) <= _SKEWED * y.std():
             return None
         return float(y.mean()) / 4
+
+    @cached_property
+    def has_counts(self) -> bool:
+        """Whether the target is whole, skewed and reaches down to about 0."""
+        y = self.examples.y
+        return self.log_shift is not None and y.min() <= 1 and not (y % 1).any()
 
     @property
     def has_many_outputs(self) -> bool:

@@ -90,11 +90,13 @@ def other_kinds(best: Candidate) -> Iterator[Candidate]:
 
 
 def variants(factory: LearnerFactory) -> Iterator[Candidate]:
-    """The first candidate with each kind of extra feature, and with the target's logarithm."""
+    """The first candidate with each kind of extra feature, the target's logarithm or Poisson loss."""
     for features in factory.feature_choices[1:]:
         yield replace(first_candidate(factory), features=features)
     if factory.log_shift is not None:
         yield replace(first_candidate(factory), log_target=True)
+    if factory.has_counts and not factory.wants_median:
+        yield replace(first_candidate(factory), poisson=True)
 
 
 def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> Iterator[Candidate]:
@@ -175,7 +177,14 @@ def _mutated(
             place = choices.index(settings[name])
             neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(choices)]
             settings[name] = choices[rng.choice(neighbours)]
-        child = Candidate(kind, settings, parent.features, parent.log_target, parent.absolute_error)
+        child = Candidate(
+            kind,
+            settings,
+            parent.features,
+            parent.log_target,
+            parent.absolute_error,
+            parent.poisson,
+        )
         if rng.random() < _SWITCH_CHANCE:
             child = replace(child, features=rng.choice(factory.feature_choices))
         if factory.log_shift is not None and rng.random() < _SWITCH_CHANCE:

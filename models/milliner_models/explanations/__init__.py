@@ -1,0 +1,1 @@
+"""Each column's share of an answer: its Shapley value, estimated from sampled orders."""
