@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import milliner
-from benchmarks.harness import environment, print_table
+from benchmarks.harness import ROOT, environment, peer_python, print_table
 from benchmarks.public_tables import PublicTable, public_tables
 
 _TABLES = ("california-housing", "diamonds", "adult", "deliveries")
@@ -19,10 +19,10 @@ _TREES = {"n_estimators": 200, "max_depth": 6}
 
 
 def main(argv: list[str]) -> None:
-    from benchmarks.harness import peer_python
-    from benchmarks.intervals import PEER
-
-    peer = [peer_python("mapie", *PEER), Path(__file__).with_name("peer.py")]
+    peer = [
+        peer_python("shap", "shap", "lightgbm", f"--editable={ROOT}"),
+        Path(__file__).with_name("peer.py"),
+    ]
     tables = (t for t in public_tables("regression", "binary") if t.name in (argv or _TABLES))
     header = ["table", "error", "ms a row", "permutation explainer: error", "ms", "tree's: ms"]
     print_table(header, (_measured(table, peer) for table in tables))

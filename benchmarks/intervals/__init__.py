@@ -14,7 +14,7 @@ from benchmarks.harness import peer_python, print_table
 from benchmarks.public_tables import PublicTable, public_tables
 from milliner_models.spec.arrays import Array
 
-PEER = ("mapie", "lightgbm", "pandas", "shap")
+_PEER = ("mapie", "lightgbm", "pandas")
 
 
 def main(argv: list[str]) -> None:
@@ -44,6 +44,6 @@ def _intervals(table: PublicTable, budget: float, scratch: Path) -> tuple[Array,
     answer = milliner.load("m", store=scratch).predict(table.later)
     table.learn.write_csv(learn := scratch / "learn.csv")
     table.later.write_csv(later := scratch / "later.csv")
-    peer = [peer_python("mapie", *PEER), Path(__file__).with_name("peer.py")]
+    peer = [peer_python("mapie", *_PEER), Path(__file__).with_name("peer.py")]
     subprocess.run([*peer, learn, later, table.target, scratch / "out.npy"], check=True)
     return np.array(answer.predictions), np.array(answer.intervals), np.load(scratch / "out.npy")

@@ -10,7 +10,8 @@ const FILES = [
   "icon-192.png",
   "manifest.webmanifest",
   "pictures.js",
-  "reasons.js", "recorder.js",
+  "reasons.js",
+  "recorder.js",
   "style.css",
 ].map((file) => new URL(file, self.location).href);
 

@@ -23,12 +23,12 @@ from milliner_models.inputs.encoder import (
     count_warning,
     wanted_by,
 )
+from milliner_models.inputs.file_column import read_file_table
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
 from milliner_models.inputs.files.parts import is_media_folder, is_table_path, table_parts
 from milliner_models.inputs.files.reader import opened, read_chunks, read_parts
 from milliner_models.inputs.input_names import InputNames
-from milliner_models.inputs.media.file_column import read_file_table
 from milliner_models.inputs.media.folders import media_files
 from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.inputs.names import pick_columns

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scope",
         action="append",
-        choices=("predict", "download", "metrics"),
+        choices=("predict", "explain", "download", "metrics"),
         help="what the key may do; repeatable (default: predict)",
     )
     parser.add_argument(

@@ -41,7 +41,7 @@ def read_background(text: bytes, outputs: int, values: int, players: int) -> Bac
     count = sum(map(len, rounds_in(len(rows)))) if rows.ndim else 0
     shapes = base.shape, rows.shape, orders.shape
     fits = shapes == ((outputs,), (count, values), (count, players)) and (count or players < 2)
-    types = base.dtype, rows.dtype, orders.dtype
+    types = base.dtype.name, rows.dtype.name, orders.dtype.name
     require(fits and types == ("float64", "float32", "int16"), "its background does not fit it")
     require((np.sort(orders) == np.arange(players)).all(), "its background's orders are not whole")
     return background

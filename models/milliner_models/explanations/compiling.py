@@ -58,9 +58,8 @@ def _compile_first(step: Step, starts: Starts) -> PathFunction:
     members = [compile_paths(member, starts) for member in step.parts()]
     if not isinstance(step, Average):
         return lambda row, points: np.hstack([run(row, points) for run in members], dtype=float)
-    weighted = list(zip(members, np.array(step.weights), strict=True))
-    total = sum(step.weights)
-    return lambda row, points: sum(run(row, points) * weight for run, weight in weighted) / total
+    shares = np.divide(step.weights, sum(step.weights))
+    return lambda row, points: np.einsum("m,m...", shares, [run(row, points) for run in members])
 
 
 def _then(evaluate: PathFunction, later: Sequence[Step]) -> PathFunction:

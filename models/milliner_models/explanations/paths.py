@@ -37,8 +37,8 @@ def list_points(row: Array, rows: Array, players: Array, orders: Array, paths: r
     starts, times = np.empty(count + 1, np.int64), np.empty(count * width + 1, np.int16)
     points = Points(paths.start, starts, times, np.empty(count, np.int16))
     # Equal bits are equal values, and a gap equals a gap.
-    bits = row.view(np.int32), rows.view(np.int32)
-    _list_points(*bits, players, orders, np.empty(width + 1, np.uint8), *points)
+    own, others, differs = row.view(np.int32), rows.view(np.int32), np.empty(width + 1, np.uint8)
+    _list_points(own, others, players, orders, differs, *points)
     return points._replace(times=times[: starts[-1]])
 
 

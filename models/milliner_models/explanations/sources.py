@@ -22,7 +22,7 @@ def sources(step: Step) -> Array | None:
         case Calendar():
             return np.tile(step.columns, len(CALENDAR_PARTS))
         case Lookup() if (np.count_nonzero(step.strides, axis=0) == 1).all():
-            return step.axes.columns[step.strides.argmax(axis=0)].repeat(step.values.shape[1])
+            return np.repeat(step.axes.columns[step.strides.argmax(axis=0)], step.values.shape[1])
         case Concat():
             parts = [found for member in step.members if (found := sources(member)) is not None]
             return np.concatenate(parts) if len(parts) == len(step.members) else None

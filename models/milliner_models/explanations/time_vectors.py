@@ -38,7 +38,7 @@ def _narrowing(bound: int, comparison: str) -> Callable[..., Any]:
     return intrinsic(typer)
 
 
-# `(spans, times, strays, out)`. A path with a bit in `strays` turns at its time, and any other at 0.
-# These write the part of each span from that turn on, or before it, and give a bit for each path
-# whose part is not empty.
+# `(spans, times, strays, out)`. A path with a bit in `strays` turns at its time, and any other
+# at 0. These write the part of each span from that turn on, or before it, and give a bit for each
+# path whose part is not empty.
 from_turn, before_turn = _narrowing(0, ">"), _narrowing(1, "<")

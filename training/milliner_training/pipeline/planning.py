@@ -35,7 +35,7 @@ from milliner_training.pipeline.constraints import with_constraints
 from milliner_training.pipeline.encoder_choice import encoder_for
 
 if TYPE_CHECKING:
-    from milliner_models.inputs.media.file_column import FileColumn
+    from milliner_models.inputs.file_column import FileColumn
     from milliner_training.data.media.files import LabelledFiles
 
 _FOR_COLUMNS = ("optional", "monotone", "degree", "select")
@@ -115,7 +115,7 @@ def files_named_in(data: Any, test: Any, options: Options, store: Store) -> list
     if column is not None:
         paths += [file for files in column.located.files for file in files]
     if (column is not None or is_media_folder(data)) and is_table_path(test):
-        from milliner_models.inputs.media.file_column import read_file_table
+        from milliner_models.inputs.file_column import read_file_table
 
         _, column = read_file_table(test, options.files, options.encoding, may_lack=True)
         paths += [file for files in column.located.files for file in files]

@@ -120,7 +120,7 @@ def _is_like_live(data: object, given: Recipe, live: Manifest) -> bool:
     # A pipe or an iterator can be read only once.
     if _takes_tables(live) or not (is_table_path(data) or is_frame(data)):
         return True
-    from milliner_models.inputs.media.file_column import read_file_table
+    from milliner_models.inputs.file_column import read_file_table
 
     try:
         named = live.origin["options"].get("files")

@@ -17,6 +17,7 @@ from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.disclosure import as_shown, check_download
 from milliner_service.http.messages import JSON, BadHttp, Queued, Reply
 from milliner_service.http.views import (
+    current_request,
     current_service,
     find_model,
     route_options,

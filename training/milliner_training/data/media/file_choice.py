@@ -7,7 +7,7 @@ import polars as pl
 
 from milliner_models.columns.inference import IDENTIFIER_NAME
 from milliner_models.columns.table import Table, is_nested, shown
-from milliner_models.inputs.media.file_column import (
+from milliner_models.inputs.file_column import (
     FileColumn,
     find_file_column,
     has_file_names,

@@ -11,7 +11,7 @@ import polars as pl
 
 from milliner_models.columns.table import Table, check_flat, counted, distinct, is_text, shown
 from milliner_models.errors import InvalidInput, listed
-from milliner_models.inputs.media.file_column import FileColumn, read_file_table
+from milliner_models.inputs.file_column import FileColumn, read_file_table
 from milliner_models.inputs.media.split_names import SplitName, split_of
 from milliner_models.inputs.names import find_columns, pick_columns
 from milliner_models.spec.arrays import Array

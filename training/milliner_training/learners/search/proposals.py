@@ -90,7 +90,7 @@ def other_kinds(best: Candidate) -> Iterator[Candidate]:
 
 
 def variants(factory: LearnerFactory) -> Iterator[Candidate]:
-    """The first candidate with each kind of extra feature, the target's logarithm or Poisson loss."""
+    """The first candidate with each kind of extra feature, a log target or Poisson loss."""
     for features in factory.feature_choices[1:]:
         yield replace(first_candidate(factory), features=features)
     if factory.log_shift is not None:
