@@ -16,13 +16,15 @@ import pandas as pd
 
 import milliner
 from milliner_models.engines.agreement import made_up_examples, probes
+from milliner_models.explanations.background import BACKGROUND_FILE
 from milliner_models.importers.importing import import_model
 from milliner_models.runtimes.described import load_description, model_of
 from milliner_models.spec.arrays import decode_array, encode_array
 from milliner_models.spec.description import Description
 from milliner_models.spec.row_blocks import texts_of, values_of, with_texts
 from milliner_models.store import Store
-from milliner_models.store.publishing import publish
+from milliner_models.store.publishing import add_description, publish
+from milliner_models.store.rollout import release
 from milliner_training.core.learner import Context
 from milliner_training.core.options import Options
 from milliner_training.core.registry import make_learner
@@ -173,7 +175,11 @@ def _make(store, scratch):
         (
             "calibrated",
             PENGUINS,
-            {"target": "sex", "model": "adaboost", "settings": {"n_estimators": 4}},
+            {
+                "target": "sex",
+                "model": "tree",
+                "settings": {"max_depth": 30, "min_samples_leaf": 1},
+            },
         ),
         ("familiar-text", reviews()[["review", "mood"]], {"target": "mood", "model": "linear"}),
     ):
@@ -184,8 +190,10 @@ def _add_trained(store, scratch, name, data, options):
     """With its parts, which only the whole of training makes, but without its report."""
     own = Store(scratch / "store")
     milliner.train(data, name=name, store=own.location, **options)
-    description = load_description(own, own.manifest(name))
-    publish(store, name, description, made_up_examples(description))
+    description = load_description(own, manifest := own.manifest(name))
+    files = {file: own.read(manifest, file) for file in {BACKGROUND_FILE} & manifest.files.keys()}
+    examples = made_up_examples(description)
+    release(store, add_description(store, name, description, examples, extra_files=files))
 
 
 if __name__ == "__main__":

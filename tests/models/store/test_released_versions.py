@@ -37,6 +37,16 @@ def test_a_stored_models_parts_give_their_answers(path, engine):
         np.testing.assert_allclose(outputs[field], expected, rtol=1e-3, atol=1e-3)
 
 
+def test_a_stored_background_explains():
+    model = milliner.load("interval", store=STORED / "0.3.0-answers")
+    answer = model.explain([{column.name: column.example for column in model.input.columns}])
+    (found,) = answer.explanations
+    assert found["base"] == pytest.approx(4202, abs=1)
+    assert found["base"] + sum(found["contributions"].values()) == pytest.approx(
+        answer.predictions[0]
+    )
+
+
 def test_a_stored_version_still_knows_its_rows():
     assert milliner.evaluate("linear", PENGUINS, store=STORED / "0.1.0").seen_rows == 344
 

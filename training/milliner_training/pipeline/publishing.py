@@ -59,7 +59,12 @@ def publish(
         store,
         options.name,
         Description(
-            input=dataset.input, output=dataset.output, predictor=predictor, parts=(*parts,)
+            # Format 1 has no step for a calibration.
+            format=2 if trained.calibration else 1,
+            input=dataset.input,
+            output=dataset.output,
+            predictor=predictor,
+            parts=(*parts,),
         ),
         examples.X,
         extra_files={**files, **records},
