@@ -11,7 +11,7 @@ from benchmarks.serving.load import LOAD_CORE, check_machine
 from benchmarks.serving.scenarios import SCENARIOS
 from benchmarks.serving.workload import prepare
 
-PARTS = ("peers", *SCENARIOS)
+PARTS = ("peers", "regression", *SCENARIOS)
 
 
 def main(argv: list[str]) -> None:
@@ -28,6 +28,8 @@ def main(argv: list[str]) -> None:
         if "peers" in arguments.parts:
             peers = [peer for peer in throughput.PEERS if peer.name.startswith(arguments.peers)]
             throughput.compare(workload, peers, arguments.seconds)
+        if "regression" in arguments.parts:
+            throughput.compare_regression(workload, arguments.seconds)
         if chosen := [run for name, run in SCENARIOS.items() if name in arguments.parts]:
             print_table(["scenario", "result"], (row for run in chosen for row in run(workload)))
     os.sched_setaffinity(0, cores)

@@ -12,12 +12,14 @@ from benchmarks.harness import peer_python, print_table
 from benchmarks.serving.load import Measured, Server, measure, milliner, started
 from benchmarks.serving.workload import (
     NAME,
+    NAMES,
     Workload,
     as_lists,
     as_objects,
     as_tensor,
     random_rows,
 )
+from milliner import train
 from milliner_models.runtimes.described import model_of
 from milliner_models.spec.arrays import Array
 
@@ -115,6 +117,25 @@ def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
         ["rows", "JSON", "binary"],
         ([n, against_mlserver(as_json[n], n), against_mlserver(binary[n], n)] for n in as_json),
     )
+
+
+def compare_regression(workload: Workload, seconds: int) -> None:
+    """With an interval, whose width has trees of its own. The peer runs the same 100 as before."""
+    X, noise = random_rows(20_000, 0), np.random.default_rng(1).normal(size=20_000)
+    y = np.sin(X[:, :10]).sum(axis=1) + noise * np.exp(X[:, 10:14].mean(axis=1))
+    table = dict(zip(NAMES, X.T, strict=True)) | {"y": y}
+    options = {"model": "boosting", "settings": {"n_estimators": 100}, "quiet": True}
+    train(table, "y", name="regression", store=workload.store.location, **options)
+    case, path = CASES["1 row, list"], "/v1/models/regression:predict"
+    bodies = [case.form(rows) for rows in case.batches()]
+    with milliner(workload) as server:
+        server.wait_for(path, bodies[0])
+        assert server.post(path, bodies[0]).json()["intervals"]
+        ours = measure(server, path, bodies, CONNECTIONS, seconds)
+    with _peer(workload, PEERS[0]) as server:
+        theirs = _measure(workload, server, PEERS[0].path, case, seconds)
+    row = [f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", f"{ours.rate / theirs.rate:.1f}x"]
+    print_table(["one-row regressions a second", PEERS[0].name, "ratio"], [row])
 
 
 @contextlib.contextmanager
