@@ -128,13 +128,18 @@ def compare_regression(workload: Workload, seconds: int) -> None:
     train(table, "y", name="regression", store=workload.store.location, **options)
     case, path = CASES["1 row, list"], "/v1/models/regression:predict"
     bodies = [case.form(rows) for rows in case.batches()]
-    with milliner(workload) as server:
+    with milliner(workload) as server, _peer(workload, PEERS[0]) as peer:
         server.wait_for(path, bodies[0])
         assert server.post(path, bodies[0]).json()["intervals"]
-        ours = measure(server, path, bodies, CONNECTIONS, seconds)
-    with _peer(workload, PEERS[0]) as server:
-        theirs = _measure(workload, server, PEERS[0].path, case, seconds)
-    row = [f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", f"{ours.rate / theirs.rate:.1f}x"]
+        turns = [
+            (
+                measure(server, path, bodies, CONNECTIONS, seconds).rate,
+                _measure(workload, peer, PEERS[0].path, case, seconds).rate,
+            )
+            for _ in range(3)
+        ]
+    ours, theirs = np.median(turns, axis=0)
+    row = [f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x"]
     print_table(["one-row regressions a second", PEERS[0].name, "ratio"], [row])
 
 
