@@ -7,6 +7,11 @@ import pytest
 import milliner
 from milliner_client import Client
 from milliner_models.engines.onnx.sessions import open_session
+from milliner_models.runtimes.described import model_of
+from milliner_models.spec.description import Description
+from milliner_models.spec.schema import Column, Regression, TableInput
+from milliner_models.steps.features import Select
+from milliner_models.steps.interval import Interval
 from tests.support.commands import fail, succeed
 from tests.support.needs import PENGUINS
 from tests.support.server import serving
@@ -73,6 +78,15 @@ def test_few_rows_give_intervals_that_hold_on_average(tmp_path, rows):
         answer = milliner.load(f"m{seed}", store=tmp_path).predict(later)
         shares.append(held(answer, later["minutes"].to_numpy()).mean())
     assert np.mean(shares) > 0.84
+
+
+def test_an_interval_holds_a_prediction_beyond_the_targets_limits_in_both_engines():
+    part = Interval(np.zeros(1), np.ones((1, 2)), least=0.0, greatest=5.0)
+    table, output = TableInput((Column("x", "number"),)), Regression("y", 1.0, coverage=0.9)
+    model = Description(input=table, output=output, predictor=Select(np.int32([0])), parts=(part,))
+    for engine in ("native", "onnx"):
+        answer = model_of(model, engine).predict([[-3], [0.5], [4.5], [9]])
+        assert answer.intervals == [[-3, 0], [0, 1.5], [3.5, 5], [5, 9]]
 
 
 def test_a_classifier_has_no_intervals(tmp_path):

@@ -254,7 +254,7 @@ def test_every_example_in_the_openapi_document_works(server):
     bodies = {p: v["post"]["requestBody"]["content"] for p, v in paths.items() if "post" in v}
     examples = {p: b.get("application/json", {}).get("example") for p, b in bodies.items()}
     replies = {path: server.post(path, json=body) for path, body in examples.items() if body}
-    assert len(replies) == 20
+    assert len(replies) == 23
     assert {path: reply.text for path, reply in replies.items() if not reply.ok}.keys() == {
         "/v1/models/pairs:predict",
         "/v2/models/pairs/infer",

@@ -91,7 +91,8 @@ def test_another_target_is_held(live):
 
 @pytest.mark.parametrize("data", [FIRST, FRESH], ids=["same", "fresh"])
 def test_a_model_that_learns_by_heart_gets_no_credit_for_it(live, data):
-    settings = {"min_samples_leaf": 1, "max_depth": 30}
+    # With class_weight it is not calibrated, which would mend most of the harm.
+    settings = {"min_samples_leaf": 1, "max_depth": 30, "class_weight": "balanced"}
     assert "measurably worse" in objections(data, live, model="tree", settings=settings, seed=1)
 
 

@@ -15,6 +15,7 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import predict_scores, score
 from milliner_training.core.options import Options
 from milliner_training.core.registry import make_learner
+from milliner_training.learners.intervals.spread import SPREAD_TREES
 from milliner_training.learners.trees.boosting import Boosting
 from milliner_training.pipeline.cross_validation import cross_validate
 from milliner_training.pipeline.trained import Trained
@@ -155,9 +156,9 @@ def test_a_tree_that_is_too_sure_is_not_called_a_guess(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=500)
     columns = {"x": x, "y": x + random.normal(size=500) / 3 > 0}
-    found = train(tmp_path, columns, "--model=tree", "--set", "min_samples_leaf=1", "smoothing=0")[
-        0
-    ]
+    # With class_weight, it is not calibrated.
+    settings = ["min_samples_leaf=1", "smoothing=0", "class_weight=balanced"]
+    found = train(tmp_path, columns, "--model=tree", "--set", *settings)[0]
     (warning,) = found["study"]["warnings"]
     assert found["study"]["beats_guessing"] and "probabilities do not" in warning["advice"]
 
@@ -168,7 +169,8 @@ def test_a_large_table_is_fitted_twice_and_its_report_only_on_samples(
     fit, fits = Boosting.fit, []
 
     def recorded(learner, examples, context):
-        fits.append((len(examples), len(context.validation or ())))
+        if learner.max_bins != SPREAD_TREES.max_bins:
+            fits.append((len(examples), len(context.validation or ())))
         return fit(learner, examples, context)
 
     monkeypatch.setattr(Boosting, "fit", recorded)

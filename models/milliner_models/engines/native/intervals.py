@@ -18,5 +18,5 @@ def fill_intervals(scores: Array, spreads: Array, table: Array, limits: Array, o
             below += passed * (table[at, BELOW] - table[at - 1, BELOW])
             above += passed * (table[at, ABOVE] - table[at - 1, ABOVE])
         factor = min(max(spreads[row, 0], narrowest), widest) ** 2 if len(spreads) else 1.0
-        out[row, 0] = min(max(value - factor * below, least), value)
-        out[row, 1] = max(min(value + factor * above, greatest), value)
+        out[row, 0] = min(max(value - factor * below, least), greatest, value)
+        out[row, 1] = max(min(value + factor * above, greatest), least, value)

@@ -234,7 +234,8 @@ def test_pictures_and_feature_maps_are_learned(learner, shape):
 
 @pytest.mark.parametrize("learner", [MLP(max_iter=1), CNN(max_iter=1)])
 def test_a_refit_learner_leaves_nothing_to_choose(learner):
-    assert None not in structs.astuple(learner.fit(marks((12, 9, 1)), Context()).refit_learner)
+    settings = structs.asdict(learner.fit(marks((12, 9, 1)), Context()).refit_learner)
+    assert [key for key, value in settings.items() if value is None] == ["quantile"]
 
 
 def test_rows_set_aside_are_never_drawn():

@@ -16,6 +16,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Input, TableInput, Target
 from milliner_models.spec.step import Step, StepFunction
 from milliner_models.steps.backbone import Backbone
+from milliner_models.steps.calibrate import uncalibrated
 from milliner_models.steps.combine import Chain
 from milliner_models.steps.sentence_encoder import SentenceEncoder, encoder_in
 from milliner_models.steps.text import Encoded, Text
@@ -107,11 +108,19 @@ class Comparison:
         return predict_in_chunks(self._live_run, X)
 
     @cached_property
+    def _live_predictor(self) -> Step:
+        return load_description(self._store, self.live).predictor
+
+    @cached_property
     def _live_run(self) -> StepFunction:
-        predictor = load_description(self._store, self.live).predictor
-        return _sharing_pretrained(predictor, self.candidate.predictor).compile(
-            self.candidate.threads
-        )
+        predictor = _sharing_pretrained(self._live_predictor, self.candidate.predictor)
+        return predictor.compile(self.candidate.threads)
+
+    @property
+    def has_calibration(self) -> bool:
+        """In either model."""
+        both = self._live_predictor, self.candidate.predictor
+        return any(uncalibrated(each) is not each for each in both)
 
     @cached_property
     def data(self) -> NewRows | None:

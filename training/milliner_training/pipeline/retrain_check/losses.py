@@ -83,6 +83,9 @@ def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
     is_unfair = comparison.is_another_period or comparison.is_live_flattered
     if is_unfair and not is_learned.any():
         return
+    # Near copies make a calibration too sure. An honest one doubts even what was learned.
+    if comparison.is_live_flattered and comparison.has_calibration:
+        return
     scores = comparison.candidate.predict(sample.examples.X).copy()
 
     def on(rows: Array, where: str) -> Iterator[_Losses]:
