@@ -53,7 +53,8 @@ def server(tmp_path_factory):
     train_digits(store)
     train_commands(store)
     shutil.copytree(STORED / "0.2.0" / "patients", Path(store.location, "patients"))
-    key = succeed("keys", "create", "phone", "--store", store.location)["key"]
+    scopes = ["--scope=predict", "--scope=explain"]
+    key = succeed("keys", "create", "phone", *scopes, "--store", store.location)["key"]
     with serving(store) as server:
         server.key = key
         yield server

@@ -22,6 +22,7 @@ from milliner_models.spec.schema import AudioInput, TableInput
 from milliner_models.steps.trees import LEAF, Leaves, Trees
 from milliner_training.core.cluster import workers
 from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.held_out import HeldOut
 from milliner_training.core.learner import Context, Learner
 from milliner_training.core.options import DEFAULT_BUDGET, NO_ENCODER, Options
 from milliner_training.core.registry import make_learner
@@ -49,12 +50,12 @@ def rehearse(
     # A label is a choice of two classes, and more than three classes need nothing new.
     outputs = 2 if examples.task == "multilabel" else min(examples.outputs, 3)
     if not isinstance(dataset.input, TableInput):
-        _run_new(_for_media(dataset, learner, options, outputs))
+        _run_new([*_for_media(dataset, learner, options, outputs), partial(_finish, outputs)])
         return
     rehearsals = _for_text(options, outputs) if dataset.input.text_places else []
     if not (dataset.is_all_text and options.model in ("auto", "linear")):
         rehearsals += _for_table(options, outputs)
-    _run_new(rehearsals)
+    _run_new([*rehearsals, partial(_finish, outputs)])
     if scheduler and options.model == "auto":
         with workers(scheduler, 1) as pool, clock.paused():
             everywhere = [pool.submit(_run_new, rehearsals) for _ in range(pool.slots)]
@@ -125,6 +126,21 @@ def _fit(learner: Learner, make_examples: Callable[[int], Examples], outputs: in
     # Whether a member's settings suit the data is for the real fit to say.
     with contextlib.suppress(InvalidInput):
         learner.fit(examples, context).predictor.compile(1)(examples.X)
+
+
+def _finish(outputs: int) -> None:
+    """An interval or a calibration, and the answers for a background, which is float32."""
+    from milliner_models.steps.interval import Interval
+    from milliner_training.learners.calibration.probabilities import fit_calibration
+    from milliner_training.nn.objective import Objective
+
+    examples, scores = _table(outputs), np.full((_ROWS, outputs), 1 / outputs)
+    objective = Objective.of(examples)
+    objective.link.compile(1)(np.zeros((1, objective.width), np.float32))
+    if outputs == 1:
+        Interval(np.zeros(1), np.ones((1, 2))).compile(1)(examples.X, scores)
+    else:
+        fit_calibration(HeldOut(examples, scores), 0.1).compile(1)(scores)
 
 
 def _fit_with_features(outputs: int) -> None:

@@ -43,7 +43,7 @@ def calibrate(held: HeldOut, seed: int) -> Calibrated | None:
     floors = np.divide(_FLOORS, examples.outputs)
     if examples.task == "multilabel":
         floors = np.maximum(np.divide(_FLOORS, 2), _LEAST_MULTILABEL_FLOOR)
-    steps = [_fit(held, floor) for floor in floors.tolist()]
+    steps = [fit_calibration(held, floor) for floor in floors.tolist()]
     costs = [cost(step.compile(1)(held.scores), examples) for step in steps]
     step, before = steps[int(np.argmin(costs))], cost(held.scores, examples)
     if min(costs) > (1 - _LEAST_GAIN) * before or (step.slope > 1 and _is_flawless(held)):
@@ -51,14 +51,16 @@ def calibrate(held: HeldOut, seed: int) -> Calibrated | None:
 
     mapped = np.empty(held.scores.shape)
     for learn, others in folds:
-        mapped[others] = _fit(held.take(learn), step.floor).compile(1)(held.scores[others])
+        mapped[others] = fit_calibration(held.take(learn), step.floor).compile(1)(
+            held.scores[others]
+        )
     losses = row_losses(held.scores, examples), row_losses(mapped, examples)
     if not is_gain(*losses, examples, _LEAST_GAIN):
         return None
     return Calibrated(step, before, cost(mapped, examples))
 
 
-def _fit(held: HeldOut, floor: float) -> Calibrate:
+def fit_calibration(held: HeldOut, floor: float) -> Calibrate:
     examples, is_multilabel = held.examples, held.examples.task == "multilabel"
     logits, objective = log_odds(held.scores, floor, is_multilabel), Objective.of(examples)
     has_one_logit = objective.width < examples.outputs
