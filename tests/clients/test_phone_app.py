@@ -278,7 +278,7 @@ def test_it_is_installable(page):
 
 def test_the_docs_page_shows_real_fields_and_sends_its_example(page, server):
     page.goto(f"{server.url}/docs")
-    expect(page.get_by_role("cell", name=MARKUP, exact=True, include_hidden=True)).to_have_count(1)
+    expect(page.get_by_role("cell", name=MARKUP, exact=True, include_hidden=True)).to_have_count(2)
     route = page.locator("details", has_text="/v1/models/penguins:predict")
     route.locator("summary").click()
     expect(route).to_contain_text("Seen in training: Biscoe, Dream, Torgersen")
