@@ -29,6 +29,11 @@ def with_an_end(content: bytes) -> bytes:
     return content + (_END if _has_every_scan(content) else _READ_AHEAD)
 
 
+def frame_pixels(content: bytes) -> int:
+    frame = next((segment for marker, segment in _segments(content) if marker in _FRAMES), b"")
+    return int.from_bytes(frame[1:3]) * int.from_bytes(frame[3:5])
+
+
 def buffer_bytes(content: bytes) -> float:
     """For each pixel. Unless one scan has all, the whole picture is kept until the last scan."""
     frame, kind, scan = b"", 0, b""

@@ -5,13 +5,21 @@
 
 import io
 import re
+import threading
 from typing import Any
 
+from PIL import Image
+
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.media.jpeg import with_an_end
+from milliner_models.inputs.media.jpeg import frame_pixels, with_an_end
 from milliner_models.inputs.media.signatures import PICTURES
 from milliner_models.inputs.media.webp import open_webp
 
+MAX_PIXELS = 70_000_000
+# A camera's JPEG is shrunk as it is decoded, so its full size is never in memory.
+MAX_CAMERA_PIXELS = 250_000_000
+
+_PILLOW_LIMIT_LOCK = threading.Lock()
 _SIGNATURES = {format: re.compile(start, re.DOTALL) for format, start in PICTURES.items()}
 _NEW_SUBFILE_TYPE, _IS_PREVIEW = 254, 1
 # The tiles of an AVIF may overhang a small picture.
@@ -23,12 +31,10 @@ def picture_format(content: bytes) -> str | None:
 
 
 def open_header(content: bytes, format: str) -> Any:
-    file = io.BytesIO(with_an_end(content) if format == "JPEG" else content)
+    file = io.BytesIO(content)
     match format:
         case "JPEG":
-            from PIL.JpegImagePlugin import JpegImageFile
-
-            return JpegImageFile(file)
+            return _open_jpeg(content)
         case "PNG":
             from PIL.PngImagePlugin import PngImageFile
 
@@ -70,6 +76,21 @@ def check_avif_frames(content: bytes, pixels: int) -> None:
                 unseen.remove(packet.stream)
             if not unseen:
                 return
+
+
+def _open_jpeg(content: bytes) -> Any:
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    file = io.BytesIO(with_an_end(content))
+    if frame_pixels(content) <= MAX_PIXELS:
+        return JpegImageFile(file)
+    # This class applies Pillow's limit too, which the rest of the process must get back.
+    with _PILLOW_LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_CAMERA_PIXELS
+        try:
+            return JpegImageFile(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _open_tiff(file: io.BytesIO) -> Any:

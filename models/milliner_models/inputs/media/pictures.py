@@ -16,6 +16,8 @@ from milliner_models.inputs.media.heic import HeicInStrips, is_shrunk_in_strips
 from milliner_models.inputs.media.ink import centred_ink
 from milliner_models.inputs.media.picture_costs import compressed_texts, decoding_bytes
 from milliner_models.inputs.media.picture_formats import (
+    MAX_CAMERA_PIXELS,
+    MAX_PIXELS,
     check_avif_frames,
     open_header,
     picture_format,
@@ -28,12 +30,13 @@ from milliner_models.system.memory import reserved
 
 MAX_BYTES = 1 << 28
 MAX_SIDE = 65_535
-MAX_PIXELS = 70_000_000
-# A camera's JPEG is shrunk as it is decoded, so its full size is never in memory.
-MAX_CAMERA_PIXELS = 250_000_000
 FORMATS = "JPEG, PNG, WebP, HEIC, AVIF, GIF, TIFF or BMP"
 TINY_PIXELS, _TINY_BYTES = 64 * 64, 8192
 
+_LIMITS = (
+    f"the limits are {MAX_PIXELS // 10**6} megapixels, or {MAX_CAMERA_PIXELS // 10**6} for a JPEG "
+    f"that is not progressive, and {MAX_SIDE:,} a side"
+)
 # A decoder waits for the GIL after each block of bytes, so the blocks are large.
 _DECODED_AT_ONCE = 1 << 20
 # A picture whose colours all lie this near to white would not show on it.
@@ -119,6 +122,8 @@ def _opened(content: bytes, side: int = 1) -> Iterator[Image.Image]:
             yield image
     except MillinerError:
         raise
+    except Image.DecompressionBombError as error:
+        raise TooLarge(f"The picture has too many pixels; {_LIMITS}.") from error
     except Exception as error:  # the decoders' errors share no narrower base class
         raise InvalidInput("The picture is damaged or cut short.", code="invalid_image") from error
 
@@ -127,10 +132,7 @@ def _check_size(image: Image.Image) -> None:
     from_camera = image.format == "JPEG" and not image.info.get("progressive")
     limit = MAX_CAMERA_PIXELS if from_camera else MAX_PIXELS
     if image.width * image.height > limit or max(image.size) > MAX_SIDE:
-        raise TooLarge(
-            f"The picture is {image.width:,} by {image.height:,} pixels; the limits for its "
-            f"format are {limit // 10**6} megapixels and {MAX_SIDE:,} a side."
-        )
+        raise TooLarge(f"The picture is {image.width:,} by {image.height:,} pixels; {_LIMITS}.")
 
 
 def _orientation(image: Image.Image) -> object:

@@ -94,7 +94,17 @@ def test_too_many_pixels_are_refused_from_the_header(size):
 
 def test_a_200_megapixel_photo_is_read():
     photo = saved(Image.new("L", (16320, 12240), 90), "JPEG")
+    limit = Image.MAX_IMAGE_PIXELS
     assert (decode_picture(photo, SMALL) == 90).all()
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+def test_a_jpeg_far_over_the_limit_is_not_called_damaged():
+    photo = bytearray(saved(quarters(), "JPEG"))
+    size = photo.index(b"\xff\xc0") + 5
+    photo[size : size + 4] = struct.pack(">HH", 60_000, 60_000)
+    with pytest.raises(TooLarge, match="250 for a JPEG"):
+        decode_picture(bytes(photo), SMALL)
 
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP"]
