@@ -14,7 +14,7 @@ from PIL import Image
 import milliner
 from benchmarks.harness import DATA, print_table
 from milliner_models.inputs.media.audio import decode_audio
-from milliner_training.data.media.sound import encode_wav
+from milliner_models.inputs.media.wav_writing import encode_wav
 from milliner_training.pipeline.media.warm_start import QUICK_BACKBONE
 
 _DRAWS = 10

@@ -20,7 +20,7 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.options import Options
 from milliner_training.data.tables import load_labelled, load_table
-from milliner_training.pipeline.planning import table_learner
+from milliner_training.pipeline.table_planning import table_learner
 
 _KINDS = ("linear", "boosting")
 # For each number of rows to learn from, how many samples of them are drawn.

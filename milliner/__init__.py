@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from milliner import nn
-    from milliner.api import evaluate, load, train
+    from milliner.api import evaluate, feedback, load, monitor, train
     from milliner_client import Client, Predictions, ServerError, ServerUnreachable
     from milliner_models.errors import MillinerError
     from milliner_training.estimators import (
@@ -49,13 +49,15 @@ __all__ = [
     "StackingClassifier",
     "StackingRegressor",
     "evaluate",
+    "feedback",
     "load",
+    "monitor",
     "nn",
     "train",
 ]
 
 _HOMES = {
-    **dict.fromkeys(["evaluate", "load", "train"], "milliner.api"),
+    **dict.fromkeys(["evaluate", "feedback", "load", "monitor", "train"], "milliner.api"),
     **dict.fromkeys(
         ["Client", "Predictions", "ServerError", "ServerUnreachable"], "milliner_client"
     ),

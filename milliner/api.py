@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +18,8 @@ from milliner_models.system.cores import usable_cores
 if TYPE_CHECKING:
     from milliner_models.runtimes.runtime import Runtime
     from milliner_models.runtimes.speech.evaluation import SpeechScore
+    from milliner_training.monitoring.findings import Findings
+    from milliner_training.monitoring.outcomes import Outcomes
     from milliner_training.pipeline.evaluation import Evaluation
     from milliner_training.pipeline.train import TrainingResult
 
@@ -96,3 +100,47 @@ def evaluate(
     from milliner_training.pipeline import evaluation
 
     return evaluation.evaluate(found, manifest, data, encoding, target)
+
+
+def monitor(
+    name: str,
+    *,
+    since: str | datetime | timedelta = "30d",
+    version: int | str | None = None,
+    ignore: Collection[str] = (),
+    page: Location | None = None,
+    store: Location | None = None,
+    journal: Location | None = None,
+) -> Findings:
+    """What the journal shows of a model since launch. `page` is an HTML file to write."""
+    from milliner_models.journal.journal import Journal
+    from milliner_models.system.atomic_write import atomic_write
+    from milliner_training.monitoring.monitor import Monitor
+
+    found, names = Store(store), [ignore] if isinstance(ignore, str) else ignore
+    watched = Monitor(found, Journal(found, journal), found.manifest(name, version), since, names)
+    if page is not None:
+        from milliner_training.monitoring.page import render
+
+        with atomic_write(Path(page)) as draft:
+            draft.write_text(render(watched), "utf-8")
+    return watched.findings
+
+
+def feedback(
+    name: str,
+    data: Any,
+    *,
+    version: int | str | None = None,
+    target: str | None = None,
+    encoding: str | None = None,
+    store: Location | None = None,
+    journal: Location | None = None,
+) -> Outcomes:
+    """Record true answers that you trust: labelled data, or a table with `request_id`."""
+    from milliner_models.journal.journal import Journal
+    from milliner_training.monitoring.outcomes import record_outcomes
+
+    found = Store(store)
+    manifest = found.manifest(name, version)
+    return record_outcomes(found, Journal(found, journal), manifest, data, target, encoding)

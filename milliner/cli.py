@@ -23,6 +23,8 @@ COMMANDS = {
     "evaluate": "score a stored model on labelled data",
     "predict": "predict for each row of a file",
     "transcribe": "print the text of a recording",
+    "monitor": "say what has drifted since launch, and the live score",
+    "feedback": "record outcomes that arrive later, or erase a device's data",
     "models": "list the stored models, or one model's versions",
     "promote": "point a label at a version",
     "rollback": "make the previous version live again",

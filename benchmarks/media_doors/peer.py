@@ -76,7 +76,7 @@ def with_soundfile(content: bytes, shape: Shape) -> Any:
     samples = samples if samples.ndim == 1 else samples @ np.full(2, 0.5, np.float32)
     if rate != SAMPLE_RATE:
         samples = _library("soxr").resample(samples, rate, SAMPLE_RATE)
-    return _loudest(samples, shape[0])
+    return samples
 
 
 def with_pyav(content: bytes, shape: Shape) -> Any:
@@ -85,15 +85,7 @@ def with_pyav(content: bytes, shape: Shape) -> Any:
     with av.open(io.BytesIO(content)) as container:
         frames = [*container.decode(audio=0), None]
     pieces = [piece.to_ndarray()[0] for frame in frames for piece in resampler.resample(frame)]
-    return _loudest(np.concatenate(pieces), shape[0])
-
-
-def _loudest(samples: Any, length: int) -> Any:
-    if len(samples) <= length:
-        return samples if len(samples) == length else np.pad(samples, (0, length - len(samples)))
-    so_far = np.square(samples).cumsum(dtype=np.float64)
-    start = (so_far[length:] - so_far[:-length]).argmax()
-    return samples[start : start + length]
+    return np.concatenate(pieces)
 
 
 class Model:

@@ -17,6 +17,7 @@ from benchmarks.speech.peer import MOONSHINE, WHISPER
 # torch and transformers only convert Whisper's weights for faster-whisper.
 _REQUIREMENTS = (
     "faster-whisper",
+    "av<19",  # which drops an option that faster-whisper 1.2 passes
     "useful-moonshine-onnx",
     "sherpa-onnx",
     "torch==2.13.0",

@@ -16,7 +16,7 @@ from milliner_models.system.cores import usable_cores
 from milliner_training.core.learner import Context
 from milliner_training.core.options import Options
 from milliner_training.data.tables import load_table
-from milliner_training.pipeline.planning import table_learner
+from milliner_training.pipeline.table_planning import table_learner
 
 _FASTTEXT = ("fasttext-wheel==0.9.2", "numpy<2")
 _WORDS = {"lr": 1.0, "wordNgrams": 2, "bucket": 200_000, "dim": 50}

@@ -7,6 +7,8 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+JOURNAL_HELP = "a folder or s3://bucket/prefix (MILLINER_JOURNAL, else _journal in the store)"
+
 
 class Result(NamedTuple):
     """`data` is printed for `--json` and `text` otherwise; None prints nothing."""

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scope",
         action="append",
-        choices=("predict", "explain", "download", "metrics"),
+        choices=("predict", "explain", "feedback", "download", "metrics"),
         help="what the key may do; repeatable (default: predict)",
     )
     parser.add_argument(
@@ -32,6 +32,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=int,
         metavar="N",
         help="requests a minute from all callers at one address (default: 100 times --rate)",
+    )
+    parser.add_argument(
+        "--feedback-quota",
+        type=int,
+        metavar="N",
+        help="rows of feedback a day from each device; 0 is no limit (default: 500)",
     )
 
 
@@ -58,7 +64,9 @@ def run(arguments: Namespace) -> Result:
         key = keys.revoke_key(store, name)
         return Result(_shown(key), f"The key {key.name} is revoked.")
     if not rights:
-        raise InvalidInput("Say what to change, with --scope, --model, --rate or --address-rate.")
+        raise InvalidInput(
+            "Say what to change, with --scope, --model, --rate, --address-rate or --feedback-quota."
+        )
     key = keys.update_key(store, name, **rights)
     return Result(_shown(key), _table([key]))
 
@@ -69,14 +77,14 @@ def _rights(arguments: Namespace) -> dict[str, Any]:
         rights["scopes"] = tuple(dict.fromkeys(arguments.scope))
     if arguments.model:
         rights["models"] = None if "*" in arguments.model else tuple(dict.fromkeys(arguments.model))
-    for rate in ("rate", "address_rate"):
+    for rate in ("rate", "address_rate", "feedback_quota"):
         if getattr(arguments, rate) is not None:
             rights[rate] = getattr(arguments, rate)
     return rights
 
 
 def _shown(key: "Key") -> dict[str, object]:
-    fields = ("name", "created", "scopes", "models", "rate")
+    fields = ("name", "created", "scopes", "models", "rate", "feedback_quota")
     return {field: getattr(key, field) for field in fields} | {"address_rate": key.address_cap}
 
 

@@ -38,6 +38,7 @@ def _described(store: "Store", name: str) -> dict[str, Any]:
         "live": labels.labels.get("live"),
         "labels": labels.labels,
         "canaries": labels.canaries,
+        "shadow": labels.shadow,
         "versions": [_version(store, name, number, labels) for number in store.versions(name)],
     }
 
@@ -50,6 +51,7 @@ def _version(store: "Store", name: str, number: int, labels: "Labels") -> dict[s
         for label, canary in labels.canaries.items()
         if canary.version == number
     ]
+    marks += ["shadow"] * (labels.shadow == number)
     entry = {"version": number, "labels": marks}
     try:
         manifest = store.manifest(name, number)

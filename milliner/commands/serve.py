@@ -7,7 +7,7 @@ from milliner.commands import Result
 from milliner.streams import show
 from milliner.terminal import say
 from milliner_models.errors import InvalidInput
-from milliner_service.settings import Settings
+from milliner_service.settings import KEEP_DAYS, Settings
 
 # Each option's type, the name of its value, and its help.
 _OPTIONS: dict[str, tuple[type, str, str]] = {
@@ -15,6 +15,13 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "port": (int, "PORT", "0 takes any free port"),
     "workers": (int, "N", "processes (default: one for every four usable cores)"),
     "local_copy": (str, "FOLDER", "keep the copy of the store here, to start while it is down"),
+    "journal": (str, "FOLDER", "where counts and feedback go, or s3://... (default: in the store)"),
+    "keep_requests": (
+        float,
+        "PERCENT",
+        "keep this share of the requests in the journal",
+    ),
+    "keep_days": (float, "N", f"delete kept requests after this long (default: {KEEP_DAYS})"),
     "certificate": (str, "FILE", "serve HTTPS with this PEM certificate chain"),
     "private_key": (str, "FILE", "the certificate's PEM key"),
     "no_auth": (bool, "", "let anybody call, with no key"),
@@ -32,6 +39,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "stall_timeout": (int, "SECONDS", "end a request that stops arriving for this long"),
     "no_access_log": (bool, "", "log no line for each request"),
 }
+_LEAST_DAYS, _MOST_DAYS = 1e-5, 36_500
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -69,7 +77,11 @@ def settings_of(arguments: Namespace) -> Settings:
             continue
         if name == "port" and not 0 <= value <= 65535:
             raise InvalidInput(f"A port is a number from 0 to 65535, not {value}.")
-        if name != "port" and kind in (int, float) and not value > 0:
+        if name == "keep_requests" and not 0 <= value <= 100:
+            raise InvalidInput(f"--keep-requests is a percentage from 0 to 100, not {value:g}.")
+        if name == "keep_days" and not _LEAST_DAYS <= value <= _MOST_DAYS:
+            raise InvalidInput(f"--keep-days is over 0 and up to {_MOST_DAYS:,}, not {value:g}.")
+        if name not in ("port", "keep_requests") and kind in (int, float) and not value > 0:
             raise InvalidInput(f"{_flag(name)} must be more than 0, not {value}.")
         given[name] = kind(value)
     return Settings(store=arguments.store, **given)

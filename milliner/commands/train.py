@@ -2,7 +2,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
-from milliner.commands import Result
+from milliner.commands import JOURNAL_HELP, Result
 from milliner.terminal import say
 from milliner_models.jit import clock
 
@@ -85,6 +85,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     about = "Options that are not given are inherited from the live version."
     add = parser.add_argument_group("retraining", about).add_argument
+    add("--feedback", action="store_true", help="also learn from the journal's corrections", **one)
+    add("--journal", metavar="FOLDER", help=JOURNAL_HELP, **one)
     add("--unset", metavar="OPTION", help="do not inherit this one: budget, drop, from ...", **many)
     add("--new-schema", action="store_true", help="inherit no options, columns or classes", **one)
 

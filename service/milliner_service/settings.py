@@ -16,6 +16,7 @@ MAX_CONNECTIONS = 10_000
 # Longer than the idle timeout of any common load balancer, so that the balancer closes first.
 IDLE_SECONDS = 620
 DRAIN_SECONDS = 25
+KEEP_DAYS = 30
 
 _MEMORY_BYTES, _BODIES_IN_MEMORY = 448 * MIB, 14
 
@@ -25,6 +26,9 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     store: str | None = None
     local_copy: str | None = None
+    journal: str | None = None
+    keep_requests: float = 0
+    keep_days: float | None = None
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int | None = None

@@ -123,6 +123,10 @@ class ColumnType:
         """For people to read."""
         raise NotImplementedError
 
+    def to_cell(self, value: np.float32) -> str | float:
+        """As JSON has it, a cell that is read as this value again."""
+        return self.show(value)
+
     def to_cells(self, values: Array) -> pl.Series:
         """Cells that are read as these values again."""
         raise NotImplementedError

@@ -84,6 +84,11 @@ class RowDecoder:
             return batch
         return self.decode_each(instances, len(instances))
 
+    def cells(self, instances: Sequence[Any]) -> list[Sequence[Any]]:
+        """Each row's cells as they were given, in the columns' order."""
+        matcher = self.matcher()
+        return [self._cells(instance, row, matcher, []) for row, instance in enumerate(instances)]
+
     def _plain_texts(self, instances: Sequence[Any]) -> Batch | None:
         """For a model of one text. None unless each row gives a string that earns no warning."""
         name, rows = self._names[0], []

@@ -1,5 +1,6 @@
-"""The few operations that the store needs of the place that holds its files."""
+"""The few operations that a store or a journal needs of the place that holds its files."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Protocol, runtime_checkable
@@ -25,6 +26,14 @@ class Backend(Protocol):
         Raises UncertainWrite if that cannot be told.
         """
 
+    def walk(self, prefix: str) -> dict[str, float]:
+        """The keys of the files at any depth under `prefix`, and when each was written."""
+
+    def put(self, key: str, content: bytes, durable: bool) -> None:
+        """For a file with one writer. Unless `durable`, a power cut may lose it."""
+
+    def delete(self, keys: Sequence[str]) -> None: ...
+
     def delete_folder(self, prefix: str) -> None: ...
 
     def writing(self, prefix: str) -> AbstractContextManager[None]:
@@ -45,13 +54,14 @@ class Remote(Protocol):
         """A digest of each folder at the top, and the number of requests that they took."""
 
 
-def open_backend(location: str) -> Backend:
+def open_backend(location: str, what: str = "store") -> Backend:
+    """`what` it holds is for messages."""
     if location.startswith("s3://"):
         if find_spec("obstore") is None:
-            raise StoreUnavailable("A store on S3 needs the s3 extra: pip install '.[s3]'.")
+            raise StoreUnavailable(f"A {what} on S3 needs the s3 extra: pip install '.[s3]'.")
         from milliner_models.store.bucket import Bucket
 
-        return Bucket(location)
+        return Bucket(location, what)
     if "://" in location:
-        raise InvalidInput(f"A store is a folder or s3://bucket/prefix, not {location}.")
-    return Folder(location)
+        raise InvalidInput(f"A {what} is a folder or s3://bucket/prefix, not {location}.")
+    return Folder(location, what)

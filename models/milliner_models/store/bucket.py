@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from obstore import exceptions
@@ -21,8 +21,8 @@ _PAGE = 1000
 
 
 class Bucket:
-    def __init__(self, location: str) -> None:
-        self._location = location
+    def __init__(self, location: str, what: str = "store") -> None:
+        self._location, self._what = location, what
 
     def get(self, key: str) -> bytes | None:
         return self._tagged(key)[0]
@@ -72,9 +72,21 @@ class Bucket:
             )
         return False
 
-    def delete_folder(self, prefix: str) -> None:
+    def walk(self, prefix: str) -> dict[str, float]:
+        with self._client("read") as client:
+            entries = client.list(prefix).collect()
+        return {entry["path"]: entry["last_modified"].timestamp() for entry in entries}
+
+    def put(self, key: str, content: bytes, durable: bool) -> None:
         with self._client("write to") as client:
-            client.delete([entry["path"] for entry in client.list(prefix).collect()])
+            client.put(key, content)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with self._client("write to") as client:
+            client.delete(list(keys))
+
+    def delete_folder(self, prefix: str) -> None:
+        self.delete(list(self.walk(prefix)))
 
     def writing(self, prefix: str) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
@@ -123,7 +135,7 @@ class Bucket:
             raise StoreUnavailable(self._failure(action, error)) from error
 
     def _failure(self, action: str, error: Exception) -> str:
-        return f"Cannot {action} the store at {self._location}: {_cause(error)}"
+        return f"Cannot {action} the {self._what} at {self._location}: {_cause(error)}"
 
 
 def _lacks_bucket(error: Exception) -> bool:

@@ -6,11 +6,12 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from milliner_models.errors import StoreUnavailable
-from milliner_models.system.atomic_write import DRAFTS, atomic_write
+from milliner_models.system.atomic_write import DRAFTS, atomic_write, sync
 
 # A writer locks this file in a version's folder, and then puts a byte in it.
 _LEASE = ".writing"
@@ -18,8 +19,8 @@ _IF_FREE = fcntl.LOCK_SH | fcntl.LOCK_NB
 
 
 class Folder:
-    def __init__(self, location: str) -> None:
-        self._root = Path(location)
+    def __init__(self, location: str, what: str = "store") -> None:
+        self._root, self._what = Path(location), what
 
     def get(self, key: str) -> bytes | None:
         with self._faults("read"), contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -28,13 +29,13 @@ class Folder:
 
     def folders(self, prefix: str) -> list[str]:
         with self._faults("read"), contextlib.suppress(FileNotFoundError):
-            return [entry.name for entry in (self._root / prefix).iterdir() if entry.is_dir()]
+            return [entry.name for entry in os.scandir(self._root / prefix) if entry.is_dir()]
         return []
 
     def files(self, prefix: str) -> dict[str, float]:
         found = {}
         with self._faults("read"), contextlib.suppress(FileNotFoundError):
-            for entry in (self._root / prefix).iterdir():
+            for entry in os.scandir(self._root / prefix):
                 with contextlib.suppress(FileNotFoundError):
                     if entry.is_file():
                         found[entry.name] = entry.stat().st_mtime
@@ -50,6 +51,27 @@ class Folder:
                 with atomic_write(path) as draft:
                     draft.write_bytes(content)
         return True
+
+    def walk(self, prefix: str) -> dict[str, float]:
+        found = {f"{prefix}/{name}": written for name, written in self.files(prefix).items()}
+        for folder in self.folders(prefix):
+            found |= self.walk(f"{prefix}/{folder}")
+        return found
+
+    def put(self, key: str, content: bytes, durable: bool) -> None:
+        path = self._root / key
+        with self._faults("write to"):
+            made = list(takewhile(lambda folder: not folder.is_dir(), path.parents))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(path, durable) as draft:
+                draft.write_bytes(content)
+            for folder in made if durable else ():
+                sync(folder.parent)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with self._faults("write to"):
+            for key in keys:
+                (self._root / key).unlink(missing_ok=True)
 
     def delete_folder(self, prefix: str) -> None:
         with self._faults("write to"), contextlib.suppress(FileNotFoundError):
@@ -94,7 +116,7 @@ class Folder:
         try:
             yield
         except OSError as error:
-            message = f"Cannot {action} the store at {self._root}: {error.strerror}."
+            message = f"Cannot {action} the {self._what} at {self._root}: {error.strerror}."
             raise StoreUnavailable(message) from error
 
 

@@ -79,6 +79,8 @@ class Labels(Mutable, kw_only=True):
     labels: dict[str, int] = {}
     # For a label, another version that takes a share of its requests.
     canaries: dict[str, Canary] = {}
+    # A version that is given live's requests too, and whose answers no caller sees.
+    shadow: int | None = None
     # The versions that were live before, oldest first: where `rollback` goes.
     history: list[int] = []
     rolled_back: bool = False
@@ -90,7 +92,8 @@ class Labels(Mutable, kw_only=True):
 
     @property
     def in_use(self) -> set[int]:
-        return {*self.labels.values(), *(canary.version for canary in self.canaries.values())}
+        canaries = (canary.version for canary in self.canaries.values())
+        return {*self.labels.values(), *canaries, *filter(None, [self.shadow])}
 
 
 def encode(record: Struct) -> bytes:

@@ -102,8 +102,7 @@ def promote(
     manifest = _verified(store, name, version)
 
     def change(labels: Labels) -> Labels:
-        if version in labels.pruned:
-            raise NotFound(f"{name} version {version} was pruned.", code="version_not_found")
+        _refuse_if_pruned(name, version, labels)
         current = labels.labels.get(label)
         if canary == 0 and current is not None:
             labels.canaries.pop(label, None)
@@ -121,6 +120,34 @@ def promote(
     return store.change_labels(name, change)
 
 
+def set_shadow(store: Store, name: str, version: int, *, force: bool = False) -> Labels:
+    """Have servers run a version on live's requests, in place of any other shadow."""
+    manifest = _verified(store, name, version)
+
+    def change(labels: Labels) -> Labels:
+        _refuse_if_pruned(name, version, labels)
+        if (live := labels.labels.get(LIVE)) in (None, version):
+            raise Refused(f"A shadow follows another version that is live, and {name} has none.")
+        if not force:
+            _refuse_if_breaking(store.manifest(name, live), manifest, LIVE)
+        labels.shadow = version
+        return labels
+
+    return store.change_labels(name, change)
+
+
+def end_shadow(store: Store, name: str, version: int) -> Labels:
+    store.check_exists(name)
+
+    def change(labels: Labels) -> Labels:
+        if labels.shadow not in (None, version):
+            raise Refused(f"The shadow of {name} is version {labels.shadow}, not {version}.")
+        labels.shadow = None
+        return labels
+
+    return store.change_labels(name, change)
+
+
 def rollback(store: Store, name: str) -> Labels:
     """End live's canary if there is one, else make the version before it live again."""
     store.check_exists(name)
@@ -131,6 +158,7 @@ def rollback(store: Store, name: str) -> Labels:
             if not labels.history:
                 raise Refused(f"{name} has no earlier live version to go back to.")
             labels.labels[LIVE] = _verified(store, name, labels.history.pop()).version
+            labels.shadow = None if labels.shadow == labels.labels[LIVE] else labels.shadow
         labels.rolled_back = True
         return labels
 
@@ -179,8 +207,14 @@ def _point(labels: Labels, label: str, version: int) -> None:
     labels.canaries.pop(label, None)
     if label == LIVE:
         labels.rolled_back = labels.lost = False
+        labels.shadow = None if labels.shadow == version else labels.shadow
         if previous is not None and previous != version:
             labels.history = [*labels.history, previous][-ROLLBACK_DEPTH:]
+
+
+def _refuse_if_pruned(name: str, version: int, labels: Labels) -> None:
+    if version in labels.pruned:
+        raise NotFound(f"{name} version {version} was pruned.", code="version_not_found")
 
 
 def _refuse_if_lost(name: str, labels: Labels) -> None:

@@ -12,8 +12,11 @@ DRAFTS = f".{'[0-9a-f]' * 32}.draft"
 
 
 @contextlib.contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which takes the place of `path` if the block ends well."""
+def atomic_write(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yields a draft to write, which takes the place of `path` if the block ends well.
+
+    Unless it is `durable`, nothing waits for the disk, and a power cut may leave a part.
+    """
     if path.exists() and not path.is_file():  # a pipe or /dev/stdout cannot be replaced
         yield path
         return
@@ -27,14 +30,16 @@ def atomic_write(path: Path) -> Iterator[Path]:
         if path.exists():
             shutil.copymode(path, draft)
         yield draft
-        _sync(draft)
+        if durable:
+            sync(draft)
         draft.replace(path)
-        _sync(path.parent)
+        if durable:
+            sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

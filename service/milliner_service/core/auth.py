@@ -66,7 +66,7 @@ class Authorizer:
         key, spend = index.by_secret.get(secret) or index.find(secret)
         request.key = key
         if spend:
-            spend(request.client, request.device)
+            spend(request.client, request.device, 1)
         check_access(key, scopes, model)
 
 

@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -46,12 +47,15 @@ class Routing(Struct, frozen=True):
     canaries: dict[str, Canary] = {}
     versions: dict[int, ModelVersion] = {}
     failures: dict[int, Failure] = {}
+    shadow: int | None = None
 
 
 class Catalog:
     def __init__(self, store: Mirror, options: LoadOptions) -> None:
         self.store, self._options = store, options
         self.models: dict[str, Routing] = {}
+        # For each live version that has one, its shadow.
+        self.shadows: dict[ModelVersion, ModelVersion] = {}
         self._on_demand: dict[str, dict[int, ModelVersion]] = {}
         self._changing = threading.Lock()
         # A model that takes long to load holds up no other's promotion.
@@ -154,7 +158,8 @@ class Catalog:
             step = plan(wanted, routing.labels, loaded.keys(), broken)
             used = {*step.labels.values(), *(canary.version for canary in step.canaries.values())}
             kept = {v: model for v, model in loaded.items() if v in used | wanted.in_use}
-            routing = Routing(wanted.labels, step.labels, step.canaries, kept, dict(failures))
+            served = step.labels, step.canaries, kept
+            routing = Routing(wanted.labels, *served, dict(failures), step.shadow)
             self._publish(name, routing)
             if step.load is None:
                 self.store.keep_only(name, {*kept, *wanted.in_use, *self._on_demand.get(name, ())})
@@ -196,13 +201,20 @@ class Catalog:
             before, after = self.models.get(name, Routing()), routing or Routing()
             others = {other: kept for other, kept in self.models.items() if other != name}
             self.models = others | {name: routing} if routing else others
+            self.shadows = {
+                each.versions[each.labels[LIVE]]: each.versions[each.shadow]
+                for each in self.models.values()
+                if each.shadow
+            }
             if routing is None:
                 self._on_demand.pop(name, None)
                 self._synced.pop(name, None)
-        if (before.labels, before.canaries) != (after.labels, after.canaries):
+        served = attrgetter("labels", "canaries", "shadow")
+        if served(before) != served(after):
             canaries = {label: [c.version, c.percent] for label, c in after.canaries.items()}
             fields = {"model": name, "labels": after.labels, "canaries": canaries}
-            log.info("serving", extra={"fields": fields})
+            shadow = {"shadow": after.shadow} if after.shadow else {}
+            log.info("serving", extra={"fields": fields | shadow})
 
     def _find_on_demand(self, name: str, version: int) -> ModelVersion:
         manifest = self._manifest(name, version) if self.store.has_version(name, version) else None

@@ -12,11 +12,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from milliner_models.errors import MillinerError
 from milliner_models.runtimes.runtime import Decoded
-from milliner_models.runtimes.sound import Sounds
 from milliner_models.runtimes.speech import Recordings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.schema import SpeechInput
-from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_service.core.auth import Authorizer, check_access
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
@@ -27,7 +25,8 @@ from milliner_service.core.microbatch import MicroBatcher
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
-from milliner_service.core.slicing import infer_in_slices
+from milliner_service.core.shadow import ShadowObserver, Shadows
+from milliner_service.core.slicing import infer_in_slices, with_all_warnings
 from milliner_service.core.voice import Transcribed, Transcribing, speech_model_for
 from milliner_service.settings import SMALL_BODY, Settings
 from milliner_service.telemetry.logs import log_fault
@@ -38,8 +37,10 @@ T = TypeVar("T")
 # Beside a queue for each model, there is one for brief work of any kind, one for downloads and one
 # for large compressed bodies.
 GENERAL_QUEUE, DOWNLOAD_QUEUE, INFLATING_QUEUE = "(routes)", "(downloads)", "(inflating)"
+# And one for what waits for the journal, and one for shadows. Neither keeps a shadow from its turn.
+FEEDBACK_QUEUE, _SHADOW_QUEUE = "(feedback)", "(shadows)"
 # How many jobs run at once. A model runs one, on all of the worker's cores.
-_WIDTHS = {GENERAL_QUEUE: 4, DOWNLOAD_QUEUE: 2}
+_WIDTHS = {GENERAL_QUEUE: 4, DOWNLOAD_QUEUE: 2, FEEDBACK_QUEUE: 8}
 
 # It is called once, on the event loop, with the outcome or with what was raised instead.
 Done: TypeAlias = Callable[[T | BaseException], None]
@@ -59,6 +60,7 @@ class DataPlane:
         auth: Authorizer,
         metrics: Metrics,
         observers: Sequence[Observer] = (),
+        shadow_observer: ShadowObserver | None = None,
     ) -> None:
         self.catalog, self.auth = catalog, auth
         self.budget = MemoryBudget(settings)
@@ -68,6 +70,12 @@ class DataPlane:
         # The queues bound the number of threads; the pool only reuses them.
         self._threads = ThreadPoolExecutor(1024, thread_name_prefix="queues")
         self._queues: dict[str, Queue] = {}
+        self._busy_queues: set[str] = set()
+        self._shadows = shadow_observer and Shadows(
+            lambda request, work, done: self.submit(request, _SHADOW_QUEUE, work, done, 0),
+            lambda: self._busy_queues <= {FEEDBACK_QUEUE, _SHADOW_QUEUE},
+            shadow_observer,
+        )
 
     @property
     def ready(self) -> bool:
@@ -130,9 +138,13 @@ class DataPlane:
 
     def queue(self, name: str) -> Queue:
         if name not in self._queues:
-            report, width = partial(self._metrics.set_depth, name), _WIDTHS.get(name, 1)
+            report, width = partial(self._set_depth, name), _WIDTHS.get(name, 1)
             self._queues[name] = Queue(self._threads, width, self._max_wait, report)
         return self._queues[name]
+
+    def _set_depth(self, name: str, depth: int) -> None:
+        self._metrics.set_depth(name, depth)
+        (self._busy_queues.add if depth else self._busy_queues.discard)(name)
 
     def _start(
         self, inference: Inference[T], done: Done[T], model: ModelVersion | BaseException
@@ -149,7 +161,6 @@ class DataPlane:
             done(error)
             return
         if batch is not None and self._batcher.add(model, batch, (inference, model, batch, done)):
-            request.body = b""
             return
         size = inference.input_bytes() + (0 if batch is None else batch.values.nbytes)
         work = partial(_answer, inference, model, batch)
@@ -162,12 +173,12 @@ class DataPlane:
             done(outputs)
             return
         try:
-            examples = _with_all_warnings(model, batch, outputs)
+            examples = with_all_warnings(model, batch, outputs)
             reply = inference.encode(model, examples, outputs)
         except Exception as error:
             done(error)
             return
-        self._observe(inference.request, model, examples, outputs)
+        self._observe(inference, model, examples, outputs)
         done(reply)
 
     def _job_done(self, request: RequestContext, done: Done[T], outcome: T | BaseException) -> None:
@@ -188,7 +199,7 @@ class DataPlane:
             self._transcribe_first(inference, model, done, answer)
         else:
             examples, outputs, reply = answer
-            self._observe(inference.request, model, examples, outputs)
+            self._observe(inference, model, examples, outputs)
             done(reply)
 
     def _transcribe_first(
@@ -212,8 +223,13 @@ class DataPlane:
         self.infer(Transcribing(request, name, None, recordings), transcribed)
 
     def _observe(
-        self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
+        self, inference: Inference[T], model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
+        if not inference.is_traffic:
+            return
+        request = inference.request
+        if self._shadows and (shadow := self.catalog.shadows.get(model)):
+            self._shadows.offer(inference, model, shadow, outputs)
         for observer in self._observers:
             try:
                 observer(request, model, examples, outputs)
@@ -236,13 +252,5 @@ def _answer(
     if isinstance(examples, Recordings) and not isinstance(model.manifest.input, SpeechInput):
         return examples
     outputs = infer_in_slices(model, examples)
-    examples = _with_all_warnings(model, examples, outputs)
+    examples = with_all_warnings(model, examples, outputs)
     return examples, outputs, inference.encode(model, examples, outputs)
-
-
-def _with_all_warnings(model: ModelVersion, examples: Decoded, outputs: Outputs) -> Decoded:
-    """With those that only the answer shows, which every codec and observer then has."""
-    warnings = with_unfamiliar(examples.warnings, outputs, model.manifest.output)
-    if warnings is examples.warnings or not isinstance(examples, Batch | Sounds):
-        return examples
-    return examples._replace(warnings=[*warnings])

@@ -17,6 +17,8 @@ class Inference(Struct, Generic[T]):
 
     # The key needs one of these.
     scopes: ClassVar[tuple[str, ...]] = ("predict",)
+    # Whether observers and a shadow get it. An explanation or a correction repeats a prediction.
+    is_traffic: ClassVar[bool] = True
 
     request: RequestContext
     name: str

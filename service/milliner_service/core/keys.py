@@ -18,10 +18,11 @@ from milliner_models.store.updates import update
 T = TypeVar("T")
 
 FORMAT = 1
-SCOPES = ("predict", "explain", "download", "metrics")
+SCOPES = ("predict", "explain", "feedback", "download", "metrics")
 DEFAULT_RATE = 1200
 # A carrier or an office puts thousands of devices behind one address, few of them busy at once.
 DEVICES_AN_ADDRESS = 100
+DEFAULT_FEEDBACK_QUOTA, _FEEDBACK_QUOTAS_AN_ADDRESS = 500, 20
 
 
 class Key(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +35,12 @@ class Key(msgspec.Struct, frozen=True, kw_only=True):
     # Requests a minute from each device, and from all callers at one address; 0 is no limit.
     rate: int = DEFAULT_RATE
     address_rate: int | None = None
+    # Rows of feedback a day from each device; 0 is no limit.
+    feedback_quota: int = DEFAULT_FEEDBACK_QUOTA
+
+    @property
+    def feedback_address_quota(self) -> int:
+        return _FEEDBACK_QUOTAS_AN_ADDRESS * self.feedback_quota
 
     @property
     def address_cap(self) -> int:
@@ -102,6 +109,8 @@ def _checked(key: Key) -> Key:
     for rate in (key.rate, key.address_rate or 0):
         if not 0 <= rate <= 10**12:
             raise InvalidInput(f"A rate is requests a minute, or 0 for no limit; not {rate}.")
+    if not 0 <= (quota := key.feedback_quota) <= 10**12:
+        raise InvalidInput(f"A quota is rows a day, or 0 for no limit; not {quota}.")
     for model in key.models or ():
         check_name(model)
     return key

@@ -27,7 +27,7 @@ class LoadOptions(NamedTuple):
 
     threads: int
     max_rows: int
-    # Each makes a transport's codec. Loading calls them, so that no request waits for a compiler.
+    # Each makes a codec, or the like. Loading calls them, so that no request waits for a compiler.
     codecs: Sequence[Callable[["ModelVersion"], object]] = ()
 
 
@@ -49,7 +49,7 @@ class ModelVersion:
         self.output_values = sum(math.prod(field.shape) for field in fields)
         self.output_bytes = sum(math.prod(field.shape) * field.dtype.itemsize for field in fields)
         self.last_used = time.monotonic()
-        self._store, self._loading = store, threading.Lock()
+        self.store, self._loading = store, threading.Lock()
         self._prepared: dict[Callable[[ModelVersion], Any], Any] = {}
 
     def load(self) -> "ModelVersion":
@@ -69,7 +69,7 @@ class ModelVersion:
         return made
 
     def _load_runtime(self) -> None:
-        self.runtime = load_runtime(self._store, self.manifest, self.options.threads)
+        self.runtime = load_runtime(self.store, self.manifest, self.options.threads)
 
     def _prepare_codecs(self) -> None:
         """They may use the manifest but not the runtime, which is loading beside them."""

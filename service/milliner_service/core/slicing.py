@@ -8,9 +8,11 @@ import math
 import numpy as np
 
 from milliner_models.runtimes.runtime import Decoded
+from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.row_blocks import texts_of
+from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_models.system.memory import reserve, reserved
 from milliner_models.system.slices import checkpoint
 from milliner_service.core.model_version import ModelVersion
@@ -47,6 +49,14 @@ def infer_in_slices(model: ModelVersion, examples: Decoded) -> Outputs:
                     outputs[name] = np.empty((count, *part.shape[1:]), part.dtype)
                 outputs[name][rows] = part
     return outputs
+
+
+def with_all_warnings(model: ModelVersion, examples: Decoded, outputs: Outputs) -> Decoded:
+    """With those that only the answer shows, which every codec and observer then has."""
+    warnings = with_unfamiliar(examples.warnings, outputs, model.manifest.output)
+    if warnings is examples.warnings or not isinstance(examples, Batch | Sounds):
+        return examples
+    return examples._replace(warnings=[*warnings])
 
 
 def _relative_costs(rows: Array) -> Array:

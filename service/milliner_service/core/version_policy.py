@@ -12,6 +12,7 @@ class Plan(NamedTuple):
     labels: dict[str, int]
     canaries: dict[str, Canary]
     load: int | None
+    shadow: int | None = None
 
 
 def plan(wanted: Labels, serving: Mapping[str, int], loaded: Set[int], broken: Set[int]) -> Plan:
@@ -34,4 +35,7 @@ def plan(wanted: Labels, serving: Mapping[str, int], loaded: Set[int], broken: S
             missing.append(canary.version)
         elif canary.version in loaded and label in labels:
             canaries[label] = canary
-    return Plan(labels, canaries, missing[0] if missing else None)
+    if wanted.shadow is not None and wanted.shadow not in loaded | broken:
+        missing.append(wanted.shadow)
+    has_shadow = wanted.shadow in loaded and labels.get(LIVE) not in (None, wanted.shadow)
+    return Plan(labels, canaries, next(iter(missing), None), wanted.shadow if has_shadow else None)

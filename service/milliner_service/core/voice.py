@@ -49,6 +49,10 @@ class Transcribed(Inference[T]):
     asked: Inference[T]
     transcripts: list[str]
 
+    @property
+    def is_traffic(self) -> bool:  # type: ignore[override]
+        return self.asked.is_traffic
+
     def decode(self, model: ModelVersion) -> Batch:
         return spoken_rows(model.prepared(_row_decoder), self.transcripts)
 

@@ -34,7 +34,7 @@ class Queued(Struct):
     work: Callable[[], Reply]
 
 
-ViewResult: TypeAlias = Reply | Queued | Inference[Reply]
+ViewResult: TypeAlias = Reply | Queued | Inference[Reply] | Inference[Queued]
 
 
 class RouteOptions(Struct, frozen=True):

@@ -17,6 +17,7 @@ from milliner_service.core.data_plane import DataPlane
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.core.voice import speech_model_for
 from milliner_service.http.messages import Request, RouteOptions
+from milliner_service.recording.recorder import Recorder
 from milliner_service.settings import Settings
 from milliner_service.telemetry.metrics import Metrics
 
@@ -27,6 +28,7 @@ class Service(NamedTuple):
     settings: Settings
     plane: DataPlane
     metrics: Metrics
+    recorder: Recorder
 
 
 def route_options(**fields: Any) -> Callable[[View], View]:

@@ -33,10 +33,12 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
         os.environ.setdefault(variable, str(threads))
     import_numpy_without_threads()
 
+    from milliner_models.journal.journal import Journal
     from milliner_models.store import Store
     from milliner_service.http.front.addresses import Proxies
 
     store = Store(settings.store).location
+    Journal(Store(store), settings.journal)
     Proxies(settings.trust_proxy)
     context = _tls(settings)
     scheme, tls = "https" if context else "http", functools.partial(_renewed, settings, context)

@@ -32,6 +32,8 @@ from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.http.front.acceptor import Acceptor
 from milliner_service.http.front.front import Front
 from milliner_service.http.views import Service
+from milliner_service.recording.recorder import Recorder
+from milliner_service.recording.tally import Binning
 from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
 from milliner_service.telemetry.logs import LogWriter, log
 from milliner_service.telemetry.metrics import Metrics
@@ -55,6 +57,7 @@ class Shared(NamedTuple):
 
 class Worker(GunicornWorker):  # type: ignore[misc]
     slot: WorkerSlot
+    _recorder: Recorder | None = None
 
     def run(self) -> NoReturn:
         self._writer = LogWriter()
@@ -71,6 +74,8 @@ class Worker(GunicornWorker):  # type: ignore[misc]
 
     def _exit(self, code: int = 0) -> NoReturn:
         """Without waiting for threads, whose work nobody is left to take."""
+        if self._recorder:
+            self._recorder.close()
         self._writer.stop()
         os._exit(code)
 
@@ -81,6 +86,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             loop.add_signal_handler(quick, self._exit)
         store = Mirror(settings.store, Path(settings.local_copy or ""), shared.started)
         service = _service(shared, store, self.slot)
+        self._recorder = service.recorder
         self._front = Front(service, self._writer, _capacity())
         self._next_second = time.monotonic()
 
@@ -137,10 +143,13 @@ class Worker(GunicornWorker):  # type: ignore[misc]
 def _service(shared: Shared, store: Mirror, slot: WorkerSlot) -> Service:
     """Puts a worker's data plane together, with each transport's codecs and the observers."""
     settings, metrics = shared.settings, Metrics(shared.slots, slot)
-    options = LoadOptions(shared.threads, settings.max_rows, [v1.make_codec, v2.make_codec])
+    prepared = [v1.make_codec, v2.make_codec, Binning]
+    catalog = Catalog(store, LoadOptions(shared.threads, settings.max_rows, prepared))
     auth = Authorizer(shared.limiter, exposed=shared.exposed, no_auth=settings.no_auth)
-    plane = DataPlane(settings, Catalog(store, options), auth, metrics, [warning_counter(metrics)])
-    return Service(settings, plane, metrics)
+    recorder = Recorder(settings, catalog, metrics, shared.limiter)
+    observers = [warning_counter(metrics), *recorder.observers]
+    plane = DataPlane(settings, catalog, auth, metrics, observers, recorder.counting)
+    return Service(settings, plane, metrics, recorder)
 
 
 def _poll(follow: Callable[[bool], None]) -> None:

@@ -6,8 +6,8 @@ request, so it is given the totals through a collector.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from prometheus_client import generate_latest
@@ -57,7 +57,34 @@ _SIMPLE: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], _Labels,
         ("code",),
         "1 while a part of the store cannot be followed.",
     ),
+    "journal_dropped_total": (CounterMetricFamily, ("what",), "What did not reach the journal."),
 }
+# Gauges of the journal's latest day: the labels that follow `model` and `version`, and the meaning.
+_OF_THE_JOURNAL: dict[str, tuple[_Labels, str]] = {
+    "drift": (("kind", "name"), "The size of a change from training (Cohen's h), or 0 for none."),
+    "answer_share": (("class",), "The share of the rows that got this answer."),
+    "answer_mean": ((), "About the mean of the amounts predicted."),
+    "confidence_mean": (
+        (),
+        "About the answers' mean probability, or the intervals' width.",
+    ),
+    "unfamiliar_share": (("name",), "The share of the inputs that were unlike training's."),
+    "shadow_agreement": ((), "The share of the rows that a shadow answered as live did."),
+    "feedback_rows": ((), "The rows of feedback that are scored."),
+    "feedback_complaints": ((), "The rows that were reported only for being wrong."),
+    "feedback_error": ((), "The share of them that is wrong, or the mean absolute error."),
+    "training_error": ((), "The same in the version's test."),
+}
+_SIMPLE |= {
+    name: (GaugeMetricFamily, ("version", *labels), meaning)
+    for name, (labels, meaning) in _OF_THE_JOURNAL.items()
+}
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: _Labels
+    value: float
 
 
 class Metrics:
@@ -81,6 +108,9 @@ class Metrics:
     def count_warning(self, model: str, version: str, code: str) -> None:
         self._cells[self._place(("warning", model, version, code))] += 1
 
+    def count_dropped(self, model: str, what: str, count: int) -> None:
+        self._cells[self._place(("dropped", model, "", what))] += count
+
     def set_depth(self, model: str, depth: int) -> None:
         self._cells[self._place(("queue", model, ""))] = depth
 
@@ -89,9 +119,10 @@ class Metrics:
         loaded: Mapping[tuple[str, int], bool],
         faults: Mapping[str, str],
         shown: Callable[[str], bool],
+        samples: Iterable[Sample] = (),
     ) -> bytes:
         """The `shown` models' metrics. `loaded` says whether each labelled version is serving."""
-        return generate_latest(_Totals(self._slots, loaded, faults, shown))
+        return generate_latest(_Totals(self._slots, loaded, faults, shown, samples))
 
     def _place(self, name: tuple[str, ...]) -> int:
         if name not in self._places and len(self._slot) >= _CROWDED:
@@ -110,6 +141,7 @@ class _Totals(Collector):
         loaded: Mapping[tuple[str, int], bool],
         faults: Mapping[str, str],
         shown: Callable[[str], bool],
+        samples: Iterable[Sample],
     ) -> None:
         # By a metric's name and then by the values of its labels.
         self._sums: dict[str, dict[_Labels, float]] = {name: defaultdict(float) for name in _SIMPLE}
@@ -118,6 +150,9 @@ class _Totals(Collector):
             if shown(model):
                 self._sums["version_loaded"][model, str(version)] = serving
         self._sums["store_fault"].update(dict.fromkeys(faults.items(), 1))
+        for sample in samples:
+            if shown(sample.labels[0]):
+                self._sums[sample.name][sample.labels] = sample.value
         for slot in slots:
             for name, place in slot:
                 # A dead worker's counts stand, but its queues are gone.
@@ -144,6 +179,8 @@ class _Totals(Collector):
         match name:
             case ("queue", model, _):
                 self._sums["queue_depth"][model,] += row[0]
+            case ("dropped", model, _, what):
+                self._sums["journal_dropped_total"][model, what] += row[0]
             case ("warning", model, version, code):
                 self._sums["warnings_total"][model, version, code] += row[0]
             case ("request", model, version, route, status, code):

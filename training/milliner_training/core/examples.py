@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -133,6 +134,12 @@ class EventTime(NamedTuple):
     is_given: bool = False
 
 
+class Origin(IntEnum):
+    """Where an example came from. An outcome is the owner's, from `milliner feedback`."""
+
+    DATA, APP, OUTCOME, TESTED_OUTCOME = range(4)
+
+
 class Names(Protocol):
     """Where the user would find each example: its file, or its line. Private, as the data is."""
 
@@ -170,6 +177,18 @@ class Dataset:
     testable: Array | None = None
     # Whether a model that training starts from has learned from rows of the test set.
     is_test_contaminated: bool = False
+    # Each example's `Origin`, if there are corrections. They start out after the data's own.
+    origins: Array | None = None
+
+    @property
+    def own_rows(self) -> Array:
+        if self.origins is None:
+            return np.arange(len(self.examples))
+        return np.flatnonzero(self.origins == Origin.DATA)
+
+    @property
+    def correction_rows(self) -> Array:
+        return np.arange(0) if self.origins is None else np.flatnonzero(self.origins != Origin.DATA)
 
     def tested_on(self, rows: Array) -> Dataset:
         """With only these of its own test files, or else with no test set of its own."""

@@ -1,5 +1,6 @@
 """What to train: the same options from the command line, from Python and from a job file."""
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -44,6 +45,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     degree: Annotated[int, Meta(ge=1, le=10)] = 1
     select: Annotated[int, Meta(ge=1)] | None = None
 
+    feedback: bool = False
+    journal: str | None = None
+
     files: str | None = None
     start_from: str | None = None
     augment: bool = True
@@ -87,7 +91,9 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers and pandas' column names, as Python's own."""
+    """Paths, NumPy's numbers and pandas' column names, as Python's own."""
     if isinstance(value, Mapping):
         return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return np.asarray(value).tolist() if hasattr(value, "tolist") else value

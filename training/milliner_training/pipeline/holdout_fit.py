@@ -7,7 +7,7 @@ import numpy as np
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
 from milliner_models.spec.arrays import Array
-from milliner_training.core.examples import Dataset, Examples
+from milliner_training.core.examples import Dataset, Examples, Origin
 from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.metrics import predict_examples, score
@@ -44,8 +44,9 @@ def fit_and_test(
         )
     if not examples.levels and 0 < len(test_rows) == len(examples) - len(train_rows):
         # Pictures or recordings are too large to hold twice.
-        if isinstance(dataset.names, np.ndarray):
-            dataset.names[:] = dataset.names[np.concatenate([train_rows, test_rows])]
+        for by_row in (dataset.names, dataset.origins):
+            if isinstance(by_row, np.ndarray):
+                by_row[:] = by_row[np.concatenate([train_rows, test_rows])]
         train_rows, test_rows = partition_in_place(examples, (train_rows, test_rows))
     learn, validation = examples.take(train_rows), None
     if fold := _single_validation_fold(learn, learner, options, most_held, len(test_rows) > 0):
@@ -92,6 +93,13 @@ def _test_split(dataset: Dataset, seed: int, most: int) -> Split:
     examples, testable = dataset.examples, dataset.testable
     if dataset.test is not None:
         return np.arange(len(examples)), np.arange(0)
+    if (origins := dataset.origins) is not None:
+        # The data is split as it would be by itself, so that live was tested on the same rows.
+        own = replace(dataset, examples=examples.take(dataset.own_rows), origins=None)
+        learn, held = _test_split(own, seed, most)
+        tested = np.flatnonzero(origins == Origin.TESTED_OUTCOME)
+        learned = np.setdiff1d(dataset.correction_rows, tested)
+        return np.append(learn, learned), np.append(held, tested)
     if testable is None:
         learn, held = hold_out_at_most(examples, TEST_FRACTION, seed, most)
         if dataset.has_copies:  # as after oversampling, which must not weigh on the score

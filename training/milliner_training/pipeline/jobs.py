@@ -16,6 +16,7 @@ from milliner_models.spec.names import check_name
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published
 from milliner_training.core.progress import Say
+from milliner_training.pipeline.corrections.joining import feedback_digest
 from milliner_training.pipeline.planning import files_named_in
 from milliner_training.pipeline.provenance import content_hash
 from milliner_training.pipeline.recipe import checked_request, options_for
@@ -96,6 +97,8 @@ def read_job(path: Path) -> tuple[list[_Import], list[_Training]]:
                 is_encoder = Path(resolved(start), "config.json").is_file()
                 if is_encoder or start.endswith((".json", ".onnx")):
                     options["start_from"] = resolved(start)
+            if isinstance(journal := options.get("journal"), str) and "://" not in journal:
+                options["journal"] = resolved(journal)
             given = checked_request(options)
             trainings.append(_Training(resolved(data), given, test and resolved(test)))
     except ValueError as error:
@@ -193,6 +196,8 @@ def _fingerprint(entry: _Import | _Training, store: Store) -> str:
         options = options_for(entry.source, entry.options, store, None)
         for file in files_named_in(entry.source, entry.test, options, store):
             digest.update(content_hash(Path(file)).encode())
+        if corrections := feedback_digest(options, store):
+            digest.update(msgspec.json.encode(corrections))
     return digest.hexdigest()
 
 

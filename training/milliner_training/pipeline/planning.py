@@ -1,8 +1,7 @@
 """Options and data -> the dataset and the learner that they ask for."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,14 +24,18 @@ from milliner_models.spec.schema import (
 )
 from milliner_models.store import Manifest, Store
 from milliner_training.core.examples import Dataset, Examples
-from milliner_training.core.fingerprints import fingerprints
 from milliner_training.core.learner import Learner
-from milliner_training.core.options import DEFAULT_BUDGET, MetricName, Options
+from milliner_training.core.options import MetricName, Options
 from milliner_training.core.progress import Say
 from milliner_training.core.registry import make_learner
-from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.pipeline.constraints import with_constraints
-from milliner_training.pipeline.encoder_choice import encoder_for
+from milliner_training.pipeline.corrections.joining import with_corrections
+from milliner_training.pipeline.table_planning import (
+    about_test,
+    plan_table,
+    schema_of,
+    with_test_table,
+)
 
 if TYPE_CHECKING:
     from milliner_models.inputs.file_column import FileColumn
@@ -46,7 +49,6 @@ FOR_TABLES = (
 _FOR_FILES = ("augment",)
 # Fields of the search that other options fill.
 _SET_BY_TRAINING = {"features", "budget", "degree", "select", "scheduler", "metric", "output"}
-_ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stacking"}
 
 
 def plan(
@@ -69,9 +71,9 @@ def plan(
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
     else:
         _refuse_unused(options, _FOR_FILES, "a folder of pictures or recordings")
-        dataset, learner = _plan_table(table, options, store, live, scheduler)
+        dataset, learner = plan_table(table, options, store, live, scheduler)
         if test is not None:
-            dataset = _with_test_table(dataset, test, options)
+            dataset = with_test_table(dataset, test, options)
     _check_metric(options.metric, dataset.output)
     if "loss" in options.settings and not isinstance(dataset.output, Regression):
         raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")
@@ -182,7 +184,7 @@ def _labelled_files(
     files = replace(files, finds_copies=options.group != NONE)
     if test is None:
         return files
-    with _about_test(files.notes) as notes:
+    with about_test(files.notes) as notes:
         given = options.encoding, notes, options.weight, options.files
         return replace(files, test=files_to_score(test, files.output, *given))
 
@@ -214,112 +216,11 @@ def _plan_files(
         from milliner_training.pipeline.looking_forward import with_time_splits
 
         dataset = with_time_splits(dataset)
-    return dataset, learner
-
-
-def _with_test_table(dataset: Dataset, data: Any, options: Options) -> Dataset:
-    from milliner_training.data.tables.loading import load_named_rows
-
-    assert isinstance(dataset.input, TableInput)
-    with _about_test(dataset.notes) as notes:
-        given = options.encoding, notes, options.weight
-        test, names = load_named_rows(data, dataset.input, dataset.output, *given)
-        if copies := int(np.isin(fingerprints(test.X), fingerprints(dataset.examples.X)).sum()):
-            notes.append(
-                f"{copies:,} of its {len(test):,} examples are copies of training examples. "
-                "Unless later ones repeat as often, that flatters the score."
-            )
-    return replace(dataset, test=test, test_names=names)
-
-
-@contextlib.contextmanager
-def _about_test(notes: list[str]) -> Iterator[list[str]]:
-    """Gives a list for notes. Those, and any error, then say that they are about `--test`."""
-    own: list[str] = []
-    try:
-        yield own
-    except InvalidInput as error:
-        error.args = (f"--test: {error}",)
-        raise
-    notes += (f"--test: {note}" for note in own)
-
-
-def _plan_table(
-    data: Table, options: Options, store: Store, live: Manifest | None, scheduler: str | None
-) -> tuple[Dataset, Learner]:
-    from milliner_training.data.tables import load_table
-
-    make_learner(options.model, options.settings)
-    source, output = _schema_of(live) or (None, None)
-    dataset = load_table(
-        data,
-        targets=options.targets,
-        task=options.task,
-        drop=options.drop,
-        types=options.types,
-        optional=options.optional,
-        group=options.group,
-        time=options.time,
-        weight=options.weight,
-        monotone=options.monotone,
-        inherit=(source, output) if isinstance(source, TableInput) and output else None,
-        may_lack=options.inherited_columns,
-        left_out_before=live.origin.get("left_out") if live else (),
-        encoding=options.encoding,
-        timezone=options.timezone,
-    )
-    if dataset.time:
-        from milliner_training.pipeline.looking_forward import with_time_splits
-
-        dataset = with_time_splits(dataset)
-    notes = list(dataset.notes)
-    encoder = encoder_for(dataset, options, store, notes)
-    return replace(dataset, notes=notes), table_learner(options, dataset, scheduler, encoder)
-
-
-def table_learner(
-    options: Options,
-    dataset: Dataset,
-    scheduler: str | None = None,
-    encoder: CachingEncoder | None = None,
-) -> Learner:
-    from milliner_training.learners.features import NonNegative
-
-    examples = dataset.examples
-    if examples.texts is None:
-        learner = _learner_of_values(options, dataset, scheduler)
-    else:
-        from milliner_training.pipeline.text_planning import with_text, without_text
-
-        inner = _learner_of_values(options, without_text(dataset), scheduler)
-        learner = with_text(inner, options, dataset, encoder)
-    if examples.task == "regression" and examples.y.min() >= 0:
-        return NonNegative(learner=learner)
-    return learner
-
-
-def _learner_of_values(options: Options, dataset: Dataset, scheduler: str | None) -> Learner:
-    from milliner_training.learners.ensembles.reference_model import per_label_if_needed
-    from milliner_training.learners.features import base_features, with_features
-
-    learner = make_learner(options.model, options.settings)
-    if options.model == "auto":
-        budget = options.budget or DEFAULT_BUDGET
-        given = {"degree": options.degree, "select": options.select, "scheduler": scheduler}
-        return structs.replace(learner, features=base_features(dataset), budget=budget, **given)
-    if options.model in _ONE_OUTPUT_KINDS:
-        learner = per_label_if_needed(learner, dataset.examples.task)
-    return with_features(learner, dataset, options.degree, options.select)
-
-
-def _schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
-    if live and isinstance(live.input, Input) and isinstance(live.output, Target):
-        return live.input, live.output
-    return None
+    return with_corrections(dataset, options, store), learner
 
 
 def _media_schema_of(live: Manifest | None) -> tuple[Input, Target] | None:
-    return None if live is None or isinstance(live.input, TableInput) else _schema_of(live)
+    return None if live is None or isinstance(live.input, TableInput) else schema_of(live)
 
 
 def _refuse_unused(options: Options, names: Sequence[str], needed: str) -> None:

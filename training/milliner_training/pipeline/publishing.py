@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from milliner_models.explanations.background import BACKGROUND_FILE
+from milliner_models.journal.profile import PROFILE_FILE
 from milliner_models.spec.description import Description
 from milliner_models.spec.part import Part
 from milliner_models.spec.step import Step
@@ -23,6 +24,7 @@ from milliner_training.pipeline.records.distributions import (
     record_distributions,
 )
 from milliner_training.pipeline.records.files import encode_record
+from milliner_training.pipeline.records.profile import record_profile
 from milliner_training.pipeline.records.sample import SAMPLE_FILE, record_sample
 from milliner_training.pipeline.records.seen_rows import ROWS_FILE, record_rows
 from milliner_training.pipeline.retrain_check.comparison import Candidate
@@ -52,6 +54,7 @@ def publish(
         ROWS_FILE: encode_record(record_rows(trained, hashes)),
         SAMPLE_FILE: encode_record(record_sample(trained)),
         DISTRIBUTIONS_FILE: encode_record(distributions),
+        PROFILE_FILE: encode_record(record_profile(trained, predictor, threads)),
     }
     if trained.table and (background := record_background(predictor, examples, threads)):
         records[BACKGROUND_FILE] = encode_record(background)
@@ -74,6 +77,7 @@ def publish(
             "seed": options.seed,
             **recorded_recipe(options, predictor, store, trained.table is not None),
             "left_out": dataset.left_out,
+            **({"corrections": len(dataset.correction_rows)} if options.feedback else {}),
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),
             **({"intervals": msgspec.to_builtins(coverage)} if coverage else {}),

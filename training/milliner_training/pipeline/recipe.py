@@ -27,7 +27,7 @@ Recipe = dict[str, Any]
 DEFAULT_SETTING = "default"
 
 # These belong to one run, or to one file.
-_NEVER_INHERITED = ("name", "promote", "new_schema", "encoding")
+_NEVER_INHERITED = ("name", "promote", "new_schema", "encoding", "journal")
 # Live's schema passes these on, since apps are built for them.
 _IN_THE_SCHEMA = ("optional", "positive", "threshold")
 _INHERITED = tuple(key for key in KEYS if key not in (*_NEVER_INHERITED, *_IN_THE_SCHEMA))
@@ -73,7 +73,9 @@ def recorded_recipe(
     options: Options, predictor: Step, store: Store, takes_tables: bool
 ) -> dict[str, Any]:
     """The manifest's `options`, and the model's `encoder` or `backbone` with its hub `revision`."""
-    recipe = msgspec.to_builtins(msgspec.structs.replace(options, inherited_columns=[]))
+    recipe = msgspec.to_builtins(
+        msgspec.structs.replace(options, journal=None, inherited_columns=[])
+    )
     if takes_tables:
         encoder = encoder_in(predictor)
         named = {"encoder": encoder.name, "revision": encoder.revision} if encoder else {}

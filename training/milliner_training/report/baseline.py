@@ -6,7 +6,7 @@ from msgspec import structs
 from milliner_models.system.cores import map_in_threads
 from milliner_training.core.learner import Context
 from milliner_training.pipeline.cross_validation import CrossValidation, fit_fold
-from milliner_training.pipeline.planning import table_learner
+from milliner_training.pipeline.table_planning import table_learner
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.diagnosis import WIDE_GAP
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from milliner_models.columns.registry import type_of
 from milliner_models.engines.engine import decide
+from milliner_models.inputs.media.wav_writing import encode_wav
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import (
     AudioInput,
@@ -18,7 +19,6 @@ from milliner_models.spec.schema import (
     Target,
 )
 from milliner_training.core.examples import Examples
-from milliner_training.data.media.sound import encode_wav
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label, number
 

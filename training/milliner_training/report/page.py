@@ -13,6 +13,7 @@ from milliner_models.jit import cache
 from milliner_models.spec.schema import Classification, Multilabel, Regression, tag_of
 from milliner_training.core.metrics import positive_class
 from milliner_training.report import mistakes, plots
+from milliner_training.report.canvas import Plot
 from milliner_training.report.diagnosis import explain, headline
 from milliner_training.report.study import Study
 from milliner_training.report.warnings import best_threshold_advice
@@ -24,7 +25,7 @@ _MOST_CONFUSED_CLASSES = 30
 
 class Chart(NamedTuple):
     title: str
-    plot: plots.Plot
+    plot: Plot
     caption: str
 
 

@@ -20,7 +20,7 @@ from milliner_training.learners.features.blocks import count_terms
 from milliner_training.pipeline.budget import Budget
 from milliner_training.pipeline.cross_validation import CrossValidation, cross_validate
 from milliner_training.pipeline.holdout_fit import fit_and_test
-from milliner_training.pipeline.planning import table_learner
+from milliner_training.pipeline.table_planning import table_learner
 from milliner_training.pipeline.trained import Trained
 
 # One core's time that trials may take: so long, and this fraction of the fit's time.

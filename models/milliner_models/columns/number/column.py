@@ -227,6 +227,11 @@ class NumberColumn(ContinuousColumn):
             return (datetime.min + timedelta(seconds=number)).time().isoformat()
         return f"{100 * number:.15g}%" if self.spelling.percent else f"{number:.15g}"
 
+    def to_cell(self, value: np.float32) -> str | float:
+        low, high = self.plain_range
+        is_doubted = self.doubts_numbers and not low <= value <= high
+        return self.show(value) if is_doubted else float(str(value)) + self.column.offset
+
     def to_cells(self, values: Array) -> pl.Series:
         import polars as pl
 

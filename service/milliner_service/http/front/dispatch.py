@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from functools import partial
+from typing import Any, cast
 
 from milliner_models.errors import MillinerError, TooLarge
 from milliner_service.core.data_plane import GENERAL_QUEUE, INFLATING_QUEUE, Done
@@ -76,7 +77,7 @@ class Dispatcher:
         self, request: Request, done: Done[Reply], result: ViewResult | BaseException
     ) -> None:
         if isinstance(result, Inference):
-            self._plane.infer(result, done)
+            self._plane.infer(cast(Inference[Any], result), partial(self._view_done, request, done))
         elif isinstance(result, Queued):
             self._plane.submit(request, result.queue, result.work, done, len(request.body))
         else:

@@ -113,6 +113,7 @@ def _metadata(model: ModelVersion) -> dict[str, object]:
         "output": manifest.output,
         "takes_recordings": takes_recordings(model),
         "explains": BACKGROUND_FILE in manifest.files and "explain" in current_request().key.scopes,
+        "takes_feedback": "feedback" in current_request().key.scopes,
         "labels": routing.labels,
         "canaries": routing.canaries,
         "files": {file: manifest.files[file] for file in _DOWNLOADS if file in manifest.files},

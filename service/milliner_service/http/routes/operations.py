@@ -42,6 +42,5 @@ def metrics() -> Reply:
         for subject, fault in service.plane.catalog.store.snapshot.faults.items()
         if subject in (STORE, KEYS) or key.allows(subject)
     }
-    return Reply(
-        service.metrics.scrape(loaded, faults, key.allows), content_type=CONTENT_TYPE_PLAIN_0_0_4
-    )
+    text = service.metrics.scrape(loaded, faults, key.allows, service.recorder.gauges.samples())
+    return Reply(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)

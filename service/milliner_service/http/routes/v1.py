@@ -60,6 +60,7 @@ class _Explain(_Predict):
     """It never runs on the event loop, since a row takes as long as thousands of predictions."""
 
     scopes: ClassVar[tuple[str, ...]] = ("explain",)
+    is_traffic: ClassVar[bool] = False
 
     def decode_quickly(self, model: ModelVersion) -> None:
         if BACKGROUND_FILE not in model.manifest.files:

@@ -19,7 +19,7 @@ from milliner_training.data.tables import load_table
 from milliner_training.learners.text import embedding, sampling
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.learners.text.terms import TermFitter
-from milliner_training.pipeline.planning import table_learner
+from milliner_training.pipeline.table_planning import table_learner
 from tests.support.encoders import minilm, write_bert
 from tests.support.needs import shared_data
 from tests.support.reviews import noise, reviews

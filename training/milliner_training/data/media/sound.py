@@ -1,8 +1,6 @@
 """Choosing the sample rate, clip length and features for a folder's recordings."""
 
-import io
 import math
-import wave
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,12 +61,3 @@ def statistics_for(log_mel: LogMel, samples: int) -> SoundStatistics:
 def _mel(hertz: Array) -> Array:
     mels: Array = 2595 * np.log10(1 + hertz / 700)
     return mels
-
-
-def encode_wav(samples: Array, rate: int) -> bytes:
-    """16-bit mono, from samples between -1 and 1."""
-    file = io.BytesIO()
-    with wave.open(file, "wb") as recording:
-        recording.setparams((1, 2, rate, 0, "NONE", ""))
-        recording.writeframes((samples * 32767).astype(np.int16).tobytes())
-    return file.getvalue()

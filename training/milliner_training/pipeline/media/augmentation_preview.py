@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from milliner_models.errors import Refused
+from milliner_models.inputs.media.wav_writing import encode_wav
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import AudioInput, Classification
 from milliner_training.core.examples import Dataset
-from milliner_training.data.media.sound import encode_wav
 from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
 
 _EXAMPLES = 12
@@ -35,7 +35,7 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
             clips = [X[row], *vary(X[np.full(_SOUND_COPIES, row)], random)]
             for copy, clip in enumerate(clips):
                 name = f"{label[:50]}-{place}-{f'changed-{copy}' if copy else 'original'}.wav"
-                files[name] = _wav(clip, dataset.input.sample_rate)
+                files[name] = encode_wav(clip, dataset.input.sample_rate)
     else:
         draw = draw_pictures(X, fraction=1)
         strips = [[X[row], *draw(np.full(_PICTURE_COPIES, row), random)] for row in rows]
@@ -48,10 +48,6 @@ def preview_augmentation(dataset: Dataset, folder: Path) -> list[Path]:
     for path, content in zip(paths, files.values(), strict=True):
         path.write_bytes(content)
     return paths
-
-
-def _wav(clip: Array, rate: int) -> bytes:
-    return encode_wav(clip / max(1, abs(clip).max()), rate)
 
 
 def _contact_sheet(strips: list[list[Array]], labels: list[str]) -> bytes:

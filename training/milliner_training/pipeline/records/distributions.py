@@ -1,5 +1,7 @@
 """How the values of a version's columns and of its target were distributed."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 
@@ -47,16 +49,18 @@ class Distributions(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def record_distributions(dataset: Dataset) -> Distributions:
-    examples = dataset.examples
-    most = max(_MOST_CELLS // examples.values[0].size, _FEWEST_ROWS)
-    rows: slice | Array = slice(None)
-    if len(examples) > most:
-        rows = np.sort(np.random.default_rng(0).choice(len(examples), most, replace=False))
+    """Of the data itself, to which a retrain's is compared, and not of any corrections."""
+    examples, own = dataset.examples, dataset.own_rows
+    most, rows = max(_MOST_CELLS // examples.values[0].size, _FEWEST_ROWS), own
+    if len(own) > most:
+        rows = own[np.sort(np.random.default_rng(0).choice(len(own), most, replace=False))]
+    # Row numbers stand in for the pictures, which are then not copied.
+    labels = replace(examples, X=np.arange(len(examples))).take(own)
     is_table = isinstance(dataset.input, TableInput)
     return Distributions(
         columns=column_distributions(examples.values[rows], dataset.input) if is_table else [],
-        target=target_distribution(examples),
-        subjects=count_subjects(examples),
+        target=target_distribution(labels),
+        subjects=count_subjects(labels),
         times=dataset.time and of_numbers(dataset.time.values[rows]),
     )
 

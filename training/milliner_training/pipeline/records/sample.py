@@ -62,10 +62,11 @@ def record_sample(trained: Trained) -> Sample:
     )
 
 
-def bounded_rows(examples: Examples) -> Array:
+def bounded_rows(examples: Examples, among: Array | None = None) -> Array:
     """A random choice of as many rows as a sample may hold, with room to work on their answers."""
     row_bytes = examples.X[0].nbytes + 16 * examples.outputs
-    rows = sample_rows(np.arange(len(examples)), min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, 1)))
+    among = np.arange(len(examples)) if among is None else among
+    rows = sample_rows(among, min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, 1)))
     if examples.texts is None:
         return rows
     characters = sum(map(len, examples.texts[rows].flat))

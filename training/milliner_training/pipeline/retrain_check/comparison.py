@@ -124,9 +124,9 @@ class Comparison:
 
     @cached_property
     def data(self) -> NewRows | None:
-        """A sample of all the new data. None if live cannot be given it."""
-        examples = self.trained.dataset.examples
-        return self._new_rows(examples, np.arange(len(examples)))
+        """A sample of the new data, without any corrections. None if live cannot be given it."""
+        dataset = self.trained.dataset
+        return self._new_rows(dataset.examples, np.arange(len(dataset.examples)), dataset.own_rows)
 
     @cached_property
     def test(self) -> NewRows | None:
@@ -139,10 +139,12 @@ class Comparison:
         assert self.data
         return self.live_predict(self.data.live_X)
 
-    def _new_rows(self, examples: Examples, rows: Array | None) -> NewRows | None:
+    def _new_rows(
+        self, examples: Examples, rows: Array | None, among: Array | None = None
+    ) -> NewRows | None:
         """`rows` are their places in the dataset, unless they are the user's own test set."""
         dataset, live = self.trained.dataset, self.live_input
-        some = examples.take(places := bounded_rows(examples))
+        some = examples.take(places := bounded_rows(examples, among))
         if rows is None:
             X = converted(some.X, dataset.input, live)
         else:
@@ -164,7 +166,8 @@ class Comparison:
         old, new = self._matching_hashes(stored.rows, X)
         hashes, firsts, copies = np.unique(old, return_index=True, return_inverse=True)
         places = places_in(hashes, new)
-        rows = np.flatnonzero(places >= 0)
+        own = self.trained.dataset.own_rows
+        rows = own[places[own] >= 0]
         examples = replace(stored.examples(self.trained.test), X=X)
         return OldRows(examples, stored.scores, firsts[copies], firsts[places[rows]], rows)
 
@@ -186,7 +189,7 @@ class Comparison:
     def shared_rows(self) -> float:
         """About how many of the new rows live learned from."""
         seen = self.data.is_seen.mean() if self.data else 0
-        return min(float(seen) * len(self.trained.dataset.examples), self.live.rows or 0)
+        return min(float(seen) * len(self.trained.dataset.own_rows), self.live.rows or 0)
 
     @property
     def distinct_fraction(self) -> float:

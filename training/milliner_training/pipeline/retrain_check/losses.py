@@ -33,7 +33,7 @@ _FAR_WORSE = 1.5
 _FEW_LOST = 0.01
 
 
-class _Losses(NamedTuple):
+class Losses(NamedTuple):
     """Each model's loss on the same rows."""
 
     new: Array
@@ -74,7 +74,7 @@ def measurably_worse(comparison: Comparison) -> str | None:
     return found and f"it is measurably worse than live version {comparison.live.version}, {found}"
 
 
-def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
+def _on_live_sample(comparison: Comparison) -> Iterator[Losses]:
     """Live's answers here are from before it learned these rows."""
     sample, trained = comparison.sample, comparison.trained
     if sample is None:
@@ -88,10 +88,10 @@ def _on_live_sample(comparison: Comparison) -> Iterator[_Losses]:
         return
     scores = comparison.candidate.predict(sample.examples.X).copy()
 
-    def on(rows: Array, where: str) -> Iterator[_Losses]:
+    def on(rows: Array, where: str) -> Iterator[Losses]:
         if rows.sum() >= FEWEST_ROWS:
             examples = sample.examples.take(rows)
-            yield _losses(comparison, scores[rows], sample.live_scores[rows], examples, where)
+            yield losses_of(comparison, scores[rows], sample.live_scores[rows], examples, where)
 
     yield from on(is_learned | (not is_unfair), "of live's test examples")
     is_held_out = ~is_learned & (not is_unfair)
@@ -117,14 +117,14 @@ def _on_new_rows(comparison: Comparison) -> str | None:
         # Live knows of later days than the scored fit does, so the stored model stands in for that.
         scores = comparison.candidate.predict(examples.X)
     answers = comparison.live_predict(test.live_X[fresh])
-    losses = _losses(comparison, scores, answers, examples, "new examples")
+    losses = losses_of(comparison, scores, answers, examples, "new examples")
     if not losses.is_worse():
         return None
 
     # Live is taken to be no better than in its own test. Nor can near copies have gained it more
     # than the rows themselves did.
     if (sample := comparison.live_sample) is None:
-        costs = _losses(comparison, scores, answers, examples, "", by_cost=True)
+        costs = losses_of(comparison, scores, answers, examples, "", by_cost=True)
         return str(losses) if costs.is_worse(max(before.cost.high - costs.old.mean(), 0)) else None
     own, output = sample.examples(examples), comparison.live_output
     unseen = metric_losses(sample.scores, own, output, losses.metric)
@@ -147,7 +147,7 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     places, losses = places_in(record.tested, test.live_hashes), trained.test_losses[test.places]
     shared = test.examples.take(both := (places >= 0) & ~test.is_lost)
     where = "examples that neither had learned from"
-    paired = _Losses(
+    paired = Losses(
         losses[both], record.losses[places[both]], shared, where, None, _margins(comparison)
     )
     if comparison.live_sample is None and paired.is_worse():
@@ -169,16 +169,16 @@ def _on_own_tests(comparison: Comparison) -> str | None:
     return f"with a cost of {new.value:.4g} against {old.value:.4g}, each on its own test rows"
 
 
-def _losses(
+def losses_of(
     comparison: Comparison,
     new: Array,
     old: Array,
     examples: Examples,
     where: str,
     by_cost: bool = False,
-) -> _Losses:
+) -> Losses:
     metric = None if by_cost else comparison.trained.options.metric
-    return _Losses(
+    return Losses(
         metric_losses(new, examples, comparison.trained.dataset.output, metric),
         metric_losses(old, examples, comparison.live_output, metric),
         examples,

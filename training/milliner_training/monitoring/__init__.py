@@ -1,0 +1,1 @@
+"""After launch: `milliner monitor` and `milliner feedback`."""

@@ -1,0 +1,1 @@
+"""`--feedback`: the journal's labelled examples join the data."""

@@ -1,0 +1,162 @@
+"""Puts the corrections after a dataset's own examples. No app's example is ever tested on."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from milliner_models.columns.table import counted
+from milliner_models.errors import InvalidInput
+from milliner_models.inputs.rows import RowDecoder
+from milliner_models.journal.examples import Example
+from milliner_models.journal.feedback import fair_shares, read_feedback
+from milliner_models.journal.journal import Journal
+from milliner_models.spec.arrays import Array
+from milliner_models.spec.schema import TableInput
+from milliner_models.store import Store
+from milliner_training.core.examples import Dataset, Examples, Names, Origin
+from milliner_training.core.fingerprints import fingerprints
+from milliner_training.core.options import Options
+from milliner_training.pipeline.corrections.columns import with_new_categories, with_wider_ranges
+from milliner_training.pipeline.corrections.reading import fitting, read_lines
+
+# One in so many of the owner's outcomes is tested on, since only they can show a changed world.
+_TESTED_ONE_IN = 3
+
+
+def with_corrections(dataset: Dataset, options: Options, store: Store) -> Dataset:
+    if not options.feedback:
+        return dataset
+    journal = Journal(store, options.journal)
+    journal.check_exists()
+    every, notes = read_feedback(journal, options.name), dataset.notes
+    fair = fair_shares(every)
+    lines = fitting(fair, dataset.input, dataset.output)
+    if isinstance(dataset.input, TableInput):
+        dataset = with_new_categories(dataset, lines)
+    readable = 0
+    if lines:
+        added, lines = read_lines(journal, lines, dataset.input, dataset.output)
+        readable = len(lines)
+    if lines:
+        rows = np.flatnonzero(~_are_known(added, dataset.examples))
+        added, lines = added.take(rows), [lines[row] for row in rows]
+    notes += journal.notes
+    left_out = {
+        "from devices that sent far more than the others": len(every) - len(fair),
+        "that do not fit this model's inputs or classes": len(fair) - readable,
+        "that the data holds already": readable - len(lines),
+    }
+    notes += (f"Left out {counted(n, 'correction')} {why}." for why, n in left_out.items() if n)
+    if not lines:
+        notes.append(f"The journal at {journal.location} has no corrections to add.")
+        return dataset
+    trusted = sum(line.is_trusted for line in lines)
+    notes.append(
+        f"Added {counted(len(lines), 'correction')}: {len(lines) - trusted:,} from apps, which "
+        f"are never tested on, and {trusted:,} from `milliner feedback`."
+    )
+    return _joined(dataset, added, lines)
+
+
+def feedback_digest(options: Options, store: Store) -> list[tuple[str | None, Any]]:
+    """It changes when the corrections do."""
+    lines = read_feedback(Journal(store, options.journal), options.name) if options.feedback else []
+    return sorted(((line.id, line.label) for line in lines), key=lambda pair: pair[0] or "")
+
+
+@dataclass(frozen=True)
+class _WithCorrections:
+    own: Names | Array | None
+    count: int
+    lines: Sequence[Example]
+
+    def __getitem__(self, example: int, /) -> str:
+        if example >= self.count:
+            return f"feedback of {self.lines[example - self.count].time:%Y-%m-%d %H:%M}"
+        return "" if self.own is None else self.own[example]
+
+
+def _are_known(added: Examples, own: Examples) -> Array:
+    def with_labels(examples: Examples) -> Array:
+        labels = examples.y.reshape(len(examples), -1).astype(np.float32)
+        return np.asarray(fingerprints(examples.X) + 3 * fingerprints(labels))
+
+    return np.isin(with_labels(added), with_labels(own))
+
+
+def _joined(dataset: Dataset, added: Examples, lines: Sequence[Example]) -> Dataset:
+    own, count = dataset.examples, len(lines)
+    times = _times(dataset, added)
+    stand_ins = {
+        "weights": np.ones(count),
+        "groups": None if own.groups is None else own.groups.max() + 1 + np.arange(count),
+        "times": times,
+    }
+    parts = {name: values for name, values in stand_ins.items() if name in own.by_row}
+    parts |= {"X": added.X, "y": added.y}
+    joined: dict[str, Any] = {
+        name: np.concatenate([own.by_row[name], values]) for name, values in parts.items()
+    }
+    if own.recordings is not None or added.recordings is not None:
+        each = (
+            np.full(len(e), None) if e.recordings is None else e.recordings for e in (own, added)
+        )
+        joined["recordings"] = np.concatenate(list(each))
+    examples, time = replace(own, **joined), dataset.time
+    if time is not None and times is not None:
+        values = np.append(time.values, times) if examples.times is None else examples.times
+        time = time._replace(values=values)
+    names: Names | Array = _WithCorrections(dataset.names, len(own), lines)
+    if isinstance(dataset.names, np.ndarray):
+        names = np.array([names[row] for row in range(len(examples))], object)
+    table = dataset.input
+    return replace(
+        dataset,
+        input=with_wider_ranges(table, added) if isinstance(table, TableInput) else table,
+        examples=examples,
+        time=time,
+        names=names,
+        origins=np.append(np.full(len(own), Origin.DATA), [*map(_origin, lines)]),
+        unscreened=_unscreened(dataset, lines),
+    )
+
+
+def _origin(line: Example) -> Origin:
+    if not line.is_trusted:
+        return Origin.APP
+    is_tested = zlib.crc32(str(line.id).encode()) % _TESTED_ONE_IN == 0
+    return Origin.TESTED_OUTCOME if is_tested else Origin.OUTCOME
+
+
+def _times(dataset: Dataset, added: Examples) -> Array | None:
+    """By the columns that give the data's own times, if callers send those; else the latest."""
+    time, table = dataset.time, dataset.input
+    if time is None:
+        return None
+    latest = np.full(len(added), time.values.max())
+    columns = table.columns if isinstance(table, TableInput) else ()
+    places = [at for at, c in enumerate(columns) if c.name in time.names and not c.levels]
+    if len(places) < len(time.names):
+        return latest
+    own = dataset.examples.values[:, places].astype(np.float64)
+    if not (known := ~np.isnan(own).any(axis=1)).any():
+        return latest
+    centre, mean = own[known].mean(axis=0), time.values[known].mean()
+    steps = np.linalg.lstsq(own[known] - centre, time.values[known] - mean)[0]
+    times = (added.values[:, places] - centre) @ steps + mean
+    return np.where(np.isnan(times), latest, times)
+
+
+def _unscreened(dataset: Dataset, lines: Sequence[Example]) -> dict[int, Any]:
+    found = {}
+    for place, (column, values) in dataset.unscreened.items():
+        cells = [[line.instance.get(column.name)] for line in lines]
+        try:
+            more = RowDecoder(TableInput((column,))).decode(cells).values[:, 0]
+        except InvalidInput:
+            more = np.full(len(lines), np.nan, values.dtype)
+        found[place] = column, np.append(values, more)
+    return found
