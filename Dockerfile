@@ -13,7 +13,7 @@ RUN sh /opt/milliner/entrypoint.sh compile-kernels
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/milliner /opt/milliner
 # A new volume takes the owner of the folder that it covers.
-RUN install -d -o 65534 -g 65534 /store /keys/app /keys/metrics /data
+RUN install -d -o 65534 -g 65534 /store /journal /keys/app /keys/metrics /data
 USER 65534:65534
 # Only /tmp and the volumes are written to, so the root file system can be read-only.
 ENV PATH=/opt/milliner/bin:$PATH HOME=/tmp MILLINER_STORE=/store MILLINER_HOST=0.0.0.0

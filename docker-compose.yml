@@ -17,6 +17,7 @@ x-body-limit: &body-limit
 
 x-store: &store
   MILLINER_STORE: ${MILLINER_S3_STORE:-/store}
+  MILLINER_JOURNAL: ${MILLINER_S3_JOURNAL:-/journal}
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
   AWS_SESSION_TOKEN:
@@ -50,6 +51,7 @@ services:
     healthcheck: { disable: true }
     volumes:
       - store:/store
+      - journal:/journal
       - app-key:/keys/app
       - metrics-key:/keys/metrics
       - ${MILLINER_DATA:-./deploy/data}:/data:ro
@@ -63,10 +65,12 @@ services:
       # No port is published, so only nginx calls, and it overwrites X-Forwarded-For.
       MILLINER_TRUST_PROXY: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
       MILLINER_ALLOW_ORIGIN:
+      MILLINER_KEEP_REQUESTS:
+      MILLINER_KEEP_DAYS:
     depends_on:
       trainer: { condition: service_completed_successfully, required: false }
     stop_grace_period: 30s
-    volumes: ["store:/store:ro"]
+    volumes: ["store:/store:ro", "journal:/journal"]
 
   nginx:
     <<: *nginx
@@ -97,6 +101,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
       - metrics-key:/keys/metrics:ro
       - metrics:/prometheus
 
@@ -115,10 +120,11 @@ services:
     deploy: { replicas: 2 }
     depends_on: [scheduler]
     healthcheck: { disable: true }
-    volumes: ["store:/store", "${MILLINER_DATA:-./deploy/data}:/data:ro"]
+    volumes: ["store:/store", "journal:/journal:ro", "${MILLINER_DATA:-./deploy/data}:/data:ro"]
 
 volumes:
   store:
+  journal:
   app-key:
   metrics-key:
   metrics:

@@ -1,6 +1,8 @@
 global:
   scrape_interval: 15s
 
+rule_files: [alerts.yml]
+
 scrape_configs:
   # Each replica counts its own requests, so each is scraped, not nginx.
   - job_name: milliner

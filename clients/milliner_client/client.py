@@ -2,18 +2,22 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import quote
 
 from milliner_client.bodies import are_files, rows_of
 from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
+from milliner_client.feedback import FeedbackReceipt, send_for_request, send_with_examples
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
 from milliner_client.predicting import Call, RemotePredictor
 from milliner_client.transport import Transport
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.forms import as_examples, file_content, is_columns
+from milliner_models.spec.headers import REQUEST_ID
 from milliner_models.spec.names import check_name
 from milliner_models.spec.predictions import WINDOWS, Predictions
 from milliner_models.spec.schema import Label, TableInput
@@ -73,15 +77,19 @@ class Client:
         version: int | str | None = None,
         language: str | None = None,
         windows: bool = False,
+        request_id: str | None = None,
     ) -> Predictions:
         """`rows` is dicts, lists, an array, a frame or a dict of columns; or files or bytes.
 
         A large input goes in several requests, all to one version, and comes back in order.
         With `windows`, a model of sound also gives its answer for each window of each recording.
+        A `request_id` of your own lets feedback name this request, if the server keeps it.
         """
+        if request_id is not None and not re.fullmatch(REQUEST_ID, request_id):
+            raise InvalidInput("A request_id has up to 128 ASCII letters, digits and _.:=-")
         query = {"language": language} if language else {}
         query |= {WINDOWS: "true"} if windows else {}
-        return self._answer(name, rows, version, Call(query=query))
+        return self._answer(name, rows, version, Call(query=query, request_id=request_id))
 
     def explain(
         self, name: str, rows: Any, *, version: int | str | None = None, of: Label | None = None
@@ -92,6 +100,29 @@ class Client:
         """
         query = {} if of is None else {"of": of if isinstance(of, str) else json.dumps(of)}
         return self._answer(name, rows, version, Call("explain", query))
+
+    def feedback(
+        self,
+        name: str,
+        rows: Any = None,
+        labels: Any = None,
+        *,
+        request_id: str | None = None,
+        version: int | str | None = None,
+        complaint: bool = False,
+        idempotency_key: str = "",
+    ) -> FeedbackReceipt:
+        """Give the true answers for `rows`, as `predict` takes them, or for a kept request.
+
+        It needs the scope `feedback`. The same call counts once, unless `idempotency_key` differs.
+        A `complaint` is one that is sent only for wrong answers: it is learned from, not scored.
+        """
+        if labels is None or (rows is None) == (request_id is None):
+            raise InvalidInput("Give `labels`, with either the rows or a `request_id`.")
+        if request_id is not None:
+            return send_for_request(self._transport, name, request_id, labels, complaint)
+        key = quote(idempotency_key)
+        return send_with_examples(self._transport, name, version, rows, labels, complaint, key)
 
     def _answer(self, name: str, rows: Any, version: int | str | None, call: Call) -> Predictions:
         examples = as_examples(rows)

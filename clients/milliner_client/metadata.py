@@ -25,6 +25,7 @@ class ModelInfo(Struct, frozen=True):
     canaries: dict[str, dict[str, float]] = {}
     takes_recordings: bool = False
     explains: bool = False
+    takes_feedback: bool = False
 
 
 class _Listing(Struct):

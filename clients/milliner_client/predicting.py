@@ -22,6 +22,7 @@ from milliner_client.bodies import (
 from milliner_client.errors import ServerError
 from milliner_client.metadata import ModelInfo, describe_model, model_path
 from milliner_client.transport import Transport, decoded
+from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import is_frame, warn_of_file_name
 from milliner_models.inputs.frames.adapter import Frame, as_frame
 from milliner_models.inputs.input_names import InputNames
@@ -42,6 +43,7 @@ class Call(NamedTuple):
 
     method: str = "predict"
     query: Mapping[str, str] = {}
+    request_id: str | None = None
 
     def __str__(self) -> str:
         return f"{self.method}?{urlencode(self.query)}" if self.query else self.method
@@ -114,17 +116,21 @@ class RemotePredictor:
         bodies: Iterable[tuple[int, Body]],
         model: ModelInfo | None = None,
     ) -> Predictions:
-        parts = []
+        parts, named = [], {}
+        if call.request_id:
+            named["X-Request-Id"], bodies = call.request_id, list(islice(bodies, 2))
+            if len(bodies) > 1:
+                raise InvalidInput("A request_id is for one request: give fewer rows, or one file.")
         for first_row, body in bodies:
             try:
                 if body.json_length and model:
                     parts.append(self._infer(model, version, body))
                 else:
                     path = f"{model_path(name, version)}:{call}"
-                    reply = self._transport.call(path, body.content, body.headers())
+                    reply = self._transport.call(path, body.content, body.headers() | named)
                     parts.append(decoded(reply.data, Predictions))
             except ServerError as error:
-                _renumber(error, first_row)
+                renumber(error, first_row)
                 raise
         return parts[0] if len(parts) == 1 else Predictions.join(parts)
 
@@ -184,7 +190,7 @@ def _is_matrix(frame: Frame, source: AnyInput) -> bool:
     return not (isinstance(source, TableInput) and any(c.name == "0" for c in source.columns))
 
 
-def _renumber(error: ServerError, first_row: int) -> None:
+def renumber(error: ServerError, first_row: int) -> None:
     """The server counts rows within one request; the caller counts them in the whole input."""
     if error.row is not None and first_row:
         within, error.row = error.row, error.row + first_row

@@ -33,6 +33,26 @@ export function predict(name, body, method = "predict") {
   });
 }
 
+/** The user says this only of a wrong answer, so it is a complaint, which no score counts. */
+export async function sendFeedback({ model, version }, body, label) {
+  const instance = body instanceof Blob ? { b64: await asDataUrl(body) } : body;
+  return call(`v1/models/${encodeURIComponent(model)}/versions/${version}:feedback`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ instances: [instance], labels: [label], complaint: true }),
+  });
+}
+
+function asDataUrl(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(new Failure("The file cannot be read any longer."));
+    // Without its own type, which may hold a comma.
+    reader.readAsDataURL(new Blob([file]));
+  });
+}
+
 export async function call(path, { headers = {}, ...options } = {}) {
   if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
   headers["X-Device-Id"] = deviceId();

@@ -1,5 +1,6 @@
 import { answerCard } from "./answer.js";
 import { listModels, predict, savedKey, saveKey } from "./api.js";
+import { correction } from "./correction.js";
 import { element } from "./dom.js";
 import { form, jsonForm } from "./form.js";
 import { drawing, photo } from "./pictures.js";
@@ -55,7 +56,7 @@ async function ask(model, body, { stay = false } = {}) {
     const reply = await predict(model.name, body);
     if (question !== latest) return;
     const card = answerCard(model, reply, performance.now() - started);
-    byId("result").replaceChildren(card);
+    byId("result").replaceChildren(card, ...(model.takes_feedback ? correction(model, body, reply) : []));
     if (!stay) byId("result").scrollIntoView({ block: "nearest" });
     // The answer stands even if its reasons fail to come.
     if (model.explains && !(body instanceof Blob)) {

@@ -10,7 +10,8 @@ function route(path, method, operation) {
   const answer = reply.content?.["application/json"].schema;
   if (operation.description) parts.push(element("p", {}, operation.description));
   if (body) {
-    const schema = body.schema.properties.instances?.items ?? body.schema;
+    const { instances, labels } = body.schema.properties;
+    const schema = instances && !labels ? instances.items : body.schema;
     parts.push(fields(`Request: ${Object.keys(content).join(", ")}`, schema));
   }
   parts.push(answer ? fields(reply.description, answer) : element("p", {}, reply.description));

@@ -5,6 +5,7 @@ const FILES = [
   "answer.js",
   "api.js",
   "app.js",
+  "correction.js",
   "dom.js",
   "form.js",
   "icon-192.png",

@@ -1,4 +1,4 @@
-# Set your image and store here, make the secret (docs/deployment.md), then: kubectl apply -k .
+# Set your image, store and journal here, make the secret (docs/deployment.md), then: kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [server.yaml, training.yaml]
@@ -6,4 +6,8 @@ images:
   - { name: milliner, newName: milliner, newTag: "0.2.0" }
 configMapGenerator:
   - name: milliner
-    literals: [MILLINER_STORE=s3://your-bucket/models, AWS_REGION=us-east-1]
+    literals:
+      - MILLINER_STORE=s3://your-bucket/models
+      # Servers write here, and only read the store.
+      - MILLINER_JOURNAL=s3://your-bucket/journal
+      - AWS_REGION=us-east-1

@@ -75,7 +75,10 @@ def error_of(output: AnyOutput, prediction: Any, label: Any) -> tuple[float, flo
     prediction, label = _single(prediction), _single(label)
     if is_amount(prediction) and isinstance(label, int | float):
         return abs(prediction - label), 1
-    # A file that gives scores for its classes does not say which class is which.
+    if isinstance(prediction, list) and all(isinstance(score, float) for score in prediction):
+        # A score for each class, as networks give: the classes are numbered from 0.
+        is_numbered = prediction and isinstance(label, int | float)
+        prediction = prediction.index(max(prediction)) if is_numbered else None
     is_class = isinstance(prediction, str | int) and isinstance(label, str | int | float)
     return (as_category(prediction) != as_category(label), 1) if is_class else (0, 0)
 

@@ -10,8 +10,10 @@ import numpy as np
 from milliner_models.columns.registry import tensor_blocks, type_of
 from milliner_models.explanations.background import BACKGROUND_FILE
 from milliner_models.spec.predictions import EXPLANATIONS, TRANSCRIPTS, WINDOWS
+from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AudioInput,
+    Features,
     TableInput,
     Tensor,
     Tensors,
@@ -45,6 +47,11 @@ def document(manifests: Sequence[Manifest], max_rows: int, can_transcribe: bool 
         f"/v1/models/{m.name}:explain": {"post": _explain(m, max_rows, can_transcribe)}
         for m in manifests
         if BACKGROUND_FILE in m.files
+    }
+    paths |= {
+        f"/v1/models/{m.name}:feedback": {"post": _feedback(m, max_rows, can_transcribe)}
+        for m in manifests
+        if not isinstance(m.output, Features)
     }
     paths |= {f"/v2/models/{m.name}/infer": {"post": _infer(m)} for m in manifests}
     paths["/v1/audio/transcriptions"] = {"post": _transcriptions()}
@@ -133,6 +140,23 @@ def _explain(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
         "description": "As :predict, with each column's share of each answer.",
         "parameters": [of],
     }
+
+
+def _feedback(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
+    asked = _predict(manifest, max_rows, can_transcribe)["requestBody"]["content"]
+    labels = _array(declared_fields(manifest.output)[0].json_schema())
+    fields = {
+        "instances": asked["application/json"]["schema"]["properties"]["instances"],
+        "request_id": _TEXT | {"description": "A kept request's X-Request-Id, in their place."},
+        "labels": labels | {"description": "The true answer for each row."},
+        "complaint": {"type": "boolean", "description": "Sent only since the answer was wrong."},
+    }
+    either = {"oneOf": [{"required": ["instances"]}, {"required": ["request_id"]}]}
+    body = {"application/json": {"schema": _object(fields, "labels") | either}}
+    receipt = {"model": _TEXT, "version": _WHOLE, "rows": _WHOLE}
+    answer = _reply("It is on disk.", _object(receipt, *receipt))
+    summary = f"Give {manifest.name} the true answers (scope: feedback)"
+    return _operation(summary, answer, body) | {"operationId": f"feedback_{manifest.name}"}
 
 
 def _uploads() -> Json:

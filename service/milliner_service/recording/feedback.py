@@ -1,5 +1,6 @@
 """Takes feedback: within the caller's quota, and onto the disk before it is acknowledged."""
 
+import json
 import time
 from typing import Any, NamedTuple
 
@@ -45,9 +46,13 @@ class FeedbackIntake:
     def of_examples(
         self, request: RequestContext, model: ModelVersion, found: Examples, said: Said, salt: bytes
     ) -> int:
-        """The same examples from one device are the same feedback, unless `salt` differs."""
-        asked = msgspec.json.encode([line.instance for line in found.lines], order="sorted")
-        about = digest(request.device or b"", salt, asked, *found.contents)
+        """The same examples from one device are the same feedback, unless `salt` differs.
+
+        So a user can change an answer. Callers with no id may be many, and each answer counts.
+        """
+        asked = [line.instance for line in found.lines], None if request.device else said.labels
+        content = json.dumps(asked, sort_keys=True).encode()
+        about = digest(request.device or b"", salt, content, *found.contents)
         ids = [f"{about}-{line.row}" for line in found.lines]
         return self._record(request, model, found, ids, said, request_id=None)
 

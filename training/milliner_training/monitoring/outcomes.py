@@ -14,7 +14,9 @@ from milliner_models.columns.table import Table, Wanted, check_flat, counted, di
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
+from milliner_models.inputs.input_names import InputNames
 from milliner_models.inputs.names import find_columns, pick_columns
+from milliner_models.inputs.tensors import instances
 from milliner_models.journal.examples import Examples, examples_of
 from milliner_models.journal.feedback import labelled, request_ids, write_feedback
 from milliner_models.journal.journal import Journal, digest
@@ -99,7 +101,11 @@ class _Reader:
             return self._of_files(data)
         columns = source.columns if isinstance(source, TableInput) else ()
         wanted = wanted_by(columns, [*self._targets, REQUEST_ID])
-        wanted = Wanted(self._targets, takes_lists=True) if isinstance(source, Tensors) else wanted
+        wanted = (
+            Wanted([*self._targets, *InputNames(source).wanted])
+            if isinstance(source, Tensors)
+            else wanted
+        )
         table = read_table(data, wanted, self._encoding)
         if not table.height:
             raise InvalidInput("The table has a header but no rows.")
@@ -141,9 +147,9 @@ class _Reader:
             self.notes += map(str, counts.values())
             names = [*encoder.names, *self._targets]
         else:
-            places = find_columns(table.names, self._targets)
-            inputs = [_typed(c) for at, c in enumerate(table.columns) if at not in places]
-            whole, names = Instances(pl.DataFrame(inputs).to_dicts()), table.names
+            spared = [cells.name for cells in pick_columns(table, self._targets, "--target")]
+            found_rows = instances(table, cast(Tensors, source), spared)
+            whole, names = Instances(np.asarray(found_rows, object).tolist()), spared
         # Such as an order's number, by which two rows that are otherwise alike differ.
         used = set(find_columns(table.names, names))
         others = [

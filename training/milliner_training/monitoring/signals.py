@@ -86,6 +86,8 @@ class Reading:
             and self.reference is not None
             and change.share < change.expected
         ):
+            if signal.kind == "answer" and len(signal.codes) == 2:
+                return text
             rose = int((counts / counts.sum() - self.reference / self.reference.sum()).argmax())
             name, share = self.cells_named([rose], True), percent(counts[rose] / counts.sum())
             text += f"; it is {name} in {share}"

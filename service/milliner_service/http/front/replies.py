@@ -9,12 +9,13 @@ from email.utils import formatdate
 from http import HTTPStatus
 
 from milliner_models.errors import MillinerError
+from milliner_models.spec.headers import REQUEST_ID
 from milliner_service.http.front.access import AccessControl
 from milliner_service.http.messages import Reply, Request, error_reply
 from milliner_service.http.views import Service
 from milliner_service.telemetry.logs import LogWriter, log_fault, timestamp
 
-_PLAIN_ID = re.compile(rb"[A-Za-z0-9_.:=-]{1,128}")
+_PLAIN_ID = re.compile(REQUEST_ID.encode())
 _NO_LENGTH = (204, 304)
 
 

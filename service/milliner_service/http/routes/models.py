@@ -44,7 +44,7 @@ def listing() -> Reply:
 @blueprint.get("/v1/models/<name>")
 @blueprint.get("/v1/models/<name>/versions/<int:version>")
 @blueprint.get("/v1/models/<name>/labels/<version>")
-@route_options(scopes=("predict", "download"))
+@route_options(scopes=("predict", "download", "feedback"))
 def metadata(name: str, version: int | str | None = None) -> Reply:
     return Reply(msgspec.json.encode(_metadata(find_model(name, version))))
 
