@@ -29,6 +29,7 @@ SUITES = (
     "budget",
     "training_memory",
     "retrain",
+    "monitoring",
     "remedies",
     "commands",
     "files",

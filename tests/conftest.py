@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.flaky import flaky_proxy
 from tests.support.s3 import BUCKET, S3Server
@@ -35,3 +36,19 @@ def s3_proxy(s3, monkeypatch):
             monkeypatch.setenv(key, value)
         proxy.location = f"s3://{BUCKET}/{uuid.uuid4().hex}"
         yield proxy
+
+
+@pytest.fixture
+def metric():
+    """The sum of a metric's samples that have these labels, as Prometheus would parse them."""
+
+    def total(server, name, /, headers=None, **labels):
+        families = text_string_to_metric_families(server.get("/metrics", headers=headers).text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            sample.value
+            for sample in samples
+            if sample.name == f"milliner_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    return total

@@ -53,7 +53,8 @@ def send_with_examples(
     key: str,
 ) -> FeedbackReceipt:
     model, labels = describe_model(transport, name, version), _listed(labels)
-    instances, limits = rows_of(rows) if is_columns(rows) else as_examples(rows), model.limits
+    instances: Any = rows_of(rows) if is_columns(rows) else as_examples(rows)
+    limits = model.limits
     if is_array(instances) and instances.ndim == 1:
         instances = instances.tolist()
     if are_files(instances) and not are_texts(instances, model.input):

@@ -3,7 +3,9 @@ import multiprocessing
 import os
 import shlex
 import socket
+import tempfile
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milliner.commands import Result
@@ -21,7 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Result:
     import_numpy_without_threads()
+    with tempfile.TemporaryDirectory(prefix="milliner-demo-") as scratch:
+        return _run(arguments, Path(scratch))
 
+
+def _run(arguments: Namespace, scratch: Path) -> Result:
     from milliner.demo.models import add_examples
     from milliner_models.store import Store
     from milliner_service.process.server import serve
@@ -30,8 +36,8 @@ def run(arguments: Namespace) -> Result:
     _check_free(arguments.port)
     store = Store(arguments.store)
     # In a process of its own, so that the server inherits no training library.
-    trainer = multiprocessing.get_context("spawn").Process(target=add_examples, args=[store])
-    trainer.daemon = True
+    spawning = multiprocessing.get_context("spawn")
+    trainer = spawning.Process(target=add_examples, args=[store, scratch], daemon=True)
     trainer.start()
     trainer.join()
     in_child(store.check_exists, "penguins")

@@ -1,6 +1,7 @@
 """The models of `milliner demo`. One that is already in the store is left as it is."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from milliner.terminal import say
@@ -11,7 +12,9 @@ PENGUINS = Path(__file__).parents[1] / "data" / "penguins.csv"
 SPEECH, SPEECH_STAND_IN = "hf:onnx-community/moonshine-base-ONNX", "hf:openai/whisper-base"
 
 
-def add_examples(store: Store) -> None:
+def add_examples(store: Store, scratch: Path) -> None:
+    from milliner.demo.loop import show_loop
+
     makers: dict[str, Callable[[Store], object]] = {
         "penguins": _penguins,
         "digits": train_digits,
@@ -19,11 +22,19 @@ def add_examples(store: Store) -> None:
     }
     for name, make in makers.items():
         if store.live(name) is None:
-            say(f"\n== {name}")
-            try:
+            with _section(name):
                 say(str(make(store)))
-            except Exception as error:  # with no network there is no speech, but there is a demo
-                say(f"Going on without {name}. {explained(error)}")
+    with _section("the loop after launch"):
+        show_loop(scratch)
+
+
+@contextlib.contextmanager
+def _section(title: str) -> Iterator[None]:
+    say(f"\n== {title}")
+    try:
+        yield
+    except Exception as error:  # with no network there is no speech, but there is a demo
+        say(f"Going on without {title}. {explained(error)}")
 
 
 def _penguins(store: Store) -> object:

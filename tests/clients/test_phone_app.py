@@ -16,6 +16,7 @@ from milliner_service.http.routes.pages import FOLDER
 from tests.support import speech
 from tests.support.browser import PHONE, chromium
 from tests.support.commands import succeed
+from tests.support.journals import feedback_in
 from tests.support.needs import PENGUINS
 from tests.support.pictures import DIGITS, saved, stripes, write_stripes
 from tests.support.recordings import RATE, encode, spoken
@@ -53,10 +54,10 @@ def server(tmp_path_factory):
     train_digits(store)
     train_commands(store)
     shutil.copytree(STORED / "0.2.0" / "patients", Path(store.location, "patients"))
-    scopes = ["--scope=predict", "--scope=explain"]
+    scopes = ["--scope=predict", "--scope=explain", "--scope=feedback"]
     key = succeed("keys", "create", "phone", *scopes, "--store", store.location)["key"]
     with serving(store) as server:
-        server.key = key
+        server.key, server.store = key, store
         yield server
 
 
@@ -114,6 +115,26 @@ def test_form(page):
     expect(answer.get_by_role("listitem")).to_have_count(3)
     expect(answer).to_contain_text("year is missing")
     expect(answer).to_contain_text("penguins, version 1, in")
+
+
+def test_a_wrong_answer_is_corrected(page, server):
+    for name in ("penguins", "rates"):
+        choose(page, name)
+        page.get_by_role("button", name="Predict").click()
+        page.get_by_role("button", name="That's wrong").click()
+        right, send = page.get_by_label("The right answer"), page.get_by_role("button", name="Send")
+        if name == "penguins":
+            right.select_option("Chinstrap")
+        else:
+            right.fill("much")
+            send.click()
+            expect(page.get_by_role("region", name="Answer")).to_contain_text("the label 'much'")
+            right.fill("12.5")
+        send.click()
+        expect(page.get_by_text("Your correction was sent")).to_be_visible()
+    (bird,), (rate,) = (feedback_in(server.store, name) for name in ("penguins", "rates"))
+    assert (bird.label, rate.label, rate.is_complaint) == ("Chinstrap", 12.5, True)
+    assert bird.device == rate.device is not None
 
 
 def test_the_form_speaks_in_a_columns_own_terms(page):
@@ -198,7 +219,7 @@ def test_denied_microphone(page):
     expect(page.get_by_role("alert")).to_contain_text("The microphone was denied")
 
 
-def test_photo(page):
+def test_photo(page, server):
     choose(page, "stripes")
 
     def send(content):
@@ -211,6 +232,10 @@ def test_photo(page):
     for upright, name in enumerate(("lying", "upright")):
         send(saved(stripes(upright, seed=999, side=200), "JPEG"))
         expect(prediction(page)).to_have_text(name)
+    page.get_by_role("button", name="That's wrong").click()
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_text("Your correction was sent")).to_be_visible()
+    assert [line.label for line in feedback_in(server.store, "stripes")] == ["lying"]
 
 
 def test_drawing(page):

@@ -95,6 +95,12 @@ def test_the_first_start_serves_despite_a_failed_import_and_logs_no_key(system):
     assert "Compiling" not in system.logs()
 
 
+def test_the_journal_has_a_volume_of_its_own(system):
+    assert post(system).ok
+    eventually(lambda: list(system.folder.glob("journal/penguins/counts/*/*.jsonl")))
+    assert not (system.folder / "store" / "_journal").exists()
+
+
 def test_only_the_metrics_key_reads_metrics(system):
     for kind, status in (("app", 403), ("metrics", 200)):
         headers = {"Authorization": f"Bearer {system.key(kind)}"}

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -33,8 +34,12 @@ def test_with_no_network_the_demo_says_so_and_its_curl_line_works(tmp_path):
     assert answer["predictions"] == ["Gentoo"]
     assert answer["warnings"] == []
     assert digit.predictions == ["7"]
-    assert "Going on without speech" in (tmp_path / "log").read_text()
-    assert threads_at_forks((tmp_path / "log").read_text()) == {1}
+    said = (tmp_path / "log").read_text()
+    assert "Going on without speech" in said
+    assert threads_at_forks(said) == {1}
+    assert "ALERT: 'species' has drifted" in said
+    before, after = re.search(r"goes live.\s.* was (\d+) g and is now (\d+) g", said).groups()
+    assert int(after) < int(before)
 
 
 def test_a_taken_port_is_refused_before_any_training(tmp_path):

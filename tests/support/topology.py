@@ -84,7 +84,7 @@ class System(contextlib.ExitStack):
         super().__init__()
         self.image, self.folder, self.services = image, folder, compose_services(**variables)
         self.replicas, self._port, self._started = {}, free_port(), 0
-        for volume in ("store", "keys/app", "keys/metrics", "data"):
+        for volume in ("store", "journal", "keys/app", "keys/metrics", "data"):
             writable(folder / volume)
         self._dns = self.enter_context(socketserver.UDPServer(("127.0.0.1", 0), _Names))
         self._dns.addresses = self.replicas
@@ -187,7 +187,7 @@ class System(contextlib.ExitStack):
 
     def _placed(self, text, home):
         places = {"/opt/milliner": self.image, "/tmp": home}
-        paths = r"(?<![\w/:])(/opt/milliner|/tmp|/store|/keys|/data|/certificates)\b"
+        paths = r"(?<![\w/:])(/opt/milliner|/tmp|/store|/journal|/keys|/data|/certificates)\b"
         return re.sub(paths, lambda m: str(places.get(m[1], self.folder / m[1][1:])), text)
 
 

@@ -116,7 +116,7 @@ def _sets_of_cells(signal: Signal, new: Array, old: Array) -> tuple[Array, Array
         is_inner = (lows > 0) & (highs < count - 2)
         above = runs[(highs == count - 2) & (lows > 0)]
         rose = above @ new / new.sum() > above @ old / old.sum()
-        sets = np.vstack([gap, above[rose], values & ~above[~rose], runs[is_inner]])
+        sets = np.vstack([gap, above[rose][::-1], values & ~above[~rose], runs[is_inner]])
     else:
         risen = new / new.sum() > old / old.sum()
         singles = np.eye(count, dtype=bool)[np.argsort(risen, kind="stable")]

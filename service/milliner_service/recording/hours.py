@@ -20,6 +20,7 @@ from milliner_models.journal.counts import (
 )
 from milliner_models.journal.journal import Journal
 from milliner_models.spec.arrays import Array
+from milliner_models.spec.predictions import UNKNOWN_FIELD
 from milliner_service.recording.losses import Losses
 from milliner_service.recording.tally import Tally
 
@@ -37,13 +38,14 @@ class _Total:
             is_shadow=first.is_shadow,
         )
         self._cells = np.zeros(sum(signal.cells for signal in self._signals), np.int64)
-        self._warnings: Counter[tuple[str, str]] = Counter()
+        # Never empty, since Polars takes a list's type from the first file that it reads.
+        self._warnings = Counter({("", UNKNOWN_FIELD): 0})
 
     def add(self, tally: Tally, cells: Array) -> None:
         for name in ("requests", "rows", "dropped", "agreed", "failed"):
             setattr(self._line, name, getattr(self._line, name) + getattr(tally, name))
         self._cells += cells
-        self._warnings += tally.warnings
+        self._warnings.update(tally.warnings)
 
     def line(self) -> HourCounts:
         cells, end = self._cells.tolist(), 0

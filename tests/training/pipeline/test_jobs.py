@@ -114,3 +114,13 @@ def test_the_example_jobs_are_valid(path):
 def test_the_penguins_example_runs():
     models = succeed("run", ROOT / "training/jobs/penguins.toml")["models"]
     assert [model["status"] for model in models] == ["live", "live"]
+
+
+def test_a_job_with_feedback_runs_again_when_more_has_come(data):
+    job = '[[train]]\nname = "m"\ndata = "penguins.csv"\ntarget = "species"\nmodel = "linear"\n'
+    job += "feedback = true"
+    assert [statuses(job)[1]["m"] for _ in range(2)] == [("live", 1), ("unchanged", 1)]
+    Path("late.csv").write_text("\n".join(data.read_text().replace("2007", "2009").split("\n")[:9]))
+    succeed("feedback", "m", "late.csv")
+    assert [statuses(job)[1]["m"] for _ in range(2)] == [("live", 2), ("unchanged", 2)]
+    assert Store().manifest("m").rows > Store().manifest("m", 1).rows

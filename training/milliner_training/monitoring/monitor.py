@@ -82,7 +82,7 @@ class Traffic:
         for line in self.lines:
             if self.rows and line.hour.timestamp() >= self.series.hours[self.start]:
                 totals.update({(w.field, w.code): w.count for w in line.warnings})
-        return [WarningCount(*about, count) for about, count in totals.most_common()]
+        return [WarningCount(*about, count) for about, count in (+totals).most_common()]
 
 
 class Monitor:

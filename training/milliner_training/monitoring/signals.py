@@ -17,6 +17,7 @@ from milliner_models.store import Manifest
 from milliner_training.report.wording import label, number
 
 _MOST_ANSWERS = 5
+_MOST_OF_A_CHANGE = 0.7
 
 
 class Figure(Struct, frozen=True):
@@ -81,17 +82,15 @@ class Reading:
             return f"{'applies' if cells == [0] else 'does not apply'} {figures}"
         is_length = self._column and self._column.type == "text" and cells[0] < signal.cells - 1
         text = f"{'has a length' if is_length else 'is'} {self.cells_named(cells, True)} {figures}"
-        if (
-            signal.codes is not None
-            and self.reference is not None
-            and change.share < change.expected
-        ):
-            if signal.kind == "answer" and len(signal.codes) == 2:
-                return text
-            rose = int((counts / counts.sum() - self.reference / self.reference.sum()).argmax())
-            name, share = self.cells_named([rose], True), percent(counts[rose] / counts.sum())
-            text += f"; it is {name} in {share}"
-        return text
+        is_binary = signal.kind == "answer" and len(signal.codes or ()) == 2
+        if signal.codes is None or self.reference is None or is_binary:
+            return text
+        # Where most of those rows came from or went to, as with a category that was renamed.
+        shares = counts / counts.sum()
+        taken = (self.reference / self.reference.sum() - shares) / (change.share - change.expected)
+        if taken[other := int(taken.argmax())] < _MOST_OF_A_CHANGE:
+            return text
+        return f"{text}; it is {self.cells_named([other], True)} in {percent(shares[other])}"
 
     def figures(self, counts: Array) -> list[Figure]:
         """Of an answer: the classes that are commonest, now or in training; or else the mean."""

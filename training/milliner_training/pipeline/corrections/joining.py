@@ -58,6 +58,11 @@ def with_corrections(dataset: Dataset, options: Options, store: Store) -> Datase
         f"Added {counted(len(lines), 'correction')}: {len(lines) - trusted:,} from apps, which "
         f"are never tested on, and {trusted:,} from `milliner feedback`."
     )
+    if not trusted and dataset.test is None:
+        notes.append(
+            "Where the corrections are unlike your own data, nothing checks them. For that, give "
+            "examples from after launch that you trust, with `milliner feedback` or --test."
+        )
     return _joined(dataset, added, lines)
 
 
