@@ -18,6 +18,7 @@ from benchmarks.public_tables import PublicTable, public_tables
 from milliner_models.spec.schema import TableInput
 from milliner_models.store import Store
 
+_PEER = ("evidently", "pandas<3", "pyarrow")
 SIZES = (100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 FAULT_ROWS, _DRAWS = 500, 3
 # Evidently takes minutes for a window of a wider table.
@@ -130,6 +131,6 @@ def _evidently(table: PublicTable, windows: list[Window], scratch: Path) -> list
     paths = [scratch / f"{number}.parquet" for number in range(len(frames))]
     for frame, path in zip(frames, paths, strict=True):
         frame.write_parquet(path)
-    peer = [peer_python("evidently", "evidently", "pyarrow"), Path(__file__).with_name("peer.py")]
+    peer = [peer_python("evidently", *_PEER), Path(__file__).with_name("peer.py")]
     said = subprocess.run([*peer, *paths], env=environment(), stdout=subprocess.PIPE, check=True)
     return [Verdict(*json.loads(line)) for line in said.stdout.splitlines()]

@@ -21,16 +21,19 @@ class Histogram:
         else:
             edges = np.add.outer(signal.codes, [0, 0.5]).ravel().astype(dtype)
         # NaN sorts last, so its place is where the gaps begin.
-        self._edges = np.append(edges, np.array(np.nan, dtype))
+        self.edges = np.append(edges, np.array(np.nan, dtype))
 
     def count(self, ordered: Array) -> Array:
         """The values must be sorted."""
-        places = ordered.searchsorted(self._edges)
-        present = places[-1]
+        return self.cells(ordered.searchsorted(self.edges), len(ordered))
+
+    def cells(self, places: Array, rows: int) -> Array:
+        """From how many of the rows lie below each of `edges`."""
         if not self._is_levels:
-            return np.diff(places, prepend=0, append=len(ordered))
-        own = places[1::2] - places[:-1:2]
-        return np.append(own, [present - own.sum(), len(ordered) - present])
+            bounds = np.concatenate(([0], places, [rows]))
+            return np.asarray(bounds[1:] - bounds[:-1])
+        own, present = places[1::2] - places[:-1:2], places[-1]
+        return np.append(own, [present - own.sum(), rows - present])
 
 
 def edges_for(ordered: Array) -> list[float]:

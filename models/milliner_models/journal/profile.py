@@ -100,7 +100,8 @@ def answer_values(output: AnyOutput, outputs: Outputs) -> list[Array]:
     values: list[Array] = []
     match output:
         case Classification():
-            values += outputs[PREDICTION], outputs["probabilities"].max(axis=1)
+            # NumPy is slow to reduce short rows that lie side by side.
+            values += outputs[PREDICTION], np.asfortranarray(outputs["probabilities"]).max(axis=1)
         case Multilabel():
             values += list(outputs[PREDICTION].T[:MOST_LEVELS])
             # Of the label that it is least sure about.

@@ -1,7 +1,6 @@
 """A version's answered requests, gathered on the event loop and then counted in a thread."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -17,10 +16,12 @@ from milliner_models.spec.result import PREDICTION, declared_fields
 from milliner_models.spec.row_blocks import values_of
 from milliner_models.spec.schema import TableInput, Target
 from milliner_service.core.model_version import ModelVersion
+from milliner_service.recording.columns import ColumnCounter
 
 # A smaller request is copied, which is quicker than joining many arrays later.
 _COPIED_BYTES = 1 << 16
-_CELLS_AT_ONCE = 1 << 18
+# With this many rows its columns are counted at once, while they are still in the cache.
+_COUNTED_FROM = 16
 
 
 class Binning:
@@ -38,24 +39,8 @@ class Binning:
         self.width = len(table.columns) if table else 0
         self.fields = declared_fields(self.output) if isinstance(self.output, Target) else []
         self.row_bytes = self.width * self.dtype.itemsize + model.output_bytes
-        self._histograms = [
-            Histogram(signal, self.dtype if signal.kind == "column" else np.float64)
-            for signal in self.signals
-        ]
-
-    def count(self, values: Array | None, outputs: Outputs) -> Array:
-        """The cells of all the signals, end to end."""
-        ordered = [*self._sorted_columns(values), *self._sorted_answers(outputs)]
-        counts = map(Histogram.count, self._histograms, ordered)
-        return np.concatenate([np.zeros(0, np.int64), *counts])
-
-    def _sorted_columns(self, values: Array | None) -> Array:
-        columns = np.zeros(0) if values is None else values.T.copy()
-        columns.sort()
-        return columns
-
-    def _sorted_answers(self, outputs: Outputs) -> Iterator[Array]:
-        return (np.sort(each.astype(np.float64)) for each in answer_values(self.output, outputs))
+        self.columns = ColumnCounter(self.signals[: self.width], self.dtype) if table else None
+        self.answers = [Histogram(signal) for signal in self.signals[self.width :]]
 
 
 class Tally:
@@ -65,10 +50,11 @@ class Tally:
         self.requests = self.rows = self.dropped = self.agreed = self.failed = 0
         self.warnings: Counter[tuple[str, str]] = Counter()
         self._most_copied = _COPIED_BYTES // binning.row_bytes if binning.fields else 0
-        self._has_values = bool(binning.width)
-        self._values: list[bytes] = []
-        self._outputs: list[tuple[str, list[bytes]]] = [(f.name, []) for f in binning.fields]
-        self._whole: list[tuple[Array | None, Outputs]] = []
+        self._sums = binning.columns.zeros() if binning.columns else np.zeros(0)
+        self._copied_values: list[bytes] = []
+        self._copied_outputs: list[tuple[str, list[bytes]]] = [(f.name, []) for f in binning.fields]
+        self._values: list[Array] = []
+        self._outputs: list[Outputs] = []
 
     @property
     def size(self) -> int:
@@ -82,43 +68,48 @@ class Tally:
         for warning in examples.warnings:
             # An unknown field's name is the caller's own text.
             self.warnings["" if warning.code == UNKNOWN_FIELD else warning.field, warning.code] += 1
-        values = values_of(cast(Batch, examples).values) if self._has_values else None
-        if rows <= self._most_copied:
-            if values is not None:
-                self._values.append(values.tobytes())
-            for name, pieces in self._outputs:
+        is_small = rows <= self._most_copied
+        if columns := self.binning.columns:
+            values = values_of(cast(Batch, examples).values)
+            if not is_small:
+                self._values.append(values)
+            elif rows < _COUNTED_FROM:
+                self._copied_values.append(values.tobytes())
+            else:
+                columns.add(values, self._sums)
+        if is_small:
+            for name, pieces in self._copied_outputs:
                 pieces.append(outputs[name].tobytes())
-        elif self.binning.signals and rows:
-            self._whole.append((values, outputs))
+        elif self.binning.answers and rows:
+            self._outputs.append(outputs)
 
     def drop_rows(self) -> None:
-        self.dropped, self.rows = self.dropped + self.rows, 0
-        self._values, self._outputs, self._whole = [], [], []
+        self.dropped, self.rows, self._sums = self.dropped + self.rows, 0, 0 * self._sums
+        self._copied_values, self._copied_outputs, self._values, self._outputs = [], [], [], []
 
     def cells(self) -> Array:
-        binning = self.binning
-        total = np.zeros(sum(signal.cells for signal in binning.signals), np.int64)
-        step = max(_CELLS_AT_ONCE // max(binning.width, 1), 1024)
-        for values, outputs in [*self._copied(), *self._whole]:
-            answers = Outputs({key: outputs[key] for key in self._names or [PREDICTION]})
-            for start in range(0, len(outputs[PREDICTION]), step):
-                rows = slice(start, start + step)
-                total += binning.count(None if values is None else values[rows], answers.take(rows))
-        return total
+        """Of all the signals, end to end."""
+        return np.concatenate([np.zeros(0, np.int64), *self._column_cells(), *self._answer_cells()])
 
-    @property
-    def _names(self) -> list[str]:
-        return [field.name for field in self.binning.fields]
+    def _column_cells(self) -> list[Array]:
+        binning, sums = self.binning, self._sums.copy()
+        if not binning.columns:
+            return []
+        copied = _joined(self._copied_values, binning.dtype, (binning.width,))
+        for values in (copied, *self._values):
+            binning.columns.add(values, sums)
+        return binning.columns.cells(sums, self.rows)
 
-    def _copied(self) -> Iterator[tuple[Array | None, Outputs]]:
-        if self._outputs:
-            binning, outputs = self.binning, Outputs()
-            for field, (name, pieces) in zip(binning.fields, self._outputs, strict=True):
-                outputs[name] = _joined(pieces, field.dtype, field.shape)
-            values = (
-                _joined(self._values, binning.dtype, (binning.width,)) if self._values else None
-            )
-            yield values, outputs
+    def _answer_cells(self) -> list[Array]:
+        binning, copied = self.binning, Outputs()
+        for field, (name, pieces) in zip(binning.fields, self._copied_outputs, strict=False):
+            copied[name] = _joined(pieces, field.dtype, field.shape)
+        totals = [np.zeros(signal.cells, np.int64) for signal in binning.signals[binning.width :]]
+        for outputs in filter(None, [copied, *self._outputs]):
+            answers = answer_values(binning.output, outputs)
+            for total, histogram, values in zip(totals, binning.answers, answers, strict=True):
+                total += histogram.count(np.sort(values.astype(np.float64)))
+        return totals
 
 
 def _joined(pieces: list[bytes], dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:

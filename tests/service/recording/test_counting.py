@@ -9,15 +9,20 @@ import polars as pl
 import pytest
 import yaml
 
+from milliner_models.journal.histograms import Histogram
 from milliner_models.journal.journal import Journal
+from milliner_models.journal.profile import answer_values
 from milliner_models.spec.batch import Batch
+from milliner_models.store import Store
 from milliner_service.core.model_version import LoadOptions, ModelVersion
 from milliner_service.recording import counting
 from milliner_service.recording.hours import Hours
 from milliner_service.recording.losses import Losses
+from milliner_service.recording.tally import Tally
 from tests.support.journals import counted_rows, counts_in, everything_in
 from tests.support.needs import ROOT
 from tests.support.ports import eventually
+from tests.support.retraining import customers, retrain
 from tests.support.server import serving
 
 
@@ -39,6 +44,21 @@ def test_workers_count_every_row_and_keep_no_value(store):
     assert b"unknown_field" in written
     assert not any(secret in written for secret in (b"31337", b"my-secret", b"phone-7"))
     assert store.names() == ["one"]
+
+
+def test_requests_of_any_size_are_counted_as_training_counts(tmp_path):
+    retrain(customers(500, 0), store := Store(tmp_path), target="bill", model="linear")
+    model = ModelVersion(store, store.manifest("m"), LoadOptions(1, 1)).load()
+    random, tally = np.random.default_rng(0), Tally(model, False)
+    edges = [edge for signal in tally.binning.signals for edge in signal.edges]
+    values = random.choice(np.float32([*edges, np.nan, 1e30, -1e30, 0.5]), (12_000, 4))
+    values[:, [1, 3]] = random.choice([0, 1, np.nan], (12_000, 2))
+    for part in np.split(values, [1, 1, 9, 40, 600]):
+        tally.add(Batch(part, []), model.runtime.infer(Batch(part, [])))
+    answers = answer_values(model.manifest.output, model.runtime.infer(Batch(values, [])))
+    pairs = zip(tally.binning.signals, [*values.T, *answers], strict=True)
+    expected = [Histogram(signal, each.dtype).count(np.sort(each)) for signal, each in pairs]
+    assert tally.cells().tolist() == np.concatenate(expected).tolist()
 
 
 def test_a_journal_that_cannot_be_written_fails_no_prediction_and_catches_up(
