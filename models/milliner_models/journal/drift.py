@@ -27,6 +27,7 @@ _USUALLY_UNFAMILIAR, _KNOWN_FROM = 0.05, 400
 # The latest day is judged, or longer if it has fewer rows than this. So are the latest hours that
 # have the fewer rows, but only for twice the size, since a night's traffic is not a day's.
 _DAY_ROWS, _LATEST_ROWS, _LATEST_FACTOR = 2000, 300, 2
+_UNDERSTATED = 1.3
 
 
 class Change(NamedTuple):
@@ -55,14 +56,16 @@ def day_start(series: Series) -> int:
 def find_drift(profile: Profile, series: Series) -> list[Drift]:
     """In the signals' order. A refit moves confidence by itself, so that is not judged."""
     day, latest = day_start(series), _start_with(series, _LATEST_ROWS)
-    windows = [(latest, _LATEST_FACTOR)] * (latest > day) + [(day, 1)]
+    windows = [(day, 1)] + [(latest, _LATEST_FACTOR)] * (latest > day)
     found: dict[int, Drift] = {}
     for start, factor in windows:
         for place, counts in enumerate(series.since(start)):
             signal = profile.signals[place]
-            if place not in found and signal.kind != "confidence" and signal.references:
+            if signal.kind != "confidence" and signal.references:
                 changes = [_change(signal, counts, r, profile, factor) for r in signal.references]
-                if changes[0] and all(changes):
+                # The day's figures stand, unless the change is so new that they understate it.
+                least = _UNDERSTATED * found[place].change.size if place in found else 0
+                if changes[0] and all(changes) and changes[0].size > least:
                     found[place] = Drift(place, start, changes[0])
     return sorted(found.values(), key=lambda drift: drift.signal)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
+from milliner_models.columns.table import counted
 from milliner_models.journal.counts import HOUR
 from milliner_models.journal.drift import Drift
 from milliner_models.journal.histograms import typical_value
@@ -23,6 +24,7 @@ _COLOURS = (BLUE, ORANGE, "#0f9d76", "#a855f7", "#db2777")
 _DAY = 24 * HOUR
 _STEPS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, _DAY, 2 * _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
 _MOST_POINTS, _MOST_TICKS, _MOST_DRIFTS, _MOST_BARS, _MOST_COLUMNS = 60, 5, 8, 10, 60
+_POINT_ROWS = 60
 
 
 class Chart(NamedTuple):
@@ -47,9 +49,8 @@ class _Timeline:
 
     def __init__(self, monitor: Monitor) -> None:
         now = monitor.now.timestamp()
-        starts = [line.hour for line in monitor.served] + [
-            n.time for n in monitor.answered.lines[:1]
-        ]
+        starts = [line.hour for line in monitor.served]
+        starts += (line.time for line in monitor.answered.lines[:1])
         first = min([now - HOUR, *(start.timestamp() for start in starts)])
         self.step, tick = (_step(now - first, most) for most in (_MOST_POINTS, _MOST_TICKS))
         ticks = np.arange(first // tick, math.ceil(now / tick) + 1) * tick
@@ -99,7 +100,7 @@ def render(monitor: Monitor) -> str:
     signals, shares = traffic.profile.signals, monitor.importances
     drift = [each for each in monitor.drift if signals[each.signal].kind == "column"]
     drift.sort(key=lambda each: order["column", signals[each.signal].name])
-    columns = [signal.name for signal in signals if signal.kind == "column"]
+    columns = [signal.name for signal in signals if signal.kind == "column" and signal.references]
     columns.sort(key=lambda name: (name not in findings.drifted, -(shares or {}).get(name, 0)))
     return _template().render(
         findings=findings,
@@ -107,9 +108,7 @@ def render(monitor: Monitor) -> str:
         charts=list(_charts(monitor, timeline)),
         drift=[_drift_view(monitor, timeline, each) for each in drift[:_MOST_DRIFTS]],
         changes={change.name: change for change in findings.changes if change.kind == "column"},
-        columns=columns[:_MOST_COLUMNS]
-        if traffic.rows and any(s.references for s in signals)
-        else [],
+        columns=columns[:_MOST_COLUMNS] if traffic.rows else [],
         more_columns=max(len(columns) - _MOST_COLUMNS, 0),
         importances=shares,
     )
@@ -123,16 +122,8 @@ def _charts(monitor: Monitor, timeline: _Timeline) -> Iterator[Chart]:
     if served := monitor.served:
         hours, rows = np.array([(line.hour.timestamp(), line.rows) for line in served]).T
         times, sums = timeline.sums(hours, rows)
-        count = timeline.step // HOUR
-        period = (
-            "hour"
-            if count == 1
-            else "day"
-            if count == 24
-            else f"{count} hours"
-            if count < 24
-            else f"{count // 24} days"
-        )
+        unit, name = (HOUR, "hour") if timeline.step < _DAY else (_DAY, "day")
+        period = counted(timeline.step // unit, name).removeprefix("1 ")
         yield timeline.chart(f"Rows each {period}", times, {"every version": sums}, [], False)
     if monitor.traffic.rows:
         titles = {
@@ -146,6 +137,9 @@ def _charts(monitor: Monitor, timeline: _Timeline) -> Iterator[Chart]:
     if (answered := monitor.answered).lines:
         moments, errors = np.array([n.time.timestamp() for n in answered.lines]), answered.errors()
         times, sums = timeline.sums(moments, np.column_stack([errors, np.ones(len(errors))]))
+        # Quiet periods are joined, or the plot would show little but chance.
+        starts = np.unique((sums[:, 1].cumsum() - sums[:, 1]) // _POINT_ROWS, return_index=True)[1]
+        times, sums = times[starts], np.add.reduceat(sums, starts)
         name, before = answered.error_name, monitor.findings.feedback.at_training
         right = before.get("accuracy") or before.get("label_accuracy")
         guide = 1 - right.value if right else before[name].value if name in before else None
