@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from milliner.commands import JOURNAL_HELP, Result, add_model_arguments
+from milliner_models.errors import NotFound
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,11 +45,16 @@ def _erase(arguments: Namespace) -> Result:
 
     store, name = Store(arguments.store), arguments.name
     (journal := Journal(store, arguments.journal)).check_exists()
-    # A model that has been deleted may still have its journal.
     if name not in journal.names():
-        store.check_exists(name)
+        raise NotFound(
+            f"The journal at {journal.location} has nothing of {name}. If the servers write "
+            "elsewhere, give --journal.",
+            code="journal_not_found",
+        )
     rows, requests = erase_device(journal, name, arguments.erase)
     text = f"Erased from {journal.location}: {rows:,} rows of feedback, {requests:,} kept requests."
+    if not rows + requests:
+        text = f"The journal at {journal.location} has nothing of that device."
     if rows:
         text += "\nA version that was trained with --feedback has learned from them: retrain it."
     return Result({"name": name, "feedback_rows": rows, "requests": requests}, text)

@@ -57,6 +57,10 @@ class Examples(NamedTuple):
     # A picture or a recording for each line, or none at all.
     contents: Sequence[bytes] = ()
 
+    def take(self, rows: Sequence[int]) -> "Examples":
+        contents = self.contents and [self.contents[row] for row in rows]
+        return Examples([self.lines[row] for row in rows], contents)
+
 
 def examples_of(
     manifest: Manifest,

@@ -3,11 +3,9 @@
 A file is named by what it is about, so a retry replaces it, whichever replica it comes to.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain
-from statistics import median_low
 from typing import Any
 
 from msgspec import structs
@@ -15,9 +13,6 @@ from msgspec import structs
 from milliner_models.journal.examples import Example, Examples, read_examples, write_examples
 from milliner_models.journal.journal import LINES, Journal, digest
 from milliner_models.journal.kept import erase_requests
-
-# A device counts for this many rows, or this many times what the middle device sent.
-_LEAST_SHARE, _TIMES_THE_MEDIAN = 20, 5
 
 
 def labelled(
@@ -55,19 +50,6 @@ def read_feedback(journal: Journal, name: str, since: datetime | None = None) ->
     lines = sorted(chain(*journal.map(lambda key: read_examples(journal, key), keys)), key=_rank)
     latest = {line.id: line for line in lines if line.time.timestamp() >= start}
     return sorted(latest.values(), key=lambda line: line.time)
-
-
-def fair_shares(lines: Sequence[Example]) -> list[Example]:
-    """Without the older rows of a device that has sent far more than the others."""
-    sent = Counter(line.device for line in lines if line.device and not line.is_trusted)
-    most = max(_LEAST_SHARE, _TIMES_THE_MEDIAN * median_low(sent.values() or [0]))
-    kept = []
-    for line in lines:
-        if line.is_trusted or not line.device or sent[line.device] <= most:
-            kept.append(line)
-        else:
-            sent[line.device] -= 1
-    return kept
 
 
 def erase_device(journal: Journal, name: str, device_id: str) -> tuple[int, int]:

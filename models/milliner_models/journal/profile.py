@@ -1,6 +1,6 @@
 """What is counted of a version's traffic, and the counts that training would have had."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -22,6 +22,8 @@ from milliner_models.store import Manifest, Store
 
 PROFILE_FILE = "profile.json"
 FORMAT = 1
+# In a manifest's `origin`, where the test had weights.
+UNWEIGHTED_TEST = "unweighted_test"
 # Further categories share a cell, and further labels are not counted.
 MOST_LEVELS = 100
 
@@ -30,7 +32,7 @@ Kind: TypeAlias = Literal["column", "answer", "confidence", "unfamiliar"]
 _CONFIDENCES = [*(step / 20 for step in range(1, 20)), 0.99]
 # An interval's width, in standard deviations of the target.
 _WIDTHS = [2 ** (step / 3) for step in range(-18, 10)]
-_WORDS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 1024]
+_WORDS = [count - 0.5 for count in (0, 1, 2, 3, 4, 6, 9, 13, 20, 32, 64, 128, 256, 1024)]
 
 
 class Signal(Struct, frozen=True, omit_defaults=True):
@@ -72,6 +74,11 @@ def read_profile(store: Store, manifest: Manifest) -> Profile:
     return Profile(signals=blank_signals(manifest.input, manifest.output))
 
 
+def score_at_training(manifest: Manifest) -> dict[str, Any] | None:
+    found: dict[str, Any] | None = manifest.origin.get(UNWEIGHTED_TEST, manifest.origin.get("test"))
+    return found
+
+
 def blank_signals(input: AnyInput, output: AnyOutput) -> list[Signal]:
     columns = input.columns if isinstance(input, TableInput) else ()
     signals = [
@@ -91,7 +98,7 @@ def blank_signals(input: AnyInput, output: AnyOutput) -> list[Signal]:
                 widths = [output.spread * width for width in _WIDTHS]
                 signals.append(Signal("confidence", "interval width", widths))
         case Transcription():
-            signals.append(Signal("answer", "words", [*map(float, _WORDS)]))
+            signals.append(Signal("answer", "words", _WORDS))
     return signals + [Signal("unfamiliar", name, codes=[1]) for name in tested_inputs(output)]
 
 

@@ -14,11 +14,12 @@ from milliner_models.errors import MillinerError
 from milliner_models.journal.counts import HourCounts, read_counts, series_of
 from milliner_models.journal.drift import find_drift
 from milliner_models.journal.examples import Example
-from milliner_models.journal.feedback import fair_shares, read_feedback
+from milliner_models.journal.feedback import read_feedback
 from milliner_models.journal.histograms import typical_value
 from milliner_models.journal.journal import Journal
 from milliner_models.journal.labels import error_of
-from milliner_models.journal.profile import read_profile
+from milliner_models.journal.profile import read_profile, score_at_training
+from milliner_models.journal.sifting import sifted
 from milliner_models.spec.schema import Classification
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.model_version import ModelVersion
@@ -55,7 +56,7 @@ class Gauges:
         for name, routing in self._catalog.models.items():
             with contextlib.suppress(MillinerError):
                 lines = read_counts(self._journal, name, since)
-                feedback = fair_shares(read_feedback(self._journal, name, since))
+                feedback = read_feedback(self._journal, name, since)
                 for model in routing.versions.values():
                     own = [line for line in lines if line.is_of(model.manifest)]
                     samples += [*_of_counts(model, own), *_of_feedback(model, feedback)]
@@ -99,7 +100,7 @@ def _of_counts(model: ModelVersion, lines: list[HourCounts]) -> Iterator[Sample]
 
 def _of_feedback(model: ModelVersion, feedback: list[Example]) -> Iterator[Sample]:
     manifest, version = model.manifest, (model.name, model.version_text)
-    if not (own := [line for line in feedback if line.is_of(manifest)]):
+    if not (own := [n for n in sifted(feedback, manifest.output)[0] if n.is_of(manifest)]):
         return
     scored = [line for line in own if not line.is_complaint]
     yield Sample("feedback_rows", version, len(scored))
@@ -107,7 +108,7 @@ def _of_feedback(model: ModelVersion, feedback: list[Example]) -> Iterator[Sampl
     errors = [error_of(manifest.output, line.prediction, line.label) for line in scored]
     if weight := sum(weight for _, weight in errors):
         yield Sample("feedback_error", version, sum(error for error, _ in errors) / weight)
-    for name, estimate in manifest.origin.get("test", {}).get("metrics", {}).items():
+    for name, estimate in (score_at_training(manifest) or {}).get("metrics", {}).items():
         if name in _ERRORS_AT_TRAINING:
             base, sign = _ERRORS_AT_TRAINING[name]
             yield Sample("training_error", version, base + sign * estimate["value"])

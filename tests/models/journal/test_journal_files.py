@@ -9,7 +9,6 @@ from milliner_models.errors import DamagedModel, InvalidInput, NotFound
 from milliner_models.journal.examples import Examples
 from milliner_models.journal.feedback import (
     erase_device,
-    fair_shares,
     read_feedback,
     write_feedback,
 )
@@ -75,15 +74,6 @@ def test_the_latest_word_stands_but_an_app_cannot_overrule_the_owner(folder):
     for id, label, is_trusted in said:
         write_feedback(folder, "m", Examples([example(id=id, label=label, is_trusted=is_trusted)]))
     assert [line.label for line in read_feedback(folder, "m")] == [2, 3]
-
-
-def test_a_device_that_sends_far_more_counts_for_its_latest_few():
-    lines = [example(device="loud", row=row) for row in range(500)]
-    lines += [example(device=str(number)) for number in range(10)]
-    lines += [example(is_trusted=True, device="loud")] * 100
-    kept = fair_shares(lines)
-    assert [line.row for line in kept[:20]] == [*range(480, 500)]
-    assert kept[20:] == lines[500:]
 
 
 def test_a_damaged_file_is_named_and_a_newer_one_is_refused(folder):

@@ -89,6 +89,40 @@ def test_outcomes_count_once_and_give_the_live_score(replay, tmp_path):
     assert "ALERT: The live score has fallen" in monitor(replay).out
 
 
+def test_an_export_that_is_given_again_counts_once_with_its_latest_answers(replay, tmp_path):
+    store, rows = replay.store, customers(300, 3).assign(order=range(300), extra=1.5)
+    milliner.feedback("m", rows.assign(left="yes"), store=store.location)
+    wider = customers(2000, 0).assign(extra=np.arange(2000) % 9 / 2).drop(columns="idle")
+    retrain(wider, store, target="left", model="linear", new_schema=True)
+    rows.to_csv(tmp_path / "saved.csv", index=False, sep=";", float_format="%.2f")
+    milliner.feedback("m", tmp_path / "saved.csv", version=2, store=store.location)
+    found = {line.instance["bill"]: line for line in feedback_in(store, "m")}
+    assert len(feedback_in(store, "m")) == 300
+    for row in rows.drop_duplicates("bill", keep=False).itertuples():
+        assert (found[row.bill].label, found[row.bill].version) == (
+            row.left,
+            1 + (row.left == "no"),
+        )
+
+
+def test_no_wild_amount_hides_a_fallen_score_and_weights_fake_none(tmp_path):
+    def priced(rows):
+        weights = np.where(is_new := rows["months"] < 12, 20, 1)
+        return rows.assign(bill=np.where(is_new, 70, rows["bill"]), weight=weights)
+
+    store, later = Store(tmp_path), priced(customers(400, 1))
+    retrain(priced(customers(2000, 0)), store, target="bill", weight="weight", model="tree")
+    milliner.feedback("m", later, store=tmp_path)
+    assert milliner.monitor("m", store=tmp_path).alerts == []
+    milliner.feedback("m", later.assign(bill=later["bill"] + 50), store=tmp_path)
+    milliner.feedback("m", customers(1, 2).assign(bill=4155550123), store=tmp_path)
+    assert "has fallen" in milliner.monitor("m", store=tmp_path).alerts[0]
+
+
+def test_erasing_in_the_wrong_journal_is_an_error(replay):
+    assert "--journal" in fail("feedback", "m", "--erase=a", "--store", replay.store.location)
+
+
 def test_a_faulty_table_of_outcomes_stores_nothing(replay, tmp_path):
     rows, path = customers(50, 3).astype(str), tmp_path / "late.csv"
     for column, cause in (("left", "perhaps"), ("bill", "perhaps")):

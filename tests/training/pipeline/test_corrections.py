@@ -56,6 +56,46 @@ def test_one_device_cannot_swamp_the_others_or_add_a_category(store):
     assert set(plan.categories) == {"monthly", "yearly", "weekly", "family"}
 
 
+@pytest.mark.parametrize("has_subjects", [False, True])
+def test_outcomes_publish_no_value_that_one_person_may_hold(tmp_path, has_subjects):
+    rows, store = customers(1000, 0).assign(customer=np.arange(1000) // 5), Store(tmp_path)
+    roles = {"group": "customer"} if has_subjects else {"drop": ["customer"], "group": "none"}
+    retrain(rows, store, target="left", model="linear", **roles)
+    copies = pd.concat([customers(1, 1).assign(plan="copied")] * 9)
+    milliner.feedback("m", pd.concat([copies, customers(9, 2).assign(plan="new")]), store=tmp_path)
+    plan = retrain(rows, store, feedback=True).input.columns[2]
+    assert set(plan.categories) - set(rows["plan"]) == (set() if has_subjects else {"new"})
+
+
+def test_corrections_that_are_in_the_test_set_are_not_learned(store):
+    milliner.feedback("m", later := customers(500, 1), store=store.location)
+    result = retrain(customers(2000, 0), store, test=later, feedback=True)
+    assert result.rows == 2000
+    assert "500 corrections that the data or the test set holds" in " ".join(result.notes)
+
+
+def test_rows_that_are_alike_by_chance_are_all_learned_and_those_that_lack_a_column_are_not(store):
+    from_phones(store, customers(200, 1), "left")
+    options = {"target": "left", "model": "linear", "new_schema": True, "feedback": True}
+    assert retrain(customers(2000, 0)[["plan", "left"]], store, **options).rows == 2200
+    renamed = customers(2000, 0).rename(columns={"months": "tenure"})
+    assert retrain(renamed, store, **options).rows == 2000
+
+
+def test_outcomes_that_join_dated_data_hold_nothing_up_and_poison_still_does(tmp_path):
+    rows, store = dated(customers(3000, 0), "2025-01-01"), Store(tmp_path)
+    rows["bill"] += np.sin(np.arange(3000) / 250) * 60
+    retrain(rows[:2000], store, target="bill", model="boosting")
+    milliner.feedback("m", rows[2000:], store=store.location)
+    assert retrain(rows[:2000], store, feedback=True).promoted
+    merged = retrain(rows, store, promote=False)
+    assert (merged.rows, len(merged.reasons)) == (3000, 1)
+    from_phones(
+        store, rows[1000:].assign(bill=rows["bill"] + 100, idle=rows["idle"] + 0.001), "bill"
+    )
+    assert not retrain(rows[:2000], store).promoted
+
+
 def test_corrections_that_the_data_holds_or_that_no_longer_fit_are_left_out(store):
     rows = pd.concat([customers(2000, 0)[:30], customers(10, 1).assign(left="moved away")])
     from_phones(store, rows, "left", phones=4)

@@ -117,7 +117,8 @@ class Findings(Struct, frozen=True, kw_only=True):
         if len(self.alerts) > _MOST_ALERTS:
             lines.append(f"And {len(self.alerts) - _MOST_ALERTS:,} more, which --json lists.")
         if self.judged_rows and not self.alerts:
-            lines.append(f"No alert, on version {self.version}'s latest {self.judged_rows:,} rows.")
+            judged = counted(self.judged_rows, "row")
+            lines.append(f"No alert, on version {self.version}'s latest {judged}.")
         if figures := [*self.answers, *filter(None, [self.confidence])]:
             lines.append(f"Answers: {', '.join(map(str, figures))}")
         if self.warnings:

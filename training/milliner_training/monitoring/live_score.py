@@ -40,6 +40,8 @@ FEWEST_ROWS = 30
 _MOST_ROWS_RUN, _MOST_FILES_RUN = 5000, 50
 # A rise in an error must pass this many halves of its 95% interval, and this fraction of it.
 _MARGINS, _LEAST_RISE = 1.4, 0.1
+# No row counts for more than this many times the mean error at training.
+_LARGEST_ERROR = 10
 # Between classifiers that are nearly perfect, it must also be this much.
 _LEAST_ERROR, _LEAST_LOG_LOSS = 0.01, 0.03
 
@@ -110,11 +112,13 @@ def answered_by(
     return Answered(manifest, sorted(found, key=lambda line: (line.time, str(line.id))))
 
 
-def is_worse_than_training(now: Scores, before: Scores) -> bool:
-    if now.rows < FEWEST_ROWS:
+def is_worse_than_training(answered: Answered, before: Scores) -> bool:
+    if len(answered.lines) < FEWEST_ROWS or (now := answered.scores()) is None:
         return False
     if "mae" in now.metrics:
-        return _has_risen(now.metrics["mae"], before.metrics["mae"], 0)
+        # One huge error would widen the interval until no rise showed.
+        errors = np.minimum(answered.errors(), _LARGEST_ERROR * before.metrics["mae"].high)
+        return _has_risen(mean_with_interval(errors), before.metrics["mae"], 0)
     name = "accuracy" if "accuracy" in now.metrics else "label_accuracy"
     new, old = (_complement(scores.metrics[name]) for scores in (now, before))
     return _has_risen(new, old, _LEAST_ERROR) or _has_risen(now.cost, before.cost, _LEAST_LOG_LOSS)

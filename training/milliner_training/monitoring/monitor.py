@@ -11,12 +11,14 @@ import msgspec
 import numpy as np
 
 from milliner_models.columns.matching import fold_name
+from milliner_models.columns.table import counted
 from milliner_models.errors import InvalidInput, suggestion
 from milliner_models.journal.counts import HOUR, HourCounts, WarningCount, read_counts, series_of
 from milliner_models.journal.drift import day_start, find_drift
-from milliner_models.journal.feedback import fair_shares, read_feedback
+from milliner_models.journal.feedback import read_feedback
 from milliner_models.journal.journal import Journal
-from milliner_models.journal.profile import PROFILE_FILE, Kind, read_profile
+from milliner_models.journal.profile import PROFILE_FILE, Kind, read_profile, score_at_training
+from milliner_models.journal.sifting import sifted
 from milliner_models.spec.schema import Classification, TableInput
 from milliner_models.store import LIVE, Manifest, Store
 from milliner_training.core.metrics import Scores
@@ -110,9 +112,10 @@ class Monitor:
                 raise InvalidInput(problem + suggestion(name, names))
         self.drift = find_drift(self.traffic.profile, self.traffic.series)
         self._feedback = read_feedback(journal, manifest.name, self.since)
-        self._scorable = [line for line in fair_shares(self._feedback) if not line.is_complaint]
+        usable, self._left_out = sifted(self._feedback, manifest.output)
+        self._scorable = [line for line in usable if not line.is_complaint]
         self.answered = answered_by(store, journal, manifest, self._scorable)
-        self.at_training = msgspec.convert(manifest.origin.get("test"), Scores | None)
+        self.at_training = msgspec.convert(score_at_training(manifest), Scores | None)
 
     @cached_property
     def importances(self) -> dict[str, float] | None:
@@ -200,8 +203,8 @@ class Monitor:
                 )
                 return []
         for lines in (answered.lines, answered.lines[-_LATEST_FEEDBACK:]):
-            now = answered._replace(lines=lines).scores()
-            if now and is_worse_than_training(now, before):
+            some = answered._replace(lines=lines)
+            if is_worse_than_training(some, before) and (now := some.scores()):
                 latest = "the latest " * (len(lines) < len(answered.lines))
                 return [
                     f"The live score has fallen: on {latest}{now.rows:,} rows of feedback it has "
@@ -287,8 +290,9 @@ class Monitor:
             yield "An imported model has no record of its training data, so it shows no drift."
         if dropped := sum(line.dropped for line in self.served):
             yield f"A further {dropped:,} rows came too fast to be counted."
-        if swamping := len(self._feedback) - len(fair_shares(self._feedback)):
-            yield f"{swamping:,} rows are not scored: their devices sent far more than the others."
+        why = f"that version {manifest.version} has learned from, cannot read or has no time for"
+        unscored = self._left_out | {why: len(self._scorable) - len(self.answered.lines)}
+        yield from (f"Not scored: {counted(n, 'row')} {why}." for why, n in unscored.items() if n)
 
 
 def _brief(scores: Scores) -> str:

@@ -1,5 +1,6 @@
 """`milliner feedback`: true answers that the owner learns later, and so trusts."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from milliner_models.columns.matching import fold, fold_name
 from milliner_models.columns.table import Table, Wanted, check_flat, counted, distinct
+from milliner_models.columns.text.grammar import TEXT_GAPS
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
@@ -18,7 +21,7 @@ from milliner_models.inputs.input_names import InputNames
 from milliner_models.inputs.names import find_columns, pick_columns
 from milliner_models.inputs.tensors import instances
 from milliner_models.journal.examples import Examples, examples_of
-from milliner_models.journal.feedback import labelled, request_ids, write_feedback
+from milliner_models.journal.feedback import labelled, read_feedback, request_ids, write_feedback
 from milliner_models.journal.journal import Journal, digest
 from milliner_models.journal.kept import KeptRequests
 from milliner_models.journal.labels import label_reader
@@ -27,6 +30,7 @@ from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.runtimes.speech import Recordings
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
@@ -42,6 +46,7 @@ from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.data.tables.loading import target_names
 from milliner_training.data.tables.targets import read_target
+from milliner_training.pipeline.records.seen_rows import was_trained_on
 
 REQUEST_ID, ROW = "request_id", "row"
 _ROWS_A_FILE = 5000
@@ -66,14 +71,25 @@ def record_outcomes(
     target: str | None = None,
     encoding: str | None = None,
 ) -> Outcomes:
-    """Rows that were given before count once. A fault in a table is found before any is stored."""
+    """A fault in a table is found before any row is stored.
+
+    A row that was given before keeps the answer that it got then, from a version that had not
+    learned from it, unless its label has changed.
+    """
     label_reader(manifest.name, manifest.output)
     journal.check_exists()
-    reader, rows = _Reader(store, journal, manifest, target, encoding), 0
+    reader, rows, same, changed = _Reader(store, journal, manifest, target, encoding), 0, 0, 0
+    earlier = reader.earlier
     for examples in reader.read(data):
-        write_feedback(journal, manifest.name, examples)
-        rows += len(examples.lines)
-    return Outcomes(manifest.name, manifest.version, rows, reader.notes)
+        lines = examples.lines
+        new = [at for at, line in enumerate(lines) if earlier.get(line.id) != line.label]
+        if new:
+            write_feedback(journal, manifest.name, examples.take(new))
+        rows, same = rows + len(lines), same + len(lines) - len(new)
+        changed += sum(lines[at].id in earlier for at in new)
+    said = {"Given before, and counted once": same, "Given before, with another answer": changed}
+    notes = [f"{what}: {counted(count, 'row')}." for what, count in said.items() if count]
+    return Outcomes(manifest.name, manifest.version, rows, [*reader.notes, *notes])
 
 
 class _Reader:
@@ -87,12 +103,13 @@ class _Reader:
     ) -> None:
         self._store, self._journal, self._manifest = store, journal, manifest
         self._encoding, self.notes = encoding, list[str]()
-        output = manifest.output
+        lines, output = read_feedback(journal, manifest.name), manifest.output
+        # The labels that the owner has given before, by their ids.
+        self.earlier = {line.id: line.label for line in lines if line.is_trusted}
         if target and isinstance(output, Multilabel):
             raise InvalidInput(f"{manifest.name} takes a column for each label, and no --target.")
         own = target_names(output) if isinstance(output, Target) else ["label"]
         self._targets = [target] if target else own
-        self._seen: Counter[str] = Counter()
 
     def read(self, data: Any) -> Iterator[Examples]:
         source = self._manifest.input
@@ -139,24 +156,18 @@ class _Reader:
     def _of_rows(self, table: Table) -> Iterator[Examples]:
         source, labels = self._manifest.input, self._labels(table)
         rows, decoder, given = list(labels), None, None
+        ids = _row_ids(table, self._targets, rows)
         whole: Batch | Instances
         if isinstance(source, TableInput):
             encoder, counts = Encoder(source), WarningCounts()
             whole, decoder = encoder.encode(table, counts, self._targets), encoder.rows
             given = list(zip(*map(_texts, encoder.select(table, ())[0]), strict=True))
             self.notes += map(str, counts.values())
-            names = [*encoder.names, *self._targets]
+            self._note_learned(whole.values[rows], ids)
         else:
             spared = [cells.name for cells in pick_columns(table, self._targets, "--target")]
             found_rows = instances(table, cast(Tensors, source), spared)
-            whole, names = Instances(np.asarray(found_rows, object).tolist()), spared
-        # Such as an order's number, by which two rows that are otherwise alike differ.
-        used = set(find_columns(table.names, names))
-        others = [
-            _texts(c)
-            for at, c in enumerate(table.columns)
-            if at not in used and not c.dtype.is_nested()
-        ]
+            whole = Instances(np.asarray(found_rows, object).tolist())
         runtime = load_runtime(self._store, self._manifest, usable_cores())
         for start in range(0, len(rows), _ROWS_A_FILE):
             some = rows[start : start + _ROWS_A_FILE]
@@ -167,11 +178,16 @@ class _Reader:
             )
             cells = given and [given[row] for row in some]
             found = examples_of(self._manifest, part, runtime.infer(part), decoder, cells)
-            about = [
-                msgspec.json.encode([line.instance, labels[row], sorted(c[row] for c in others)])
-                for line, row in zip(found.lines, some, strict=True)
-            ]
-            yield self._labelled(found, about, [labels[row] for row in some])
+            about = ids[start : start + _ROWS_A_FILE]
+            yield labelled(found, about, [labels[row] for row in some], is_trusted=True)
+
+    def _note_learned(self, X: Array, ids: list[str]) -> None:
+        X = X[[id not in self.earlier for id in ids]]
+        if len(X) and (count := int(was_trained_on(self._store, self._manifest, X).sum())):
+            self.notes.append(
+                f"Version {self._manifest.version} has learned from the like of {count:,} of these "
+                "rows, which flatters its live score."
+            )
 
     def _of_requests(self, table: Table) -> Iterator[Examples]:
         labels, kept = self._labels(table), KeptRequests(self._journal, self._manifest.name)
@@ -195,7 +211,7 @@ class _Reader:
                 if not (number.isdecimal() and int(number) < count):
                     problem = f"had {counted(count, 'row')}. Say which in a column {ROW!r}, from 0."
                     raise table.bad_value(pl.Series(REQUEST_ID, ids), row, problem)
-                one = Examples(*(part[int(number) : int(number) + 1] for part in request))  # type: ignore[arg-type]
+                one = request.take([int(number)])
                 one = labelled(one, request_ids(one), [label], is_trusted=True)
                 by_device.setdefault(one.lines[0].device, {})[str(one.lines[0].id)] = one
         if not by_device:
@@ -252,13 +268,37 @@ class _Reader:
             return media_batch([content], source)
         return Sounds([content]) if isinstance(source, AudioInput) else Recordings([content])
 
-    def _labelled(self, found: Examples, about: list[bytes], labels: list[Any]) -> Examples:
-        """Rows that are alike in all are numbered, so that each counts."""
-        ids = []
-        for same in map(digest, about):
-            self._seen[same] += 1
-            ids.append(f"{same}-{self._seen[same]}")
-        return labelled(found, ids, labels, is_trusted=True)
+
+def _row_ids(table: Table, targets: list[str], rows: list[int]) -> list[str]:
+    """From all but the answers, and from no version's schema. Rows that are alike are numbered.
+
+    So a column that the model lacks, such as an order's number, tells two rows apart.
+    """
+    answers = find_columns(table.names, targets)
+    columns = [_spellings(cells) for at, cells in enumerate(table.columns) if at not in answers]
+    seen, ids = Counter[str](), []
+    for row in rows:
+        same = digest(*sorted(filter(None, (cells[row] for cells in columns))))
+        seen[same] += 1
+        ids.append(f"{same}-{seen[same]}")
+    return ids
+
+
+def _spellings(cells: pl.Series) -> list[bytes]:
+    """Each cell with its column's name, however the file was saved. A gap is empty."""
+
+    def spelled(text: str) -> bytes:
+        if (text := fold(text)) in TEXT_GAPS:
+            return b""
+        with contextlib.suppress(ValueError):
+            text = repr(float(text)) if "." in text else text
+        return f"{fold_name(cells.name)}={text}".encode(errors="replace")
+
+    if cells.dtype.is_nested():
+        return [spelled(str(cell)) for cell in cells.to_list()]
+    texts, places = distinct(cells)
+    spellings = list(map(spelled, texts))
+    return [spellings[place] for place in places.tolist()]
 
 
 def _texts(cells: pl.Series) -> list[str]:

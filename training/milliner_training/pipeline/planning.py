@@ -34,7 +34,6 @@ from milliner_training.pipeline.table_planning import (
     about_test,
     plan_table,
     schema_of,
-    with_test_table,
 )
 
 if TYPE_CHECKING:
@@ -71,9 +70,7 @@ def plan(
         raise InvalidInput(f"--preview needs a folder of pictures or recordings, not {data}.")
     else:
         _refuse_unused(options, _FOR_FILES, "a folder of pictures or recordings")
-        dataset, learner = plan_table(table, options, store, live, scheduler)
-        if test is not None:
-            dataset = with_test_table(dataset, test, options)
+        dataset, learner = plan_table(table, options, store, live, scheduler, test)
     _check_metric(options.metric, dataset.output)
     if "loss" in options.settings and not isinstance(dataset.output, Regression):
         raise InvalidInput("The setting 'loss' is for regression. Classes have the log loss.")

@@ -1,13 +1,14 @@
 """Stores a trained model with what later trainings need, and makes it live unless it is held."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import msgspec
 
 from milliner_models.explanations.background import BACKGROUND_FILE
-from milliner_models.journal.profile import PROFILE_FILE
+from milliner_models.journal.profile import PROFILE_FILE, UNWEIGHTED_TEST
 from milliner_models.spec.description import Description
 from milliner_models.spec.part import Part
 from milliner_models.spec.step import Step
@@ -15,6 +16,7 @@ from milliner_models.store import Store
 from milliner_models.store.publishing import add_description
 from milliner_models.store.rollout import Published, release
 from milliner_training.core.fingerprints import fingerprints
+from milliner_training.core.metrics import score
 from milliner_training.pipeline.constraints import check_constraints
 from milliner_training.pipeline.provenance import library_versions
 from milliner_training.pipeline.recipe import recorded_recipe
@@ -80,6 +82,7 @@ def publish(
             **({"corrections": len(dataset.correction_rows)} if options.feedback else {}),
             "versions": library_versions(),
             "test": msgspec.to_builtins(trained.test_scores),
+            **_unweighted_test(trained),
             **({"intervals": msgspec.to_builtins(coverage)} if coverage else {}),
             "details": trained.fitted.details,
             **origin,
@@ -93,3 +96,12 @@ def publish(
         faults=learned_nothing_in_time(candidate),
         objections=partial(objections_to, candidate, store),
     )
+
+
+def _unweighted_test(trained: Trained) -> dict[str, Any]:
+    """Feedback has no weights, so it is set against this."""
+    if trained.test.weights is None:
+        return {}
+    test, output = replace(trained.test, weights=None), trained.dataset.output
+    scores = score(trained.test_predictions, test, output, trained.options.metric)
+    return {UNWEIGHTED_TEST: msgspec.to_builtins(scores)}

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,12 @@ _ONE_OUTPUT_KINDS = {"tree", "forest", "boosting", "adaboost", "bagging", "stack
 
 
 def plan_table(
-    data: Table, options: Options, store: Store, live: Manifest | None, scheduler: str | None
+    data: Table,
+    options: Options,
+    store: Store,
+    live: Manifest | None,
+    scheduler: str | None,
+    test: Any,
 ) -> tuple[Dataset, Learner]:
     from milliner_training.data.tables import load_table
 
@@ -56,7 +62,7 @@ def plan_table(
         from milliner_training.pipeline.looking_forward import with_time_splits
 
         dataset = with_time_splits(dataset)
-    dataset = with_corrections(dataset, options, store)
+    dataset = with_corrections(dataset, options, store, partial(_with_test, test, options))
     notes = list(dataset.notes)
     encoder = encoder_for(dataset, options, store, notes)
     return replace(dataset, notes=notes), table_learner(options, dataset, scheduler, encoder)
@@ -97,9 +103,11 @@ def _learner_of_values(options: Options, dataset: Dataset, scheduler: str | None
     return with_features(learner, dataset, options.degree, options.select)
 
 
-def with_test_table(dataset: Dataset, data: Any, options: Options) -> Dataset:
+def _with_test(data: Any, options: Options, dataset: Dataset) -> Dataset:
     from milliner_training.data.tables.loading import load_named_rows
 
+    if data is None:
+        return dataset
     assert isinstance(dataset.input, TableInput)
     with about_test(dataset.notes) as notes:
         given = options.encoding, notes, options.weight

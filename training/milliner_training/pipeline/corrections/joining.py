@@ -1,7 +1,7 @@
 """Puts the corrections after a dataset's own examples. No app's example is ever tested on."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ from milliner_models.columns.table import counted
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.journal.examples import Example
-from milliner_models.journal.feedback import fair_shares, read_feedback
+from milliner_models.journal.feedback import read_feedback
 from milliner_models.journal.journal import Journal
+from milliner_models.journal.sifting import sifted
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import TableInput
 from milliner_models.store import Store
@@ -24,30 +25,37 @@ from milliner_training.pipeline.corrections.reading import fitting, read_lines
 
 # One in so many of the owner's outcomes is tested on, since only they can show a changed world.
 _TESTED_ONE_IN = 3
+_MOSTLY_DISTINCT = 0.5
 
 
-def with_corrections(dataset: Dataset, options: Options, store: Store) -> Dataset:
+def with_corrections(
+    dataset: Dataset,
+    options: Options,
+    store: Store,
+    with_test: Callable[[Dataset], Dataset] = lambda dataset: dataset,
+) -> Dataset:
+    """`with_test` reads a test table, which must wait for the corrections' new categories."""
     if not options.feedback:
-        return dataset
+        return with_test(dataset)
     journal = Journal(store, options.journal)
     journal.check_exists()
-    every, notes = read_feedback(journal, options.name), dataset.notes
-    fair = fair_shares(every)
-    lines = fitting(fair, dataset.input, dataset.output)
+    usable, left_out = sifted(read_feedback(journal, options.name), dataset.output)
+    lines = fitting(usable, dataset.input, dataset.output)
     if isinstance(dataset.input, TableInput):
         dataset = with_new_categories(dataset, lines)
-    readable = 0
+    dataset = with_test(dataset)
+    notes, readable = dataset.notes, 0
     if lines:
         added, lines = read_lines(journal, lines, dataset.input, dataset.output)
         readable = len(lines)
     if lines:
-        rows = np.flatnonzero(~_are_known(added, dataset.examples))
+        rows = np.flatnonzero(~_are_known(added, dataset))
         added, lines = added.take(rows), [lines[row] for row in rows]
     notes += journal.notes
-    left_out = {
-        "from devices that sent far more than the others": len(every) - len(fair),
-        "that do not fit this model's inputs or classes": len(fair) - readable,
-        "that the data holds already": readable - len(lines),
+    holder = "the data" if dataset.test is None else "the data or the test set"
+    left_out |= {
+        "that do not fit this model's inputs or classes": len(usable) - readable,
+        f"that {holder} holds already": readable - len(lines),
     }
     notes += (f"Left out {counted(n, 'correction')} {why}." for why, n in left_out.items() if n)
     if not lines:
@@ -84,12 +92,18 @@ class _WithCorrections:
         return "" if self.own is None else self.own[example]
 
 
-def _are_known(added: Examples, own: Examples) -> Array:
+def _are_known(added: Examples, dataset: Dataset) -> Array:
+    """Where examples are often alike by chance, an equal one may as well be new."""
+    own = dataset.examples
+    if len(np.unique(fingerprints(own.X))) < _MOSTLY_DISTINCT * len(own):
+        return np.zeros(len(added), bool)
+
     def with_labels(examples: Examples) -> Array:
         labels = examples.y.reshape(len(examples), -1).astype(np.float32)
         return np.asarray(fingerprints(examples.X) + 3 * fingerprints(labels))
 
-    return np.isin(with_labels(added), with_labels(own))
+    known = [with_labels(each) for each in (own, dataset.test) if each is not None]
+    return np.isin(with_labels(added), np.concatenate(known))
 
 
 def _joined(dataset: Dataset, added: Examples, lines: Sequence[Example]) -> Dataset:
@@ -124,16 +138,27 @@ def _joined(dataset: Dataset, added: Examples, lines: Sequence[Example]) -> Data
         examples=examples,
         time=time,
         names=names,
-        origins=np.append(np.full(len(own), Origin.DATA), [*map(_origin, lines)]),
+        origins=np.append(
+            np.full(len(own), Origin.DATA), _origins(lines, None if own.times is None else times)
+        ),
         unscreened=_unscreened(dataset, lines),
     )
 
 
-def _origin(line: Example) -> Origin:
-    if not line.is_trusted:
-        return Origin.APP
-    is_tested = zlib.crc32(str(line.id).encode()) % _TESTED_ONE_IN == 0
-    return Origin.TESTED_OUTCOME if is_tested else Origin.OUTCOME
+def _origins(lines: Sequence[Example], times: Array | None) -> Array:
+    """Where the split follows time, the outcomes that are tested on are the latest."""
+    origins = np.array([Origin.OUTCOME if line.is_trusted else Origin.APP for line in lines])
+    trusted = np.flatnonzero(origins == Origin.OUTCOME)
+    if times is None:
+        drawn = np.array(
+            [zlib.crc32(str(lines[row].id).encode()) for row in trusted.tolist()], np.int64
+        )
+        tested = trusted[drawn % _TESTED_ONE_IN == 0]
+    else:
+        latest_first = trusted[np.argsort(times[trusted], kind="stable")][::-1]
+        tested = latest_first[: len(trusted) // _TESTED_ONE_IN]
+    origins[tested] = Origin.TESTED_OUTCOME
+    return origins
 
 
 def _times(dataset: Dataset, added: Examples) -> Array | None:

@@ -33,10 +33,17 @@ _LABEL_TYPES = {"classification": np.int32, "regression": np.float64, "multilabe
 
 
 def fitting(lines: Sequence[Example], input: Input, output: Target) -> list[Example]:
-    """Those that are of this kind of input, and whose labels are among this output's."""
+    """Those that have this input, and whose labels are among this output's."""
     read, found = label_reader("", output), []
+
+    def has_input(line: Example) -> bool:
+        if not isinstance(input, TableInput):
+            return line.file is not None
+        cells = line.instance
+        return isinstance(cells, dict) and all(c.optional or c.name in cells for c in input.columns)
+
     for line in lines:
-        if isinstance(line.instance, dict) if isinstance(input, TableInput) else line.file:
+        if has_input(line):
             with contextlib.suppress(UnreadableCell):
                 read(line.label)
                 found.append(line)
@@ -64,7 +71,7 @@ def read_lines(
 
 
 def _table_rows(lines: Sequence[Example], table: TableInput) -> tuple[Array, Array]:
-    """A column that the model did not have then is a gap."""
+    """An optional column that the model did not have then is a gap."""
     decoder, names = RowDecoder(table), [column.name for column in table.columns]
     rows = [[line.instance.get(name) for name in names] for line in lines]
 

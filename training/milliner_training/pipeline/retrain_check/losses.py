@@ -189,9 +189,11 @@ def losses_of(
 
 
 def _is_test_harder(comparison: Comparison) -> bool:
-    """Whether the candidate was tested on later rows, and live on rows chosen at random."""
+    """Whether the candidate was tested on later rows, and live on rows among those it knew."""
     if comparison.trained.test.times is None:
         return False
+    if comparison.live.origin.get("corrections"):  # which were later than some of its test rows
+        return True
     if comparison.live_sample is not None:
         return comparison.live_sample.times is None
     return not comparison.live.origin.get("options", {}).get("time")
