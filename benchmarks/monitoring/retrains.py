@@ -35,9 +35,7 @@ def run(seed: int) -> None:
                 learn, first = table.learn[:_MOST_ROWS], Path(scratch, "first")
                 milliner.train(learn, table.target, store=first, quiet=True, seed=seed, **_OPTIONS)
                 for trial in _trials(table, Store(first), seed):
-                    outcome = _retrain(learn, table.target, trial, first)
-                    found[trial.kind].append(outcome)
-                    print(f"({table.name}, {trial.kind}: {outcome})", flush=True)
+                    found[trial.kind].append(_retrain(learn, table.target, trial, first))
 
     def median(values: list[float]) -> str:
         return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})" if values else ""
