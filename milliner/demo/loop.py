@@ -14,14 +14,13 @@ import numpy as np
 import polars as pl
 
 import milliner
-from milliner.demo.models import PENGUINS
 from milliner.terminal import say
 
 _NAME, _TARGET, _PHONES = "weight", "body_mass_g", 12
 
 
-def show_loop(folder: Path) -> None:
-    penguins = pl.read_csv(PENGUINS, null_values="NA").drop("year").drop_nulls()
+def show_loop(table: Path, folder: Path) -> None:
+    penguins = pl.read_csv(table, null_values="NA").drop("year").drop_nulls()
     is_new = pl.col("species") == "Gentoo"
     known, new = (
         penguins.filter(~is_new),

@@ -25,7 +25,7 @@ def add_examples(store: Store, scratch: Path) -> None:
             with _section(name):
                 say(str(make(store)))
     with _section("the loop after launch"):
-        show_loop(scratch)
+        show_loop(PENGUINS, scratch)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from msgspec import Struct
 
+from milliner_models.errors import DamagedModel
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.result import INTERVAL, PREDICTION, UNFAMILIARITY, tested_inputs
@@ -69,9 +70,14 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 def read_profile(store: Store, manifest: Manifest) -> Profile:
     """A version that was imported, or stored by 0.2.0, has no references and no edges."""
-    if PROFILE_FILE in manifest.files:
-        return decode_versioned(store.read(manifest, PROFILE_FILE), Profile, FORMAT, PROFILE_FILE)
-    return Profile(signals=blank_signals(manifest.input, manifest.output))
+    blanks = blank_signals(manifest.input, manifest.output)
+    if PROFILE_FILE not in manifest.files:
+        return Profile(signals=blanks)
+    profile = decode_versioned(store.read(manifest, PROFILE_FILE), Profile, FORMAT, PROFILE_FILE)
+    # The kernel that counts has no bounds checks.
+    if len(profile.signals) != len(blanks):
+        raise DamagedModel(f"{PROFILE_FILE} of {manifest.name} does not fit its schema.")
+    return profile
 
 
 def score_at_training(manifest: Manifest) -> dict[str, Any] | None:

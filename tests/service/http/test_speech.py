@@ -18,7 +18,8 @@ SAID = words("The conference has been extended.")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with serving(store_with(tmp_path_factory, "whisper")) as server:
+    journal = tmp_path_factory.mktemp("journal")
+    with serving(store_with(tmp_path_factory, "whisper"), "--journal", journal) as server:
         yield server
 
 
