@@ -74,6 +74,14 @@ def test_corrections_that_are_in_the_test_set_are_not_learned(store):
     assert "500 corrections that the data or the test set holds" in " ".join(result.notes)
 
 
+@pytest.mark.parametrize("group", [None, "none"])
+def test_nor_are_they_where_the_data_is_full_of_copies(tmp_path, group):
+    copied, store = pd.concat([customers(700, 0)] * 3), Store(tmp_path)
+    retrain(copied, store, target="left", model="linear", group=group)
+    milliner.feedback("m", later := customers(500, 1), store=tmp_path)
+    assert retrain(copied, store, test=later, feedback=True).rows == 2100
+
+
 def test_rows_that_are_alike_by_chance_are_all_learned_and_those_that_lack_a_column_are_not(store):
     from_phones(store, customers(200, 1), "left")
     options = {"target": "left", "model": "linear", "new_schema": True, "feedback": True}

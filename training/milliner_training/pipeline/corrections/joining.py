@@ -25,6 +25,7 @@ from milliner_training.pipeline.corrections.reading import fitting, read_lines
 
 # One in so many of the owner's outcomes is tested on, since only they can show a changed world.
 _TESTED_ONE_IN = 3
+# With fewer different rows, and no copies, rows are alike by chance and an equal one may be new.
 _MOSTLY_DISTINCT = 0.5
 
 
@@ -93,17 +94,18 @@ class _WithCorrections:
 
 
 def _are_known(added: Examples, dataset: Dataset) -> Array:
-    """Where examples are often alike by chance, an equal one may as well be new."""
-    own = dataset.examples
-    if len(np.unique(fingerprints(own.X))) < _MOSTLY_DISTINCT * len(own):
-        return np.zeros(len(added), bool)
+    """Whether the data or the test set holds each, with the same label."""
 
-    def with_labels(examples: Examples) -> Array:
+    def with_labels(examples: Examples, features: Array) -> Array:
         labels = examples.y.reshape(len(examples), -1).astype(np.float32)
-        return np.asarray(fingerprints(examples.X) + 3 * fingerprints(labels))
+        return np.asarray(features + 3 * fingerprints(labels))
 
-    known = [with_labels(each) for each in (own, dataset.test) if each is not None]
-    return np.isin(with_labels(added), np.concatenate(known))
+    sought, is_known = with_labels(added, fingerprints(added.X)), np.zeros(len(added), bool)
+    for held in (each for each in (dataset.examples, dataset.test) if each is not None):
+        features = fingerprints(held.X)
+        if dataset.has_copies or len(np.unique(features)) >= _MOSTLY_DISTINCT * len(held):
+            is_known |= np.isin(sought, with_labels(held, features))
+    return is_known
 
 
 def _joined(dataset: Dataset, added: Examples, lines: Sequence[Example]) -> Dataset:
