@@ -15,6 +15,9 @@ from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.spec.headers import JSON_LENGTH
 from milliner_models.spec.schema import AnyInput, TableInput, Tensors
 
+# Every server's limit for one request.
+MOST_FILES = 64
+
 
 class Limits(Struct, frozen=True):
     body_bytes: int

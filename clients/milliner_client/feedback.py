@@ -7,6 +7,7 @@ import orjson
 from msgspec import Struct, structs
 
 from milliner_client.bodies import (
+    MOST_FILES,
     Body,
     Limits,
     are_files,
@@ -24,9 +25,6 @@ from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import as_examples, file_content, is_columns
 from milliner_models.spec.schema import Multilabel
-
-# No more files than a server takes in one request.
-_MOST_FILES = 64
 
 
 class FeedbackReceipt(Struct, frozen=True):
@@ -59,7 +57,7 @@ def send_with_examples(
         instances = instances.tolist()
     if are_files(instances) and not are_texts(instances, model.input):
         instances = [{"b64": base64.b64encode(file_content(file)).decode()} for file in instances]
-        limits = Limits(limits.body_bytes, _MOST_FILES)
+        limits = Limits(limits.body_bytes, MOST_FILES)
     else:
         instances = orjson.loads(json_body(instances).content)["instances"]
     if (

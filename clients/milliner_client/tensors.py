@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from milliner_client.bodies import Body, Limits, as_json, file_body, json_body
+from milliner_client.bodies import MOST_FILES, Body, Limits, as_json, file_body, json_body
 from milliner_client.frames import columns_at, numbers_of, texts_of
 from milliner_client.transport import decoded
 from milliner_models.columns.registry import tensor_blocks
@@ -19,8 +19,8 @@ from milliner_models.spec.schema import AnyOutput, Column
 from milliner_models.spec.tensors import DTYPES
 from milliner_models.system.garbage_collection import collector_paused
 
-# Every server's limit, and a size past which a request's own cost counts for nothing.
-_MOST_FILES, _ENOUGH_BYTES = 64, 4 << 20
+# A size past which a request's own cost counts for nothing.
+_ENOUGH_BYTES = 4 << 20
 # More than the JSON before the files can take.
 _JSON_BYTES = 512
 # Every server's limit.
@@ -84,7 +84,7 @@ def file_bodies(
     first = size = 0
     for row, content in enumerate(map(file_content, files)):
         size += 4 + len(content)
-        if held and (size > room or len(held) == _MOST_FILES):
+        if held and (size > room or len(held) == MOST_FILES):
             yield first, _files_body(held, output)
             held, first, size = [], row, 4 + len(content)
         held.append(content)

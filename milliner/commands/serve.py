@@ -16,11 +16,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "workers": (int, "N", "processes (default: one for every four usable cores)"),
     "local_copy": (str, "FOLDER", "keep the copy of the store here, to start while it is down"),
     "journal": (str, "FOLDER", "where counts and feedback go, or s3://... (default: in the store)"),
-    "keep_requests": (
-        float,
-        "PERCENT",
-        "keep this share of the requests in the journal",
-    ),
+    "keep_requests": (float, "PERCENT", "keep this share of the requests in the journal"),
     "keep_days": (float, "N", f"delete kept requests after this long (default: {KEEP_DAYS})"),
     "certificate": (str, "FILE", "serve HTTPS with this PEM certificate chain"),
     "private_key": (str, "FILE", "the certificate's PEM key"),

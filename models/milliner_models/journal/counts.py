@@ -14,6 +14,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.store import Manifest
 
 HOUR = 3600
+DAY = 24 * HOUR
 
 
 class SignalCounts(Struct, gc=False):

@@ -1,6 +1,7 @@
 """An example and a model's answer to it, as a kept request or a piece of feedback holds them."""
 
 import io
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from milliner_models.columns.cells import cell_text
+from milliner_models.inputs.media.signatures import PICTURES
 from milliner_models.inputs.media.wav_writing import encode_wav
 from milliner_models.inputs.nested import unwrapped
 from milliner_models.inputs.rows import RowDecoder
@@ -104,7 +106,8 @@ def write_examples(journal: Journal, stem: str, examples: Examples, *, durable: 
     folder, _, name = stem.rpartition("/")
     lines = list(examples.lines)
     for place, content in enumerate(examples.contents):
-        file = f"{name}-{place}.{'png' if content.startswith(_PNG) else 'audio'}"
+        suffix = "png" if re.match(PICTURES["PNG"], content) else "audio"
+        file = f"{name}-{place}.{suffix}"
         journal.put(f"{folder}/{file}", content, durable=durable)
         lines[place] = structs.replace(lines[place], file=file)
     journal.write(stem + LINES, lines, durable=durable)
@@ -121,9 +124,6 @@ def read_examples(journal: Journal, key: str) -> list[Example]:
 def contents_of(journal: Journal, lines: Sequence[Example]) -> list[bytes]:
     """Empty for a file that is gone."""
     return journal.map(lambda line: (line.file and journal.backend.get(line.file)) or b"", lines)
-
-
-_PNG = b"\x89PNG"
 
 
 def _instances(

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import compress
 
 from milliner_models.errors import InvalidInput, NotFound
+from milliner_models.journal.counts import DAY
 from milliner_models.journal.examples import (
     Example,
     Examples,
@@ -15,7 +16,6 @@ from milliner_models.journal.examples import (
 )
 from milliner_models.journal.journal import LINES, Journal, digest
 
-DAY = 86_400
 _FOLDER = re.compile(r"(\d{4}-\d\d-\d\d)\+(\d+(?:\.\d+)?)")
 # Stands beside a request whose id another one had too.
 _REUSED = ".reused"

@@ -38,6 +38,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
     from milliner_service.http.front.addresses import Proxies
 
     store = Store(settings.store).location
+    # These two are made only to refuse a bad setting here, and not in each worker.
     Journal(Store(store), settings.journal)
     Proxies(settings.trust_proxy)
     context = _tls(settings)

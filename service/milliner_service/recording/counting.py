@@ -46,7 +46,7 @@ class Counting:
     ) -> None:
         tally = self._tallies.get(model) or self._open(model, is_shadow=False)
         tally.add(examples, outputs)
-        if tally.rows * tally.binning.row_bytes > _GATHERED_BYTES:
+        if tally.size > _GATHERED_BYTES:
             self._hand_over()
 
     def answered(

@@ -18,11 +18,12 @@ from milliner_models.journal.feedback import read_feedback
 from milliner_models.journal.histograms import typical_value
 from milliner_models.journal.journal import Journal
 from milliner_models.journal.labels import error_of
-from milliner_models.journal.profile import read_profile, score_at_training
+from milliner_models.journal.profile import score_at_training
 from milliner_models.journal.sifting import sifted
 from milliner_models.spec.schema import Classification
 from milliner_service.core.catalog import Catalog
 from milliner_service.core.model_version import ModelVersion
+from milliner_service.recording.tally import Binning
 from milliner_service.telemetry.metrics import Sample
 
 # The journal is read at most this often, and for at most a twentieth of the time.
@@ -61,10 +62,8 @@ class Gauges:
                     own = [line for line in lines if line.is_of(model.manifest)]
                     samples += [*_of_counts(model, own), *_of_feedback(model, feedback)]
         self._journal.notes.clear()
-        now, least = (
-            time.monotonic(),
-            _BUCKET_SECONDS if self._journal.is_remote else _FOLDER_SECONDS,
-        )
+        now = time.monotonic()
+        least = _BUCKET_SECONDS if self._journal.is_remote else _FOLDER_SECONDS
         self._samples, self._due = samples, now + max(least, _PAUSE_FACTOR * (now - started))
 
 
@@ -75,7 +74,7 @@ def _of_counts(model: ModelVersion, lines: list[HourCounts]) -> Iterator[Sample]
     shadowed = [line for line in lines if line.is_shadow]
     if rows := sum(line.rows + line.failed for line in shadowed):
         yield Sample("shadow_agreement", version, sum(line.agreed for line in shadowed) / rows)
-    profile = read_profile(model.store, manifest)
+    profile = model.prepared(Binning).profile
     series = series_of([line for line in lines if not line.is_shadow] or lines, manifest, profile)
     if not (rows := int(series.rows.sum())):
         return

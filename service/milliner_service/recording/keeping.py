@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from milliner_models.errors import MillinerError
+from milliner_models.journal.counts import DAY
 from milliner_models.journal.journal import Journal
-from milliner_models.journal.kept import DAY, expire, keep
+from milliner_models.journal.kept import expire, keep
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.runtimes.speech import Recordings

@@ -33,7 +33,7 @@ class Binning:
             profile = read_profile(model.store, manifest)
         except DamagedModel:  # which `monitor` reports, and is no reason not to serve
             profile = Profile(signals=blank_signals(manifest.input, manifest.output))
-        self.signals, self.output = profile.signals, manifest.output
+        self.profile, self.signals, self.output = profile, profile.signals, manifest.output
         table = manifest.input if isinstance(manifest.input, TableInput) else None
         self.dtype = np.dtype(table.dtype if table else np.float32)
         self.width = len(table.columns) if table else 0

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from milliner_models.errors import DamagedModel, InvalidInput, NotFound
+from milliner_models.journal.counts import DAY
 from milliner_models.journal.examples import Examples
 from milliner_models.journal.feedback import (
     erase_device,
@@ -13,7 +14,7 @@ from milliner_models.journal.feedback import (
     write_feedback,
 )
 from milliner_models.journal.journal import Journal, digest
-from milliner_models.journal.kept import DAY, KeptRequests, expire, keep
+from milliner_models.journal.kept import KeptRequests, expire, keep
 from milliner_models.store import Store
 from tests.support.journals import everything_in, example
 

@@ -1,8 +1,6 @@
 """`milliner feedback`: true answers that the owner learns later, and so trusts."""
 
-import contextlib
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,9 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.matching import fold, fold_name
 from milliner_models.columns.table import Table, Wanted, check_flat, counted, distinct
-from milliner_models.columns.text.grammar import TEXT_GAPS
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
 from milliner_models.inputs.files.reader import read_table
@@ -46,6 +42,7 @@ from milliner_models.store import Manifest, Store
 from milliner_models.system.cores import usable_cores
 from milliner_training.data.tables.loading import target_names
 from milliner_training.data.tables.targets import read_target
+from milliner_training.monitoring.row_ids import row_ids
 from milliner_training.pipeline.records.seen_rows import was_trained_on
 
 REQUEST_ID, ROW = "request_id", "row"
@@ -117,26 +114,20 @@ class _Reader:
         if is_folder and isinstance(source, ImageInput | AudioInput | SpeechInput):
             return self._of_files(data)
         columns = source.columns if isinstance(source, TableInput) else ()
-        wanted = wanted_by(columns, [*self._targets, REQUEST_ID])
-        wanted = (
-            Wanted([*self._targets, *InputNames(source).wanted])
-            if isinstance(source, Tensors)
-            else wanted
-        )
+        if isinstance(source, Tensors):
+            wanted = Wanted([*self._targets, *InputNames(source).wanted])
+        else:
+            wanted = wanted_by(columns, [*self._targets, REQUEST_ID])
         table = read_table(data, wanted, self._encoding)
         if not table.height:
             raise InvalidInput("The table has a header but no rows.")
-        needed = [column.name for column in columns if not column.optional] or [
-            c.name for c in columns
-        ]
+        needed = [c.name for c in columns if not c.optional] or [c.name for c in columns]
         has_inputs = bool(needed) and None not in find_columns(table.names, needed)
         if not has_inputs and find_columns(table.names, [REQUEST_ID]) != [None]:
             return self._of_requests(table)
-        return (
-            self._of_rows(table)
-            if isinstance(source, TableInput | Tensors)
-            else self._of_files(data)
-        )
+        if isinstance(source, TableInput | Tensors):
+            return self._of_rows(table)
+        return self._of_files(data)
 
     def _labels(self, table: Table) -> dict[int, Any]:
         """By row, for those that have one."""
@@ -156,7 +147,7 @@ class _Reader:
     def _of_rows(self, table: Table) -> Iterator[Examples]:
         source, labels = self._manifest.input, self._labels(table)
         rows, decoder, given = list(labels), None, None
-        ids = _row_ids(table, self._targets, rows)
+        ids = row_ids(table, self._targets, rows)
         whole: Batch | Instances
         if isinstance(source, TableInput):
             encoder, counts = Encoder(source), WarningCounts()
@@ -252,10 +243,8 @@ class _Reader:
             return paths, texts
         from milliner_training.data.media.sources import files_to_score
 
-        output, column = (
-            cast(Target, manifest.output),
-            manifest.origin.get("options", {}).get("files"),
-        )
+        output = cast(Target, manifest.output)
+        column = manifest.origin.get("options", {}).get("files")
         if not isinstance(output, Multilabel):
             output = msgspec.structs.replace(output, target=self._targets[0])
         files = files_to_score(data, output, self._encoding, self.notes, None, column)
@@ -267,38 +256,6 @@ class _Reader:
         if isinstance(source := self._manifest.input, ImageInput):
             return media_batch([content], source)
         return Sounds([content]) if isinstance(source, AudioInput) else Recordings([content])
-
-
-def _row_ids(table: Table, targets: list[str], rows: list[int]) -> list[str]:
-    """From all but the answers, and from no version's schema. Rows that are alike are numbered.
-
-    So a column that the model lacks, such as an order's number, tells two rows apart.
-    """
-    answers = find_columns(table.names, targets)
-    columns = [_spellings(cells) for at, cells in enumerate(table.columns) if at not in answers]
-    seen, ids = Counter[str](), []
-    for row in rows:
-        same = digest(*sorted(filter(None, (cells[row] for cells in columns))))
-        seen[same] += 1
-        ids.append(f"{same}-{seen[same]}")
-    return ids
-
-
-def _spellings(cells: pl.Series) -> list[bytes]:
-    """Each cell with its column's name, however the file was saved. A gap is empty."""
-
-    def spelled(text: str) -> bytes:
-        if (text := fold(text)) in TEXT_GAPS:
-            return b""
-        with contextlib.suppress(ValueError):
-            text = repr(float(text)) if "." in text else text
-        return f"{fold_name(cells.name)}={text}".encode(errors="replace")
-
-    if cells.dtype.is_nested():
-        return [spelled(str(cell)) for cell in cells.to_list()]
-    texts, places = distinct(cells)
-    spellings = list(map(spelled, texts))
-    return [spellings[place] for place in places.tolist()]
 
 
 def _texts(cells: pl.Series) -> list[str]:

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from milliner_models.columns.table import counted
-from milliner_models.journal.counts import HOUR
+from milliner_models.journal.counts import DAY, HOUR
 from milliner_models.journal.drift import Drift
 from milliner_models.journal.histograms import typical_value
 from milliner_models.spec.arrays import Array
@@ -21,8 +21,7 @@ from milliner_training.report.canvas import BLUE, ORANGE, Axis, Canvas, Plot, nu
 from milliner_training.report.wording import number
 
 _COLOURS = (BLUE, ORANGE, "#0f9d76", "#a855f7", "#db2777")
-_DAY = 24 * HOUR
-_STEPS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, _DAY, 2 * _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
+_STEPS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY, 28 * DAY, 364 * DAY)
 _MOST_POINTS, _MOST_TICKS, _MOST_DRIFTS, _MOST_BARS, _MOST_COLUMNS = 60, 5, 8, 10, 60
 _POINT_ROWS = 60
 
@@ -54,7 +53,7 @@ class _Timeline:
         first = min([now - HOUR, *(start.timestamp() for start in starts)])
         self.step, tick = (_step(now - first, most) for most in (_MOST_POINTS, _MOST_TICKS))
         ticks = np.arange(first // tick, math.ceil(now / tick) + 1) * tick
-        style = "%H:%M" if ticks[-1] - ticks[0] <= _DAY else "%a %Hh" if tick < _DAY else "%b %d"
+        style = "%H:%M" if ticks[-1] - ticks[0] <= DAY else "%a %Hh" if tick < DAY else "%b %d"
         self._ticks, self._style = ticks.tolist(), style
 
     def sums(self, times: Array, values: Array) -> tuple[Array, Array]:
@@ -122,7 +121,7 @@ def _charts(monitor: Monitor, timeline: _Timeline) -> Iterator[Chart]:
     if served := monitor.served:
         hours, rows = np.array([(line.hour.timestamp(), line.rows) for line in served]).T
         times, sums = timeline.sums(hours, rows)
-        unit, name = (HOUR, "hour") if timeline.step < _DAY else (_DAY, "day")
+        unit, name = (HOUR, "hour") if timeline.step < DAY else (DAY, "day")
         period = counted(timeline.step // unit, name).removeprefix("1 ")
         yield timeline.chart(f"Rows each {period}", times, {"every version": sums}, [], False)
     if monitor.traffic.rows:
