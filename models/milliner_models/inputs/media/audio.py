@@ -2,20 +2,30 @@
 
 import contextlib
 import io
-import math
 import re
 import wave
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 
-from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.inputs.media.channels import Downmix
+from milliner_models.errors import TooLarge
+from milliner_models.inputs.media.audio_packets import (
+    SLICE_SECONDS,
+    SPARE_SECONDS,
+    Track,
+    checkpoint_at,
+    damaged_part_way,
+    sound_tracks,
+    undecodable,
+)
+from milliner_models.inputs.media.audio_packets import too_long as too_long
+from milliner_models.inputs.media.audio_parts import Part, mended, parts_of, wav_ends_at
+from milliner_models.inputs.media.channels import Downmix, mixed_tracks
+from milliner_models.inputs.media.resampling import Resampler
 from milliner_models.spec.arrays import Array
 from milliner_models.system.memory import reserved
-from milliner_models.system.slices import checkpoint
 
 MAX_BYTES = 1 << 30
 MAX_SECONDS = 3600.0
@@ -25,30 +35,12 @@ MAX_CHANNELS = 32
 MAX_SAMPLES = 1 << 30
 FORMATS = "wav, flac, mp3, m4a, AAC, caf, AIFF, 3gp, AMR, WMA, Ogg or WebM"
 
-# FFmpeg also reads playlists, which name other files and URLs. It gets no protocol to open one.
-_ONLY_RECORDINGS = {
-    "format_whitelist": "wav,w64,flac,mp3,mov,aac,caf,aiff,au,amr,asf,ogg,matroska",
-    "protocol_whitelist": "none",
-    # Nothing is decoded just to describe a stream, so a cover or a video track costs nothing.
-    "codec_whitelist": "none",
-    # Otherwise FFmpeg searches a WAV's samples for a compressed stream, which outlasts decoding it.
-    "max_probe_packets": "0",
-}
-# Opus has the shortest packets, of 2.5 ms.
-_PACKETS_A_SECOND = 400
-# A recording with more packets is read twice, since they would take far more memory than its file.
-_KEPT_PACKETS = 1024
-# These containers have no timestamps, so a packet's duration is that of its samples.
-_UNTIMED = ("wav", "w64", "flac", "caf", "aiff", "au")
-# All the frames of a packet are decoded at once. No encoder comes near these limits.
-_MOST_PCM_BYTES, _MOST_LOSSLESS_BYTES, _MOST_LOSSY_BYTES = 1 << 24, 1 << 20, 1 << 16
 _MOST_FRAME_SAMPLES = 1 << 24
-# A FLAC frame of ten bytes can hold seconds of silence. Other bytes look like its header by chance.
-_FLAC_HEADER = re.compile(rb"\xff[\xf8\xf9][\x10-\xfe][\x00-\xae]")
-_MOST_FLAC_HEADERS = 48
 _BLOCK_SAMPLES = 1 << 15
-# A recording is one slice of work for each stretch this long.
-_SLICE_SECONDS = 16
+# Silence stands in for packets that fail, unless they pass both this length and this share.
+_MOST_LOST_SECONDS, _MOST_LOST_SHARE = 1.0, 0.25
+# A joined file that was cut short this soon after a join has nothing there but a header.
+_STUB_BYTES = 8192
 # Apple pads a WAV's header to this length.
 _WAV_HEADER_BYTES = 4096
 # An ID3 tag's flags and size, in seven bits a byte; or an APE tag's size.
@@ -77,7 +69,7 @@ def stream_audio(
 ) -> Iterator[Array]:
     """Blocks of float32 samples within ±1, mixed to one channel, decoded as they are taken.
 
-    A file cut short gives what it holds.
+    A file cut short gives what it holds, and files joined end to end are heard in turn.
     """
     if len(content) > MAX_BYTES:
         raise TooLarge(f"The recording is over the limit of {MAX_BYTES:,} bytes.")
@@ -86,9 +78,9 @@ def stream_audio(
     if levels is None:
         yield from _decoded(content, sample_rate, max_seconds)
         return
-    step = _SLICE_SECONDS * sample_rate
+    step = SLICE_SECONDS * sample_rate
     for start in range(0, len(levels), step):
-        _checkpoint(len(levels) / sample_rate)
+        checkpoint_at(len(levels) / sample_rate)
         yield _from_levels(levels[start : start + step])
 
 
@@ -120,7 +112,7 @@ def _plain_levels(content: bytes, sample_rate: int, most_samples: int) -> Array 
         held = (len(content) - header.tell()) // 2
         if (channels, width, rate) == (1, 2, sample_rate) and 0 < count <= min(held, most_samples):
             levels: Array = np.frombuffer(content, "<i2", count, header.tell())
-            return levels
+            return levels if wav_ends_at(content, header.tell() + 2 * count) else None
     return None
 
 
@@ -128,92 +120,94 @@ def _from_levels(levels: Array) -> Array:
     return np.asarray(levels * np.float32(2**-15))
 
 
+class _Limits:
+    """Counts what is decoded, over all of a file's parts and tracks."""
+
+    def __init__(self, max_seconds: float) -> None:
+        self.max_seconds, self.seconds, self._samples = max_seconds, 0.0, 0
+
+    def reach(self, seconds: float) -> None:
+        if seconds > self.max_seconds + 1e-6:
+            raise too_long(self.max_seconds)
+        self.seconds = max(self.seconds, seconds)
+        checkpoint_at(self.seconds)
+
+    def kept_by(self, frames: Iterable[Any], seconds: float) -> Iterator[Any]:
+        """For frames that start this far into the file."""
+        for frame in frames:
+            rate, channels = frame.sample_rate, frame.layout.nb_channels
+            if not MIN_RATE <= rate <= MAX_RATE or channels > MAX_CHANNELS:
+                raise undecodable(
+                    f"The recording has {channels} channels at {rate:,} Hz; the limits are "
+                    f"{MAX_CHANNELS} channels and {MIN_RATE:,} to {MAX_RATE:,} Hz."
+                )
+            self.reach(seconds := seconds + frame.samples / rate)
+            self._samples += frame.samples * channels
+            if self._samples > MAX_SAMPLES:
+                raise TooLarge(
+                    f"The recording's channels hold over {MAX_SAMPLES:,} samples in all."
+                )
+            yield frame
+
+
 def _decoded(content: bytes, sample_rate: int, max_seconds: float) -> Iterator[Array]:
     import av
 
-    is_empty = True
+    limits, is_empty = _Limits(max_seconds), True
     try:
-        with _opened(content) as container:
-            stream = _sound_track(container)
-            frames = _frames(_measured_packets(content, stream, max_seconds), stream.codec_context)
-            for block in _resampled(_within_limits(_joined(frames), max_seconds), sample_rate):
-                samples, is_empty = block.clip(-1, 1), False
-                samples[np.isnan(samples)] = 0
-                yield samples
+        for part in _measured_parts(content, max_seconds):
+            with mended(content, part) as file, sound_tracks(file, max_seconds) as tracks:
+                for block in _mixed(tracks, sample_rate, limits):
+                    is_empty = False
+                    yield block
     except (av.FFmpegError, OSError) as error:
         problem = "is damaged or in another format" if content else "is empty"
-        raise _undecodable(f"The recording {problem}. Send {FORMATS}.") from error
+        raise undecodable(f"The recording {problem}. Send {FORMATS}.") from error
     if is_empty:
-        raise _undecodable("The recording holds no sound: it ends after its header, or is damaged.")
+        raise undecodable("The recording holds no sound: it ends after its header, or is damaged.")
 
 
-def _opened(content: bytes) -> Any:
+def _measured_parts(content: bytes, max_seconds: float) -> list[Part]:
+    """Like a single recording, joined ones tell their whole length before any is decoded."""
     import av
 
-    options: dict[str, Any] = {"container_options": _ONLY_RECORDINGS}
-    try:
-        return av.open(io.BytesIO(content), "r", **options)
-    except UnicodeDecodeError:
-        # Only PyAV 18 refuses a tag that is not UTF-8, and only it has this argument.
-        options["metadata_errors"] = "ignore"
-        return av.open(io.BytesIO(content), "r", **options)
-
-
-def _sound_track(container: Any) -> Any:
-    stream = next((s for s in container.streams.audio if s.codec_context), None)
-    if stream is None:
-        raise _undecodable("The file has no sound track that can be decoded.")
-    return stream
-
-
-def _measured_packets(content: bytes, stream: Any, max_seconds: float) -> Iterable[Any]:
-    """Reading packets is far quicker than decoding them, so a recording's length is known first."""
-    packets = _packets(stream)
-    first = list(islice(packets, _KEPT_PACKETS))
-    if len(first) < _KEPT_PACKETS:
-        _measure(first, stream, max_seconds)
-        return first
-    with _opened(content) as container:
-        _measure(_packets(_sound_track(container)), stream, max_seconds)
-    return chain(first, packets)
-
-
-def _packets(stream: Any) -> Iterator[Any]:
-    import av
-
-    with contextlib.suppress(av.FFmpegError):  # a recorder that was killed leaves a ragged end
-        for count, packet in enumerate(stream.container.demux(stream), 1):
-            if count % _KEPT_PACKETS == 0:
-                checkpoint(count // (_PACKETS_A_SECOND * _SLICE_SECONDS))
-            if packet.size:
-                yield packet
-
-
-def _measure(packets: Iterable[Any], stream: Any, max_seconds: float) -> None:
-    seconds, tick = 0.0, float(stream.time_base or 0)
-    # A pause in the recording can stretch one packet's stated duration.
-    longest = math.inf if stream.container.format.name in _UNTIMED else 1.0
-    codec = stream.codec_context.codec
-    is_flac = codec.name == "flac"
-    most_bytes = _MOST_LOSSLESS_BYTES if codec.lossless else _MOST_LOSSY_BYTES
-    most_bytes = _MOST_PCM_BYTES if codec.name.startswith("pcm_") else most_bytes
-    for count, packet in enumerate(packets, 1):
-        if packet.size > most_bytes or (is_flac and _has_many_frames(packet)):
-            raise _undecodable("The recording is damaged: one packet holds far too much sound.")
-        seconds += min((packet.duration or 0) * tick, longest)
-        if max(seconds, count / _PACKETS_A_SECOND) > max_seconds + 2:
+    parts, seconds = parts_of(content), 0.0
+    for part in parts[:] if len(parts) > 1 else ():
+        try:
+            with mended(content, part) as file, sound_tracks(file, max_seconds) as tracks:
+                seconds += max(track.length for track in tracks)
+        except (av.FFmpegError, OSError):
+            if part.stop - part.start > _STUB_BYTES:
+                raise
+            parts.remove(part)
+        if seconds > max_seconds + SPARE_SECONDS:
             raise too_long(max_seconds)
-        if count % _KEPT_PACKETS == 0:
-            _checkpoint(seconds)
-    _checkpoint(seconds)
+        checkpoint_at(seconds)
+    return parts
 
 
-def _has_many_frames(flac_packet: Any) -> bool:
-    return len(_FLAC_HEADER.findall(flac_packet)) > _MOST_FLAC_HEADERS
+def _mixed(tracks: list[Track], sample_rate: int, limits: _Limits) -> Iterator[Array]:
+    import av
+
+    before, earliest = limits.seconds, min(track.start for track in tracks)
+    if len(tracks) == 1:
+        return _samples(tracks[0], sample_rate, limits, before)
+    heard = []
+    for track in tracks:
+        delay = track.start - earliest
+        blocks = _samples(track, sample_rate, limits, before + delay)
+        with contextlib.suppress(av.FFmpegError):  # The other tracks may do without this one.
+            if (first := next(blocks, None)) is not None:
+                heard.append((round(delay * sample_rate), chain([first], blocks)))
+    return mixed_tracks(heard)
 
 
-def _checkpoint(seconds: float) -> None:
-    checkpoint(math.ceil(seconds / _SLICE_SECONDS))
+def _samples(track: Track, sample_rate: int, limits: _Limits, start: float) -> Iterator[Array]:
+    frames = limits.kept_by(_joined(_frames(track.packets, track.decoder)), start)
+    for block in _resampled(frames, sample_rate):
+        samples = block.clip(-1, 1)
+        samples[np.isnan(samples)] = 0
+        yield samples
 
 
 def _frames(packets: Iterable[Any], decoder: Any) -> Iterator[Any]:
@@ -222,17 +216,25 @@ def _frames(packets: Iterable[Any], decoder: Any) -> Iterator[Any]:
 
     decoder.options = {"max_samples": str(_MOST_FRAME_SAMPLES)}
     decoder.open()  # One that cannot be opened must not be used again.
-    last = None
+    last, count, lost = None, 0, 0
     for packet in chain(packets, [None]):
+        count += 1
         try:
             for last in decoder.decode(packet):
                 yield last
         except av.FFmpegError:
-            if last is not None and packet is not None:
+            if packet is None:
+                break
+            # Zeros are what a download had yet to fill in.
+            lost += not decoder.name.startswith("amr") and any(bytes(packet))
+            if last is not None:
                 silence = av.AudioFrame("s16", last.layout, last.samples)
                 silence.planes[0].update(bytes(silence.planes[0].buffer_size))
                 silence.sample_rate = last.sample_rate
                 yield silence
+    is_long = last is not None and lost * last.samples > _MOST_LOST_SECONDS * last.sample_rate
+    if is_long and lost > _MOST_LOST_SHARE * count:
+        raise damaged_part_way()
 
 
 def _joined(frames: Iterable[Any]) -> Iterator[Any]:
@@ -255,61 +257,11 @@ def _sample_format(frame: Any) -> tuple[int, str, str]:
     return frame.sample_rate, frame.layout.name, frame.format.name
 
 
-def _within_limits(frames: Iterable[Any], max_seconds: float) -> Iterator[Any]:
-    seconds, samples = 0.0, 0
-    for frame in frames:
-        rate, channels = frame.sample_rate, frame.layout.nb_channels
-        if not MIN_RATE <= rate <= MAX_RATE or channels > MAX_CHANNELS:
-            raise _undecodable(
-                f"The recording has {channels} channels at {rate:,} Hz; the limits are "
-                f"{MAX_CHANNELS} channels and {MIN_RATE:,} to {MAX_RATE:,} Hz."
-            )
-        seconds += frame.samples / rate
-        samples += frame.samples * channels
-        if seconds > max_seconds + 1e-6:
-            raise too_long(max_seconds)
-        if samples > MAX_SAMPLES:
-            raise TooLarge(f"The recording's channels hold over {MAX_SAMPLES:,} samples in all.")
-        _checkpoint(seconds)
-        yield frame
-
-
 def _resampled(frames: Iterable[Any], sample_rate: int) -> Iterator[Array]:
     for _, alike in groupby(frames, _sample_format):
-        mix = None
-        for piece in _as_floats(alike, sample_rate):
-            channels = piece.layout.nb_channels
-            samples = np.frombuffer(piece.planes[0], np.float32, piece.samples * channels)
-            mix = mix or Downmix(channels)
-            yield samples if channels == 1 else mix(samples.reshape(-1, channels))
-
-
-def _as_floats(frames: Iterator[Any], sample_rate: int) -> Iterator[Any]:
-    """Not `av.AudioResampler`, which in some releases starts a thread for each core every time."""
-    import av.filter
-
-    first = next(frames)
-    layout = first.layout.name
-    graph = av.filter.Graph()
-    graph.threads = 1
-    graph.link_nodes(
-        graph.add_abuffer(sample_rate=first.sample_rate, format=first.format.name, layout=layout),
-        graph.add(
-            "aformat", sample_fmts="flt", sample_rates=str(sample_rate), channel_layouts=layout
-        ),
-        graph.add("abuffersink"),
-    ).configure()
-    for frame in chain([first], frames, [None]):
-        graph.push(frame)
-        # FFmpeg's ways of saying that it needs more, and that it has finished.
-        with contextlib.suppress(BlockingIOError, EOFError):
-            while True:
-                yield graph.pull()
-
-
-def _undecodable(message: str) -> InvalidInput:
-    return InvalidInput(message, code="invalid_audio")
-
-
-def too_long(max_seconds: float) -> TooLarge:
-    return TooLarge(f"The recording is longer than the limit of {max_seconds:,g} seconds.")
+        first = next(alike)
+        resample = Resampler(first, sample_rate)
+        channels, mix = resample.channels, Downmix(resample.channels)
+        for frame in chain([first], alike, [None]):
+            for samples in resample(frame):
+                yield samples if channels == 1 else mix(samples.reshape(-1, channels))
