@@ -16,7 +16,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.runtimes.speech.default import voice_model
-from milliner_models.runtimes.speech.evaluation import words
+from milliner_models.runtimes.speech.spelling import words
 from milliner_models.store import Store
 from milliner_service.core.keys import create_key
 from tests.support.commands import fail, run, succeed

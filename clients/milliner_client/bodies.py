@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 
 import orjson
 from msgspec import Struct
+from urllib3 import encode_multipart_formdata
 
 from milliner_models.columns.cells import is_array, plain_cell
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.forms import file_content, is_file
 from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.spec.headers import JSON_LENGTH
+from milliner_models.spec.hints import Hints
 from milliner_models.spec.schema import AnyInput, TableInput, Tensors
 
 # Every server's limit for one request.
 MOST_FILES = 64
+FILE = "application/octet-stream"
 
 
 class Limits(Struct, frozen=True):
@@ -70,9 +73,18 @@ def _slice(examples: Any, start: int, stop: int) -> Any:
     return frame.slice(start, stop) if (frame := as_frame(examples)) else examples[start:stop]
 
 
+def form_body(recording: bytes, fields: Mapping[str, str]) -> Body:
+    return Body(*encode_multipart_formdata({**fields, "file": ("recording", recording)}))
+
+
+def hint_fields(hints: Hints) -> dict[str, str]:
+    fields = {"terms": ",".join(hints.terms), "prompt": hints.prompt}
+    return {name: text for name, text in fields.items() if text}
+
+
 def file_body(file: Any) -> Body:
     """Raw, which is a quarter smaller than base64."""
-    return Body(file_content(file), "application/octet-stream")
+    return Body(file_content(file), FILE)
 
 
 def json_body(rows: Any) -> Body:

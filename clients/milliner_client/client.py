@@ -3,21 +3,24 @@
 import json
 import os
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
-from milliner_client.bodies import are_files, rows_of
+from milliner_client.bodies import are_files, hint_fields, rows_of
 from milliner_client.copies import Copy, Receipt
 from milliner_client.errors import ServerError, ServerUnreachable
 from milliner_client.feedback import FeedbackReceipt, send_for_request, send_with_examples
 from milliner_client.metadata import ModelInfo, describe_model, list_models, model_path
 from milliner_client.predicting import Call, RemotePredictor
+from milliner_client.streaming import Heard, stream_file, stream_live
 from milliner_client.transport import Transport
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.inputs.forms import as_examples, file_content, is_columns
 from milliner_models.spec.headers import REQUEST_ID
+from milliner_models.spec.hints import make_hints
 from milliner_models.spec.names import check_name
 from milliner_models.spec.predictions import WINDOWS, Predictions
 from milliner_models.spec.schema import Label, TableInput
@@ -75,7 +78,9 @@ class Client:
         rows: Any,
         *,
         version: int | str | None = None,
-        language: str | None = None,
+        language: str | Iterable[str] | None = None,
+        terms: Iterable[str] | None = None,
+        prompt: str | None = None,
         windows: bool = False,
         request_id: str | None = None,
     ) -> Predictions:
@@ -83,13 +88,54 @@ class Client:
 
         A large input goes in several requests, all to one version, and comes back in order.
         With `windows`, a model of sound also gives its answer for each window of each recording.
+        `language`, `terms` and `prompt` are for speech.
         A `request_id` of your own lets feedback name this request, if the server keeps it.
         """
         if request_id is not None and not re.fullmatch(REQUEST_ID, request_id):
             raise InvalidInput("A request_id has up to 128 ASCII letters, digits and _.:=-")
-        query = {"language": language} if language else {}
-        query |= {WINDOWS: "true"} if windows else {}
-        return self._answer(name, rows, version, Call(query=query, request_id=request_id))
+        query = {WINDOWS: "true"} if windows else {}
+        hints = make_hints(language, terms, prompt)
+        query |= {"language": ",".join(hints.languages)} if hints.languages else {}
+        return self._answer(
+            name, rows, version, Call("predict", query, request_id, hint_fields(hints))
+        )
+
+    def transcribe(
+        self,
+        name: str,
+        clip: Any,
+        *,
+        version: int | str | None = None,
+        language: str | Iterable[str] | None = None,
+        terms: Iterable[str] | None = None,
+        prompt: str | None = None,
+        on_text: Callable[[str], object] = lambda _: None,
+    ) -> Heard:
+        """One recording. `on_text` gets each stretch when it is ready."""
+        hints, query = make_hints(language, terms, prompt), {"version": version or "live"}
+        return stream_file(self._transport, query, name, file_content(clip), hints, on_text)
+
+    def listen(
+        self,
+        name: str,
+        pieces: Iterable[bytes],
+        sample_rate: int,
+        *,
+        version: int | str | None = None,
+        language: str | Iterable[str] | None = None,
+        terms: Iterable[str] | None = None,
+        prompt: str | None = None,
+        on_text: Callable[[str], object] = lambda _: None,
+    ) -> Heard:
+        """Speech that is going on, as pieces of 16-bit little-endian samples of one channel.
+
+        `on_text` gets the words as they are heard.
+        """
+        hints, query = (
+            make_hints(language, terms, prompt),
+            {"version": version or "live", "model": name},
+        )
+        return stream_live(self._transport, query, pieces, sample_rate, hints, on_text)
 
     def explain(
         self, name: str, rows: Any, *, version: int | str | None = None, of: Label | None = None

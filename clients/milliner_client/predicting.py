@@ -11,11 +11,13 @@ from urllib.parse import quote, urlencode
 from msgspec import structs
 
 from milliner_client.bodies import (
+    FILE,
     Body,
     Limits,
     are_files,
     are_texts,
     file_body,
+    form_body,
     json_body,
     pieces,
 )
@@ -44,6 +46,8 @@ class Call(NamedTuple):
     method: str = "predict"
     query: Mapping[str, str] = {}
     request_id: str | None = None
+    # They go in a form with each recording, since they may be too long for a URL.
+    fields: Mapping[str, str] = {}
 
     def __str__(self) -> str:
         return f"{self.method}?{urlencode(self.query)}" if self.query else self.method
@@ -127,6 +131,8 @@ class RemotePredictor:
                     parts.append(self._infer(model, version, body))
                 else:
                     path = f"{model_path(name, version)}:{call}"
+                    if call.fields and body.content_type == FILE:
+                        body = form_body(body.content, call.fields)
                     reply = self._transport.call(path, body.content, body.headers() | named)
                     parts.append(decoded(reply.data, Predictions))
             except ServerError as error:

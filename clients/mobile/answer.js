@@ -10,6 +10,8 @@ const WARNINGS = {
   unknown_field: "is not one of the model's fields, and some of those are absent",
   unfamiliar_input: "is unlike the training examples, so the answer is a guess",
   text_cut: "is too long, so only its start was read",
+  other_language: "is partly in another language, which is left out or misread",
+  low_confidence: "was hard to make out, so check the words",
 };
 
 export function answerCard(model, reply, milliseconds) {
@@ -43,7 +45,7 @@ function headline(model, prediction) {
     case "classification":
       return String(prediction);
     case "transcription":
-      return prediction || NO_SPEECH;
+      return prediction || "Not understood.";
     case "multilabel":
       return prediction.join(", ") || "No label applies.";
     case "regression": {

@@ -53,6 +53,14 @@ function asDataUrl(file) {
   });
 }
 
+/** A browser adds no header to a WebSocket's request, so the key goes as a subprotocol. */
+export function openRealtime(model) {
+  const url = new URL("v1/realtime", document.baseURI.replace(/^http/, "ws"));
+  url.search = new URLSearchParams({ model, device_id: deviceId() });
+  const key = savedKey() ? [`openai-insecure-api-key.${encodeURIComponent(savedKey())}`] : [];
+  return new WebSocket(url, ["realtime", ...key]);
+}
+
 export async function call(path, { headers = {}, ...options } = {}) {
   if (savedKey()) headers.Authorization = `Bearer ${savedKey()}`;
   headers["X-Device-Id"] = deviceId();

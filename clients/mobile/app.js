@@ -42,18 +42,32 @@ function showModel() {
   panel = new AbortController();
   clear();
   const make = model.input.fit === "ink" ? drawing : PANELS[model.input.kind];
-  const actions = { ask: (...given) => ask(model, ...given), clear, complain, leaving: panel.signal };
+  const actions = { ask: (...given) => ask(model, ...given), showWords, clear, complain, leaving: panel.signal };
   const panels = make === form && model.takes_recordings ? [form, recorder] : [make];
   byId("input").replaceChildren(...panels.map((each) => each(model, actions)));
 }
 
-/** With `stay`, the page does not scroll to the answer, since a finger is still at work. */
-async function ask(model, body, { stay = false } = {}) {
+/** Makes room for words as they are spoken, and gives what shows them. */
+function showWords() {
   clear();
+  const question = latest;
+  const words = element("p", { class: "prediction long spoken", dir: "auto" });
+  return (text) => {
+    words.textContent = text;
+    if (question === latest) byId("result").replaceChildren(element("div", { class: "card" }, words));
+  };
+}
+
+/**
+ * With `stay`, the page does not scroll to the answer, since a finger is still at work.
+ * `heard` promises dictation's reply, or null. Its words stay in view until then.
+ */
+async function ask(model, body, { stay = false, heard = null } = {}) {
+  if (!heard) clear();
   const [question, started] = [latest, performance.now()];
   byId("result").append(element("p", { class: "hint" }, "Asking…"));
   try {
-    const reply = await predict(model.name, body);
+    const reply = (await heard) ?? (await predict(model.name, body));
     if (question !== latest) return;
     const card = answerCard(model, reply, performance.now() - started);
     byId("result").replaceChildren(card, ...(model.takes_feedback ? correction(model, body, reply) : []));

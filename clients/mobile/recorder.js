@@ -1,3 +1,4 @@
+import { dictate } from "./dictation.js";
 import { element, fileButton } from "./dom.js";
 
 // A shorter press is a tap, which records until the next one.
@@ -5,7 +6,7 @@ const HOLD_MS = 400;
 const IDLE = "Hold to record";
 
 /** Hold to record. A keyboard or a screen reader starts and stops it with a click each. */
-export function recorder(model, { ask, complain, leaving }) {
+export function recorder(model, { ask, showWords, complain, leaving }) {
   const button = element("button", { class: "record", "aria-pressed": false }, IDLE);
   let state = "idle"; // then "asking" for the microphone, then "recording"
   let media, pressedAt;
@@ -15,9 +16,12 @@ export function recorder(model, { ask, complain, leaving }) {
     try {
       const stream = await microphone(model);
       if (leaving.aborted) return release(stream);
+      const finish = model.input.kind === "speech" ? dictation(model, stream, showWords()) : null;
+      // The recording is made all the same: it is sent if dictation fails, and with a correction.
       media = record(stream, (clip) => {
+        const heard = finish?.();
         show("idle");
-        if (!leaving.aborted) ask(clip);
+        if (!leaving.aborted) ask(clip, { heard });
       });
       show("recording");
     } catch (error) {
@@ -53,6 +57,14 @@ export function recorder(model, { ask, complain, leaving }) {
     element("p", { class: "hint" }, "Or tap to start, and tap again to stop."),
     fileButton("Choose a recording", { accept: "audio/*" }, ask),
   );
+}
+
+function dictation(...given) {
+  try {
+    return dictate(...given);
+  } catch {
+    return null;
+  }
 }
 
 function microphone(model) {

@@ -34,9 +34,9 @@ from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances
 from milliner_models.runtimes.voice import check_takes_recordings
+from milliner_models.spec.answer_warnings import with_answer_warnings
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.schema import TableInput, Tensors
-from milliner_models.spec.unfamiliar import with_unfamiliar
 
 _PIECE_CELLS = 4_000_000
 # An imported model's answers pass through Python objects, which are large.
@@ -93,7 +93,7 @@ class BatchJob:
         self.warnings = list(counts.values())
 
     def _count_unfamiliar(self, outputs: Outputs, first_row: int, counts: WarningCounts) -> None:
-        for warning in with_unfamiliar((), outputs, self.predictor.output):
+        for warning in with_answer_warnings((), outputs, self.predictor.output):
             count_warning(counts, warning.field, warning.code, first_row + warning.row)
 
     def _by_speech(self, input: TableInput) -> Iterator[Chunk]:

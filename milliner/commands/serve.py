@@ -31,6 +31,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "max_body_bytes": (int, "N", "the largest request body, counted after inflating"),
     "max_memory_bytes": (int, "N", "a worker's memory for requests (default: 448 MiB or more)"),
     "max_rows": (int, "N", "the most rows in a request"),
+    "max_sessions": (int, "N", "a worker's live speech sessions (default: by the model's speed)"),
     "max_wait": (float, "SECONDS", "refuse work that would wait longer than this"),
     "stall_timeout": (int, "SECONDS", "end a request that stops arriving for this long"),
     "no_access_log": (bool, "", "log no line for each request"),

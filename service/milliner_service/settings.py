@@ -16,6 +16,7 @@ MAX_CONNECTIONS = 10_000
 # Longer than the idle timeout of any common load balancer, so that the balancer closes first.
 IDLE_SECONDS = 620
 DRAIN_SECONDS = 25
+SESSION_SECONDS, SESSION_IDLE_SECONDS = 3600, 120
 KEEP_DAYS = 30
 
 _MEMORY_BYTES, _BODIES_IN_MEMORY = 448 * MIB, 14
@@ -41,6 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_body_bytes: int = 32 * MIB
     max_memory_bytes: int | None = None
     max_rows: int = 10_000
+    max_sessions: int | None = None
     max_wait: float = 3.0
     stall_timeout: int = 30
     no_access_log: bool = False

@@ -183,7 +183,13 @@ def test_categories_that_are_withheld_are_typed(page):
     expect(page.locator(".warning")).to_have_count(0)
 
 
-def test_recording(page):
+@pytest.mark.parametrize("has_websockets", [True, False])
+def test_words_show_while_recording_or_else_the_recording_is_sent(page, has_websockets):
+    if not has_websockets:
+        page.route_web_socket("**/v1/realtime*", lambda socket: socket.close())
+        page.reload()
+    uploads = []
+    page.on("request", lambda request: ":predict" in request.url and uploads.append(request))
     choose(page, "whisper")
     page.context.grant_permissions(["microphone"])
     samples, said = speech.clip(CLIP)
@@ -191,9 +197,12 @@ def test_recording(page):
     page.mouse.down()
     expect(page.get_by_role("button", name="Recording…")).to_be_visible()
     page.wait_for_timeout(1000 * len(samples) / RATE + 1500)
+    if has_websockets:
+        expect(prediction(page)).to_contain_text("statement")
     page.mouse.up()
-    expect(prediction(page)).to_be_visible()
+    expect(page.get_by_text("whisper, version 1")).to_be_visible()
     assert speech.errors(said, prediction(page).inner_text()) <= 3
+    assert len(uploads) == (not has_websockets)
 
 
 def test_a_model_of_one_text_takes_a_recording_too(page):

@@ -9,12 +9,16 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import requests
 
+import milliner
+from tests.support import speech
 from tests.support.needs import PENGUINS, program
 from tests.support.ports import eventually
+from tests.support.recordings import encode
 from tests.support.s3 import BUCKET, S3Server
 from tests.support.topology import System, build_image
 
@@ -32,8 +36,13 @@ def image(tmp_path_factory):
     return build_image(tmp_path_factory.mktemp("image"), "boosting")
 
 
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    return Path(speech.store_with(tmp_path_factory, "whisper").location, "whisper")
+
+
 @pytest.fixture(scope="module", autouse=True)
-def no_hub():
+def no_hub(whisper):
     """The speech import of the shipped job fails, which must not keep the rest from serving."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
@@ -122,7 +131,8 @@ def test_nginx_shares_the_body_limit_and_the_errors(system):
     assert str(LIMIT) in refusal.json()["error"]["message"]
 
 
-def test_the_tls_profile(system):
+def test_the_tls_profile_and_a_live_session(system, whisper, monkeypatch):
+    shutil.copytree(whisper, system.folder / "whisper").rename(system.folder / "store" / "whisper")
     folder = system.folder / "certificates"
     folder.mkdir()
     make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -130,6 +140,15 @@ def test_the_tls_profile(system):
     subprocess.run([program("openssl"), *make.split(), *files], check=True, capture_output=True)
     url = f"https://127.0.0.1:{system.start_nginx('nginx-tls')}"
     assert post(system, url, verify=folder / "fullchain.pem").json()["predictions"] == ["Gentoo"]
+
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(folder / "fullchain.pem"))
+    samples, said = speech.clip("ast-conf-extended")
+    with milliner.Client(url, system.key()) as client:
+        # Both replicas must have it, and a request goes to either.
+        eventually(lambda: all(len(client.models()) == 2 for _ in range(8)))
+        heard = client.listen("whisper", speech.pieces_of(speech.pcm(samples)), 16_000)
+        assert speech.errors(said, heard.text) == 0
+        assert client.transcribe("whisper", encode(samples)).text == heard.text
 
 
 class Caller(BaseHTTPRequestHandler):

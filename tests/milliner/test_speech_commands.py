@@ -7,7 +7,7 @@ import pytest
 
 import milliner
 from milliner_models.importers.source import ModelSource
-from milliner_models.runtimes.speech.evaluation import words
+from milliner_models.runtimes.speech.spelling import words
 from milliner_models.store import Store
 from tests.support import tiny
 from tests.support.commands import fail, run, succeed

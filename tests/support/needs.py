@@ -35,3 +35,7 @@ def downloaded(location, read):
 
 def program(name):
     return shutil.which(name) or unavailable(f"needs the program {name}")
+
+
+def shared_case(name):
+    return shared_data(f"../cases/{name}")

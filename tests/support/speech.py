@@ -2,7 +2,9 @@
 
 import functools
 import os
+import shutil
 
+import numpy as np
 import pytest
 from filelock import FileLock
 
@@ -14,6 +16,7 @@ from milliner_models.runtimes.speech import load_speech
 from milliner_models.runtimes.speech.evaluation import read_transcripts, word_errors
 from milliner_models.store import Store
 from tests.support.needs import shared_data, unavailable
+from tests.support.recordings import encode
 
 SOURCES = {
     "whisper": "hf:openai/whisper-tiny",
@@ -54,3 +57,19 @@ def clip(stem):
 
 def errors(said, heard):
     return word_errors([(said, heard)]).errors
+
+
+def pcm(samples, rate=16_000):
+    """As a microphone gives them."""
+    at_rate = decode_audio(encode(samples), rate)
+    return np.rint(at_rate * 32767).astype("<i2").tobytes()
+
+
+def pieces_of(content, size=3200):
+    return [content[start : start + size] for start in range(0, len(content), size)]
+
+
+def copied_store(tmp_path_factory, name):
+    """For keys and a journal. The model's files are linked, since they never change."""
+    source, folder = store_with(tmp_path_factory, name).location, tmp_path_factory.mktemp(name)
+    return Store(shutil.copytree(source, folder / "store", copy_function=os.link))

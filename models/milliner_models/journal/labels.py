@@ -65,7 +65,8 @@ def error_of(output: AnyOutput, prediction: Any, label: Any) -> tuple[float, flo
     if isinstance(output, Multilabel):
         return len(set(prediction) ^ set(label)), output.width
     if isinstance(output, Transcription):
-        from milliner_models.runtimes.speech.evaluation import edit_distance, words
+        from milliner_models.runtimes.speech.evaluation import edit_distance
+        from milliner_models.runtimes.speech.spelling import words
 
         return edit_distance(words(label), words(prediction)), len(words(label))
     if isinstance(output, Regression):

@@ -104,9 +104,9 @@ class DescribedModel(Runtime[Batch | Sounds]):
 
     def predict_recordings(self, files: list[Any], language: str | None = None) -> Predictions:
         check_takes_recordings(self.name, cast(TableInput, self.input))
-        transcripts = self._speech.predict(files, language).predictions
-        answer = self._predictions(spoken_rows(self._rows, transcripts))
-        return structs.replace(answer, transcripts=transcripts)
+        heard = self._speech.predict(files, language)
+        answer = self._predictions(spoken_rows(self._rows, heard.predictions, heard.warnings))
+        return structs.replace(answer, transcripts=heard.predictions)
 
     def explain(self, rows: Any, /, of: Label | None = None) -> Predictions:
         if not isinstance(self.input, TableInput):

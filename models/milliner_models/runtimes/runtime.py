@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from milliner_models.explanations.background import no_background
+from milliner_models.spec.answer_warnings import with_answer_warnings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
-from milliner_models.spec.predictions import EXPLANATIONS, WINDOWS, Notice, Predictions
+from milliner_models.spec.predictions import OBJECT_KEYS, Notice, Predictions
 from milliner_models.spec.result import PREDICTION, plain_result, reply_fields
 from milliner_models.spec.schema import AnyInput, AnyOutput, Label
-from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_models.system.garbage_collection import collector_paused
 
 # For fewer rows, pausing the garbage collector costs more than it saves.
@@ -64,8 +64,8 @@ class Runtime(ABC, Generic[DecodedT]):
         else:
             with collector_paused():
                 result = plain_result(self._fields, outputs)
-        for key in (WINDOWS, EXPLANATIONS):
+        for key in OBJECT_KEYS:
             if key in outputs:
                 result[key] = outputs[key].tolist()
-        warnings = list(with_unfamiliar(examples.warnings, outputs, self.output))
+        warnings = list(with_answer_warnings(examples.warnings, outputs, self.output))
         return Predictions(model=self.name, version=self.version, warnings=warnings, **result)

@@ -28,10 +28,16 @@ def check_takes_recordings(name: str, table: TableInput) -> None:
         )
 
 
-def spoken_rows(decoder: RowDecoder, transcripts: Sequence[str]) -> Batch:
-    """A row for each transcript. One with no word is still answered, with a warning."""
+def spoken_rows(
+    decoder: RowDecoder, transcripts: Sequence[str], doubts: Sequence[Notice] = ()
+) -> Batch:
+    """A row for each transcript, with the speech model's `doubts` of it.
+
+    One with no word is still answered, with a warning.
+    """
     batch, field = decoder.decode(transcripts), decoder.columns[0].name
     silent = {row for row, text in enumerate(transcripts) if not any(map(str.isalnum, text))}
     warnings = [warning for warning in batch.warnings if warning.row not in silent]
     warnings += (Notice(row, field, NO_SPEECH) for row in silent)
+    warnings += (Notice(d.row, field, d.code) for d in doubts if d.code != NO_SPEECH)
     return Batch(batch.values, sorted(warnings, key=lambda warning: warning.row))

@@ -10,12 +10,18 @@ from milliner_models.spec.schema import Label
 OUT_OF_RANGE, UNKNOWN_FIELD = "out_of_range", "unknown_field"
 TEXT_CUT, JOINED_LINES = "text_cut", "joined_lines"
 NO_SPEECH, UNFAMILIAR_INPUT = "no_speech", "unfamiliar_input"
+OTHER_LANGUAGE, LOW_CONFIDENCE = "other_language", "low_confidence"
 # Where a model of text was given recordings, their key in its reply and in its `Outputs`.
 TRANSCRIPTS = "transcripts"
 # Likewise, the answers for the windows of each recording, where a caller asked for them.
 WINDOWS = "windows"
 # And each row's `Explanation`.
 EXPLANATIONS = "explanations"
+# And what a speech model says of each `Recording` beside its text.
+RECORDINGS = "recordings"
+OBJECT_KEYS = (WINDOWS, EXPLANATIONS, RECORDINGS)
+# In `Outputs` alone: for each row, the codes of the warnings that a speech model gives.
+DOUBTS = "doubts"
 
 
 class Explanation(TypedDict):
@@ -27,6 +33,16 @@ class Explanation(TypedDict):
     contributions: dict[str, float]
     # For each text, what its weightiest words add to the answer for an empty one.
     words: NotRequired[dict[str, dict[str, float]]]
+
+
+class Recording(TypedDict):
+    """Times are in seconds. With no text there is no `confidence`, nor a detected `language`."""
+
+    language: str | None
+    duration: float
+    confidence: float | None
+    # Each has `start`, `end`, `text`, `language`, `confidence` and `words`.
+    segments: list[dict[str, Any]]
 
 
 class Notice(Struct, frozen=True):
@@ -52,6 +68,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
     # For each recording, its windows: `start`, `end`, `weight`, `prediction` and so on.
     windows: list[list[dict[str, Any]]] | None = None
     explanations: list[Explanation] | None = None
+    recordings: list[Recording] | None = None
     warnings: list[Notice] = []
     # True where a downloaded copy answered because the server was out of reach.
     offline: bool = False

@@ -54,6 +54,7 @@ class Authorizer:
         secret: bytes | None,
         scopes: Sequence[str],
         model: str | None = None,
+        cost: int = 1,
     ) -> None:
         """Sets the request's key, or raises. It needs no body, so a refused one is never read."""
         if not self.ready:
@@ -66,7 +67,7 @@ class Authorizer:
         key, spend = index.by_secret.get(secret) or index.find(secret)
         request.key = key
         if spend:
-            spend(request.client, request.device, 1)
+            spend(request.client, request.device, cost)
         check_access(key, scopes, model)
 
 

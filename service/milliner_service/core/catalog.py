@@ -49,10 +49,15 @@ class Routing(Struct, frozen=True):
     failures: dict[int, Failure] = {}
     shadow: int | None = None
 
+    @property
+    def representative(self) -> ModelVersion:
+        """The live version, or else the latest that has a label. There must be one."""
+        return self.versions[self.labels.get(LIVE) or max(self.labels.values())]
+
 
 class Catalog:
     def __init__(self, store: Mirror, options: LoadOptions) -> None:
-        self.store, self._options = store, options
+        self.store, self.options = store, options
         self.models: dict[str, Routing] = {}
         # For each live version that has one, its shadow.
         self.shadows: dict[ModelVersion, ModelVersion] = {}
@@ -173,7 +178,7 @@ class Catalog:
         start, fields = time.monotonic(), {"model": name, "version": version}
         try:
             manifest = self.store.manifest(name, version)
-            loaded[version] = ModelVersion(self.store, manifest, self._options).load()
+            loaded[version] = ModelVersion(self.store, manifest, self.options).load()
         except Exception as error:
             # Callers see the reason, so it says nothing of where the store is.
             reason = f"Loading it raised {type(error).__name__}."
@@ -222,7 +227,7 @@ class Catalog:
             raise NotFound(f"{name} has no version {version}.", code="version_not_found")
         with self._changing:
             kept = self._on_demand.get(name, {})
-            model = kept.get(version) or ModelVersion(self.store, manifest, self._options)
+            model = kept.get(version) or ModelVersion(self.store, manifest, self.options)
             latest = sorted({model, *kept.values()}, key=lambda m: m.last_used)[-_MOST_ON_DEMAND:]
             self._on_demand[name] = {other.version: other for other in latest}
         return model

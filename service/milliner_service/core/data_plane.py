@@ -20,6 +20,7 @@ from milliner_service.core.catalog import Catalog
 from milliner_service.core.context import RequestContext
 from milliner_service.core.inference import Inference
 from milliner_service.core.job_account import JobAccount
+from milliner_service.core.live_sessions import LiveSessions
 from milliner_service.core.memory_budget import MemoryBudget
 from milliner_service.core.microbatch import MicroBatcher
 from milliner_service.core.model_version import ModelVersion
@@ -27,7 +28,7 @@ from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
 from milliner_service.core.shadow import ShadowObserver, Shadows
 from milliner_service.core.slicing import infer_in_slices, with_all_warnings
-from milliner_service.core.voice import Transcribed, Transcribing, speech_model_for
+from milliner_service.core.voice import Heard, Transcribed, Transcribing, speech_model_for
 from milliner_service.settings import SMALL_BODY, Settings
 from milliner_service.telemetry.logs import log_fault
 from milliner_service.telemetry.metrics import Metrics
@@ -64,6 +65,7 @@ class DataPlane:
     ) -> None:
         self.catalog, self.auth = catalog, auth
         self.budget = MemoryBudget(settings)
+        self.live = LiveSessions(catalog.options.threads, settings.max_sessions)
         self._max_wait, self._metrics, self._observers = settings.max_wait, metrics, observers
         self._failed_observers: set[Observer] = set()
         self._batcher: MicroBatcher[_Batched] = MicroBatcher(self._batch_done)
@@ -208,7 +210,7 @@ class DataPlane:
         request = inference.request
         request.body = b""
 
-        def transcribed(texts: list[str] | BaseException) -> None:
+        def transcribed(texts: Heard | BaseException) -> None:
             request.model = model
             if isinstance(texts, BaseException):
                 done(texts)
@@ -227,9 +229,14 @@ class DataPlane:
     ) -> None:
         if not inference.is_traffic:
             return
-        request = inference.request
         if self._shadows and (shadow := self.catalog.shadows.get(model)):
             self._shadows.offer(inference, model, shadow, outputs)
+        self.observe(inference.request, model, examples, outputs)
+
+    def observe(
+        self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
+    ) -> None:
+        """`infer` does this by itself. A live session does it for each turn."""
         for observer in self._observers:
             try:
                 observer(request, model, examples, outputs)

@@ -9,10 +9,11 @@ import numpy as np
 
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.sound import Sounds
+from milliner_models.runtimes.speech import Recordings
+from milliner_models.spec.answer_warnings import with_answer_warnings
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.row_blocks import texts_of
-from milliner_models.spec.unfamiliar import with_unfamiliar
 from milliner_models.system.memory import reserve, reserved
 from milliner_models.system.slices import checkpoint
 from milliner_service.core.model_version import ModelVersion
@@ -53,8 +54,8 @@ def infer_in_slices(model: ModelVersion, examples: Decoded) -> Outputs:
 
 def with_all_warnings(model: ModelVersion, examples: Decoded, outputs: Outputs) -> Decoded:
     """With those that only the answer shows, which every codec and observer then has."""
-    warnings = with_unfamiliar(examples.warnings, outputs, model.manifest.output)
-    if warnings is examples.warnings or not isinstance(examples, Batch | Sounds):
+    warnings = with_answer_warnings(examples.warnings, outputs, model.manifest.output)
+    if warnings is examples.warnings or not isinstance(examples, Batch | Sounds | Recordings):
         return examples
     return examples._replace(warnings=[*warnings])
 

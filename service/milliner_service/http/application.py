@@ -18,6 +18,7 @@ from milliner_service.core.inference import Inference
 from milliner_service.http import routes
 from milliner_service.http.messages import (
     BadHttp,
+    OnLoop,
     Queued,
     Reply,
     Request,
@@ -93,7 +94,7 @@ class Application:
                 result = redirect
             except HTTPException as error:
                 raise _translated(error, request.route.method, request.route.path) from None
-            if isinstance(result, Reply | Queued | Inference):
+            if isinstance(result, Reply | Queued | OnLoop | Inference):
                 return result
             response = self.app.process_response(self.app.make_response(result))
             with response:

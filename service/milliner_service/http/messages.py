@@ -1,7 +1,10 @@
 """What passes between the front and the routes."""
 
+import asyncio
 import json
 import math
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,8 +15,10 @@ from milliner_service.codecs.json_writing import Pieces, write_json
 from milliner_service.core.context import RequestContext
 from milliner_service.core.inference import Inference
 from milliner_service.errors import Forbidden, RateLimited, Unauthorized, Unavailable
+from milliner_service.telemetry.logs import log_fault
 
 JSON = "application/json"
+_KEY_AS_SUBPROTOCOL = re.compile(rb"openai-insecure-api-key\.([^,\s]+)")
 
 Headers: TypeAlias = Sequence[tuple[str, str]]
 
@@ -27,6 +32,27 @@ class Reply(Struct, gc=False):
     code: str = ""
 
 
+class Stream(ABC):
+    """Has a connection to itself once its reply's head has gone. It must close that in the end."""
+
+    @abstractmethod
+    def open(self, transport: asyncio.Transport) -> None: ...
+
+    @abstractmethod
+    def lose(self) -> None:
+        """The connection has gone, perhaps before `open`."""
+
+    def receive(self, data: bytes) -> None:  # noqa: B027 (most have nothing to do)
+        pass
+
+    def next_second(self, draining: bool) -> None:  # noqa: B027
+        pass
+
+
+class StreamReply(Reply, kw_only=True):
+    stream: Stream
+
+
 class Queued(Struct):
     """A view's answer that `work` will give later, on the queue of this name."""
 
@@ -34,7 +60,13 @@ class Queued(Struct):
     work: Callable[[], Reply]
 
 
-ViewResult: TypeAlias = Reply | Queued | Inference[Reply] | Inference[Queued]
+class OnLoop(Struct):
+    """A view's answer that `start` sets about on the event loop. It is given what to tell."""
+
+    start: Callable[[Callable[[Reply | BaseException], None]], None]
+
+
+ViewResult: TypeAlias = Reply | Queued | OnLoop | Inference[Reply] | Inference[Queued]
 
 
 class RouteOptions(Struct, frozen=True):
@@ -50,6 +82,11 @@ class RouteOptions(Struct, frozen=True):
     inference: Callable[["Request", str, int | str | None], Inference[Reply]] | None = None
     # The JSON for an error and its status, if the protocol has a shape of its own.
     error_body: Callable[[MillinerError, int], object] | None = None
+    # A browser can add no header to a WebSocket's request, and applies no CORS to it.
+    is_websocket: bool = False
+
+    def describe(self, error: MillinerError) -> object:
+        return self.error_body(error, status_of(error)) if self.error_body else error.as_dict()
 
 
 class Route(Struct, frozen=True):
@@ -80,6 +117,8 @@ class Request(RequestContext, eq=False, kw_only=True):
     keep_alive: bool
     # A reply that was settled before the body was read.
     early_reply: Reply | None = None
+    # HTTP/1.0 has none.
+    takes_chunks: bool = True
 
 
 class BadHttp(MillinerError):
@@ -107,18 +146,42 @@ def json_reply(content: Any, status: int = 200) -> Reply:
     return Reply(write_json(content), status)
 
 
-def error_reply(error: MillinerError, options: RouteOptions) -> Reply:
+def secret_of(request: Request) -> bytes | None:
+    """The API key that it gives. A browser's WebSocket offers it as a subprotocol, as at OpenAI."""
+    if given := request.headers.get(b"authorization"):
+        return given[7:].strip() if given[:7].lower() == b"bearer " else b""
+    if request.route.options.is_websocket:
+        offered = _KEY_AS_SUBPROTOCOL.search(request.headers.get(b"sec-websocket-protocol", b""))
+        return offered[1] if offered else None
+    return None
+
+
+def public_error(error: BaseException, request_id: str) -> MillinerError:
+    """What a caller may be told of it. A fault of our own is logged."""
     if isinstance(error, StoreUnavailable):
         # Its own message says where the store is, which is no caller's business.
-        error = Unavailable("The model store cannot be read just now.", 5, code=error.code)
-    status, headers = next(s for kind, s in _STATUSES if isinstance(error, kind)), []
+        return Unavailable("The model store cannot be read just now.", 5, code=error.code)
+    if isinstance(error, MillinerError):
+        return error
+    log_fault(error, "internal_error", request_id=request_id)
+    message = "The server failed. Its log has the cause under this request's id."
+    return MillinerError(message, code="internal_error")
+
+
+def status_of(error: MillinerError) -> int:
     if isinstance(error, BadHttp):
-        status, headers = error.status, [*error.headers]
+        return error.status
+    return next(status for kind, status in _STATUSES if isinstance(error, kind))
+
+
+def error_reply(error: MillinerError, options: RouteOptions) -> Reply:
+    headers = []
+    if isinstance(error, BadHttp):
+        headers = [*error.headers]
     elif isinstance(error, Unavailable):
         headers = [("retry-after", str(max(1, math.ceil(error.retry_after))))]
     elif isinstance(error, Unauthorized):
         headers = [("www-authenticate", "Bearer")]
-    content = options.error_body(error, status) if options.error_body else error.as_dict()
     # A message may quote half a surrogate pair from the request, which UTF-8 cannot hold.
-    body = json.dumps(content, ensure_ascii=False).encode(errors="replace")
-    return Reply(body, status, JSON, headers, error.code)
+    body = json.dumps(options.describe(error), ensure_ascii=False).encode(errors="replace")
+    return Reply(body, status_of(error), JSON, headers, error.code)

@@ -9,11 +9,12 @@ import numpy as np
 
 from milliner_models.columns.registry import tensor_blocks, type_of
 from milliner_models.explanations.background import BACKGROUND_FILE
-from milliner_models.spec.predictions import EXPLANATIONS, TRANSCRIPTS, WINDOWS
+from milliner_models.spec.predictions import EXPLANATIONS, RECORDINGS, TRANSCRIPTS, WINDOWS
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import (
     AudioInput,
     Features,
+    SpeechInput,
     TableInput,
     Tensor,
     Tensors,
@@ -21,6 +22,7 @@ from milliner_models.spec.schema import (
 from milliner_models.spec.tensors import DTYPES
 from milliner_models.spec.windows import fields_with_windows
 from milliner_models.store import Manifest
+from milliner_service.codecs.openai.transcriptions import FORMATS
 from milliner_service.codecs.v2.signature import inputs_of
 
 Json: TypeAlias = dict[str, Any]
@@ -28,6 +30,11 @@ Json: TypeAlias = dict[str, Any]
 _LARGEST_EXAMPLE = 1000
 _TEXT, _NUMBER, _WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integer"}
 _FILE = {"type": "string", "format": "binary"}
+_HINTS = {
+    "language": "The language, or several with commas between them.",
+    "terms": "Names and jargon to favour, with commas between them.",
+    "prompt": "A text whose uncommon words are favoured.",
+}
 _WINDOWS = {
     "name": WINDOWS,
     "in": "query",
@@ -120,6 +127,12 @@ def _predict(manifest: Manifest, max_rows: int, can_transcribe: bool) -> Json:
     operation = _operation(summary, answer, {"application/json": body, **others})
     if isinstance(source, AudioInput):
         operation["parameters"] = [_WINDOWS]
+    if isinstance(source, SpeechInput):
+        reply["properties"][RECORDINGS] = _array(_recording())
+        operation["parameters"] = [
+            {"name": name, "in": "query", "description": meaning, "schema": _TEXT}
+            for name, meaning in _HINTS.items()
+        ]
     return operation | {
         "operationId": f"predict_{manifest.name}",
         "description": "Put /versions/N or /labels/L before :predict to choose a version.",
@@ -177,6 +190,15 @@ def _answer(manifest: Manifest) -> Json:
     return _object(always | on_request, *always)
 
 
+def _recording() -> Json:
+    timed = {"start": _NUMBER, "end": _NUMBER, "confidence": _NUMBER}
+    words = _array(_object(timed | {"word": _TEXT}))
+    segments = _array(_object(timed | {"text": _TEXT, "language": _TEXT, "words": words}))
+    found = {"language": {"type": ["string", "null"]}, "confidence": {"type": ["number", "null"]}}
+    fields = found | {"duration": _NUMBER, "segments": segments}
+    return _object(fields, *fields)
+
+
 def _constant(value: object) -> Json:
     return _array({"enum": value}) if isinstance(value, tuple) else {"const": value}
 
@@ -222,8 +244,15 @@ def _zeros(datatype: str, shape: Sequence[int]) -> Any:
 
 
 def _transcriptions() -> Json:
-    formats = {"enum": ["json", "text", "verbose_json", "srt", "vtt"]}
-    form = {"file": _FILE, "model": _TEXT, "language": _TEXT, "response_format": formats}
+    formats = {"enum": [*FORMATS]}
+    form = {
+        "file": _FILE,
+        "model": _TEXT,
+        "response_format": formats,
+        "stream": {"type": "boolean"},
+    }
+    form |= {"language": _TEXT, "prompt": _TEXT, "keywords[]": _array(_TEXT)}
+    form["timestamp_granularities[]"] = _array({"enum": ["word", "segment"]})
     content = {"multipart/form-data": {"schema": _object(form, "file")}}
     operation = _operation(
         "Transcribe, as OpenAI's API does", {"description": "The text."}, content

@@ -1,8 +1,9 @@
 """What a route's view works with.
 
 A view runs in one of a few threads and must not take long. It returns anything that Flask accepts,
-a `Reply`, an `Inference` for the data plane, or `Queued` for other slow work; to refuse, it raises
-a `MillinerError`. In a rule, `<name>` is a model's name, and `version` is its version's number (an
+a `Reply`, an `Inference` for the data plane, `Queued` for other slow work, or `OnLoop` for a
+stream; to refuse, it raises a `MillinerError`.
+ In a rule, `<name>` is a model's name, and `version` is its version's number (an
 int) or label (a str).
 """
 
@@ -63,7 +64,7 @@ def visible_models() -> list[ModelVersion]:
     """Each model that this caller may use, by name: its live version, or else a labelled one."""
     key = current_request().key
     return [
-        routing.versions[routing.labels.get("live") or max(routing.labels.values())]
+        routing.representative
         for name, routing in sorted(current_service().plane.catalog.models.items())
         if routing.labels and key.allows(name)
     ]

@@ -130,8 +130,10 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             self.notify()
             self._front.next_second()
             if self.slot.state != STARTING:
-                # Otherwise a small request waits for a core behind every job that is running.
-                lower_other_threads([self._writer.thread.native_id])
+                # Otherwise a small request waits for a core behind every job that is running,
+                # and so does a live session.
+                live = self._front.plane.live.thread_ids
+                lower_other_threads([self._writer.thread.native_id, *live])
 
     def _is_wanted(self) -> bool:
         return bool(self.alive) and self._has_master()

@@ -53,7 +53,8 @@ class Keeping:
     def observe(
         self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
-        if random.random() >= self._share:
+        # A live session's turn comes without its sound.
+        if random.random() >= self._share or (type(examples) is Recordings and not examples.clips):
             return
         size = _REQUEST_BYTES + len(request.body) + _size(examples)
         if self._handed_bytes - self._written_bytes > _MOST_WAITING_BYTES:

@@ -34,6 +34,7 @@ _BUCKETS = [*map(str, _BOUNDS), "+Inf"]
 _SUM = len(_BUCKETS)
 # Once a slot is this full, further versions are counted together.
 _CROWDED = MAX_SERIES - 1024
+_OF_THE_MOMENT = ("queue", "sessions")
 
 _Labels: TypeAlias = tuple[str, ...]
 
@@ -47,6 +48,9 @@ _SIMPLE: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], _Labels,
     ),
     "warnings_total": (CounterMetricFamily, ("version", "code"), "Warnings in replies, by code."),
     "queue_depth": (GaugeMetricFamily, (), "Jobs waiting or running on a model's queue."),
+    "live_sessions": (GaugeMetricFamily, (), "Live speech sessions that are open."),
+    "live_turns_total": (CounterMetricFamily, ("version",), "Turns transcribed in live sessions."),
+    "live_seconds_total": (CounterMetricFamily, ("version",), "The length of those turns."),
     "version_loaded": (
         GaugeMetricFamily,
         ("version",),
@@ -94,7 +98,7 @@ class Metrics:
         self._slots, self._slot, self._cells = slots, slot, slot.cells
         self._places = dict(iter(slot))
         for name, place in self._places.items():
-            if name[0] == "queue":
+            if name[0] in _OF_THE_MOMENT:
                 self._cells[place] = 0
 
     def count_request(
@@ -110,6 +114,18 @@ class Metrics:
 
     def count_dropped(self, model: str, what: str, count: int) -> None:
         self._cells[self._place(("dropped", model, "", what))] += count
+
+    def count_error(self, model: str, version: str, code: str) -> None:
+        """For one within a live session. A request's own is counted with the request."""
+        self._cells[self._place(("error", model, version, code))] += 1
+
+    def count_session(self, model: str, change: int) -> None:
+        self._cells[self._place(("sessions", model, ""))] += change
+
+    def count_turn(self, model: str, version: str, seconds: float) -> None:
+        place = self._place(("turns", model, version))
+        self._cells[place] += 1
+        self._cells[place + 1] += seconds
 
     def set_depth(self, model: str, depth: int) -> None:
         self._cells[self._place(("queue", model, ""))] = depth
@@ -155,8 +171,8 @@ class _Totals(Collector):
                 self._sums[sample.name][sample.labels] = sample.value
         for slot in slots:
             for name, place in slot:
-                # A dead worker's counts stand, but its queues are gone.
-                if shown(name[1]) and (name[0] != "queue" or slot.state != FREE):
+                # A dead worker's counts stand, but its queues and sessions are gone.
+                if shown(name[1]) and (name[0] not in _OF_THE_MOMENT or slot.state != FREE):
                     self._add(name, np.array(slot.cells[place : place + WIDTH]))
 
     def collect(self) -> Iterator[Metric]:
@@ -179,6 +195,13 @@ class _Totals(Collector):
         match name:
             case ("queue", model, _):
                 self._sums["queue_depth"][model,] += row[0]
+            case ("sessions", model, _):
+                self._sums["live_sessions"][model,] += row[0]
+            case ("turns", model, version):
+                self._sums["live_turns_total"][model, version] += row[0]
+                self._sums["live_seconds_total"][model, version] += row[1]
+            case ("error", model, version, code):
+                self._sums["errors_total"][model, version, code] += row[0]
             case ("dropped", model, _, what):
                 self._sums["journal_dropped_total"][model, what] += row[0]
             case ("warning", model, version, code):

@@ -14,7 +14,7 @@ from milliner_models.importers.speech.moonshine import Moonshine
 from milliner_models.importers.speech.transformer import Transformer
 from milliner_models.importers.speech.vocabulary import token_bytes
 from milliner_models.importers.speech.whisper import Whisper
-from milliner_models.runtimes.speech.recogniser import Recogniser
+from milliner_models.runtimes.speech.network import Network
 from milliner_models.spec.schema import SpeechInput, Transcription
 from milliner_models.store import Manifest, Store
 
@@ -43,7 +43,7 @@ def import_speech(
         ) from error
     except (ValueError, TypeError, DecodeError, SafetensorError) as error:
         raise InvalidInput(f"The files of {source.location} cannot be read: {error}.") from error
-    Recogniser(settings, encoder, decoder, threads=1).check()
+    Network(settings, encoder, decoder, threads=1).check()
     return store.add(
         name,
         {

@@ -97,6 +97,7 @@ class Transformer(Layers):
         x = self.add_positions(self.look_up(table, tokens), "decoder", positions)
         bias = self.frame_bias(positions)
         caches: dict[str, Value] = {}
+        queries: list[Value] = []
         for number, layer in enumerate(self.layers("decoder")):
             past = self._keys_and_values("past", number, "earlier")
             projections = self._projections(x, layer, positions)
@@ -104,6 +105,7 @@ class Transformer(Layers):
             caches |= {f"present_key_{number}": cache[0], f"present_value_{number}": cache[1]}
             x = self._add_attention(x, y, f"{layer}.self")
             query = self.linear(self.norm(x, f"{layer}.cross.norm"), f"{layer}.cross.query")
+            queries.append(query)
             cross = self._keys_and_values("cross", number, "frames")
             y = self.attend([query, *cross, None, None, bias])[0]
             x = self._add_attention(x, y, f"{layer}.cross")
@@ -112,6 +114,8 @@ class Transformer(Layers):
         graph.output("logits", self._logits(last, embedding, table), [1, self.vocabulary_size])
         for name, value in caches.items():
             graph.output(name, value, self._by_head("all"))
+        for number, query in enumerate(queries):
+            graph.output(f"query_{number}", query, [1, "new", self.width])
         return graph.build({})
 
     def convolve(self, x: Value, name: str, stride: int, padding: int = 0) -> Value:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from msgspec import Struct
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.files.text import BLOCK_BYTES, utf8_blocks, whole_lines
 from milliner_models.runtimes.speech.model import SpeechModel
+from milliner_models.runtimes.speech.spelling import words
 
 LIST = "transcripts.tsv"
 _LAYOUT = "Each line holds a recording's file name with its extension, a tab, and the text."
@@ -77,12 +77,6 @@ def word_errors(pairs: Iterable[tuple[str, str]]) -> SpeechScore:
     if not total:
         raise InvalidInput("The transcripts hold no words to compare with.")
     return SpeechScore(errors / total, errors, total, len(counts))
-
-
-def words(text: str) -> list[str]:
-    """Without case or punctuation. Other spellings, such as `7` and `seven`, stay different."""
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("'", "").replace("’", "")
-    return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in folded).split()
 
 
 def edit_distance(said: Sequence[str], heard: Sequence[str]) -> int:

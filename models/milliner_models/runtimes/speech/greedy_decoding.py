@@ -1,37 +1,41 @@
 """Greedy decoding: from the scores of each step, the token that comes next."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from milliner_models.runtimes.speech.settings import SpeechSettings
+from milliner_models.runtimes.speech.vocabulary import BANNED
 from milliner_models.spec.arrays import Array
 
 # A timestamp within this many frames of the end leaves no room for a word.
 _AT_THE_END = 20
+_NEGLIGIBLE = 20
 
 
 class GreedyDecoder:
     """Whisper's timestamps come around each phrase: opening, text, closing, opening, text..."""
 
-    def __init__(self, settings: SpeechSettings, bias: Array, frames: int) -> None:
-        self.text: list[int] = []
+    def __init__(
+        self, settings: SpeechSettings, bias: Array, frames: int, settled: Sequence[int] = ()
+    ) -> None:
+        """The text goes on from the tokens that are `settled`."""
+        self.text = list(settled)
+        # For each new token of the text, and for its end if the model chose that.
+        self.log_probabilities: list[float] = []
+        self.entropies: list[float] = []
         # The frame at which the text stops, if a timestamp has followed it.
         self.stop: int | None = None
         self._end, self._bias, self._frames = settings.end, bias, frames
         self._timestamps = settings.window.first_timestamp if settings.window else len(bias)
         self._earliest = self._timestamps
-        self._in_a_row = 2
-        self._log_probabilities: list[float] = []
-
-    @property
-    def mean_log_probability(self) -> float:
-        return sum(self._log_probabilities) / len(self._log_probabilities)
+        self._in_a_row = 0 if settled else 2
 
     def choose(self, logits: Array) -> int:
         scores, end = logits[: self._timestamps] + self._bias[: self._timestamps], self._end
         if not self.text:  # a model often ends at once after a quiet start, whatever follows
-            scores[end] = -np.inf
+            scores[end] = BANNED
         token = end if self._in_a_row == 1 else int(scores.argmax())
         times = logits[self._earliest :]
         # Many timestamps are nearly right, so they compete with the text as one.
@@ -42,7 +46,11 @@ class GreedyDecoder:
                 self.stop = self._earliest - self._timestamps
             return end if self._frames - (self.stop or 0) <= _AT_THE_END else self._earliest
         if self._in_a_row != 1:
-            self._log_probabilities.append(float(scores[token]) - log_sum_exp(scores))
+            below = _within_reach(scores, scores[token])
+            weights = np.exp(below)
+            total = float(weights.sum())
+            self.log_probabilities.append(-math.log(total))
+            self.entropies.append(math.log(total) - float((weights * below).sum()) / total)
         if token != end:
             self.text.append(token)
             self.stop, self._in_a_row = None, 0
@@ -63,4 +71,10 @@ def loop_start(tokens: list[int], times: int) -> int | None:
 
 def log_sum_exp(logits: Array) -> float:
     highest = logits.max()
-    return float(highest) + math.log(np.exp(logits - highest).sum())
+    return float(highest) + math.log(np.exp(_within_reach(logits, highest)).sum())
+
+
+def _within_reach(scores: Array, highest: float) -> Array:
+    """Those that have any weight, less the highest. Most of a vocabulary has none."""
+    below: Array = scores[scores >= highest - _NEGLIGIBLE] - highest
+    return below

@@ -19,14 +19,16 @@ HOP = SAMPLE_RATE // 50
 _WINDOW = 512
 _BAND_EDGES = np.array([100, 350, 650, 1000, 1450, 2000, 2600, 3300, 4000]) * _WINDOW // SAMPLE_RATE
 # About the power in a band of the last bit of a 16-bit recording.
-_INAUDIBLE = 1e-6
+_INAUDIBLE, _FAINT = 1e-6, 0.003
 _ABOVE_BACKGROUND = 4.0
 
 # In frames of 20 ms.
 _SMOOTHING = 5
 _STEADY = 75
 _MARGIN = 12
-_LONG_PAUSE = 50
+_BREATH = 5
+_NEAR = 3
+LONG_PAUSE = 50
 _LONGEST_PIECE = 800
 _BLOCK = 500
 _PASSAGE = 6000
@@ -46,7 +48,9 @@ class Passage:
 
     def __init__(self, samples: Array, first: int = 0) -> None:
         self._samples, self._first = samples, first
-        bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE
+        # A recording of more bits may be faint throughout, and still clear.
+        faintness = np.clip(max(samples.max(), -samples.min()) / _FAINT, 1e-3, 1)
+        bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE * faintness**2
         self._active = (bands / _background(bands)).mean(axis=0) > _ABOVE_BACKGROUND
         self._level = np.log(bands.sum(axis=0))
         self.end, self.nbytes = first * HOP + len(samples), samples.nbytes
@@ -54,14 +58,50 @@ class Passage:
     def samples(self, piece: Piece) -> Array:
         return self._samples[(piece.start - self._first) * HOP : (piece.stop - self._first) * HOP]
 
-    def pieces(self, since: int = 0) -> list[Piece]:
+    def span(self, piece: Piece) -> tuple[float, float]:
+        """Its start and its end, in seconds."""
+        start, end = (min(frame * HOP, self.end) / SAMPLE_RATE for frame in piece)
+        return start, end
+
+    def active(self, piece: Piece) -> Array:
+        """Its frames that stand out from the background."""
+        flags = self._active[piece.start - self._first : piece.stop - self._first]
+        return piece.start + np.flatnonzero(flags)
+
+    def sounding(self, piece: Piece) -> Piece:
+        """Without the quiet at its ends, unless it is all quiet."""
+        active = self.active(piece)
+        return Piece(int(active[0]), int(active[-1]) + 1) if len(active) else piece
+
+    def quiet_end(self, piece: Piece) -> int:
+        """How many of its last frames are quiet."""
+        return piece.stop - self.sounding(piece).stop
+
+    def quietest(self, near: int) -> tuple[float, int]:
+        """The level of the quietest frame within a few of this one, and which that is."""
+        first = max(near - _NEAR, self._first)
+        level = self._level[first - self._first : near + _NEAR + 1 - self._first]
+        return float(level.min()), first + int(level.argmin())
+
+    def breaths(self, piece: Piece, apart: int) -> list[int]:
+        """The middles of its short pauses, longest first while they stay this many frames apart."""
+        active = self.active(piece)
+        gaps = np.diff(active)
+        edges = [int(end) for end in self.sounding(piece)]
+        for place in sorted(np.flatnonzero(gaps > _BREATH), key=lambda place: -gaps[place]):
+            middle = int(active[place] + gaps[place] // 2)
+            if all(abs(middle - edge) >= apart for edge in edges):
+                edges.append(middle)
+        return sorted(edges[2:])
+
+    def pieces(self, since: int = 0, pause: int = LONG_PAUSE) -> list[Piece]:
         """From this frame on, which is in a pause or is the end of a piece."""
         active, end = self._first + np.flatnonzero(self._active), self._first + len(self._level)
-        runs = np.split(active, np.flatnonzero(np.diff(active) > _LONG_PAUSE) + 1)
+        runs = np.split(active, np.flatnonzero(np.diff(active) > pause) + 1)
         waiting = [
             Piece(max(since, int(run[0]) - _MARGIN), min(end, int(run[-1]) + 1 + _MARGIN))
             for run in reversed(runs)
-            if len(run) >= _SMOOTHING and run[-1] + 1 + _MARGIN > since
+            if np.count_nonzero(run >= since) >= _SMOOTHING
         ]
         pieces = []
         while waiting:

@@ -1,132 +1,165 @@
-"""One piece of a recording -> tokens, by greedy decoding. The work is done without the GIL."""
+"""One piece of a recording -> tokens and their times, with what is needed to judge them."""
 
-import itertools
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from milliner_models.engines.onnx.sessions import open_session
-from milliner_models.errors import DamagedModel, require
+from milliner_models.runtimes.speech.alignment import token_starts
+from milliner_models.runtimes.speech.biasing import Biasing
 from milliner_models.runtimes.speech.greedy_decoding import GreedyDecoder, log_sum_exp, loop_start
-from milliner_models.runtimes.speech.settings import SAMPLE_RATE, SpeechSettings
-from milliner_models.runtimes.speech.window import windowed
+from milliner_models.runtimes.speech.network import Network, State
+from milliner_models.runtimes.speech.settings import SAMPLE_RATE
+from milliner_models.runtimes.speech.vocabulary import Vocabulary
 from milliner_models.spec.arrays import Array
-from milliner_models.system.slices import checkpoint
 
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to 30.
 _TOKENS_A_SECOND = 32
 # People do say a phrase two or three times.
 _SURELY_A_LOOP = 8
 
+# The probability of each language. It is empty for a model of English alone.
+Languages = dict[str, float]
+
 
 class Hypothesis(NamedTuple):
+    """The arrays have an entry for each token, and one more for the end of the text."""
+
+    sound: Array
+    encoded: State
     tokens: list[int]
-    language: str | None
-    # What the piece sounds like, whichever language it was read in.
-    likeliest_language: str | None
-    mean_log_probability: float
+    # Both are nought for a token that was settled beforehand.
+    log_probabilities: Array
+    entropies: Array
+    # [heads, tokens, frames], and the sample at which each token starts.
+    attention: Array
+    starts: Array
+    # The language that it was read in, and what it sounds like.
+    language: str
+    languages: Languages
     no_speech_probability: float
-    # Whether the model ended the text itself.
+    # That the first token is text, and not the end or a bracket around the name of a sound.
+    text_probability: float
+    # Whether the model ended the text itself, and the sample at which it says that the text stops.
     finished: bool
-    # The sample at which, by the model's account, the text stops.
     stop: int
 
 
 class Recogniser:
-    def __init__(
-        self, settings: SpeechSettings, encoder: bytes, decoder: bytes, threads: int
-    ) -> None:
-        settings.check()
-        self.settings = settings
-        self._encoder = open_session(encoder, threads)
-        self._decoder = open_session(decoder, threads)
-        self._cross_names = [output.name for output in self._encoder.get_outputs()]
-        self._outputs = [output.name for output in self._decoder.get_outputs()]
-        self._no_past = {
-            past.name: np.empty((1, past.shape[1], 0, past.shape[3]), np.float32)
-            for past in self._decoder.get_inputs()
-            if past.name.startswith("past_")
-        }
-        scored = self._decoder.get_outputs()[0].shape[1]
-        require(scored == len(settings.vocabulary), "its decoder and its vocabulary differ in size")
-        self._bias = np.array([0 if text else -np.inf for text in settings.vocabulary], np.float32)
-        self._bias[list(settings.suppressed)] = -np.inf
-        self._bias[settings.end] = 0
+    def __init__(self, network: Network) -> None:
+        self.network, self.settings = network, network.settings
+        self.vocabulary = Vocabulary(self.settings)
 
-    def check(self) -> None:
-        try:
-            state = self._encode(np.zeros(SAMPLE_RATE, np.float32), quick=True)
-            logits = self._step(state, [self.settings.start], 0)
-        except Exception as error:  # onnxruntime's errors share no narrower base class
-            raise DamagedModel(f"The model's weights do not fit together: {error}") from error
-        require(np.isfinite(logits).all(), "its weights give scores that are not numbers")
+    def languages_within(self, hypothesis: Hypothesis, first: int, last: int) -> Languages:
+        """What it sounds like between these samples, at the cost of one token."""
+        network, length = self.network, len(hypothesis.sound)
+        frames = network.frames(hypothesis.encoded, length)
+        limits = (sample * frames // length for sample in (first, last, length))
+        return self._languages(self._begin(network.narrowed(hypothesis.encoded, *limits)))
 
-    def text(self, tokens: list[int]) -> str:
-        spelled = b"".join(self.settings.vocabulary[token] for token in tokens)
-        return " ".join(spelled.decode(errors="ignore").split())
-
-    def no_speech_probability(self, samples: Array) -> float:
-        state = self._encode(samples, quick=True)
-        return self._no_speech(self._step(state, [self.settings.start], 0))
-
-    def recognise(self, samples: Array, language: str | None, *, quick: bool) -> Hypothesis:
+    def recognise(
+        self,
+        sound: Array,
+        choose_language: Callable[[Languages], str],
+        settled: Sequence[int] = (),
+        biasing: Biasing | None = None,
+        *,
+        quick: bool,
+    ) -> Hypothesis:
         """With `quick`, the window is thinned, and decoding ends at the first repeated phrase."""
-        settings, times = self.settings, 2 if quick else _SURELY_A_LOOP
-        state = self._encode(samples, quick)
-        logits = self._step(state, [settings.start], 0)
-        no_speech = self._no_speech(logits)
-        prompt = list(settings.prompt)
-        tags = settings.languages
-        likeliest = max(tags, key=lambda code: logits[tags[code]], default=language)
-        language = language or likeliest
-        if language in tags:
-            prompt.insert(0, tags[language])
+        network, settings, times = self.network, self.settings, 2 if quick else _SURELY_A_LOOP
+        encoded = network.encode(sound, quick)
+        # With no prompt between them, what is settled follows the start in the same step.
+        opening = [] if settings.languages or settings.prompt else settled
+        begun = state = network.step(encoded, [settings.start, *opening])
+        languages = self._languages(begun)
+        language = choose_language(languages)
+        prompt = [*([settings.languages[language]] if languages else []), *settings.prompt]
         if prompt:
-            logits = self._step(state, prompt, 1)
+            state = network.step(begun, [*prompt, *settled])
+        text_probability = 1.0 if settled else self._text_probability(state.logits)
 
-        frame = settings.window.frame_samples if settings.window else 1
-        greedy, first = GreedyDecoder(settings, self._bias, len(samples) // frame), 1 + len(prompt)
-        last = min(settings.max_tokens, first + 10 + len(samples) * _TOKENS_A_SECOND // SAMPLE_RATE)
-        for position in itertools.count(first):
-            token = greedy.choose(logits)
+        frames = network.frames(encoded, len(sound))
+        greedy = GreedyDecoder(settings, self.vocabulary.bias, frames, settled)
+        most = 11 + len(prompt) + len(sound) * _TOKENS_A_SECOND // SAMPLE_RATE
+        # A token is aligned by the query that chose it.
+        queries = [_last_queries(begun, state, len(settled) + 1)]
+        while True:
+            count, token = len(greedy.text), greedy.choose(state.logits)
             loop = loop_start(greedy.text, times)
-            if token == settings.end or loop or position >= last:
+            if token == settings.end or loop or state.position >= min(most, settings.max_tokens):
                 break
-            logits = self._step(state, [token], position)
+            state = network.step(state, [token])
+            if len(greedy.text) > count:
+                queries.append(np.concatenate(state.queries))
+        tokens = greedy.text[: loop and max(loop, len(settled))][: len(settled) + len(queries) - 1]
+        log_probabilities, entropies = (
+            _for_each_token(values, len(settled), len(tokens))
+            for values in (greedy.log_probabilities, greedy.entropies)
+        )
+        if biasing:
+            prompted = network.step(encoded, [settings.start, *prompt])
+            changes = biasing.replacements(prompted, tokens, log_probabilities, len(settled))
+            for _, first, last, term in reversed(changes):
+                tokens[first:last] = term
+                # The term is as doubtful as what it replaces.
+                log_probabilities, entropies = (
+                    np.r_[values[:first], [values[first:last].mean()] * len(term), values[last:]]
+                    for values in (log_probabilities, entropies)
+                )
+            if changes:
+                tokens = tokens[: settings.max_tokens - prompted.position]
+                queries = [_last_queries(prompted, network.step(prompted, tokens), len(tokens) + 1)]
+        by_layer = np.concatenate(queries, axis=1)[:, : len(tokens) + 1]
+        attention = network.attention(encoded, list(by_layer))[..., :frames]
         return Hypothesis(
-            tokens=greedy.text[:loop],
+            sound=sound,
+            encoded=encoded,
+            tokens=tokens,
+            log_probabilities=log_probabilities,
+            entropies=entropies,
+            attention=attention,
+            starts=token_starts(attention.mean(axis=0)) * len(sound) // frames,
             language=language,
-            likeliest_language=likeliest,
-            mean_log_probability=greedy.mean_log_probability,
-            no_speech_probability=no_speech,
+            languages=languages,
+            no_speech_probability=0.0 if settled else self._no_speech(begun),
+            text_probability=text_probability,
             finished=token == settings.end,
-            stop=len(samples) if greedy.stop is None else greedy.stop * frame,
+            stop=len(sound) if greedy.stop is None else greedy.stop * len(sound) // frames,
         )
 
-    def _no_speech(self, first_logits: Array) -> float:
+    def _begin(self, encoded: State) -> State:
+        return self.network.step(encoded, [self.settings.start])
+
+    def _languages(self, begun: State) -> Languages:
+        if not (tags := self.settings.languages):
+            return {}
+        scores = begun.logits[list(tags.values())]
+        return dict(zip(tags, np.exp(scores - log_sum_exp(scores)).tolist(), strict=True))
+
+    def _no_speech(self, begun: State) -> float:
         token = self.settings.no_speech
-        score = first_logits[self.settings.end if token is None else token]
-        return math.exp(score - log_sum_exp(first_logits))
+        score = begun.logits[self.settings.end if token is None else token]
+        return math.exp(score - log_sum_exp(begun.logits))
 
-    def _encode(self, samples: Array, quick: bool) -> dict[str, Array]:
-        """The decoder's inputs before its first step."""
-        checkpoint()
-        window = self.settings.window
-        feed = {"audio": samples[None]} if window is None else windowed(samples, window, quick)
-        state = dict(
-            zip(self._cross_names, self._encoder.run(self._cross_names, feed), strict=True)
-        )
-        if window is not None:
-            state["frame_bias"] = feed["frame_bias"]
-        return state | self._no_past
+    def _text_probability(self, logits: Array) -> float:
+        scores = logits + self.vocabulary.bias
+        scores[self.settings.end] = -np.inf
+        return math.exp(log_sum_exp(scores) - log_sum_exp(logits))
 
-    def _step(self, state: dict[str, Array], tokens: list[int], position: int) -> Array:
-        """The scores of the next token. `state` takes in the new keys and values."""
-        checkpoint()
-        state["tokens"] = np.array([tokens], np.int64)
-        state["positions"] = np.arange(position, position + len(tokens), dtype=np.int64)[None]
-        logits, *cache = self._decoder.run(self._outputs, state)
-        state.update(zip(self._no_past, cache, strict=True))
-        scores: Array = logits[0]
-        return scores
+
+def _last_queries(before: State, state: State, count: int) -> Array:
+    """[layers, count, width]. If the newest step had too few, the one `before` has the rest."""
+    queries = np.concatenate(state.queries)
+    if queries.shape[1] < count:
+        queries = np.concatenate([np.concatenate(before.queries), queries], axis=1)
+    return queries[:, -count:]
+
+
+def _for_each_token(new: list[float], settled: int, tokens: int) -> Array:
+    """A text that a timestamp ended has nothing for its end."""
+    values = np.zeros(tokens + 1)
+    kept = new[: tokens + 1 - settled]
+    values[settled : settled + len(kept)] = kept
+    return values

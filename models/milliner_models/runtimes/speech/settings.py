@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from milliner_models.errors import require
 
-FORMAT = 1
+FORMAT = 2
 SAMPLE_RATE = 16_000
 
 _Token = Annotated[int, Meta(ge=0)]

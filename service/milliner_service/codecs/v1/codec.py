@@ -3,6 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from typing import cast
+from urllib.parse import parse_qsl
+
+from werkzeug.datastructures import MultiDict
 
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.signatures import is_recording
@@ -19,7 +22,13 @@ from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.json_writing import Body, Converted, body_of, write_large_json
 from milliner_service.codecs.readers import make_file_reader, make_scanner
 from milliner_service.codecs.v1.csv_body import CsvReader
-from milliner_service.codecs.v1.files import encoded_files, has_encoded_files, read_form
+from milliner_service.codecs.v1.files import (
+    Fields,
+    encoded_files,
+    has_encoded_files,
+    hints_in,
+    read_form,
+)
 from milliner_service.codecs.v1.instances import InstanceReader, instances_in
 from milliner_service.codecs.v1.replies import ReplyWriter
 from milliner_service.codecs.v1.text_body import TextReader
@@ -43,8 +52,8 @@ class Codec(ABC):
         return None
 
     @abstractmethod
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
-        """`language` is the one that the URL names, which counts only for speech."""
+    def read(self, body: bytes, content_type: bytes, query: str) -> Decoded:
+        """The URL's `query` counts only for speech."""
 
     def write(self, examples: Decoded, outputs: Outputs) -> Body:
         return self._writer.write(outputs, examples.warnings)
@@ -60,7 +69,7 @@ class _TableCodec(Codec):
         reader = self._json if _is_json(body, content_type) else self._csv
         return reader.scan(body, on_loop=True)
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
+    def read(self, body: bytes, content_type: bytes, query: str) -> Decoded:
         files, _ = _uploads(body, content_type)
         return self._read_rows(body, files)
 
@@ -87,14 +96,14 @@ class _TextCodec(_TableCodec):
             return super().read_quickly(body, content_type)
         return self._text.read(body) if len(body) <= QUICK_PARSED_BYTES else None
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Batch | Recordings:
+    def read(self, body: bytes, content_type: bytes, query: str) -> Batch | Recordings:
         if self._is_text(body, content_type) and not is_recording(body):
             return self._text.read(body)
-        files, form_language = _uploads(body, content_type)
+        files, form = _uploads(body, content_type)
         is_sound = any(map(is_recording, files)) or (files and _AUDIO_TYPE.match(content_type))
         if is_sound or self._is_base64(body, content_type):
             check_takes_recordings(self._name, self._table)
-            return Recordings(files or encoded_files(body), language or form_language)
+            return Recordings(files or encoded_files(body), hints_in(_parsed(query), form))
         try:
             return self._read_rows(body, files)
         except InvalidInput as error:
@@ -124,15 +133,15 @@ class _MediaCodec(Codec):
             return self._files.scan([body])
         return self._files.scan(encoded_files(body)) if len(body) <= _QUICK_BASE64_BYTES else None
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
+    def read(self, body: bytes, content_type: bytes, query: str) -> Decoded:
         files, _ = _uploads(body, content_type)
         return self._files.read(files or encoded_files(body))
 
 
 class _SpeechCodec(Codec):
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Recordings:
-        files, form_language = _uploads(body, content_type)
-        return Recordings(files or encoded_files(body), language or form_language)
+    def read(self, body: bytes, content_type: bytes, query: str) -> Recordings:
+        files, form = _uploads(body, content_type)
+        return Recordings(files or encoded_files(body), hints_in(_parsed(query), form))
 
 
 class _ImportedCodec(Codec):
@@ -143,7 +152,7 @@ class _ImportedCodec(Codec):
         self._about = {"model": model.name, "version": model.version}
         self._max_rows = model.options.max_rows
 
-    def read(self, body: bytes, content_type: bytes, language: str | None) -> Decoded:
+    def read(self, body: bytes, content_type: bytes, query: str) -> Decoded:
         content = parse_json(body)
         if isinstance(content, dict) and "inputs" in content and "instances" not in content:
             return NamedTensors(content["inputs"])
@@ -183,14 +192,18 @@ def _is_json(body: bytes, content_type: bytes) -> bool:
     return bool(_JSON_START.match(body) or _JSON_TYPE.match(content_type))
 
 
-def _uploads(body: bytes, content_type: bytes) -> tuple[list[bytes], str | None]:
-    """The files that a body is or holds, none if it is JSON; and the language that a form names."""
+def _uploads(body: bytes, content_type: bytes) -> tuple[list[bytes], Fields]:
+    """The files that a body is or holds, none if it is JSON; and a form's other fields."""
     if _is_json(body, content_type):
-        return [], None
+        return [], MultiDict()
     if not _FORM_TYPE.match(content_type):
-        return [body], None
+        return [body], MultiDict()
     fields, files = read_form(body, content_type.decode("latin-1"))
     if not files:
         message = "The form has no file in a field called 'file'."
         raise InvalidInput(message, code="invalid_body", field="file")
-    return files, fields.get("language")
+    return files, fields
+
+
+def _parsed(query: str) -> Fields:
+    return MultiDict(parse_qsl(query))

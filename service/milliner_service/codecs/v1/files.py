@@ -4,7 +4,7 @@ import binascii
 import io
 import re
 import string
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
@@ -12,10 +12,13 @@ from werkzeug.formparser import FormDataParser
 from werkzeug.http import parse_options_header
 
 from milliner_models.errors import InvalidInput, TooLarge
+from milliner_models.spec.hints import Hints, make_hints
 from milliner_models.system.memory import reserve
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.v1.instances import instances_in
 from milliner_service.settings import MAX_FILES
+
+Fields: TypeAlias = "MultiDict[str, str]"
 
 # What browsers put before the base64.
 _DATA_URL = re.compile(r"\Adata:[^,]{0,200};base64,")
@@ -25,7 +28,7 @@ _DIGITS_AT_ONCE = 1 << 19
 _USUAL, _SPACE = bytes.maketrans(b"-_", b"+/"), string.whitespace.encode()
 
 
-def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", list[bytes]]:
+def read_form(body: bytes, content_type: str) -> tuple[Fields, list[bytes]]:
     """A multipart form's plain fields, and the files in its field `file`."""
     reserve(len(body) + len(body) // 4, "the files of its form")
     # By default, a large file would be written to disk.
@@ -45,6 +48,18 @@ def read_form(body: bytes, content_type: str) -> tuple["MultiDict[str, str]", li
     if len(found := files.getlist("file")) > MAX_FILES:
         raise TooLarge(f"The request has {len(found):,} files; the limit is {MAX_FILES}.")
     return fields, [cast(io.BytesIO, file.stream).getvalue() for file in found]
+
+
+def hints_in(*sources: Fields) -> Hints:
+    """From a URL's query or a form, under our names or OpenAI's. The first to give each counts."""
+
+    def values(*names: str) -> list[str]:
+        keys = [key for name in names for key in (name, f"{name}[]")]
+        given = ([text for key in keys for text in source.getlist(key)] for source in sources)
+        return next(filter(any, given), [])
+
+    languages, terms = values("language", "languages"), values("terms", "keywords")
+    return make_hints(languages, terms, "\n".join(values("prompt")))
 
 
 def has_encoded_files(body: bytes) -> bool:

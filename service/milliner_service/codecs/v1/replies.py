@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import orjson
 
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import EXPLANATIONS, TRANSCRIPTS, WINDOWS, Notice
+from milliner_models.spec.predictions import OBJECT_KEYS, TRANSCRIPTS, Notice
 from milliner_models.spec.result import PREDICTION, Field
 from milliner_service.codecs.json_writing import (
     VALUES_AT_ONCE,
@@ -40,7 +40,7 @@ class ReplyWriter:
     def write(
         self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
     ) -> Body:
-        has_objects = WINDOWS in outputs or EXPLANATIONS in outputs
+        has_objects = not outputs.keys().isdisjoint(OBJECT_KEYS)
         is_large = has_objects or len(outputs[PREDICTION]) > self._few_rows
         content = (self._template if is_large else self._written).copy()
         for field in self._lists:
@@ -53,7 +53,7 @@ class ReplyWriter:
         if transcripts is not None:
             content[TRANSCRIPTS] = transcripts
         if has_objects:
-            content |= {k: outputs[k].tolist() for k in (WINDOWS, EXPLANATIONS) if k in outputs}
+            content |= {k: outputs[k].tolist() for k in OBJECT_KEYS if k in outputs}
         if warnings:
             content["warnings"] = [
                 {"row": warning.row, "field": warning.field, "code": warning.code}

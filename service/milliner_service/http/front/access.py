@@ -1,13 +1,15 @@
 """HTTP's side of access: the bearer header, host names and other origins."""
 
-from milliner_models.spec.headers import JSON_LENGTH
+from urllib.parse import parse_qs
+
+from milliner_models.spec.headers import JSON_LENGTH, WARNINGS
 from milliner_service.core.auth import Authorizer
 from milliner_service.errors import Forbidden, Unauthorized
 from milliner_service.http.front.addresses import OwnHosts
-from milliner_service.http.messages import Headers, Reply, Request
+from milliner_service.http.messages import Headers, Reply, Request, secret_of
 from milliner_service.settings import Settings
 
-_READABLE = f"etag, retry-after, x-request-id, content-range, {JSON_LENGTH}"
+_READABLE = f"etag, retry-after, x-request-id, content-range, {JSON_LENGTH}, {WARNINGS}"
 _PREFLIGHT = (
     ("access-control-allow-methods", "GET, POST"),
     ("access-control-allow-headers", "authorization, *"),
@@ -46,10 +48,10 @@ class AccessControl:
         if route.method == "OPTIONS" and b"access-control-request-method" in headers:
             return self._preflight(request)
         if options.scopes:
-            if secret := headers.get(b"authorization"):
-                secret = secret[7:].strip() if secret[:7].lower() == b"bearer " else b""
+            if options.is_websocket:
+                self._admit_websocket(request)
             try:
-                self._auth.authorize(request, secret, options.scopes, route.name)
+                self._auth.authorize(request, secret_of(request), options.scopes, route.name)
             except Unauthorized as error:
                 message = _KEY_MESSAGES.get(error.code, str(error))
                 raise Unauthorized(message, code=error.code) from None
@@ -68,12 +70,24 @@ class AccessControl:
         ]
 
     def _preflight(self, request: Request) -> Reply:
+        self._check_origin(request)
+        return Reply(b"", 204, None, _PREFLIGHT)
+
+    def _admit_websocket(self, request: Request) -> None:
+        """Any page may open one, so it is for the server to keep other origins out."""
+        headers = request.headers
+        origin, host = headers.get(b"origin"), headers.get(b"host", b"")
+        if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
+            self._check_origin(request)
+        if request.device is None and (given := parse_qs(request.route.query).get("device_id")):
+            request.device = given[0].encode()
+
+    def _check_origin(self, request: Request) -> None:
         if "access-control-allow-origin" not in dict(self.cors_headers(request)):
             raise Forbidden(
                 "Pages of other origins may call this server only if --allow-origin names them.",
                 code="origin_not_allowed",
             )
-        return Reply(b"", 204, None, _PREFLIGHT)
 
     def _check_host(self, host: bytes) -> None:
         if not self._own_hosts.include(host):

@@ -10,7 +10,7 @@ from milliner_service.errors import Cancelled, Unavailable
 from milliner_service.http.front.front import Front
 from milliner_service.http.front.reader import PARSED_AT_ONCE, RequestReader, size_of
 from milliner_service.http.front.writer import ResponseWriter
-from milliner_service.http.messages import BadHttp, Reply, Request
+from milliner_service.http.messages import BadHttp, Reply, Request, Stream, StreamReply
 from milliner_service.settings import IDLE_SECONDS
 
 # Slower than any working network. An upload that averages less has stalled, in effect.
@@ -43,10 +43,11 @@ class Connection(asyncio.Protocol):
         # A request that has yet to be asked for its body.
         self._uninvited: Request | None = None
         self._is_last_reply = False
+        self._stream: Stream | None = None
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._requests)
+        return bool(self._requests or self._stream)
 
     def connection_made(self, transport: Any) -> None:
         self._transport, peer = transport, (transport.get_extra_info("peername") or [""])[0]
@@ -57,6 +58,8 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self.last_active, reader = self._pool.tick, self._reader
         if reader.is_stopped:
+            if self._stream:
+                self._stream.receive(data)
             return
         if len(data) > PARSED_AT_ONCE or self._is_behind:
             reader.add_unparsed(data)
@@ -86,12 +89,19 @@ class Connection(asyncio.Protocol):
         self._pool.remove(self)
         if self._requests:
             self._front.plane.cancel(self._requests[0])
+        if stream := self._stream:
+            self._stream = None
+            stream.lose()
 
     def abort(self) -> None:
         self._transport.abort()
 
     def check_time(self, tick: int, draining: bool) -> None:
         """Close the connection, or refuse its request, if it has made no progress for too long."""
+        if self._stream and not self._transport.is_closing():
+            self.last_active = tick
+            self._stream.next_second(draining)
+            return
         quiet, timeout = tick - self.last_active, self._front.settings.stall_timeout
         reader, since = self._reader, self._reader.since
         if self._writer.half_closed:
@@ -189,6 +199,9 @@ class Connection(asyncio.Protocol):
         """Answer the first of the requests."""
         request = self._requests[0]
         if isinstance(outcome, Reply):
+            if isinstance(outcome, StreamReply):
+                self._hand_over(outcome)
+                return
             reply = outcome
         elif isinstance(outcome, Cancelled):
             self._budget.release(request)
@@ -201,6 +214,17 @@ class Connection(asyncio.Protocol):
             outcome.__traceback__ = outcome.__context__ = outcome.__cause__ = None
         self._is_last_reply, request.body = self._pool.draining or not request.keep_alive, b""
         self._writer.send(request, reply, self._is_last_reply)
+
+    def _hand_over(self, reply: StreamReply) -> None:
+        """No further request is read."""
+        self._writer.send_head(self._requests.popleft(), reply)
+        if self._transport.is_closing():
+            reply.stream.lose()
+            return
+        self._forget_requests(keep=0)
+        self._stop_reading()
+        self._stream = reply.stream
+        reply.stream.open(self._transport)
 
     def _sent(self) -> None:
         requests, self.last_active = self._requests, self._pool.tick

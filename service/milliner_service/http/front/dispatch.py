@@ -10,7 +10,7 @@ from milliner_service.core.data_plane import GENERAL_QUEUE, INFLATING_QUEUE, Don
 from milliner_service.core.inference import Inference
 from milliner_service.http.application import Application
 from milliner_service.http.front.inflating import inflated
-from milliner_service.http.messages import Queued, Reply, Request, ViewResult
+from milliner_service.http.messages import OnLoop, Queued, Reply, Request, ViewResult
 from milliner_service.http.views import Service
 from milliner_service.settings import SMALL_BODY
 
@@ -80,5 +80,7 @@ class Dispatcher:
             self._plane.infer(cast(Inference[Any], result), partial(self._view_done, request, done))
         elif isinstance(result, Queued):
             self._plane.submit(request, result.queue, result.work, done, len(request.body))
+        elif isinstance(result, OnLoop):
+            result.start(done)
         else:
             done(result)

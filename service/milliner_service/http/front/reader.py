@@ -139,7 +139,9 @@ class RequestReader:
         host, framing = headers.get(b"host"), headers.get(b"transfer-encoding")
         is_usual = host and host == self._valid_host and url[0] == _SLASH and request.keep_alive
         if not is_usual or framing is not None:
-            self._valid_host = validation.check_head(url, parser.get_http_version(), headers)
+            version = parser.get_http_version()
+            self._valid_host = validation.check_head(url, version, headers)
+            request.takes_chunks = version != "1.0"
         self._limit = front.settings.max_body_bytes if route.takes_body else SMALL_BODY
         try:
             request.early_reply = front.access.admit(request)
@@ -205,6 +207,7 @@ class RequestReader:
         """Java's client offers HTTP/2 on a plain POST, and the parser then skips the body.
 
         So a new parser gets the same head without the offer, ahead of all that followed it.
+        A WebSocket's route knows its handshake by the other headers.
         """
         if not self.is_stopped:
             self.unparsed = memoryview(b"".join([self._replay, rest, self.unparsed]))

@@ -8,12 +8,11 @@ import time
 from email.utils import formatdate
 from http import HTTPStatus
 
-from milliner_models.errors import MillinerError
 from milliner_models.spec.headers import REQUEST_ID
 from milliner_service.http.front.access import AccessControl
-from milliner_service.http.messages import Reply, Request, error_reply
+from milliner_service.http.messages import Reply, Request, StreamReply, error_reply, public_error
 from milliner_service.http.views import Service
-from milliner_service.telemetry.logs import LogWriter, log_fault, timestamp
+from milliner_service.telemetry.logs import LogWriter, timestamp
 
 _PLAIN_ID = re.compile(REQUEST_ID.encode())
 _NO_LENGTH = (204, 304)
@@ -40,13 +39,7 @@ class Responder:
         return given.decode() if given and _PLAIN_ID.fullmatch(given) else next(self._ids)
 
     def refusal(self, request: Request, error: BaseException) -> Reply:
-        if not isinstance(error, MillinerError):
-            log_fault(error, "internal_error", request_id=request.id)
-            error = MillinerError(
-                "The server failed. Its log has the cause under this request's id.",
-                code="internal_error",
-            )
-        return error_reply(error, request.route.options)
+        return error_reply(public_error(error, request.id), request.route.options)
 
     def head(self, request: Request, reply: Reply, last: bool) -> bytes:
         """Records the request too, so that whoever has a reply also finds it counted."""
@@ -54,13 +47,14 @@ class Responder:
         kind = reply.status, reply.content_type
         first_lines = self._first_lines.get(kind) or self._write_first_lines(*kind)
         head = f"{first_lines}x-request-id: {request.id}\r\n"
-        if reply.status not in _NO_LENGTH:
+        if reply.status not in _NO_LENGTH and type(reply) is not StreamReply:
             head += f"content-length: {len(reply.body)}\r\n"
         if reply.headers or self._cors_headers:
             cors = self._cors_headers(request) if self._cors_headers else ()
             head += "".join(f"{name}: {value}\r\n" for name, value in (*reply.headers, *cors))
         ending = "connection: close\r\n\r\n" if last else "connection: keep-alive\r\n\r\n"
-        return (head + ending).encode("latin-1", "replace")
+        # A switch of protocols has its own `connection` header.
+        return (head + ("\r\n" if reply.status == 101 else ending)).encode("latin-1", "replace")
 
     def record(self, request: Request, reply: Reply) -> None:
         route, chosen, status = request.route, request.model, str(reply.status)

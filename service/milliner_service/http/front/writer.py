@@ -58,6 +58,14 @@ class ResponseWriter:
         self._answered = request
         self._front.outbox.add(self._write, self._written)
 
+    def send_head(self, request: Request, reply: Reply) -> None:
+        """Of a stream, which then writes by itself."""
+        head = self._front.responder.head(request, reply, last=True)
+        if not self._transport.is_closing():
+            self._transport.write(self._without_bytes_sent_early(head))
+        if self.half_closed:
+            self.half_closed.stop()
+
     def invite_body(self) -> None:
         self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 

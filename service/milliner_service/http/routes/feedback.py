@@ -40,7 +40,7 @@ class _Answer(Inference[Queued]):
     salt: bytes
 
     def decode(self, model: ModelVersion) -> Decoded:
-        return model.prepared(make_codec).read(self.request.body, JSON.encode(), None)
+        return model.prepared(make_codec).read(self.request.body, JSON.encode(), "")
 
     def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Queued:
         request = self.request

@@ -1,6 +1,7 @@
 """Listing, metadata and downloads."""
 
 import weakref
+from datetime import datetime
 
 import flask
 import msgspec
@@ -38,7 +39,10 @@ _being_sent: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictiona
 @blueprint.get("/v1/models")
 @route_options(scopes=("predict", "download"))
 def listing() -> Reply:
-    return Reply(msgspec.json.encode({"models": [_metadata(m) for m in visible_models()]}))
+    models = visible_models()
+    # OpenAI's SDKs read the same route, and look for `data`.
+    for_openai = {"object": "list", "data": list(map(_for_openai, models))}
+    return Reply(msgspec.json.encode({"models": list(map(_metadata, models))} | for_openai))
 
 
 @blueprint.get("/v1/models/<name>")
@@ -97,6 +101,11 @@ def _content(store: Store, manifest: Manifest, file: str) -> memoryview:
     return content.data
 
 
+def _for_openai(model: ModelVersion) -> dict[str, object]:
+    created = int(datetime.fromisoformat(model.manifest.created).timestamp())
+    return {"id": model.name, "object": "model", "created": created, "owned_by": "milliner"}
+
+
 def _metadata(model: ModelVersion) -> dict[str, object]:
     service, manifest = current_service(), as_shown(model.manifest)
     routing = service.plane.catalog.models.get(model.name, Routing())
@@ -106,7 +115,7 @@ def _metadata(model: ModelVersion) -> dict[str, object]:
     states = dict.fromkeys(routing.wanted.values(), ("LOADING", "OK", ""))
     states |= {v: ("END", "DATA_LOSS", failure.reason) for v, failure in routing.failures.items()}
     states |= dict.fromkeys(serving, ("AVAILABLE", "OK", ""))
-    return {
+    return _for_openai(model) | {
         "name": model.name,
         "version": model.version,
         "input": manifest.input,

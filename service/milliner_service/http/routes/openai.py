@@ -1,45 +1,41 @@
-"""OpenAI's transcription route, as its SDKs call it."""
+"""OpenAI's transcription routes, as its SDKs call them."""
 
-import math
-import zlib
 from collections.abc import Callable
+from functools import partial
 
 import flask
-import orjson
 
 from milliner_models.errors import InvalidInput, MillinerError
 from milliner_models.runtimes.runtime import Decoded
-from milliner_models.runtimes.speech import Recordings
-from milliner_models.runtimes.speech.default import default_speech_model
-from milliner_models.runtimes.speech.languages import ENGLISH_NAMES
-from milliner_models.runtimes.speech.subtitles import to_srt, to_vtt
-from milliner_models.runtimes.speech.transcript import Segment, Transcript
+from milliner_models.runtimes.speech.model import WHOLE, Recordings
+from milliner_models.runtimes.speech.transcript import Transcript
 from milliner_models.spec.batch import Outputs
+from milliner_models.spec.headers import WARNINGS
 from milliner_models.spec.schema import SpeechInput
-from milliner_service.codecs.v1.files import read_form
+from milliner_service.codecs.openai.common import error_details, model_name
+from milliner_service.codecs.openai.transcriptions import FORMATS, Writer
+from milliner_service.codecs.v1.files import hints_in, read_form
 from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
-from milliner_service.http.messages import Reply, json_reply
-from milliner_service.http.views import current_request, route_options, visible_models
+from milliner_service.core.voice import speech_models_for
+from milliner_service.http.messages import OnLoop, Reply, secret_of
+from milliner_service.http.streams.events import EventStream
+from milliner_service.http.streams.realtime import RealtimeSocket
+from milliner_service.http.streams.websocket import handshake
+from milliner_service.http.views import current_request, current_service, route_options
 
 blueprint = flask.Blueprint("openai", __name__)
 
-_DEFAULT_MODEL = "whisper-1"
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-
 
 def _error_body(error: MillinerError, status: int) -> object:
-    kind = "server_error" if status >= 500 else _ERROR_TYPES.get(status, "invalid_request_error")
-    return {
-        "error": {"message": str(error), "type": kind, "param": error.field, "code": error.code}
-    }
+    return {"error": error_details(error, status)}
 
 
-class _Transcribe(Inference[Reply]):
+class _Transcribe(Inference[object]):
     """The form is decoded in the view, since it names the model."""
 
     recordings: Recordings
-    write: Callable[[Transcript], Reply]
+    write: Callable[[Transcript], object]
 
     def input_bytes(self) -> int:
         return sum(map(len, self.recordings.clips))
@@ -47,96 +43,53 @@ class _Transcribe(Inference[Reply]):
     def decode(self, model: ModelVersion) -> Recordings:
         if not isinstance(model.manifest.input, SpeechInput):
             raise InvalidInput(f"{model.name} is not a speech model.", field="model")
-        return self.recordings
+        # A shadow is given the same request, and must not write to its stream.
+        is_asked = model is self.request.model
+        return self.recordings if is_asked else self.recordings._replace(on_segment=None)
 
-    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Reply:
-        return self.write(outputs["transcripts"][0])
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> object:
+        return self.write(outputs[WHOLE][0])
 
 
 @blueprint.post("/v1/audio/transcriptions")
 @route_options(error_body=_error_body)
-def transcriptions() -> Inference[Reply]:
-    form, files = read_form(current_request().body, flask.request.content_type or "")
+def transcriptions() -> Inference[object] | OnLoop:
+    request, plane = current_request(), current_service().plane
+    form, files = read_form(request.body, flask.request.content_type or "")
     if len(files) != 1:
         message = "Send a multipart form with one recording in a field called 'file'."
         raise InvalidInput(message, code="invalid_body", field="file")
-    if "word" in form.getlist("timestamp_granularities[]"):
-        message = "Times are given for segments, not for words."
-        raise InvalidInput(message, field="timestamp_granularities")
-    write = _writer(form.get("response_format") or "json", form.get("stream", "").lower() == "true")
-    current_request().body = b""
-    recordings = Recordings(files, form.get("language"))
-    return _Transcribe(current_request(), _model_name(form.get("model")), None, recordings, write)
+    writer = Writer(
+        form.get("response_format") or "json",
+        with_words="word" in form.getlist("timestamp_granularities[]"),
+        with_logprobs="logprobs" in form.getlist("include[]"),
+    ).checked()
+    request.body, recordings = b"", Recordings(files, hints_in(form))
+    name = model_name(form.get("model"), speech_models_for(plane.catalog, request.key))
+    transcribe = partial(_Transcribe, request, name, _version())
+    if form.get("stream", "").lower() != "true":
+        return transcribe(recordings, partial(_reply, writer))
+    stream = EventStream(plane, request)
+    recordings = recordings._replace(on_segment=lambda *read: stream.send(writer.delta(*read)))
+    return OnLoop(partial(stream.start, transcribe(recordings, writer.done)))
 
 
-def _model_name(name: str | None) -> str:
-    speech = [m.name for m in visible_models() if isinstance(m.manifest.input, SpeechInput)]
-    if not name or (name == _DEFAULT_MODEL and name not in speech):
-        return default_speech_model(speech)
-    return name
+@blueprint.get("/v1/realtime")
+@route_options(error_body=_error_body, is_websocket=True)
+def realtime() -> OnLoop:
+    request, query = current_request(), flask.request.args
+    headers = handshake(request, "realtime")
+    socket = RealtimeSocket(current_service(), request, secret_of(request), _version())
+    return OnLoop(partial(socket.start, query.get("model"), headers))
 
 
-def _writer(format: str, stream: bool) -> Callable[[Transcript], Reply]:
-    writers: dict[str, Callable[[Transcript], Reply]] = {
-        "json": lambda transcript: json_reply(
-            {"text": transcript.text, "usage": _usage(transcript)}
-        ),
-        "text": lambda transcript: _text(f"{transcript.text}\n", "text/plain"),
-        "verbose_json": _verbose,
-        "srt": lambda transcript: _text(to_srt(transcript), "text/plain"),
-        "vtt": lambda transcript: _text(to_vtt(transcript), "text/vtt"),
-    }
-    if format not in writers:
-        message = f"The response format {format[:40]!r} is not one of {', '.join(writers)}."
-        raise InvalidInput(message, field="response_format")
-    return _events if stream else writers[format]
+def _version() -> int | str | None:
+    """OpenAI's models have no versions, so the URL names ours."""
+    given = flask.request.args.get("version", "")
+    return int(given) if given.isascii() and given.isdigit() else given or None
 
 
-def _text(text: str, content_type: str) -> Reply:
-    return Reply(text.encode(), content_type=f"{content_type}; charset=utf-8")
-
-
-def _usage(transcript: Transcript) -> dict[str, object]:
-    return {"type": "duration", "seconds": math.ceil(transcript.duration)}
-
-
-def _events(transcript: Transcript) -> Reply:
-    """A caller that asks for a stream can read nothing else, so it gets a short one."""
-    events = (
-        {"type": "transcript.text.delta", "delta": transcript.text},
-        {"type": "transcript.text.done", "text": transcript.text},
-    )
-    return _text(
-        "".join(f"data: {orjson.dumps(e).decode()}\n\n" for e in events), "text/event-stream"
-    )
-
-
-def _verbose(transcript: Transcript) -> Reply:
-    language = transcript.language or "unknown"
-    return json_reply(
-        {
-            "task": "transcribe",
-            "language": ENGLISH_NAMES.get(language, language),
-            "duration": transcript.duration,
-            "text": transcript.text,
-            "segments": [_segment(*numbered) for numbered in enumerate(transcript.segments)],
-            "usage": _usage(transcript),
-        }
-    )
-
-
-def _segment(number: int, segment: Segment) -> dict[str, object]:
-    spelled = segment.text.encode()
-    return {
-        "id": number,
-        "seek": round(segment.start * 100),
-        "start": segment.start,
-        "end": segment.end,
-        # Callers join these with nothing between them.
-        "text": f" {segment.text}",
-        "tokens": segment.tokens,
-        "temperature": 0.0,
-        "avg_logprob": segment.mean_log_probability,
-        "compression_ratio": len(spelled) / len(zlib.compress(spelled)),
-        "no_speech_prob": segment.no_speech_probability,
-    }
+def _reply(writer: Writer, transcript: Transcript) -> Reply:
+    """Plain text and subtitles have no other place for the warnings."""
+    headers = [(WARNINGS, ", ".join(transcript.warnings))] if transcript.warnings else []
+    return Reply(writer.whole(transcript), 200, FORMATS[writer.format], headers)

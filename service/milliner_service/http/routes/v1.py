@@ -35,9 +35,8 @@ class _Predict(Inference[Reply]):
         if not request.body:
             raise InvalidInput("The request has no body.", code="invalid_body")
         content_type = request.headers.get(b"content-type", b"")
-        language = parse_qs(request.route.query).get("language", [None])[0]
         with_windows = self._wants_windows(model)
-        examples = model.prepared(make_codec).read(request.body, content_type, language)
+        examples = model.prepared(make_codec).read(request.body, content_type, request.route.query)
         if isinstance(examples, Sounds):
             return examples._replace(with_windows=with_windows)
         return examples

@@ -11,13 +11,17 @@ from hypothesis import strategies as st
 from milliner_models.errors import InvalidInput, NotFound
 from milliner_models.importers.speech.vocabulary import token_bytes
 from milliner_models.runtimes.speech import Segment, Transcript, pauses
+from milliner_models.runtimes.speech.alignment import token_starts
 from milliner_models.runtimes.speech.default import default_speech_model
 from milliner_models.runtimes.speech.evaluation import edit_distance, read_transcripts, word_errors
 from milliner_models.runtimes.speech.greedy_decoding import loop_start
 from milliner_models.runtimes.speech.pauses import HOP, Passage, passages
-from milliner_models.runtimes.speech.settings import Window
+from milliner_models.runtimes.speech.settings import SpeechSettings, Window
 from milliner_models.runtimes.speech.subtitles import to_srt, to_vtt
+from milliner_models.runtimes.speech.terms import Terms
+from milliner_models.runtimes.speech.vocabulary import Vocabulary
 from milliner_models.runtimes.speech.window import windowed
+from milliner_models.spec.hints import make_hints
 from tests.support.recordings import RATE, noise
 
 
@@ -180,3 +184,34 @@ def test_the_default_model():
         default_speech_model(["b", "a"])
     with pytest.raises(NotFound, match="milliner import"):
         default_speech_model([])
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=8), st.integers(0, 99))
+def test_tokens_get_the_frames_that_they_attend_to(lengths, seed):
+    attention = np.repeat(np.eye(len(lengths)), lengths, axis=1)
+    attention += np.random.default_rng(seed).uniform(0.01, 0.1, attention.shape)
+    # A frame at which two tokens meet counts for both.
+    np.testing.assert_allclose(token_starts(attention), np.cumsum([0, *lengths[:-1]]), atol=1)
+
+
+def test_words_keep_their_marks_and_a_script_without_spaces_is_split_by_characters():
+    pieces = [b" ", b'"', b"It", b"'s", b" na", b"\xc3", b"\xafve", b",", b"\xe4\xbd", b"\xa0"]
+    pieces += ["好。".encode(), b""]
+    vocabulary = Vocabulary(SpeechSettings(start=11, end=11, max_tokens=9, vocabulary=pieces))
+    tokens = range(11)
+    spans = vocabulary.words(tokens)
+    assert [vocabulary.text(tokens[a:b]) for a, b in spans] == [" \"It's", " naïve,", "你", "好。"]
+    assert [vocabulary.stem_end(tokens, *span) for span in spans] == [3, 7, 10, 11]
+
+
+def test_terms_come_from_a_list_or_from_a_prompt():
+    hints = make_hints(
+        "en, de", ["Acme Ltd, O'Neil's", " "], "Names: Zentrix; we use Grafana a lot."
+    )
+    assert hints.languages == ("en", "de")
+    terms = Terms(hints, is_common=lambda word: word.islower() or word == "Names")
+    assert terms.texts == ["Acme Ltd", "O'Neil", "Names", "Zentrix", "Grafana"]
+    assert [term for term, _ in terms.like(" graph owner")] == ["Grafana"]
+    assert "Grafana" not in dict(terms.like(" Grafanas"))
+    with pytest.raises(InvalidInput, match="at most 1,000 terms"):
+        make_hints(terms=map(str, range(1001)))

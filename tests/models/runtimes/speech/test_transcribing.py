@@ -7,7 +7,7 @@ import pytest
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.runtimes.speech import pauses
-from milliner_models.runtimes.speech.evaluation import words
+from milliner_models.runtimes.speech.spelling import words
 from tests.support.recordings import RATE, amr, encode, noise, remux, spoken
 from tests.support.speech import SOURCES, clip, errors, loaded
 
@@ -125,14 +125,19 @@ def test_the_language_is_detected_or_given(whisper):
     assert whisper.transcribe(spanish, "Italian").language == "it"
 
 
-def test_a_long_recording_takes_the_language_of_its_longest_speech_wherever_that_is(
-    whisper, monkeypatch
-):
-    spanish = decode_audio(spoken(SPANISH, "es", 140), RATE)
-    content = encode(np.r_[clip(SHORT)[0], np.zeros(64 * RATE), spanish])
-    whole = whisper.transcribe(content)
+@pytest.mark.parametrize("pause", [0.4, 64])
+def test_each_stretch_is_read_in_its_own_language(whisper, monkeypatch, pause):
     monkeypatch.setattr(pauses, "_PASSAGE", 2000)
-    assert whisper.transcribe(content) == whole and whole.language == "es"
+    spanish = decode_audio(spoken(SPANISH, "es", 140), RATE)
+    content = encode(np.r_[clip(SHORT)[0], np.zeros(int(pause * RATE)), spanish])
+    heard = whisper.transcribe(content)
+    assert (heard.language, heard.languages, heard.segments[0].language) == (
+        "es",
+        ["es", "en"],
+        "en",
+    )
+    assert words(heard.segments[0].text) == words(clip(SHORT)[1]) and "familia" in words(heard.text)
+    assert "other_language" in whisper.transcribe(content, "en").warnings
 
 
 def test_a_language_that_the_model_lacks_is_refused(model):

@@ -1,18 +1,23 @@
-"""The warning for an input that is unlike the training examples."""
+"""The warnings that only an answer shows: of an unfamiliar input, and a speech model's own."""
 
 from collections.abc import Sequence
 from operator import attrgetter
 
 from milliner_models.spec.batch import Outputs
-from milliner_models.spec.predictions import NO_SPEECH, UNFAMILIAR_INPUT, Notice
+from milliner_models.spec.predictions import DOUBTS, NO_SPEECH, UNFAMILIAR_INPUT, Notice
 from milliner_models.spec.result import UNFAMILIARITY, tested_inputs
 from milliner_models.spec.schema import AnyOutput
 
+# The field that a warning about a recording names.
+AUDIO = "audio"
 
-def with_unfamiliar(
+
+def with_answer_warnings(
     warnings: Sequence[Notice], outputs: Outputs, output: AnyOutput
 ) -> Sequence[Notice]:
     """The inputs' own warnings, and one for every unfamiliar input however many there are."""
+    if (doubts := outputs.get(DOUBTS)) is not None:
+        return [Notice(row, AUDIO, code) for row, codes in enumerate(doubts) for code in codes]
     if (values := outputs.get(UNFAMILIARITY)) is None:
         return warnings
     rows, places = (values > 1).nonzero()

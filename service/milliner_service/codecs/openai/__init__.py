@@ -1,0 +1,1 @@
+"""OpenAI's transcription protocols: the file route and the Realtime API."""

@@ -1,0 +1,1 @@
+"""Replies that go on after their head, and keep their connection to themselves."""
