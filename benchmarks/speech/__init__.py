@@ -2,13 +2,11 @@
 
 import argparse
 import contextlib
-import io
 import itertools
 import json
 import tempfile
 import threading
 import time
-import wave
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -16,14 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import DATA, print_table
-from benchmarks.speech import long_work, servers
+from benchmarks.speech import live, long_work, servers, trust
 from benchmarks.speech.servers import Caller
 from milliner_models.inputs.media.audio import decode_audio
+from milliner_models.inputs.media.wav_writing import encode_wav
 from milliner_models.runtimes.speech.evaluation import read_transcripts, word_errors
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE
 from milliner_models.system.cores import usable_cores
 
-PARTS = ("clean", "room-tone", "tables", "long")
+PARTS = ("clean", "room-tone", "tables", "long", "invention", "terms", "times", "live")
 RUNNERS = ("moonshine-onnx-int8", "moonshine-onnx-float", "sherpa-onnx")
 # Contenders take turns of this many clips, so that a slow spell of the machine falls on all.
 _TURN = 10
@@ -66,6 +65,17 @@ def main(argv: list[str]) -> None:
             print_table(header, (_tables(store, clips, n) for n in sorted({1, usable_cores()})))
         if "long" in arguments.parts:
             long_work.report(store, [clip for clip, _ in clips])
+        spoken = [(decode_audio(clip, SAMPLE_RATE), said) for clip, said in clips]
+        if "invention" in arguments.parts:
+            trust.invention(store, spoken)
+        if "terms" in arguments.parts:
+            trust.terms(store, spoken)
+        if {"times", "live"} & {*arguments.parts}:
+            reference, _ = servers.timed_words([(sound, "") for sound, _ in spoken])
+            if "times" in arguments.parts:
+                trust.times(store, spoken, reference)
+            if "live" in arguments.parts:
+                live.report(store, spoken, reference)
 
 
 def _compare(store: Path, clips: Clips, peers: tuple[str, ...]) -> dict[str, Result]:
@@ -109,15 +119,8 @@ def _report(title: str, results: dict[str, Result]) -> None:
 
 def _with_room_tone(clip: bytes, seed: int) -> bytes:
     """Two seconds of pink noise at -50 dBFS at both ends, as a WAV."""
-    white = np.fft.rfft(np.random.default_rng(seed).normal(size=(2, 2 * SAMPLE_RATE)))
-    pink = np.fft.irfft(white / np.sqrt(np.arange(white.shape[1]) + 40))
-    before, after = pink * 10 ** (-50 / 20) / pink.std()
-    samples = np.r_[before, decode_audio(clip, SAMPLE_RATE), after]
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        writer.writeframes(np.rint(samples * 32767).astype("<i2").tobytes())
-    return file.getvalue()
+    before, after = trust.pink_noise((2, 2 * SAMPLE_RATE), seed) * 10 ** (-50 / 20)
+    return encode_wav(np.r_[before, decode_audio(clip, SAMPLE_RATE), after], SAMPLE_RATE)
 
 
 def _tables(store: Path, clips: Clips, workers: int) -> list[object]:

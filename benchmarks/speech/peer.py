@@ -7,8 +7,11 @@ recording's path after those, faster-whisper prints its text instead.
 import base64
 import io
 import json
+import pickle
 import sys
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +31,7 @@ def _moonshine_files(suffix: str) -> list[str]:
     return [_download(MOONSHINE, f"onnx/{part}{suffix}.onnx") for part in parts]
 
 
-def faster_whisper(threads: int, folder: Path) -> Transcribe:
+def _whisper_model(threads: int, folder: Path, workers: int = 1) -> Any:
     converted = folder / "whisper-base-int8"
     if not (converted / "tokenizer.json").exists():
         converter = import_module("ctranslate2.converters").TransformersConverter
@@ -36,7 +39,33 @@ def faster_whisper(threads: int, folder: Path) -> Transcribe:
             str(converted), quantization="int8", force=True
         )
     load = import_module("faster_whisper").WhisperModel
-    model = load(str(converted), "cpu", compute_type="int8", cpu_threads=threads)
+    return load(
+        str(converted), "cpu", compute_type="int8", cpu_threads=threads, num_workers=workers
+    )
+
+
+def timed_words(cores: int, folder: Path, windows: Path) -> None:
+    """Prints the words of each pickled window with their times, and the seconds that all took.
+
+    Each core reads one at a time, going on from the text that comes with it.
+    """
+    model = _whisper_model(1, folder, workers=cores)
+
+    def read(window: tuple[Any, str]) -> list[tuple[str, float, float]]:
+        options = {"language": "en", "beam_size": 1, "temperature": 0, "word_timestamps": True}
+        segments, _ = model.transcribe(window[0], prefix=window[1] or None, **options)
+        return [(w.word, float(w.start), float(w.end)) for s in segments for w in s.words]
+
+    given = pickle.loads(windows.read_bytes())
+    with ThreadPoolExecutor(cores) as pool:
+        list(pool.map(read, given[:cores]))
+        start = time.perf_counter()
+        words = list(pool.map(read, given))
+    print(json.dumps({"words": words, "seconds": time.perf_counter() - start}))
+
+
+def faster_whisper(threads: int, folder: Path) -> Transcribe:
+    model = _whisper_model(threads, folder)
 
     def transcribe(samples: Any) -> str:
         segments, _ = model.transcribe(
@@ -106,7 +135,9 @@ def serve(name: str, threads: int, folder: Path) -> None:
 
 if __name__ == "__main__":
     name, threads, folder, *recording = sys.argv[1:]
-    if recording:
+    if name == "timed-words":
+        timed_words(int(threads), Path(folder), Path(*recording))
+    elif recording:
         print(faster_whisper(int(threads), Path(folder))(*recording))
     else:
         serve(name, int(threads), Path(folder))

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import pickle
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from http.client import HTTPConnection
@@ -13,6 +15,7 @@ from urllib.parse import urlsplit
 
 from benchmarks.harness import MILLINER, ROOT, environment, peer_python
 from benchmarks.speech.peer import MOONSHINE, WHISPER
+from milliner_models.system.cores import usable_cores
 
 # torch and transformers only convert Whisper's weights for faster-whisper.
 _REQUIREMENTS = (
@@ -64,6 +67,17 @@ def milliner(store: Path, workers: int) -> contextlib.AbstractContextManager[str
 
 def peer(name: str, threads: int) -> contextlib.AbstractContextManager[str]:
     return running(peer_command(name, threads))
+
+
+def timed_words(windows: Sequence[tuple[Any, str]]) -> tuple[list[list[Any]], float]:
+    """faster-whisper's words and times for each sound and its text so far, and its seconds."""
+    with tempfile.NamedTemporaryFile() as file:
+        pickle.dump(list(windows), file)
+        file.flush()
+        command = [*peer_command("timed-words", usable_cores()), file.name]
+        printed = subprocess.check_output(list(map(str, command)), env=environment())
+    answer = json.loads(printed)
+    return answer["words"], answer["seconds"]
 
 
 def peer_command(name: str, threads: int) -> list[object]:
