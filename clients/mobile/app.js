@@ -51,7 +51,7 @@ function showModel() {
 function showWords() {
   clear();
   const question = latest;
-  const words = element("p", { class: "prediction long spoken", dir: "auto" });
+  const words = element("p", { class: "prediction long", dir: "auto" });
   return (text) => {
     words.textContent = text;
     if (question === latest) byId("result").replaceChildren(element("div", { class: "card" }, words));

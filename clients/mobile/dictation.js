@@ -1,23 +1,24 @@
 import { openRealtime } from "./api.js";
 
 const PIECE_SECONDS = 0.1;
+const START_MS = 500;
 const LAST_WORDS_MS = 10_000;
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 
 /**
- * Sends the microphone's sound to the server, and gives `onText` all that has been heard so far.
- * The function that it returns ends the session. That gives a reply like one to `:predict`, or
- * null if any of the sound may have been missed.
+ * Sends a microphone's sound to the server, and gives `onText` all that has been heard so far.
+ * `finish` promises a reply like one to `:predict`, or null if any sound may have been missed.
  */
-export function dictate(model, stream, onText) {
+export function dictate(model, onText) {
   // At the device's own rate, since Firefox connects a microphone to no other.
   const context = new AudioContext();
   const socket = openRealtime(model.name);
+  const isLoaded = context.audioWorklet.addModule("microphone-worklet.js");
   const unsent = [];
   let samples = [];
   let text = "";
   let isEnding = false;
-  let settle;
+  let settle, version;
   const outcome = new Promise((resolve) => (settle = resolve));
 
   function send(event) {
@@ -32,20 +33,22 @@ export function dictate(model, stream, onText) {
   function sendSound() {
     const levels = Int16Array.from(samples, (sample) => 32767 * Math.max(-1, Math.min(1, sample)));
     samples = [];
-    const audio = btoa(Array.from(new Uint8Array(levels.buffer), (byte) => String.fromCharCode(byte)).join(""));
-    send({ type: "input_audio_buffer.append", audio });
+    const bytes = Array.from(new Uint8Array(levels.buffer), (byte) => String.fromCharCode(byte));
+    send({ type: "input_audio_buffer.append", audio: btoa(bytes.join("")) });
   }
 
-  async function listen() {
-    await context.audioWorklet.addModule("microphone-worklet.js");
-    const microphone = new AudioWorkletNode(context, "microphone", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
+  async function listen(stream) {
+    await isLoaded;
+    await Promise.race([context.resume(), new Promise((resolve) => setTimeout(resolve, START_MS))]);
+    const mono = { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" };
+    const microphone = new AudioWorkletNode(context, "microphone", mono);
     microphone.port.onmessage = ({ data }) => {
       if (isEnding) return;
       samples.push(...data);
       if (samples.length >= PIECE_SECONDS * context.sampleRate) sendSound();
     };
     context.createMediaStreamSource(stream).connect(microphone);
-    await context.resume();
+    if (context.state !== "running") throw new Error("The browser holds the sound back.");
   }
 
   socket.onopen = flush;
@@ -53,26 +56,31 @@ export function dictate(model, stream, onText) {
   socket.onmessage = ({ data }) => {
     const event = JSON.parse(data);
     if (event.type === `${TRANSCRIPTION}.delta`) onText((text += event.delta));
+    version = event.session?.version ?? version;
     if (event.type === "error") settle(null);
     if (event.type !== `${TRANSCRIPTION}.completed`) return;
     // A turn that the server ended by itself leaves out whatever is said after it.
-    const reply = { model: model.name, version: model.version, predictions: [event.transcript], warnings: event.warnings };
-    settle(isEnding && event.transcript ? reply : null);
+    const { transcript, warnings } = event;
+    const reply = { model: model.name, version, predictions: [transcript], warnings };
+    settle(isEnding && transcript ? reply : null);
   };
   const input = { format: { type: "audio/pcm", rate: context.sampleRate }, turn_detection: null };
   send({ type: "session.update", session: { type: "transcription", audio: { input } } });
-  listen().catch(() => settle(null));
+  const cancel = () => settle(null);
+  isLoaded.catch(cancel);
   outcome.then(() => {
     isEnding = true;
     socket.close();
     context.close();
   });
 
-  return () => {
+  function finish() {
     isEnding = true;
     sendSound();
     send({ type: "input_audio_buffer.commit" });
     setTimeout(settle, LAST_WORDS_MS, null);
     return outcome;
-  };
+  }
+
+  return { listen: (stream) => listen(stream).catch(cancel), finish, cancel };
 }

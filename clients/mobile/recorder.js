@@ -13,18 +13,24 @@ export function recorder(model, { ask, showWords, complain, leaving }) {
 
   async function start() {
     state = "asking";
+    // Before the microphone, so that it is ready for the first word.
+    const live = model.input.kind === "speech" ? dictation(model, showWords()) : null;
     try {
       const stream = await microphone(model);
-      if (leaving.aborted) return release(stream);
-      const finish = model.input.kind === "speech" ? dictation(model, stream, showWords()) : null;
+      await live?.listen(stream);
+      if (leaving.aborted) {
+        live?.cancel();
+        return release(stream);
+      }
       // The recording is made all the same: it is sent if dictation fails, and with a correction.
       media = record(stream, (clip) => {
-        const heard = finish?.();
+        const heard = live?.finish();
         show("idle");
         if (!leaving.aborted) ask(clip, { heard });
       });
       show("recording");
     } catch (error) {
+      live?.cancel();
       show("idle");
       complain(explanation(error));
     }
@@ -59,6 +65,7 @@ export function recorder(model, { ask, showWords, complain, leaving }) {
   );
 }
 
+/** Null in a browser that cannot. */
 function dictation(...given) {
   try {
     return dictate(...given);

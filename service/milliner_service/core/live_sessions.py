@@ -21,7 +21,7 @@ from milliner_service.errors import Unavailable
 # Every session of a full worker can be looked at this often.
 _CYCLE_SECONDS = 0.5
 # However quick the model, a core takes no more sessions, and keeps time for other requests.
-_MOST_A_CORE = 8
+_MOST_A_CORE = 6
 # A job that the caller waits for goes ahead of those that are up to this much older. One of a
 # session that has used more than its share, as by sending a whole file, falls back by up to this.
 _HEAD_START_SECONDS, _MOST_DEBT_SECONDS = 1.0, 3.0

@@ -12,6 +12,7 @@ from milliner_models.spec.arrays import Array
 # A timestamp within this many frames of the end leaves no room for a word.
 _AT_THE_END = 20
 _NEGLIGIBLE = 20
+_CLOSE, _WORTH_A_TRY = math.log(0.9), math.log(0.1)
 
 
 class GreedyDecoder:
@@ -25,6 +26,8 @@ class GreedyDecoder:
         # For each new token of the text, and for its end if the model chose that.
         self.log_probabilities: list[float] = []
         self.entropies: list[float] = []
+        # The next best at the last choice, with its log probability, if it came close.
+        self.rival: tuple[int, float] | None = None
         # The frame at which the text stops, if a timestamp has followed it.
         self.stop: int | None = None
         self._end, self._bias, self._frames = settings.end, bias, frames
@@ -34,6 +37,7 @@ class GreedyDecoder:
 
     def choose(self, logits: Array) -> int:
         scores, end = logits[: self._timestamps] + self._bias[: self._timestamps], self._end
+        self.rival = None
         if not self.text:  # a model often ends at once after a quiet start, whatever follows
             scores[end] = BANNED
         token = end if self._in_a_row == 1 else int(scores.argmax())
@@ -51,6 +55,11 @@ class GreedyDecoder:
             total = float(weights.sum())
             self.log_probabilities.append(-math.log(total))
             self.entropies.append(math.log(total) - float((weights * below).sum()) / total)
+            if self.log_probabilities[-1] < _CLOSE:
+                scores[token], best = BANNED, scores[token]
+                rival = int(scores.argmax())
+                if (likelihood := float(scores[rival] - best) - math.log(total)) > _WORTH_A_TRY:
+                    self.rival = rival, likelihood
         if token != end:
             self.text.append(token)
             self.stop, self._in_a_row = None, 0

@@ -21,7 +21,7 @@ from milliner_models.runtimes.speech.transcript import Segment
 # These lengths are in frames of 20 ms.
 INTERVAL = 20
 # The least and the most sound that must follow a word, and what its doubt adds.
-_LOOK_AHEAD, _PATIENCE, _FRAMES_A_DOUBT = 8, 220, 480
+_LOOK_AHEAD, _PATIENCE, _FRAMES_A_DOUBT = 10, 260, 480
 # A window that has grown this long is cut back to this much of what was sent.
 _WINDOW, _CONTEXT = 400, 225
 # How many of the words before one count as its neighbours.

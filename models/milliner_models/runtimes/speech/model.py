@@ -104,7 +104,7 @@ class SpeechModel(Runtime[Recordings]):
 
         The rest is as for `transcribe`.
         """
-        listener = Listener(self.reader(make_hints(language, terms, prompt)), None)
+        listener = Listener(self.reader(make_hints(language, terms, prompt), is_live=True), None)
         decoder = RawDecoder(RawFormat(PCM, sample_rate), SAMPLE_RATE)
         for event in listener.hear_all(map(decoder.decode, pieces)):
             if on_text and isinstance(event, Delta):
@@ -123,7 +123,7 @@ class SpeechModel(Runtime[Recordings]):
             times.append(time.thread_time() - began)
         return min(times)
 
-    def reader(self, hints: Hints) -> Reader:
+    def reader(self, hints: Hints, is_live: bool = False) -> Reader:
         """For one recording or session. Of several languages, those that it lacks are left out."""
         codes = dict.fromkeys(map(language_code, hints.languages))
         known = tuple(code for code in codes if code in self.languages)
@@ -135,7 +135,7 @@ class SpeechModel(Runtime[Recordings]):
                 field="language",
             )
         only = self.languages if len(self.languages) == 1 else ()
-        return Reader(self._recogniser, structs.replace(hints, languages=known or only))
+        return Reader(self._recogniser, structs.replace(hints, languages=known or only), is_live)
 
 
 def outputs_of(transcripts: Sequence[Transcript]) -> Outputs:

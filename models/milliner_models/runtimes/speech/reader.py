@@ -38,10 +38,13 @@ _UNLIKELY = -1.0
 class Reader:
     """For one recording or one session. The first speech that it reads sets `language`."""
 
-    def __init__(self, recogniser: Recogniser, hints: Hints) -> None:
+    def __init__(self, recogniser: Recogniser, hints: Hints, is_live: bool) -> None:
         self.recogniser, self._allowed = recogniser, hints.languages
         self.language = hints.languages[0] if len(hints.languages) == 1 else None
         self._is_whisper = recogniser.settings.window is not None
+        # A live word is judged with little after it, and second thoughts make up for that. They
+        # would slow a file down, and cannot follow Whisper's timestamps.
+        self._thoughts = 2 if is_live and not self._is_whisper else 0
         self._biasing = None
         if hints.terms or hints.prompt:
             biasing = Biasing(recogniser.network, recogniser.vocabulary, hints)
@@ -86,7 +89,9 @@ class Reader:
         # Words that were sent hold the rest to their language.
         choose = partial(self._language_for, 0 if settled else len(sound))
         quick = self._is_whisper and not whole_window
-        return self.recogniser.recognise(sound, choose, settled, self._biasing, quick=quick)
+        return self.recogniser.recognise(
+            sound, choose, settled, self._biasing, quick=quick, second_thoughts=self._thoughts
+        )
 
     def _speech_within(self, passage: Passage, piece: Piece, heard: Hypothesis) -> Piece | None:
         """Where speech begins in a piece that seems to be noise: a model judges by the start.

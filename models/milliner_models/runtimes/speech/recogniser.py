@@ -8,7 +8,8 @@ import numpy as np
 
 from milliner_models.runtimes.speech.alignment import token_starts
 from milliner_models.runtimes.speech.biasing import Biasing
-from milliner_models.runtimes.speech.greedy_decoding import GreedyDecoder, log_sum_exp, loop_start
+from milliner_models.runtimes.speech.decoding import Decoding, Text
+from milliner_models.runtimes.speech.greedy_decoding import log_sum_exp
 from milliner_models.runtimes.speech.network import Network, State
 from milliner_models.runtimes.speech.settings import SAMPLE_RATE
 from milliner_models.runtimes.speech.vocabulary import Vocabulary
@@ -66,9 +67,10 @@ class Recogniser:
         biasing: Biasing | None = None,
         *,
         quick: bool,
+        second_thoughts: int = 0,
     ) -> Hypothesis:
         """With `quick`, the window is thinned, and decoding ends at the first repeated phrase."""
-        network, settings, times = self.network, self.settings, 2 if quick else _SURELY_A_LOOP
+        network, settings = self.network, self.settings
         encoded = network.encode(sound, quick)
         # With no prompt between them, what is settled follows the start in the same step.
         opening = [] if settings.languages or settings.prompt else settled
@@ -78,56 +80,50 @@ class Recogniser:
         prompt = [*([settings.languages[language]] if languages else []), *settings.prompt]
         if prompt:
             state = network.step(begun, [*prompt, *settled])
-        text_probability = 1.0 if settled else self._text_probability(state.logits)
 
-        frames = network.frames(encoded, len(sound))
-        greedy = GreedyDecoder(settings, self.vocabulary.bias, frames, settled)
+        frames, repeats = network.frames(encoded, len(sound)), 2 if quick else _SURELY_A_LOOP
         most = 11 + len(prompt) + len(sound) * _TOKENS_A_SECOND // SAMPLE_RATE
-        # A token is aligned by the query that chose it.
-        queries = [_last_queries(begun, state, len(settled) + 1)]
-        while True:
-            count, token = len(greedy.text), greedy.choose(state.logits)
-            loop = loop_start(greedy.text, times)
-            if token == settings.end or loop or state.position >= min(most, settings.max_tokens):
-                break
-            state = network.step(state, [token])
-            if len(greedy.text) > count:
-                queries.append(np.concatenate(state.queries))
-        tokens = greedy.text[: loop and max(loop, len(settled))][: len(settled) + len(queries) - 1]
-        log_probabilities, entropies = (
-            _for_each_token(values, len(settled), len(tokens))
-            for values in (greedy.log_probabilities, greedy.entropies)
+        limits = frames, min(most, settings.max_tokens), repeats, second_thoughts
+        noughts, queries = [0.0] * len(settled), _last_queries(begun, state, len(settled) + 1)
+        text = Decoding(network, self.vocabulary, *limits).best_text(
+            state, Text([*settled], noughts, noughts, queries)
         )
         if biasing:
             prompted = network.step(encoded, [settings.start, *prompt])
-            changes = biasing.replacements(prompted, tokens, log_probabilities, len(settled))
-            for _, first, last, term in reversed(changes):
-                tokens[first:last] = term
-                # The term is as doubtful as what it replaces.
-                log_probabilities, entropies = (
-                    np.r_[values[:first], [values[first:last].mean()] * len(term), values[last:]]
-                    for values in (log_probabilities, entropies)
-                )
-            if changes:
-                tokens = tokens[: settings.max_tokens - prompted.position]
-                queries = [_last_queries(prompted, network.step(prompted, tokens), len(tokens) + 1)]
-        by_layer = np.concatenate(queries, axis=1)[:, : len(tokens) + 1]
-        attention = network.attention(encoded, list(by_layer))[..., :frames]
+            text = self._biased(text, biasing, prompted, len(settled))
+        attention = network.attention(encoded, list(text.queries))[..., :frames]
         return Hypothesis(
             sound=sound,
             encoded=encoded,
-            tokens=tokens,
-            log_probabilities=log_probabilities,
-            entropies=entropies,
+            tokens=text.tokens,
+            log_probabilities=_with_end(text.log_probabilities, text),
+            entropies=_with_end(text.entropies, text),
             attention=attention,
             starts=token_starts(attention.mean(axis=0)) * len(sound) // frames,
             language=language,
             languages=languages,
             no_speech_probability=0.0 if settled else self._no_speech(begun),
-            text_probability=text_probability,
-            finished=token == settings.end,
-            stop=len(sound) if greedy.stop is None else greedy.stop * len(sound) // frames,
+            text_probability=1.0 if settled else self._text_probability(state.logits),
+            finished=text.finished,
+            stop=len(sound) if text.stop is None else text.stop * len(sound) // frames,
         )
+
+    def _biased(self, text: Text, biasing: Biasing, prompted: State, settled: int) -> Text:
+        likelihoods = _with_end(text.log_probabilities, text)
+        if not (changes := biasing.replacements(prompted, text.tokens, likelihoods, settled)):
+            return text
+        tokens, measures = (
+            text.tokens.copy(),
+            (text.log_probabilities.copy(), text.entropies.copy()),
+        )
+        for _, first, last, term in reversed(changes):
+            tokens[first:last] = term
+            for values in measures:
+                # The term is as doubtful as what it replaces.
+                values[first:last] = [sum(values[first:last]) / (last - first)] * len(term)
+        tokens = tokens[: self.settings.max_tokens - prompted.position]
+        queries = _last_queries(prompted, self.network.step(prompted, tokens), len(tokens) + 1)
+        return Text(tokens, *measures, queries, text.finished, text.stop)
 
     def _begin(self, encoded: State) -> State:
         return self.network.step(encoded, [self.settings.start])
@@ -157,9 +153,6 @@ def _last_queries(before: State, state: State, count: int) -> Array:
     return queries[:, -count:]
 
 
-def _for_each_token(new: list[float], settled: int, tokens: int) -> Array:
+def _with_end(values: list[float], text: Text) -> Array:
     """A text that a timestamp ended has nothing for its end."""
-    values = np.zeros(tokens + 1)
-    kept = new[: tokens + 1 - settled]
-    values[settled : settled + len(kept)] = kept
-    return values
+    return np.array([*values, 0.0][: len(text.tokens) + 1])

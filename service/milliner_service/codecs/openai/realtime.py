@@ -62,11 +62,13 @@ class EventWriter:
     def encode(self, event: Json) -> bytes:
         return msgspec.json.encode({"event_id": f"event_{self._name}{next(self._events)}"} | event)
 
-    def session(self, verb: str, session: Session) -> Json:
+    def session(self, verb: str, session: Session, version: int | None) -> Json:
+        """`version`, of the model, is our own."""
         about = {
             "id": f"sess_{self._name}",
             "object": "realtime.transcription_session",
             "expires_at": self._expires_at,
+            "version": version,
         }
         shown = msgspec.to_builtins(session)
         if session.audio.input.format.type != "audio/pcm":

@@ -87,7 +87,7 @@ class RealtimeSocket(WebSocket):
 
     def open(self, transport: asyncio.Transport) -> None:
         super().open(transport)
-        self._send(self._writer.session("created", self._current.settings))
+        self._send_session("created")
 
     def lose(self) -> None:
         self._plane.live.remove(self._session)
@@ -174,7 +174,7 @@ class RealtimeSocket(WebSocket):
         if version is None or version.name != name:
             version = catalog.find(name, self._version, request.device)
         live = live_model(version)
-        setup = Setup(live.runtime.reader(hints), format, settings.silence)
+        setup = Setup(live.runtime.reader(hints, is_live=True), format, settings.silence)
         return _Prepared(settings.naming(settings.model or name), version, live, setup)
 
     def _updated(self, event_id: str | None, prepared: _Prepared | BaseException) -> None:
@@ -183,7 +183,7 @@ class RealtimeSocket(WebSocket):
             return
         try:
             self._adopt(prepared)
-            self._send(self._writer.session("updated", self._current.settings))
+            self._send_session("updated")
             self._authorize(cost=1)
         except BaseException as error:
             self._refuse(public_error(error, self._request.id), event_id)
@@ -275,6 +275,10 @@ class RealtimeSocket(WebSocket):
                 "event_id": event_id and event_id[:512]
             }
             self._send({"type": "error", "error": details})
+
+    def _send_session(self, verb: str) -> None:
+        settings, model, *_ = self._current
+        self._send(self._writer.session(verb, settings, model.version if model else None))
 
     def _send(self, *events: Json) -> None:
         self.send(*map(self._writer.encode, events))

@@ -40,7 +40,7 @@ def test_unbroken_speech_is_sent_as_it_goes(tmp_path_factory, name):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_of_sounds_commits_and_clears_keeps_the_turns_whole(moonshine, seed):
-    random, listener = np.random.default_rng(seed), Listener(moonshine.reader(Hints()), 0.3)
+    random, listener = np.random.default_rng(seed), Listener(moonshine.reader(Hints(), True), 0.3)
     sources, text, end = [long_speech()[0], noise(14, 0.1), np.zeros(14 * RATE)], "", 0
     for _ in range(25):
         length = random.choice([0, 1, 300, 1600, 9000, 30_000, MOST_SAMPLES], p=[0.15] * 6 + [0.1])
@@ -69,9 +69,9 @@ def test_barking_and_spanish_give_no_words(moonshine):
 
 
 def test_another_model_begins_another_turn(moonshine, tmp_path_factory):
-    listener = Listener(moonshine.reader(Hints()), None)
+    listener = Listener(moonshine.reader(Hints(), True), None)
     events = list(listener.hear(clip(STEMS[0])[0]))
-    events += listener.configure(loaded(tmp_path_factory, "whisper").reader(Hints()), None)
+    events += listener.configure(loaded(tmp_path_factory, "whisper").reader(Hints(), True), None)
     events += listener.hear(clip(STEMS[3])[0], commit=True)
     turns = [words(event.transcript.text) for event in events if isinstance(event, TurnEnded)]
     assert turns == [words(clip(STEMS[0])[1]), words(clip(STEMS[3])[1])]
