@@ -20,7 +20,7 @@ from milliner_models.spec.hints import Hints
 _TRIED = 4
 # In nats, the most that a term may be less likely than the words that it replaces. A model that has
 # seldom seen a word pays for each further token of it, whatever the sound.
-_BONUS, _BONUS_A_TOKEN, _MOST_BONUS = 4.0, 5.5, 28.0
+_BONUS, _BONUS_A_TOKEN, _MOST_BONUS = 6.5, 5.0, 28.0
 
 
 class Replacement(NamedTuple):

@@ -11,7 +11,7 @@ from milliner_models.spec.arrays import Array
 
 # A timestamp within this many frames of the end leaves no room for a word.
 _AT_THE_END = 20
-_NEGLIGIBLE = 20
+_NEGLIGIBLE = -30
 _CLOSE, _WORTH_A_TRY = math.log(0.9), math.log(0.1)
 
 
@@ -84,6 +84,6 @@ def log_sum_exp(logits: Array) -> float:
 
 
 def _within_reach(scores: Array, highest: float) -> Array:
-    """Those that have any weight, less the highest. Most of a vocabulary has none."""
-    below: Array = scores[scores >= highest - _NEGLIGIBLE] - highest
+    """Less the highest, and with a floor, since the CPU is slow with the tiniest numbers."""
+    below: Array = np.maximum(scores - highest, _NEGLIGIBLE)
     return below

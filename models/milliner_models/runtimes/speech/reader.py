@@ -30,9 +30,9 @@ _FRAMES_A_PROBE = 75
 # Moonshine loops on a short piece that ends abruptly, so that gets this much quiet after it.
 _SHORT, _QUIET_END = 100, 8
 # A piece's second chance needs log odds of noise below this, or barks would pass too.
-SURELY_SPEECH = -2.0
-# A mean log probability below this is grounds for a second look, and then for a warning.
-_UNLIKELY = -1.0
+SURELY_SPEECH = -2.5
+# A mean log probability below the first is grounds for a second look, and then for a warning.
+_UNLIKELY, _LIKELY = -1.0, -0.3
 
 
 class Reader:
@@ -185,6 +185,10 @@ class Reader:
         if first == last:
             return True
         if self._is_whisper:
+            # Asking costs a step, and Whisper is seldom this sure of a translation.
+            is_sure = heard.log_probabilities[first:last].mean() > _LIKELY
+            if is_sure and heard.languages.get(heard.language, 1) > 0.9:
+                return False
             languages = self.recogniser.languages_within(heard, start, stop)
             return verdicts.is_in_another(languages, heard.language, stop - start)
         return self._english_doubt(heard, first, last) == OTHER_LANGUAGE

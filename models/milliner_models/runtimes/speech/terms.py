@@ -20,7 +20,7 @@ _ALIKE = str.maketrans("cqzyw", "kksiu")
 _DOUBLED = re.compile(r"(.)\1+")
 _LEAST_SIMILARITY = 0.45
 # Any word is a letter away from a short term, so one of fewer letters than this counts for less.
-_ENOUGH_LETTERS = 7
+_ENOUGH_LETTERS = 6
 # A term is no reason to change the form of a word, or to turn it into its opposite.
 _PREFIX, _SUFFIX = "(?:un|in|im|dis|non|re)?", "(?:e?[sdr]|ing|ly|nt|th|ve)?"
 _CLITIC = re.compile("(n['’]t|['’](s|re|ve|ll|d|m))$")

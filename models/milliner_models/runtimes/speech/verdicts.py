@@ -56,7 +56,7 @@ def english_doubt(entropies: Array, sound: Array) -> str | None:
         return None
     voiced, decibels = clarity(sound)
     guessing = entropies.mean() - 1.5 / math.sqrt(len(entropies)) + 2 * voiced - 2.9
-    if guessing > 0.06 * max(28 - decibels, 0):
+    if guessing > 0.1 * max(21 - decibels, 0):
         return OTHER_LANGUAGE
     return LOW_CONFIDENCE if guessing > -0.4 else None
 
@@ -95,7 +95,7 @@ def echoes(recogniser: Recogniser, heard: Hypothesis, settled: int) -> Sequence[
 
 def _size(values: Array) -> float:
     """The mean over the frames of their root mean square."""
-    return float(np.sqrt((values**2).mean(axis=(0, 2))).mean())
+    return float(np.sqrt(np.einsum("hfs,hfs->f", values, values) / values[:, 0].size).mean())
 
 
 def _log_odds(probability: float) -> float:
