@@ -18,6 +18,7 @@ from milliner_models.spec.hints import Hints
 
 # The most terms that are tried for one word, which bounds the work.
 _TRIED = 4
+_SURE = math.log(0.9)
 # In nats, the most that a term may be less likely than the words that it replaces. A model that has
 # seldom seen a word pays for each further token of it, whatever the sound.
 _BONUS, _BONUS_A_TOKEN, _MOST_BONUS = 6.5, 5.0, 28.0
@@ -55,6 +56,8 @@ class Biasing:
                     break
                 if position < first:
                     state, position = self._network.step(state, tokens[position:first]), first
+                if last - first == 1 and log_probabilities[first] > _SURE:
+                    bonus /= 2  # A common word that was plainly heard is seldom another.
                 least = float(log_probabilities[first : after + 1].sum()) - bonus
                 space = " " if heard[:1].isspace() else ""
                 for spelling in dict.fromkeys([term, term[0].upper() + term[1:]]):

@@ -46,12 +46,17 @@ class Piece(NamedTuple):
 class Passage:
     """A recording from its frame `first` up to its sample `end`."""
 
-    def __init__(self, samples: Array, first: int = 0) -> None:
+    def __init__(self, samples: Array, first: int = 0, goes_on_as: int = 0) -> None:
+        """Sound that is still arriving is taken to go on as its last `goes_on_as` frames did."""
         self._samples, self._first = samples, first
         # A recording of more bits may be faint throughout, and still clear.
         faintness = np.clip(max(samples.max(), -samples.min()) / _FAINT, 1e-3, 1)
         bands = _moving_mean(_band_powers(samples), _SMOOTHING) + _INAUDIBLE * faintness**2
-        self._active = (bands / _background(bands)).mean(axis=0) > _ABOVE_BACKGROUND
+        ahead = (
+            np.tile(bands[:, -goes_on_as:], _STEADY // goes_on_as) if goes_on_as else bands[:, :0]
+        )
+        background = _background(np.hstack([bands, ahead]))[:, : bands.shape[1]]
+        self._active = (bands / background).mean(axis=0) > _ABOVE_BACKGROUND
         self._level = np.log(bands.sum(axis=0))
         self.end, self.nbytes = first * HOP + len(samples), samples.nbytes
 

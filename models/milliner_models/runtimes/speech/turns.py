@@ -61,7 +61,7 @@ class Listener:
         self._samples, self._first = np.empty(0, np.float32), 0
         # How many more samples are worth a call of `hear`.
         self.wanted = INTERVAL * HOP
-        self._begin_turn()
+        self._begin_turn(0)
 
     def configure(self, reader: Reader, silence: float | None) -> Iterator[TurnEvent]:
         """Another model cannot go on with this one's tokens, so it begins a turn of its own."""
@@ -85,8 +85,11 @@ class Listener:
             self._samples = np.pad(self._samples, (0, HOP - len(self._samples) % HOP))
         elif len(self._samples) < HOP:
             return
-        passage, live = Passage(self._samples, self._first), self._live
-        now, pause = passage.end // HOP, min(self._silence or LONG_PAUSE, LONG_PAUSE)
+        live, pause = self._live, min(self._silence or LONG_PAUSE, LONG_PAUSE)
+        # Else a hiss that sets in after the speech would pass for more of it, for 1.5 seconds.
+        steady = max(pause, LONG_PAUSE // 2) if self._silence and not commit else 0
+        passage = Passage(self._samples, self._first, steady)
+        now = passage.end // HOP
         while piece := live.next_sound(passage, pause):
             sounding = passage.sounding(piece)
             yield from self._end_if_silent(sounding.start)
@@ -105,9 +108,8 @@ class Listener:
                 yield from self._end_if_silent(now)
         due = [live.due if piece else now + INTERVAL // 2]
         due += [self._last_sound + wait for wait in (pause, self._silence) if wait]
-        self.wanted = (
-            min((frame - now for frame in due if frame > now), default=INTERVAL // 2) * HOP
-        )
+        waits = (frame - now for frame in due if frame > now)
+        self.wanted = min(waits, default=INTERVAL // 2) * HOP
         first = max(self._first, live.since - _HISTORY)
         self._samples, self._first = self._samples[(first - self._first) * HOP :], first
 
@@ -126,7 +128,7 @@ class Listener:
         self._first += -(-(len(self._samples) + unheard) // HOP)
         self._samples = self._samples[:0]
         self._live.skip_to(self._first)
-        self._begin_turn()
+        self._begin_turn(self._first)
 
     def _events(self, found: list[Segment], sounding: Piece, goes_on: bool) -> Iterator[TurnEvent]:
         is_speech = self._live.hears_speech or any(
@@ -157,11 +159,11 @@ class Listener:
             self._segments, (end - start) * HOP / SAMPLE_RATE, self._live.reader.language
         )
         ended = TurnEnded(end * HOP / SAMPLE_RATE, structs.replace(whole, text=self._text))
-        self._begin_turn()
+        self._begin_turn(end)
         return ended
 
-    def _begin_turn(self) -> None:
-        self._began = self._last_sound = self._live.since
+    def _begin_turn(self, frame: int) -> None:
+        self._began = self._last_sound = frame
         self._turn_start, self._segments, self._text = None, [], ""
 
 

@@ -7,19 +7,9 @@ from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.runtimes.speech.spelling import words
 from tests.support.needs import shared_case, shared_data
 from tests.support.recordings import RATE, encode, noise, spoken
-from tests.support.speech import SOURCES, clip, loaded
+from tests.support.speech import clip
 
 KICKED = "ast-conf-kicked"
-
-
-@pytest.fixture(params=SOURCES)
-def model(request, tmp_path_factory):
-    return loaded(tmp_path_factory, request.param)
-
-
-@pytest.fixture
-def moonshine(tmp_path_factory):
-    return loaded(tmp_path_factory, "moonshine")
 
 
 def sound(name):

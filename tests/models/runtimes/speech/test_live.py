@@ -12,11 +12,6 @@ from tests.support.speech import SOURCES, clip, errors, loaded, pcm, pieces_of
 STEMS = ["ast-conf-onlyone", "ast-conf-waitforleader", "ast-privacy-prompt", "ast-conf-kicked"]
 
 
-@pytest.fixture
-def moonshine(tmp_path_factory):
-    return loaded(tmp_path_factory, "moonshine")
-
-
 def long_speech():
     parts, texts = zip(*map(clip, STEMS), strict=True)
     return np.concatenate(parts), " ".join(texts)
@@ -66,6 +61,13 @@ def test_barking_and_spanish_give_no_words(moonshine):
     for file, code in zip(files, ["no_speech", "other_language"], strict=True):
         heard = moonshine.listen(pieces_of(pcm(decode_audio(file.read_bytes(), RATE))), RATE)
         assert (heard.text, heard.warnings) == ("", (code,))
+
+
+def test_a_turn_ends_in_a_hiss_that_is_louder_than_the_speakers_own_pauses(moonshine):
+    listener, samples = Listener(moonshine.reader(Hints(), True), 0.5), clip(STEMS[3])[0]
+    pieces = np.array_split(np.r_[samples, noise(1, 0.003)], 30)
+    *_, ended = (event for piece in pieces for event in listener.hear(piece))
+    assert ended.end == pytest.approx(len(samples) / RATE + 0.5, abs=0.3)
 
 
 def test_another_model_begins_another_turn(moonshine, tmp_path_factory):

@@ -9,7 +9,7 @@ from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.runtimes.speech import pauses
 from milliner_models.runtimes.speech.spelling import words
 from tests.support.recordings import RATE, amr, encode, noise, remux, spoken
-from tests.support.speech import SOURCES, clip, errors, loaded
+from tests.support.speech import clip, errors
 
 SHORT = "ast-conf-extended"
 SPANISH = "Buenos días. Mi nombre es María y vivo en una casa muy grande con mi familia."
@@ -39,16 +39,6 @@ NOT_SPEECH = {
     "gusts": noise(3, 0.05) * (1.05 + np.sin(5 * TIME)),
     "one sample": np.ones(1),
 }
-
-
-@pytest.fixture(params=SOURCES)
-def model(request, tmp_path_factory):
-    return loaded(tmp_path_factory, request.param)
-
-
-@pytest.fixture
-def whisper(tmp_path_factory):
-    return loaded(tmp_path_factory, "whisper")
 
 
 @pytest.mark.parametrize("kind", ["flac", "mp3", "m4a", "caf", "ogg", "webm", "amr"])
