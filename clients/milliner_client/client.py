@@ -131,10 +131,8 @@ class Client:
 
         `on_text` gets the words as they are heard.
         """
-        hints, query = (
-            make_hints(language, terms, prompt),
-            {"version": version or "live", "model": name},
-        )
+        hints = make_hints(language, terms, prompt)
+        query = {"version": version or "live", "model": name}
         return stream_live(self._transport, query, pieces, sample_rate, hints, on_text)
 
     def explain(

@@ -15,7 +15,7 @@ AUDIO = "audio"
 def with_answer_warnings(
     warnings: Sequence[Notice], outputs: Outputs, output: AnyOutput
 ) -> Sequence[Notice]:
-    """The inputs' own warnings, and one for every unfamiliar input however many there are."""
+    """A speech model's doubts; or the inputs' own warnings, and one for every unfamiliar input."""
     if (doubts := outputs.get(DOUBTS)) is not None:
         return [Notice(row, AUDIO, code) for row, codes in enumerate(doubts) for code in codes]
     if (values := outputs.get(UNFAMILIARITY)) is None:

@@ -28,7 +28,7 @@ from milliner_service.core.observers import Observer
 from milliner_service.core.queues import Job, Queue
 from milliner_service.core.shadow import ShadowObserver, Shadows
 from milliner_service.core.slicing import infer_in_slices, with_all_warnings
-from milliner_service.core.voice import Heard, Transcribed, Transcribing, speech_model_for
+from milliner_service.core.voice import Transcribed, Transcribing, Transcripts, speech_model_for
 from milliner_service.settings import SMALL_BODY, Settings
 from milliner_service.telemetry.logs import log_fault
 from milliner_service.telemetry.metrics import Metrics
@@ -210,7 +210,7 @@ class DataPlane:
         request = inference.request
         request.body = b""
 
-        def transcribed(texts: Heard | BaseException) -> None:
+        def transcribed(texts: Transcripts | BaseException) -> None:
             request.model = model
             if isinstance(texts, BaseException):
                 done(texts)

@@ -11,11 +11,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
-from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.speech import SpeechModel, load_speech
-from milliner_models.spec.schema import SpeechInput
 from milliner_service.core.live_session import Command, Event, LiveSession
 from milliner_service.core.model_version import ModelVersion
+from milliner_service.core.voice import check_is_speech
 from milliner_service.errors import Unavailable
 
 # Every session of a full worker can be looked at this often.
@@ -39,8 +38,7 @@ _loading = threading.Lock()
 
 def live_model(model: ModelVersion) -> LiveModel:
     """For a thread: the first session of a version waits for it to be loaded."""
-    if not isinstance(model.manifest.input, SpeechInput):
-        raise InvalidInput(f"{model.name} is not a speech model.", field="model")
+    check_is_speech(model)
     with _loading:
         return model.prepared(_load)
 

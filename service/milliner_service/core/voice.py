@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar, cast
 
+from milliner_models.errors import InvalidInput
 from milliner_models.inputs.rows import RowDecoder
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
@@ -18,6 +19,11 @@ from milliner_service.core.model_version import ModelVersion
 from milliner_service.errors import Forbidden
 
 T = TypeVar("T")
+
+
+def check_is_speech(model: ModelVersion) -> None:
+    if not isinstance(model.manifest.input, SpeechInput):
+        raise InvalidInput(f"{model.name} is not a speech model.", field="model")
 
 
 def speech_models_for(catalog: Catalog, key: Key) -> list[str]:
@@ -42,12 +48,12 @@ def speech_model_for(catalog: Catalog, key: Key) -> str:
     return voice_model(allowed)
 
 
-class Heard(NamedTuple):
-    transcripts: list[str]
+class Transcripts(NamedTuple):
+    texts: list[str]
     warnings: Sequence[Notice]
 
 
-class Transcribing(Inference[Heard]):
+class Transcribing(Inference[Transcripts]):
     recordings: Recordings
 
     def input_bytes(self) -> int:
@@ -56,15 +62,15 @@ class Transcribing(Inference[Heard]):
     def decode(self, model: ModelVersion) -> Recordings:
         return self.recordings
 
-    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Heard:
-        return Heard(list(outputs.prediction), examples.warnings)
+    def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> Transcripts:
+        return Transcripts(list(outputs.prediction), examples.warnings)
 
 
 class Transcribed(Inference[T]):
     """`asked` writes the reply, from outputs that include the `transcripts`."""
 
     asked: Inference[T]
-    heard: Heard
+    heard: Transcripts
 
     @property
     def is_traffic(self) -> bool:  # type: ignore[override]
@@ -74,7 +80,7 @@ class Transcribed(Inference[T]):
         return spoken_rows(model.prepared(_row_decoder), *self.heard)
 
     def encode(self, model: ModelVersion, examples: Decoded, outputs: Outputs) -> T:
-        outputs = Outputs(outputs | {TRANSCRIPTS: self.heard.transcripts})
+        outputs = Outputs(outputs | {TRANSCRIPTS: self.heard.texts})
         return self.asked.encode(model, examples, outputs)
 
 

@@ -18,9 +18,9 @@ from milliner_models.inputs.media.audio_packets import (
     checkpoint_at,
     damaged_part_way,
     sound_tracks,
+    too_long,
     undecodable,
 )
-from milliner_models.inputs.media.audio_packets import too_long as too_long
 from milliner_models.inputs.media.audio_parts import Part, mended, parts_of, wav_ends_at
 from milliner_models.inputs.media.channels import Downmix, mixed_tracks
 from milliner_models.inputs.media.resampling import Resampler

@@ -23,6 +23,7 @@ from milliner_models.runtimes.speech.turns import Delta, Listener, TurnEnded
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.hints import Hints, make_hints
 from milliner_models.spec.predictions import DOUBTS, RECORDINGS, Notice, Predictions
+from milliner_models.spec.result import PREDICTION
 from milliner_models.spec.schema import SpeechInput, tag_of
 from milliner_models.spec.versioned import decode_versioned
 from milliner_models.store import Manifest, Store
@@ -140,7 +141,7 @@ class SpeechModel(Runtime[Recordings]):
 
 def outputs_of(transcripts: Sequence[Transcript]) -> Outputs:
     columns: dict[str, Iterable[object]] = {
-        "prediction": (transcript.text for transcript in transcripts),
+        PREDICTION: (transcript.text for transcript in transcripts),
         RECORDINGS: (transcript.details() for transcript in transcripts),
         DOUBTS: (transcript.warnings for transcript in transcripts),
         WHOLE: transcripts,

@@ -57,7 +57,8 @@ class Recogniser:
         network, length = self.network, len(hypothesis.sound)
         frames = network.frames(hypothesis.encoded, length)
         limits = (sample * frames // length for sample in (first, last, length))
-        return self._languages(self._begin(network.narrowed(hypothesis.encoded, *limits)))
+        narrowed = network.narrowed(hypothesis.encoded, *limits)
+        return self._languages(network.step(narrowed, [self.settings.start]))
 
     def recognise(
         self,
@@ -89,7 +90,7 @@ class Recogniser:
             state, Text([*settled], noughts, noughts, queries)
         )
         if biasing:
-            prompted = network.step(encoded, [settings.start, *prompt])
+            prompted = network.step(encoded, [settings.start, *prompt]) if settled else state
             text = self._biased(text, biasing, prompted, len(settled))
         attention = network.attention(encoded, list(text.queries))[..., :frames]
         return Hypothesis(
@@ -112,10 +113,8 @@ class Recogniser:
         likelihoods = _with_end(text.log_probabilities, text)
         if not (changes := biasing.replacements(prompted, text.tokens, likelihoods, settled)):
             return text
-        tokens, measures = (
-            text.tokens.copy(),
-            (text.log_probabilities.copy(), text.entropies.copy()),
-        )
+        tokens = text.tokens.copy()
+        measures = text.log_probabilities.copy(), text.entropies.copy()
         for _, first, last, term in reversed(changes):
             tokens[first:last] = term
             for values in measures:
@@ -124,9 +123,6 @@ class Recogniser:
         tokens = tokens[: self.settings.max_tokens - prompted.position]
         queries = _last_queries(prompted, self.network.step(prompted, tokens), len(tokens) + 1)
         return Text(tokens, *measures, queries, text.finished, text.stop)
-
-    def _begin(self, encoded: State) -> State:
-        return self.network.step(encoded, [self.settings.start])
 
     def _languages(self, begun: State) -> Languages:
         if not (tags := self.settings.languages):

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import cast
 
 from milliner_models.errors import InvalidInput, TooLarge
-from milliner_models.inputs.media.audio import too_long
+from milliner_models.inputs.media.audio_packets import too_long
 from milliner_models.inputs.media.batches import MAX_RECORDING_SECONDS
 from milliner_models.runtimes.imported import NamedTensors
 from milliner_models.runtimes.runtime import Decoded

@@ -11,13 +11,12 @@ from milliner_models.runtimes.speech.model import WHOLE, Recordings
 from milliner_models.runtimes.speech.transcript import Transcript
 from milliner_models.spec.batch import Outputs
 from milliner_models.spec.headers import WARNINGS
-from milliner_models.spec.schema import SpeechInput
 from milliner_service.codecs.openai.common import error_details, model_name
 from milliner_service.codecs.openai.transcriptions import FORMATS, Writer
 from milliner_service.codecs.v1.files import hints_in, read_form
 from milliner_service.core.inference import Inference
 from milliner_service.core.model_version import ModelVersion
-from milliner_service.core.voice import speech_models_for
+from milliner_service.core.voice import check_is_speech, speech_models_for
 from milliner_service.http.messages import OnLoop, Reply, secret_of
 from milliner_service.http.streams.events import EventStream
 from milliner_service.http.streams.realtime import RealtimeSocket
@@ -41,8 +40,7 @@ class _Transcribe(Inference[object]):
         return sum(map(len, self.recordings.clips))
 
     def decode(self, model: ModelVersion) -> Recordings:
-        if not isinstance(model.manifest.input, SpeechInput):
-            raise InvalidInput(f"{model.name} is not a speech model.", field="model")
+        check_is_speech(model)
         # A shadow is given the same request, and must not write to its stream.
         is_asked = model is self.request.model
         return self.recordings if is_asked else self.recordings._replace(on_segment=None)
