@@ -4,7 +4,11 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from milliner_models.spec.schema import Classification
 from milliner_training.learners.search.criterion import Criterion
-from milliner_training.learners.search.ensemble_selection import adjust_weights, choose_weights
+from milliner_training.learners.search.ensemble_selection import (
+    adjust_weights,
+    bag_weights,
+    choose_weights,
+)
 from tests.support.made_up import examples_of
 
 
@@ -52,3 +56,14 @@ def test_weight_stays_where_a_gain_is_only_chance():
     jitters = 0.1 * np.random.default_rng(1).normal(size=(4, 2000))
     ranked = dict(enumerate(probabilities(logits + each) for each in (0, *jitters)))
     assert adjust_weights({0: 1.0}, ranked, criterion, lambda _: True)[0] == {0: 1.0}
+
+
+def test_one_lucky_row_does_not_win_all_the_weight():
+    steady, lucky = np.random.default_rng(0).normal(size=200) * np.array([[1.0], [1.5]])
+    steady[0], lucky[0] = 100, 80
+    criterion = Criterion(examples_of(np.zeros((200, 1)), np.zeros(200)))
+    weights, _ = choose_weights([steady, lucky], criterion.cost, lambda _: True)
+    resampled = [each.cost for each in criterion.resamples()]
+    bagged = bag_weights(weights, [steady, lucky], resampled, lambda _: True)
+    assert weights == {1: 1} and bagged[0] > 0.15 and sum(bagged.values()) == pytest.approx(1)
+    assert bag_weights(weights, [steady, lucky], resampled, lambda some: len(some) < 2) == {1: 1}

@@ -3,12 +3,15 @@ import pytest
 
 from milliner_models.errors import InvalidInput
 from milliner_models.jit import clock
+from milliner_models.steps.dense import Dense
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.model_size import megabytes
 from milliner_training.core.registry import make_learner
+from milliner_training.learners.features.residuals import OnResiduals
 from milliner_training.learners.search import proposals, validation_folds
 from milliner_training.learners.search.auto import Auto
+from milliner_training.learners.search.averaging import averaged
 from milliner_training.learners.search.blend import Blend, Member
 from tests.support.made_up import columns_of, examples_of, train
 
@@ -136,3 +139,32 @@ def test_several_labels_with_a_date_and_a_split_by_time(tmp_path):
     result, _ = train(tmp_path, columns, "--target=z", "--time=day", f"--budget={LONG}")
     assert result["task"] == "multilabel"
     assert result["test"]["metrics"]["label_accuracy"]["value"] > 0.95
+
+
+def test_no_member_runs_away_on_an_unusual_row():
+    slopes = [Dense(np.float32([[slope]]), np.zeros(1, np.float32)) for slope in (1, 1.25, 50)]
+    blend = averaged(list(zip(slopes, (0.25, 0.5, 0.25), strict=True)), reach=2)
+    # Within reach it is the plain mean. Beyond, the third counts as the median of 5, plus 2.
+    assert predict_scores(blend, np.float32([[1 / 32], [4]]))[:, 0].tolist() == [13.375 / 32, 5.25]
+
+
+def test_trees_on_residuals_follow_a_slope_and_a_step():
+    examples, fresh = smooth_and_stepped(400), smooth_and_stepped(2000, seed=1)
+    boosting = make_learner("boosting", {"max_depth": 3})
+    plain, joined = (
+        cost(predict_scores(each.fit(examples, Context()).predictor, fresh.X), fresh)
+        for each in (boosting, OnResiduals(learner=boosting))
+    )
+    assert joined < plain / 2
+
+
+def test_input_gates_help_where_most_columns_are_noise():
+    X = np.random.default_rng(0).normal(size=(3000, 40))
+    table = examples_of(X, np.sin(2 * X[:, 0]) * X[:, 1])
+    examples, fresh = table.take(slice(1000)), table.take(slice(1000, None))
+    plain, gated = (
+        make_learner("mlp", {"bins": 0} | more).fit(examples, Context()).predictor
+        for more in ({}, {"input_gates": True, "input_noise": 0.05})
+    )
+    costs = [cost(predict_scores(each, fresh.X), fresh) for each in (gated, plain)]
+    assert costs[0] < 0.7 * costs[1]

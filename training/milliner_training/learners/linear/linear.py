@@ -43,6 +43,8 @@ class Linear(Learner, frozen=True):
     # λ, on standardised inputs. By default 1, and for regression chosen by cross-validation.
     alpha: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     max_iter: Annotated[int, Meta(ge=1)] = 500
+    # The bins of each number's piecewise linear encoding, which is added to the number itself.
+    bins: Annotated[int, Meta(ge=0, le=256)] = 0
 
     def fit(self, examples: Examples, context: Context, draw: Augmenter | None = None) -> Fitted:
         if draw:
@@ -51,7 +53,7 @@ class Linear(Learner, frozen=True):
             examples = examples.without_zero_weights()
         objective = Objective.of(examples)
         with _thread_pools().limit(limits=1, user_api="blas"):
-            preprocessing, design, order = _design_matrix(examples, objective, context)
+            preprocessing, design, order = _design_matrix(examples, objective, self.bins, context)
             alpha = self.alpha
             is_narrow = design.inputs <= _MOST_WHITENED_INPUTS
             wants_ridge = alpha is None and examples.task == "regression" and is_narrow
@@ -73,14 +75,14 @@ class Linear(Learner, frozen=True):
         W, b = cost.weights(point)
         return Fitted(
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
-            refit_learner=Linear(alpha, max(done, 1)) if late or is_hurried else self,
+            refit_learner=Linear(alpha, max(done, 1), self.bins) if late or is_hurried else self,
             details={"alpha": alpha, "iterations": done},
             is_cut_short=late or is_hurried,
         )
 
 
 def _design_matrix(
-    examples: Examples, objective: Objective, context: Context
+    examples: Examples, objective: Objective, bins: int, context: Context
 ) -> tuple[list[Step], DesignMatrix, Array]:
     """The steps before the weights, the design, and its column for each of their outputs."""
     if not examples.is_flat:
@@ -90,7 +92,7 @@ def _design_matrix(
             objective.samples(X, examples), context.threads, Chain(preprocessing).compile(1)
         )
         return [*preprocessing, Widen()], design, np.arange(design.inputs)
-    expansion = learn_expansion(examples, context.seed)
+    expansion = learn_expansion(examples, context.seed, bins)
     samples, step = objective.samples(expansion.matrix(with_flags=False), examples), expansion.step
     design = DesignMatrix(
         samples, context.threads, np.asarray, len(step.flags.codes), expansion.set_flags()

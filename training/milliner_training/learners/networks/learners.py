@@ -22,6 +22,7 @@ from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn import convolution as sliding
 from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.epochs import Logs, run_epochs
+from milliner_training.nn.input_gates import InputGates
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
 from milliner_training.nn.loading import layers_of, without_output
@@ -213,6 +214,14 @@ class _Network(Learner, frozen=True, kw_only=True):
 class MLP(_Network, frozen=True, kw_only=True):
     # The bins of each number's piecewise linear encoding, which is added to the number itself.
     bins: Annotated[int, Meta(ge=0, le=256)] | None = None
+    # Whether each input has a learned factor, and the noise that training adds before that.
+    input_gates: bool = False
+    input_noise: _Fraction = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.input_noise and not self.input_gates:
+            raise InvalidInput("input_noise needs input_gates=true.")
 
     def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
         rows, table = len(examples), bool(examples.levels)
@@ -255,7 +264,11 @@ class MLP(_Network, frozen=True, kw_only=True):
         hidden = self._dense_layers()
         if hidden and self._activation_name() == "linear":
             warnings.warn(LINEAR_HIDDEN, stacklevel=3)
-        return [Flatten(), *hidden] if len(shape) > 1 else hidden
+        if len(shape) == 1:
+            return [InputGates(self.input_noise), *hidden] if self.input_gates else hidden
+        if self.input_gates:
+            raise InvalidInput("input_gates is a setting for tables.")
+        return [Flatten(), *hidden]
 
 
 class CNN(_Network, frozen=True, kw_only=True):

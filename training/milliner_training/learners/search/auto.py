@@ -20,7 +20,8 @@ from milliner_training.core.sampling import SCORED_ROWS, sample_rows
 from milliner_training.core.splits import Split
 from milliner_training.learners.ensembles.members import mean_importances
 from milliner_training.learners.features.base import BaseFeatures
-from milliner_training.learners.search.blend import Blend, averaged
+from milliner_training.learners.search.averaging import averaged
+from milliner_training.learners.search.blend import Blend
 from milliner_training.learners.search.candidates import LearnerFactory
 from milliner_training.learners.search.criterion import Criterion
 from milliner_training.learners.search.leaderboard import Entry, Leaderboard
@@ -83,7 +84,7 @@ class Auto(Learner, frozen=True, kw_only=True):
                 leaderboard = leaderboard.on_first_fold(examples.take(held), growth)
                 long = replace(searching, threads=1) if self.scheduler else searching
                 run_long_trials(factory, leaderboard, pool, (all_rows, held), long)
-        leaderboard.choose(math.inf if is_short else searching.seconds_left())
+        leaderboard.choose(math.inf if is_short else searching.seconds_left(), is_final=True)
         if not leaderboard.weights:
             raise InvalidInput(
                 f"No model fits in max_milliseconds={self.max_milliseconds:g} and "
@@ -95,6 +96,7 @@ class Auto(Learner, frozen=True, kw_only=True):
             leaderboard.growth = 1.0
         blend = Blend(
             members=leaderboard.members(searching.seconds_left()),
+            reach=leaderboard.reach(),
             spare_seconds=leaderboard.publishing_seconds(leaderboard.weights),
             max_milliseconds=self.max_milliseconds,
             max_megabytes=self.max_megabytes,
@@ -108,7 +110,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         used = slice(None if examples.times is None else 1)
         trials = [(trial, weight) for entry, weight in chosen for trial in entry.trials[used]]
         return SearchResult(
-            predictor=averaged([(trial.fitted.predictor, weight) for trial, weight in trials]),
+            predictor=averaged([(t.fitted.predictor, weight) for t, weight in trials], blend.reach),
             importances=mean_importances([trial.fitted for trial, _ in trials]),
             refit_learner=None if is_short and (is_pointless or not has_time) else blend,
             details={"folds": len(splits), "leaderboard": leaderboard.rows(seconds)},

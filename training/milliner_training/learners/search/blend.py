@@ -1,18 +1,17 @@
 """The ensemble that a search settles on: learners, and the weights with which they are averaged."""
 
 import math
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from milliner_models.spec.step import Step, StepFunction
-from milliner_models.steps.combine import Average
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.core.model_size import megabytes
 from milliner_training.learners.ensembles.members import member_context
+from milliner_training.learners.search.averaging import averaged
 from milliner_training.learners.search.trials import milliseconds
 
 # A member that the deadline stops before this fraction of its rounds would only do harm.
@@ -39,6 +38,8 @@ class Blend(Learner, frozen=True, kw_only=True):
     """
 
     members: tuple[Member, ...]
+    # How far from the members' median each may count.
+    reach: float = math.inf
     # How long before `Context.deadline` to stop.
     spare_seconds: float = 0.0
     max_milliseconds: float = math.inf
@@ -69,7 +70,8 @@ class Blend(Learner, frozen=True, kw_only=True):
         refitted = [(member, step) for member, step in results if step is not None]
         weighted = self._within_limits(refitted, examples)
         details = {"members": len(weighted)}
-        return Fitted(averaged(weighted), None, self, details, is_cut_short=not refitted)
+        predictor = averaged(weighted, self.reach)
+        return Fitted(predictor, None, self, details, is_cut_short=not refitted)
 
     def _threads_each(self, context: Context) -> int:
         return max(1, context.threads // len(self.members))
@@ -100,8 +102,3 @@ class Blend(Learner, frozen=True, kw_only=True):
                 return weighted
         firsts = {id(member.stand_in): (member, step) for member, step in refitted[::-1]}
         return self._weighted(list(firsts.values()))
-
-
-def averaged(weighted: Sequence[tuple[Step, float]]) -> Step:
-    steps, weights = zip(*weighted, strict=True)
-    return Average(list(steps), list(weights)) if len(steps) > 1 else steps[0]

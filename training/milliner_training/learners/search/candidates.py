@@ -16,6 +16,7 @@ from milliner_training.learners.ensembles.reference_model import per_label_if_ne
 from milliner_training.learners.features.base import BaseFeatures
 from milliner_training.learners.features.featured import DerivedFeatures, Featured
 from milliner_training.learners.features.log_target import LogTarget
+from milliner_training.learners.features.residuals import OnResiduals
 from milliner_training.learners.trees.boosting import Boosting
 
 FeatureSet: TypeAlias = Literal["plain", "features", "crosses"]
@@ -37,8 +38,10 @@ class Candidate:
     log_target: bool = False
     # For boosting and networks: whether it learns the median.
     absolute_error: bool = False
-    # Or else the mean of counts, unless it learns their logarithm.
+    # Or else the mean of counts, unless it learns their logarithm or a residual.
     poisson: bool = False
+    # For boosting: whether it learns what an additive model leaves.
+    on_residuals: bool = False
     # For boosting: whether it may take a whole trial's time, and the rate that suits its time.
     slow: bool = False
     rate: float = field(default=0.15, compare=False)
@@ -48,16 +51,25 @@ class Candidate:
         settings = {key: value for key, value in self.settings.items() if value is not None}
         if self.absolute_error and self.kind in ("boosting", "mlp"):
             settings["loss"] = "absolute_error"
-        elif self.poisson and self.kind in ("boosting", "mlp") and not self.log_target:
+        elif self.poisson and self.kind in ("boosting", "mlp") and self._learns_own_scale:
             settings["loss"] = "poisson"
         if self.kind == "boosting":
             return settings | {"learning_rate": self.rate}
         return settings
 
     @property
+    def _learns_own_scale(self) -> bool:
+        return not (self.log_target or self.on_residuals)
+
+    @property
     def title(self) -> str:
         features = "" if self.features == "plain" else f", with {self.features}"
-        return self.kind + features + (", log target" if self.log_target else "")
+        kind = f"linear + {self.kind}" if self.on_residuals else self.kind
+        return kind + features + (", log target" if self.log_target else "")
+
+    @property
+    def is_only_trees(self) -> bool:
+        return self.kind in _TREE_KINDS and not self.on_residuals
 
     @property
     def description(self) -> str:
@@ -119,8 +131,10 @@ class LearnerFactory:
         return feature_sets
 
     def allows(self, candidate: Candidate) -> bool:
-        """Only trees can keep a constraint."""
-        return not self.examples.monotone or candidate.kind in _TREE_KINDS
+        """Only amounts have residuals, and only trees can keep a constraint."""
+        if candidate.on_residuals and self.examples.task != "regression":
+            return False
+        return not self.examples.monotone or candidate.is_only_trees
 
     def learner(self, candidate: Candidate) -> Learner:
         settings = candidate.all_settings
@@ -132,11 +146,13 @@ class LearnerFactory:
         learner = make_learner(candidate.kind, settings)
         if candidate.kind in _TREE_KINDS:
             learner = per_label_if_needed(learner, self.examples.task)
+        if candidate.on_residuals:
+            learner = OnResiduals(learner=learner)
         learner = Featured(
             learner=learner,
             base=self.base,
             derived=self._feature_sets[candidate.features],
-            clip=candidate.kind not in _TREE_KINDS,
+            clip=not candidate.is_only_trees,
             degree=self.degree,
             select=self.select,
         )

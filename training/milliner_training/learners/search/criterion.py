@@ -1,6 +1,6 @@
 """What a search lowers: the cost J, or the loss that stands for `--metric`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,8 @@ _SMALLEST_PROBABILITY = 1e-15
 # AUC and F1 take a sort or a pass over every class, so they are measured on this many scores.
 _MOST_JUDGED_SCORES = 60_000
 _FEWEST_JUDGED_ROWS = 2000
+# The more rows there are, the less luck there is for resamples to even out.
+_MOST_RESAMPLES, _MOST_RESAMPLED_VALUES = 12, 150_000
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,18 @@ class Criterion:
     def smooth_loss(self, terms: Array) -> float:
         return self._mean(np.abs(terms)) if self.metric == "mae" else self.cost(terms)
 
+    def resamples(self) -> list["Criterion"]:
+        """Bootstrap samples of the rows, as weights."""
+        held, random = self.held, np.random.default_rng(0)
+        count = min(_MOST_RESAMPLES, _MOST_RESAMPLED_VALUES // held.y.size)
+        weights = 1.0 if held.weights is None else held.weights
+        drawn = random.poisson(size=(count, len(held))) * weights
+        return [replace(self, held=replace(held, weights=each)) for each in drawn if each.any()]
+
     def _mean(self, values: Array) -> float:
         if (weights := self.held.weights) is None:
             return float(values.mean())
-        return float(np.average(values.reshape(len(weights), -1).mean(axis=1), weights=weights))
+        return float((weights @ values.reshape(len(weights), -1)).mean() / weights.sum())
 
     @cached_property
     def judged_rows(self) -> Array:

@@ -16,6 +16,8 @@ _SMALLEST_GAIN = 3e-4
 _ADJUSTMENT = 0.15
 _MOST_ADJUSTMENTS = 8
 _CANDIDATES_TRIED = 12
+# A member with less weight than this is not worth its fit.
+_LEAST_WEIGHT = 0.025
 
 
 def choose_weights(
@@ -45,6 +47,24 @@ def choose_weights(
         if cost < best[1] * (1 - _SMALLEST_GAIN / 3):
             best = {number: count / step for number, count in votes.most_common()}, cost
     return best
+
+
+def bag_weights(
+    weights: dict[int, float],
+    candidates: Sequence[Array],
+    resampled: Sequence[Callable[[Array], float]],
+    allowed: Callable[[set[int]], bool],
+) -> dict[int, float]:
+    """The mean of these weights and of those that each resample of the rows would choose.
+
+    A few rows with large errors can otherwise give all the weight to the one that was lucky there.
+    """
+    totals = Counter(weights)
+    for loss_of in resampled:
+        totals.update(choose_weights(candidates, loss_of, lambda new: allowed({*totals, *new}))[0])
+    least = _LEAST_WEIGHT * (1 + len(resampled))
+    kept = {number: total for number, total in totals.most_common() if total >= least}
+    return {number: total / sum(kept.values()) for number, total in kept.items()}
 
 
 def adjust_weights(

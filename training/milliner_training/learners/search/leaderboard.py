@@ -14,7 +14,11 @@ from milliner_training.core.model_size import SECONDS_A_TREE_MEGABYTE
 from milliner_training.learners.search.blend import Member
 from milliner_training.learners.search.candidates import Candidate, with_more_rounds
 from milliner_training.learners.search.criterion import Criterion
-from milliner_training.learners.search.ensemble_selection import adjust_weights, choose_weights
+from milliner_training.learners.search.ensemble_selection import (
+    adjust_weights,
+    bag_weights,
+    choose_weights,
+)
 from milliner_training.learners.search.trials import Trial
 
 # A refit has more rounds than a trial by this power of its greater number of rows.
@@ -27,6 +31,8 @@ _USEFUL_FRACTION = 0.75
 _LATENCY_FRACTION = 0.7
 _MOST_MEMBERS = 16
 _NEGLIGIBLE_SECONDS = 0.3
+# In the blend's own root-mean-square errors. On ordinary rows, members differ by far less.
+_REACH = 2.0
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Leaderboard:
             means = np.mean([(t.seconds, t.megabytes, t.milliseconds) for t in trials], axis=0)
             self.entries.append(Entry(candidate, trials, terms, judged, loss, *means.tolist()))
 
-    def choose(self, seconds: float) -> None:
+    def choose(self, seconds: float, is_final: bool = False) -> None:
         """The best blend that can be refitted and published in this time, or else the quickest."""
         alone = (
             self.finishing_seconds([n])
@@ -87,6 +93,10 @@ class Leaderboard:
         seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
         allowed, terms = partial(self._allows, seconds=seconds), [e.terms for e in self.entries]
         self.weights, self.smooth_loss = choose_weights(terms, self.criterion.smooth_loss, allowed)
+        if self.weights and is_final:
+            resampled = [criterion.smooth_loss for criterion in self.criterion.resamples()]
+            self.weights = bag_weights(self.weights, terms, resampled, allowed)
+            self.smooth_loss = self.criterion.smooth_loss(self._blended_terms())
         self.loss = self.smooth_loss
         if self.weights and not self.criterion.is_smooth:
             ranked = sorted(enumerate(self.entries), key=lambda pair: pair[1].loss)
@@ -113,6 +123,13 @@ class Leaderboard:
 
     def of_kind(self, kind: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.candidate.kind == kind]
+
+    def reach(self) -> float:
+        """How far from the others a member may count. Only an amount can run away, and no tree."""
+        trees = all(self.entries[number].candidate.is_only_trees for number in self.weights)
+        if trees or self.held.task != "regression":
+            return math.inf
+        return _REACH * math.sqrt(2 * self.criterion.cost(self._blended_terms()))
 
     def members(self, seconds: float) -> tuple[Member, ...]:
         """The blend's members. Spare time goes on more copies, whose mean is steadier."""
@@ -163,9 +180,11 @@ class Leaderboard:
         ]
         if len(self.weights) == 1:
             return rows
-        terms = np.sum([w * self.entries[number].terms for number, w in self.weights.items()], 0)
         blend = {"model": "blend", "settings": "the mean of the candidates with a weight"}
-        return [blend | self._figures(terms, self.loss, seconds, 0), *rows]
+        return [blend | self._figures(self._blended_terms(), self.loss, seconds, 0), *rows]
+
+    def _blended_terms(self) -> Array:
+        return np.asarray(sum(w * self.entries[number].terms for number, w in self.weights.items()))
 
     def _figures(self, terms: Array, loss: float, seconds: float, weight: float) -> dict[str, Any]:
         return {

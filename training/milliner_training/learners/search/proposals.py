@@ -26,28 +26,35 @@ _NETWORK = {
     "weight_decay": 0.1,
     "learning_rate_init": 0.003,
     "bins": None,
+    "activation": "relu",
+    "alpha": None,
+    "input_gates": True,
+    "input_noise": 0.0,
 }
 _FOREST = {"n_estimators": 150, "max_features": 0.35, "max_leaf_nodes": 1000, "min_samples_leaf": 2}
 
-# These differ widely, since models that differ make a better blend.
-_STARTING_SETTINGS: dict[str, list[dict[str, Any]]] = {
-    "boosting": [
+# These differ widely, since models that differ make a better blend. They were chosen one by one,
+# each for what it added to the blend of those before it, over 29 tables.
+_PORTFOLIO = [
+    Candidate(
+        "boosting",
         _BOOSTING
         | {"max_depth": 8, "colsample_bynode": 0.3, "min_samples_leaf": 10, "reg_lambda": 20},
-        _BOOSTING | {"max_depth": 4, "colsample_bytree": 0.5, "subsample": 0.7},
-        _BOOSTING | {"max_depth": 2, "subsample": 0.5, "reg_lambda": 1},
-    ],
-    "mlp": [
-        _NETWORK | {"hidden_layer_sizes": "256,256", "bins": 0},
+    ),
+    Candidate("linear", {}),
+    Candidate("forest", _FOREST),
+    Candidate(
+        "mlp",
         _NETWORK
-        | {
-            "hidden_layer_sizes": "128",
-            "dropout": 0.3,
-            "weight_decay": 0.3,
-            "learning_rate_init": 0.0015,
-        },
-    ],
-}
+        | {"hidden_layer_sizes": "64,64", "activation": "tanh", "dropout": 0.0, "alpha": 0.0}
+        | {"learning_rate_init": 0.006, "input_noise": 0.1},
+    ),
+    Candidate("boosting", _BOOSTING | {"max_depth": 4}, on_residuals=True),
+    Candidate("mlp", _NETWORK | {"hidden_layer_sizes": "256,256", "bins": 0}),
+    Candidate("boosting", _BOOSTING | {"max_depth": 2, "subsample": 0.5, "reg_lambda": 1}),
+    Candidate("mlp", _NETWORK | {"learning_rate_init": 0.006, "alpha": 0.1, "input_noise": 0.2}),
+    Candidate("boosting", _BOOSTING | {"max_depth": 4, "colsample_bytree": 0.5, "subsample": 0.7}),
+]
 # A change moves a setting to a neighbouring value.
 _SEARCH_SPACE: dict[str, dict[str, tuple[Any, ...]]] = {
     "boosting": {
@@ -59,11 +66,13 @@ _SEARCH_SPACE: dict[str, dict[str, tuple[Any, ...]]] = {
         "min_samples_leaf": (1, 10, 40, 150),
     },
     "mlp": {
-        "hidden_layer_sizes": ("32", "128", "128,128", "256,256", "256,256,256", "512,512"),
+        "hidden_layer_sizes": ("32", "64,64", "128,128", "256,256", "256,256,256", "512,512"),
         "dropout": (0.0, 0.1, 0.2, 0.3, 0.5),
         "weight_decay": (0.01, 0.1, 0.3, 1.0, 3.0),
         "learning_rate_init": (0.0005, 0.0015, 0.003, 0.006),
         "bins": (0, 4, None),
+        "activation": ("relu", "tanh"),
+        "input_noise": (0.0, 0.05, 0.1, 0.2, 0.3),
     },
 }
 
@@ -107,15 +116,12 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
     # The logarithm was tried on the plain columns.
     plain = [entry for entry in leaderboard.entries if entry.candidate.features == "plain"]
     start = replace(start, log_target=_best(plain or leaderboard.entries).candidate.log_target)
-    waiting = {
-        kind: [replace(start, kind=kind, settings=settings) for settings in starts]
-        for kind, starts in _STARTING_SETTINGS.items()
-    }
     if start.kind != "mlp":
         yield replace(start, kind="mlp", settings=_NETWORK)
-    yield waiting["boosting"].pop(0)
-    yield replace(start, kind="linear", settings={})
-    yield replace(start, kind="forest", settings=_FOREST, log_target=False)
+    for each in _PORTFOLIO:
+        log_target = start.log_target and each.kind != "forest"
+        own = replace(start, kind=each.kind, settings=each.settings, log_target=log_target)
+        yield replace(own, on_residuals=each.on_residuals)
     if factory.wants_median:  # where errors have no long tails, squares learn more from each row
         yield replace(start, absolute_error=False)
 
@@ -133,8 +139,6 @@ def proposals(factory: LearnerFactory, leaderboard: Leaderboard, seed: int) -> I
         candidate = None
         if kind == "boosting" and proposed[kind] % 3 == 2:
             candidate = _with_lower_rate(leaderboard, tried)
-        if candidate is None and waiting[kind]:
-            candidate = waiting[kind].pop(0)
         candidate = candidate or _mutated(kind, factory, leaderboard, tried, rng)
         if candidate is not None:
             tried.append(candidate)
@@ -184,6 +188,7 @@ def _mutated(
             parent.log_target,
             parent.absolute_error,
             parent.poisson,
+            parent.on_residuals,
         )
         if rng.random() < _SWITCH_CHANCE:
             child = replace(child, features=rng.choice(factory.feature_choices))
