@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from milliner.commands import Result, add_model_arguments
 from milliner.terminal import printable, say
 from milliner_models.errors import InvalidInput
+from milliner_models.system.garbage_collection import lasting_imports
 
 if TYPE_CHECKING:
     from milliner.batch_predict.run import BatchJob
@@ -46,9 +47,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Result:
-    from milliner.batch_predict.run import BatchJob
-    from milliner_models.columns.table import counted
-    from milliner_models.system.atomic_write import atomic_write
+    with lasting_imports():
+        from milliner.batch_predict.run import BatchJob
+        from milliner_models.columns.table import counted
+        from milliner_models.system.atomic_write import atomic_write
 
     output = None if arguments.output == Path("-") else arguments.output
     if output:

@@ -5,6 +5,7 @@ from typing import Any
 from milliner.commands import JOURNAL_HELP, Result
 from milliner.terminal import say
 from milliner_models.jit import clock
+from milliner_models.system.garbage_collection import lasting_imports
 
 _KINDS = "auto linear mlp cnn tree bagging forest adaboost boosting stacking"
 
@@ -93,12 +94,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Result:
     started = clock.now()
-    from milliner_models.store import Store
-    from milliner_training.core.options import KEYS
-    from milliner_training.pipeline.planning import preview
-    from milliner_training.pipeline.recipe import options_for
-    from milliner_training.pipeline.train import train
-    from milliner_training.report.build import build_report
+    with lasting_imports():
+        from milliner_models.store import Store
+        from milliner_training.core.options import KEYS
+        from milliner_training.pipeline.planning import preview
+        from milliner_training.pipeline.recipe import options_for
+        from milliner_training.pipeline.train import train
+        from milliner_training.report.build import build_report
 
     given = {key: value for key, value in vars(arguments).items() if key in (*KEYS, "unset")}
     given |= {key: dict(given[key]) for key in ("settings", "types", "monotone") if key in given}

@@ -22,7 +22,7 @@ from milliner_models.errors import MillinerError
 from milliner_models.spec.arrays import decode_array, encode_array
 from milliner_models.spec.schema import Column, TableInput
 from milliner_models.steps.registry import read_description
-from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.fast_json.scanner import KernelScanner
 from milliner_service.codecs.v2.replies import encode
 from milliner_service.codecs.v2.requests import decode
 from milliner_service.codecs.v2.table import TensorReader
@@ -110,7 +110,7 @@ def test_a_damaged_model_is_refused_or_runs():
 def test_a_damaged_binary_request_is_refused_or_read():
     columns = (Column("a", "number"), Column("b", "number", offset=5), Column("d", "date"))
     table = TableInput((*columns, Column("c", "category", categories=("x", "1"))))
-    reader, read = TensorReader(Scanner(table, 100)), 0
+    reader, read = TensorReader(KernelScanner(table, 100)), 0
     tensors = [
         ("numbers", [2, 2], "FP32", np.float32([1, np.nan, 3, np.inf]).tobytes()),
         ("categories", [2, 1], "BYTES", b"\x01\0\0\0x\x02\0\0\0\xc3\xa9"),

@@ -41,7 +41,7 @@ class Server:
 
     def workers(self):
         """The process ids of the workers that are ready."""
-        return [line["pid"] for line in self.events("ready") if _is_running(line["pid"])]
+        return [line["pid"] for line in self.events("at_full_speed") if _is_running(line["pid"])]
 
 
 @contextlib.contextmanager

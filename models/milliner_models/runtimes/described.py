@@ -1,6 +1,7 @@
 """A model that has a model.json, run by either engine."""
 
-from functools import cached_property
+import sys
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -27,6 +28,7 @@ from milliner_models.inputs.forms import (
     warn_of_file_name,
 )
 from milliner_models.inputs.rows import RowDecoder
+from milliner_models.runtimes.handover import Handover
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.runtimes.sound import Sounds, hear
 from milliner_models.runtimes.voice import are_recordings, check_takes_recordings, spoken_rows
@@ -233,7 +235,13 @@ def read_model(path: Path, engine: EngineName | None, threads: int) -> Described
 def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> DescribedModel:
-    schema, run = _schema_of(manifest), _load_engine(store, manifest, engine, threads)
+    schema, load = _schema_of(manifest), partial(_load_engine, store, manifest)
+    if engine is None and manifest.starts_on_onnx and "numba" not in sys.modules:
+        # On one thread it has none of its own, and so survives a fork as the native engine does.
+        size = manifest.files["model.onnx"].size
+        run: Engine = Handover(load("onnx", 1), size, partial(load, None, threads))
+    else:
+        run = load(engine, threads)
     return DescribedModel(manifest.name, manifest.version, schema, run, threads, store, manifest)
 
 

@@ -8,10 +8,14 @@ from milliner_models.engines.engine import faster_engine
 from milliner_models.engines.onnx.export import to_onnx
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.description import Description
+from milliner_models.spec.schema import TableInput
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
 from milliner_models.store.rollout import Published, release
 from milliner_models.store.store import Content
+
+# onnxruntime takes as long to open a larger file as numba does to start.
+_QUICKLY_OPENED_BYTES = 20 << 20
 
 
 def checked_files(description: Description, examples: Array) -> dict[str, bytes]:
@@ -32,11 +36,14 @@ def add_description(
     origin: Mapping[str, Any] | None = None,
 ) -> Manifest:
     """Store a checked version with no label."""
+    files, engine = checked_files(description, examples), faster_engine(description)
+    opens_soon = len(files["model.onnx"]) <= _QUICKLY_OPENED_BYTES
     return store.add(
         name,
-        {**checked_files(description, examples), **(extra_files or {})},
+        {**files, **(extra_files or {})},
         runtime="described",
-        engine=faster_engine(description),
+        engine=engine,
+        starts_on_onnx=opens_soon and isinstance(description.input, TableInput),
         input=description.input,
         output=description.output,
         rows=rows,

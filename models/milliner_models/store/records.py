@@ -39,6 +39,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     runtime: Literal["described", "speech", "onnx"]
     # The faster engine. Where it is onnxruntime, loading need not read model.json to find out.
     engine: EngineName | None = None
+    # Whether onnxruntime is the one that gives a new process its first answer sooner.
+    starts_on_onnx: bool = False
     input: AnyInput
     output: AnyOutput
     files: dict[str, File]

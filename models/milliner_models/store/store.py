@@ -125,6 +125,7 @@ class Store:
         input: AnyInput,
         output: AnyOutput,
         engine: EngineName | None = None,
+        starts_on_onnx: bool = False,
         rows: int | None = None,
         origin: Mapping[str, Any] | None = None,
     ) -> Manifest:
@@ -146,6 +147,7 @@ class Store:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             runtime=runtime,
             engine=engine,
+            starts_on_onnx=starts_on_onnx,
             input=input,
             output=output,
             files={check_name(file, "file"): File.of(made[file]) for file in made},

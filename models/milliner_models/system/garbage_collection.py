@@ -15,3 +15,11 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextlib.contextmanager
+def lasting_imports() -> Iterator[None]:
+    """For a command's own process: what libraries make as they are imported is never garbage."""
+    with collector_paused():
+        yield
+        gc.freeze()

@@ -8,7 +8,6 @@ import msgspec
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.system.memory import reserve
-from milliner_service.codecs.fast_json.tokens import depth_and_size
 from milliner_service.settings import MAX_NESTING, MAX_VALUES
 
 # A parser keeps the interpreter from other threads, here for about three milliseconds,
@@ -21,13 +20,18 @@ _YIELDING: dict[str, Any] = {
 }
 # What Python spends on a value and its place in a container, and what more on a container.
 _VALUE_BYTES, _CONTAINER_BYTES = 72, 128
-# Measuring a body this small would take longer than parsing it.
-_TINY_BYTES = 1024
+# A body this small needs no room reserved, and no wait for a kernel to measure it.
+_TINY_BYTES = 8192
 
 
 def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
     """Roughly; and how many are lists or objects. Refuses too many, or too deep a nest."""
-    depth, values, containers = depth_and_size(body) if len(body) > MAX_NESTING else (0, 0, 0)
+    is_tiny = len(body) <= min(_TINY_BYTES, most)
+    if is_tiny and (brackets := body.count(b"[") + body.count(b"{")) <= MAX_NESTING:
+        return len(body) // 2, brackets
+    from milliner_service.codecs.fast_json.tokens import depth_and_size
+
+    depth, values, containers = depth_and_size(body)
     if depth > MAX_NESTING:
         message = f"The JSON is nested {depth:,} deep; the limit is {MAX_NESTING}."
         raise InvalidInput(message, code="invalid_json")
@@ -38,10 +42,9 @@ def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
 
 def parse_json(body: bytes, most_values: int = MAX_VALUES) -> Any:
     """Takes NaN and Infinity too, as TensorFlow Serving does."""
-    is_tiny = len(body) <= min(_TINY_BYTES, most_values)
-    if is_tiny and body.count(b"[") + body.count(b"{") <= MAX_NESTING:
-        return parse_few(body)
     values, containers = count_values(body, most_values)
+    if len(body) <= _TINY_BYTES:
+        return parse_few(body)
     # The body is decoded to text, and is there again in its strings.
     size = (
         len(body) * (2 if body.isascii() else 8)

@@ -7,8 +7,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput, TableInput
-from milliner_service.codecs.fast_json.float64 import Float64Scanner
-from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.scanner import Float64Scanner, Scanner
 from milliner_service.core.model_version import ModelVersion
 
 
@@ -38,9 +37,15 @@ class FileReader:
 
 
 def make_scanner(model: ModelVersion) -> Scanner:
-    assert isinstance(model.manifest.input, TableInput)
-    kind = Scanner if model.manifest.input.dtype == "float32" else Float64Scanner
-    return kind(model.manifest.input, model.options.max_rows)
+    table, max_rows = model.manifest.input, model.options.max_rows
+    assert isinstance(table, TableInput)
+    if table.dtype != "float32":
+        return Float64Scanner(table, max_rows)
+    if model.is_provisional:
+        return Scanner(table, max_rows)
+    from milliner_service.codecs.fast_json.scanner import KernelScanner
+
+    return KernelScanner(table, max_rows)
 
 
 def make_file_reader(model: ModelVersion) -> FileReader:

@@ -50,6 +50,10 @@ class Routing(Struct, frozen=True):
     shadow: int | None = None
 
     @property
+    def is_provisional(self) -> bool:
+        return any(model.is_provisional for model in self.versions.values())
+
+    @property
     def representative(self) -> ModelVersion:
         """The live version, or else the latest that has a label. There must be one."""
         return self.versions[self.labels.get(LIVE) or max(self.labels.values())]
@@ -59,6 +63,8 @@ class Catalog:
     def __init__(self, store: Mirror, options: LoadOptions) -> None:
         self.store, self.options = store, options
         self.models: dict[str, Routing] = {}
+        # While this holds, versions load without kernels. The next `follow` replaces those.
+        self.is_hurried = False
         # For each live version that has one, its shadow.
         self.shadows: dict[ModelVersion, ModelVersion] = {}
         self._on_demand: dict[str, dict[int, ModelVersion]] = {}
@@ -79,6 +85,10 @@ class Catalog:
             return True
         is_wanted = any(model.labels.labels for model in snapshot.models.values())
         return not (snapshot.root is None or is_wanted or snapshot.faults.keys() - {KEYS, STORE})
+
+    @property
+    def is_provisional(self) -> bool:
+        return any(routing.is_provisional for routing in self.models.values())
 
     def loaded(
         self, name: str, version: int | str | None, device: bytes | None
@@ -129,7 +139,8 @@ class Catalog:
                 continue
             stored = snapshot.models[name], snapshot.revisions.get(name)
             changed, self._synced[name] = stored != self._synced.get(name), stored
-            if changed or self.models.get(name, Routing()).failures or self._on_demand.get(name):
+            routing = self.models.get(name, Routing())
+            if changed or routing.failures or routing.is_provisional or self._on_demand.get(name):
                 sync = self._sync_threads.submit(self._sync_guarded, name, *stored, changed)
                 self._syncing[name] = sync
         if wait:
@@ -155,9 +166,11 @@ class Catalog:
         concerned = wanted.in_use | set(wanted.history if routing.failures else ())
         failures = {v: failure for v, failure in routing.failures.items() if v in concerned}
         broken = {v for v, failure in failures.items() if failure.retry_at > now and not changed}
-        # A store that was deleted and filled again reuses numbers.
-        for version in wanted.in_use & stored.manifests.keys() & loaded.keys() - broken:
-            if self._manifest(name, version) not in (None, loaded[version].manifest):
+        for version in loaded.keys() - broken:
+            # A store that was deleted and filled again reuses numbers.
+            is_listed = version in wanted.in_use and version in stored.manifests
+            manifest = self._manifest(name, version) if is_listed else None
+            if loaded[version].is_provisional or manifest not in (None, loaded[version].manifest):
                 self._load(name, version, loaded, failures)
         while True:
             step = plan(wanted, routing.labels, loaded.keys(), broken)
@@ -177,8 +190,7 @@ class Catalog:
     ) -> bool:
         start, fields = time.monotonic(), {"model": name, "version": version}
         try:
-            manifest = self.store.manifest(name, version)
-            loaded[version] = ModelVersion(self.store, manifest, self.options).load()
+            loaded[version] = self._loaded(self.store.manifest(name, version))
         except Exception as error:
             # Callers see the reason, so it says nothing of where the store is.
             reason = f"Loading it raised {type(error).__name__}."
@@ -200,6 +212,13 @@ class Catalog:
             return False
         failures.pop(version, None)
         return True
+
+    def _loaded(self, manifest: Manifest) -> ModelVersion:
+        if self.is_hurried and manifest.starts_on_onnx:
+            # A local copy may lack model.onnx, which a server does not otherwise need.
+            with contextlib.suppress(MillinerError):
+                return ModelVersion(self.store, manifest, self.options, is_provisional=True).load()
+        return ModelVersion(self.store, manifest, self.options).load()
 
     def _publish(self, name: str, routing: Routing | None) -> None:
         with self._changing:

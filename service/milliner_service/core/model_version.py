@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from milliner_models.jit.parallel import side_by_side
+from milliner_models.engines.engine import EngineName
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.runtime import Runtime
 from milliner_models.spec.batch import Batch
@@ -32,14 +32,19 @@ class LoadOptions(NamedTuple):
 
 
 class ModelVersion:
-    """`manifest` is there from the start; `runtime` once `is_loaded`."""
+    """`manifest` is there from the start; `runtime` once `is_loaded`.
+
+    A provisional one uses no kernel, and answers until a faster one can take its place.
+    """
 
     runtime: Runtime[Any]
 
-    def __init__(self, store: Store, manifest: Manifest, options: LoadOptions) -> None:
+    def __init__(
+        self, store: Store, manifest: Manifest, options: LoadOptions, is_provisional: bool = False
+    ) -> None:
         self.manifest, self.name, self.version = manifest, manifest.name, manifest.version
         self.version_text, self.options = str(manifest.version), options
-        self.is_loaded = False
+        self.is_loaded, self.is_provisional = False, is_provisional
         # The measured cost of a call with one row, and of each row in a batch.
         self.call_seconds = self.row_seconds = math.inf
         # The most that each character of a row's texts adds to that.
@@ -55,7 +60,7 @@ class ModelVersion:
     def load(self) -> "ModelVersion":
         with self._loading:
             if not self.is_loaded:
-                side_by_side(self._load_runtime, self._prepare_codecs)
+                self._load_parts()
                 self._warm_up()
                 # Set last, since the event loop reads it without the lock.
                 self.is_loaded = True
@@ -68,8 +73,19 @@ class ModelVersion:
             made = self._prepared[make] = make(self)
         return made
 
-    def _load_runtime(self) -> None:
-        self.runtime = load_runtime(self.store, self.manifest, self.options.threads)
+    def _load_parts(self) -> None:
+        if self.is_provisional:
+            # A version that is damaged in this file is not served, now or later.
+            self.store.read(self.manifest, "model.json")
+            self._load_runtime("onnx")
+            self._prepare_codecs()
+        else:
+            from milliner_models.jit.parallel import side_by_side
+
+            side_by_side(self._load_runtime, self._prepare_codecs)
+
+    def _load_runtime(self, engine: EngineName | None = None) -> None:
+        self.runtime = load_runtime(self.store, self.manifest, self.options.threads, engine)
 
     def _prepare_codecs(self) -> None:
         """They may use the manifest but not the runtime, which is loading beside them."""

@@ -11,6 +11,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from milliner_models.steps.registry import step_types
+from milliner_models.system.garbage_collection import lasting_imports
 from milliner_service.core.rate_limit import RateLimiter
 from milliner_service.http.application import blueprints
 from milliner_service.process.forking import start_blas_threads
@@ -50,8 +51,9 @@ class Master(BaseApplication):  # type: ignore[misc]
         log.setLevel(logging.INFO)
         logging.captureWarnings(True)
         # Imported once, here, so that workers share the memory and start sooner.
-        blueprints()
-        step_types()
+        with lasting_imports():
+            blueprints()
+            step_types()
         super().__init__()
 
     def load_config(self) -> None:

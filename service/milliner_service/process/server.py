@@ -16,6 +16,7 @@ from msgspec import structs
 
 from milliner_models.errors import InvalidInput, Refused, StoreUnavailable
 from milliner_models.system.cores import usable_cores
+from milliner_models.system.garbage_collection import lasting_imports
 from milliner_service.process.forking import import_numpy_without_threads, in_child
 from milliner_service.settings import Settings
 from milliner_service.telemetry.logs import log
@@ -49,7 +50,8 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> NoRetu
     address, port = listener.getsockname()[:2]
     announce(f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}")
 
-    from milliner_service.process.master import Master
+    with lasting_imports():
+        from milliner_service.process.master import Master
 
     settings = structs.replace(settings, store=store, port=port, workers=workers)
     # Workers leave by `os._exit`, so only the master removes a temporary copy.

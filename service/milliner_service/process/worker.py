@@ -37,9 +37,11 @@ from milliner_service.recording.tally import Binning
 from milliner_service.settings import DRAIN_SECONDS, MAX_CONNECTIONS, Settings
 from milliner_service.telemetry.logs import LogWriter, log
 from milliner_service.telemetry.metrics import Metrics
-from milliner_service.telemetry.shared_memory import STARTING, WorkerSlot, WorkerSlots
+from milliner_service.telemetry.shared_memory import SERVING, STARTING, WorkerSlot, WorkerSlots
 
 _CHECK_SECONDS = 0.05
+# Kernels compile in far less than this.
+_KERNEL_SECONDS = 60
 
 
 class Shared(NamedTuple):
@@ -58,6 +60,7 @@ class Shared(NamedTuple):
 class Worker(GunicornWorker):  # type: ignore[misc]
     slot: WorkerSlot
     _recorder: Recorder | None = None
+    _is_warm = False
 
     def run(self) -> NoReturn:
         self._writer = LogWriter()
@@ -91,23 +94,30 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         self._next_second = time.monotonic()
 
         # Until this worker can answer, connections wait for it or go to another.
-        await self._watch_store(service.plane.follow_store)
+        catalog = service.plane.catalog
+        catalog.is_hurried = not slots.anyone(SERVING)
+        await self._read_store(service.plane.follow_store)
+        catalog.is_hurried = False
         # The libraries' objects live for ever, and looking them over would stall a request.
         gc.freeze()
         prefer_short_slices()
         acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, slots, self.slot)
         log.info("ready")
+        threading.Thread(None, _poll, "store", [service.plane.follow_store], daemon=True).start()
+        await self._while(lambda: self._is_wanted() and catalog.is_provisional, _KERNEL_SECONDS)
+        gc.freeze()
+        log.info("at_full_speed")
+        self._is_warm = True
         await self._while(self._is_wanted)
 
         # In a restart, gunicorn stops the old workers as soon as it has forked the new.
-        await self._while(lambda: slots.anyone_starting() and self._has_master(), DRAIN_SECONDS)
+        await self._while(lambda: slots.anyone(STARTING) and self._has_master(), DRAIN_SECONDS)
         acceptor.close()
         self._front.pool.draining = True
         await self._while(lambda: self.slot.connections > 0, DRAIN_SECONDS)
         self._exit()
 
-    async def _watch_store(self, follow: Callable[[bool], None]) -> None:
-        """Read the store once, and then go on reading it in a thread."""
+    async def _read_store(self, follow: Callable[[bool], None]) -> None:
         first = asyncio.ensure_future(asyncio.to_thread(follow, True))
         while self._is_wanted() and not first.done():
             await asyncio.wait([first], timeout=_CHECK_SECONDS)
@@ -115,7 +125,6 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         if not first.done():
             self._exit()
         first.result()
-        threading.Thread(target=_poll, args=[follow], name="store", daemon=True).start()
 
     async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
         last_tick = self._front.pool.tick + most_seconds
@@ -129,7 +138,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
             self._next_second = max(self._next_second + 1, now + 0.5)
             self.notify()
             self._front.next_second()
-            if self.slot.state != STARTING:
+            if self._is_warm:
                 # Otherwise a small request waits for a core behind every job that is running,
                 # and so does a live session.
                 live = self._front.plane.live.thread_ids
@@ -169,8 +178,8 @@ def _users(settings: Settings) -> Users | None:
 
 def _poll(follow: Callable[[bool], None]) -> None:
     while True:
-        time.sleep(POLL_SECONDS)
         follow(False)
+        time.sleep(POLL_SECONDS)
 
 
 def _capacity() -> int:

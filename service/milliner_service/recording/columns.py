@@ -1,18 +1,12 @@
-"""Counts a table's columns in their cells, in a third of the time that sorting them takes."""
+"""Counts a table's columns in their cells."""
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
-from numba import int32, types, uint64
 
-from milliner_models.jit.kernel import compile_together, kernel
 from milliner_models.journal.histograms import Histogram
 from milliner_models.journal.profile import Signal
 from milliner_models.spec.arrays import Array
-
-# So many rows of a wide table stay in the cache while each column is read.
-_BLOCK = 256
 
 
 class ColumnCounter:
@@ -20,38 +14,15 @@ class ColumnCounter:
 
     def __init__(self, signals: Sequence[Signal], dtype: np.dtype[np.generic]) -> None:
         self._histograms, self._dtype = [Histogram(signal, dtype) for signal in signals], dtype
-        edges = [histogram.edges for histogram in self._histograms]
-        self._edges, self._starts = np.concatenate(edges), np.cumsum([0, *map(len, edges)])
-        values = types.Array(numba.from_dtype(dtype), 2, "C", readonly=True)
-        others = map(numba.typeof, (self._edges, self._starts, self.zeros()))
-        (self._add,) = compile_together((_add_below, (values, *others)))
+        self._starts = np.cumsum([0, *(len(histogram.edges) for histogram in self._histograms)])
 
     def zeros(self) -> Array:
-        return np.zeros(len(self._edges), np.int64)
+        return np.zeros(self._starts[-1], np.int64)
 
     def add(self, values: Array, sums: Array) -> None:
-        self._add(np.ascontiguousarray(values, self._dtype), self._edges, self._starts, sums)
+        columns = zip(self._histograms, np.sort(values.T.astype(self._dtype)), strict=True)
+        sums += np.concatenate([column.searchsorted(each.edges) for each, column in columns])
 
     def cells(self, sums: Array, rows: int) -> list[Array]:
         parts = zip(self._histograms, np.split(sums, self._starts[1:-1]), strict=True)
         return [histogram.cells(places, rows) for histogram, places in parts]
-
-
-@kernel()
-def _add_below(values: Array, edges: Array, starts: Array, sums: Array) -> None:
-    """Each column's last edge is NaN, which every number lies below."""
-    column = np.empty(_BLOCK, values.dtype)
-    for first in range(0, len(values), _BLOCK):
-        block = values[first : first + _BLOCK]
-        for place in range(values.shape[1]):
-            last, present = uint64(starts[place + 1] - 1), int32(0)
-            for row in range(len(block)):
-                column[row] = block[row, place]
-            for row in range(len(block)):
-                present = int32(present + int32(column[row] == column[row]))
-            sums[last] += present
-            for edge in range(uint64(starts[place]), last):
-                below, bound = int32(0), edges[edge]
-                for row in range(len(block)):
-                    below = int32(below + int32(column[row] < bound))
-                sums[edge] += below

@@ -39,7 +39,9 @@ class Binning:
         self.width = len(table.columns) if table else 0
         self.fields = declared_fields(self.output) if isinstance(self.output, Target) else []
         self.row_bytes = self.width * self.dtype.itemsize + model.output_bytes
-        self.columns = ColumnCounter(self.signals[: self.width], self.dtype) if table else None
+        self.columns: ColumnCounter | None = None
+        if table:
+            self.columns = _counter_type(model)(self.signals[: self.width], self.dtype)
         self.answers = [Histogram(signal) for signal in self.signals[self.width :]]
 
 
@@ -110,6 +112,14 @@ class Tally:
             for total, histogram, values in zip(totals, binning.answers, answers, strict=True):
                 total += histogram.count(np.sort(values.astype(np.float64)))
         return totals
+
+
+def _counter_type(model: ModelVersion) -> type[ColumnCounter]:
+    if model.is_provisional:
+        return ColumnCounter
+    from milliner_service.recording.column_kernel import KernelCounter
+
+    return KernelCounter
 
 
 def _joined(pieces: list[bytes], dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:

@@ -67,5 +67,5 @@ class WorkerSlots:
         slot.state = STARTING
         return slot
 
-    def anyone_starting(self) -> bool:
-        return any(slot.state == STARTING for slot in self._slots)
+    def anyone(self, state: int) -> bool:
+        return any(slot.state == state for slot in self._slots)

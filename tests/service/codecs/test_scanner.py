@@ -24,7 +24,7 @@ from milliner_models.inputs.rows import RowDecoder
 from milliner_models.spec.row_blocks import texts_of, values_of
 from milliner_models.spec.schema import Column, TableInput
 from milliner_models.spec.tensors import DTYPES
-from milliner_service.codecs.fast_json.scanner import Scanner
+from milliner_service.codecs.fast_json.scanner import KernelScanner
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.v1.csv_body import CsvReader
 from milliner_service.codecs.v1.instances import InstanceReader
@@ -135,12 +135,12 @@ class Comparison:
 
     def __init__(self, reader_class, columns=COLUMNS):
         table = TableInput(columns)
-        scanner = Scanner(table, MAX_ROWS)
+        scanner = KernelScanner(table, MAX_ROWS)
         self.decoder = scanner.rows = WatchedDecoder(table)
         self.reader = reader_class(scanner)
         # A reader of tensors falls back on `parse` by itself, which would hide that it gave up.
         self.reader.parse = lambda body: None
-        self.parse = reader_class(Scanner(table, MAX_ROWS)).parse
+        self.parse = reader_class(KernelScanner(table, MAX_ROWS)).parse
 
     def takes(self, body, plain=frozenset(), on_loop=False):
         """If the scanner takes the body, it must agree, and its kernels must read `plain`."""
@@ -406,12 +406,12 @@ def test_csv_that_only_the_table_reader_understands_is_given_up(lines):
 )
 def test_a_cell_of_csv_is_read_whatever_stands_beside_it(rest, values):
     columns = (BY_NAME["gappy"], replace(BY_NAME["kind"], optional=False, had_gaps=False))
-    reader = CsvReader(Scanner(TableInput(columns), MAX_ROWS))
+    reader = CsvReader(KernelScanner(TableInput(columns), MAX_ROWS))
     np.testing.assert_array_equal(reader.read(f"gappy,kind,length\n{rest}".encode()).values, values)
 
 
 def test_a_byte_order_mark_is_no_part_of_the_first_category():
-    reader = CsvReader(Scanner(TableInput((BY_NAME["kind"], BY_NAME["gappy"])), MAX_ROWS))
+    reader = CsvReader(KernelScanner(TableInput((BY_NAME["kind"], BY_NAME["gappy"])), MAX_ROWS))
     assert reader.read("kind,gappy\n\ufeffa,1\n".encode()).values.tolist() == [[0, 1]]
 
 

@@ -16,7 +16,9 @@ from milliner_models.inputs import limits
 from milliner_models.inputs.files import text
 from milliner_models.inputs.files.json_document import as_records, header_of, rows_in
 from milliner_models.inputs.frames.tables import records_table
+from milliner_models.spec.arrays import Array
 from milliner_models.spec.strings import well_formed
+from milliner_models.system.garbage_collection import collector_paused
 
 STARTS_AS_JSON = re.compile(rb'((//|#|```).*\n){0,20}\s*(\{\s*["}]|\[\s*(\{\s*["}]|\[|\]\s*\Z))')
 _TWO_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,}\]]")
@@ -39,18 +41,27 @@ def json_chunks(
         batches = _lines(text.whole_lines(blocks))
     else:
         batches = ((records, None) for records in _records(blocks, first, wanted))
-    for records, lines in batches:
-        table = records_table(records, names)
+    while True:
+        # The records are gone again before the collector would look them over.
+        with collector_paused():
+            if (batch := next(batches, None)) is None:
+                return
+            table, lines = records_table(batch[0], names), batch[1]
+            batch[0].clear()
         names = table.names
-        yield replace(table, habits=habits, lines=None if lines is None else np.array(lines, int))
+        yield replace(table, habits=habits, lines=lines)
 
 
-def _lines(blocks: Iterator[bytes]) -> Iterator[tuple[list[Any], list[int] | None]]:
+def _lines(blocks: Iterator[bytes]) -> Iterator[tuple[list[Any], Array | None]]:
     first_line = 1
     for block in blocks:
         lines = block.splitlines()
-        numbers = [number for number, line in enumerate(lines, first_line) if line.strip()]
-        yield [_record(lines[number - first_line], number) for number in numbers], numbers
+        try:
+            records, numbers = list(map(_RECORD.decode, lines)), np.arange(len(lines))
+        except (ValueError, RecursionError):
+            numbers = np.flatnonzero([bool(line.strip()) for line in lines])
+            records = [_record(lines[at], first_line + at) for at in numbers.tolist()]
+        yield records, first_line + numbers
         first_line += len(lines)
 
 

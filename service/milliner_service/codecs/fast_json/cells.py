@@ -6,9 +6,10 @@ from numpy import uint64 as u64
 from milliner_models.jit.compiling import routine
 from milliner_service.codecs.fast_json.decimals import NAN, NINE, read_number
 from milliner_service.codecs.fast_json.hash_table import NOT_FOUND, look_up
-from milliner_service.codecs.fast_json.records import IGNORED, Schema
+from milliner_service.codecs.fast_json.records import Schema
 from milliner_service.codecs.fast_json.tokens import NO_MATCH, QUOTE, closing_quote
 from milliner_service.codecs.fast_json.words import byte_at, word_at
+from milliner_service.codecs.scanner import IGNORED
 
 _NULL, _TRUE, _FALSE = (
     u64(int.from_bytes(word, "little")) for word in (b"null", b"true", b"false")

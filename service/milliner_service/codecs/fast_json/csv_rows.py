@@ -5,9 +5,10 @@ from milliner_models.jit.pointers import pointer
 from milliner_models.spec.arrays import Array
 from milliner_service.codecs.fast_json.cells import read_raw_number, read_raw_text
 from milliner_service.codecs.fast_json.decimals import NAN
-from milliner_service.codecs.fast_json.records import GAVE_UP, IGNORED, Schema, defer
+from milliner_service.codecs.fast_json.records import GAVE_UP, Schema, defer
 from milliner_service.codecs.fast_json.tokens import COMMA, NEW_LINE, NO_MATCH, QUOTE, RETURN, SPACE
 from milliner_service.codecs.fast_json.words import byte_at
+from milliner_service.codecs.scanner import IGNORED
 
 # A line with fewer values may be a note or spacing, which the table reader would pass over.
 _MIN_FILLED_CELLS = 2

@@ -10,7 +10,7 @@ from milliner_models.spec.arrays import Array
 from milliner_service.codecs.fast_json.cells import read_json_cell
 from milliner_service.codecs.fast_json.decimals import NAN
 from milliner_service.codecs.fast_json.hash_table import NOT_FOUND, HashTable, build_table, look_up
-from milliner_service.codecs.fast_json.records import GAVE_UP, IGNORED, TOO_MANY_ROWS, Schema, defer
+from milliner_service.codecs.fast_json.records import GAVE_UP, TOO_MANY_ROWS, Schema, defer
 from milliner_service.codecs.fast_json.tokens import (
     BACKSLASH,
     CLOSE_LIST,
@@ -26,6 +26,7 @@ from milliner_service.codecs.fast_json.tokens import (
     skip_space,
 )
 from milliner_service.codecs.fast_json.words import byte_at
+from milliner_service.codecs.scanner import IGNORED
 
 # The scopes in the table of keys.
 _ROW_KEYS, _BODY_KEYS = 0, 1
@@ -35,7 +36,6 @@ _LAST_PRINTABLE = ord("~")
 
 
 def key_table(places: Mapping[str, int]) -> Pinned[HashTable]:
-    """From the keys that rows may have, each with its column's place or IGNORED."""
     row_keys = [(_ROW_KEYS, key, place) for key, place in places.items()]
     return Pinned(build_table([(_BODY_KEYS, "instances", 0), *row_keys]))
 

@@ -24,8 +24,6 @@ from milliner_service.codecs.fast_json.hash_table import HashTable, build_table
 
 # A kernel gives one of these in place of a count.
 GAVE_UP, TOO_MANY_ROWS = -1, -2
-# The place of a value that belongs to none of the model's columns.
-IGNORED = -1
 
 COLUMN = np.dtype(
     [

@@ -1,20 +1,17 @@
 """Reads the usual bodies for one table model with no Python object for each value.
 
-`RowDecoder` holds the rules, and is given the cells that the kernels defer. Whatever a method here
-gives up on, with None, a slower reader must take.
+`RowDecoder` holds the rules, and is given the cells that the kernels defer.
 """
 
 import json
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 
-from milliner_models.errors import TooLarge
-from milliner_models.inputs.rows import MAX_WARNINGS, Cell, RowDecoder
+from milliner_models.inputs.rows import MAX_WARNINGS, Cell
 from milliner_models.jit.kernel import compile_together
 from milliner_models.jit.pointers import Pinned
 from milliner_models.spec.arrays import Array
@@ -27,7 +24,6 @@ from milliner_service.codecs.fast_json.json_rows import key_table, scan_instance
 from milliner_service.codecs.fast_json.records import (
     DEFERRED_CELL,
     GAVE_UP,
-    IGNORED,
     TOO_MANY_ROWS,
     schema_of,
 )
@@ -38,13 +34,15 @@ from milliner_service.codecs.fast_json.tensors import (
 )
 from milliner_service.codecs.fast_json.tokens import NEW_LINE, depth_and_size
 from milliner_service.codecs.fast_json.words import WORD_BYTES
+from milliner_service.codecs.scanner import (
+    IGNORED,
+    QUICK_BYTES,
+    QUICK_CELLS,
+    QUICK_DEFERRED_CELLS,
+    Scanner,
+    too_many_rows,
+)
 
-# What the event loop gets through in about a millisecond.
-QUICK_BYTES, QUICK_DEFERRED_CELLS = 512 * 1024, 512
-# The same for what Python reads: free text, and bodies that the kernels cannot.
-QUICK_PARSED_BYTES = 8 * 1024
-# A few bytes can stand for a row of many absent columns, so the cells are bounded as well.
-QUICK_CELLS = 256 * 1024
 # What a queue's thread takes on.
 _MAX_DEFERRED_CELLS = 200_000
 # A value in JSON takes at least a digit and a comma.
@@ -56,15 +54,12 @@ _TEXT, _INDICES = numba.typeof(b""), types.int64[::1]
 _OUTPUTS = (types.float32[:, ::1], numba.from_dtype(DEFERRED_CELL)[::1])
 
 
-def too_many_rows(most: int) -> TooLarge:
-    return TooLarge(f"The request has more than {most:,} instances, which is the limit.")
-
-
-class Scanner:
-    """With `on_loop`, a method is for the event loop's thread alone, and gives up sooner."""
+class KernelScanner(Scanner):
+    has_kernels = True
 
     def __init__(self, table: TableInput, max_rows: int) -> None:
-        self.rows, self.max_rows, self._width = RowDecoder(table), max_rows, len(table.columns)
+        super().__init__(table, max_rows)
+        self._width = len(table.columns)
         self._schema = Pinned(schema_of(self.rows.types))
         self._doubts_numbers = any(kind.doubts_numbers for kind in self.rows.types)
         required = sum(not column.optional for column in table.columns)
@@ -94,15 +89,10 @@ class Scanner:
             (depth_and_size, (_TEXT,)),
         )
 
-    @cached_property
-    def quick_bytes(self) -> int:
-        """The largest body that the event loop should read."""
-        return QUICK_PARSED_BYTES if self.rows.text_slots else QUICK_BYTES
-
-    # These two read a whole body.
+    def key_table(self, places: Mapping[str, int]) -> Pinned[HashTable]:
+        return key_table(places)
 
     def instances(self, body: bytes, keys: Pinned[HashTable], on_loop: bool) -> Batch | None:
-        """`keys` comes from `key_table`."""
         if len(body) < WORD_BYTES:
             return None
         capacity, deferred = len(body) // self._min_row_bytes, self._deferred(on_loop)
@@ -132,10 +122,6 @@ class Scanner:
     def csv(
         self, body: bytes, start: int, places: Array, on_loop: bool
     ) -> tuple[Array, list[Cell]] | None:
-        """The values of the lines from `start` on, and the deferred cells.
-
-        `places` has the place of each field of a line, or IGNORED.
-        """
         if len(body) < WORD_BYTES:
             return None
         capacity, deferred = (len(body) - start) // len(places) + 1, self._deferred(on_loop)
@@ -151,8 +137,6 @@ class Scanner:
             return None
         cells = _raw_cells(body, deferred[:n_deferred]) if n_deferred else []
         return None if cells is None else (values[:n_rows], cells)
-
-    # These three read one tensor into the columns at `places`, and give the deferred cells.
 
     def json_tensor(
         self, data: bytes, of_strings: bool, places: Array, values: Array, on_loop: bool

@@ -17,10 +17,10 @@ from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.predictions import TRANSCRIPTS
 from milliner_models.spec.result import reply_fields
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
-from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES
 from milliner_service.codecs.json_parsing import parse_json
 from milliner_service.codecs.json_writing import Body, Converted, body_of, write_large_json
 from milliner_service.codecs.readers import make_file_reader, make_scanner
+from milliner_service.codecs.scanner import QUICK_PARSED_BYTES
 from milliner_service.codecs.v1.csv_body import CsvReader
 from milliner_service.codecs.v1.files import (
     Fields,

@@ -12,8 +12,7 @@ from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS, Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import TableInput
-from milliner_service.codecs.fast_json.records import IGNORED
-from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES, Scanner
+from milliner_service.codecs.scanner import IGNORED, QUICK_PARSED_BYTES, Scanner
 from milliner_service.codecs.v1.text_body import utf8_text
 
 _MOST_HEADERS, _LONGEST_HEADER, _SPARE_COLUMNS = 16, 256 * 1024, 256

@@ -4,15 +4,11 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.fields import check_absent
 from milliner_models.spec.batch import Batch
-from milliner_service.codecs.fast_json.json_rows import key_table
-from milliner_service.codecs.fast_json.records import IGNORED
-from milliner_service.codecs.fast_json.scanner import QUICK_PARSED_BYTES, Scanner, too_many_rows
 from milliner_service.codecs.json_parsing import parse_json
+from milliner_service.codecs.scanner import IGNORED, QUICK_PARSED_BYTES, Scanner, too_many_rows
 from milliner_service.settings import MAX_VALUES
 
 # How much is learned from one request: its first rows, keys this short, and this many comparisons.
@@ -42,9 +38,9 @@ class InstanceReader:
         self._scanner, self._rows = scanner, scanner.rows
         self._optional = [column for column in self._rows.columns if column.optional]
         self._most_values = MAX_VALUES + scanner.max_rows * len(self._rows.columns)
-        # The kernels round to float32, and leave every text to Python.
+        # The kernels leave every text to Python.
         only_texts = len(self._rows.text_slots) == len(self._rows.columns)
-        self._is_parsed = only_texts or self._rows.dtype != np.float32
+        self._is_parsed = only_texts or not scanner.has_kernels
         self._set_learned_keys({})
 
     def read(self, body: bytes) -> Batch:
@@ -95,4 +91,5 @@ class InstanceReader:
             self._set_learned_keys(found if full else {**self._learned, **found})
 
     def _set_learned_keys(self, learned: Mapping[str, int]) -> None:
-        self._learned, self._keys = learned, key_table({**self._rows.names.exact, **learned})
+        places = {**self._rows.names.exact, **learned}
+        self._learned, self._keys = learned, self._scanner.key_table(places)

@@ -18,8 +18,8 @@ from milliner_models.spec.predictions import WINDOWS
 from milliner_models.spec.schema import AudioInput, ImageInput, SpeechInput, TableInput, Tensors
 from milliner_models.spec.tensors import as_tensor, bad_tensor
 from milliner_models.spec.windows import fields_with_windows
-from milliner_service.codecs.fast_json.scanner import QUICK_BYTES
 from milliner_service.codecs.readers import make_file_reader, make_scanner
+from milliner_service.codecs.scanner import QUICK_BYTES
 from milliner_service.codecs.v2.replies import ImportedReplyWriter, ReplyWriter
 from milliner_service.codecs.v2.requests import Requested, Sent, decode, json_length
 from milliner_service.codecs.v2.signature import inputs_of

@@ -13,7 +13,7 @@ from milliner_models.inputs.rows import MAX_WARNINGS, ROW_KEYS, Cell
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.tensors import as_tensor, bad_tensor
-from milliner_service.codecs.fast_json.scanner import QUICK_CELLS, QUICK_DEFERRED_CELLS, Scanner
+from milliner_service.codecs.scanner import QUICK_CELLS, QUICK_DEFERRED_CELLS, Scanner
 from milliner_service.codecs.v2.requests import Sent
 
 # Each is compared with the name of every absent column, which is slow.
