@@ -1,4 +1,4 @@
-"""TrainingData with replacement that do not depend on the order of the rows."""
+"""Samples with replacement that do not depend on the order of the rows."""
 
 import numpy as np
 

@@ -205,6 +205,16 @@ def _add_leaves(
 ) -> None:
     """Adds in the order of the trees, so a row's sums do not depend on the size of its batch."""
     leaves, output_count = layout.leaves, layout.output_count
+    is_full = rows == TILE_ROWS and rows * tree_count == _SLOTS
+    if is_full and leaves.form == DENSE_LEAVES and output_count == 1:
+        # The commonest case of a large batch. With constant bounds the inner loop is unrolled.
+        values = leaves.values
+        for row in range(TILE_ROWS):
+            total = rounded(sums[row])
+            for slot in range(0, _SLOTS, TILE_ROWS):
+                total += rounded(values[~positions[slot + row]])
+            sums[row] = total
+        return
     for row in range(rows):
         row_sums = sums + row * output_count
         if leaves.form == SCALAR_LEAVES:
