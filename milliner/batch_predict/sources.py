@@ -31,6 +31,7 @@ from milliner_models.spec.schema import (
     AnyInput,
     AnyOutput,
     AudioInput,
+    ImageInput,
     SpeechInput,
     TableInput,
     Tensors,
@@ -107,6 +108,9 @@ class StorePredictor(Predictor):
         super().__init__(manifest.name, manifest.version, manifest.input, manifest.output, extras)
         if isinstance(self.input, Tensors) and engine == "native":
             raise InvalidInput(f"{name} is an imported ONNX file, which only onnxruntime can run.")
+        if isinstance(self.input, ImageInput):
+            # The native engine would only build the same session, to share it with other models.
+            engine = engine or "onnx"
         self._runtime = load_runtime(store, manifest, usable_cores(), engine)
 
     def table(

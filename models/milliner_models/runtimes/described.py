@@ -1,6 +1,5 @@
 """A model that has a model.json, run by either engine."""
 
-import sys
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -49,6 +48,7 @@ from milliner_models.spec.schema import (
 from milliner_models.spec.windows import check_has_windows
 from milliner_models.steps.registry import read_description
 from milliner_models.store import Manifest, Store
+from milliner_models.system.startup import has_started_numba
 
 if TYPE_CHECKING:
     from milliner_models.explanations.explainer import Explainer
@@ -236,7 +236,7 @@ def load_model(
     store: Store, manifest: Manifest, engine: EngineName | None = None, threads: int = 1
 ) -> DescribedModel:
     schema, load = _schema_of(manifest), partial(_load_engine, store, manifest)
-    if engine is None and manifest.starts_on_onnx and "numba" not in sys.modules:
+    if engine is None and manifest.starts_on_onnx and not has_started_numba():
         # On one thread it has none of its own, and so survives a fork as the native engine does.
         size = manifest.files["model.onnx"].size
         run: Engine = Handover(load("onnx", 1), size, partial(load, None, threads))

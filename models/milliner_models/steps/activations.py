@@ -9,6 +9,7 @@ import numpy as np
 from milliner_models.errors import require
 from milliner_models.spec.arrays import Array, Shape
 from milliner_models.spec.step import StepFunction, StoredStep
+from milliner_models.system.startup import has_started_numba
 
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
@@ -21,6 +22,12 @@ def sigmoid(logits: Array) -> Array:
     odds: Array = np.exp(np.minimum(-logits, _LARGEST_LOGIT))
     odds += 1
     return np.reciprocal(odds, out=odds)
+
+
+def _softmax(logits: Array) -> Array:
+    """For a model that needs no other kernel, as those of pictures and sound do not."""
+    odds = np.exp(np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True), np.result_type(logits, np.float32))
 
 
 def _sigmoid_to_onnx(graph: Graph, logits: Value) -> Value:
@@ -70,6 +77,8 @@ class Logistic(StoredStep, frozen=True, tag="logistic"):
         return (2,)
 
     def compile(self, threads: int) -> StepFunction:
+        if not has_started_numba():
+            return lambda x: _softmax(np.hstack([np.zeros_like(x), x]))
         from milliner_models.engines.native.links import logistic
 
         return logistic
@@ -84,6 +93,8 @@ class Softmax(StoredStep, frozen=True, tag="softmax"):
         return shape
 
     def compile(self, threads: int) -> StepFunction:
+        if not has_started_numba():
+            return _softmax
         from milliner_models.engines.native.links import softmax
 
         return softmax

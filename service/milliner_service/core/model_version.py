@@ -80,6 +80,7 @@ class ModelVersion:
             self._load_runtime("onnx")
             self._prepare_codecs()
         else:
+            # This starts numba, so the runtime takes its fastest engine at once.
             from milliner_models.jit.parallel import side_by_side
 
             side_by_side(self._load_runtime, self._prepare_codecs)

@@ -95,9 +95,10 @@ def read_parts(
 @contextlib.contextmanager
 def opened(file: Any) -> Iterator[IO[bytes]]:
     if isinstance(file, str | os.PathLike):
-        if not Path(file).exists():
+        # pathlib would take a fifth as long as decoding a small picture does.
+        if not os.path.exists(file):  # noqa: PTH110
             raise NotFound(f"There is no file {os.fspath(file)}.", code="file_not_found")
-        with Path(file).open("rb") as stream:
+        with open(file, "rb") as stream:  # noqa: PTH123
             yield stream
     elif isinstance(file, io.TextIOBase):
         yield io.BytesIO(file.read().encode())
