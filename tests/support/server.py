@@ -39,14 +39,14 @@ class Server:
         parsed = (json.loads(line) for line in lines if line.startswith("{"))
         return [line for line in parsed if line["event"] == event]
 
-    def workers(self):
+    def workers(self, event="at_full_speed"):
         """The process ids of the workers that are ready."""
-        return [line["pid"] for line in self.events("at_full_speed") if _is_running(line["pid"])]
+        return [line["pid"] for line in self.events(event) if _is_running(line["pid"])]
 
 
 @contextlib.contextmanager
-def serving(store, *options, workers=1, env=None, prefix=()):
-    """Yields a `Server` whose workers are all ready. `store` is a `Store` or its location."""
+def serving(store, *options, workers=1, env=None, prefix=(), until="at_full_speed"):
+    """Yields a `Server` whose workers have all logged `until`. `store` may be its location."""
     location = getattr(store, "location", store)
     command = [*prefix, sys.executable, "-m", "milliner", "serve", "--json", "--store", location]
     command += ["--port", 0, *(["--workers", workers] if workers else []), *options]
@@ -62,7 +62,7 @@ def serving(store, *options, workers=1, env=None, prefix=()):
             announced = json.loads(process.stdout.readline() or "{}")
             assert "url" in announced, Path(log.name).read_text()
             server = Server(process, announced["url"], Path(log.name))
-            eventually(lambda: process.poll() or len(server.workers()) >= (workers or 1), 500)
+            eventually(lambda: process.poll() or len(server.workers(until)) >= (workers or 1), 500)
             assert process.poll() is None, server.log_text()
             yield server
         finally:

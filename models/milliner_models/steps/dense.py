@@ -14,6 +14,8 @@ from milliner_models.spec.step import StepFunction, StoredStep
 if TYPE_CHECKING:
     from milliner_models.spec.onnx_graph import Graph, Value
 
+_SHORT_SUM = 256
+
 
 def check_weights(weights: Array, bias: Array, inputs: int, what: str) -> int:
     """The number of outputs of `[..., inputs, outputs]` weights."""
@@ -40,13 +42,15 @@ class Dense(StoredStep, frozen=True, tag="dense"):
 
     def compile(self, threads: int) -> StepFunction:
         by_precision: dict[np.dtype[np.generic], tuple[Array, Array]] = {}
+        # As in a blend. BLAS would add in an order that depends on the number of rows.
+        is_short_sum = len(self.bias) == 1 and len(self.weights) <= _SHORT_SUM
 
         def run(x: Array) -> Array:
             if x.dtype not in by_precision:
                 dtype = np.result_type(x, np.float32)
                 by_precision[x.dtype] = np.asarray(self.weights, dtype), self.bias.astype(dtype)
             weights, bias = by_precision[x.dtype]
-            y: Array = x @ weights
+            y: Array = (x * weights.T).sum(1, keepdims=True) if is_short_sum else x @ weights
             y += bias
             return y
 

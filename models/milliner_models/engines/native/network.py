@@ -19,7 +19,9 @@ from numba import types
 from milliner_models.engines.native.expansion import NO_FLAG, Expansion, flag_set_by, write_numbers
 from milliner_models.engines.native.packing import (
     FEW_OUTPUTS,
+    LINEAR,
     NARROW_PANEL,
+    RELU,
     WIDE_PANEL,
     DenseLayer,
     pack_network,
@@ -30,6 +32,7 @@ from milliner_models.jit.pointers import Pinned, aligned, pointer
 from milliner_models.jit.vectors import (
     DOUBLES,
     double_zeros,
+    exp,
     load,
     lowest_bit,
     nonzero_bits,
@@ -149,7 +152,7 @@ def _add_flags(network: Any, table: Array, columns: int, y: Array, rows: int) ->
 
 @routine()
 def _apply_weights(network: Any, index: int, x: Array, y: Array, rows: int) -> None:
-    """Adds `x weights` to `y`, and then applies the layer's ReLU if it has one."""
+    """Adds `x weights` to `y`, and then applies the layer's activation."""
     layer, stride = network.layers[index], network.stride
     inputs, outputs, weights = layer.inputs, layer.outputs, network.parameters + layer.weights
     if outputs <= FEW_OUTPUTS:
@@ -162,12 +165,23 @@ def _apply_weights(network: Any, index: int, x: Array, y: Array, rows: int) -> N
         for at in range(end_of_wide, layer.padded_outputs, NARROW_PANEL):
             _add_panel(x, y + at, rows, stride, weights + at * inputs, inputs, narrow)
 
-    if layer.relu:
+    if layer.activation != LINEAR:
         zero = double_zeros(DOUBLES)
         for row in range(rows):
             for at in range(row * stride, row * stride + outputs, DOUBLES):
                 value = load(y, at, DOUBLES, zero)
-                store(y, at, DOUBLES, where_less(value, zero, zero, value))
+                if layer.activation == RELU:
+                    store(y, at, DOUBLES, where_less(value, zero, zero, value))
+                else:
+                    store(y, at, DOUBLES, _tanh(value, zero))
+
+
+@routine()
+def _tanh(x: Any, zero: Any) -> Any:
+    one, negative = repeat(1.0, zero), where_less(x, zero, x, zero - x)
+    power = exp(negative + negative)
+    size = (one - power) / (one + power)
+    return where_less(x, zero, zero - size, size)
 
 
 @routine()

@@ -27,6 +27,7 @@ from milliner_models.spec.arrays import Array
 WIDE_PANEL, NARROW_PANEL = DOUBLES * 8, DOUBLES * 2
 # Up to this many outputs, a dot product for each is quicker than looking for zeros to skip.
 FEW_OUTPUTS = 8
+LINEAR, RELU, TANH = range(3)
 
 _LAYER = np.dtype(
     [
@@ -37,7 +38,7 @@ _LAYER = np.dtype(
         # Where these two start in `parameters`.
         ("bias", np.int64),
         ("weights", np.int64),
-        ("relu", np.bool_),
+        ("activation", np.int64),
     ],
     align=True,
 )
@@ -46,7 +47,7 @@ _LAYER = np.dtype(
 class DenseLayer(NamedTuple):
     weights: Array  # float64 [inputs, outputs]
     bias: Array  # float64 [outputs]
-    relu: bool = False
+    activation: int = LINEAR
 
 
 class PackedNetwork(NamedTuple):
@@ -68,7 +69,7 @@ def pack_network(
     for record, layer in zip(layer_records, layers, strict=True):
         bias, start = _padded(layer.bias[None], NARROW_PANEL), sum(piece.size for piece in pieces)
         record["inputs"], record["outputs"] = layer.weights.shape
-        record["padded_outputs"], record["relu"] = bias.size, layer.relu
+        record["padded_outputs"], record["activation"] = bias.size, layer.activation
         record["bias"], record["weights"] = start, start + bias.size
         pieces += [bias, *_panels(layer.weights)]
     # `aligned_zeros` gives float32, two of which make a float64.

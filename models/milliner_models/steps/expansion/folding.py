@@ -10,9 +10,9 @@ import numpy as np
 
 from milliner_models.engines.native.expansion import lay_out_expansion
 from milliner_models.engines.native.network import compile_network
-from milliner_models.engines.native.packing import DenseLayer
+from milliner_models.engines.native.packing import LINEAR, RELU, TANH, DenseLayer
 from milliner_models.spec.step import Step, StepFunction
-from milliner_models.steps.activations import Relu
+from milliner_models.steps.activations import Relu, Tanh
 from milliner_models.steps.dense import Dense, Scale
 from milliner_models.steps.expansion.parts import CodeLookup, Flags, Ramps
 
@@ -21,9 +21,10 @@ _MOST_FOLDED = 1 << 17
 
 
 def leading_layers(steps: Sequence[Step]) -> tuple[list[DenseLayer], Sequence[Step]]:
-    """The dense steps at the front, with their scales and ReLUs folded in, and the steps left."""
+    """The dense steps at the front, with their scales and activations, and the steps left."""
     layers: list[DenseLayer] = []
     while steps:
+        is_open = layers and layers[-1].activation == LINEAR
         match steps:
             case [Dense(weights, bias), *rest]:
                 layers.append(DenseLayer(weights.astype(np.float64), bias.astype(np.float64)))
@@ -31,11 +32,13 @@ def leading_layers(steps: Sequence[Step]) -> tuple[list[DenseLayer], Sequence[St
                 weights = weights.astype(np.float64)
                 bias = bias + (weights.T * offset).sum(1)
                 layers.append(DenseLayer(weights * factor[:, None], bias))
-            case [Scale(factor, offset), *rest] if layers and not layers[-1].relu:
+            case [Scale(factor, offset), *rest] if is_open:
                 weights, bias, _ = layers[-1]
                 layers[-1] = DenseLayer(weights * factor, bias * factor + offset)
-            case [Relu(), *rest] if layers:
-                layers[-1] = layers[-1]._replace(relu=True)
+            case [Relu(), *rest] if is_open:
+                layers[-1] = layers[-1]._replace(activation=RELU)
+            case [Tanh(), *rest] if is_open:
+                layers[-1] = layers[-1]._replace(activation=TANH)
             case _:
                 break
         steps = rest
@@ -80,5 +83,5 @@ def compile_folded(
     expansion = lay_out_expansion(
         ramps.columns, ramps.numbers, columns, codes, long_lookups, subtract_fill=True
     )
-    first = DenseLayer(np.vstack(number_weights), bias, first.relu)
+    first = DenseLayer(np.vstack(number_weights), bias, first.activation)
     return compile_network(expansion, flag_weights, [first, *later], threads)
