@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [server.yaml, training.yaml]
 images:
-  - { name: milliner, newName: milliner, newTag: "0.2.0" }
+  - { name: milliner, newName: milliner, newTag: "0.3.0" }
 configMapGenerator:
   - name: milliner
     literals:
