@@ -10,7 +10,7 @@ from milliner_models.spec.schema import Classification, ImageInput
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.learner import Learner
 from milliner_training.learners.media.learners import MediaNetwork
-from milliner_training.learners.networks.learners import CNN
+from milliner_training.learners.networks.cnn import CNN
 
 _SIDE = 28
 

@@ -20,7 +20,7 @@ from milliner_training.data.media.reading import read_dataset
 from milliner_training.data.media.sound import input_for
 from milliner_training.learners.media import learners
 from milliner_training.learners.media.augmentation import draw_pictures, vary_recordings
-from milliner_training.learners.networks.learners import CNN
+from milliner_training.learners.networks.cnn import CNN
 from milliner_training.pipeline.media.augmentation_preview import preview_augmentation
 from milliner_training.pipeline.media.planning import plan_folder
 from milliner_training.pipeline.planning import read_labelled

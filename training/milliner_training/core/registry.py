@@ -12,8 +12,8 @@ from milliner_training.core.learner import Learner
 KINDS = {
     "auto": "milliner_training.learners.search.auto:Auto",
     "linear": "milliner_training.learners.linear.linear:Linear",
-    "mlp": "milliner_training.learners.networks.learners:MLP",
-    "cnn": "milliner_training.learners.networks.learners:CNN",
+    "mlp": "milliner_training.learners.networks.mlp:MLP",
+    "cnn": "milliner_training.learners.networks.cnn:CNN",
     "tree": "milliner_training.learners.trees.tree:DecisionTree",
     "forest": "milliner_training.learners.trees.forest:RandomForest",
     "boosting": "milliner_training.learners.trees.boosting:Boosting",

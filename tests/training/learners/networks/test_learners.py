@@ -18,7 +18,8 @@ from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
 from milliner_training.core.registry import make_learner
 from milliner_training.learners.linear.linear import Linear
-from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.networks.cnn import CNN
+from milliner_training.learners.networks.mlp import MLP
 from milliner_training.learners.preprocessing.expansion import learn_expansion
 from milliner_training.nn import training_data
 from tests.support.commands import fail, succeed

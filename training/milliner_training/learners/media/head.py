@@ -21,7 +21,7 @@ from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures
 from milliner_training.learners.media.feature_weights import scale_feature_groups
 from milliner_training.learners.media.views import Symmetries
-from milliner_training.learners.networks.learners import MLP
+from milliner_training.learners.networks.mlp import MLP
 
 # A backbone is slow, so the head learns from a few fixed copies of each picture.
 _WANTED_COPIES, _MOST_COPIES_EACH = 1200, 4

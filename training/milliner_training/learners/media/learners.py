@@ -10,7 +10,8 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import draw_pictures
-from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.networks.cnn import CNN
+from milliner_training.learners.networks.mlp import MLP
 
 
 class MediaNetwork(Learner, frozen=True, kw_only=True):

@@ -20,7 +20,8 @@ from milliner_training.core.learner import Context, Fitted, Learner
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.augmentation import vary_recordings
 from milliner_training.learners.media.windows import TrainingWindows
-from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.networks.cnn import CNN
+from milliner_training.learners.networks.mlp import MLP
 from milliner_training.nn.training_data import Augmenter
 
 # The head learns from fixed copies of each window: up to so many, until there are enough in all.

@@ -20,7 +20,7 @@ from milliner_training.core.fingerprints import text_fingerprints
 from milliner_training.core.learner import Context
 from milliner_training.core.model_size import STORED_BYTES_A_BYTE
 from milliner_training.core.splits import Split
-from milliner_training.learners.networks.learners import MLP
+from milliner_training.learners.networks.mlp import MLP
 from milliner_training.learners.text.caching_encoder import CachingEncoder
 from milliner_training.learners.text.ngram_model import NgramModel
 from milliner_training.learners.text.vector_model import Head, VectorModel

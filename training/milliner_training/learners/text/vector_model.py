@@ -14,7 +14,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted
 from milliner_training.core.metrics import predict_scores
 from milliner_training.learners.linear.linear import Linear
-from milliner_training.learners.networks.learners import MLP
+from milliner_training.learners.networks.mlp import MLP
 from milliner_training.nn.objective import Objective
 
 Head: TypeAlias = Linear | MLP

@@ -29,7 +29,8 @@ from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.fine_tuning import FineTuner, Tuning
 from milliner_training.learners.media.head import CachingBackbone, HeadLearner
 from milliner_training.learners.media.learners import MediaNetwork
-from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.networks.cnn import CNN
+from milliner_training.learners.networks.mlp import MLP
 from milliner_training.pipeline.media.sound_choice import sound_learner
 from milliner_training.pipeline.media.warm_start import (
     DEFAULT_BACKBONE_SIZE,

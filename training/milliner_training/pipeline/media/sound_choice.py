@@ -11,7 +11,8 @@ from milliner_models.steps.sound_statistics import SoundStatistics
 from milliner_training.data.media import sound
 from milliner_training.learners.linear.linear import Linear
 from milliner_training.learners.media.sound import SoundLearner
-from milliner_training.learners.networks.learners import CNN, MLP
+from milliner_training.learners.networks.cnn import CNN
+from milliner_training.learners.networks.mlp import MLP
 
 # A cnn hears the order of a word's sounds, which statistics blur. On long windows it is slow, and
 # from few recordings it learns little.

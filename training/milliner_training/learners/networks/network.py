@@ -1,8 +1,7 @@
-"""`--model mlp` and `cnn`. A setting left as None is chosen to suit the examples."""
+"""What `mlp` and `cnn` share. A setting left as None is chosen to suit the examples."""
 
 import math
 import re
-import warnings
 from dataclasses import replace
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -19,25 +18,23 @@ from milliner_training.core.regression_losses import LossName, QuantileLevel, le
 from milliner_training.core.splits import hold_out
 from milliner_training.learners.preprocessing.expansion import expanded, learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
-from milliner_training.nn import convolution as sliding
 from milliner_training.nn.early_stopping import EarlyStopping
 from milliner_training.nn.epochs import Logs, run_epochs
-from milliner_training.nn.input_gates import InputGates
 from milliner_training.nn.layer import Layer
-from milliner_training.nn.layers import LINEAR_HIDDEN, Activation, Dense, Dropout, Flatten
+from milliner_training.nn.layers import Dense, Dropout
 from milliner_training.nn.loading import layers_of, without_output
 from milliner_training.nn.objective import Objective
 from milliner_training.nn.optimizers import SGD, Adam
-from milliner_training.nn.scaling import BatchNormalization, Rescaling
+from milliner_training.nn.scaling import Rescaling
 from milliner_training.nn.schedules import Schedule, constant_rate, one_cycle
 from milliner_training.nn.trainer import Trainer, mean_loss, predict_layers
 from milliner_training.nn.training_data import Augmenter, TrainingData
 
 _Count: TypeAlias = Annotated[int, Meta(ge=1)]
 _Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
-_Fraction: TypeAlias = Annotated[float, Meta(ge=0, lt=1)]
+Fraction: TypeAlias = Annotated[float, Meta(ge=0, lt=1)]
 # Such as (64, 32), 64 or "64,32".
-_Sizes: TypeAlias = tuple[int, ...] | int | str | None
+Sizes: TypeAlias = tuple[int, ...] | int | str | None
 
 _LEAST_ROWS_TO_SPLIT = 50
 # Weights are averaged over about the last sixth of the steps.
@@ -48,15 +45,15 @@ _CLIP_MARGIN = 0.25
 _LEAST_RELATIVE_GAIN = 1e-4
 
 
-class _Network(Learner, frozen=True, kw_only=True):
-    hidden_layer_sizes: _Sizes = None
+class Network(Learner, frozen=True, kw_only=True):
+    hidden_layer_sizes: Sizes = None
     activation: Literal["relu", "logistic", "sigmoid", "tanh", "identity", "linear"] = "relu"
     loss: LossName = "squared_error"
     quantile: QuantileLevel | None = None
     solver: Literal["adam", "sgd"] = "adam"
     alpha: _Amount | None = None
     weight_decay: _Amount | None = None
-    dropout: _Fraction | None = None
+    dropout: Fraction | None = None
     batch_size: _Count | None = None
     learning_rate_init: Annotated[float, Meta(gt=0, le=1e30)] | None = None
     max_iter: _Count | None = None
@@ -68,7 +65,7 @@ class _Network(Learner, frozen=True, kw_only=True):
     learning_rate: Literal["averaged", "annealed"] | None = None
 
     def __post_init__(self) -> None:
-        _sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+        sizes_of(self.hidden_layer_sizes, "hidden_layer_sizes")
         level_of(self.loss, self.quantile)
 
     def fit(
@@ -189,7 +186,7 @@ class _Network(Learner, frozen=True, kw_only=True):
 
     def _dense_layers(self) -> list[Layer]:
         layers: list[Layer] = []
-        for size in _sizes(self.hidden_layer_sizes, "hidden_layer_sizes"):
+        for size in sizes_of(self.hidden_layer_sizes, "hidden_layer_sizes"):
             layers += [Dense(size, self._activation_name()), *self._dropout()]
         return layers
 
@@ -211,117 +208,7 @@ class _Network(Learner, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
-class MLP(_Network, frozen=True, kw_only=True):
-    # The bins of each number's piecewise linear encoding, which is added to the number itself.
-    bins: Annotated[int, Meta(ge=0, le=256)] | None = None
-    # Whether each input has a learned factor, and the noise that training adds before that.
-    input_gates: bool = False
-    input_noise: _Fraction = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.input_noise and not self.input_gates:
-            raise InvalidInput("input_noise needs input_gates=true.")
-
-    def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
-        rows, table = len(examples), bool(examples.levels)
-        batch = self.batch_size or int(
-            np.clip(2 ** round(math.log2(rows / 64)), 32, 512 if rows > 100_000 else 256)
-        )
-        steps = math.ceil(rows / batch)
-        if not table:
-            return self._fill_unset(
-                hidden_layer_sizes=(256, 128),
-                batch_size=min(batch, 128),
-                learning_rate="annealed",
-                learning_rate_init=5e-4 if fine_tuning else 2e-3,
-                max_iter=max(20, math.ceil(1000 / steps)),
-                early_stopping=False,
-                n_iter_no_change=10,
-                dropout=0.1,
-                weight_decay=0.05,
-                bins=0,
-            )
-        numbers = max(examples.levels.count(0), 1)
-        weight = 1.0 if examples.weights is None else float(examples.weights.mean())
-        return self._fill_unset(
-            hidden_layer_sizes=(128, 128),
-            batch_size=batch,
-            learning_rate="averaged",
-            learning_rate_init=3e-3,
-            max_iter=max(min(100, 5_000_000 // rows), 10, math.ceil(1000 / steps)),
-            early_stopping=True,
-            n_iter_no_change=max(4, math.ceil(300 / steps)),
-            alpha=0.0 if examples.task == "regression" else min(1.0, weight),
-            weight_decay=float(np.clip(25 / rows**0.5, 0.05, 1.0)),
-            bins=min(int(rows**0.5 / 6), 32, 256 // numbers),
-        )
-
-    def _bins(self) -> int:
-        return self.bins or 0
-
-    def _body(self, shape: Shape) -> list[Layer]:
-        hidden = self._dense_layers()
-        if hidden and self._activation_name() == "linear":
-            warnings.warn(LINEAR_HIDDEN, stacklevel=3)
-        if len(shape) == 1:
-            return [InputGates(self.input_noise), *hidden] if self.input_gates else hidden
-        if self.input_gates:
-            raise InvalidInput("input_gates is a setting for tables.")
-        return [Flatten(), *hidden]
-
-
-class CNN(_Network, frozen=True, kw_only=True):
-    # For each convolution, its number of filters.
-    filters: _Sizes = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _sizes(self.filters, "filters")
-
-    def _with_defaults(self, examples: Examples, fine_tuning: bool) -> Self:
-        if examples.X.ndim not in (3, 4):
-            raise InvalidInput("cnn needs pictures or recordings. For a table, try mlp.")
-        rows, pictures = len(examples), examples.X.ndim == 4
-        batch = self.batch_size or (64 if rows > 2000 else 32)
-        return self._fill_unset(
-            filters=_default_filters(*examples.X.shape[1:3]) if pictures else (64, 64, 128),
-            hidden_layer_sizes=(128,) if pictures else (),
-            batch_size=batch,
-            learning_rate="annealed",
-            learning_rate_init=1e-3 if fine_tuning else 4e-3,
-            max_iter=max(12, math.ceil(1000 / math.ceil(rows / batch))),
-            early_stopping=False,
-            n_iter_no_change=10,
-            dropout=0.2,
-            weight_decay=0.05,
-        )
-
-    def _body(self, shape: Shape) -> list[Layer]:
-        layers: list[Layer] = []
-        pictures, side = len(shape) == 3, min(shape[:-1])
-        for filters in _sizes(self.filters, "filters"):
-            layers.append(
-                sliding.Conv2D(filters, 3, padding="same")
-                if pictures
-                else sliding.Conv1D(filters, 5, padding="same")
-            )
-            if side >= 6:
-                layers.append(sliding.MaxPooling2D() if pictures else sliding.MaxPooling1D())
-                side //= 2
-            layers += [BatchNormalization(0.95), Activation(self._activation_name())]
-        pooling = Flatten() if pictures else sliding.GlobalMaxPooling1D()
-        return [*layers, pooling, *self._dropout(), *self._dense_layers()]
-
-
-def _default_filters(height: int, width: int) -> Shape:
-    """A layer for each halving down to under 8 pixels a side. Large pictures start narrow."""
-    side = math.sqrt(height * width)
-    first = 16 if side >= 48 else 32
-    return tuple(min(first << layer, 128) for layer in range(max(2, int(math.log2(side / 4)))))
-
-
-def _sizes(given: _Sizes, setting: str) -> Shape:
+def sizes_of(given: Sizes, setting: str) -> Shape:
     parts = re.findall(r"[^\s,()\[\]]+", "" if given is None else str(given))
     if not all(re.fullmatch("[1-9][0-9]{0,5}", part) for part in parts):
         raise InvalidInput(f"{setting} must be whole numbers above 0, such as 64,32; not {given!r}")
