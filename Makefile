@@ -30,7 +30,7 @@ check: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One suite: make bench SUITE=serving
+# One suite: make bench SUITE=serving. With none, all are run and their results are stored.
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks $(SUITE)
 

@@ -1,7 +1,10 @@
+"""`SUITE [OPTIONS]` runs one suite. `record [--avx2] [SUITE [OPTIONS]]` stores what it prints."""
+
 import importlib
 import sys
 
-from benchmarks.everything import run_all
+from benchmarks import headlines
+from benchmarks.recording import record
 
 SUITES = (
     "serving",
@@ -25,26 +28,46 @@ SUITES = (
     "intervals",
     "explanations",
     "constraints",
-    "metric",
     "rare_values",
     "budget",
     "training_memory",
     "retrain",
     "monitoring",
-    "remedies",
     "commands",
     "files",
     "doors",
-    "growth",
     "release",
 )
+# The parts whose headlines depend on the kernels' instructions.
+AVX2_PARTS = {
+    "serving": ["--parts", "peers", "--peers", "FastAPI, orjson"],
+    "tree_fit": ["--parts", "boosting", "forest", "--threads", "2"],
+    "tree_predict": ["--case", "boosted"],
+    "networks": ["speed"],
+    "commands": [],
+    "text": ["--parts", "fasttext"],
+    "files": ["--parts", "predict"],
+}
+
+
+def _record(arguments: list[str]) -> None:
+    is_avx2 = "--avx2" in arguments
+    usual = AVX2_PARTS if is_avx2 else {suite: [] for suite in SUITES}
+    suite, *options = [each for each in arguments if each != "--avx2"] or [""]
+    runs = {suite: options or usual.get(suite, [])} if suite else usual
+    failed = [suite for suite, options in runs.items() if not record(suite, options, is_avx2)]
+    headlines.write()
+    if failed:
+        sys.exit(f"These suites failed: {', '.join(failed)}.")
+
 
 if __name__ == "__main__":
-    suite, *arguments = sys.argv[1:] or [""]
-    if not suite:
-        run_all(SUITES)
-    elif suite in SUITES:
-        print(f"\n## {suite}", flush=True)
-        importlib.import_module(f"benchmarks.{suite}").main(arguments)
+    name, *arguments = sys.argv[1:] or ["record"]
+    if name == "record":
+        _record(arguments)
+    elif name == "headlines":
+        headlines.write()
+    elif name in SUITES:
+        importlib.import_module(f"benchmarks.{name}").main(arguments)
     else:
-        sys.exit(f"There is no suite {suite!r}. The suites: {', '.join(SUITES)}.")
+        sys.exit(f"There is no suite {name!r}. The suites: {', '.join(SUITES)}.")

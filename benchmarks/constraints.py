@@ -1,6 +1,5 @@
 """Boosting under constraints, weights and other losses, against LightGBM with the same ones."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import lightgbm
 import numpy as np
 
 from benchmarks.harness import print_table
-from benchmarks.public_tables import PublicTable, public_tables
+from benchmarks.tables import PublicTable, public_tables
 from milliner_models.spec.arrays import Array
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.learner import Context
@@ -69,18 +68,12 @@ def _compared(table: PublicTable, name: str) -> str:
     theirs = lightgbm.LGBMRegressor(num_leaves=2**_DEPTH, n_jobs=threads, verbose=-1, **settings)
     categories = np.flatnonzero(learn.levels).tolist()
 
-    fitted, seconds = _timed(lambda: ours.fit(learn, Context(threads=threads)))
-    _, peer_seconds = _timed(
-        lambda: theirs.fit(learn.X, learn.y, learn.weights, categorical_feature=categories)
+    ms, fitted = least_ms(lambda: ours.fit(learn, Context(threads=threads)), 0, _TURNS)
+    peer_ms, _ = least_ms(
+        lambda: theirs.fit(learn.X, learn.y, learn.weights, categorical_feature=categories),
+        0,
+        _TURNS,
     )
     answers = predict_scores(fitted.predictor, later.X)[:, 0], theirs.booster_.predict(later.X)
     loss, peer_loss = (np.average(case.losses(a, later.y), weights=later.weights) for a in answers)
-    return f"{loss / peer_loss:.3f} ({peer_seconds / seconds:.1f}x)"
-
-
-def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    times = []
-    for _ in range(_TURNS):
-        start, result = time.perf_counter(), work()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+    return f"{loss / peer_loss:.3f} ({peer_ms / ms:.1f}x)"

@@ -4,13 +4,13 @@ import os
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 MILLINER = (sys.executable, "-m", "milliner")
+HEADLINE = "Headline"
 
 _NO_TELEMETRY = (
     "BENTOML_DO_NOT_TRACK",
@@ -51,14 +51,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def median_ms(work: Callable[[], object], seconds: float = 0.1, least_calls: int = 5) -> float:
-    """Over as many calls as fit in `seconds`."""
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < least_calls:
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+def print_headline(name: str, *ratios: float) -> None:
+    """Their geometric mean, for `headlines.py`."""
+    print(f"\n{HEADLINE} ({name}): {statistics.geometric_mean(ratios):.2f}x", flush=True)
 
 
 def run_measured(folder: Path, *command: object, **variables: str) -> tuple[float, float]:

@@ -1,17 +1,16 @@
 """What it costs to keep rare categories out of a model, on rows that it did not learn from."""
 
 import argparse
-import json
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import DATA, print_table
+from benchmarks.harness import print_table
+from benchmarks.tables import HOTELS, Task, tasks
 from milliner_models.columns.category.column import CategoryColumn
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.schema import TableInput
@@ -26,34 +25,25 @@ _KINDS = ("linear", "boosting")
 # For each number of rows to learn from, how many samples of them are drawn.
 _DRAWS = {30: 4, 100: 3, 500: 2, 10_000: 1}
 _TEST_ROWS = 3000
-_HOTELS = {"file": "hotel-rates.csv.gz", "target": "avg_price_per_room", "drop": []}
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks rare_values", description=__doc__)
     parser.parse_args(argv)
-    tables = {task["file"]: (task, _read(path, task)) for path, task in _tasks()}
+    tables = {t.name: (t, _read(t)) for t in (HOTELS, *tasks()) if t.kind != "multilabel"}
     header = ["rows", "model", "tables with rare values", "mean change in cost", "worst"]
     print_table(header, (row for rows in _DRAWS for row in _summary(tables, rows)))
 
 
-def _tasks() -> Iterator[tuple[Path, dict[str, Any]]]:
-    yield DATA / str(_HOTELS["file"]), _HOTELS
-    for folder in (DATA, DATA / "more"):
-        for task in json.loads((folder / "tasks.json").read_text()):
-            if task["task"] != "multilabel":
-                yield folder / task["file"], task
-
-
-def _read(path: Path, task: dict[str, Any]) -> pl.DataFrame:
-    table = pl.read_csv(path, infer_schema=False).drop(task["drop"])
+def _read(task: Task) -> pl.DataFrame:
+    table = pl.read_csv(task.path, infer_schema=False).drop(task.drop)
     return table.sample(min(len(table), max(_DRAWS) + _TEST_ROWS), seed=0)
 
 
 def _summary(tables: dict[str, Any], rows: int) -> Iterator[list[object]]:
     changes = {}
     for name, (task, table) in tables.items():
-        draws = [_changes(table, task["target"], rows, seed) for seed in range(_DRAWS[rows])]
+        draws = [_changes(table, task.target, rows, seed) for seed in range(_DRAWS[rows])]
         if measured := [draw for draw in draws if draw]:
             changes[name] = np.mean(measured, axis=0)
     for place, kind in enumerate(_KINDS):

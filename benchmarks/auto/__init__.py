@@ -1,24 +1,22 @@
 """`milliner train` with its defaults, against recorded peers on the same split."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
 import tempfile
-import time
+import warnings
 from pathlib import Path
 from typing import Any
 
-from benchmarks.auto import autogluon
-from benchmarks.auto.tables import Table, chosen_tables
-from benchmarks.harness import DATA, MILLINER, environment, print_table
-from milliner_models.engines.engine import native_engine
-from milliner_models.spec.schema import TableInput, Target
-from milliner_models.steps.registry import read_description
-from milliner_training.data.tables import load_labelled
+import pandas as pd
 
-# Its test set is too small to tell models apart.
-_UNCOUNTED = "penguins.csv"
+import milliner
+from benchmarks.auto import autogluon
+from benchmarks.harness import DATA, MILLINER, environment, print_table
+from benchmarks.tables import Task, tasks
+from benchmarks.timing import median_ms, timed
 
 
 def main(argv: list[str]) -> None:
@@ -29,7 +27,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--use", choices=("report", "tune"), default="report")
     arguments, ratios = parser.parse_args(argv), {}
 
-    def row(table: Table) -> list[str]:
+    def row(table: Task) -> list[str]:
         name, metric, peer = table.path.name, table.metric, autogluon.recorded(table)
         with tempfile.TemporaryDirectory() as folder:
             loss, seconds, milliseconds, size = _measure(table, arguments.budget, Path(folder))
@@ -41,26 +39,31 @@ def main(argv: list[str]) -> None:
         return [name, metric, *losses, f"{seconds:.0f}", speed, f"{size:.0f}"]
 
     header = ["table", "loss", "Milliner", "over AutoGluon", "over the best library"]
-    chosen = chosen_tables(arguments.use, arguments.tables)
+    chosen = [
+        task
+        for task in tasks()
+        if (task.use or "report") == arguments.use and task.kind != "multilabel"
+        if task.path.name.startswith(tuple(arguments.tables) or "")
+    ]
     print_table([*header, "seconds", "ms a row", "MB"], map(row, chosen))
-    if counted := [ratio for name, ratio in ratios.items() if name != _UNCOUNTED]:
-        mean = statistics.geometric_mean(counted)
-        print(f"\nOver AutoGluon: geometric mean {mean:.3f}, worst {max(counted):.3f}")
+    untuned = [task.path.name for task in chosen if task.use == "report"]
+    for title, names in {"all": ratios, "the `report` half": untuned}.items():
+        if counted := [ratios[name] for name in names]:
+            mean, worst = statistics.geometric_mean(counted), max(counted)
+            print(f"\nOver AutoGluon, on {title}: geometric mean {mean:.3f}, worst {worst:.3f}")
 
 
-def _measure(table: Table, budget: float, folder: Path) -> list[float]:
+def _measure(table: Task, budget: float, folder: Path) -> list[float]:
     """The published model's test loss, the command's seconds, a row's time and the files' size."""
     (train, test), store, metric = table.split_into(folder), folder / "store", table.metric
     # The peers were scored on a random split, whose test rows are of dates that were seen.
     flags = [f"--target={table.target}", f"--budget={budget}", "--time=none"]
-    started = time.monotonic()
-    _milliner("train", train, "--name=m", "--store", store, *flags)
-    seconds = time.monotonic() - started
+    seconds, _ = timed(lambda: _milliner("train", train, "--name=m", "--store", store, *flags))
     scores = _milliner("evaluate", "m", test, "--store", store)
 
     files = [store / "m" / "1" / name for name in ("model.json", "model.onnx")]
     megabytes = sum(file.stat().st_size for file in files) / 1e6
-    return [scores["metrics"][metric]["value"], seconds, _milliseconds(files[0], test), megabytes]
+    return [scores["metrics"][metric]["value"], seconds, _milliseconds(store, test), megabytes]
 
 
 def _milliner(*arguments: object) -> Any:
@@ -68,13 +71,9 @@ def _milliner(*arguments: object) -> Any:
     return json.loads(subprocess.check_output(command, env=environment()))
 
 
-def _milliseconds(model: Path, test: Path) -> float:
-    description = read_description(model.read_bytes())
-    assert isinstance(description.input, TableInput) and isinstance(description.output, Target)
-    rows = load_labelled(test, description.input, description.output).X[:200]
-    run, timings = native_engine(description), []
-    for row in rows:
-        started = time.perf_counter()
-        run(row[None])
-        timings.append(time.perf_counter() - started)
-    return 1000 * statistics.median(timings)
+def _milliseconds(store: Path, test: Path) -> float:
+    """From a pandas frame of one row to its answer, as AutoGluon was timed."""
+    model, table = milliner.load("m", store=store, engine="native"), pd.read_csv(test, nrows=200)
+    rows = itertools.cycle([table[at : at + 1] for at in range(len(table))])
+    with warnings.catch_warnings(action="ignore"):
+        return median_ms(lambda: model.predict(next(rows)))

@@ -1,7 +1,6 @@
 """The whole of `milliner train`, against a script of pandas with LightGBM or scikit-learn."""
 
 import argparse
-import statistics
 import subprocess
 import tempfile
 import time
@@ -9,7 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import milliner
-from benchmarks.harness import MILLINER, environment, peer_python, print_table, run_measured
+from benchmarks.harness import (
+    MILLINER,
+    environment,
+    peer_python,
+    print_headline,
+    print_table,
+    run_measured,
+)
 from benchmarks.made_up import made_up_table
 
 PEER = Path(__file__).with_name("peer.py")
@@ -72,9 +78,8 @@ def main(argv: list[str]) -> None:
         header = ["table", "model", "command s", "script s", "ratio"]
         header += ["warm s", "warm script s", "warm ratio", "log loss", "script's"]
         print_table(header, (race.row(*case) for case in cases))
-    for title, ratios in (("Command", race.cold_ratios), ("Warm", race.warm_ratios)):
-        mean = statistics.geometric_mean(ratios)
-        print(f"\n{title}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+    print_headline("train", *race.cold_ratios)
+    print_headline("train, warm", *race.warm_ratios)
 
 
 class _Race:

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.doors import calls, models, servers, starts
-from benchmarks.harness import median_ms, print_table
+from benchmarks.harness import print_table
+from benchmarks.serving.load import wait_for_kernels
+from benchmarks.timing import median_ms
 
 _PARTS = ("calls", "starts")
 _DOORS = ("Python, dicts", "Python, pandas", "v1 JSON", "v1 CSV", "v2 binary", "client")
@@ -35,7 +37,7 @@ def main(argv: list[str]) -> None:
 def _rows(folder: Path, names: Sequence[str], sizes: Sequence[int]) -> Iterator[list[object]]:
     with servers.ours(folder) as ours, servers.theirs(folder, names) as theirs:
         first = servers.one_row(names[0])
-        ours.wait_for(f"/v1/models/{names[0]}:predict", first)
+        wait_for_kernels(ours, folder)
         theirs.wait_for(f"/json/{names[0]}", first)
         for size in sizes:
             for name in names:

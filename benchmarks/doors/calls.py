@@ -34,7 +34,7 @@ class Contest(NamedTuple):
 
 
 def in_python(folder: Path, name: str, rows: pl.DataFrame) -> dict[str, Contest]:
-    model = milliner.load(name, store=folder / "store")
+    model = milliner.load(name, store=folder / "store", engine="native")
     peer = ByHand(str(folder / f"{name}.onnx"), usable_cores())
 
     def contest(given: Any, by_hand: Callable[[], Any]) -> Contest:

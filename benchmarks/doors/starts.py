@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,8 +15,9 @@ import milliner
 from benchmarks.doors import servers
 from benchmarks.doors.by_hand import ByHand
 from benchmarks.doors.models import CASES
-from benchmarks.harness import MILLINER, median_ms, print_table, run_measured
+from benchmarks.harness import MILLINER, print_headline, print_table, run_measured
 from benchmarks.serving.load import Server
+from benchmarks.timing import median_ms
 from milliner_models.engines.agreement import made_up_examples
 from milliner_models.runtimes.described import load_description
 from milliner_models.store import Store
@@ -34,9 +36,11 @@ def compare(folder: Path, names: Sequence[str]) -> None:
     print_table(header, (_publishing_and_loading(folder, name) for name in names))
     header = ["a new process", "model", "seconds", "peer", "ratio", "first run ever"]
     chosen = [name for name in ("boosting", "forest", "mlp", "auto") if name in names]
-    print_table(
-        header, (row for name in chosen for row in _first_answers(_alone(folder, name), name))
-    )
+    ratios: dict[str, list[float]] = defaultdict(list)
+    rows = (row for name in chosen for row in _first_answers(_alone(folder, name), name, ratios))
+    print_table(header, rows)
+    for title in ("load", "serve") if chosen else ():
+        print_headline(title, *ratios[f"`{title}` and one row"])
     print_table(["a new process", "seconds"], _light_commands(folder))
 
 
@@ -46,7 +50,7 @@ def _publishing_and_loading(folder: Path, name: str) -> list[object]:
     examples = made_up_examples(description)
     with tempfile.TemporaryDirectory() as other:
         publishing = median_ms(lambda: publish(Store(other), name, description, examples), 0, 3)
-    ours = median_ms(lambda: milliner.load(name, store=store.location), 0, 3)
+    ours = median_ms(lambda: milliner.load(name, store=store.location, engine="native"), 0, 3)
     theirs = median_ms(lambda: ByHand(str(folder / f"{name}.onnx"), threads=0), 0, 3)
     return [name, *(f"{ms:.3g}" for ms in (publishing, ours, theirs)), f"{theirs / ours:.1f}x"]
 
@@ -58,7 +62,9 @@ def _alone(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _first_answers(folder: Path, name: str) -> Iterator[list[object]]:
+def _first_answers(
+    folder: Path, name: str, ratios: dict[str, list[float]]
+) -> Iterator[list[object]]:
     body, peer = servers.one_row(name), (servers.peers_python(), _PEER_COMMANDS)
     CASES[name].rows(2000).drop("y").write_csv(folder / f"{name}.csv")
     (folder / f"{name}.json").write_text(json.dumps(json.loads(body)["instances"]))
@@ -77,7 +83,7 @@ def _first_answers(folder: Path, name: str) -> Iterator[list[object]]:
     one_answer = functools.partial(command, *peer, "one_answer", name)
     contests: dict[str, tuple[Callable[..., float], Callable[[], float]]] = {
         "`load` and one row": (loading(None), one_answer),
-        'the same with `engine="onnx"`': (loading("onnx"), one_answer),
+        'the same with `engine="native"`': (loading("native"), one_answer),
         "`predict`, 2,000 rows": (
             functools.partial(command, *predict),
             functools.partial(command, *peer, "with_onnxruntime", name),
@@ -88,9 +94,10 @@ def _first_answers(folder: Path, name: str) -> Iterator[list[object]]:
         ),
     }
     for title, contenders in contests.items():
-        ours, theirs = (min(run() for _ in range(3)) for run in contenders)
+        ours, theirs = (min(run() for _ in range(5)) for run in contenders)
         with tempfile.TemporaryDirectory() as empty:
             cold = contenders[0](NUMBA_CACHE_DIR=empty)
+        ratios[title].append(theirs / ours)
         yield [title, name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", f"{cold:.1f}"]
 
 

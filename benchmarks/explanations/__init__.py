@@ -11,7 +11,7 @@ import polars as pl
 
 import milliner
 from benchmarks.harness import ROOT, environment, peer_python, print_table
-from benchmarks.public_tables import PublicTable, public_tables
+from benchmarks.tables import PublicTable, public_tables
 
 _TABLES = ("california-housing", "diamonds", "adult", "deliveries")
 _ROWS, _TIMED_ROWS = 20, 200

@@ -12,7 +12,8 @@ import polars as pl
 
 import milliner
 from benchmarks.files.models import PEER, prepare_model
-from benchmarks.harness import median_ms, print_table, run_measured
+from benchmarks.harness import print_table, run_measured
+from benchmarks.timing import median_ms
 
 # The most rows of each table.
 _TABLES = {"mixed": 200_000, "numbers": 200_000, "wide": 20_000, "text": 200_000}

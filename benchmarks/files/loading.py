@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.files.models import PEER
-from benchmarks.harness import median_ms, print_table, run_measured
+from benchmarks.harness import print_headline, print_table, run_measured
 from benchmarks.made_up import made_up_table
+from benchmarks.timing import median_ms
 from milliner_training.data.tables import load_table
 
 # Numbers, text columns and rows.
@@ -42,7 +43,9 @@ def compare(python: Path, folder: Path) -> None:
     header = ["file", "numbers", "text columns", "rows", "Milliner ms", "pandas ms", "ratio"]
     run_measured(folder, python, PEER, "time_loading", *_FILES)
     theirs = json.loads((folder / "times.json").read_text())
-    print_table(header, (_compare(folder / name, theirs[name]) for name in _FILES))
+    rows = [_compare(folder / name, theirs[name]) for name in _FILES]
+    print_table(header, rows)
+    print_headline("reading", *(float(row[-1]) for row in rows))
 
 
 def _compare(path: Path, theirs: float) -> list[str]:

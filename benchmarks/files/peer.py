@@ -13,7 +13,7 @@ import pyarrow.csv  # type: ignore[import-not-found]
 import xgboost
 
 sys.path.append(str(Path(__file__).parents[2]))
-from benchmarks.harness import median_ms
+from benchmarks.timing import median_ms
 
 _LEVELS = {"plan": 4, "device": 12, "country": 60, "city": 500}
 _PIECES = 10

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.files.models import PEER, prepare_model
-from benchmarks.harness import MILLINER, print_table, run_measured
+from benchmarks.harness import MILLINER, print_headline, print_table, run_measured
 
 _TABLES = ("mixed", "numbers")
 _WAYS = {"pandas": "pandas + XGBoost", "arrow": "the same, with PyArrow's writer"}
@@ -19,9 +19,10 @@ def prepare(python: Path, folder: Path, rows: int) -> None:
 
 
 def compare(python: Path, folder: Path, rows: int) -> None:
-    print_table(
-        ["table", "program", "seconds", "peak MB", "time against Milliner's"],
-        (line for table in _TABLES for line in _compare(python, folder / table, rows)),
+    lines = [line for table in _TABLES for line in _compare(python, folder / table, rows)]
+    print_table(["table", "program", "seconds", "peak MB", "time against Milliner's"], lines)
+    print_headline(
+        "file to file", *(float(line[-1]) for line in lines if line[1] == _WAYS["arrow"])
     )
 
 

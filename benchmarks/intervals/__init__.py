@@ -11,7 +11,7 @@ import numpy as np
 
 import milliner
 from benchmarks.harness import peer_python, print_table
-from benchmarks.public_tables import PublicTable, public_tables
+from benchmarks.tables import PublicTable, public_tables
 from milliner_models.spec.arrays import Array
 
 _PEER = ("mapie", "lightgbm", "pandas")

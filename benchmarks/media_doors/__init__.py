@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import requests
 
 import milliner
-from benchmarks.harness import MILLINER, peer_python, print_table, run_measured
+from benchmarks.harness import MILLINER, peer_python, print_headline, print_table, run_measured
 from benchmarks.media_doors import material
 from benchmarks.media_doors.doors import (
     DOORS,
@@ -22,9 +22,9 @@ from benchmarks.media_doors.doors import (
     milliseconds,
     peer_doors,
 )
-from benchmarks.media_doors.peer import median_seconds
 from benchmarks.media_doors.transcribing import report_speech
 from benchmarks.speech import servers
+from benchmarks.timing import median_seconds
 from milliner_models.inputs.media.batches import media_batch
 from milliner_models.runtimes.described import DescribedModel, load_model
 from milliner_models.store import Store
@@ -123,15 +123,18 @@ def _report(bench: Bench, parts: list[str], only: str) -> None:
         [case for case in cases if only in case.title + case.model]
         for cases in (_REQUESTS, _FOLDERS)
     )
+    ratios: dict[str, list[float]] = defaultdict(list)
     if "doors" in parts:
         header = [_UNITS, "model", "peer", "engine alone", "Python"]
-        print_table([*header, *DOORS], (_doors(bench, case) for case in requested))
+        print_table([*header, *DOORS], (_doors(bench, case, ratios) for case in requested))
     if "folders" in parts:
         header = [_UNITS, "peer", "reading for training", "`milliner predict`"]
-        print_table(header, (_folder(bench, case) for case in folders))
+        print_table(header, (_folder(bench, case, ratios) for case in folders))
+    for name, found in ratios.items():
+        print_headline(name, *found)
 
 
-def _doors(bench: Bench, case: Case) -> list[str]:
+def _doors(bench: Bench, case: Case, ratios: dict[str, list[float]]) -> list[str]:
     files = [path.read_bytes() for path in bench.paths(case)]
     engine, model = _loaded(bench.store, case.model)
     values = media_batch(files, model.input).values
@@ -155,6 +158,8 @@ def _doors(bench: Bench, case: Case) -> list[str]:
         best["engine"] = min(best["engine"], median_seconds(lambda: engine.run(values)))
         for ask in ours.values():
             measure(ask)
+    if case.title == "12 MP JPEG":
+        ratios["photo, by hand"].append(best[theirs[DOORS[0]]] / best[ours[DOORS[0]]])
     cells = (
         against(best[ours[door]], best[theirs.get(door, "by hand")]) if door in ours else ""
         for door in ("Python", *DOORS)
@@ -162,13 +167,14 @@ def _doors(bench: Bench, case: Case) -> list[str]:
     return [case.title, case.model, way, milliseconds(best["engine"]), *cells]
 
 
-def _folder(bench: Bench, case: Case) -> list[str]:
+def _folder(bench: Bench, case: Case, ratios: dict[str, list[float]]) -> list[str]:
     way, by_hand = bench.by_hand(case, choose=True, only_reading=True)
     model, folder = _loaded(bench.store, case.model)[1], bench.folder / case.pattern.split("/")[0]
     reading = median_seconds(lambda: read_labelled(folder, model.input, model.output, None, []))
     command = (*MILLINER, "predict", case.model, folder, "--store", bench.store)
     script = (bench.peer_python, material.PEER, "predict", bench.store, case.model, way, folder)
     ours, theirs = (run_measured(bench.folder, *whole)[0] for whole in (command, script))
+    ratios["folders"].append(by_hand / reading)
     return [case.title, way, against(reading, by_hand), against(ours, theirs)]
 
 

@@ -16,10 +16,7 @@ import io
 import json
 import os
 import socket
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -27,22 +24,15 @@ from typing import Any
 
 import numpy as np
 
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.timing import median_seconds
+
 CORES = len(os.sched_getaffinity(0))
 SAMPLE_RATE = 16_000
 _POOL = ThreadPoolExecutor(CORES)
 _library = functools.cache(import_module)
 
 Shape = list[int]
-
-
-def median_seconds(call: Callable[[], object], budget: float = 0.04) -> float:
-    """Of at least two calls, and as many more as fit."""
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median_low(times)
 
 
 def with_pillow(content: bytes, shape: Shape) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 import milliner
 from benchmarks.harness import MILLINER, print_table, run_measured
 from benchmarks.media_doors.doors import DOORS, Ask, against, milliner_doors, milliseconds
-from benchmarks.media_doors.peer import median_seconds
 from benchmarks.speech import servers
 from benchmarks.speech.peer import MOONSHINE, WHISPER
+from benchmarks.timing import median_seconds
 from milliner_models.system.cores import usable_cores
 
 _MODELS = {"moonshine": MOONSHINE, "whisper": WHISPER}
@@ -49,4 +49,4 @@ def _doors(url: str, store: str, name: str, clip: bytes) -> list[str]:
     doors, expected = milliner_doors(url, name, [clip]), model.predict([clip]).predictions
     assert all(ask() == expected for ask in doors.values()), "the transcripts differ"
     asks: list[Ask] = [partial(model.predict, [clip]), *(doors[door] for door in DOORS)]
-    return [name, *(milliseconds(median_seconds(ask, budget=0.3)) for ask in asks)]
+    return [name, *(milliseconds(median_seconds(ask, 0.3)) for ask in asks)]

@@ -12,8 +12,8 @@ import polars as pl
 
 import milliner
 from benchmarks.harness import MILLINER, print_table
-from benchmarks.public_tables import PublicTable, public_tables
 from benchmarks.serving.load import started
+from benchmarks.tables import PublicTable, public_tables
 from milliner_models.store import Store
 
 _PHONES, _MOST_ROWS, _FEWEST_ROWS, _MOST_COLUMNS = 40, 5000, 2000, 40

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, cast
 
 import milliner
-from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
+from milliner_models.inputs.encoder import Encoder, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.media.batches import media_batch
+from milliner_models.inputs.warning_counts import WarningCounts
 from milliner_models.journal.counts import HOUR
 from milliner_models.journal.journal import Journal
 from milliner_models.spec.schema import ImageInput, TableInput

@@ -14,7 +14,7 @@ import polars as pl
 import milliner
 from benchmarks.harness import environment, peer_python, print_table
 from benchmarks.monitoring.traffic import Replay
-from benchmarks.public_tables import PublicTable, public_tables
+from benchmarks.tables import PublicTable, public_tables
 from milliner_models.spec.schema import TableInput
 from milliner_models.store import Store
 

@@ -4,13 +4,16 @@ import argparse
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.harness import ROOT, environment, peer_python, print_table
+from benchmarks.harness import ROOT, environment, peer_python, print_headline, print_table
 from benchmarks.networks.cases import CASES
 
 # How far above the best peer's loss ours may end. The libraries shuffle differently.
 _LOSS_MARGIN = 1.25
+# The dense networks that have a headline, by their inputs.
+_NAMED = {(30,): "narrow", (784,): "wide"}
 _HEADER = "network", "batch", "threads", "Milliner", "scikit-learn", "PyTorch", "ratio", "losses"
 
 
@@ -22,7 +25,11 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     if options.part in (None, "speed"):
         print("Training examples a second:")
-        print_table(_HEADER, (row for t in options.threads for row in _compare(options.cases, t)))
+        ratios: dict[str, list[float]] = defaultdict(list)
+        rows = (row for count in options.threads for row in _compare(options.cases, count, ratios))
+        print_table(_HEADER, rows)
+        for name in filter(None, ratios):
+            print_headline(name, *ratios[name])
     # Imported late because the peers' environment, which lacks Milliner, imports this package.
     from benchmarks.networks import accuracy, fitting, prediction
 
@@ -38,7 +45,9 @@ def _peers() -> Path:
     return peer_python("networks", "torch==2.13.0", "scikit-learn==1.9.1")
 
 
-def _compare(numbers: list[int], threads: int) -> list[list[object]]:
+def _compare(
+    numbers: list[int], threads: int, ratios: dict[str, list[float]]
+) -> list[list[object]]:
     dense = [number for number in numbers if not CASES[number].filters]
     sliding = [number for number in numbers if CASES[number].filters]
     ours, sklearn = _run("milliner", numbers, threads), _run("scikit-learn", dense, threads)
@@ -54,6 +63,9 @@ def _compare(numbers: list[int], threads: int) -> list[list[object]]:
             )
         speeds = [f"{result[0]:,.0f}" if result else "" for result in results]
         losses = " / ".join(f"{result[1]:.2f}" for result in results if result)
+        ratios["convolutions" if case.filters else _NAMED.get(case.shape, "")].append(
+            speed / max(peers)[0]
+        )
         rows.append([case, case.batch, threads, *speeds, f"{speed / max(peers)[0]:.2f}", losses])
     return rows
 

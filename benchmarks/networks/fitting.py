@@ -1,8 +1,7 @@
 """Whole fits of `linear` and `mlp` on tables, against scikit-learn's pipelines."""
 
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import milliner
 from benchmarks.harness import print_table
 from benchmarks.made_up import made_up_table
+from benchmarks.timing import least_ms
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
 from milliner_training.core.metrics import cost, predict_scores
@@ -64,7 +64,7 @@ def _rows() -> Iterator[list[object]]:
 def _linear(table: tuple[int, int, int, int], alpha: float | None = 1.0) -> list[object]:
     """With no `alpha`, both sides choose it by cross-validation."""
     learn, held = _examples(*table)
-    ours, fitted = _least_ms(lambda: Linear(alpha=alpha).fit(learn, Context()))
+    ours, fitted = least_ms(lambda: Linear(alpha=alpha).fit(learn, Context()))
     if learn.task == "regression":
         peers = [Ridge() if alpha else RidgeCV()]
     else:
@@ -87,12 +87,12 @@ def _linear(table: tuple[int, int, int, int], alpha: float | None = 1.0) -> list
 def _mlp(table: tuple[int, int, int, int]) -> Iterator[list[object]]:
     learn, held = _examples(*table)
     estimator = milliner.MLPClassifier(**_MLP, bins=0, early_stopping=False, n_jobs=1)
-    ours, _ = _least_ms(lambda: estimator.fit(learn.X, learn.y))
+    ours, _ = least_ms(lambda: estimator.fit(learn.X, learn.y))
     theirs, peer = _fit_peer(MLPClassifier(**_MLP), learn)
     scores = estimator.predict_proba(held.X), peer.predict_proba(held.X)
     yield _row("`MLPClassifier.fit`", table, ours, theirs, held, *scores)
     for X in (held.X[:1], held.X):
-        ours, theirs = (_least_ms(partial(model.predict, X))[0] for model in (estimator, peer))
+        ours, theirs = (least_ms(partial(model.predict, X))[0] for model in (estimator, peer))
         yield _row("`MLPClassifier.predict`", (*table[:3], len(X)), ours, theirs, held)
 
 
@@ -108,17 +108,7 @@ def _fit_peer(learner: Any, learn: Examples) -> tuple[float, Any]:
     if len(texts):
         flags = OneHotEncoder(handle_unknown="ignore", dtype=np.float32)
         encoder = make_column_transformer((flags, texts), remainder=encoder)
-    return _least_ms(lambda: make_pipeline(encoder, learner).fit(learn.X, learn.y))
-
-
-def _least_ms(work: Callable[[], Any]) -> tuple[float, Any]:
-    """At least two calls, and as many as fit in a tenth of a second. Also the last one's result."""
-    seconds: list[float] = []
-    while len(seconds) < 2 or sum(seconds) < 0.1:
-        started = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - started)
-    return 1000 * min(seconds), result
+    return least_ms(lambda: make_pipeline(encoder, learner).fit(learn.X, learn.y))
 
 
 def _row(

@@ -6,7 +6,6 @@ cross-entropy. Each runner gives a function that trains for an epoch and returns
 
 import json
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.networks.cases import CASES, EPOCHS, WINDOW, Case
+from benchmarks.timing import repeated
 
 Epoch = Callable[[], float]
 
@@ -104,11 +104,7 @@ RUNNERS: dict[str, Callable[[Case, Any, Any, int], Epoch]] = {
 
 def measure(runner: str, case: Case, threads: int) -> tuple[float, float]:
     """Examples a second, and the last epoch's loss."""
-    epoch, seconds = RUNNERS[runner](case, *case.data(), threads), []
-    for _ in range(EPOCHS):
-        started = time.perf_counter()
-        loss = epoch()
-        seconds.append(time.perf_counter() - started)
+    seconds, loss = repeated(RUNNERS[runner](case, *case.data(), threads), 0, EPOCHS)
     return case.rows / min(seconds[1:]), float(loss)
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import milliner
-from benchmarks.harness import DATA, MILLINER, peer_python, print_table
+from benchmarks.harness import DATA, MILLINER, peer_python, print_headline, print_table
 from benchmarks.media_doors.material import phone_photo
 from benchmarks.speech import servers
 
@@ -40,14 +40,19 @@ def main(argv: list[str]) -> None:
         with servers.running(serve) as ours, servers.running(peer) as theirs:
             contenders = [(ours, "photos"), (theirs, "draft"), (theirs, "plain")]
             header = ["JPEG", "", "Milliner", "peer, with `draft`", "peer, plain"]
-            print_table(header, (row for p in photos.items() for row in _rows(*p, contenders)))
+            ratios: list[float] = []
+            print_table(header, (r for p in photos.items() for r in _rows(*p, contenders, ratios)))
+    print_headline("photo", *ratios[:2])
 
 
-def _rows(title: str, photo: bytes, contenders: list[tuple[str, str]]) -> list[list[str]]:
+def _rows(
+    title: str, photo: bytes, contenders: list[tuple[str, str]], ratios: list[float]
+) -> list[list[str]]:
     turns = [[_measured(photo, *contender) for contender in contenders] for _ in range(_TURNS)]
     rows = []
     measures = ("ms, one caller", f"ms a photo, {_CALLERS} callers")
     for measure, (ours, *theirs) in zip(measures, 1000 * np.min(turns, axis=0).T, strict=True):
+        ratios.append(min(theirs) / ours)
         cells = [f"{peer:.0f} ({peer / ours:.2f}x)" for peer in theirs]
         rows.append([f"{title}, {len(photo) / 1e6:.2f} MB", measure, f"{ours:.0f}", *cells])
     return rows

@@ -6,7 +6,6 @@ It prints their titles, and then a line of JSON for each title that it reads.
 import hashlib
 import json
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,11 +17,16 @@ import pandas as pd
 import milliner
 from milliner import nn
 
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.timing import repeated
+
 # What is timed, and how to get from its result the answers that both sides must agree on.
 Case = tuple[Callable[[], Any], Callable[[Any], Any]]
 
 _TABLES = {"adult.csv.gz": "income", "letter.csv": "letter", "credit.csv": "Status"}
 _LEAST_SECONDS = 0.1
+# Kernels load on the first fit, and after the first few predictions.
+_WARMING_CALLS = {"fitting": 1, "prediction": 25}
 
 
 def fitting(data: Path) -> dict[str, Case]:
@@ -75,12 +79,9 @@ def main(part: str, data: str) -> None:
     print(json.dumps(list(cases)), flush=True)
     for title in sys.stdin:
         work, answers_of = cases[title.strip()]
-        work()  # which may load kernels
-        times: list[float] = []
-        deadline = time.perf_counter() + _LEAST_SECONDS
-        while (start := time.perf_counter()) < deadline:
-            result = work()
-            times.append(time.perf_counter() - start)
+        for _ in range(_WARMING_CALLS[part]):
+            work()
+        times, result = repeated(work, _LEAST_SECONDS, 1)
         digest = hashlib.sha256(json.dumps(answers_of(result)).encode()).hexdigest()
         print(json.dumps({"seconds": float(np.median(times)), "answers": digest}), flush=True)
 

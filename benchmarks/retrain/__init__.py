@@ -1,7 +1,6 @@
 """How many bad retrains are held, and how many good ones, in a seeded simulation on real data."""
 
 import argparse
-import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,11 +12,11 @@ import polars as pl
 from benchmarks.harness import DATA, print_table
 from benchmarks.retrain import photos, tables
 from benchmarks.retrain.trials import Outcome, try_retrains
+from benchmarks.tables import HOTELS, Task, tasks
 
 _MODELS = ("boosting", "linear", "forest", "tree", "mlp")
 _MOST_ROWS = 3000
 _PHOTOS_EACH = 20
-_HOTEL = {"file": "hotel-rates.csv.gz", "target": "avg_price_per_room", "task": "regression"}
 
 
 def main(argv: list[str]) -> None:
@@ -26,18 +25,15 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101])
     parser.add_argument("--only", nargs="+", help="files of tables, or photos")
     arguments = parser.parse_args(argv)
-    tasks = json.loads((DATA / "more" / "tasks.json").read_text())
-    tasks = [
-        task | {"file": f"more/{task['file']}"} for task in tasks if task["use"] == arguments.use
-    ]
+    chosen = [*(task for task in tasks() if task.use == arguments.use), HOTELS]
     outcomes: list[Outcome] = []
     for seed in arguments.seeds:
-        for number, task in enumerate([*tasks, _HOTEL, {"file": "photos"}]):
-            if arguments.only and Path(task["file"]).name not in arguments.only:
+        for number, task in enumerate([*chosen, None]):
+            if arguments.only and (task.path.name if task else "photos") not in arguments.only:
                 continue
             random = np.random.default_rng([seed, number])
             with tempfile.TemporaryDirectory() as folder:
-                if task["file"] == "photos":
+                if task is None:
                     outcomes += _on_photos(Path(folder), random)
                 else:
                     model = _MODELS[(seed + number) % len(_MODELS)]
@@ -46,23 +42,21 @@ def main(argv: list[str]) -> None:
 
 
 def _on_table(
-    task: dict, model: str, folder: Path, random: np.random.Generator
+    task: Task, model: str, folder: Path, random: np.random.Generator
 ) -> Iterator[Outcome]:
-    frame = pl.read_csv(DATA / task["file"], null_values="NA", infer_schema_length=None)
-    frame = frame.drop(task.get("drop", []))
-    if is_dated := task is _HOTEL:
+    frame = pl.read_csv(task.path, null_values="NA", infer_schema_length=None)
+    frame = frame.drop(task.drop)
+    if is_dated := task is HOTELS:
         # Two stretches of about four months, one after the other, that start in any season.
         frame = frame.sort("arrival_date", maintain_order=True).gather_every(2)
         frame = frame.slice(int(random.integers(len(frame) - 4400)), 4400)
     else:
         frame = frame[random.permutation(len(frame))[: 2 * _MOST_ROWS]]
-    half, is_regression = len(frame) // 2, task["task"] == "regression"
-    table = tables.Table(
-        frame.head(half), frame.tail(half), task["target"], is_regression, is_dated
-    )
+    half, is_regression = len(frame) // 2, task.kind == "regression"
+    table = tables.Table(frame.head(half), frame.tail(half), task.target, is_regression, is_dated)
     options = {"target": table.target, "model": model}
     options["task"] = "regression" if is_regression else "classification"
-    source = f"{Path(task['file']).name}, {model}"
+    source = f"{task.path.name}, {model}"
     return try_retrains(
         source, folder, table.first, options, tables.retrains_of(table, model, random)
     )

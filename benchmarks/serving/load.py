@@ -120,6 +120,13 @@ def started(
         process.wait()
 
 
+def wait_for_kernels(server: Server, folder: Path, workers: int = 1) -> None:
+    """Milliner answers before it has them, but more slowly."""
+    while (folder / "server.log").read_bytes().count(b'"at_full_speed"') < workers:
+        assert server.process.poll() is None, "the server ended"
+        time.sleep(0.02)
+
+
 def _family(pid: int) -> list[int]:
     """A process and all its descendants. BentoML's workers leave their parent's group."""
     listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True).stdout
@@ -136,6 +143,7 @@ def milliner(
     with started(
         [*command, "--port={port}", "--workers", workers, *options], workload.folder, cores
     ) as server:
+        wait_for_kernels(server, workload.folder, workers)
         yield server._replace(headers={**server.headers, "Authorization": f"Bearer {workload.key}"})
 
 

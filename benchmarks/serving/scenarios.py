@@ -30,7 +30,7 @@ Findings = Iterator[tuple[str, str]]
 def start(workload: Workload) -> Findings:
     began = time.monotonic()
     with _ready(workload) as server:
-        yield "start to first answer", f"{time.monotonic() - began:.2f} s"
+        yield "start to the first answer at full speed", f"{time.monotonic() - began:.2f} s"
         lone = measure(server, PREDICT, ONE_ROW, 1, 1)
         yield "a lone client", _latency(lone)
         measure(server, PREDICT, [as_lists(random_rows(256, 0))], CONNECTIONS, 1)

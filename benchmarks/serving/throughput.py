@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import peer_python, print_table
+from benchmarks.harness import peer_python, print_headline, print_table
 from benchmarks.serving.load import Measured, Server, measure, milliner, started
 from benchmarks.serving.workload import (
     NAME,
@@ -100,6 +100,7 @@ def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
 
     print("\nRequests a second (p99 in ms), and Milliner's ratio to that.")
     print_table(["server", *CASES], rows())
+    _print_headlines(ours, theirs)
     with _peer(workload, _ASGI) as server:
         body = as_lists(random_rows(1, 0))
         server.wait_for("/", body)
@@ -117,6 +118,17 @@ def compare(workload: Workload, peers: Sequence[Peer], seconds: int) -> None:
         ["rows", "JSON", "binary"],
         ([n, against_mlserver(as_json[n], n), against_mlserver(binary[n], n)] for n in as_json),
     )
+
+
+def _print_headlines(ours: list[Measured], theirs: dict[str, list[Measured]]) -> None:
+    """For one row as an object, and for many as lists."""
+    for name, start, case in (
+        ("one row", "FastAPI", 1),
+        ("one row, MLServer", "MLServer", 1),
+        ("256 rows", "", 2),
+    ):
+        if rates := [found[case].rate for peer, found in theirs.items() if peer.startswith(start)]:
+            print_headline(name, ours[case].rate / max(rates))
 
 
 def compare_regression(workload: Workload, seconds: int) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import DATA, print_table
+from benchmarks.harness import DATA, print_headline, print_table
 from benchmarks.speech import live, long_work, servers, trust
 from benchmarks.speech.servers import Caller
 from milliner_models.inputs.media.audio import decode_audio
@@ -102,19 +102,15 @@ def _compare(store: Path, clips: Clips, peers: tuple[str, ...]) -> dict[str, Res
 def _report(title: str, results: dict[str, Result]) -> None:
     rows = ([name, f"{ms:.0f}", f"{errors:.1f}"] for name, (ms, errors) in results.items())
     print_table([title, "ms a clip", "word error rate %"], rows)
-    targets = [("moonshine", "faster-whisper", 5.0, 1), ("whisper", "faster-whisper", 3.0, 2)]
+    # Each model is set against the fastest other runner of that same model.
     if runners := results.keys() & RUNNERS:
-        targets.append(("moonshine", min(runners, key=results.__getitem__), 2.5, 1))
-    verdicts = []
-    for model, peer, times, points in targets:
-        ours = results[f"milliner {model}"]
-        ratio = results[peer].milliseconds / ours.milliseconds
-        worse = ours.error_percent - results["faster-whisper"].error_percent
-        verdict = "met" if ratio >= times and worse <= points else "missed"
-        verdicts.append(
-            [model, peer, f"{ratio:.1f}x", f"{worse:+.1f}", f"{times}x, +{points}", verdict]
-        )
-    print_table(["model", "against", "speed", "points over faster-whisper", "target", ""], verdicts)
+        for model, peer in (
+            ("whisper", "faster-whisper"),
+            ("moonshine", min(runners, key=results.__getitem__)),
+        ):
+            print_headline(
+                model, results[peer].milliseconds / results[f"milliner {model}"].milliseconds
+            )
 
 
 def _with_room_tone(clip: bytes, seed: int) -> bytes:

@@ -14,11 +14,12 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline, make_union
 
-from benchmarks.harness import DATA, environment, peer_python, print_table
+from benchmarks.auto import autogluon
+from benchmarks.harness import environment, print_table
+from benchmarks.tables import Task, tasks
 from benchmarks.text.training import BANKING, BANKING_TEST, REVIEWS, REVIEWS_TEST, Trained, train
 
 _DRAWS, _EXAMPLES_A_CLASS = 5, 10
-_AUTOGLUON = ("torch==2.13.0", "autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3")
 _BUDGET = 60
 _NOISE_TABLES, _NOISE_BUDGET = ("credit.csv", "adult.csv.gz", "california-housing.csv"), 10
 _HEADER = ["read with", "accuracy", "log loss", "seconds"]
@@ -59,19 +60,21 @@ def noise(folder: Path) -> None:
     """The noise is real text, in an order that has nothing to do with the rows."""
     print(f"\nA table's test loss, without and with a column of noise, in {_NOISE_BUDGET} s.")
     texts = pl.read_csv(BANKING)["text"]
-    tasks = [t for t in json.loads((DATA / "tasks.json").read_text()) if t["file"] in _NOISE_TABLES]
 
-    def row(task: dict[str, str]) -> list[str]:
-        table, losses = pl.read_csv(DATA / task["file"], infer_schema=False), []
+    def row(task: Task) -> list[str]:
+        table, losses = pl.read_csv(task.path, infer_schema=False), []
         chosen = np.random.default_rng(0).integers(len(texts), size=len(table))
         for frame in (table, table.with_columns(note=texts[chosen])):
             frame.write_csv(folder / "table.csv")
-            trained = train(folder, folder / "table.csv", task["target"], "--budget", _NOISE_BUDGET)
+            trained = train(folder, folder / "table.csv", task.target, "--budget", _NOISE_BUDGET)
             losses.append(trained.metrics.get("log_loss") or trained.metrics["rmse"])
         shown = [*(f"{loss:.5g}" for loss in losses), f"{losses[1] / losses[0] - 1:+.2%}"]
-        return [task["file"], *shown, trained.read_with]
+        return [task.name, *shown, trained.read_with]
 
-    print_table(["table", "without", "with", "change", "read with"], map(row, tasks))
+    print_table(
+        ["table", "without", "with", "change", "read with"],
+        map(row, (t for t in tasks() if t.path.name in _NOISE_TABLES)),
+    )
 
 
 def _shown(trained: Trained) -> list[str]:
@@ -105,7 +108,7 @@ def _review_rows(folder: Path) -> Iterator[list[str]]:
         seconds = time.perf_counter() - started
         yield [f"TF-IDF of {name}; logistic regression, tuned", f"{loss:.4f}", f"{seconds:.1f}"]
 
-    python, script = peer_python("autogluon", *_AUTOGLUON), Path(__file__).with_name("peer.py")
+    python, script = autogluon.peers_python(), Path(__file__).with_name("peer.py")
     command = [python, script, "autogluon", REVIEWS, REVIEWS_TEST, str(_BUDGET)]
     found = json.loads(subprocess.check_output(command, cwd=folder, env=environment()))
     yield ["AutoGluon's TabularPredictor", f"{found['log_loss']:.4f}", f"{found['seconds']:.1f}"]

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import environment, median_ms, peer_python, print_table
+from benchmarks.harness import environment, peer_python, print_headline, print_table
 from benchmarks.text.training import BANKING, BANKING_TEST, train
+from benchmarks.timing import median_ms, timed
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.learner import Context
 from milliner_training.core.options import Options
@@ -33,7 +33,10 @@ _MILLION, _MISLABELLED = 1_000_000, 0.1
 
 def against_fasttext(folder: Path) -> None:
     print("\nBanking77 with n-grams. Milliner's fit includes choosing λ and calibrating.")
-    print_table(["trainer", "accuracy", "fit, s", "whole command, s"], _fasttext_rows(folder))
+    rows = list(_fasttext_rows(folder))
+    print_table(["trainer", "accuracy", "fit, s", "whole command, s"], rows)
+    most_accurate = max(rows[-len(_SETTINGS) :], key=lambda row: row[1])
+    print_headline("text", float(most_accurate[-1]) / float(rows[0][-1]))
 
 
 def _write_million(path: Path) -> None:
@@ -82,7 +85,9 @@ def _fasttext_rows(folder: Path) -> Iterator[list[str]]:
         ]
     for name, settings in _SETTINGS.items():
         command = [python, script, "fasttext", BANKING, BANKING_TEST, json.dumps(settings)]
-        started = time.perf_counter()
-        found = json.loads(subprocess.check_output(command, cwd=folder, env=environment()))
-        seconds = f"{found['seconds']:.2f}", f"{time.perf_counter() - started:.2f}"
+        whole, printed = timed(
+            partial(subprocess.check_output, command, cwd=folder, env=environment())
+        )
+        found = json.loads(printed)
+        seconds = f"{found['seconds']:.2f}", f"{whole:.2f}"
         yield [f"fastText, {name}", f"{found['accuracy']:.2%}", *seconds]

@@ -12,7 +12,15 @@ from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import DATA, ROOT, environment, peer_python, print_table, run_measured
+from benchmarks.harness import (
+    DATA,
+    ROOT,
+    environment,
+    peer_python,
+    print_headline,
+    print_table,
+    run_measured,
+)
 from benchmarks.tree_fit import tables
 
 _PEERS = ("xgboost-cpu", "lightgbm", "scikit-learn", "pandas")
@@ -163,6 +171,10 @@ def _run(part: str, names: list[str], threads: list[int], seed: int) -> None:
     print()
     for count, found in ratios.items():
         print(f"Threads {count}: {geometric_mean(found):.2f}x (geometric), least {min(found):.2f}x")
+    if part != "adaboost":
+        print_headline(part, *ratios[threads[-1]])
+    if part == "forest":
+        print_headline("forest, least", min(map(min, ratios.values())))
 
 
 def _estimators(names: list[str]) -> None:

@@ -6,14 +6,17 @@ Peers run this file in their own environment, so it imports nothing of Milliner'
 import importlib
 import json
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from contenders import DEPTH, LEAST_HESSIAN, RATE, RIDGE
+
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.timing import least_ms
 
 _THREADS = 2
 _TREES = 20
@@ -66,12 +69,7 @@ def _forms(X: Any, levels: list[int], kind: str) -> Iterator[tuple[str, Any]]:
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    times: list[float] = []
-    while sum(times) < _SECONDS_OF_REPEATS:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return least_ms(work, _SECONDS_OF_REPEATS, 1)[0] / 1000
 
 
 def _measure(model: Any, X: Any, y: Any, learned: int) -> dict[str, float]:

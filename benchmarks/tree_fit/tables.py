@@ -1,13 +1,12 @@
 """The tables to fit, real and made up, saved as arrays that every contender reads alike."""
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import DATA
+from benchmarks.tables import tasks
 from milliner_models.spec.arrays import Array
 
 _MOST_TEST_ROWS = 50_000
@@ -26,15 +25,13 @@ class Table(NamedTuple):
 
 def real(name: str, seed: int = 0) -> Table:
     """With seed 0, split as peers.json says."""
-    tasks = json.loads((DATA / "tasks.json").read_text())
-    task = next(task for task in tasks if task["file"].startswith(name))
-    frame = pl.read_csv(DATA / task["file"], null_values=["", "NA"], infer_schema_length=None)
-    frame = frame.drop(task["drop"]).drop_nulls(task["target"])
+    task = next(task for task in tasks() if task.name.startswith(name))
+    frame = task.read()
     frame = frame[np.random.default_rng(seed).permutation(len(frame))]
     levels = {text.name: text.drop_nulls().n_unique() for text in frame.select(pl.col(pl.String))}
     frame = frame.with_columns(pl.col(pl.String).rank("dense") - 1)
-    y = frame.drop_in_place(task["target"]).to_numpy()
-    classes = 0 if task["task"] == "regression" else int(y.max()) + 1
+    y = frame.drop_in_place(task.target).to_numpy()
+    classes = 0 if task.kind == "regression" else int(y.max()) + 1
     return Table(
         frame.cast(pl.Float32).to_numpy(order="c"),
         y.astype(np.int32 if classes else np.float64),

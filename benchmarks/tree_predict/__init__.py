@@ -2,6 +2,7 @@
 
 XGBoost trains each model on data with gaps; every library then gets those trees in its own form,
 and is timed from Python, from float32 rows to answers. The first run compiles for some minutes.
+CatBoost and YDF cannot load those trees, so each trains as many, as deep, on the same data.
 With --imported, each library's own model is imported, and timed against that library.
 """
 
@@ -13,16 +14,26 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import ROOT, environment, peer_python, print_table
+from benchmarks.harness import ROOT, environment, peer_python, print_headline, print_table
 from benchmarks.tree_predict.cases import CASES, SIZES, seconds_per_call
 from milliner_models.engines.engine import native_engine
 from milliner_models.importers.boosted.xgboost import read_xgboost
 from milliner_models.steps.trees import Trees
 
 PEERS = ("XGBoost", "LightGBM", "onnxruntime", "TL2cgen")
+OWN_TREES = ("CatBoost", "CatBoost, column-major", "YDF")
 TARGET = 2.0
 
-_REQUIREMENTS = ("xgboost-cpu", "lightgbm", "onnxruntime", "onnx", "treelite", "tl2cgen")
+_REQUIREMENTS = (
+    "xgboost-cpu",
+    "lightgbm",
+    "onnxruntime",
+    "onnx",
+    "treelite",
+    "tl2cgen",
+    "catboost",
+    "ydf",
+)
 
 
 def main(argv: list[str]) -> None:
@@ -46,12 +57,18 @@ def main(argv: list[str]) -> None:
     for folder in folders:
         _peers(python, "prepare", folder)
     if not options.prepare:
-        header = ["model", "nodes", "rows", "Milliner (µs)", *PEERS, "ratio", f"{TARGET:g}x"]
-        rows = (row for folder in folders for row in _compare(python, folder, options.threads))
-        print_table(header, rows)
+        ratios: dict[str, float] = {}
+        header = ["model", "nodes", "rows", "Milliner (µs)", *PEERS, "ratio", *OWN_TREES]
+        print_table(
+            header, (r for f in folders for r in _compare(python, f, options.threads, ratios))
+        )
+        for name, ratio in ratios.items():
+            print_headline(name, ratio)
 
 
-def _compare(python: Path, folder: Path, threads: int) -> Iterator[list[object]]:
+def _compare(
+    python: Path, folder: Path, threads: int, ratios: dict[str, float]
+) -> Iterator[list[object]]:
     description = read_xgboost((folder / "model.json").read_bytes(), [])
     trees = next(step for step in description.predictor.walk() if isinstance(step, Trees))
     engine, X = native_engine(description, threads), np.load(folder / "rows.npy")
@@ -66,8 +83,13 @@ def _compare(python: Path, folder: Path, threads: int) -> Iterator[list[object]]
         ours, peers = seconds_per_call(engine, X, size), [theirs[p][str(size)] for p in PEERS]
         ratio = min(peers) / ours
         times = [f"{seconds * 1e6:,.{int(size == 1)}f}" for seconds in (ours, *peers)]
-        verdict = "met" if ratio >= TARGET else "missed"
-        yield [folder.name, f"{len(trees.feature):,}", f"{size:,}", *times, f"{ratio:.1f}", verdict]
+        others = {name: theirs[name][str(size)] for name in OWN_TREES if name in theirs}
+        own = [f"{seconds * 1e6:,.1f} ({seconds / ours:.1f}x)" for seconds in others.values()]
+        if folder.name == "boosted" and size == max(SIZES):
+            ratios |= {name: others[name] / ours for name in ("CatBoost", "YDF")}
+        elif folder.name == "boosted":
+            ratios[f"trees, {size}"] = ratio
+        yield [folder.name, f"{len(trees.feature):,}", f"{size:,}", *times, f"{ratio:.1f}x", *own]
 
 
 def _peers(python: Path, *arguments: object) -> bytes:

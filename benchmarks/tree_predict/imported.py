@@ -16,7 +16,8 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from benchmarks.harness import MILLINER, median_ms, print_table, run_measured
+from benchmarks.harness import MILLINER, print_table, run_measured
+from benchmarks.timing import median_ms
 from benchmarks.tree_predict.cases import CASES, Case, made_up, objective, seconds_per_call
 from milliner_models.importers.importing import import_model
 from milliner_models.runtimes.loader import load_runtime

@@ -14,6 +14,7 @@ import treelite
 import xgboost
 from cases import CASES, SIZES, made_up, objective, seconds_per_call
 from formats import as_lightgbm, as_onnx
+from own_trees import time_own_trees
 
 _CHECKED_ROWS = 1000
 
@@ -66,7 +67,7 @@ def measure(folder: Path, threads: int) -> None:
         found = predict(X[: len(expected)]).reshape(expected.shape)
         np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=name)
         times[name] = {size: seconds_per_call(predict, X, size) for size in SIZES}
-    print(json.dumps(times))
+    print(json.dumps(times | time_own_trees(CASES[folder.name], X, threads)))
 
 
 if __name__ == "__main__":
