@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from milliner_models.runtimes.runtime import Runtime
     from milliner_models.runtimes.speech.evaluation import SpeechScore
     from milliner_training.monitoring.findings import Findings
-    from milliner_training.monitoring.outcomes import Outcomes
+    from milliner_training.monitoring.outcomes.recording import Outcomes
     from milliner_training.pipeline.evaluation import Evaluation
     from milliner_training.pipeline.train import TrainingResult
 
@@ -139,7 +139,7 @@ def feedback(
 ) -> Outcomes:
     """Record true answers that you trust: labelled data, or a table with `request_id`."""
     from milliner_models.journal.journal import Journal
-    from milliner_training.monitoring.outcomes import record_outcomes
+    from milliner_training.monitoring.outcomes.recording import record_outcomes
 
     found = Store(store)
     manifest = found.manifest(name, version)

@@ -13,6 +13,7 @@ from milliner_models.store import Store
 from milliner_training.monitoring.monitor import parse_since
 from tests.support.commands import fail, run, succeed
 from tests.support.journals import feedback_in, from_phones
+from tests.support.pictures import write_stripes
 from tests.support.retraining import customers, retrain
 from tests.support.stored import STORED
 
@@ -87,6 +88,16 @@ def test_outcomes_count_once_and_give_the_live_score(replay, tmp_path):
     wrong = customers(200, 4)
     milliner.feedback("m", wrong.assign(left="yes"), store=replay.store.location)
     assert "ALERT: The live score has fallen" in monitor(replay).out
+
+
+def test_a_folder_of_pictures_gives_outcomes_but_for_its_unreadable_files(tmp_path):
+    store = shutil.copytree(STORED / "0.1.0" / "pictures", tmp_path / "store" / "pictures").parent
+    photos = write_stripes(tmp_path / "photos", each=3, side=12)
+    (photos / "lying" / "broken.png").write_bytes(b"no picture")
+    taken = milliner.feedback("pictures", photos, store=store)
+    assert taken.rows == 6 and "broken.png" in str(taken)
+    labels = sorted(line.label for line in feedback_in(Store(store), "pictures"))
+    assert labels == ["lying"] * 3 + ["upright"] * 3
 
 
 def test_an_export_that_is_given_again_counts_once_with_its_latest_answers(replay, tmp_path):

@@ -1,0 +1,1 @@
+"""`milliner feedback`: true answers that the owner learns later, and so trusts."""
