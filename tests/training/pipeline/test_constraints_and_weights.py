@@ -121,6 +121,23 @@ def test_heavy_rows_decide_the_fit_and_the_score(tmp_path, model):
     assert np.mean(answers.predictions) == pytest.approx(12.5, abs=0.5)
 
 
+def test_heavy_rows_decide_the_threshold_and_the_report(tmp_path):
+    """The many light rows say the opposite of the few heavy ones."""
+    random = np.random.default_rng(0)
+    x, is_heavy = random.uniform(0, 1, 2000), random.random(2000) < 0.3
+    y = (x + random.normal(0, 0.05, 2000) > 0.7) == is_heavy
+    data = pl.DataFrame({"x": x, "w": np.where(is_heavy, 500, 1), "y": y})
+    options = {"model": "linear", "weight": "w", "metric": "f1", "positive": True}
+    result = milliner.train(data, "y", name="m", store=tmp_path, **options)
+    assert 0.2 < result.output.threshold < 0.8 and result.test.metrics["f1"].value > 0.85
+
+    study, page = result.study, (tmp_path / "m" / "1" / "report.html").read_text()
+    assert study["J_cv"] == pytest.approx(study["J_train"], rel=0.3)
+    assert study["warnings"] == []
+    assert f"A threshold of {result.output.threshold} has the best F1" in page
+    assert f'data-label="Recall">{result.test.metrics["recall"].value:.1%}<' in page
+
+
 @pytest.mark.parametrize(("kind", "size"), [("boosting", {"max_depth": 2}), ("mlp", {"bins": 0})])
 def test_a_quantile_and_a_rate_are_learned(kind, size):
     random = np.random.default_rng(0)

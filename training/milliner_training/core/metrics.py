@@ -179,6 +179,11 @@ def score(
     return Scores(len(examples), loss, metrics)
 
 
+def mean_over(values: Array, examples: Examples) -> Estimate:
+    """Of a value for each example, by their weights and their groups."""
+    return mean_with_interval(_as_unweighted(values, examples.weights), examples.groups)
+
+
 def mean_with_interval(values: Array, groups: Array | None = None) -> Estimate:
     """Rows of one group are not independent, so the interval counts groups where there are any."""
     mean = float(values.mean())

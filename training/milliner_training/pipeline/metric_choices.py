@@ -7,6 +7,7 @@ from msgspec import structs
 from milliner_models.spec.schema import Classification
 from milliner_training.core.examples import Dataset, Examples
 from milliner_training.core.f1_threshold import best_threshold
+from milliner_training.core.held_out import without_features
 from milliner_training.core.learner import Learner
 from milliner_training.core.metrics import positive_class, score
 from milliner_training.core.options import Options
@@ -40,12 +41,12 @@ def with_best_threshold(trained: Trained, out_of_fold: OutOfFold | None) -> tupl
     """The same fit, scored at that threshold, and a note of what was chosen."""
     output = trained.dataset.output
     assert isinstance(output, Classification)
-    labels = trained.dataset.examples.y[trained.train_rows]
-    positive = positive_class(output, labels)
-    if out_of_fold is None or not (is_positive := labels[out_of_fold.rows] == positive).any():
+    train = without_features(trained.dataset.examples).take(trained.train_rows)
+    positive = positive_class(output, train.y)
+    if out_of_fold is None or positive not in (held := train.take(out_of_fold.rows)).y:
         return trained, "No threshold was chosen for F1: there are too few examples to choose by."
     probabilities = trained.calibrated(out_of_fold.scores)[:, positive]
-    threshold, f1 = best_threshold(probabilities, is_positive)
+    threshold, f1 = best_threshold(probabilities, held.y == positive, held.weights)
     output = structs.replace(output, positive=positive, threshold=threshold)
     chosen = replace(
         trained,
@@ -54,5 +55,5 @@ def with_best_threshold(trained: Trained, out_of_fold: OutOfFold | None) -> tupl
     )
     return chosen, (
         f"It says {output.classes[positive]} from a probability of {threshold:g}, which gave the "
-        f"best F1 ({f1:.3g}) on {len(is_positive):,} validation rows. --threshold sets another."
+        f"best F1 ({f1:.3g}) on {len(held):,} validation rows. --threshold sets another."
     )

@@ -8,6 +8,7 @@ from milliner_models.engines.engine import decide
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Multilabel
 from milliner_training.core.examples import Examples
+from milliner_training.core.held_out import weights_of
 from milliner_training.pipeline.trained import Trained
 from milliner_training.report.wording import label
 
@@ -57,14 +58,17 @@ class Confusion:
 def class_scores(
     examples: Examples, scores: Array, output: Classification | Multilabel
 ) -> list[ClassScore]:
+    """Precision and recall are weighted, as the scores are. `examples` is a plain count."""
     actual, names = examples.y, [label(name) for name in output.classes]
-    flagged = decide(scores, output).prediction
+    flagged, weights = decide(scores, output).prediction, weights_of(examples)
     if examples.task == "multilabel":
-        counts = [marks.sum(axis=0) for marks in (actual, flagged, flagged & (actual > 0))]
+        counts = actual.sum(axis=0)
+        totals = [weights @ marks for marks in (actual, flagged, flagged & (actual > 0))]
     else:
-        parts = (actual, flagged, actual[actual == flagged])
-        counts = [np.bincount(part, minlength=len(names)) for part in parts]
+        counts = np.bincount(actual, minlength=len(names))
+        parts = (actual, weights), (flagged, weights), (actual, weights * (actual == flagged))
+        totals = [np.bincount(classes, each, len(names)) for classes, each in parts]
     return [
-        ClassScore(name, int(real), hits / said if said else None, hits / real if real else None)
-        for name, real, said, hits in zip(names, *counts, strict=True)
+        ClassScore(name, int(count), hits / said if said else None, hits / real if real else None)
+        for name, count, real, said, hits in zip(names, counts, *totals, strict=True)
     ]

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Multilabel, Regression, Target, tag_of
+from milliner_training.core.held_out import weights_of
 from milliner_training.core.metrics import guess, positive_class
 from milliner_training.pipeline.final_fit import is_worth_refitting
 from milliner_training.pipeline.provenance import library_versions
@@ -139,17 +140,18 @@ def _test_charts(study: Study, classes: list[str]) -> Iterator[Chart]:
         yield Chart("Residuals", plots.residuals(errors, amounts), caption)
         return
 
-    curve = study.precision_recall
+    curve, weights = study.precision_recall, weights_of(test)
     if curve is not None:
         subject = f"“{classes[curve.positive]}”"
         pair = scores[:, curve.positive], test.y == curve.positive
     elif isinstance(output, Multilabel):
         subject, pair = "each label", (scores.ravel(), test.y.ravel())
+        weights = weights.repeat(test.outputs)
     else:
         subject, pair = "the predicted class", (scores.max(axis=1), scores.argmax(axis=1) == test.y)
     yield Chart(
         "Calibration",
-        plots.calibration(*pair),
+        plots.calibration(*pair, weights),
         f"Whether the {'calibrated ' * bool(trained.calibration)}probability of {subject} "
         "can be taken at its word. "
         "Larger dots hold more examples.",

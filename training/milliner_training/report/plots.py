@@ -40,12 +40,13 @@ def costs(curve: Curve, title: str, baseline: float) -> Plot:
     return plot.finished()
 
 
-def calibration(probabilities: Array, happened: Array) -> Plot:
+def calibration(probabilities: Array, happened: Array, weights: Array) -> Plot:
     bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     counts = np.bincount(bins)
     filled = counts > 0
     predicted, observed = (
-        np.bincount(bins, each)[filled] / counts[filled] for each in (probabilities, happened)
+        np.bincount(bins, each * weights)[filled] / np.bincount(bins, weights)[filled]
+        for each in (probabilities, happened)
     )
     plot = Canvas(percent_axis("predicted probability"), percent_axis("how often it was so"))
     plot.guide([0, 1], [0, 1], "perfect")

@@ -11,7 +11,7 @@ from milliner_models.spec.arrays import Array
 from milliner_models.spec.predictions import UNFAMILIAR_INPUT
 from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context
-from milliner_training.core.metrics import cost, guess, mean_with_interval, row_losses
+from milliner_training.core.metrics import cost, guess, mean_over, row_losses
 from milliner_training.core.options import DEFAULT_BUDGET
 from milliner_training.pipeline.cross_validation import CrossValidation
 from milliner_training.pipeline.trained import Trained
@@ -107,7 +107,7 @@ def study(trained: Trained, validation: CrossValidation, context: Context) -> St
     held = Held(trained.test, trained.test_predictions, is_test=True)
     if out_of_fold is not None:
         held = Held(trained.examples_at(out_of_fold.rows), out_of_fold.scores, is_test=False)
-    estimate = mean_with_interval(row_losses(held.scores, held.examples), held.examples.groups)
+    estimate = mean_over(row_losses(held.scores, held.examples), held.examples)
     guesses = guess(trained.train, len(trained.test))
     baseline, source = choose_baseline(trained, estimate.value, reference)
     options = trained.options
@@ -179,7 +179,7 @@ def _against_guessing(
 
 def _is_significant(gains: Array, test: Examples, least: float) -> bool:
     """Whether the whole 95% interval of the mean gain lies above `least`."""
-    return len(gains) >= _FEWEST_EXAMPLES and mean_with_interval(gains, test.groups).low > least
+    return len(gains) >= _FEWEST_EXAMPLES and mean_over(gains, test).low > least
 
 
 def _labels_beat(guesses: Array, trained: Trained) -> bool:

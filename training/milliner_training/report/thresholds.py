@@ -7,7 +7,8 @@ import numpy as np
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Classification, Target
 from milliner_training.core.examples import Examples
-from milliner_training.core.f1_threshold import best_threshold
+from milliner_training.core.f1_threshold import best_threshold, flagged_and_caught
+from milliner_training.core.held_out import weights_of
 from milliner_training.core.metrics import positive_class
 
 
@@ -33,14 +34,12 @@ def precision_recall_curve(
     positive = positive_class(output, examples.y)
     if not counts.all():
         return None
-    best, _ = best_threshold(scores[:, positive], examples.y == positive)
+    ranked = scores[:, positive], examples.y == positive, examples.weights
+    best, _ = best_threshold(*ranked)
     thresholds = np.unique([*np.arange(1, 100) / 100, best, output.threshold or 0.5])
-    probabilities = scores[:, positive].astype(np.float32)
-    flagged, caught = (
-        len(part) - np.searchsorted(np.sort(part), thresholds.astype(np.float32))
-        for part in (probabilities, probabilities[examples.y == positive])
-    )
-    precision = np.where(flagged > 0, caught / np.maximum(flagged, 1), np.nan)
+    flagged, caught = flagged_and_caught(thresholds, *ranked)
+    precision = caught / np.where(flagged > 0, flagged, np.nan)
+    recall = caught / weights_of(examples)[examples.y == positive].sum()
     return PrecisionRecallCurve(
-        positive, int(counts[positive]), thresholds, precision, caught / counts[positive], best
+        positive, int(counts[positive]), thresholds, precision, recall, best
     )
