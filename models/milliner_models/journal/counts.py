@@ -31,9 +31,6 @@ class WarningCount(Struct, gc=False):
 
 class HourCounts(Record, kw_only=True, gc=False):
     hour: datetime
-    version: int
-    # The manifest's, since a store that is made anew uses its numbers again.
-    created: str
     is_shadow: bool = False
     requests: int = 0
     rows: int = 0
@@ -44,9 +41,6 @@ class HourCounts(Record, kw_only=True, gc=False):
     failed: int = 0
     signals: list[SignalCounts] = field(default_factory=list)
     warnings: list[WarningCount] = field(default_factory=list)
-
-    def is_of(self, manifest: Manifest) -> bool:
-        return (self.version, self.created) == (manifest.version, manifest.created)
 
 
 class Series(NamedTuple):

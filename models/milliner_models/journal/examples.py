@@ -29,9 +29,6 @@ from milliner_models.store import Manifest
 
 class Example(Record, kw_only=True):
     time: datetime
-    # The version that answered, and when it was created.
-    version: int
-    created: str
     # The digest of the caller's id.
     device: str | None = None
     request_id: str | None = None
@@ -49,9 +46,6 @@ class Example(Record, kw_only=True):
     is_trusted: bool = False
     # Whether it was sent only because the answer was wrong, so that it says nothing of a score.
     is_complaint: bool = False
-
-    def is_of(self, manifest: Manifest) -> bool:
-        return (self.version, self.created) == (manifest.version, manifest.created)
 
 
 class Examples(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
+from milliner_models.journal.counts import HOUR
 from milliner_models.journal.examples import Example, Examples, read_examples, write_examples
 from milliner_models.journal.journal import LINES, Journal, digest
 from milliner_models.journal.kept import erase_requests
@@ -46,7 +47,7 @@ def read_feedback(journal: Journal, name: str, since: datetime | None = None) ->
     """Oldest first. An app cannot overrule what the owner has said of a row."""
     start = since.timestamp() if since else 0
     # A file's clock may lag a little behind its writer's.
-    keys = journal.keys(f"{name}/feedback", start - 3600)
+    keys = journal.keys(f"{name}/feedback", start - HOUR)
     lines = sorted(chain(*journal.map(lambda key: read_examples(journal, key), keys)), key=_rank)
     latest = {line.id: line for line in lines if line.time.timestamp() >= start}
     return sorted(latest.values(), key=lambda line: line.time)

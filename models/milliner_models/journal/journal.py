@@ -12,7 +12,7 @@ import msgspec
 from milliner_models.errors import DamagedModel, NotFound, StoreUnavailable
 from milliner_models.spec.names import NAME
 from milliner_models.spec.versioned import decode_versioned
-from milliner_models.store import Store
+from milliner_models.store import Manifest, Store
 from milliner_models.store.backend import open_backend
 from milliner_models.system.cores import map_in_threads
 
@@ -27,9 +27,15 @@ _REQUESTS_AT_ONCE = 32
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """A line of a file."""
+    """A line of a file, about the version that answered."""
 
     format: int = FORMAT
+    version: int
+    # The manifest's, since a store that is made anew uses its numbers again.
+    created: str
+
+    def is_of(self, manifest: Manifest) -> bool:
+        return (self.version, self.created) == (manifest.version, manifest.created)
 
 
 L = TypeVar("L", bound=Record)
@@ -98,6 +104,11 @@ def digest(*parts: bytes) -> str:
         hashed.update(b"%d:" % len(part))
         hashed.update(part)
     return hashed.hexdigest()[:32]
+
+
+def canonical(value: Any) -> bytes:
+    """For comparing values, which may be arrays or NaN until they have been through a file."""
+    return msgspec.json.encode(value, enc_hook=_ENCODER.enc_hook, order="sorted")
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda array: array.tolist())

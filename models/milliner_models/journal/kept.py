@@ -14,7 +14,7 @@ from milliner_models.journal.examples import (
     read_examples,
     write_examples,
 )
-from milliner_models.journal.journal import LINES, Journal, digest
+from milliner_models.journal.journal import LINES, Journal, canonical, digest
 
 _FOLDER = re.compile(r"(\d{4}-\d\d-\d\d)\+(\d+(?:\.\d+)?)")
 # Stands beside a request whose id another one had too.
@@ -101,7 +101,8 @@ def _whole(journal: Journal, lines: list[Example]) -> Examples:
 
 
 def _asked(examples: Examples) -> object:
-    return [(line.device, line.instance) for line in examples.lines], list(examples.contents)
+    rows = [(line.device, line.instance) for line in examples.lines]
+    return canonical(rows), list(examples.contents)
 
 
 def _folders(journal: Journal, name: str) -> dict[str, tuple[float, float]]:

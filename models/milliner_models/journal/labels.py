@@ -20,6 +20,7 @@ from milliner_models.spec.schema import (
     Regression,
     Transcription,
 )
+from milliner_models.spec.strings import well_formed
 
 _LONGEST_TRANSCRIPT = 100_000
 _LARGEST_AMOUNT = 1e38
@@ -123,7 +124,7 @@ def _read_amount(column: NumberColumn, label: Any) -> float:
 def _read_transcript(label: Any) -> str:
     if not isinstance(label, str) or len(label) > _LONGEST_TRANSCRIPT:
         raise UnreadableCell(f"is not a text of up to {_LONGEST_TRANSCRIPT:,} characters")
-    return label.encode(errors="replace").decode()
+    return well_formed(label)
 
 
 def _read_anything(label: Any) -> Any:

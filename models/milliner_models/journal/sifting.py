@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median_low
 
-import msgspec
-
 from milliner_models.journal.examples import Example
+from milliner_models.journal.journal import canonical
 from milliner_models.spec.schema import AnyOutput, Regression
 
 # So many devices must agree before something unlike the rest is believed.
@@ -43,7 +42,7 @@ def _without_repeats(lines: Sequence[Example]) -> Sequence[Example]:
 
     if len(set(map(source, lines))) < 2:
         return lines
-    rows = [line.file or msgspec.json.encode(line.instance, order="sorted") for line in lines]
+    rows = [line.file or canonical(line.instance) for line in lines]
     pairs = list(zip(rows, lines, strict=True))
     standing = {row: source(line) for row, line in pairs if line.is_trusted}
     return [line for row, line in pairs if standing.get(row) in (None, source(line))]

@@ -3,6 +3,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from milliner_models.errors import DamagedModel, InvalidInput, NotFound
@@ -85,3 +86,16 @@ def test_a_damaged_file_is_named_and_a_newer_one_is_refused(folder):
     folder.put("m/feedback/x/new.jsonl", b'{"format":2}')
     with pytest.raises(DamagedModel, match="format 2"):
         read_feedback(folder, "m")
+
+
+@pytest.mark.parametrize("form", [np.array, tuple])
+def test_a_retry_is_told_from_a_reused_id_whatever_holds_the_values(folder, form):
+    def ask(*values):
+        keep(folder, "m", Examples([example(request_id="r", instance={"x": form(values)})]), 30)
+
+    ask(1.0, np.nan)
+    ask(1.0, np.nan)
+    assert KeptRequests(folder, "m").find("r").lines[0].instance == {"x": [1.0, None]}
+    ask(2.0, np.nan)
+    with pytest.raises(InvalidInput, match="Several requests"):
+        KeptRequests(folder, "m").find("r")
