@@ -57,7 +57,8 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS, _SAMPLE_FILES = 64, 2
 _SAMPLE_TEXT = "Where is my order 00"
-_LARGE = 8 << 20
+# A model of pictures whose model.json is larger than this may hold a backbone.
+_BACKBONE_BYTES = 8 << 20
 
 
 class DescribedModel(Runtime[Batch | Sounds]):
@@ -250,7 +251,8 @@ def _load_engine(
 ) -> Engine:
     # 0.2.0 ran a model with a backbone as ONNX, but only the native engine shares one.
     may_share = (
-        isinstance(manifest.input, ImageInput) and manifest.files["model.json"].size > _LARGE
+        isinstance(manifest.input, ImageInput)
+        and manifest.files["model.json"].size > _BACKBONE_BYTES
     )
     hint = None if may_share else manifest.engine
     if (engine or hint) != "onnx":

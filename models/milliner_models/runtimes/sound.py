@@ -14,8 +14,8 @@ from milliner_models.inputs.media.audio import decode_audio
 from milliner_models.inputs.media.batches import MAX_RECORDING_SECONDS, worth_threads
 from milliner_models.inputs.media.loudest import loudest_part
 from milliner_models.spec.arrays import Array
-from milliner_models.spec.batch import Notice, Outputs
-from milliner_models.spec.predictions import WINDOWS
+from milliner_models.spec.batch import Outputs
+from milliner_models.spec.predictions import WINDOWS, Notice
 from milliner_models.spec.result import declared_fields
 from milliner_models.spec.schema import AudioInput, Output
 from milliner_models.spec.windows import PLACE

@@ -25,7 +25,7 @@ def make_hints(
     terms: str | Iterable[str] | None = None,
     prompt: str | None = None,
 ) -> Hints:
-    """A text in place of a list is split at its commas."""
+    """A text is split at its commas, whether it stands in a list or in place of one."""
     listed = _items(terms, "terms")
     if len(listed) > MAX_TERMS or any(len(term) > MAX_TERM_CHARACTERS for term in listed):
         raise InvalidInput(

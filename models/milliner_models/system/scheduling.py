@@ -22,9 +22,8 @@ def lower_other_threads(spared: Collection[int | None]) -> None:
         main = os.getpid()
         nice = os.getpriority(os.PRIO_PROCESS, main) + _NICER
         with contextlib.suppress(OSError):
-            for thread in {
-                *map(int, (task.name for task in Path("/proc/self/task").iterdir()))
-            }.difference(spared, [main]):
+            threads = {int(task.name) for task in Path("/proc/self/task").iterdir()}
+            for thread in threads - {main, *spared}:
                 # It may have ended meanwhile.
                 with contextlib.suppress(OSError):
                     os.setpriority(os.PRIO_PROCESS, thread, nice)

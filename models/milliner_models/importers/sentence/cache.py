@@ -43,6 +43,7 @@ def cached(
 def _name(settings: Settings, files: Sequence[Path]) -> str:
     importers = Path(__file__).parents[1]
     code = sorted([*importers.glob("sentence/*.py"), *importers.glob("transformer/*.py")])
+    code.append(importers.parent / "spec" / "onnx_graph.py")
     name = hashlib.sha256(repr(settings).encode())
     for path in [*files, *code]:
         with path.open("rb") as file:

@@ -1,7 +1,7 @@
 """Whether to believe a hypothesis. A model writes words for any sound, in a language that it knows.
 
 The weights here were fitted by logistic regression, to clean and noisy speech in many languages
-against animals, machines and music. docs/benchmarks.md has the outcome and the data.
+against animals, machines and music.
 """
 
 import math
