@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.harness import print_table
 from benchmarks.tables import PublicTable, public_tables
+from benchmarks.timing import least_ms
 from milliner_models.spec.arrays import Array
 from milliner_models.system.cores import usable_cores
 from milliner_training.core.learner import Context
