@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 from threadpoolctl import ThreadpoolController
 
 from milliner_models.spec.arrays import Array
@@ -18,7 +18,7 @@ from milliner_training.core.examples import Examples
 from milliner_training.core.learner import Context, Fitted, Learner, Pace
 from milliner_training.learners.linear.design_matrix import DesignMatrix
 from milliner_training.learners.linear.lbfgs import Iterate, minimise
-from milliner_training.learners.preprocessing.expansion import learn_expansion
+from milliner_training.learners.preprocessing.expansion import RampCount, learn_expansion
 from milliner_training.learners.preprocessing.scaling import standard_scale
 from milliner_training.nn.objective import Objective
 from milliner_training.nn.training_data import Augmenter, as_floats
@@ -43,8 +43,7 @@ class Linear(Learner, frozen=True):
     # λ, on standardised inputs. By default 1, and for regression chosen by cross-validation.
     alpha: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     max_iter: Annotated[int, Meta(ge=1)] = 500
-    # The bins of each number's piecewise linear encoding, which is added to the number itself.
-    bins: Annotated[int, Meta(ge=0, le=256)] = 0
+    bins: RampCount = 0
 
     def fit(self, examples: Examples, context: Context, draw: Augmenter | None = None) -> Fitted:
         if draw:
@@ -73,9 +72,10 @@ class Linear(Learner, frozen=True):
                     break
                 context.progress(done + 1, self.max_iter)
         W, b = cost.weights(point)
+        as_stopped = structs.replace(self, alpha=alpha, max_iter=max(done, 1))
         return Fitted(
             objective.predictor([*preprocessing, Dense(as_floats(W[order]), as_floats(b))]),
-            refit_learner=Linear(alpha, max(done, 1), self.bins) if late or is_hurried else self,
+            refit_learner=as_stopped if late or is_hurried else self,
             details={"alpha": alpha, "iterations": done},
             is_cut_short=late or is_hurried,
         )

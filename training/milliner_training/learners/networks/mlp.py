@@ -2,23 +2,22 @@
 
 import math
 import warnings
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
-from msgspec import Meta
 
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Shape
 from milliner_training.core.examples import Examples
 from milliner_training.learners.networks.network import Fraction, Network
+from milliner_training.learners.preprocessing.expansion import RampCount
 from milliner_training.nn.input_gates import InputGates
 from milliner_training.nn.layer import Layer
 from milliner_training.nn.layers import LINEAR_HIDDEN, Flatten
 
 
 class MLP(Network, frozen=True, kw_only=True):
-    # The bins of each number's piecewise linear encoding, which is added to the number itself.
-    bins: Annotated[int, Meta(ge=0, le=256)] | None = None
+    bins: RampCount | None = None
     # Whether each input has a learned factor, and the noise that training adds before that.
     input_gates: bool = False
     input_noise: Fraction = 0.0

@@ -1,9 +1,10 @@
 """Learns, from the training rows alone, how to turn a table into a network's inputs."""
 
 from dataclasses import dataclass
+from typing import Annotated, TypeAlias
 
 import numpy as np
-from msgspec import structs
+from msgspec import Meta, structs
 from numpy.typing import ArrayLike
 
 from milliner_models.engines.native.expansion import NO_FLAG
@@ -19,6 +20,9 @@ from milliner_training.learners.preprocessing.ranges import (
 )
 from milliner_training.learners.preprocessing.target_encoding import TargetEncoder
 from milliner_training.nn.training_data import Selection, computed_matrix
+
+# The bins of each number's piecewise linear encoding, which is added to the number itself.
+RampCount: TypeAlias = Annotated[int, Meta(ge=0, le=256)]
 
 # The categories divide this many one-hot flags among them, each getting a number in the range.
 _FLAGS_IN_ALL = 512

@@ -24,7 +24,7 @@ from milliner_training.learners.search.averaging import averaged
 from milliner_training.learners.search.blend import Blend
 from milliner_training.learners.search.candidates import LearnerFactory
 from milliner_training.learners.search.criterion import Criterion
-from milliner_training.learners.search.leaderboard import Entry, Leaderboard
+from milliner_training.learners.search.leaderboard import NEGLIGIBLE_SECONDS, Entry, Leaderboard
 from milliner_training.learners.search.long_trials import run_long_trials
 from milliner_training.learners.search.result import CurveModel, OutOfFold, SearchResult
 from milliner_training.learners.search.search import Search
@@ -39,7 +39,6 @@ _STUDY_FRACTION = 0.05
 _SHORTEST_STUDY, _LONGEST_STUDY = 0.1, 10.0
 
 _FEATURE_SEARCH_FRACTION = 0.08
-_NEGLIGIBLE_SECONDS = 0.3
 # The budget is at most this many times what is left of it once an ordinary table is read.
 _USUAL_READING = 1.15
 # Trials tell too little of a fit on more than this many times their rows.
@@ -103,7 +102,7 @@ class Auto(Learner, frozen=True, kw_only=True):
         )
         # Another sample of independent rows would teach nothing new.
         is_pointless = is_sample and examples.times is None
-        has_time = blend.can_start(0, context.with_at_least(_NEGLIGIBLE_SECONDS))
+        has_time = blend.can_start(0, context.with_at_least(NEGLIGIBLE_SECONDS))
         seconds = clock.now() - started
         chosen = [(leaderboard.entries[n], weight) for n, weight in leaderboard.weights.items()]
         # By time, only the first fold has learned from the latest rows.

@@ -30,7 +30,8 @@ _USEFUL_FRACTION = 0.75
 # The part of the latency limit to plan on. The rest is for reading the row and for slower machines.
 _LATENCY_FRACTION = 0.7
 _MOST_MEMBERS = 16
-_NEGLIGIBLE_SECONDS = 0.3
+# A refit may always take this long, however little of the budget is left.
+NEGLIGIBLE_SECONDS = 0.3
 # In the blend's own root-mean-square errors. On ordinary rows, members differ by far less.
 _REACH = 2.0
 
@@ -84,13 +85,16 @@ class Leaderboard:
             self.entries.append(Entry(candidate, trials, terms, judged, loss, *means.tolist()))
 
     def choose(self, seconds: float, is_final: bool = False) -> None:
-        """The best blend that can be refitted and published in this time, or else the quickest."""
+        """The best blend that can be refitted and published in this time, or else the quickest.
+
+        Only the final weights are bagged, since each resample repeats the whole selection.
+        """
         alone = (
             self.finishing_seconds([n])
             for n in range(len(self.entries))
             if self._is_within_limits([n])
         )
-        seconds = max(seconds, min(alone, default=0.0), _NEGLIGIBLE_SECONDS)
+        seconds = max(seconds, min(alone, default=0.0), NEGLIGIBLE_SECONDS)
         allowed, terms = partial(self._allows, seconds=seconds), [e.terms for e in self.entries]
         self.weights, self.smooth_loss = choose_weights(terms, self.criterion.smooth_loss, allowed)
         if self.weights and is_final:

@@ -33,8 +33,8 @@ _NETWORK = {
 }
 _FOREST = {"n_estimators": 150, "max_features": 0.35, "max_leaf_nodes": 1000, "min_samples_leaf": 2}
 
-# These differ widely, since models that differ make a better blend. They were chosen one by one,
-# each for what it added to the blend of those before it, over 29 tables.
+# These differ widely, since models that differ make a better blend. Each is there for what it adds
+# to the blend of those before it, so their order matters where time is short.
 _PORTFOLIO = [
     Candidate(
         "boosting",
@@ -181,15 +181,7 @@ def _mutated(
             place = choices.index(settings[name])
             neighbours = [near for near in (place - 1, place + 1) if 0 <= near < len(choices)]
             settings[name] = choices[rng.choice(neighbours)]
-        child = Candidate(
-            kind,
-            settings,
-            parent.features,
-            parent.log_target,
-            parent.absolute_error,
-            parent.poisson,
-            parent.on_residuals,
-        )
+        child = replace(parent, settings=settings, slow=False)
         if rng.random() < _SWITCH_CHANCE:
             child = replace(child, features=rng.choice(factory.feature_choices))
         if factory.log_shift is not None and rng.random() < _SWITCH_CHANCE:
