@@ -16,8 +16,8 @@ from werkzeug.routing import Map, RequestRedirect, UnicodeConverter
 from milliner_models.errors import MillinerError
 from milliner_service.core.inference import Inference
 from milliner_service.http import routes
+from milliner_service.http.error_replies import BadHttp, error_reply
 from milliner_service.http.messages import (
-    BadHttp,
     OnLoop,
     Queued,
     Reply,
@@ -25,7 +25,6 @@ from milliner_service.http.messages import (
     Route,
     RouteOptions,
     ViewResult,
-    error_reply,
 )
 from milliner_service.http.views import Service
 from milliner_service.settings import MAX_URL_BYTES

@@ -1,8 +1,6 @@
 """What passes between the front and the routes."""
 
 import asyncio
-import json
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,12 +8,10 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from milliner_models.errors import InvalidInput, MillinerError, NotFound, StoreUnavailable, TooLarge
+from milliner_models.errors import MillinerError
 from milliner_service.codecs.json_writing import Pieces, write_json
 from milliner_service.core.context import RequestContext
 from milliner_service.core.inference import Inference
-from milliner_service.errors import Forbidden, RateLimited, Unauthorized, Unavailable
-from milliner_service.telemetry.logs import log_fault
 
 JSON = "application/json"
 _KEY_AS_SUBPROTOCOL = re.compile(rb"openai-insecure-api-key\.([^,\s]+)")
@@ -85,9 +81,6 @@ class RouteOptions(Struct, frozen=True):
     # A browser can add no header to a WebSocket's request, and applies no CORS to it.
     is_websocket: bool = False
 
-    def describe(self, error: MillinerError) -> object:
-        return self.error_body(error, status_of(error)) if self.error_body else error.as_dict()
-
 
 class Route(Struct, frozen=True):
     """A method and a URL, matched against the Flask application's rules."""
@@ -123,27 +116,6 @@ class Request(RequestContext, eq=False, kw_only=True):
     takes_chunks: bool = True
 
 
-class BadHttp(MillinerError):
-    """A fault in the request as HTTP, which has a status of its own."""
-
-    def __init__(self, status: int, code: str, message: str, headers: Headers = ()) -> None:
-        super().__init__(message, code=code)
-        self.status, self.headers = status, headers
-
-
-# The first that matches applies.
-_STATUSES = (
-    (TooLarge, 413),
-    (InvalidInput, 400),
-    (Unauthorized, 401),
-    (Forbidden, 403),
-    (NotFound, 404),
-    (RateLimited, 429),
-    (Unavailable, 503),
-    (MillinerError, 500),
-)
-
-
 def json_reply(content: Any, status: int = 200) -> Reply:
     return Reply(write_json(content), status)
 
@@ -156,34 +128,3 @@ def secret_of(request: Request) -> bytes | None:
         offered = _KEY_AS_SUBPROTOCOL.search(request.headers.get(b"sec-websocket-protocol", b""))
         return offered[1] if offered else None
     return None
-
-
-def public_error(error: BaseException, request_id: str) -> MillinerError:
-    """What a caller may be told of it. A fault of our own is logged."""
-    if isinstance(error, StoreUnavailable):
-        # Its own message says where the store is, which is no caller's business.
-        return Unavailable("The model store cannot be read just now.", 5, code=error.code)
-    if isinstance(error, MillinerError):
-        return error
-    log_fault(error, "internal_error", request_id=request_id)
-    message = "The server failed. Its log has the cause under this request's id."
-    return MillinerError(message, code="internal_error")
-
-
-def status_of(error: MillinerError) -> int:
-    if isinstance(error, BadHttp):
-        return error.status
-    return next(status for kind, status in _STATUSES if isinstance(error, kind))
-
-
-def error_reply(error: MillinerError, options: RouteOptions) -> Reply:
-    headers = []
-    if isinstance(error, BadHttp):
-        headers = [*error.headers]
-    elif isinstance(error, Unavailable):
-        headers = [("retry-after", str(max(1, math.ceil(error.retry_after))))]
-    elif isinstance(error, Unauthorized):
-        headers = [("www-authenticate", "Bearer")]
-    # A message may quote half a surrogate pair from the request, which UTF-8 cannot hold.
-    body = json.dumps(options.describe(error), ensure_ascii=False).encode(errors="replace")
-    return Reply(body, status_of(error), JSON, headers, error.code)

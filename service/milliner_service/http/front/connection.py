@@ -7,10 +7,11 @@ from typing import Any
 
 from milliner_service.core.memory_budget import TINY_BUFFER
 from milliner_service.errors import Cancelled, Unavailable
+from milliner_service.http.error_replies import BadHttp
 from milliner_service.http.front.front import Front
 from milliner_service.http.front.reader import PARSED_AT_ONCE, RequestReader, size_of
 from milliner_service.http.front.writer import ResponseWriter
-from milliner_service.http.messages import BadHttp, Reply, Request, Stream, StreamReply
+from milliner_service.http.messages import Reply, Request, Stream, StreamReply
 from milliner_service.settings import IDLE_SECONDS
 
 # Slower than any working network. An upload that averages less has stalled, in effect.

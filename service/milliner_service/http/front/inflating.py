@@ -4,7 +4,7 @@ import zlib
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.system.memory import reserve
-from milliner_service.http.messages import BadHttp
+from milliner_service.http.error_replies import BadHttp
 
 # zlib copies whatever it does not take, so it gets a little at a time.
 _TAKEN_AT_ONCE, _GIVEN_AT_ONCE = 64 * 1024, 256 * 1024

@@ -9,8 +9,9 @@ from email.utils import formatdate
 from http import HTTPStatus
 
 from milliner_models.spec.headers import REQUEST_ID
+from milliner_service.http.error_replies import error_reply, public_error
 from milliner_service.http.front.access import AccessControl
-from milliner_service.http.messages import Reply, Request, StreamReply, error_reply, public_error
+from milliner_service.http.messages import Reply, Request, StreamReply
 from milliner_service.http.views import Service
 from milliner_service.telemetry.logs import LogWriter, timestamp
 

@@ -2,7 +2,7 @@
 
 import re
 
-from milliner_service.http.messages import BadHttp
+from milliner_service.http.error_replies import BadHttp
 from milliner_service.settings import MAX_HEAD_BYTES, MAX_HEADERS
 
 # Repeated headers are joined with a comma, so two hosts never match.

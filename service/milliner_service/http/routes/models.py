@@ -18,7 +18,8 @@ from milliner_service.core.catalog import Routing
 from milliner_service.core.data_plane import DOWNLOAD_QUEUE
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.http.disclosure import as_shown, check_download
-from milliner_service.http.messages import JSON, BadHttp, Queued, Reply
+from milliner_service.http.error_replies import BadHttp
+from milliner_service.http.messages import JSON, Queued, Reply
 from milliner_service.http.views import (
     current_request,
     current_service,

@@ -8,7 +8,8 @@ from milliner_models.errors import MillinerError
 from milliner_service.core.data_plane import DataPlane, Done
 from milliner_service.core.inference import Inference
 from milliner_service.errors import Cancelled
-from milliner_service.http.messages import Reply, Request, Stream, StreamReply, public_error
+from milliner_service.http.error_replies import error_body, public_error
+from milliner_service.http.messages import Reply, Request, Stream, StreamReply
 
 # nginx would otherwise gather the events.
 _HEADERS = [("cache-control", "no-cache"), ("x-accel-buffering", "no")]
@@ -56,7 +57,7 @@ class EventStream(Stream):
             return
         if isinstance(outcome, BaseException) and not isinstance(outcome, Cancelled):
             error: MillinerError = public_error(outcome, self._request.id)
-            self._write(self._request.route.options.describe(error))
+            self._write(error_body(error, self._request.route.options))
         elif not isinstance(outcome, Cancelled):
             self._write(outcome)
         self._write_chunk(b"")

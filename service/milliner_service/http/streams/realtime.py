@@ -1,11 +1,10 @@
-"""A live transcription session on a WebSocket: its events, its bounds and its end."""
+"""A live transcription session on a WebSocket: the client's events and the server's."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from websockets.frames import CloseCode
 
@@ -17,41 +16,22 @@ from milliner_service.codecs.openai import realtime
 from milliner_service.codecs.openai.common import Json, error_details, model_name
 from milliner_service.codecs.openai.realtime import ClientEvent, EventWriter
 from milliner_service.codecs.openai.session import Session
-from milliner_service.core.auth import check_access
 from milliner_service.core.data_plane import GENERAL_QUEUE, Done
-from milliner_service.core.live_session import Clear, Commit, Event, LiveSession, Setup
-from milliner_service.core.live_sessions import LiveModel, live_model
-from milliner_service.core.model_version import ModelVersion
+from milliner_service.core.live_session import Clear, Commit, Event, LiveSession
 from milliner_service.core.voice import speech_models_for
 from milliner_service.errors import Unavailable
-from milliner_service.http.messages import (
-    Headers,
-    Reply,
-    Request,
-    StreamReply,
-    public_error,
-    status_of,
-)
+from milliner_service.http.error_replies import public_error, status_of
+from milliner_service.http.messages import Headers, Reply, Request, StreamReply
+from milliner_service.http.streams.session_lifetime import Ending, Lifetime
+from milliner_service.http.streams.session_setup import SCOPES, Prepared, prepare
 from milliner_service.http.streams.websocket import WebSocket
 from milliner_service.http.views import Service
-from milliner_service.settings import DRAIN_SECONDS, MIB, SESSION_IDLE_SECONDS, SESSION_SECONDS
+from milliner_service.settings import MIB, SESSION_SECONDS
 
 # OpenAI's limit on the sound of one event is 15 MiB, which base64 makes 20.
 _MOST_MESSAGE_BYTES = 21 * MIB
 # With more than this waiting, the socket is left unread.
 _MOST_WAITING_BYTES, _MOST_WAITING_EVENTS = 2 * MIB, 1024
-# In a restart, a turn that is under way has this long to end by itself.
-_GRACE_SECONDS = DRAIN_SECONDS - 8
-_SCOPES = ("predict",)
-
-
-class _Prepared(NamedTuple):
-    """Settings that have been checked, with their model if they name one."""
-
-    settings: Session
-    version: ModelVersion | None = None
-    live: LiveModel | None = None
-    setup: Setup | None = None
 
 
 class RealtimeSocket(WebSocket):
@@ -63,18 +43,18 @@ class RealtimeSocket(WebSocket):
         self._secret, self._version = secret, version
         self._session = LiveSession(self._heard)
         self._writer = EventWriter(int(time.time()) + SESSION_SECONDS)
-        self._current = _Prepared(Session())
+        self._current = Prepared(Session())
         # Messages wait here while new settings are being prepared.
         self._messages: deque[bytes] = deque()
         self._is_updating = self._has_sound = self.holds_memory = False
-        self._waiting_bytes = self._age = self._idle = self._draining = 0
+        self._waiting_bytes, self._lifetime = 0, Lifetime()
         # Why the session is ending, once its last turn has been committed.
-        self._ending: tuple[MillinerError, CloseCode] | None = None
+        self._ending: Ending | None = None
 
     def start(self, model: str | None, headers: Headers, done: Done[Reply]) -> None:
         """Loads the model, and accepts the handshake if there is room."""
 
-        def accept(prepared: _Prepared | BaseException) -> None:
+        def accept(prepared: Prepared | BaseException) -> None:
             self._plane.budget.release(self._request)
             try:
                 self._adopt(prepared)
@@ -93,7 +73,7 @@ class RealtimeSocket(WebSocket):
         self._plane.live.remove(self._session)
         self._plane.budget.release(self)
         self._messages.clear()
-        self._become(_Prepared(self._current.settings))
+        self._become(Prepared(self._current.settings))
         self._request.cancelled = True
 
     def receive(self, data: bytes) -> None:
@@ -101,27 +81,17 @@ class RealtimeSocket(WebSocket):
         self._count_input()
 
     def on_message(self, message: bytes) -> None:
-        self._idle, self._waiting_bytes = 0, self._waiting_bytes + len(message)
+        self._lifetime.idle_seconds = 0
+        self._waiting_bytes += len(message)
         self._messages.append(message)
         self._take_messages()
 
     def next_second(self, draining: bool) -> None:
         super().next_second(draining)
-        self._age, self._draining = self._age + 1, self._draining + draining
-        self._idle = 0 if self._session.is_running else self._idle + 1
         # A key that is revoked stops working at once, here too.
         self._authorize(cost=0)
-        if draining and (self._session.is_between_turns or self._draining > _GRACE_SECONDS):
-            error = Unavailable(
-                "The server is restarting. Connect again.", code="server_restarting"
-            )
-            self._end(error, CloseCode.SERVICE_RESTART)
-        elif self._age >= SESSION_SECONDS:
-            message = f"A session lasts {SESSION_SECONDS // 60} minutes at most. Connect again."
-            self._end(InvalidInput(message, code="session_expired"), CloseCode.NORMAL_CLOSURE)
-        elif self._idle > SESSION_IDLE_SECONDS:
-            message = f"The session was sent nothing for {SESSION_IDLE_SECONDS} seconds."
-            self._end(InvalidInput(message, code="session_idle"), CloseCode.NORMAL_CLOSURE)
+        if ending := self._lifetime.next_second(self._session, draining):
+            self._end(*ending)
 
     # The client's events, in order.
 
@@ -157,27 +127,13 @@ class RealtimeSocket(WebSocket):
             self._has_sound = False
             add(Commit() if event.type == realtime.COMMIT else Clear())
 
-    def _prepare(self, settings: Callable[[], Session], done: Done[_Prepared]) -> None:
-        work = partial(self._prepared, settings, self._current)
+    def _prepare(self, settings: Callable[[], Session], done: Done[Prepared]) -> None:
+        work = partial(
+            prepare, self._plane.catalog, self._request, self._version, self._current, settings
+        )
         self._plane.submit(self._request, GENERAL_QUEUE, work, done, 0)
 
-    def _prepared(self, make_settings: Callable[[], Session], current: _Prepared) -> _Prepared:
-        """In a thread. A session keeps its version for as long as it names the same model."""
-        settings, request, catalog = make_settings(), self._request, self._plane.catalog
-        hints, format = settings.hints, settings.format
-        try:
-            name = model_name(settings.model, speech_models_for(catalog, request.key))
-        except InvalidInput:  # There are several and no default, so the client has yet to choose.
-            return _Prepared(settings)
-        check_access(request.key, _SCOPES, name)
-        version = current.version
-        if version is None or version.name != name:
-            version = catalog.find(name, self._version, request.device)
-        live = live_model(version)
-        setup = Setup(live.runtime.reader(hints, is_live=True), format, settings.silence)
-        return _Prepared(settings.naming(settings.model or name), version, live, setup)
-
-    def _updated(self, event_id: str | None, prepared: _Prepared | BaseException) -> None:
+    def _updated(self, event_id: str | None, prepared: Prepared | BaseException) -> None:
         self._plane.budget.release(self._request)
         if self._request.cancelled:
             return
@@ -191,7 +147,7 @@ class RealtimeSocket(WebSocket):
         self._take_messages()
         self._count_input()
 
-    def _adopt(self, prepared: _Prepared | BaseException) -> None:
+    def _adopt(self, prepared: Prepared | BaseException) -> None:
         if isinstance(prepared, BaseException):
             raise prepared
         self._plane.live.admit(self._session, prepared.live)
@@ -199,7 +155,7 @@ class RealtimeSocket(WebSocket):
         if prepared.setup:
             self._plane.live.add(self._session, prepared.setup)
 
-    def _become(self, prepared: _Prepared) -> None:
+    def _become(self, prepared: Prepared) -> None:
         for change, version in ((-1, self._current.version), (1, prepared.version)):
             if version:
                 self._metrics.count_session(version.name, change)
@@ -244,7 +200,7 @@ class RealtimeSocket(WebSocket):
     def _authorize(self, cost: int) -> None:
         name = self._current.version.name if self._current.version else None
         try:
-            self._plane.auth.authorize(self._request, self._secret, _SCOPES, name, cost)
+            self._plane.auth.authorize(self._request, self._secret, SCOPES, name, cost)
         except Unavailable as error:
             self._close(error, CloseCode.TRY_AGAIN_LATER)
         except MillinerError as error:

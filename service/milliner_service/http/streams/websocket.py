@@ -10,7 +10,8 @@ from websockets.http11 import Request as Handshake
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-from milliner_service.http.messages import BadHttp, Headers, Request, Stream
+from milliner_service.http.error_replies import BadHttp
+from milliner_service.http.messages import Headers, Request, Stream
 
 # A client that leaves this much unread is gone, in effect.
 _MOST_UNSENT_BYTES = 1 << 20
