@@ -5,10 +5,10 @@ Give kinds of model, or `text`, as arguments to compile only those.
 
 import json
 import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import polars as pl
 
@@ -33,9 +33,17 @@ def main(kinds: list[str], store: Path) -> None:
             milliner.train(table, target, name=name, store=store, quiet=True, **options)
 
     serve = ["milliner", "serve", "--store", str(store), "--host", "127.0.0.1", "--port", "0"]
-    with subprocess.Popen([*serve, "--json"], stdout=subprocess.PIPE) as server:
-        assert server.stdout
+    serve += ["--json", "--no-access-log"]
+    with Popen(serve, stdout=PIPE, stderr=PIPE, text=True) as server:
+        assert server.stdout and server.stderr
         try:
+            # It answers before it has compiled anything, so an answer proves nothing.
+            for line in server.stderr:
+                print(line, end="", file=sys.stderr)
+                if '"version_broken"' in line:
+                    sys.exit("A model could not be loaded.")
+                if '"at_full_speed"' in line:
+                    break
             client = milliner.Client(json.loads(server.stdout.readline())["url"], timeout=600)
             for name, rows in tables.items():
                 client.predict(name, rows[:1])

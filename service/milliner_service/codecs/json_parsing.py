@@ -8,6 +8,7 @@ import msgspec
 
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.system.memory import reserve
+from milliner_service.codecs.json_size import measure
 from milliner_service.settings import MAX_NESTING, MAX_VALUES
 
 # A parser keeps the interpreter from other threads, here for about three milliseconds,
@@ -20,7 +21,7 @@ _YIELDING: dict[str, Any] = {
 }
 # What Python spends on a value and its place in a container, and what more on a container.
 _VALUE_BYTES, _CONTAINER_BYTES = 72, 128
-# A body this small needs no room reserved, and no wait for a kernel to measure it.
+# A body this small needs no room reserved.
 _TINY_BYTES = 8192
 
 
@@ -29,9 +30,7 @@ def count_values(body: bytes, most: int = MAX_VALUES) -> tuple[int, int]:
     is_tiny = len(body) <= min(_TINY_BYTES, most)
     if is_tiny and (brackets := body.count(b"[") + body.count(b"{")) <= MAX_NESTING:
         return len(body) // 2, brackets
-    from milliner_service.codecs.fast_json.tokens import depth_and_size
-
-    depth, values, containers = depth_and_size(body)
+    depth, values, containers = measure(body)
     if depth > MAX_NESTING:
         message = f"The JSON is nested {depth:,} deep; the limit is {MAX_NESTING}."
         raise InvalidInput(message, code="invalid_json")

@@ -7,6 +7,7 @@ from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.batch import Batch
 from milliner_models.spec.schema import AudioInput, ImageInput, TableInput
+from milliner_service.codecs import json_size
 from milliner_service.codecs.scanner import Float64Scanner, Scanner
 from milliner_service.core.model_version import ModelVersion
 
@@ -45,7 +46,9 @@ def make_scanner(model: ModelVersion) -> Scanner:
         return Scanner(table, max_rows)
     from milliner_service.codecs.fast_json.scanner import KernelScanner
 
-    return KernelScanner(table, max_rows)
+    scanner = KernelScanner(table, max_rows)
+    json_size.load_kernel()
+    return scanner
 
 
 def make_file_reader(model: ModelVersion) -> FileReader:

@@ -163,7 +163,7 @@ class Catalog:
     def _sync(self, name: str, stored: StoredModel, changed: bool) -> None:
         wanted, routing = stored.labels, self.models.get(name, Routing())
         loaded, now = dict(routing.versions), time.monotonic()
-        concerned = wanted.in_use | set(wanted.history if routing.failures else ())
+        concerned = {*wanted.in_use, *loaded, *(wanted.history if routing.failures else ())}
         failures = {v: failure for v, failure in routing.failures.items() if v in concerned}
         broken = {v for v, failure in failures.items() if failure.retry_at > now and not changed}
         for version in loaded.keys() - broken:
@@ -209,14 +209,18 @@ class Catalog:
                 is_damaged = isinstance(error, DamagedModel | NotFound)
                 pause = max(pause, _DAMAGED_SECONDS if is_damaged else _UNREAD_SECONDS)
             failures[version] = Failure(reason, now + pause)
+            # Workers that start later will refuse it, and all must serve the same version.
+            is_provisional = version in loaded and loaded[version].is_provisional
+            if is_provisional and isinstance(error, DamagedModel):
+                del loaded[version]
             return False
         failures.pop(version, None)
         return True
 
     def _loaded(self, manifest: Manifest) -> ModelVersion:
         if self.is_hurried and manifest.starts_on_onnx:
-            # A local copy may lack model.onnx, which a server does not otherwise need.
-            with contextlib.suppress(MillinerError):
+            # A server does not otherwise need model.onnx, so no fault in it breaks the version.
+            with contextlib.suppress(Exception):
                 return ModelVersion(self.store, manifest, self.options, is_provisional=True).load()
         return ModelVersion(self.store, manifest, self.options).load()
 

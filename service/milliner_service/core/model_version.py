@@ -75,7 +75,7 @@ class ModelVersion:
 
     def _load_parts(self) -> None:
         if self.is_provisional:
-            # A version that is damaged in this file is not served, now or later.
+            # This checks the file, and puts it in the local copy in case the store then fails.
             self.store.read(self.manifest, "model.json")
             self._load_runtime("onnx")
             self._prepare_codecs()

@@ -40,7 +40,7 @@ from milliner_service.telemetry.metrics import Metrics
 from milliner_service.telemetry.shared_memory import SERVING, STARTING, WorkerSlot, WorkerSlots
 
 _CHECK_SECONDS = 0.05
-# Kernels compile in far less than this.
+# The threads that load kernels keep their priority for this long at most.
 _KERNEL_SECONDS = 60
 
 
@@ -104,10 +104,7 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         acceptor = Acceptor(self.sockets[0].sock, shared.tls(), self._front, slots, self.slot)
         log.info("ready")
         threading.Thread(None, _poll, "store", [service.plane.follow_store], daemon=True).start()
-        await self._while(lambda: self._is_wanted() and catalog.is_provisional, _KERNEL_SECONDS)
-        gc.freeze()
-        log.info("at_full_speed")
-        self._is_warm = True
+        await self._warm_up(catalog)
         await self._while(self._is_wanted)
 
         # In a restart, gunicorn stops the old workers as soon as it has forked the new.
@@ -125,6 +122,17 @@ class Worker(GunicornWorker):  # type: ignore[misc]
         if not first.done():
             self._exit()
         first.result()
+
+    async def _warm_up(self, catalog: Catalog) -> None:
+        def is_waiting() -> bool:
+            return self._is_wanted() and catalog.is_provisional
+
+        await self._while(is_waiting, _KERNEL_SECONDS)
+        gc.freeze()
+        self._is_warm = True
+        await self._while(is_waiting)
+        if not catalog.is_provisional:
+            log.info("at_full_speed")
 
     async def _while(self, condition: Callable[[], bool], most_seconds: float = 1e12) -> None:
         last_tick = self._front.pool.tick + most_seconds

@@ -66,7 +66,7 @@ def test_a_server_answers_and_counts_before_its_kernels_are_ready(trained, tmp_p
 
     def check_answers():
         replies = [
-            server.predict("m", [ROW] * 20),
+            server.predict("m", [ROW] * 200),
             server.post("/v1/models/m:predict", data=csv, headers={"Content-Type": "text/csv"}),
         ]
         assert [reply.json()["probabilities"][-1] for reply in replies] == [expected] * 2
@@ -78,4 +78,4 @@ def test_a_server_answers_and_counts_before_its_kernels_are_ready(trained, tmp_p
         (tmp_path / "go").touch()
         eventually(server.workers, 300)
         check_answers()
-        eventually(lambda: milliner.monitor("m", store=store).rows == 42)
+        eventually(lambda: milliner.monitor("m", store=store).rows == 402)
