@@ -1,6 +1,7 @@
 """Stores that earlier releases wrote, with the answers that they gave.
 
 `python -m tests.support.stored NAME` adds today's as tests/stored/NAME. Never rewrite an old one.
+To add only what is new, name makers after it: `models`, `blend`, `speech` or `use`.
 """
 
 import functools
@@ -35,6 +36,8 @@ from milliner_training.learners.features.blocks import Pair
 from milliner_training.learners.features.crosses import Axis
 from milliner_training.learners.features.featured import DerivedFeatures, Featured
 from milliner_training.learners.features.log_target import LogTarget
+from milliner_training.learners.features.residuals import OnResiduals
+from milliner_training.learners.search.averaging import averaged
 from milliner_training.pipeline.planning import plan
 from tests.support.backbones import extractor
 from tests.support.encoders import write_bert
@@ -43,6 +46,8 @@ from tests.support.needs import PENGUINS, ROOT
 from tests.support.pictures import write_stripes
 from tests.support.recordings import encode
 from tests.support.reviews import reviews
+from tests.support.stored_in_use import add_use
+from tests.support.stored_speech import add_speech
 
 STORED = ROOT / "tests" / "stored"
 EXPECTED = sorted(STORED.glob("*/*/expected.json"))
@@ -128,7 +133,7 @@ def _add(store, name, dataset, learner):
     publish(store, name, description, dataset.examples.X)
 
 
-def _make(store, scratch):
+def _add_models(store, scratch):
     add = functools.partial(_add, store)
     milliner.train(PENGUINS, "species", name="linear", model="linear", store=store.location)
     frame = pd.read_csv(PENGUINS).drop(columns="year")
@@ -196,10 +201,33 @@ def _add_trained(store, scratch, name, data, options):
     release(store, add_description(store, name, description, examples, extra_files=files))
 
 
+def _add_blend(store, scratch):
+    """As the search builds one for a regression, with a reach short enough to matter."""
+    trees = make_learner("boosting", {"n_estimators": 4, "max_depth": 3})
+    network = make_learner("mlp", {"hidden_layer_sizes": 4, "max_iter": 20, "input_gates": True})
+    dataset = load_table(pd.read_csv(PENGUINS), targets=["body_mass_g"])
+    members = [
+        (learner.fit(dataset.examples, Context()).predictor, weight)
+        for learner, weight in ((trees, 3), (OnResiduals(learner=trees), 2), (network, 2))
+    ]
+    predictor = averaged(members, reach=150)
+    description = Description(input=dataset.input, output=dataset.output, predictor=predictor)
+    publish(store, "blend", description, dataset.examples.X)
+
+
+_MAKERS = {
+    "models": _add_models,
+    "blend": _add_blend,
+    "speech": lambda store, scratch: add_speech(store, "two-words", scratch),
+    "use": lambda store, scratch: add_use(store),
+}
+
 if __name__ == "__main__":
     new = Store(STORED / sys.argv[1])
     Path(new.location).mkdir()
     with tempfile.TemporaryDirectory() as folder:
-        _make(new, Path(folder))
+        for maker in sys.argv[2:] or _MAKERS:
+            _MAKERS[maker](new, Path(folder))
     for model in new.names():
-        _write_expected(new, model)
+        if new.versions(model) == [1] and new.manifest(model).runtime == "described":
+            _write_expected(new, model)

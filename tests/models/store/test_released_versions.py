@@ -4,13 +4,14 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import milliner
 from milliner_models.engines.engine import faster_engine
 from milliner_models.runtimes.described import load_description, load_model
 from milliner_models.spec.schema import tag_of
-from milliner_models.steps.registry import step_types
+from milliner_models.steps.registry import part_types, step_types
 from milliner_models.store import Store
 from milliner_models.store.publishing import publish
 from tests.support.needs import PENGUINS, ROOT
@@ -63,6 +64,17 @@ def test_every_step_is_stored_and_documented():
     )
 
 
+def test_every_part_is_stored_with_its_answers():
+    expected = (read_expected(path.with_name("expected.json")) for path in EXPECTED_PARTS)
+    stored = {tag_of(part) for found in expected for part in load_description(*found[:2]).parts}
+    ours = {tag for tag, part in part_types().items() if part.__module__.startswith("milliner")}
+    assert ours - stored == set()
+
+
+def test_both_ir_versions_of_model_onnx_are_stored():
+    assert {onnx.load(path.parent / "1" / "model.onnx").ir_version for path in EXPECTED} == {10, 12}
+
+
 def test_a_stored_onnx_file_gives_its_answers():
     assert milliner.load("imported", store=STORED / "0.1.0").predict([[2, 3]]).predictions == [
         [4, 9]
@@ -73,6 +85,14 @@ def test_a_stored_speech_model_gives_its_answer():
     """A tiny Whisper with made-up weights, which says two words whatever it hears."""
     model = milliner.load("speech", store=STORED / "0.1.0")
     assert model.predict(STORED / "0.1.0" / "speech" / "clip.ogg").predictions == ["still reads"]
+
+
+def test_a_stored_speech_model_of_format_2_gives_its_language_and_words():
+    model = milliner.load("two-words", store=STORED / "0.3.0-use")
+    answer = model.predict(STORED / "0.1.0" / "speech" / "clip.ogg")
+    assert (answer.predictions, answer.recordings[0]["language"]) == (["still reads"], "fr")
+    (segment,) = answer.recordings[0]["segments"]
+    assert [word["word"] for word in segment["words"]] == ["still", "reads"]
 
 
 def test_a_model_for_onnxruntime_is_loaded_without_its_description(tmp_path):
