@@ -285,6 +285,20 @@ def test_a_stored_table_network_trains_on_and_keeps_its_schema(tmp_path):
     assert (second.version, second.input, second.output) == (2, first.input, first.output)
 
 
+def test_a_stored_table_network_reads_rows_as_its_model_does(tmp_path):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"zone": random.choice([10, 20, 30], 200), "at": 1e9 + random.random(200)})
+    table = X.assign(y=5 * (X.zone == 20) + X["at"] - 1e9)
+    options = {"model": "mlp", "types": {"zone": "category"}, "store": tmp_path, "quiet": True}
+    milliner.train(table, "y", name="m", **options)
+    expected = milliner.load("m", store=tmp_path).predict(X).predictions
+    model = nn.load_model("m", store=tmp_path)
+    for rows in (X, X.to_numpy(), X.to_numpy().tolist()):
+        np.testing.assert_allclose(model.predict(rows)[:, 0], expected, atol=1e-4)
+    with pytest.warns(UserWarning, match="zone"):
+        model.predict(X.assign(zone=1))
+
+
 def fit(*layers, X=((1, 2), (3, 4)), y=(0, 1), loss=CATEGORICAL, **options):
     compiled(*(layers or [nn.Dense(2)]), loss=loss).fit(X, y, verbose=0, **options)
 

@@ -1,10 +1,14 @@
 """A stored predictor -> layers that can be trained further."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 
 from milliner_models.errors import InvalidInput
+from milliner_models.inputs.forms import is_frame
 from milliner_models.spec.arrays import Array, Shape
-from milliner_models.spec.schema import tag_of
+from milliner_models.spec.schema import Input, TableInput, tag_of
 from milliner_models.spec.step import Step, StoredStep
 from milliner_models.steps import activations, convolution, dense
 from milliner_models.steps.calibrate import uncalibrated
@@ -61,6 +65,21 @@ def layers_of(predictor: Step, shape: Shape) -> list[Layer]:
     if not any(isinstance(layer, Dense) for layer in layers):
         raise InvalidInput("The model to start from is not a network with a dense output layer.")
     return layers
+
+
+def as_stored_model_reads(X: Any, input: Input) -> Any:
+    """A table's layers take codes for its categories, and its numbers less their offsets."""
+    if not isinstance(input, TableInput):
+        return X
+    if not is_frame(X) and all(c.type == "number" and not c.offset for c in input.columns):
+        return X  # which may be a memmap, too large to copy
+    from milliner_models.inputs.encoder import encode_frame
+
+    batch = encode_frame(X, input)
+    if unseen := [each for each in batch.warnings if each.code == "unseen_category"]:
+        where = f"{unseen[0].field!r}, first in row {unseen[0].row}"
+        warnings.warn(f"X has a category that the model does not know in {where}.", stacklevel=4)
+    return batch.values
 
 
 def without_output(layers: list[Layer]) -> list[Layer]:

@@ -29,7 +29,7 @@ from milliner_training.nn.epochs import Logs, run_epochs
 from milliner_training.nn.export import DataSummary, describe, input_steps
 from milliner_training.nn.layer import Layer, assign
 from milliner_training.nn.layers import LINEAR_HIDDEN, Input, has_stacked_linear_layers
-from milliner_training.nn.loading import FrozenStep, layers_of
+from milliner_training.nn.loading import FrozenStep, as_stored_model_reads, layers_of
 from milliner_training.nn.losses import LOSSES, Loss
 from milliner_training.nn.optimizers import OPTIMIZERS, Optimizer
 from milliner_training.nn.trainer import (
@@ -291,6 +291,8 @@ class Sequential:
     def _inputs(self, X: Any) -> Array:
         if is_frame(X):
             X = self._in_order(X)
+        if self._loaded_from:
+            X = as_stored_model_reads(X, self._loaded_from.input)
         array = checked_numbers(
             X, "X", allow_gaps=bool(self.layers) and isinstance(self.layers[0], FrozenStep)
         )
