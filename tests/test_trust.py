@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pandas as pd
 import pytest
@@ -15,6 +16,10 @@ import milliner
 from milliner_models.errors import Refused
 from milliner_models.steps.dense import Dense
 from milliner_models.store import Store, publishing
+from milliner_training.core.options import Options
+from milliner_training.pipeline.planning import plan
+from milliner_training.pipeline.records.files import read_record
+from milliner_training.pipeline.records.sample import SAMPLE_FILE, Sample
 from tests.support.needs import PENGUINS, ROOT
 from tests.support.server import serving
 
@@ -54,6 +59,27 @@ print(server.port)
 
 def train(store):
     milliner.train(PENGUINS, "body_mass_g", name="m", model="linear", store=store.location)
+
+
+@pytest.mark.parametrize("options", [{"model": "boosting"}, {"model": "auto", "budget": 2}])
+def test_the_score_is_from_rows_that_the_scored_fit_never_had(tmp_path, monkeypatch, options):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    frame, store = pd.DataFrame(X, columns=[*"abc"]).assign(y=X.prod(axis=1)), Store(tmp_path)
+    kind, had = type(plan(frame, Options(name="m", target="y", **options), store, print)[1]), []
+    fit = kind.fit
+
+    def watched(learner, examples, context):
+        had.append({row.tobytes() for e in (examples, context.validation) if e for row in e.X})
+        return fit(learner, examples, context)
+
+    monkeypatch.setattr(kind, "fit", watched)
+    score = milliner.train(frame, "y", name="m", store=tmp_path, **options).test
+    tested = read_record(store, store.manifest("m"), SAMPLE_FILE, Sample).X
+    assert score.rows == len(tested) == 60
+    # Fits that only time the learner may come first. Later ones may learn from every row.
+    scored = [len(rows) for rows in had].index(240)
+    assert set().union(*had[: scored + 1]).isdisjoint(row.tobytes() for row in tested)
+    assert all(each.low < each.value < each.high for each in score.metrics.values())
 
 
 def test_a_model_whose_files_disagree_is_not_stored(tmp_path, monkeypatch):
