@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import orjson
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from urllib3 import encode_multipart_formdata
 
 from milliner_models.columns.cells import is_array, plain_cell
@@ -20,6 +23,7 @@ from milliner_models.spec.schema import AnyInput, TableInput, Tensors
 # Every server's limit for one request.
 MOST_FILES = 64
 FILE = "application/octet-stream"
+_PACKED_INFINITY = re.compile(rb"\xcb[\x7f\xff]\xf0\0{6}")
 
 
 class Limits(Struct, frozen=True):
@@ -88,11 +92,39 @@ def file_body(file: Any) -> Body:
 
 
 def json_body(rows: Any) -> Body:
+    """Infinity goes as text. JSON's writers make it null, a gap, which LightGBM tells from it."""
     if frame := as_frame(rows):
-        if written := frame.json_rows():
+        written = frame.json_rows()
+        if written and not (b"null" in written and any(map(_has_infinite_cell, frame.native))):
             return Body(b'{"instances":%b}' % written)
         rows = _records([str(name) for name in frame.names], frame.rows())
-    return Body(as_json({"instances": rows}))
+    content = as_json({"instances": rows})
+    if b"null" in content and _may_hold_infinity(rows):
+        content = as_json({"instances": _with_infinity_as_text(rows)})
+    return Body(content)
+
+
+def _has_infinite_cell(column: Any) -> bool:
+    """Of a Polars frame, which is the one kind that writes its own JSON."""
+    return bool(column.dtype.is_float() and column.is_infinite().any())
+
+
+def _may_hold_infinity(rows: Any) -> bool:
+    """MessagePack keeps a float's bits, and is written far sooner than Python visits each cell."""
+    try:
+        return bool(_PACKED_INFINITY.search(msgpack.encode(rows, enc_hook=_plain)))
+    except (TypeError, ValueError, OverflowError):
+        return True
+
+
+def _with_infinity_as_text(value: Any) -> Any:
+    if is_array(value) and value.ndim:
+        return list(map(_with_infinity_as_text, value))
+    if isinstance(value, Mapping):
+        return {key: _with_infinity_as_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_infinity_as_text, value))
+    return str(float(value)) if isinstance(value, Real) and abs(value) == math.inf else value
 
 
 def rows_of(columns: Mapping[Any, Any]) -> list[dict[str, Any]]:

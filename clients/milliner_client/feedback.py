@@ -1,6 +1,7 @@
 """Sends true answers, in requests that fit the server's limits and are safe to send again."""
 
 import base64
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -23,7 +24,7 @@ from milliner_client.predicting import renumber
 from milliner_client.transport import Transport, decoded
 from milliner_models.columns.cells import is_array
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.forms import as_examples, file_content, is_columns
+from milliner_models.inputs.forms import as_examples, file_content, is_columns, is_frame
 from milliner_models.spec.schema import Multilabel
 
 
@@ -87,6 +88,11 @@ def send_with_examples(
 
 def _listed(labels: Any) -> list[Any]:
     """One label stands for a list of it."""
+    if isinstance(labels, Mapping) or is_frame(labels):  # listing which would give its names
+        raise InvalidInput(
+            "`labels` is a list or a series, with an answer for each row, and no dict or table. "
+            "For a model of several labels, each answer lists those that apply."
+        )
     if isinstance(labels, str | int | float) or (is_array(labels) and not labels.ndim):
         return [labels]
     return list(labels)
