@@ -16,13 +16,7 @@ from milliner.batch_predict.answers import Answers
 from milliner.batch_predict.sources import Predictor
 from milliner_models.columns.table import Table, Wanted, counted
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import (
-    Encoder,
-    WarningCount,
-    WarningCounts,
-    count_warning,
-    wanted_by,
-)
+from milliner_models.inputs.encoder import Encoder, wanted_by
 from milliner_models.inputs.file_column import read_file_table
 from milliner_models.inputs.files.empty_rows import EmptyRows
 from milliner_models.inputs.files.nested_columns import flattened
@@ -33,6 +27,7 @@ from milliner_models.inputs.media.folders import media_files
 from milliner_models.inputs.media.signatures import is_recording
 from milliner_models.inputs.names import pick_columns
 from milliner_models.inputs.tensors import instances
+from milliner_models.inputs.warning_counts import WarningCount, WarningCounts, count_warning
 from milliner_models.runtimes.voice import check_takes_recordings
 from milliner_models.spec.answer_warnings import with_answer_warnings
 from milliner_models.spec.batch import Outputs

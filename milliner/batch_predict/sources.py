@@ -11,8 +11,9 @@ from milliner_models.columns.base import LARGEST, ColumnType
 from milliner_models.columns.table import Table, distinct
 from milliner_models.engines.engine import EngineName
 from milliner_models.errors import InvalidInput
-from milliner_models.inputs.encoder import Encoder, WarningCounts, count_warning
+from milliner_models.inputs.encoder import Encoder
 from milliner_models.inputs.rows import MAX_WARNINGS
+from milliner_models.inputs.warning_counts import WarningCounts, count_warning
 from milliner_models.runtimes.loader import load_runtime
 from milliner_models.runtimes.sound import Sounds
 from milliner_models.spec.arrays import Array

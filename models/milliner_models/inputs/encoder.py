@@ -8,13 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from msgspec import Struct, structs
+from msgspec import structs
 
 from milliner_models.columns.matching import fold_name
 from milliner_models.columns.registry import COLUMN_TYPES
-from milliner_models.columns.table import Table, Wanted, check_flat, counted, nulls, shown
+from milliner_models.columns.table import Table, Wanted, check_flat, nulls, shown
 from milliner_models.columns.text.column import TextColumn
-from milliner_models.columns.text.grammar import LONGEST_TEXT
 from milliner_models.errors import InvalidInput, TooLarge
 from milliner_models.inputs.bounds import RowBounds
 from milliner_models.inputs.exact_texts import ExactCodes
@@ -27,14 +26,13 @@ from milliner_models.inputs.frames.adapter import as_frame
 from milliner_models.inputs.frames.tables import frame_table
 from milliner_models.inputs.names import find_columns
 from milliner_models.inputs.rows import MAX_WARNINGS, RowDecoder
+from milliner_models.inputs.warning_counts import WarningCounts, count_warning
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.batch import Batch, Notice
 from milliner_models.spec.predictions import (
     JOINED_LINES,
-    NO_SPEECH,
     OUT_OF_RANGE,
     TEXT_CUT,
-    UNFAMILIAR_INPUT,
     UNKNOWN_FIELD,
 )
 from milliner_models.spec.row_blocks import with_texts
@@ -47,42 +45,9 @@ _MOST_COMPARISONS = 100_000
 _REMEMBERED_ENCODERS = 32
 # A frame this short is read quicker by rows than by columns.
 _FEW_ROWS = 100
-_WARNINGS = {
-    "unseen_category": "a category that training never saw, or saw too seldom to keep",
-    "unexpected_missing": "no usable value, where one was expected",
-    OUT_OF_RANGE: "a number far outside those that training saw",
-    UNKNOWN_FIELD: "a name that the model does not know, while some of its own are absent",
-    TEXT_CUT: f"a text of which only the first {LONGEST_TEXT:,} characters were read",
-    NO_SPEECH: "no words, since no speech was heard, so the answer is a guess",
-    UNFAMILIAR_INPUT: "content unlike the training examples, so the answer is a guess",
-    JOINED_LINES: "lines that quotation marks join into one text",
-}
 
-
-class WarningCount(Struct):
-    """How many rows earned one warning, and the first of them."""
-
-    field: str
-    code: str
-    row: int
-    rows: int = 0
-
-    def __str__(self) -> str:
-        return (
-            f"Warning: in {counted(self.rows, 'row')} (first row {self.row}), "
-            f"{self.field!r} has {_WARNINGS[self.code]} ({self.code})."
-        )
-
-
-# By field and code. A batch lists only its first warnings, and these count them all.
-WarningCounts: TypeAlias = dict[tuple[str, str], WarningCount]
 # A column's place, a warning's code, and the rows that earn it.
 _OddRows: TypeAlias = tuple[int, str, Array]
-
-
-def count_warning(counts: WarningCounts, field: str, code: str, row: int, rows: int = 1) -> None:
-    """`row` is the first of these `rows`."""
-    counts.setdefault((field, code), WarningCount(field, code, row)).rows += rows
 
 
 def wanted_by(columns: Sequence[Column], spelt: Sequence[str] = ()) -> Wanted:

@@ -10,9 +10,10 @@ from msgspec import structs
 from milliner_models.columns.rarity import Census
 from milliner_models.columns.table import Table, check_flat, distinct, is_nested, shown
 from milliner_models.errors import InvalidInput, listed
-from milliner_models.inputs.encoder import Encoder, WarningCounts, wanted_by
+from milliner_models.inputs.encoder import Encoder, wanted_by
 from milliner_models.inputs.files.reader import read_table
 from milliner_models.inputs.names import find_columns, pick_columns
+from milliner_models.inputs.warning_counts import WarningCounts
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column, ColumnTypeName, Multilabel, TableInput, Target, Task
 from milliner_training.core.examples import Dataset, Examples
