@@ -16,11 +16,18 @@ def is_array(rows: object) -> bool:
     return hasattr(rows, "dtype") and hasattr(rows, "ndim")
 
 
+def has_masked_cells(array: Any) -> bool:
+    """Of NumPy's masked arrays. `tolist` gives None for these gaps, and `asarray` loses them."""
+    return hasattr(array, "filled") and not array.dtype.names and bool(array.mask.any())
+
+
 def plain_cell(cell: Any) -> Any:
     """A single value as JSON would give it, with None for every kind of gap."""
     if cell is None or type(cell) in (str, int, bool):
         return cell
     if is_array(cell) and not cell.ndim:
+        if has_masked_cells(cell):
+            return None
         kind = getattr(cell.dtype, "kind", "")
         cell = (cell.astype(f"{kind}8[us]") if kind in ("m", "M") else cell).item()
     if type(cell).__name__ in ("NAType", "NaTType"):
@@ -36,7 +43,7 @@ def cell_text(cell: Any) -> str:
     """A single value as a CSV file would spell it, or UnreadableCell."""
     if is_array(cell) and not cell.ndim and getattr(cell.dtype, "kind", "") == "f":
         # By way of text, since float32's 0.1 widens to 0.10000000149.
-        cell = float(str(cell))
+        cell = None if has_masked_cells(cell) else float(str(cell))
     cell = plain_cell(cell)
     if cell is None:
         return ""

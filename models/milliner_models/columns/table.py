@@ -14,6 +14,8 @@ from milliner_models.errors import InvalidInput
 from milliner_models.spec.arrays import Array
 from milliner_models.spec.schema import Column
 
+_WITHIN_INT64 = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
+
 
 class Wanted(NamedTuple):
     """What is known of a file's columns before it is read."""
@@ -140,6 +142,9 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
         return pl.Series([cell for part in parts for cell in part.to_list()], dtype=pl.Object)
     if len(types) > 1 and all(type == pl.Duration for type in types):
         types = {pl.Duration("us")}
+    if len(types) > 1 and all(type.is_integer() for type in types):
+        # float64 would merge long identifiers.
+        types = {pl.Int64() if types <= _WITHIN_INT64 else pl.String()}
     if len(types) > 1:
         types = {pl.Float64() if all(type.is_numeric() for type in types) else pl.String()}
     common = types.pop() if types else pl.Null()

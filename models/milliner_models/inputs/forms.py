@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from milliner_models.columns.cells import is_array
+from milliner_models.columns.cells import has_masked_cells, is_array
 from milliner_models.errors import InvalidInput
 from milliner_models.spec.schema import TableInput
 
@@ -68,7 +68,7 @@ def as_examples(rows: Any) -> Any:
             return _collected(rows)
     elif is_array(rows):
         if rows.ndim and hasattr(kind, "tolist"):
-            return rows
+            return rows.tolist() if rows.ndim == 2 and has_masked_cells(rows) else rows
     elif isinstance(rows, Iterable):
         return list(rows)
     library = kind.__module__.partition(".")[0]

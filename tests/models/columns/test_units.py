@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from milliner_models.columns.number.durations import parse_time_of_day
 from milliner_models.columns.registry import type_of
 from milliner_models.errors import InvalidInput
 from milliner_models.inputs.encoder import encode_frame
@@ -141,3 +142,8 @@ def test_a_spelling_that_training_cannot_vouch_for_is_refused(learned, given):
 def test_whole_numbers_can_be_named_dates():
     dataset = trained(sheet([20240131, 20240201], "0"), types={"x": "date"})
     assert first_values(csv([20240131, "2024-02-01"]), dataset) == [19_753, 19_754]
+
+
+def test_an_hour_after_noon_is_not_in_the_morning():
+    assert parse_time_of_day("13:30 AM") is None
+    assert parse_time_of_day("13:30 PM") == parse_time_of_day("1:30 PM") == 48_600

@@ -158,8 +158,8 @@ class DateColumn(ContinuousColumn):
         import polars as pl
 
         days = values.astype(np.float64) + self.column.offset
-        microseconds = pl.Series(self.column.name, days * 86_400e6, nan_to_null=True).round()
-        moments = microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
+        microseconds = pl.Series(self.column.name, days * (SECONDS_A_DAY * 1e6), nan_to_null=True)
+        moments = microseconds.round().cast(pl.Int64).cast(pl.Datetime("us"))
         return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
 
     def json_schema(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ EPOCH_EARLIEST, EPOCH_RECENT, EPOCH_LATEST = -2_208_988_800, 788_918_400, 7_258_
 
 _EPOCH, _DAY, _SECOND = datetime(1970, 1, 1), timedelta(days=1), timedelta(seconds=1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
-_ADVICE = "Write dates as year-month-day: 2024-02-01"
+ADVICE = "Write dates as year-month-day: 2024-02-01"
 _ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 
 
@@ -77,12 +77,12 @@ def _wall_time(layout: Layout, parts: list[int], spelling: Spelling) -> datetime
     first, *others = (_in_order(order, layout, parts, spelling.first_year) for order in orders)
     if first and others and others[0] not in (None, first) and layout.mark != ".":
         raise UnreadableCell(
-            f"could have the day or the month first, and the model does not know which. {_ADVICE}"
+            f"could have the day or the month first, and the model does not know which. {ADVICE}"
         )
     if wall := first or next(iter(others), None):
         return wall
     if any(_in_order(order, layout, parts, spelling.first_year) for order in layout.orders[:2]):
-        raise UnreadableCell(f"does not have {_ORDERS[orders[0]]}, as the column does. {_ADVICE}")
+        raise UnreadableCell(f"does not have {_ORDERS[orders[0]]}, as the column does. {ADVICE}")
     return None
 
 

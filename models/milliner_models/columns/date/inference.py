@@ -234,7 +234,7 @@ def _require_order(moments: WrittenMoments, spelling: Spelling, table: Table) ->
             moments.cells,
             int(torn.argmax()),
             "could have the day or the month first, and the other dates do not settle it. "
-            "Write dates as year-month-day: 2024-02-01.",
+            f"{grammar.ADVICE}.",
         )
 
 

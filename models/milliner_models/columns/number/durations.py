@@ -23,6 +23,8 @@ def parse_time_of_day(text: str) -> float | None:
     if len(text) > LONGEST_SPELLING or not (parts := _TIME_OF_DAY.fullmatch(plain_text(text))):
         return None
     hours, minutes, seconds, half = parts.groups()
+    if half and half in "aA" and int(hours) > 12:
+        return None
     hour = int(hours) % 12 + 12 * (half in "pP") if half else int(hours)
     return hour * 3600 + int(minutes) * 60 + float(seconds or 0)
 

@@ -25,6 +25,8 @@ class PartJoiner:
     def __init__(self, parts: Mapping[str, Path]) -> None:
         self._parts, self._habits, self._rows = parts, Habits(), 0
         self._names: dict[_Key, str] = {}
+        # The first part with semicolons (under True), and the first with another separator.
+        self._by_semicolons: dict[bool, str] = {}
         self._partitions = {name: partition_values(part) for name, part in parts.items()}
         self._texts = {
             key
@@ -39,6 +41,7 @@ class PartJoiner:
         for name, part in self._parts.items():
             try:
                 for number, chunk in enumerate(read(part)):
+                    self._check_separator(name, chunk)
                     chunk = self._with_partitions(chunk, name)
                     if number == 0:
                         self._begin(name, chunk)
@@ -56,6 +59,19 @@ class PartJoiner:
         self._habits.notes += notes[:_MOST_NOTES]
         if len(notes) > _MOST_NOTES:
             self._habits.notes += [f"Later parts have {len(notes) - _MOST_NOTES:,} more remarks."]
+
+    def _check_separator(self, part: str, chunk: Table) -> None:
+        """A table has one spelling of numbers, and semicolons mean decimal commas."""
+        if chunk.habits.separator is None or len(chunk.columns) < 2:
+            return
+        self._by_semicolons.setdefault(chunk.habits.separator == ";", part)
+        if len(self._by_semicolons) > 1:
+            raise InvalidInput(
+                f"The cells of {self._by_semicolons[True]} are separated by semicolons and those "
+                f"of {self._by_semicolons[False]} are not, so 1,234 may not mean the same in both. "
+                "Save the parts alike.",
+                code="unreadable_table",
+            )
 
     def _with_partitions(self, chunk: Table, part: str) -> Table:
         own, added = set(map(fold_name, chunk.names)), []

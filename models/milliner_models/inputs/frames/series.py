@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from milliner_models.columns.cells import is_array, plain_cell
+from milliner_models.columns.cells import has_masked_cells, is_array, plain_cell
 from milliner_models.columns.matching import as_text
 from milliner_models.columns.table import nulls
 from milliner_models.inputs.frames.adapter import is_pandas
@@ -35,7 +35,9 @@ def as_series(values: Any) -> pl.Series:
         return values
     if is_pandas(values):
         return _from_pandas(values)
-    return from_array(np.asarray(values)) if is_array(values) else from_values(list(values))
+    if is_array(values) and not has_masked_cells(values):
+        return from_array(np.asarray(values))
+    return from_values(list(values))
 
 
 def _from_pandas(column: Any) -> pl.Series:

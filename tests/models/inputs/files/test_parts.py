@@ -62,7 +62,7 @@ def test_each_csv_part_has_its_own_layout_and_may_be_empty(tmp_path):
     files = {
         "a.csv": "v,y\n0.50,a\n0.25,b\n",
         "b.csv": "",
-        "c.csv.gz": gzip.compress(b"Report\n\ny;v\na;beta\n"),
+        "c.csv.gz": gzip.compress(b"Report\n\ny\tv\na\tbeta\n"),
         "d.csv": "v,y\n",
     }
     table = read_table(write(tmp_path, files), Wanted(["y"], []))
@@ -108,3 +108,20 @@ def test_nothing_found_is_named(tmp_path):
 def test_pictures_beside_a_list_of_them_are_pictures(tmp_path):
     pictures = {f"{kind}/{n}.jpg": "" for kind in ("cat", "dog") for n in range(2)}
     assert is_media_folder(write(tmp_path, pictures | {"labels.csv": "file,label\n"}))
+
+
+@pytest.mark.parametrize("names", ["12", "21"])
+def test_parts_from_two_locales_are_refused(tmp_path, names):
+    write(tmp_path, {f"{names[0]}.csv": "a,b\n1.25,x\n", f"{names[1]}.csv": "a;b\n1,234;x\n"})
+    with pytest.raises(InvalidInput, match=f"{names[1]}.csv are separated by semicolons"):
+        read_table(tmp_path)
+    with pytest.raises(InvalidInput, match="semicolons"):
+        list(read_parts(table_parts(tmp_path), Wanted(), "inner", None))
+
+
+def test_integers_of_several_widths_keep_every_digit(tmp_path):
+    narrow, long = pl.Series([1], dtype=pl.Int32), 2**53 + 1
+    write(tmp_path, {"1.parquet": {"id": narrow}, "2.parquet": {"id": [long]}})
+    assert columns(tmp_path) == {"id": [1, long]}
+    write(tmp_path, {"3.parquet": {"id": pl.Series([2**63], dtype=pl.UInt64)}})
+    assert columns(tmp_path) == {"id": ["1", str(long), str(2**63)]}
