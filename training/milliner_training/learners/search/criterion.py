@@ -80,7 +80,8 @@ class Criterion:
         assert output is not None
         if self.metric == "f1" and isinstance(output, Classification) and output.width == 2:
             positive = positive_class(output, y)
-            threshold = output.threshold or best_threshold(scores[:, positive], y == positive)[0]
+            judged = scores[:, positive], y == positive, self.judged.weights
+            threshold = output.threshold or best_threshold(*judged)[0]
             output = structs.replace(output, positive=positive, threshold=threshold)
         return metric_losses(scores, self.judged, output, self.metric)
 
