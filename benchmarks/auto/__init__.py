@@ -47,7 +47,10 @@ def main(argv: list[str]) -> None:
     ]
     print_table([*header, "seconds", "ms a row", "MB"], map(row, chosen))
     untuned = [task.path.name for task in chosen if task.use == "report"]
-    for title, names in {"all": ratios, "the `report` half": untuned}.items():
+    # Its 69 test rows cannot tell models apart: one of them can double the loss.
+    larger = [name for name in ratios if name != "penguins.csv"]
+    groups = {"all": [*ratios], "all but penguins": larger, "the `report` half": untuned}
+    for title, names in groups.items():
         if counted := [ratios[name] for name in names]:
             mean, worst = statistics.geometric_mean(counted), max(counted)
             print(f"\nOver AutoGluon, on {title}: geometric mean {mean:.3f}, worst {worst:.3f}")
@@ -68,7 +71,7 @@ def _measure(table: Task, budget: float, folder: Path) -> list[float]:
 
 def _milliner(*arguments: object) -> Any:
     command = [*MILLINER, *map(str, arguments), "--json"]
-    return json.loads(subprocess.check_output(command, env=environment()))
+    return json.loads(subprocess.check_output(command, env=environment(), stderr=subprocess.PIPE))
 
 
 def _milliseconds(store: Path, test: Path) -> float:

@@ -1,5 +1,6 @@
 """Reading a table by a model's schema, with no guess about what a column is."""
 
+import functools
 import io
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -64,6 +65,14 @@ def _takes_bare_numbers(column: Column) -> bool:
     return COLUMN_TYPES[column.type].takes_numbers and is_plain and not column.unit
 
 
+def _exact_places(wanted: list[str], names: tuple[Any, ...]) -> list[int] | None:
+    """None unless each is there as it is spelled, and no other name could be taken for it."""
+    texts = all(isinstance(name, str) for name in names)
+    if not (texts and {*wanted} <= {*names} and len({*map(fold_name, names)}) == len(names)):
+        return None
+    return [names.index(name) for name in wanted]
+
+
 def huge_value(name: str, row: int) -> InvalidInput:
     message = f"Row {row}: {shown(name)} is infinite or too large for float32."
     return InvalidInput(message, code="invalid_value", row=row, field=name)
@@ -93,6 +102,7 @@ class Encoder:
         )
         gappy = all(column.had_gaps or column.optional for column in columns)
         self.empty_rows: EmptyRows = "all" if gappy else "inner"
+        self._places_among = functools.lru_cache(1)(functools.partial(_exact_places, self.names))
         self._exact = ExactCodes(self.rows.exact_texts)
         offsets = np.array([column.offset for column in columns])
         self._offsets = offsets if offsets.any() else None
@@ -135,16 +145,22 @@ class Encoder:
         return self._encode_plain(data) or self.encode(frame_table(data, self.names))
 
     def _encode_plain(self, data: Any) -> Batch | None:
-        """The fast paths, for an array or a frame that has just the model's columns, in order."""
+        """The fast paths, for an array or a frame that has the model's columns by their names."""
         if type(data) is np.ndarray:
             fits = data.dtype.kind in "fiu" and data.shape[1:] == (len(self.names),)
             return self._encode_numbers(data) if fits and self._only_numbers else None
-        if (frame := as_frame(data)) is None or frame.names != self.names:
+        if (frame := as_frame(data)) is None:
             return None
-        if self._only_numbers and (matrix := frame.numbers()) is not None:
+        is_alike = (names := frame.names) == self.names
+        if is_alike and self._only_numbers and (matrix := frame.numbers()) is not None:
             return self._encode_numbers(matrix)
-        is_few = self._is_plain and 0 < len(data) <= _FEW_ROWS
-        return self.rows.plain(frame.rows()) if is_few else None
+        if not (self._is_plain and 0 < len(data) <= _FEW_ROWS):
+            return None
+        if is_alike:
+            return self.rows.plain(frame.rows())
+        if (places := self._places_among(tuple(names))) is None:
+            return None
+        return self.rows.plain([[row[at] for at in places] for row in frame.rows()])
 
     def _encode_numbers(self, matrix: Array) -> Batch:
         if self._takes_any_number:
