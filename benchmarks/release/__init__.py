@@ -110,7 +110,8 @@ def _one_turn(part: str, pythons: Sequence[Path], folder: Path) -> dict[str, lis
         seconds = {}
         for title in titles:
             before, now = (_ask(worker, title) for worker in workers)
-            assert before["answers"] == now["answers"], f"{title}: the answers differ"
+            # A fit may differ, since rare categories are now pooled. A stored model must not.
+            assert part == "fitting" or before["answers"] == now["answers"], f"{title} differs"
             seconds[title] = [before["seconds"], now["seconds"]]
     return seconds
 

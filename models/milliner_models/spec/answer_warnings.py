@@ -12,6 +12,10 @@ from milliner_models.spec.schema import AnyOutput
 AUDIO = "audio"
 
 
+def may_show_warnings(outputs: Outputs) -> bool:
+    return DOUBTS in outputs or UNFAMILIARITY in outputs
+
+
 def with_answer_warnings(
     warnings: Sequence[Notice], outputs: Outputs, output: AnyOutput
 ) -> Sequence[Notice]:

@@ -96,6 +96,8 @@ class Catalog:
         """The version for a number, a label or None, if that is known without reading the store."""
         if (routing := self.models.get(name)) is None:
             return None
+        if version is None and not routing.canaries:
+            return routing.versions.get(routing.labels.get(LIVE, 0))
         if isinstance(version, int):
             if model := self._on_demand.get(name, {}).get(version):
                 model.last_used = time.monotonic()

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 from milliner_models.errors import MillinerError
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.runtimes.speech import Recordings
+from milliner_models.spec.answer_warnings import may_show_warnings
 from milliner_models.spec.batch import Batch, Outputs
 from milliner_models.spec.schema import SpeechInput
 from milliner_service.core.auth import Authorizer, check_access
@@ -24,7 +25,7 @@ from milliner_service.core.live_sessions import LiveSessions
 from milliner_service.core.memory_budget import MemoryBudget
 from milliner_service.core.microbatch import MicroBatcher
 from milliner_service.core.model_version import ModelVersion
-from milliner_service.core.observers import Observer
+from milliner_service.core.observers import Counter, Observer
 from milliner_service.core.queues import Job, Queue
 from milliner_service.core.shadow import ShadowObserver, Shadows
 from milliner_service.core.slicing import infer_in_slices, with_all_warnings
@@ -49,7 +50,7 @@ Done: TypeAlias = Callable[[T | BaseException], None]
 
 
 _Answer: TypeAlias = tuple[Decoded, Outputs, T]
-_Batched: TypeAlias = tuple[Inference[Any], ModelVersion, Batch, Done[Any]]
+_Batched: TypeAlias = tuple[Inference[Any], Batch, Done[Any]]
 
 
 class DataPlane:
@@ -62,13 +63,15 @@ class DataPlane:
         auth: Authorizer,
         metrics: Metrics,
         observers: Sequence[Observer] = (),
+        counters: Sequence[Counter] = (),
         shadow_observer: ShadowObserver | None = None,
     ) -> None:
         self.catalog, self.auth = catalog, auth
         self.budget = MemoryBudget(settings)
         self.live = LiveSessions(catalog.options.threads, settings.max_sessions)
         self._max_wait, self._metrics, self._observers = settings.max_wait, metrics, observers
-        self._failed_observers: set[Observer] = set()
+        self._counters = counters
+        self._failed_observers: set[object] = set()
         self._batcher: MicroBatcher[_Batched] = MicroBatcher(self._batch_done)
         # The queues bound the number of threads; the pool only reuses them.
         self._threads = ThreadPoolExecutor(1024, thread_name_prefix="queues")
@@ -163,26 +166,42 @@ class DataPlane:
         except Exception as error:
             done(error)
             return
-        if batch is not None and self._batcher.add(model, batch, (inference, model, batch, done)):
+        if batch is not None and self._batcher.add(model, batch, (inference, batch, done)):
             return
         size = inference.input_bytes() + (0 if batch is None else batch.values.nbytes)
         work = partial(_answer, inference, model, batch)
         answered = partial(self._answered, inference, model, done)
         self.submit(request, model.name, work, answered, size)
 
-    def _batch_done(self, batched: _Batched, outputs: Outputs | Exception) -> None:
-        inference, model, batch, done = batched
+    def _batch_done(
+        self, model: ModelVersion, tasks: list[_Batched], rows: Batch, outputs: Outputs | Exception
+    ) -> None:
         if isinstance(outputs, Exception):
-            done(outputs)
+            for _, _, done in tasks:
+                done(outputs)
             return
-        try:
-            examples = with_all_warnings(model, batch, outputs)
-            reply = inference.encode(model, examples, outputs)
-        except Exception as error:
-            done(error)
-            return
-        self._observe(inference, model, examples, outputs)
-        done(reply)
+        may_warn, end = may_show_warnings(outputs), 0
+        is_watched = self._observers or model in self.catalog.shadows
+        counted: list[tuple[Decoded, Outputs]] = []
+        for inference, batch, done in tasks:
+            own = outputs.take(slice(end, end := end + len(batch.values)))
+            try:
+                examples = with_all_warnings(model, batch, own) if may_warn else batch
+                reply = inference.encode(model, examples, own)
+            except Exception as error:
+                done(error)
+                continue
+            if inference.is_traffic:
+                counted.append((examples, own))
+                if is_watched:
+                    self._watch(inference, model, examples, own)
+            done(reply)
+        if len(counted) == len(tasks):
+            warnings = [warning for examples, _ in counted for warning in examples.warnings]
+            self._tell(self._counters, len(tasks), model, Batch(rows.values, warnings), outputs)
+        else:
+            for examples, own in counted:
+                self._tell(self._counters, 1, model, examples, own)
 
     def _job_done(self, request: RequestContext, done: Done[T], outcome: T | BaseException) -> None:
         request.queued = None
@@ -202,7 +221,9 @@ class DataPlane:
             self._transcribe_first(inference, model, done, answer)
         else:
             examples, outputs, reply = answer
-            self._observe(inference, model, examples, outputs)
+            if inference.is_traffic:
+                self._watch(inference, model, examples, outputs)
+                self._tell(self._counters, 1, model, examples, outputs)
             done(reply)
 
     def _transcribe_first(
@@ -225,27 +246,36 @@ class DataPlane:
             return
         self.infer(Transcribing(request, name, None, recordings), transcribed)
 
-    def _observe(
+    def _watch(
         self, inference: Inference[T], model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
-        if not inference.is_traffic:
-            return
         if self._shadows and (shadow := self.catalog.shadows.get(model)):
             self._shadows.offer(inference, model, shadow, outputs)
-        self.observe(inference.request, model, examples, outputs)
+        self._tell(self._observers, inference.request, model, examples, outputs)
 
     def observe(
         self, request: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
         """`infer` does this by itself. A live session does it for each turn."""
-        for observer in self._observers:
+        self._tell(self._observers, request, model, examples, outputs)
+        self._tell(self._counters, 1, model, examples, outputs)
+
+    def _tell(
+        self,
+        observers: Sequence[Callable[[T, ModelVersion, Decoded, Outputs], None]],
+        requests: T,
+        model: ModelVersion,
+        examples: Decoded,
+        outputs: Outputs,
+    ) -> None:
+        for observer in observers:
             try:
-                observer(request, model, examples, outputs)
+                observer(requests, model, examples, outputs)
             except Exception as error:
                 # Only its first failure is logged, since it may fail for every request.
                 if observer not in self._failed_observers:
                     self._failed_observers.add(observer)
-                    log_fault(error, "observer_failed", request_id=request.id)
+                    log_fault(error, "observer_failed", model=model.name)
 
 
 def _answer(

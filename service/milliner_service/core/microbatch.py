@@ -30,12 +30,14 @@ class _MicroBatch(Generic[T]):
 
 
 class MicroBatcher(Generic[T]):
-    def __init__(self, done: Callable[[T, Outputs | Exception], None]) -> None:
+    def __init__(
+        self, done: Callable[[ModelVersion, list[T], Batch, Outputs | Exception], None]
+    ) -> None:
         self._done, self._loop = done, asyncio.get_running_loop()
         self._open: dict[ModelVersion, _MicroBatch[T]] = {}
 
     def add(self, model: ModelVersion, rows: Batch, task: T) -> bool:
-        """Whether these rows were cheap enough. If so, `done` gets the task and their outputs."""
+        """Whether these rows were cheap enough. If so, `done` gets the task among its batch's."""
         seconds = len(rows.values) * (model.row_seconds + model.output_values * _WRITING_SECONDS)
         if model.character_seconds:
             seconds += model.character_seconds * sum(map(len, rows.values["texts"].flat))
@@ -55,21 +57,13 @@ class MicroBatcher(Generic[T]):
     def _flush(self) -> None:
         batches, self._open = self._open, {}
         for model, batch in batches.items():
-            self._run(model, batch.parts, batch.tasks)
-
-    def _run(self, model: ModelVersion, parts: list[Batch], tasks: list[T]) -> None:
-        try:
-            outputs = model.runtime.infer(parts[0] if len(parts) == 1 else _joined(parts))
-        except Exception as error:
-            for task in tasks:
-                self._done(task, error)
-            return
-        if len(parts) == 1:
-            self._done(tasks[0], outputs)
-            return
-        start = 0
-        for part, task in zip(parts, tasks, strict=True):
-            self._done(task, outputs.take(slice(start, start := start + len(part.values))))
+            rows = batch.parts[0] if len(batch.parts) == 1 else _joined(batch.parts)
+            outputs: Outputs | Exception
+            try:
+                outputs = model.runtime.infer(rows)
+            except Exception as error:
+                outputs = error
+            self._done(model, batch.tasks, rows, outputs)
 
 
 def _joined(parts: list[Batch]) -> Batch:

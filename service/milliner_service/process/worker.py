@@ -167,8 +167,8 @@ def _service(shared: Shared, store: Mirror, slot: WorkerSlot) -> Service:
     users = _users(settings)
     auth = Authorizer(shared.limiter, exposed=shared.exposed, no_auth=settings.no_auth, users=users)
     recorder = Recorder(settings, catalog, metrics, shared.limiter)
-    observers = [warning_counter(metrics), *recorder.observers]
-    plane = DataPlane(settings, catalog, auth, metrics, observers, recorder.counting)
+    observers, counters = recorder.observers, [warning_counter(metrics), recorder.counting.observe]
+    plane = DataPlane(settings, catalog, auth, metrics, observers, counters, recorder.counting)
     return Service(settings, plane, metrics, recorder)
 
 

@@ -8,7 +8,6 @@ from queue import SimpleQueue
 from milliner_models.journal.journal import Journal
 from milliner_models.runtimes.runtime import Decoded
 from milliner_models.spec.batch import Outputs
-from milliner_service.core.context import RequestContext
 from milliner_service.core.model_version import ModelVersion
 from milliner_service.recording.hours import Hours
 from milliner_service.recording.losses import Losses
@@ -42,10 +41,10 @@ class Counting:
         threading.Thread(None, self._count, "counting", daemon=True).start()
 
     def observe(
-        self, _: RequestContext, model: ModelVersion, examples: Decoded, outputs: Outputs
+        self, requests: int, model: ModelVersion, examples: Decoded, outputs: Outputs
     ) -> None:
         tally = self._tallies.get(model) or self._open(model, is_shadow=False)
-        tally.add(examples, outputs)
+        tally.add(examples, outputs, requests)
         if tally.size > _GATHERED_BYTES:
             self._hand_over()
 

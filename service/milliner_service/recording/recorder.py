@@ -25,9 +25,7 @@ class Recorder:
         self.counting, self._keeping = Counting(journal, losses), Keeping(journal, losses, settings)
         self.feedback = FeedbackIntake(journal, losses, limiter, settings)
         self.gauges = Gauges(journal, catalog)
-        self.observers: list[Observer] = [self.counting.observe]
-        if settings.keep_requests:
-            self.observers.append(self._keeping.observe)
+        self.observers: list[Observer] = [self._keeping.observe] if settings.keep_requests else []
 
     def close(self) -> None:
         deadline = time.monotonic() + _CLOSING_SECONDS

@@ -21,7 +21,7 @@ from milliner_service.recording.columns import ColumnCounter
 # A smaller request is copied, which is quicker than joining many arrays later.
 _COPIED_BYTES = 1 << 16
 # With this many rows its columns are counted at once, while they are still in the cache.
-_COUNTED_FROM = 16
+_COUNTED_FROM = 128
 
 
 class Binning:
@@ -62,10 +62,10 @@ class Tally:
     def size(self) -> int:
         return self.rows * self.binning.row_bytes
 
-    def add(self, examples: Decoded, outputs: Outputs) -> None:
+    def add(self, examples: Decoded, outputs: Outputs, requests: int = 1) -> None:
         # The outputs of an imported file that was given whole tensors have no rows.
         rows = len(outputs[PREDICTION]) if PREDICTION in outputs else 1
-        self.requests += 1
+        self.requests += requests
         self.rows += rows
         for warning in examples.warnings:
             # An unknown field's name is the caller's own text.

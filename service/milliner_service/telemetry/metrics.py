@@ -105,7 +105,9 @@ class Metrics:
         self, model: str, version: str, route: str, status: str, code: str, seconds: float
     ) -> None:
         name = ("request", model, version, route, status, code)
-        place, cells = self._places.get(name) or self._place(name), self._cells
+        if (place := self._places.get(name)) is None:
+            place = self._place(name)
+        cells = self._cells
         cells[place + bisect_left(_BOUNDS, seconds)] += 1
         cells[place + _SUM] += seconds
 

@@ -12,7 +12,7 @@ import milliner
 from milliner_models.errors import InvalidInput
 from milliner_models.runtimes.imported import Instances
 from milliner_models.runtimes.speech import Recordings
-from milliner_models.spec.batch import Batch
+from milliner_models.spec.batch import Batch, Notice
 from milliner_models.store import Store
 from milliner_service.core.auth import Authorizer
 from milliner_service.core.catalog import Catalog
@@ -38,6 +38,7 @@ class Rows(Inference[tuple]):
     examples: object = ROW
     quick: bool = False
     decoding: object = None
+    is_unwritable: bool = False
 
     def decode_quickly(self, model):
         return self.decode(model) if self.quick else None
@@ -48,6 +49,8 @@ class Rows(Inference[tuple]):
         return self.examples
 
     def encode(self, model, examples, outputs):
+        if self.is_unwritable:
+            raise InvalidInput("No.")
         return model.version, outputs.prediction.tolist()
 
 
@@ -64,7 +67,7 @@ def authorized(plane, secret=None, body=b""):
     return request
 
 
-def run(store, scenario, observers=(), **settings):
+def run(store, scenario, observers=(), counters=(), **settings):
     async def main():
         catalog, slots = (
             Catalog(mirror_of(store), LoadOptions(threads=1, max_rows=10)),
@@ -78,7 +81,8 @@ def run(store, scenario, observers=(), **settings):
             for model in routing.versions.values():
                 model.call_seconds = model.row_seconds = 1e-6
         metrics = Metrics(slots, slots.claim())
-        return await scenario(DataPlane(Settings(**settings), catalog, auth, metrics, observers))
+        plane = DataPlane(Settings(**settings), catalog, auth, metrics, observers, counters)
+        return await scenario(plane)
 
     return asyncio.run(main())
 
@@ -157,6 +161,23 @@ def test_observers_see_each_answer_and_one_that_fails_changes_nothing(store, qui
     assert run(store, scenario, [fail, observe]) == [(1, [1])] * 2
     assert seen == [("id", 1, True, [1])] * 2
     assert caplog.messages.count("observer_failed") == 1
+
+
+@pytest.mark.parametrize("one_fails", [False, True])
+def test_a_micro_batch_is_divided_among_its_requests_and_counted_once(store, one_fails):
+    counted, warning = [], Notice(0, "x0", "out_of_range")
+
+    def count(requests, _, examples, outputs):
+        counted.append([requests, len(outputs.prediction), len(examples.warnings)])
+
+    async def scenario(plane):
+        three = Batch(np.ones((3, 1), np.float32), [warning])
+        last = {"is_unwritable": one_fails}
+        sent = (send(plane, quick=True, **fields) for fields in ({}, {"examples": three}, last))
+        return await asyncio.gather(*sent)
+
+    assert run(store, scenario, counters=[count])[:2] == [(1, [1]), (1, [1, 1, 1])]
+    assert counted == ([[1, 1, 0], [1, 3, 1]] if one_fails else [[3, 5, 1]])
 
 
 def test_cancelling_drops_work_that_waits_and_not_work_that_has_begun(store):

@@ -21,22 +21,28 @@ class Doubling:
         return Outputs(prediction=2 * batch.values)
 
 
+def batcher_for(answers):
+    return MicroBatcher(
+        lambda _, names, __, got: answers.update({(*names,): got.prediction.tolist()})
+    )
+
+
 def test_requests_that_arrive_together_share_one_run_and_a_lone_one_waits_for_nobody():
     model, answers = Doubling(), {}
 
     async def run():
-        batcher = MicroBatcher(lambda name, got: answers.update({name: got.prediction.tolist()}))
+        batcher = batcher_for(answers)
         for group in ({"a": [1], "b": [], "c": [2, 3]}, {"lone": [4]}):
             assert all(
                 batcher.add(model, Batch(np.array(rows), []), name) for name, rows in group.items()
             )
             await asyncio.sleep(0)
-            assert group.keys() <= answers.keys()
+            assert (*group,) in answers
         assert not batcher.add(model, Batch(np.zeros(1000), []), "too costly")
 
     asyncio.run(run())
     assert model.sizes == [3, 1]
-    assert answers == {"a": [2], "b": [], "c": [4, 6], "lone": [8]}
+    assert answers == {("a", "b", "c"): [2, 4, 6], ("lone",): [8]}
 
 
 def test_texts_that_arrive_together_share_one_run():
@@ -46,14 +52,14 @@ def test_texts_that_arrive_together_share_one_run():
     )
 
     async def run():
-        batcher = MicroBatcher(lambda name, got: answers.update({name: got.prediction.tolist()}))
+        batcher = batcher_for(answers)
         for name in ("a", "bc"):
             texts = np.array([*name], object)[:, None]
             batcher.add(model, Batch(with_texts(np.ones(texts.shape), texts), []), name)
         await asyncio.sleep(0)
 
     asyncio.run(run())
-    assert answers == {"a": ["aaa"], "bc": ["bbb", "ccc"]}
+    assert answers == {("a", "bc"): ["aaa", "bbb", "ccc"]}
 
 
 def test_a_long_text_is_kept_off_the_event_loop():

@@ -93,7 +93,7 @@ def test_a_stuck_thread_holds_up_nobody_and_each_row_is_counted_or_dropped(
     async def observe():
         observer = counting.Counting(Journal(store), Losses(metrics))
         for _ in range(25):
-            observer.observe(None, model, batch, outputs)
+            observer.observe(1, model, batch, outputs)
         released.set()
         observer.close(time.monotonic() + 60)
 

@@ -50,6 +50,7 @@ _MIN_VALUE_BYTES = 2
 # What Python spends on a deferred cell.
 _CELL_BYTES = 400
 
+_FLOAT32 = np.dtype(np.float32)
 _TEXT, _INDICES = numba.typeof(b""), types.int64[::1]
 _OUTPUTS = (types.float32[:, ::1], numba.from_dtype(DEFERRED_CELL)[::1])
 
@@ -95,11 +96,13 @@ class KernelScanner(Scanner):
     def instances(self, body: bytes, keys: Pinned[HashTable], on_loop: bool) -> Batch | None:
         if len(body) < WORD_BYTES:
             return None
-        capacity, deferred = len(body) // self._min_row_bytes, self._deferred(on_loop)
+        capacity = len(body) // self._min_row_bytes
         if on_loop:
-            values = np.empty((min(capacity, self._quick_rows), self._width), np.float32)
+            rows = capacity if capacity < self._quick_rows else self._quick_rows
+            values, deferred = np.empty((rows, self._width), _FLOAT32), self._quick_deferred
             times_given, release = self._quick_times_given, None
         else:
+            deferred = self._deferred(on_loop)
             if capacity * self._width > len(body):
                 capacity = min(capacity, depth_and_size(body)[2])
             values, release = self._reserved_rows(capacity)

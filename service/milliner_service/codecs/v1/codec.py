@@ -66,7 +66,8 @@ class _TableCodec(Codec):
         self._json, self._csv = InstanceReader(scanner), CsvReader(scanner)
 
     def read_quickly(self, body: bytes, content_type: bytes) -> Batch | None:
-        reader = self._json if _is_json(body, content_type) else self._csv
+        is_json = content_type == b"application/json" or _is_json(body, content_type)
+        reader = self._json if is_json else self._csv
         return reader.scan(body, on_loop=True)
 
     def read(self, body: bytes, content_type: bytes, query: str) -> Decoded:

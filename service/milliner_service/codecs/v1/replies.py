@@ -17,6 +17,8 @@ from milliner_service.codecs.json_writing import (
     write_large_json,
 )
 
+_OBJECT_KEYS = frozenset(OBJECT_KEYS)
+
 
 class ReplyWriter:
     """All that is the same in every reply from one version is worked out once."""
@@ -40,7 +42,7 @@ class ReplyWriter:
     def write(
         self, outputs: Outputs, warnings: Sequence[Notice], transcripts: list[str] | None = None
     ) -> Body:
-        has_objects = not outputs.keys().isdisjoint(OBJECT_KEYS)
+        has_objects = not _OBJECT_KEYS.isdisjoint(outputs)
         is_large = has_objects or len(outputs[PREDICTION]) > self._few_rows
         content = (self._template if is_large else self._written).copy()
         for field in self._lists:

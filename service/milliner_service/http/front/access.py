@@ -48,7 +48,8 @@ class AccessControl:
                     "with `milliner keys create`, or serve with --no-auth to let anybody in.",
                     code="keys_needed",
                 )
-            self._check_host(headers.get(b"host", b""))
+            if not self._own_hosts.include(host := headers.get(b"host", b"")):
+                raise _unknown_host(host)
         if route.method == "OPTIONS" and b"access-control-request-method" in headers:
             return self._preflight(request)
         if options.scopes:
@@ -100,10 +101,10 @@ class AccessControl:
                 code="origin_not_allowed",
             )
 
-    def _check_host(self, host: bytes) -> None:
-        if not self._own_hosts.include(host):
-            raise Forbidden(
-                f"A server with no keys answers only to its own names, and "
-                f"{host[:100].decode('latin-1')!r} is not one. Add it with --allow-host.",
-                code="unknown_host",
-            )
+
+def _unknown_host(host: bytes) -> Forbidden:
+    return Forbidden(
+        f"A server with no keys answers only to its own names, and "
+        f"{host[:100].decode('latin-1')!r} is not one. Add it with --allow-host.",
+        code="unknown_host",
+    )

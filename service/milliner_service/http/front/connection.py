@@ -199,17 +199,18 @@ class Connection(asyncio.Protocol):
     def _respond(self, outcome: Reply | BaseException) -> None:
         """Answer the first of the requests."""
         request = self._requests[0]
-        if isinstance(outcome, Reply):
-            if isinstance(outcome, StreamReply):
-                self._hand_over(outcome)
-                return
+        if type(outcome) is Reply:
             reply = outcome
+        elif isinstance(outcome, StreamReply):
+            self._hand_over(outcome)
+            return
         elif isinstance(outcome, Cancelled):
             self._budget.release(request)
             self._front.responder.record(request, Reply(b"", _CLIENT_CLOSED, code=outcome.code))
             self._transport.close()
             return
         else:
+            assert isinstance(outcome, BaseException)
             reply = self._front.responder.refusal(request, outcome)
             # Its frames hold the request's data, and it is in a cycle with them.
             outcome.__traceback__ = outcome.__context__ = outcome.__cause__ = None

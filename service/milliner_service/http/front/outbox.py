@@ -4,23 +4,29 @@ Python runs markedly slower between system calls, so a batch is quicker when tho
 """
 
 import asyncio
-from collections.abc import Callable
+from typing import Protocol
+
+
+class Sender(Protocol):
+    def write_whole(self) -> None: ...
+
+    def finish_whole(self) -> None: ...
 
 
 class Outbox:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[Callable[[], None], Callable[[], None]]] = []
+        self._waiting: list[Sender] = []
 
-    def add(self, write: Callable[[], None], written: Callable[[], None]) -> None:
-        """Every `write` is called before any `written`."""
+    def add(self, sender: Sender) -> None:
+        """All the senders write before any finishes."""
         if not self._waiting:
             self._loop.call_soon(self._flush)
-        self._waiting.append((write, written))
+        self._waiting.append(sender)
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
-        for write, _ in waiting:
-            write()
-        for _, written in waiting:
-            written()
+        for sender in waiting:
+            sender.write_whole()
+        for sender in waiting:
+            sender.finish_whole()

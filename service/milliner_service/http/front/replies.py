@@ -17,6 +17,8 @@ from milliner_service.telemetry.logs import LogWriter, timestamp
 
 _PLAIN_ID = re.compile(REQUEST_ID.encode())
 _NO_LENGTH = (204, 304)
+_CLOSE, _KEEP_ALIVE = "connection: close\r\n", "connection: keep-alive\r\n"
+_STATUS_TEXTS = [*map(str, range(600))]
 
 
 class Responder:
@@ -45,20 +47,21 @@ class Responder:
     def head(self, request: Request, reply: Reply, last: bool) -> bytes:
         """Records the request too, so that whoever has a reply also finds it counted."""
         self.record(request, reply)
-        kind = reply.status, reply.content_type
+        status = reply.status
+        kind = status, reply.content_type
         first_lines = self._first_lines.get(kind) or self._write_first_lines(*kind)
-        head = f"{first_lines}x-request-id: {request.id}\r\n"
-        if reply.status not in _NO_LENGTH and type(reply) is not StreamReply:
-            head += f"content-length: {len(reply.body)}\r\n"
+        has_length = status not in _NO_LENGTH and type(reply) is not StreamReply
+        others = f"content-length: {len(reply.body)}\r\n" if has_length else ""
         if reply.headers or self._cors_headers:
             cors = self._cors_headers(request) if self._cors_headers else ()
-            head += "".join(f"{name}: {value}\r\n" for name, value in (*reply.headers, *cors))
-        ending = "connection: close\r\n\r\n" if last else "connection: keep-alive\r\n\r\n"
+            others += "".join(f"{name}: {value}\r\n" for name, value in (*reply.headers, *cors))
         # A switch of protocols has its own `connection` header.
-        return (head + ("\r\n" if reply.status == 101 else ending)).encode("latin-1", "replace")
+        ending = "" if status == 101 else _CLOSE if last else _KEEP_ALIVE
+        head = f"{first_lines}x-request-id: {request.id}\r\n{others}{ending}\r\n"
+        return head.encode("latin-1", "replace")
 
     def record(self, request: Request, reply: Reply) -> None:
-        route, chosen, status = request.route, request.model, str(reply.status)
+        route, chosen, status = request.route, request.model, _STATUS_TEXTS[reply.status]
         if chosen:
             model, version = chosen.name, chosen.version_text
         else:

@@ -56,7 +56,7 @@ class ResponseWriter:
         # Only a large body is in pieces.
         self._whole = head + body if has_body else head  # type: ignore[operator]
         self._answered = request
-        self._front.outbox.add(self._write, self._written)
+        self._front.outbox.add(self)
 
     def send_head(self, request: Request, reply: Reply) -> None:
         """Of a stream, which then writes by itself."""
@@ -85,22 +85,24 @@ class ResponseWriter:
         # It refers back to this object, which would leave both to the collector.
         del self._sent
 
-    def _write(self) -> None:
-        if not self._transport.is_closing():
-            self._transport.write(self._without_bytes_sent_early(self._whole))
+    def write_whole(self) -> None:
+        transport, whole = self._transport, self._whole
+        if not transport.is_closing():
+            transport.write(self._without_bytes_sent_early(whole) if self.half_closed else whole)
 
     def _without_bytes_sent_early(self, reply: bytes) -> bytes:
         return self.half_closed.rest_of(reply) if self.half_closed else reply
 
-    def _written(self) -> None:
-        request, size, self._answered, self._whole = self._answered, len(self._whole), None, b""
+    def finish_whole(self) -> None:
+        request, whole = self._answered, self._whole
+        self._answered, self._whole = None, b""
         if request is None or self._transport.is_closing():
             return
         if not self.is_paused:
             self._sent()
             return
         try:
-            self._budget.hold(request, size)
+            self._budget.hold(request, len(whole))
         except Unavailable:
             self._transport.abort()
         else:
