@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
 def real(name: str, seed: int = 0) -> Table:
     """With seed 0, split as peers.json says."""
-    task = next(task for task in tasks() if task.name.startswith(name))
+    task = next(task for task in tasks() if task.path.name.startswith(name))
     frame = task.read()
     frame = frame[np.random.default_rng(seed).permutation(len(frame))]
     levels = {text.name: text.drop_nulls().n_unique() for text in frame.select(pl.col(pl.String))}
