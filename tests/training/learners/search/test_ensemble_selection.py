@@ -67,3 +67,11 @@ def test_one_lucky_row_does_not_win_all_the_weight():
     bagged = bag_weights(weights, [steady, lucky], resampled, lambda _: True)
     assert weights == {1: 1} and bagged[0] > 0.15 and sum(bagged.values()) == pytest.approx(1)
     assert bag_weights(weights, [steady, lucky], resampled, lambda some: len(some) < 2) == {1: 1}
+
+
+@pytest.mark.parametrize(("rows", "is_hedged"), [(200, True), (5000, False)])
+def test_a_few_flawless_rows_do_not_give_all_the_weight_to_the_surest(rows, is_hedged):
+    criterion = Criterion(examples_of(np.zeros((rows, 1)), np.arange(rows) % 2))
+    surest, careful = np.full(rows, 1 - 1e-9), np.full(rows, 0.98)
+    weights, _ = choose_weights([surest, careful], criterion.smooth_loss, lambda _: True)
+    assert (1 in weights) == is_hedged

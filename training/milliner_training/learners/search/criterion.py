@@ -18,6 +18,8 @@ _SMALLEST_PROBABILITY = 1e-15
 # AUC and F1 take a sort or a pass over every class, so they are measured on this many scores.
 _MOST_JUDGED_SCORES = 60_000
 _FEWEST_JUDGED_ROWS = 2000
+# Among so few answers, this many are taken to be wrong beyond those that are.
+_FEW_ANSWERS, _UNSEEN_MISTAKES = 1000, 0.5
 # The more rows there are, the less luck there is for resamples to even out.
 _MOST_RESAMPLES, _MOST_RESAMPLED_VALUES = 12, 150_000
 
@@ -50,7 +52,10 @@ class Criterion:
         return -self._mean(np.log(np.maximum(terms, _SMALLEST_PROBABILITY)))
 
     def smooth_loss(self, terms: Array) -> float:
-        return self._mean(np.abs(terms)) if self.metric == "mae" else self.cost(terms)
+        if self.held.task == "regression" or terms.size > _FEW_ANSWERS:
+            return self._mean(np.abs(terms)) if self.metric == "mae" else self.cost(terms)
+        # A few rows may hold no mistake, and the surest candidate would then always win.
+        return self.cost(terms) + _UNSEEN_MISTAKES / terms.size * self.cost(1 - terms)
 
     def resamples(self) -> list["Criterion"]:
         """Bootstrap samples of the rows, as weights."""
