@@ -88,8 +88,9 @@ def _draw(figures: dict[str, float]) -> None:
     colours = ["#3d47b8" if round(ratio, 1) >= each.target else "#c2571a" for each, ratio in shown]
     figure = Figure(figsize=(10, 0.3 * len(shown) + 1), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(titles, [ratio for _, ratio in shown], color=colours)
-    axes.bar_label(bars, fmt="%.1fx", padding=14)
+    axes.barh(titles, [ratio for _, ratio in shown], color=colours)
+    for place, (each, ratio) in enumerate(shown):
+        axes.text(max(ratio, each.target) + 0.15, place, f"{ratio:.1f}x", va="center")
     axes.plot([each.target for each, _ in shown], titles, "k|", markersize=14, label="target")
     axes.set_xlabel("times as fast as the peer (orange: target missed)")
     axes.margins(x=0.15, y=0.01)
